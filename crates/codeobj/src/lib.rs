@@ -1,0 +1,1 @@
+//! AMDGPU code objects: bundles, ELF, metadata and kernel descriptors.

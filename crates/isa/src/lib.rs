@@ -1,0 +1,1 @@
+//! AMDGPU instructions: one table that drives decoding, encoding and disassembly.
