@@ -1,1 +1,45 @@
-//! AMDGPU code objects: bundles, ELF, metadata and kernel descriptors.
+//! Reads AMDGPU code objects and the offload bundles that carry them.
+//!
+//! An *image* is what a program hands to HIP: a [`Bundle`], a compressed bundle or a bare [`CodeObject`].
+//!
+//! ```
+//! use hiptracer_codeobj::{CodeObject, code_object_for};
+//!
+//! # let image = include_bytes!("../tests/fixtures/v6.bundle");
+//! let device = "gfx90a:sramecc+:xnack-".parse()?;
+//! let elf = code_object_for(image, &device)?;
+//! let object = CodeObject::parse(&elf)?;
+//! for kernel in object.kernels()? {
+//!     let (_, descriptor) = object.descriptor(&kernel.symbol)?;
+//!     assert_eq!(descriptor.group_segment_size(), kernel.group_segment_size);
+//! }
+//! # Ok::<(), hiptracer_codeobj::Error>(())
+//! ```
+//!
+//! Input is not trusted: anything malformed, or beyond the [`limits`], is an [`Error`] and never a panic.
+
+#![forbid(unsafe_code)]
+
+mod bundle;
+mod code_object;
+mod compressed;
+#[cfg(feature = "demangle")]
+mod demangle;
+mod descriptor;
+mod error;
+mod image;
+pub mod limits;
+mod metadata;
+mod msgpack;
+mod source;
+mod target;
+
+pub use bundle::{Bundle, BundleEntry};
+pub use code_object::{CodeObject, Segment, Symbol, SymbolKind};
+#[cfg(feature = "demangle")]
+pub use demangle::demangle;
+pub use descriptor::{KernelDescriptor, RegisterCounts, UserSgpr};
+pub use error::{Error, Result};
+pub use image::{ImageKind, code_object_for, image_len};
+pub use metadata::{Access, AddressSpace, Argument, Kernel};
+pub use target::TargetId;

@@ -1,0 +1,119 @@
+//! Compressed bundles (`--offload-compress`): a header, then one zlib or zstd stream that holds a plain bundle.
+//!
+//! After the magic come a 16-bit version and a 16-bit method, the sizes below, and a 64-bit hash. The hash is a cache
+//! key that LLVM does not enforce, so neither do we.
+//!
+//! | Version | Total size, with the header | Expanded size |
+//! |---|---|---|
+//! | 1 | absent | 32 bits |
+//! | 2 | 32 bits | 32 bits |
+//! | 3 | 64 bits | 64 bits |
+
+use crate::error::{Error, Result, at_most};
+use crate::limits::{FREE_EXPANSION, MAX_EXPANSION_RATIO, MAX_IMAGE_SIZE, MAX_ZSTD_BLOCKS};
+use crate::source::{Source, over_slice, slice};
+
+pub(crate) const MAGIC: &[u8] = b"CCOB";
+
+#[derive(Clone, Copy)]
+enum Method {
+    Zlib,
+    Zstd,
+}
+
+pub(crate) struct Header {
+    method: Method,
+    len: u64,
+    /// Unknown only for zlib in version 1.
+    pub total_size: Option<u64>,
+    expanded_size: u64,
+}
+
+impl Header {
+    pub fn read<B: AsRef<[u8]>>(source: &mut Source<impl FnMut(u64, usize) -> Option<B>>) -> Result<Self> {
+        let field = "compressed bundle version";
+        let (total_width, expanded_width) = match source.uint(field, 4, 2)? {
+            1 => (0, 4),
+            2 => (4, 4),
+            3 => (8, 8),
+            found => return Err(Error::BadValue { field, found, expected: "1 to 3" }),
+        };
+        let field = "compression method";
+        let method = match source.uint(field, 6, 2)? {
+            0 => Method::Zlib,
+            1 => Method::Zstd,
+            found => return Err(Error::BadValue { field, found, expected: "0 (zlib) or 1 (zstd)" }),
+        };
+        let len = (8 + total_width + expanded_width + 8) as u64;
+        let field = "compressed bundle size";
+        let total_size = match (total_width, method) {
+            (0, Method::Zlib) => None,
+            (0, Method::Zstd) => Some(zstd_frame_end(source, len)?),
+            _ => Some(source.uint(field, 8, total_width)?),
+        };
+        if let Some(found) = total_size
+            && at_most(field, found, MAX_IMAGE_SIZE)? < len
+        {
+            return Err(Error::BadValue { field, found, expected: "at least the size of its header" });
+        }
+        let expanded_size = source.uint("expanded bundle size", 8 + total_width as u64, expanded_width)?;
+        Ok(Self { method, len, total_size, expanded_size })
+    }
+}
+
+/// Steps over the block headers of the frame at `start` (RFC 8878, section 3.1.1).
+fn zstd_frame_end<B: AsRef<[u8]>>(source: &mut Source<impl FnMut(u64, usize) -> Option<B>>, start: u64) -> Result<u64> {
+    let found = source.uint("zstd magic", start, 4)?;
+    if found != 0xfd2f_b528 {
+        return Err(Error::BadValue { field: "zstd magic", found, expected: "0xfd2fb528" });
+    }
+    let flags = source.uint("zstd frame header", start + 4, 1)? as usize;
+    let single_segment = u64::from(flags & 0x20 != 0);
+    let (window, dictionary, content_size) =
+        (1 - single_segment, [0, 1, 2, 4][flags & 3], [single_segment, 2, 4, 8][flags >> 6]);
+    let checksum = if flags & 4 != 0 { 4 } else { 0 };
+    let mut at = start + 5 + window + dictionary + content_size;
+    for _ in 0..MAX_ZSTD_BLOCKS {
+        let block = source.uint("zstd block header", at, 3)?;
+        let is_run = block >> 1 & 3 == 1;
+        at += 3 + if is_run { 1 } else { block >> 3 };
+        if block & 1 != 0 {
+            return Ok(at + checksum);
+        }
+    }
+    Err(Error::TooLarge { field: "zstd block count", found: MAX_ZSTD_BLOCKS + 1, limit: MAX_ZSTD_BLOCKS })
+}
+
+/// The plain bundle inside `image`. Decoding stops at the declared size, whatever the stream holds.
+pub(crate) fn expand(image: &[u8]) -> Result<Vec<u8>> {
+    let header = Header::read(&mut over_slice(image))?;
+    let stream_len = header.total_size.unwrap_or(image.len() as u64).saturating_sub(header.len);
+    let stream = slice(image, "compressed bundle data", header.len, stream_len)?;
+    let limit = stream_len.saturating_mul(MAX_EXPANSION_RATIO).clamp(FREE_EXPANSION, MAX_IMAGE_SIZE);
+    let declared = at_most("expanded bundle size", header.expanded_size, limit)?;
+    let expanded = decode(header.method, stream, declared as usize)?;
+    if expanded.len() as u64 == declared { Ok(expanded) } else { Err(Error::WrongExpandedSize { declared }) }
+}
+
+#[cfg(feature = "compressed")]
+fn decode(method: Method, stream: &[u8], size: usize) -> Result<Vec<u8>> {
+    use crate::error::malformed;
+    match method {
+        Method::Zlib => {
+            miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(stream, size).map_err(malformed("the zlib stream"))
+        }
+        Method::Zstd => {
+            let mut expanded = Vec::new();
+            expanded.try_reserve_exact(size).map_err(malformed("the zstd stream"))?;
+            zstd::bulk::Decompressor::new()
+                .and_then(|mut decoder| decoder.decompress_to_buffer(stream, &mut expanded))
+                .map_err(malformed("the zstd stream"))?;
+            Ok(expanded)
+        }
+    }
+}
+
+#[cfg(not(feature = "compressed"))]
+fn decode(_: Method, _: &[u8], _: usize) -> Result<Vec<u8>> {
+    Err(Error::CompressionDisabled)
+}

@@ -1,0 +1,24 @@
+//! Bounds on what input may ask for. Each is checked before the work or the allocation that it bounds.
+
+/// Bytes in an image, and in a compressed bundle once it is expanded.
+pub const MAX_IMAGE_SIZE: u64 = 8 << 30;
+/// A compressed bundle may always expand to this many bytes: initialised arrays can be nearly all zeros.
+pub const FREE_EXPANSION: u64 = 256 << 20;
+/// Beyond [`FREE_EXPANSION`], how many times its own size a compressed bundle may expand to.
+pub const MAX_EXPANSION_RATIO: u64 = 1024;
+/// Blocks in the zstd frame of a version 1 compressed bundle, which must be walked to find its end.
+pub const MAX_ZSTD_BLOCKS: u64 = 1 << 20;
+/// Entries in a bundle.
+pub const MAX_BUNDLE_ENTRIES: u64 = 4096;
+/// Bytes in the id of a bundle entry.
+pub const MAX_ENTRY_ID: u64 = 1024;
+/// Sections in a code object.
+pub const MAX_SECTIONS: u64 = 1 << 20;
+/// How many times the size of a code object its symbols' names may add up to, given that names can overlap.
+pub const MAX_NAME_SHARING: u64 = 16;
+/// Levels of nesting in a metadata value that this crate skips.
+pub const MAX_METADATA_DEPTH: u64 = 32;
+/// Bytes in a kernel's argument segment.
+pub const MAX_KERNARG_SIZE: u64 = 16 << 20;
+/// Bytes in a name before and after demangling; a few back references can stand for gigabytes of text.
+pub const MAX_DEMANGLED_NAME: usize = 256 << 10;
