@@ -1,0 +1,257 @@
+//! The virtual GPU's options, written `ARCH[:option,option...]`.
+//!
+//! This is a crate of its own so that the command line can check a specification without linking the driver.
+#![forbid(unsafe_code)]
+
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+/// The environment variable that holds the specification.
+pub const VARIABLE: &str = "HIPTRACER_VIRTUAL_GPU";
+/// The environment variable that names a file to which a line is appended for each completed dispatch.
+pub const LOG_VARIABLE: &str = "HIPTRACER_VIRTUAL_GPU_LOG";
+/// The product name of a device that runs kernels.
+pub const PRODUCT_NAME: &str = "hiptracer virtual GPU";
+/// The product name of a device that completes kernels without running them.
+pub const NULL_PRODUCT_NAME: &str = "hiptracer null GPU";
+/// The most devices that one process can have.
+pub const MAX_DEVICES: u32 = 16;
+
+const OPTIONS: &str = "null, devices=N, small-bar, clock-offset=NS, clock-drift=PPM and threads=N";
+
+/// A GPU architecture that the virtual GPU can present.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Arch {
+    /// CDNA 1 (MI100).
+    Gfx908,
+    /// CDNA 2 (MI200).
+    #[default]
+    Gfx90a,
+    /// CDNA 3 (MI300).
+    Gfx942,
+    /// CDNA 4 (MI350).
+    Gfx950,
+    /// RDNA 2.
+    Gfx1030,
+    /// RDNA 3.
+    Gfx1100,
+    /// RDNA 4.
+    Gfx1201,
+}
+
+impl Arch {
+    /// Every architecture.
+    pub const ALL: [Arch; 7] =
+        [Arch::Gfx908, Arch::Gfx90a, Arch::Gfx942, Arch::Gfx950, Arch::Gfx1030, Arch::Gfx1100, Arch::Gfx1201];
+
+    /// The major version, minor version and stepping.
+    pub fn version(self) -> (u32, u32, u32) {
+        match self {
+            Arch::Gfx908 => (9, 0, 8),
+            Arch::Gfx90a => (9, 0, 10),
+            Arch::Gfx942 => (9, 4, 2),
+            Arch::Gfx950 => (9, 5, 0),
+            Arch::Gfx1030 => (10, 3, 0),
+            Arch::Gfx1100 => (11, 0, 0),
+            Arch::Gfx1201 => (12, 0, 1),
+        }
+    }
+
+    /// Whether this architecture's machine code can be executed. The others exist only as null devices.
+    pub fn can_execute(self) -> bool {
+        matches!(self, Arch::Gfx90a)
+    }
+}
+
+impl fmt::Display for Arch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (major, minor, stepping) = self.version();
+        write!(f, "gfx{major}{minor:x}{stepping:x}")
+    }
+}
+
+impl FromStr for Arch {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Arch, Error> {
+        Arch::ALL.into_iter().find(|arch| arch.to_string() == name).ok_or_else(|| Error::UnknownArch(name.into()))
+    }
+}
+
+/// What the virtual GPU looks like and how it behaves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Config {
+    /// The architecture of every device.
+    pub arch: Arch,
+    /// Whether `null` was asked for. [`Config::executes`] says whether kernels run.
+    pub null: bool,
+    /// The number of devices, from 1 to [`MAX_DEVICES`].
+    pub devices: u32,
+    /// Whether the host, and other devices, cannot reach a device's memory.
+    pub small_bar: bool,
+    /// Nanoseconds by which the GPU's clock is ahead of the host's.
+    pub clock_offset_ns: i64,
+    /// Parts per million by which the GPU's clock runs faster than the host's.
+    pub clock_drift_ppm: i32,
+    /// The most threads that work on one dispatch; `None` for one on each core.
+    pub threads: Option<usize>,
+}
+
+impl Default for Config {
+    fn default() -> Config {
+        Config {
+            arch: Arch::default(),
+            null: false,
+            devices: 1,
+            small_bar: false,
+            clock_offset_ns: 0,
+            clock_drift_ppm: 0,
+            threads: None,
+        }
+    }
+}
+
+impl Config {
+    /// Reads [`VARIABLE`]. Unset or empty, it gives the default.
+    pub fn from_env() -> Result<Config, Error> {
+        std::env::var_os(VARIABLE).unwrap_or_default().to_string_lossy().parse()
+    }
+
+    /// Whether kernels run: `null` was not asked for, and the architecture can be executed.
+    pub fn executes(&self) -> bool {
+        !self.null && self.arch.can_execute()
+    }
+
+    /// The name that the runtimes report for these devices.
+    pub fn product_name(&self) -> &'static str {
+        if self.executes() { PRODUCT_NAME } else { NULL_PRODUCT_NAME }
+    }
+
+    fn apply(&mut self, option: &str) -> Result<(), Error> {
+        // About 31 years, which keeps the sum with any uptime far inside 64 bits.
+        const OFFSET: i64 = 1_000_000_000_000_000_000;
+        let (name, value) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
+        let number = |range: RangeInclusive<i64>| {
+            let number = value.and_then(|text| text.parse().ok()).filter(|number| range.contains(number));
+            number.ok_or_else(|| Error::BadNumber { option: option.into(), range })
+        };
+        match (name, value) {
+            ("null", None) => self.null = true,
+            ("small-bar", None) => self.small_bar = true,
+            ("devices", _) => self.devices = number(1..=MAX_DEVICES.into())? as u32,
+            ("clock-offset", _) => self.clock_offset_ns = number(-OFFSET..=OFFSET)?,
+            ("clock-drift", _) => self.clock_drift_ppm = number(-100_000..=100_000)? as i32,
+            ("threads", _) => self.threads = Some(number(1..=1024)? as usize),
+            _ => return Err(Error::UnknownOption(option.into())),
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Config {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Config, Error> {
+        let (arch, options) = text.split_once(':').unwrap_or((text, ""));
+        let mut config = Config::default();
+        if !arch.is_empty() {
+            config.arch = arch.parse()?;
+        }
+        options.split(',').filter(|option| !option.is_empty()).try_for_each(|option| config.apply(option))?;
+        Ok(config)
+    }
+}
+
+impl fmt::Display for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let options = [
+            self.null.then(|| "null".into()),
+            (self.devices != 1).then(|| format!("devices={}", self.devices)),
+            self.small_bar.then(|| "small-bar".into()),
+            (self.clock_offset_ns != 0).then(|| format!("clock-offset={}", self.clock_offset_ns)),
+            (self.clock_drift_ppm != 0).then(|| format!("clock-drift={}", self.clock_drift_ppm)),
+            self.threads.map(|threads| format!("threads={threads}")),
+        ];
+        let options: Vec<String> = options.into_iter().flatten().collect();
+        write!(f, "{}{}{}", self.arch, if options.is_empty() { "" } else { ":" }, options.join(","))
+    }
+}
+
+/// What is wrong with a specification.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Error {
+    /// The part before the colon is not an [`Arch`].
+    UnknownArch(String),
+    /// There is no such option.
+    UnknownOption(String),
+    /// An option's number is missing, malformed or out of range.
+    BadNumber {
+        /// The option as it was written.
+        option: String,
+        /// The values that it takes.
+        range: RangeInclusive<i64>,
+    },
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Error::UnknownArch(name) => {
+                let spell = |arch: Arch| format!("{arch}{}", if arch.can_execute() { "" } else { ":null" });
+                let known = Arch::ALL.map(spell).join(", ");
+                write!(f, "unknown architecture `{name}`; write ARCH[:option,...], starting with one of {known}")
+            }
+            Error::UnknownOption(option) => {
+                write!(f, "unknown option `{option}`; the options are {OPTIONS}, with commas between")
+            }
+            Error::BadNumber { option, range } => {
+                let name = option.split('=').next().unwrap_or(option);
+                let (low, high) = (range.start(), range.end());
+                write!(f, "bad option `{option}`; write {name}=N, with a whole number from {low} to {high}")
+            }
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error(text: &str) -> String {
+        text.parse::<Config>().unwrap_err().to_string()
+    }
+
+    #[test]
+    fn nothing_means_one_executing_gfx90a() {
+        let config: Config = "".parse().unwrap();
+        assert_eq!((config.to_string().as_str(), config.product_name()), ("gfx90a", PRODUCT_NAME));
+        assert_eq!(":null".parse::<Config>().unwrap().to_string(), "gfx90a:null");
+    }
+
+    #[test]
+    fn every_option_survives_printing() {
+        let text = "gfx1201:null,devices=4,small-bar,clock-offset=-5000,clock-drift=250,threads=3";
+        let config: Config = text.parse().unwrap();
+        assert_eq!((config.devices, config.clock_offset_ns, config.clock_drift_ppm), (4, -5000, 250));
+        assert_eq!(config.to_string(), text);
+    }
+
+    #[test]
+    fn an_architecture_that_cannot_be_executed_is_a_null_device() {
+        let config: Config = "gfx1100".parse().unwrap();
+        assert_eq!((config.executes(), config.product_name()), (false, NULL_PRODUCT_NAME));
+    }
+
+    #[test]
+    fn errors_name_the_cause_and_the_remedy() {
+        assert!(error("gfx803").contains("`gfx803`") && error("gfx803").contains("gfx90a, "));
+        assert!(error("gfx90a:xnack+").contains("`xnack+`; the options are null, "));
+        assert!(error("gfx90a:null=1").starts_with("unknown option"));
+        for option in ["devices", "devices=0", "devices=17", "devices=two"] {
+            assert!(error(&format!("gfx90a:{option}")).ends_with("write devices=N, with a whole number from 1 to 16"));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! One GPU: its names, its address space, its doorbells and its executor.
+
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use hiptracer_exec::{Executor, Target};
+use hiptracer_vgpu_config::Config;
+use rustix::io::Errno;
+
+use crate::memory::{AddressSpace, Buffer, Store};
+
+/// The memory of each device. Pages that were never touched cost nothing.
+pub const VRAM_BYTES: u64 = 16 << 30;
+/// The size of a device's doorbell area, which has eight bytes for each queue.
+pub const DOORBELL_BYTES: u64 = 8192;
+/// The window through which flat instructions reach LDS. Like the next, it lies outside the host's addresses.
+pub const LDS_APERTURE: u64 = 1 << 48;
+/// The window through which flat instructions reach scratch.
+pub const SCRATCH_APERTURE: u64 = 2 << 48;
+
+/// A device's position, from 0. KFD, the topology and DRM each have another name for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DeviceId(pub u32);
+
+impl DeviceId {
+    /// Its name in ioctls.
+    pub fn gpu_id(self) -> u32 {
+        0x7600 + self.0
+    }
+
+    /// Its node in the topology, where the CPU comes first.
+    pub fn node(self) -> u32 {
+        self.0 + 1
+    }
+
+    /// The N of `/dev/dri/renderDN`: high enough to leave the machine's real render nodes reachable.
+    pub fn render_minor(self) -> u32 {
+        176 + self.0
+    }
+}
+
+/// One GPU.
+pub struct Device {
+    pub id: DeviceId,
+    pub render_node: OwnedFd,
+    pub space: Arc<AddressSpace>,
+    pub doorbells: Arc<Buffer>,
+    /// Bytes of VRAM allocated.
+    pub vram_used: Arc<AtomicU64>,
+    /// Absent on a null device.
+    pub executor: Option<Executor>,
+}
+
+impl Device {
+    pub fn new(id: DeviceId, config: &Config, store: &Arc<Store>) -> Result<Device, Errno> {
+        let target = Target::from_name(&config.arch.to_string()).filter(|_| config.executes());
+        let executor = target.map(|target| {
+            let mut settings = hiptracer_exec::Config::new(target);
+            settings.threads = config.threads.unwrap_or(settings.threads);
+            Executor::new(settings)
+        });
+        let (render_node, doorbells) = (store.open(Some(id))?, store.allocate_doorbells()?);
+        Ok(Device { id, render_node, space: Arc::default(), doorbells, vram_used: Arc::default(), executor })
+    }
+
+    /// Takes `range` out of the device's reach.
+    pub fn unmap(&self, range: Range<u64>) {
+        self.space.unmap(range.clone());
+        self.invalidate_code(range);
+    }
+
+    /// Empties the instruction cache of `range`.
+    pub fn invalidate_code(&self, range: Range<u64>) {
+        if let Some(executor) = &self.executor {
+            executor.invalidate_code(range);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hiptracer_vgpu_config::Arch;
+
+    use super::*;
+
+    #[test]
+    fn the_executor_knows_every_architecture_said_to_be_executable() {
+        for arch in Arch::ALL {
+            let config = Config { arch, ..Config::default() };
+            let device = Device::new(DeviceId(0), &config, &Store::new().unwrap()).unwrap();
+            assert_eq!(device.executor.is_some(), arch.can_execute(), "{arch}");
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Kernel dispatch packets: getting scratch from the runtime, running the kernel, and naming what went wrong.
+
+use std::sync::atomic::Ordering;
+
+use hiptracer_exec::{Access, Cause, Dispatch, Error, Executor, Host, Message, Scratch};
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::aql::field;
+use super::{Halt, Processor, QueueError, blit, symbol};
+use crate::device::{LDS_APERTURE, SCRATCH_APERTURE};
+use crate::events::EventId;
+use crate::memory::{MemoryFault, Reason};
+
+const NEED_SCRATCH_WAVE64: u64 = 0x1;
+const NEED_SCRATCH_WAVE32: u64 = 0x400;
+const DONE_WITH_SCRATCH: u64 = 0x200;
+/// The queue property with which the runtime lends a large scratch area for one dispatch.
+const USE_SCRATCH_ONCE: u32 = 1 << 4;
+
+/// `hsa_kernel_dispatch_packet_t`.
+#[derive(FromBytes)]
+#[repr(C)]
+pub struct Packet {
+    _header: [u16; 2],
+    workgroup: [u16; 3],
+    _reserved: u16,
+    grid: [u32; 3],
+    private_bytes: u32,
+    lds_bytes: u32,
+    descriptor: u64,
+    kernarg: u64,
+    _reserved_and_completion: [u64; 2],
+}
+
+/// A kernel descriptor.
+#[derive(FromBytes, IntoBytes)]
+#[repr(C)]
+struct Descriptor {
+    segment_sizes: [u32; 4],
+    entry_offset: u64,
+    _resources: [u32; 8],
+    properties: u32,
+    _reserved: u32,
+}
+
+impl Descriptor {
+    fn is_wave32(&self) -> bool {
+        self.properties & 1 << 10 != 0
+    }
+
+    /// ROCr's own kernels are bare code behind a 256-byte header. In a code object, code lies in another segment.
+    fn is_rocr_blit(&self) -> bool {
+        self.entry_offset == 256 && self.segment_sizes == [0; 4]
+    }
+}
+
+impl Processor {
+    pub(super) fn dispatch(&mut self, packet: &Packet, index: u64, slot: u64) -> Result<(), Halt> {
+        if let Err(halt) = self.run_kernel(packet, index, slot) {
+            return Err(match symbol::kernel_name(&self.device.space, packet.descriptor) {
+                Some(name) => halt.during(format_args!("kernel {name}")),
+                None => halt.during(format_args!("nameless kernel at {:#x}", packet.descriptor)),
+            });
+        }
+        if let Some(log) = &self.driver.log {
+            log.record(self.device.id, self.id, symbol::kernel_name(&self.device.space, packet.descriptor).as_deref());
+        }
+        Ok(())
+    }
+
+    fn run_kernel(&mut self, packet: &Packet, index: u64, slot: u64) -> Result<(), Halt> {
+        let descriptor: Descriptor = self.port.read(packet.descriptor)?;
+        if packet.private_bytes != 0 {
+            self.acquire_scratch(packet.private_bytes, descriptor.is_wave32())?;
+        }
+        match &self.device.executor {
+            Some(executor) => self.execute(executor, packet, index, slot)?,
+            None if descriptor.is_rocr_blit() => blit::perform(&mut self.port, packet.kernarg, packet.grid[0])?,
+            None => {}
+        }
+        if packet.private_bytes != 0 && self.queue_properties()? & USE_SCRATCH_ONCE != 0 {
+            self.notify_runtime(DONE_WITH_SCRATCH)?;
+            // The runtime clears the signal first and the property last.
+            self.wait_until(|queue| Ok(queue.queue_properties()? & USE_SCRATCH_ONCE == 0))?;
+        }
+        Ok(())
+    }
+
+    /// Queues start without scratch. The runtime sizes it from the packet at the read index, when asked.
+    fn acquire_scratch(&mut self, bytes_per_lane: u32, wave32: bool) -> Result<(), Halt> {
+        let per_lane_of_64: u32 = self.port.read(self.queue_field(field::SCRATCH_BYTES_PER_LANE))?;
+        if u64::from(bytes_per_lane) > u64::from(per_lane_of_64) << u32::from(wave32) {
+            let signal = self.notify_runtime(if wave32 { NEED_SCRATCH_WAVE32 } else { NEED_SCRATCH_WAVE64 })?;
+            self.wait_until(|queue| Ok(queue.load_signal(signal)? == 0))?;
+        }
+        Ok(())
+    }
+
+    fn scratch(&mut self) -> Result<Scratch, MemoryFault> {
+        let tmpring: u32 = self.port.read(self.queue_field(field::TMPRING_SIZE))?;
+        let (waves, kib_per_wave) = (tmpring & 0xfff, tmpring >> 12 & 0x1fff);
+        let descriptor = self.port.read(self.queue_field(field::SCRATCH_DESCRIPTOR))?;
+        Ok(Scratch { descriptor, bytes: u64::from(waves) * u64::from(kib_per_wave) * 1024 })
+    }
+
+    fn execute(&mut self, executor: &Executor, packet: &Packet, index: u64, slot: u64) -> Result<(), Halt> {
+        let dispatch = Dispatch {
+            descriptor: packet.descriptor,
+            packet: slot,
+            queue: self.queue_field(0),
+            kernarg: packet.kernarg,
+            id: index,
+            grid: packet.grid,
+            workgroup: packet.workgroup.map(u32::from),
+            lds_bytes: packet.lds_bytes,
+            private_bytes: packet.private_bytes,
+            scratch: self.scratch()?,
+            lds_aperture: LDS_APERTURE,
+            scratch_aperture: SCRATCH_APERTURE,
+        };
+        executor.run(&dispatch, &*self.device.space, self).map(drop).map_err(classify)
+    }
+}
+
+/// Chooses the way by which a chip would report `error`.
+fn classify(error: Error) -> Halt {
+    let message = error.to_string();
+    let cause = match error {
+        Error::Cancelled => return Halt::Destroyed,
+        Error::InvalidDispatch(_) => return Halt::Queue(QueueError::InvalidDispatch, message),
+        Error::UnmappedDescriptor { address } => Cause::Unmapped { address, access: Access::Read },
+        Error::Fault(fault) => fault.cause,
+    };
+    match cause {
+        Cause::Unmapped { address, access } => {
+            Halt::Memory(MemoryFault { address, access, reason: Reason::Unmapped }, message)
+        }
+        Cause::ReadOnly { address } => {
+            Halt::Memory(MemoryFault { address, access: Access::Write, reason: Reason::ReadOnly }, message)
+        }
+        Cause::Misaligned { .. } | Cause::LdsOutOfRange { .. } | Cause::ScratchOutOfRange { .. } => {
+            Halt::Queue(QueueError::MemoryViolation, message)
+        }
+        Cause::Trap { .. } => Halt::Queue(QueueError::Exception, message),
+        _ => Halt::Queue(QueueError::IllegalInstruction, message),
+    }
+}
+
+impl Host for Processor {
+    fn message(&self, message: Message) {
+        if message.is_interrupt() {
+            self.driver.events.interrupt(EventId(message.m0 & 0xff_ffff));
+        }
+    }
+
+    fn clock(&self) -> u64 {
+        self.driver.clock.ticks()
+    }
+
+    fn cancelled(&self) -> bool {
+        self.control.destroyed.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,146 @@
+//! User-mode queues. Each has a thread that plays its part of the chip, one packet after another.
+
+mod aql;
+mod blit;
+mod dispatch;
+mod halt;
+mod log;
+mod pm4;
+mod sdma;
+mod signal;
+mod symbol;
+mod wait;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+
+use rustix::io::Errno;
+
+use self::halt::{Halt, QueueError};
+pub use self::log::DispatchLog;
+use self::wait::Doorbell;
+pub use self::wait::Waker;
+use crate::device::{DOORBELL_BYTES, Device};
+use crate::driver::Driver;
+use crate::memory::Port;
+use crate::sys::{self, lock};
+
+/// A queue's name within its process, and the index of its doorbell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct QueueId(pub u32);
+
+/// The part of the chip that serves a queue.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Engine {
+    /// The command processor, which takes HSA's 64-byte packets.
+    Aql,
+    /// A copy engine.
+    Sdma,
+}
+
+/// The device addresses of a queue's ring and of its two counters.
+#[derive(Clone, Copy)]
+pub struct Ring {
+    pub base: u64,
+    /// In bytes; a power of two.
+    pub size: u64,
+    pub read_pointer: u64,
+    pub write_pointer: u64,
+}
+
+/// What the driver tells a queue's thread.
+#[derive(Default)]
+struct Control {
+    destroyed: AtomicBool,
+    suspended: AtomicBool,
+}
+
+struct Queue {
+    control: Arc<Control>,
+    /// Taken while the queue is being destroyed, during which its id stays in use.
+    thread: Option<JoinHandle<()>>,
+}
+
+/// A process's queues, by id.
+#[derive(Default)]
+pub struct Queues(Mutex<Vec<Option<Queue>>>);
+
+impl Queues {
+    pub fn create(
+        &self,
+        driver: &'static Driver,
+        device: &'static Device,
+        engine: Engine,
+        ring: Ring,
+    ) -> Result<QueueId, Errno> {
+        let mut queues = lock(&self.0);
+        queues.resize_with(DOORBELL_BYTES as usize / 8, || None);
+        let index = queues.iter().position(Option::is_none).ok_or(Errno::NOMEM)?;
+        let (id, control) = (QueueId(index as u32), Arc::<Control>::default());
+        let doorbell = Doorbell::new(&device.doorbells.view().words()[index]);
+        let port = Port::new(device.space.clone());
+        let processor = Processor { driver, device, id, engine, ring, doorbell, port, control: control.clone() };
+        driver.waker.start().map_err(|_| Errno::NOMEM)?;
+        let thread = sys::spawn(format!("vgpu-queue-{index}"), || processor.run()).map_err(|_| Errno::NOMEM)?;
+        queues[index] = Some(Queue { control, thread: Some(thread) });
+        Ok(id)
+    }
+
+    fn with<T>(&self, id: QueueId, action: impl FnOnce(&mut Queue) -> Option<T>) -> Result<T, Errno> {
+        lock(&self.0).get_mut(id.0 as usize).and_then(Option::as_mut).and_then(action).ok_or(Errno::INVAL)
+    }
+
+    /// Abandons the queue's work. Once this returns, the queue touches no memory.
+    pub fn destroy(&self, driver: &Driver, id: QueueId) -> Result<(), Errno> {
+        let thread = self.with(id, |queue| {
+            queue.control.destroyed.store(true, Ordering::Release);
+            queue.thread.take()
+        })?;
+        driver.waker.signal_changed();
+        thread.thread().unpark();
+        // The thread reports its own panics.
+        let _ = thread.join();
+        lock(&self.0)[id.0 as usize] = None;
+        Ok(())
+    }
+
+    /// Stops the queue from starting further packets, or lets it go on.
+    pub fn suspend(&self, driver: &Driver, id: QueueId, suspended: bool) -> Result<(), Errno> {
+        self.with(id, |queue| Some(queue.control.clone()))?.suspended.store(suspended, Ordering::Release);
+        driver.waker.signal_changed();
+        Ok(())
+    }
+}
+
+/// The state of a queue's thread.
+struct Processor {
+    driver: &'static Driver,
+    device: &'static Device,
+    id: QueueId,
+    engine: Engine,
+    ring: Ring,
+    doorbell: Doorbell,
+    port: Port,
+    control: Arc<Control>,
+}
+
+impl Processor {
+    fn run(mut self) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| match self.engine {
+            Engine::Aql => self.run_aql(),
+            Engine::Sdma => self.run_sdma(),
+        }));
+        self.halt(match outcome {
+            Ok(Err(halt)) => halt,
+            Err(_) => Halt::queue_error(QueueError::Exception, "internal error; please report this bug"),
+        });
+    }
+
+    /// Call before each packet. It waits while the queue is suspended.
+    fn begin_packet(&mut self) -> Result<(), Halt> {
+        self.port.refresh();
+        self.wait_until(|queue| Ok(!queue.control.suspended.load(Ordering::Acquire)))
+    }
+}

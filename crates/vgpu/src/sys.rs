@@ -1,0 +1,64 @@
+//! Small services of the operating system, in the forms that a guest in a foreign process needs.
+
+use std::fmt;
+use std::io;
+use std::mem::MaybeUninit;
+use std::num::NonZeroU64;
+use std::os::fd::OwnedFd;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
+
+/// The size of a page, on the host and on the device.
+pub const PAGE: u64 = 4096;
+
+/// Prints a line on standard error in one write, without the lock of `std`, which a fork may have left held.
+pub fn report(message: fmt::Arguments<'_>) {
+    let line = format!("hiptracer virtual GPU: {message}\n");
+    // There is nowhere to report a failure to report.
+    let _ = rustix::io::write(rustix::stdio::stderr(), line.as_bytes());
+}
+
+/// Locks a mutex even if its holder panicked, so that one queue's failure does not spread to the program's threads.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Fails if a file of `size` bytes is over the process's limit, where growing it would raise SIGXFSZ.
+pub fn check_file_size(size: u64) -> Result<(), Errno> {
+    match getrlimit(Resource::Fsize).current {
+        Some(limit) if size > limit => {
+            report(format_args!("its memory counts against the file size limit of {limit} bytes; raise `ulimit -f`"));
+            Err(Errno::NOMEM)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A file with no name that holds `contents`, positioned at its start.
+pub fn anonymous_file(contents: &[u8]) -> Result<OwnedFd, Errno> {
+    check_file_size(contents.len() as u64)?;
+    let file = memfd_create("hiptracer-vgpu-file", MemfdFlags::CLOEXEC)?;
+    if rustix::io::pwrite(&file, contents, 0)? == contents.len() { Ok(file) } else { Err(Errno::NOSPC) }
+}
+
+/// Starts a thread that none of the program's signals is delivered to, and whose short sleeps are short.
+pub fn spawn(name: String, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let (mut all, mut old) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: both sets are written before they are read. The new thread inherits the mask, so it has no open window.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), old.as_mut_ptr());
+    }
+    let thread = thread::Builder::new().name(name).spawn(|| {
+        // The default slack of 50 microseconds would be added to the latency of launches; failure only costs that.
+        let _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1000));
+        body();
+    });
+    // SAFETY: the call above filled `old`.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, old.as_ptr(), std::ptr::null_mut()) };
+    thread
+}
