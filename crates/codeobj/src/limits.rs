@@ -22,3 +22,5 @@ pub const MAX_METADATA_DEPTH: u64 = 32;
 pub const MAX_KERNARG_SIZE: u64 = 16 << 20;
 /// Bytes in a name before and after demangling; a few back references can stand for gigabytes of text.
 pub const MAX_DEMANGLED_NAME: usize = 256 << 10;
+/// Template parameters with arguments after a conversion operator, in a name that is to be demangled.
+pub const MAX_AMBIGUOUS_TEMPLATES: usize = 8;

@@ -20,6 +20,10 @@ fn names_that_nest_or_expand_without_bound_are_kept() {
         let deep = format!("_Z1f{}i", nesting.repeat(20_000));
         assert!(demangle(&deep) == deep);
     }
+    for ambiguous in ["NcvT_I".repeat(60), format!("Ncv{}", "T0_I".repeat(60)), format!("Ncv{}", "S_I".repeat(60))] {
+        let name = format!("_Z1f1a{ambiguous}");
+        assert_eq!(demangle(&name), name);
+    }
     // Each parameter is a template of two copies of the one before.
     let parameter = |n| format!("S_IS{0}_S{0}_E", char::from_digit(n, 36).unwrap().to_ascii_uppercase());
     let doubling = |levels| format!("_Z1f1pIiiE{}", (0..levels).map(parameter).collect::<String>());
