@@ -32,6 +32,8 @@ pub mod field {
 }
 
 const PROFILING: u32 = 1 << 3;
+/// What the runtime stores in the inactive signal after its error callback has returned.
+const ERROR_HANDLED: i64 = -1;
 
 /// How far the host has let the processor go.
 ///
@@ -55,25 +57,42 @@ impl Processor {
     }
 
     /// Puts a request or an error on the signal that the runtime's handler for this queue waits on.
-    pub(super) fn notify_runtime(&mut self, code: u64) -> Result<Signal, Halt> {
-        let signal = Signal::new(self.port.read(self.queue_field(field::INACTIVE_SIGNAL))?);
-        let signal =
-            signal.ok_or_else(|| Halt::queue_error(QueueError::Exception, "the queue has no inactive signal"))?;
+    pub(super) fn notify_runtime(&mut self, code: u64) -> Result<Signal, MemoryFault> {
+        let signal = Signal(self.port.read(self.queue_field(field::INACTIVE_SIGNAL))?);
         self.store_signal(signal, code)?;
         Ok(signal)
     }
 
     pub(super) fn run_aql(&mut self) -> Result<Infallible, Halt> {
-        let mut progress = Progress::default();
+        let (mut progress, mut has_failed) = (Progress::default(), false);
         let mut index: u64 = self.port.read(self.ring.read_pointer)?;
         loop {
             let slot = self.ring.base + index.wrapping_mul(PACKET_BYTES) % self.ring.size;
             self.wait_for_packet(index, slot, &mut progress)?;
-            self.begin_packet()?;
-            self.run_packet(index, slot)?;
+            let packet: [u64; 8] = self.port.read(slot)?;
+            if !has_failed {
+                match self.run_packet(&packet, index, slot) {
+                    Err(Halt::Queue(error, message)) => {
+                        self.fail(error, &message)?;
+                        has_failed = true;
+                    }
+                    result => result?,
+                }
+            }
+            self.retire(&packet, index, slot)?;
             self.doorbell.count_packet();
             index += 1;
         }
+    }
+
+    /// Reports an error of the queue, and waits until the runtime has dealt with it, which most do by aborting.
+    ///
+    /// A chip would then stand still. Here the remaining packets are retired without effect, because HIP 7 carries on
+    /// with a sticky error, and some of its waits would never end.
+    fn fail(&mut self, error: QueueError, message: &str) -> Result<(), Halt> {
+        self.complain(message);
+        let signal = self.notify_runtime(error as u64)?;
+        self.wait_until(|queue| Ok(queue.load_signal(signal)? == ERROR_HANDLED))
     }
 
     fn wait_for_packet(&mut self, index: u64, slot: u64, progress: &mut Progress) -> Result<(), Halt> {
@@ -94,8 +113,8 @@ impl Processor {
         }
     }
 
-    fn run_packet(&mut self, index: u64, slot: u64) -> Result<(), Halt> {
-        let packet: [u64; 8] = self.port.read(slot)?;
+    fn run_packet(&mut self, &packet: &[u64; 8], index: u64, slot: u64) -> Result<(), Halt> {
+        self.begin_packet()?;
         let completion = Signal::new(packet[7]);
         let is_timed = completion.is_some() && self.queue_properties()? & PROFILING != 0;
         let start = is_timed.then(|| self.driver.clock.ticks());
@@ -118,10 +137,14 @@ impl Processor {
         if let (Some(signal), Some(start)) = (completion, start) {
             self.stamp_signal(signal, start, self.driver.clock.ticks())?;
         }
+        Ok(())
+    }
+
+    fn retire(&mut self, packet: &[u64; 8], index: u64, slot: u64) -> Result<(), MemoryFault> {
         // The slot is released first: ROCr's intercept queue expects room when the signal of its barrier wakes it.
         self.port.atomic32(slot, Access::Write)?.store(INVALID.into(), Ordering::Release);
         self.port.atomic64(self.ring.read_pointer, Access::Write)?.store(index + 1, Ordering::Release);
-        Ok(completion.map_or(Ok(()), |signal| self.decrement_signal(signal))?)
+        Signal::new(packet[7]).map_or(Ok(()), |signal| self.decrement_signal(signal))
     }
 
     /// Waits until all, or any, of the signals have each been seen at 0.

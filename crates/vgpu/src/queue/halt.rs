@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{Engine, Processor};
+use super::Processor;
 use crate::memory::MemoryFault;
 use crate::sys::report;
 
@@ -18,12 +18,12 @@ pub enum QueueError {
     Exception = 0x8000_0000,
 }
 
-/// The reason that a queue takes no more packets.
+/// The reason that a packet could not be run.
 pub enum Halt {
     Destroyed,
     /// This reaches the runtime as a memory event.
     Memory(MemoryFault, String),
-    /// This reaches the runtime as an error of the queue.
+    /// This reaches the runtime as an error of the queue, if that is an AQL queue.
     Queue(QueueError, String),
 }
 
@@ -48,24 +48,25 @@ impl From<MemoryFault> for Halt {
 }
 
 impl Processor {
-    /// Reports why the queue has stopped. As on hardware, the packet at fault never completes.
-    pub(super) fn halt(&mut self, halt: Halt) {
-        let place = format!("device {}, queue {}", self.device.id.0, self.id.0);
-        let heard = match halt {
+    pub(super) fn complain(&self, message: &str) {
+        report(format_args!("device {}, queue {}: {message}", self.device.id.0, self.id.0));
+    }
+
+    /// Reports why the queue's thread ends. The packet at fault never completes, and the runtime ends the process.
+    pub(super) fn halt(&self, halt: Halt) {
+        match halt {
             Halt::Destroyed => return,
             Halt::Memory(fault, message) => {
-                report(format_args!("{place}: {message}{}", self.describe_neighbour(fault.address)));
-                self.driver.events.memory_fault(self.device.id, fault)
+                self.complain(&(message + &self.describe_neighbour(fault.address)));
+                if self.driver.events.memory_fault(self.device.id, fault) {
+                    return;
+                }
             }
-            Halt::Queue(error, message) => {
-                report(format_args!("{place}: {message}"));
-                self.engine == Engine::Aql && self.notify_runtime(error as u64).is_ok()
-            }
-        };
-        if !heard {
-            // A copy engine has no way to report a bad packet. A chip would hang until a reset killed the process.
-            std::process::abort();
+            Halt::Queue(_, message) => self.complain(&message),
         }
+        // There is no way to tell the runtime, as for a copy engine's bad packet. A chip would hang until a reset
+        // killed the process.
+        std::process::abort();
     }
 
     fn describe_neighbour(&self, address: u64) -> String {

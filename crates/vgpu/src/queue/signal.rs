@@ -14,7 +14,7 @@ const START_AND_END: u64 = 32;
 
 /// A signal's device address.
 #[derive(Clone, Copy)]
-pub struct Signal(u64);
+pub struct Signal(pub u64);
 
 impl Signal {
     /// The signal that a packet's field names, unless that is 0.
