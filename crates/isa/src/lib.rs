@@ -1,6 +1,36 @@
 //! AMDGPU instructions: one table that drives decoding, encoding and disassembly.
+//!
+//! The table gives each [`Op`] its [`Format`], its opcode on each [`Target`] and the [`Type`] in each operand
+//! [`Slot`]. An [`Instruction`] is read and written through those slots and through [`Field`]s, so the decoder and the
+//! encoder share one description of where every bit lies. It prints as LLVM's disassembler would.
+//!
+//! Image, typed-buffer, export and interpolation instructions are not described: compute code does not use them.
+//!
+//! ```
+//! use hiptracer_isa::{Instruction, Operand, Slot, Target};
+//!
+//! let mut add = Instruction::decode(Target::Gfx90a, &[0x01, 0x05, 0x00, 0x02])?;
+//! assert_eq!(add.to_string(), "v_add_f32_e32 v0, v1, v2");
+//! add.set_operand(Slot::Src0, Operand::Literal(0x40490fdb))?;
+//! assert_eq!(add.to_string(), "v_add_f32_e32 v0, 0x40490fdb, v2");
+//! assert_eq!(add.encode(), [0xff, 0x04, 0x00, 0x02, 0xdb, 0x0f, 0x49, 0x40]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 #![forbid(unsafe_code)]
 
+mod control;
+mod decode;
+mod instruction;
+mod layout;
+mod operand;
+mod print;
+mod table;
 mod target;
 
+pub use control::{DppControl, HardwareRegister, WaitCounts};
+pub use decode::DecodeError;
+pub use instruction::{EncodeError, Instruction};
+pub use layout::{Field, Form, Format};
+pub use operand::{Operand, Slot, Type, register};
+pub use table::Op;
 pub use target::Target;

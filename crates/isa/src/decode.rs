@@ -1,0 +1,79 @@
+//! From bytes to an instruction.
+
+use std::sync::OnceLock;
+
+use crate::layout::{DPP_CODE, SDWA_CODE};
+use crate::{Form, Format, Instruction, Op, Slot, Target};
+
+/// Why bytes are not an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    /// The bytes end inside the instruction.
+    #[error("the code ends inside an instruction")]
+    Truncated,
+    /// The target has no such opcode, or an operand is reserved.
+    #[error("unknown instruction")]
+    Unknown {
+        /// The length that the first word implies: 4 or 8 bytes.
+        size: usize,
+    },
+}
+
+/// For each format, the op and form that each opcode stands for.
+type Index = [Vec<Option<(Op, Form)>>; Format::Scratch as usize + 1];
+
+fn index(target: Target) -> &'static Index {
+    static INDEXES: [OnceLock<Index>; Target::ALL.len()] = [const { OnceLock::new() }; Target::ALL.len()];
+    INDEXES[target as usize].get_or_init(|| {
+        let mut index = Index::default();
+        let mut insert = |format: Format, opcode: u16, entry| {
+            let entries = &mut index[format as usize];
+            entries.resize(format.frame().1.max() as usize + 1, None);
+            entries[usize::from(opcode)] = Some(entry);
+        };
+        for (op, opcode) in Op::all(target).filter_map(|op| Some((op, op.opcode(target)?))) {
+            let format = op.format();
+            insert(if format == Format::Mfma { Format::Vop3p } else { format }, opcode, (op, Form::Plain));
+            if op.has_form(Form::Long) {
+                insert(Format::Vop3, format.long_opcode_base() + opcode, (op, Form::Long));
+            }
+        }
+        index
+    })
+}
+
+impl Instruction {
+    /// Decodes the instruction at the start of `bytes`.
+    pub fn decode(target: Target, bytes: &[u8]) -> Result<Instruction, DecodeError> {
+        let word = |at: usize| {
+            bytes
+                .get(at..)
+                .and_then(<[u8]>::first_chunk)
+                .map(|word| u32::from_le_bytes(*word))
+                .ok_or(DecodeError::Truncated)
+        };
+        let first = word(0)?;
+        let format = Format::of(first).ok_or(DecodeError::Unknown { size: 4 })?;
+        let (_, opcode, size) = format.frame();
+        let entry = index(target)[format as usize].get(opcode.get(first.into()) as usize).copied().flatten();
+        let (op, form) = entry.ok_or(DecodeError::Unknown { size })?;
+        let form = match (format, first & 0x1ff) {
+            (Format::Vop1 | Format::Vop2 | Format::Vopc, SDWA_CODE) => Form::Sdwa,
+            (Format::Vop1 | Format::Vop2 | Format::Vopc, DPP_CODE) => Form::Dpp,
+            _ => form,
+        };
+        let mut instruction = Instruction::blank(target, op, form);
+        instruction.bits = first.into();
+        if instruction.size_without_literal() == 8 {
+            instruction.bits |= u64::from(word(4)?) << 32;
+        } else if instruction.has_literal() {
+            instruction.literal = word(4)?;
+        }
+        let valid = |slot| instruction.operand_type(slot).is_none() || instruction.stored_operand(slot).is_some();
+        if op.has_form(form) && Slot::ALL.into_iter().all(valid) {
+            Ok(instruction)
+        } else {
+            Err(DecodeError::Unknown { size: instruction.size() })
+        }
+    }
+}

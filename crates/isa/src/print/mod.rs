@@ -1,0 +1,145 @@
+//! Disassembly, spelt as LLVM spells it so that the two can be compared and `llvm-mc` can read ours.
+
+mod immediate;
+mod modifiers;
+
+use std::fmt::{self, Formatter};
+
+use crate::operand::FLOATS;
+use crate::{Field, Form, Format, Instruction, Op, Operand, Slot, Type, register};
+
+/// Writes operands, with a space before the first and a comma before the others.
+struct List<'a, 'f> {
+    f: &'a mut Formatter<'f>,
+    started: bool,
+}
+
+impl<'f> List<'_, 'f> {
+    fn next(&mut self) -> Result<&mut Formatter<'f>, fmt::Error> {
+        self.f.write_str(if self.started { ", " } else { " " })?;
+        self.started = true;
+        Ok(self.f)
+    }
+}
+
+impl fmt::Display for Instruction {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        use Slot::*;
+        let op = self.op();
+        f.write_str(op.mnemonic())?;
+        f.write_str(match self.form() {
+            _ if !op.prints_suffix() => "",
+            Form::Plain => "_e32",
+            Form::Long => "_e64",
+            Form::Sdwa => "_sdwa",
+            Form::Dpp => "_dpp",
+        })?;
+        let mut list = List { f, started: false };
+        let data = |source| if op.slot_type(source).is_some() { source } else { Dst };
+        let slots: &[Slot] = match self.format() {
+            Format::Smem => &[data(Src2), Src0, Src1],
+            Format::Mubuf => &[data(Src1), Src0, Src2, Src3],
+            _ => &Slot::ALL,
+        };
+        let immediate_first = matches!(op, Op::SSetregB32 | Op::SSetregImm32B32);
+        if immediate_first {
+            immediate::write(self, &mut list)?;
+        }
+        for &slot in slots.iter().filter(|&&slot| op.slot_type(slot).is_some()) {
+            match (self.operand(slot).zip(self.operand_type(slot)), self.format(), slot) {
+                (Some((operand, ty)), ..) => self.write_modified(list.next()?, slot, operand, ty)?,
+                (None, Format::Smem, Src1) => write_signed_hex(list.next()?, self.offset())?,
+                (None, _, Dst) => {}
+                (None, ..) => list.next()?.write_str("off")?,
+            }
+        }
+        if !immediate_first {
+            immediate::write(self, &mut list)?;
+        }
+        modifiers::write(self, f)
+    }
+}
+
+impl Instruction {
+    /// Writes an operand with the modifiers that are spelt around it.
+    fn write_modified(&self, f: &mut Formatter<'_>, slot: Slot, operand: Operand, ty: Type) -> fmt::Result {
+        let index = Slot::SOURCES.iter().position(|&source| source == slot).map(|index| index as u8);
+        let flag = |field: fn(u8) -> Field| index.is_some_and(|index| self.flag(field(index)));
+        let (neg, abs) = match self.format() {
+            Format::Vop3p if self.is_mix() => (flag(Field::Neg), flag(Field::NegHi)),
+            Format::Vop3p => (false, false),
+            _ => (flag(Field::Neg), flag(Field::Abs)),
+        };
+        let (before, after) = match (neg, abs) {
+            _ if flag(Field::Sext) || neg && !ty.is_float() => ("sext(", ")"),
+            (true, true) => ("-|", "|"),
+            (false, true) => ("|", "|"),
+            (true, false) if operand.constant(ty).is_some() => ("neg(", ")"),
+            (true, false) => ("-", ""),
+            (false, false) => ("", ""),
+        };
+        f.write_str(before)?;
+        match operand {
+            Operand::Literal(bits) if self.literal_is_mandatory(slot) => write!(f, "{bits:#x}")?,
+            _ => write_operand(f, operand, ty)?,
+        }
+        f.write_str(after)
+    }
+
+    fn literal_is_mandatory(&self, slot: Slot) -> bool {
+        self.format() == Format::Vop2 && slot != Slot::Src0
+    }
+}
+
+fn write_signed_hex(f: &mut Formatter<'_>, value: i32) -> fmt::Result {
+    write!(f, "{}{:#x}", if value < 0 { "-" } else { "" }, value.unsigned_abs())
+}
+
+fn write_range(f: &mut Formatter<'_>, prefix: &str, first: u8, count: u32) -> fmt::Result {
+    match count {
+        1 => write!(f, "{prefix}{first}"),
+        _ => write!(f, "{prefix}[{first}:{}]", u32::from(first) + count - 1),
+    }
+}
+
+fn write_scalar(f: &mut Formatter<'_>, code: u8, count: u32) -> fmt::Result {
+    let pair = match code & !1 {
+        register::FLAT_SCRATCH => "flat_scratch",
+        register::XNACK_MASK => "xnack_mask",
+        register::VCC => "vcc",
+        register::EXEC => "exec",
+        register::M0 => return f.write_str("m0"),
+        register::TTMP.. => return write_range(f, "ttmp", code - register::TTMP, count),
+        _ => return write_range(f, "s", code, count),
+    };
+    write!(f, "{pair}{}", if count > 1 { "" } else { ["_lo", "_hi"][usize::from(code & 1)] })
+}
+
+fn write_operand(f: &mut Formatter<'_>, operand: Operand, ty: Type) -> fmt::Result {
+    match operand {
+        Operand::Scalar(code) => write_scalar(f, code, ty.registers()),
+        Operand::Vector(index) => write_range(f, "v", index, ty.registers()),
+        Operand::Accumulator(index) => write_range(f, "a", index, ty.registers()),
+        Operand::Special(code) => f.write_str(match code {
+            235 => "src_shared_base",
+            236 => "src_shared_limit",
+            237 => "src_private_base",
+            238 => "src_private_limit",
+            239 => "src_pops_exiting_wave_id",
+            251 => "src_vccz",
+            252 => "src_execz",
+            253 => "src_scc",
+            _ => "src_lds_direct",
+        }),
+        Operand::Int(value) => write!(f, "{value}"),
+        Operand::Float(8) if matches!(ty, Type::B64 | Type::F64) => f.write_str("0.15915494309189532"),
+        Operand::Float(index) => f.write_str(FLOATS[usize::from(index)].0),
+        // A literal that could have been inline, as the high half of a relocated offset often is, prints as if it were.
+        Operand::Literal(bits) => match FLOATS.iter().find(|float| float.2 == bits) {
+            _ if ty.registers() > 1 => write!(f, "{bits:#x}"),
+            _ if (-16..=64).contains(&(bits as i32)) => write!(f, "{}", bits as i32),
+            Some(float) => f.write_str(float.0),
+            None => write!(f, "{bits:#x}"),
+        },
+    }
+}

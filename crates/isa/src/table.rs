@@ -1,0 +1,106 @@
+//! The instruction table and what can be asked of its rows.
+
+use crate::{Form, Format, Slot, Target, Type};
+
+/// In an opcode column: the target lacks the instruction.
+const NO: u16 = u16::MAX;
+
+// Further forms of a VOP1, VOP2 or VOPC instruction.
+const LONG: u8 = 1;
+const SDWA: u8 = 2;
+const DPP: u8 = 4;
+/// LLVM names the form in the mnemonic, as in `_e32`.
+const SUFFIX: u8 = 8;
+
+struct Row {
+    op: Op,
+    mnemonic: &'static str,
+    format: Format,
+    opcodes: [u16; Target::ALL.len()],
+    /// Indexed by slot; unused slots at the end are left out.
+    types: &'static [Option<Type>],
+    flags: u8,
+}
+
+macro_rules! slot_type {
+    (No) => {
+        None
+    };
+    ($type:ident) => {
+        Some(Type::$type)
+    };
+}
+
+macro_rules! instructions {
+    ($($op:ident $mnemonic:literal $format:ident [$($opcode:tt)*] ($($type:ident)*) [$($flag:ident)*])*) => {
+        /// What an instruction does, whatever its form and operands.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Op {
+            $(#[doc = $mnemonic] $op,)*
+        }
+
+        static ROWS: &[Row] = &[$(Row {
+            op: Op::$op,
+            mnemonic: $mnemonic,
+            format: Format::$format,
+            opcodes: [$($opcode),*],
+            types: &[$(slot_type!($type)),*],
+            flags: 0 $(| $flag)*,
+        },)*];
+    };
+}
+
+include!("generated/table.rs");
+
+impl Op {
+    /// Every instruction of `target`.
+    pub fn all(target: Target) -> impl Iterator<Item = Op> {
+        ROWS.iter().map(|row| row.op).filter(move |op| op.opcode(target).is_some())
+    }
+
+    fn row(self) -> &'static Row {
+        &ROWS[self as usize]
+    }
+
+    /// The assembler's name, without a suffix for the form.
+    pub fn mnemonic(self) -> &'static str {
+        self.row().mnemonic
+    }
+
+    /// The format of the instruction's plain form.
+    pub fn format(self) -> Format {
+        self.row().format
+    }
+
+    /// The opcode of the plain form, or `None` if `target` lacks the instruction.
+    pub fn opcode(self, target: Target) -> Option<u16> {
+        Some(self.row().opcodes[target as usize]).filter(|&opcode| opcode != NO)
+    }
+
+    /// What `slot` holds, if anything. An instruction's modifiers may narrow or drop an operand: see
+    /// [`Instruction::operand_type`](crate::Instruction::operand_type).
+    pub fn slot_type(self, slot: Slot) -> Option<Type> {
+        self.row().types.get(slot as usize).copied().flatten()
+    }
+
+    /// Whether the instruction can be encoded in `form`.
+    pub fn has_form(self, form: Form) -> bool {
+        match form {
+            Form::Plain => true,
+            Form::Long => self.row().flags & LONG != 0,
+            Form::Sdwa => self.row().flags & SDWA != 0,
+            Form::Dpp => self.row().flags & DPP != 0,
+        }
+    }
+
+    pub(crate) fn prints_suffix(self) -> bool {
+        self.row().flags & SUFFIX != 0
+    }
+
+    /// Whether this is a DS instruction with two addresses, each with an offset of its own.
+    pub fn has_two_offsets(self) -> bool {
+        self.format() == Format::Ds
+            && ["ds_read2", "ds_write2", "ds_wrxchg2"].iter().any(|prefix| self.mnemonic().starts_with(prefix))
+    }
+}
