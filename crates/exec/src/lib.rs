@@ -4,10 +4,23 @@
 //! threads as it has queues. It supplies the address space as a [`Memory`] and the rest of the machine as a [`Host`].
 #![deny(unsafe_code)]
 
+mod access;
+mod code;
 mod dispatch;
 mod error;
 mod executor;
+mod gws;
+mod interpreter;
+mod launch;
 mod memory;
+mod row;
+mod scalar;
+mod schedule;
+mod simd;
+mod step;
+mod vector;
+mod wave;
+mod workgroup;
 
 pub use dispatch::{Dispatch, Host, Message, Scratch, Stats};
 pub use error::{Access, Cause, Error, Fault, RegisterFile};

@@ -1,0 +1,214 @@
+//! Sharing a dispatch's workgroups among threads.
+//!
+//! The caller starts alone, so a small dispatch involves no other thread. Whenever a thread has done enough work to pay
+//! for another and workgroups remain, it starts a helper, which ends with the dispatch. An idle device thus has no
+//! threads, and none are lost to `fork`.
+//!
+//! A thread normally has one workgroup in flight. Workgroups may wait for later ones, however, so a thread whose
+//! workgroups stop finishing takes on more, for as long as the device has slots for them.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::thread::{self, Scope};
+use std::time::Duration;
+
+use crate::code::BlockCache;
+use crate::executor::lock;
+use crate::interpreter::Machine;
+use crate::launch::Launch;
+use crate::memory::TranslationCache;
+use crate::wave::Results;
+use crate::workgroup::{Progress, SpareWaves, Workgroup};
+use crate::{Config, Error, Memory, Stats};
+
+/// Instructions that take several times as long as starting a thread.
+const WORK_PER_HELPER: u64 = 30_000;
+/// After this many instructions with no workgroup finished, they may be spinning without `s_sleep`.
+const SUSPECTED_SPIN: u64 = 2_000_000;
+/// Idle turns in which a thread only yields, before it starts to sleep between them.
+const EAGER_POLLS: u32 = 200;
+const POLL_INTERVAL: Duration = Duration::from_micros(50);
+/// A full workgroup's waves. Any more are freed when a dispatch ends.
+const KEPT_WAVES: usize = 16;
+
+/// What the threads of all of a device's dispatches share.
+#[derive(Default)]
+pub(crate) struct Resources {
+    helpers: AtomicUsize,
+    registers: Mutex<Vec<(Results, SpareWaves)>>,
+}
+
+struct Job<'a> {
+    launch: &'a Launch<'a>,
+    memory: &'a dyn Memory,
+    resources: &'a Resources,
+    max_helpers: usize,
+    /// How many workgroups a thread claims at a time.
+    batch: u64,
+    next_workgroup: AtomicU64,
+    slots: u32,
+    next_slot: AtomicU32,
+    failed: AtomicBool,
+    outcome: Mutex<Result<Stats, Error>>,
+}
+
+pub(crate) fn run(
+    launch: &Launch<'_>,
+    memory: &dyn Memory,
+    resources: &Resources,
+    config: &Config,
+) -> Result<Stats, Error> {
+    let threads = config.threads.max(1);
+    let job = Job {
+        launch,
+        memory,
+        resources,
+        max_helpers: threads - 1,
+        batch: (launch.workgroups / 64 / threads as u64).clamp(1, 32),
+        next_workgroup: AtomicU64::new(0),
+        slots: launch.slots(config.resident_waves),
+        next_slot: AtomicU32::new(0),
+        failed: AtomicBool::new(false),
+        outcome: Mutex::new(Ok(Stats::default())),
+    };
+    thread::scope(|scope| job.work(scope));
+    lock(&job.outcome).clone()
+}
+
+impl<'a> Job<'a> {
+    fn work<'scope>(&'a self, scope: &'scope Scope<'scope, 'a>) {
+        let (results, spare) = lock(&self.resources.registers).pop().unwrap_or_default();
+        let memory = TranslationCache::new(self.memory);
+        let mut worker = Worker {
+            job: self,
+            machine: Machine { launch: self.launch, memory, results, lds: Vec::new(), instructions: 0 },
+            spare,
+            claimed: 0..0,
+            running: Vec::new(),
+            finished: Vec::new(),
+            stats: Stats::default(),
+        };
+        let result = worker.run(scope);
+        match (&mut *lock(&self.outcome), result) {
+            (Ok(total), Ok(())) => {
+                total.workgroups += worker.stats.workgroups;
+                total.waves += worker.stats.waves;
+                total.instructions += worker.machine.instructions;
+            }
+            (outcome @ Ok(_), Err(error)) => {
+                *outcome = Err(error);
+                self.failed.store(true, Relaxed);
+            }
+            (Err(_), _) => {}
+        }
+        worker.spare.truncate(KEPT_WAVES);
+        lock(&self.resources.registers).push((worker.machine.results, worker.spare));
+    }
+
+    fn has_unclaimed_workgroups(&self) -> bool {
+        self.next_workgroup.load(Relaxed) < self.launch.workgroups
+    }
+
+    fn recruit<'scope>(&'a self, scope: &'scope Scope<'scope, 'a>) {
+        let helpers = &self.resources.helpers;
+        let useful = self.has_unclaimed_workgroups() && self.next_slot.load(Relaxed) < self.slots;
+        if useful
+            && helpers.fetch_update(Relaxed, Relaxed, |count| (count < self.max_helpers).then_some(count + 1)).is_ok()
+        {
+            let helper = thread::Builder::new().name("vgpu-exec".into()).spawn_scoped(scope, move || {
+                self.work(scope);
+                helpers.fetch_sub(1, Relaxed);
+            });
+            // Without the helper the dispatch only takes longer.
+            if helper.is_err() {
+                helpers.fetch_sub(1, Relaxed);
+            }
+        }
+    }
+}
+
+/// One thread's part in a dispatch.
+struct Worker<'a> {
+    job: &'a Job<'a>,
+    machine: Machine<'a>,
+    spare: SpareWaves,
+    /// Workgroups that this thread has claimed and not yet started.
+    claimed: Range<u64>,
+    running: Vec<Workgroup>,
+    /// Kept for their slots.
+    finished: Vec<Workgroup>,
+    stats: Stats,
+}
+
+impl<'a> Worker<'a> {
+    fn run<'scope>(&mut self, scope: &'scope Scope<'scope, 'a>) -> Result<(), Error> {
+        let job = self.job;
+        let mut blocks = BlockCache::new(job.launch.kernel);
+        let (mut recruited_at, mut admitted_at, mut idle_turns) = (0, 0, 0);
+        let mut wants_more = true;
+        while !job.failed.load(Relaxed) {
+            if wants_more && self.admit() {
+                (admitted_at, idle_turns) = (self.machine.instructions, 0);
+            }
+            if self.running.is_empty() {
+                break;
+            }
+            if job.launch.host.cancelled() {
+                return Err(Error::Cancelled);
+            }
+            if self.machine.instructions - recruited_at > WORK_PER_HELPER {
+                recruited_at = self.machine.instructions;
+                job.recruit(scope);
+            }
+            if idle_turns > 0 {
+                // What the waves wait for may be the host mapping memory for them.
+                self.machine.memory.clear();
+                if idle_turns < EAGER_POLLS { thread::yield_now() } else { thread::sleep(POLL_INTERVAL) }
+            }
+            let waiting = self.take_turns(&mut blocks)?;
+            idle_turns = if waiting { idle_turns.saturating_add(1) } else { 0 };
+            wants_more = self.running.is_empty() || waiting || self.machine.instructions - admitted_at > SUSPECTED_SPIN;
+        }
+        Ok(())
+    }
+
+    /// Gives each running workgroup a turn, and returns whether all of them are only waiting.
+    fn take_turns(&mut self, blocks: &mut BlockCache<'_>) -> Result<bool, Error> {
+        let (mut next, mut waiting) = (0, true);
+        while let Some(workgroup) = self.running.get_mut(next) {
+            let progress = workgroup.take_turn(&mut self.machine, blocks, &mut self.spare)?;
+            waiting &= progress == Progress::Waiting;
+            if progress == Progress::Done {
+                self.finished.push(self.running.remove(next));
+            } else {
+                next += 1;
+            }
+        }
+        Ok(waiting)
+    }
+
+    /// Starts one more workgroup, unless there is none left or no slot for it.
+    fn admit(&mut self) -> bool {
+        let job = self.job;
+        if self.claimed.is_empty() && !job.has_unclaimed_workgroups() {
+            return false;
+        }
+        // The slot comes first: a thread without one must not claim workgroups that it cannot run.
+        if self.finished.is_empty() {
+            let slot = job.next_slot.fetch_update(Relaxed, Relaxed, |slot| (slot < job.slots).then_some(slot + 1));
+            let Ok(slot) = slot else { return false };
+            self.finished.push(Workgroup::in_slot(slot));
+        }
+        if self.claimed.is_empty() {
+            let first = job.next_workgroup.fetch_add(job.batch, Relaxed);
+            self.claimed = first..(first + job.batch).min(job.launch.workgroups);
+        }
+        let Some(index) = self.claimed.next() else { return false };
+        let Some(mut workgroup) = self.finished.pop() else { return false };
+        self.stats.workgroups += 1;
+        self.stats.waves += u64::from(workgroup.start(job.launch, index));
+        self.running.push(workgroup);
+        true
+    }
+}

@@ -1,0 +1,138 @@
+//! An instruction made ready to run: its operands checked and resolved, and its behaviour chosen.
+
+use hiptracer_codeobj::RegisterCounts;
+use hiptracer_isa::{Format, Instruction, Operand, Slot, Type, register};
+
+use crate::access::VectorAccess;
+use crate::scalar::{Condition, Control, SaveExec, ScalarAccess, ScalarAlu};
+use crate::simd::Simd;
+use crate::vector::{CrossLane, Matrix, VectorAlu};
+use crate::wave::{APERTURES, STAGING_ROWS, ScalarSource};
+use crate::{Cause, RegisterFile, access, scalar, vector};
+
+/// An explicit tag makes the interpreter's dispatch a single table jump.
+#[repr(u8)]
+pub(crate) enum Step {
+    /// An instruction that only affects timing.
+    Nop,
+    Scalar(ScalarAlu),
+    SaveExec(SaveExec),
+    ScalarAccess(ScalarAccess),
+    Branch(Condition, u64),
+    Control(Control),
+    Vector(VectorAlu),
+    CrossLane(CrossLane),
+    Matrix(Box<Matrix>),
+    Access(VectorAccess),
+    /// Code that faults if it is reached.
+    Fail(Cause),
+}
+
+/// What a valid instruction that has no implementation fails with.
+pub(crate) const UNSUPPORTED: Cause = Cause::Unsupported("instruction");
+const BAD_OPERAND: Cause = Cause::Unsupported("kind of operand");
+
+/// What decides how a kernel's instructions become steps.
+#[derive(Clone, Copy)]
+pub(crate) struct Environment {
+    pub registers: RegisterCounts,
+    pub simd: Simd,
+    pub sram_ecc: bool,
+}
+
+/// An instruction on its way to becoming a [`Step`].
+pub(crate) struct Lowering<'a> {
+    pub instruction: &'a Instruction,
+    pub pc: u64,
+    pub environment: &'a Environment,
+}
+
+impl Lowering<'_> {
+    pub fn step(&self) -> Result<Step, Cause> {
+        use Format::*;
+        self.check_registers()?;
+        match self.instruction.format() {
+            Sop1 | Sop2 | Sopc | Sopk | Sopp | Smem => scalar::lower(self),
+            Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Mfma => vector::lower(self),
+            Ds | Mubuf | Flat | Global | Scratch => access::lower(self),
+        }
+    }
+
+    /// After this check, steps index registers without fear.
+    fn check_registers(&self) -> Result<(), Cause> {
+        let counts = self.environment.registers;
+        for (_, operand, ty) in self.instruction.operands() {
+            let (file, first, allocated) = match operand {
+                Operand::Scalar(first @ ..register::SGPRS) => (RegisterFile::Scalar, first, self.environment.sgprs()),
+                Operand::Scalar(first) => (RegisterFile::Scalar, first, 128),
+                Operand::Vector(first) => (RegisterFile::Vector, first, counts.vgprs),
+                Operand::Accumulator(first) => (RegisterFile::Accumulator, first, counts.agprs),
+                _ => continue,
+            };
+            let index = u32::from(first) + ty.registers() - 1;
+            if index >= allocated {
+                return Err(Cause::RegisterOutOfRange { file, index, allocated });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn next_pc(&self) -> u64 {
+        self.pc.wrapping_add(self.instruction.size() as u64)
+    }
+
+    pub fn has(&self, slot: Slot) -> bool {
+        self.instruction.operand_type(slot).is_some()
+    }
+
+    /// How many registers the operand in `slot` covers; 0 if there is none.
+    pub fn width(&self, slot: Slot) -> u8 {
+        self.instruction.operand_type(slot).map_or(0, |ty| ty.registers() as u8)
+    }
+
+    /// The first of the wave's rows that `slot` names, if it names any.
+    pub fn row(&self, slot: Slot) -> Option<u16> {
+        match self.instruction.operand(slot)? {
+            Operand::Vector(index) => Some(STAGING_ROWS + u16::from(index)),
+            Operand::Accumulator(index) => {
+                Some(STAGING_ROWS + self.environment.registers.vgprs as u16 + u16::from(index))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn required_row(&self, slot: Slot) -> Result<u16, Cause> {
+        self.row(slot).ok_or(BAD_OPERAND)
+    }
+
+    pub fn scalar_register(&self, slot: Slot) -> Result<u8, Cause> {
+        match self.instruction.operand(slot) {
+            Some(Operand::Scalar(register)) => Ok(register),
+            _ => Err(BAD_OPERAND),
+        }
+    }
+
+    /// The scalar or constant in `slot`. An unused slot reads as zero.
+    pub fn scalar(&self, slot: Slot) -> Result<ScalarSource, Cause> {
+        self.instruction.operand_type(slot).map_or(Ok(ScalarSource::constant(0)), |ty| self.scalar_as(slot, ty))
+    }
+
+    pub fn scalar_as(&self, slot: Slot, ty: Type) -> Result<ScalarSource, Cause> {
+        let wide = ty.registers() > 1;
+        match self.instruction.operand(slot).ok_or(BAD_OPERAND)? {
+            Operand::Scalar(first) => Ok(ScalarSource::register(first, wide)),
+            Operand::Special(register::SCC) => Ok(ScalarSource::register(register::SCC, false)),
+            Operand::Special(code @ register::SHARED_BASE..=register::PRIVATE_LIMIT) => {
+                Ok(ScalarSource::register(APERTURES + 2 * (code - register::SHARED_BASE), wide))
+            }
+            operand => operand.constant(ty).map(ScalarSource::constant).ok_or(BAD_OPERAND),
+        }
+    }
+}
+
+impl Environment {
+    /// How many general scalar registers a wave may name.
+    pub fn sgprs(&self) -> u32 {
+        self.registers.sgprs.min(register::SGPRS.into())
+    }
+}

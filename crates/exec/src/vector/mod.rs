@@ -1,0 +1,223 @@
+//! The vector unit.
+//!
+//! Most instructions are a function of one lane's sources, written once in `integer`, `float`, `compare` or `packed`
+//! and turned into a loop over rows by `lanes!`. Everything that a modifier or a mode adds is done to whole rows before
+//! and after that loop, by `modifiers`, so that the common case pays nothing for it.
+
+#[macro_use]
+mod lane;
+
+mod compare;
+mod cross_lane;
+mod float;
+mod integer;
+pub(crate) mod math;
+mod matrix;
+mod modifiers;
+mod packed;
+pub(crate) mod small_float;
+
+pub(crate) use cross_lane::CrossLane;
+use hiptracer_isa::register::{EXEC, VCC};
+use hiptracer_isa::{Field, Format, Op, Slot, Type};
+pub(crate) use matrix::Matrix;
+use modifiers::Modifiers;
+
+use crate::Cause;
+use crate::row::LANES;
+use crate::simd::{ChosenLoop, Inputs, LaneLoops};
+use crate::step::{Environment, Lowering, Step, UNSUPPORTED};
+use crate::wave::{Results, ScalarSource, Wave};
+
+/// A vector instruction whose lanes are independent.
+pub(crate) struct VectorAlu {
+    lanes: ChosenLoop,
+    inputs: Inputs,
+    /// The scalar sources, which are first copied to every lane of their staging rows.
+    broadcasts: Box<[Broadcast]>,
+    mask_in: ScalarSource,
+    dst: u16,
+    /// How many rows the result has: 0, 1 or 2.
+    dst_rows: u8,
+    mask_out: Option<MaskOut>,
+    /// Which of [`Wave::unusual_modes`] rule out the plain path.
+    modified_by: u32,
+    modifiers: Box<Modifiers>,
+}
+
+struct Broadcast {
+    source: ScalarSource,
+    row: u16,
+    wide: bool,
+}
+
+#[derive(Clone, Copy)]
+struct MaskOut {
+    register: u8,
+    invert: bool,
+    to_exec: bool,
+}
+
+/// What an op does, as a loop and how that is wired. The wiring lets one loop serve several ops.
+struct Behaviour {
+    loops: LaneLoops,
+    /// The first two sources change places.
+    swap: bool,
+    /// The mask that the loop yields is inverted.
+    invert: bool,
+}
+
+impl From<LaneLoops> for Behaviour {
+    fn from(loops: LaneLoops) -> Behaviour {
+        Behaviour { loops, swap: false, invert: false }
+    }
+}
+
+fn behaviour(lowering: &Lowering<'_>) -> Result<Behaviour, Cause> {
+    let instruction = lowering.instruction;
+    let op = instruction.op();
+    if op.format() == Format::Vopc {
+        return compare::behaviour(op).ok_or(UNSUPPORTED);
+    }
+    let saturates = instruction.flag(Field::Clamp) && !op.slot_type(Slot::Dst).is_some_and(Type::is_float);
+    let loops = if saturates {
+        integer::saturating(op).or_else(|| packed::saturating(op)).ok_or(Cause::Unsupported("clamp"))?
+    } else {
+        integer::loops(op).or_else(|| float::loops(op)).or_else(|| packed::loops(op)).ok_or(UNSUPPORTED)?
+    };
+    let name = op.mnemonic();
+    Ok(Behaviour { swap: name.starts_with("v_subrev") || name.starts_with("v_subbrev"), ..loops.into() })
+}
+
+/// Whether the destination is also the third source.
+fn accumulates(op: Op) -> bool {
+    use Op::*;
+    matches!(
+        op,
+        VMacF16 | VMacF32 | VFmacF32 | VFmacF64 | VPkFmacF16 | VDot2cF32F16 | VDot2cI32I16 | VDot4cI32I8 | VDot8cI32I4
+    )
+}
+
+pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
+    use Op::*;
+    let instruction = lowering.instruction;
+    let op = instruction.op();
+    match op {
+        VNop | VClrexcp => return Ok(Step::Nop),
+        VReadlaneB32 | VReadfirstlaneB32 | VWritelaneB32 | VSwapB32 => return CrossLane::lower(lowering),
+        _ if op.format() == Format::Mfma => return Ok(Step::Matrix(Box::new(Matrix::lower(lowering)?))),
+        _ => {}
+    }
+    let behaviour = behaviour(lowering)?;
+    let mut slots = Slot::SOURCES;
+    if behaviour.swap {
+        slots.swap(0, 1);
+    }
+    if accumulates(op) {
+        slots[2] = Slot::Dst;
+    }
+    let mut inputs = Inputs::default();
+    let mut broadcasts = Vec::new();
+    let mut mask_in = ScalarSource::register(VCC, true);
+    for (position, slot) in slots.into_iter().enumerate() {
+        let Some(ty) = modifiers::source_type(instruction, slot) else { continue };
+        let wide = ty.registers() > 1;
+        let row = match lowering.row(slot) {
+            _ if ty == Type::Mask => {
+                mask_in = lowering.scalar(slot)?;
+                continue;
+            }
+            Some(row) => row,
+            None => {
+                let row = staging_rows(position)[0];
+                broadcasts.push(Broadcast { source: lowering.scalar_as(slot, ty)?, row, wide });
+                row
+            }
+        };
+        inputs[position] = [row, row + u16::from(wide)];
+    }
+    let mask_out = lowering.has(Slot::MaskDst).then(|| lowering.scalar_register(Slot::MaskDst)).transpose()?;
+    let to_exec = op.mnemonic().starts_with("v_cmpx");
+    let modifiers = Modifiers::new(instruction, slots)?;
+    Ok(Step::Vector(VectorAlu {
+        lanes: behaviour.loops.choose(lowering.environment.simd),
+        inputs,
+        broadcasts: broadcasts.into(),
+        mask_in,
+        dst: lowering.row(Slot::Dst).unwrap_or(0),
+        dst_rows: lowering.width(Slot::Dst),
+        mask_out: mask_out.map(|register| MaskOut { register, invert: behaviour.invert, to_exec }),
+        modified_by: modifiers.needed_in_modes(),
+        modifiers: Box::new(modifiers),
+    }))
+}
+
+/// The staging rows for the low and high words of a source.
+fn staging_rows(position: usize) -> [u16; 2] {
+    [2 * position as u16, 2 * position as u16 + 1]
+}
+
+impl VectorAlu {
+    #[inline(always)]
+    pub fn is_plain(&self, wave: &Wave) -> bool {
+        self.modified_by & wave.unusual_modes() == 0
+    }
+
+    #[inline(always)]
+    pub fn run_plain(&self, wave: &mut Wave, results: &mut Results) {
+        self.broadcast(wave);
+        let mask = self.compute(wave, &self.inputs, results);
+        self.commit(wave, results, self.dst, wave.exec(), mask);
+    }
+
+    pub fn run_modified(&self, wave: &mut Wave, results: &mut Results, environment: &Environment) -> Result<(), Cause> {
+        environment.simd.run(
+            wave,
+            results,
+            #[inline(always)]
+            |wave, results| {
+                self.broadcast(wave);
+                let (mut inputs, mut dst) = (self.inputs, self.dst);
+                self.modifiers.index(wave, &mut inputs, &mut dst, environment)?;
+                let enabled = self.modifiers.prepare(wave, &mut inputs)?;
+                let mask = self.compute(wave, &inputs, results);
+                self.modifiers.finish(wave, results, dst);
+                self.commit(wave, results, dst, enabled, mask);
+                Ok(())
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn broadcast(&self, wave: &mut Wave) {
+        for broadcast in &self.broadcasts {
+            let value = broadcast.source.read(wave);
+            wave.row_mut(broadcast.row).0 = [value as u32; LANES];
+            if broadcast.wide {
+                wave.row_mut(broadcast.row + 1).0 = [(value >> 32) as u32; LANES];
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn compute(&self, wave: &Wave, inputs: &Inputs, [low, high, ..]: &mut Results) -> u64 {
+        self.lanes.run(&wave.rows, inputs, self.mask_in.read(wave), low, high)
+    }
+
+    #[inline(always)]
+    fn commit(&self, wave: &mut Wave, results: &mut Results, dst: u16, enabled: u64, mask: u64) {
+        if self.dst_rows > 0 {
+            wave.commit(dst, &mut results[0], enabled);
+        }
+        if self.dst_rows > 1 {
+            wave.commit(dst + 1, &mut results[1], enabled);
+        }
+        if let Some(out) = self.mask_out {
+            let mask = enabled & if out.invert { !mask } else { mask };
+            wave.set_pair(out.register, mask);
+            if out.to_exec {
+                wave.set_pair(EXEC, mask);
+            }
+        }
+    }
+}

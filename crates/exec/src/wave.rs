@@ -1,0 +1,158 @@
+//! The registers of one wave.
+
+use hiptracer_isa::register::{EXEC, M0, SCC};
+
+use crate::row::{ALL_LANES, Row, join};
+
+/// Rows before the first vector register, where sources that are not plain vector registers are laid out.
+pub(crate) const STAGING_ROWS: u16 = 6;
+/// In the scalar file: a word that is always zero.
+pub(crate) const ZERO: u8 = 255;
+/// In the scalar file: four pairs that hold the bases and limits of the LDS and scratch apertures.
+pub(crate) const APERTURES: u8 = 128;
+
+/// Bits of the MODE register.
+pub(crate) mod mode {
+    pub const ROUND_32: u32 = 0x03;
+    pub const ROUND_16_64: u32 = 0x0c;
+    /// The lower bit keeps denormal sources, and the upper keeps denormal results.
+    pub const DENORMALS_32: u32 = 0x30;
+    pub const DENORMALS_16_64: u32 = 0xc0;
+    pub const DX10_CLAMP: u32 = 1 << 8;
+    pub const IEEE: u32 = 1 << 9;
+    pub const FP16_OVERFLOW: u32 = 1 << 23;
+    pub const INDEXING: u32 = 1 << 27;
+    /// Not a bit of the hardware: it is always set in [`Wave::unusual_modes`](super::Wave::unusual_modes).
+    pub const ALWAYS: u32 = 1 << 31;
+}
+
+pub(crate) struct Wave {
+    /// Indexed by operand code. Every `u8` is in bounds, so no access needs a check.
+    pub scalars: [u32; 256],
+    /// Staging rows, then vector registers, then accumulators. Each is boxed so that a result computed in a spare row
+    /// can be swapped in instead of copied, and so never overlaps its sources.
+    #[expect(clippy::vec_box)]
+    pub rows: Vec<Box<Row>>,
+    pub pc: u64,
+    pub mode: u32,
+    /// The wave's position in its workgroup.
+    pub index: u32,
+    /// Device address of the wave's share of scratch.
+    pub scratch: u64,
+    pub at_barrier: bool,
+    /// The round of a global barrier that the wave has arrived at.
+    pub gws_round: Option<u64>,
+}
+
+impl Default for Wave {
+    fn default() -> Wave {
+        Wave {
+            scalars: [0; 256],
+            rows: Vec::new(),
+            pc: 0,
+            mode: 0,
+            index: 0,
+            scratch: 0,
+            at_barrier: false,
+            gws_round: None,
+        }
+    }
+}
+
+impl Wave {
+    #[inline(always)]
+    pub fn scalar(&self, register: u8) -> u32 {
+        self.scalars[usize::from(register)]
+    }
+
+    #[inline(always)]
+    pub fn set_scalar(&mut self, register: u8, value: u32) {
+        self.scalars[usize::from(register)] = value;
+    }
+
+    #[inline(always)]
+    pub fn pair(&self, first: u8) -> u64 {
+        let first = usize::from(first & 127);
+        join(self.scalars[first], self.scalars[first + 1])
+    }
+
+    #[inline(always)]
+    pub fn set_pair(&mut self, first: u8, value: u64) {
+        let first = usize::from(first & 127);
+        self.scalars[first] = value as u32;
+        self.scalars[first + 1] = (value >> 32) as u32;
+    }
+
+    #[inline(always)]
+    pub fn exec(&self) -> u64 {
+        self.pair(EXEC)
+    }
+
+    #[inline(always)]
+    pub fn scc(&self) -> bool {
+        self.scalar(SCC) != 0
+    }
+
+    #[inline(always)]
+    pub fn set_scc(&mut self, value: bool) {
+        self.set_scalar(SCC, value.into());
+    }
+
+    pub fn m0(&self) -> u32 {
+        self.scalar(M0)
+    }
+
+    /// The bits of MODE that differ from what the host's arithmetic does, and [`mode::ALWAYS`].
+    #[inline(always)]
+    pub fn unusual_modes(&self) -> u32 {
+        self.mode ^ (mode::DENORMALS_32 | mode::DENORMALS_16_64) | mode::ALWAYS
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: u16) -> &Row {
+        &self.rows[usize::from(row)]
+    }
+
+    #[inline(always)]
+    pub fn row_mut(&mut self, row: u16) -> &mut Row {
+        &mut self.rows[usize::from(row)]
+    }
+
+    /// Writes the lanes `mask` of `result` to a register. `result` is left holding anything.
+    #[inline(always)]
+    pub fn commit(&mut self, row: u16, result: &mut Box<Row>, mask: u64) {
+        let register = &mut self.rows[usize::from(row)];
+        if mask == ALL_LANES { std::mem::swap(register, result) } else { blend(register, result, mask) }
+    }
+}
+
+#[inline(always)]
+fn blend(register: &mut Row, result: &Row, mask: u64) {
+    register.set_lanes(mask, |lane| result[lane]);
+}
+
+/// Spare rows in which an instruction's results are computed before [`Wave::commit`].
+pub(crate) type Results = [Box<Row>; 4];
+
+/// A scalar register, a pair of them or a constant, in a form that is read without a branch.
+#[derive(Clone, Copy)]
+pub(crate) struct ScalarSource {
+    low: u8,
+    high: u8,
+    constant: u64,
+}
+
+impl ScalarSource {
+    pub const fn constant(constant: u64) -> ScalarSource {
+        ScalarSource { low: ZERO, high: ZERO, constant }
+    }
+
+    pub const fn register(first: u8, wide: bool) -> ScalarSource {
+        ScalarSource { low: first, high: if wide { first + 1 } else { ZERO }, constant: 0 }
+    }
+
+    #[inline(always)]
+    pub fn read(&self, wave: &Wave) -> u64 {
+        join(wave.scalar(self.low), wave.scalar(self.high)) | self.constant
+    }
+}

@@ -1,0 +1,131 @@
+//! Kernels built from one source for the CPU and for the GPU must give the same results. See `kernels/prelude.h`.
+
+use std::process::Command;
+
+use hiptracer_exec::Target;
+
+use crate::device::{Device, Random, words};
+use crate::tools;
+
+// These match the prelude.
+const WORKGROUP: u32 = 128;
+const INPUTS: usize = 4;
+const OUTPUTS: usize = 64;
+
+/// The bits of a float with `exponent` and `fraction` bits, often near 1, an edge of the range or a tie.
+fn float(random: &mut Random, exponent: u32, fraction: u32) -> u64 {
+    let top = (1 << exponent) - 1;
+    let biased = match random.below(8) {
+        0 => [0, 0, 1, top - 1, top, top / 2][random.below(6) as usize],
+        1 => random.below(top / 4),
+        2 => top - random.below(top / 8),
+        3 => random.below(top),
+        _ => top / 2 - 6 + random.below(14),
+    };
+    let bits = random.below(1 << fraction);
+    let mantissa = [0, bits, bits, bits, bits >> (fraction - 3) << (fraction - 3), bits & 3][random.below(6) as usize];
+    (random.below(2) << exponent | biased) << fraction | mantissa
+}
+
+fn integer(random: &mut Random) -> u64 {
+    let value = [random.next(), random.next() >> random.below(64), 1 << random.below(64), random.below(3)];
+    let value = value[random.below(4) as usize];
+    if random.below(3) == 0 { !value } else { value }
+}
+
+/// An input that suits the type with which the kernel's name ends.
+fn input(kernel: &str, random: &mut Random) -> u64 {
+    match kernel.rsplit('_').next() {
+        Some("f16") => (0..4).fold(0, |bits, _| bits << 16 | float(random, 5, 10)),
+        Some("f32") => float(random, 8, 23) << 32 | float(random, 8, 23),
+        Some("f64") => float(random, 11, 52),
+        _ => integer(random),
+    }
+}
+
+/// Library functions are allowed a few units in the last place. All else must be exact.
+fn agree(kernel: &str, ours: u64, theirs: u64) -> bool {
+    let Some(bits) = kernel.strip_prefix("library_f") else { return ours == theirs };
+    let sign = 1 << (bits.parse::<u32>().unwrap() - 1);
+    let ordinal = |value: u64| if value & sign == 0 { i128::from(value) } else { -i128::from(value ^ sign) };
+    ordinal(ours).abs_diff(ordinal(theirs)) <= 4
+}
+
+fn pairs(words: &[u32]) -> Vec<u64> {
+    words.chunks(2).map(|pair| u64::from(pair[1]) << 32 | u64::from(pair[0])).collect()
+}
+
+fn check(source: &str, items: u32) {
+    let source = tools::kernel_source(source);
+    let folder = tempfile::tempdir().unwrap();
+    let (program, inputs_file) = (folder.path().join("program"), folder.path().join("inputs"));
+    let options = ["-x", "c++", "-std=c++17", "-O1", "-ffp-contract=off", "-pthread"];
+    tools::output(Command::new(tools::llvm("clang++")).args(options).arg(&source).arg("-o").arg(&program));
+
+    let builds = [(Target::Gfx90a, "-O0"), (Target::Gfx90a, "-O2"), (Target::Gfx908, "-O3"), (Target::Gfx942, "-O2")];
+    let mut expected = std::collections::HashMap::new();
+    let mut problems = Vec::new();
+    for (target, level) in builds.into_iter().filter(|&(target, _)| tools::hipcc_knows(target)) {
+        // One build also proves the code that processors without AVX2 run.
+        let device = Device::with(target, |config| config.portable = target == Target::Gfx908);
+        let kernels = device.load(&tools::compile(&source, target, &[level, "-ffp-contract=off"]));
+        assert!(!kernels.is_empty());
+        for kernel in &kernels {
+            let name = &kernel.metadata.name;
+            let mut random = Random(1);
+            let inputs: Vec<u64> = (0..items as usize * INPUTS).map(|_| input(name, &mut random)).collect();
+            let bytes: Vec<u8> = inputs.iter().flat_map(|input| input.to_le_bytes()).collect();
+            let theirs = expected.entry(name.clone()).or_insert_with(|| {
+                std::fs::write(&inputs_file, &bytes).unwrap();
+                pairs(&words(&tools::output(Command::new(&program).arg(name).arg(&inputs_file))))
+            });
+            assert!(theirs.len() == items as usize * OUTPUTS && theirs.iter().any(|&output| output != 0), "{name}");
+
+            let outputs = device.buffer(&vec![0; 2 * theirs.len()]);
+            let arguments = [device.buffer(&words(&bytes)).address, outputs.address];
+            if let Err(error) = device.run(&device.launch(kernel, [items, 1, 1], [WORKGROUP, 1, 1], &arguments)) {
+                problems.push(format!("{name}, {target} {level}: {error}"));
+                continue;
+            }
+            let ours = pairs(&outputs.read());
+            for output in 0..OUTPUTS {
+                let mut wrong = (output..ours.len()).step_by(OUTPUTS).filter(|&at| !agree(name, ours[at], theirs[at]));
+                if let Some(at) = wrong.next() {
+                    problems.push(format!(
+                        "{name}, {target} {level}: output {output} of {:x?} is {:#x}, not {:#x} (and {} more)",
+                        &inputs[at / OUTPUTS * INPUTS..][..INPUTS],
+                        ours[at],
+                        theirs[at],
+                        wrong.count()
+                    ));
+                }
+            }
+        }
+    }
+    assert!(problems.is_empty(), "{}", problems.join("\n"));
+}
+
+#[test]
+fn integer_arithmetic_equals_the_cpus() {
+    check("integer.hip", 2048);
+}
+
+#[test]
+fn floating_point_arithmetic_equals_the_cpus() {
+    check("float.hip", 16384);
+}
+
+#[test]
+fn the_maths_library_is_close_to_the_cpus() {
+    check("library.hip", 2048);
+}
+
+#[test]
+fn scratch_calls_and_control_flow_equal_the_cpus() {
+    check("control.hip", 512);
+}
+
+#[test]
+fn lds_shuffles_and_atomics_equal_the_cpus() {
+    check("workgroup.hip", 256);
+}

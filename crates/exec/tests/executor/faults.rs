@@ -1,0 +1,170 @@
+//! What must stop a dispatch, and how that is reported.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use hiptracer_exec::{Access, Cause, Dispatch, Error, Fault, RegisterFile};
+
+use crate::device::{Device, LDS_APERTURE, Random};
+
+fn fault_of(device: &Device, dispatch: &Dispatch) -> Fault {
+    match device.run(dispatch) {
+        Err(Error::Fault(fault)) => *fault,
+        other => panic!("expected a fault, not {other:?}"),
+    }
+}
+
+/// Runs `text` with 256 bytes of data, 512 of LDS and 16 of scratch. Returns the cause and the data's address.
+fn cause_of(text: &str) -> (Cause, u64) {
+    let device = Device::new();
+    let data = device.buffer(&[0; 64]);
+    let mut dispatch = Dispatch { lds_bytes: 512, ..device.assembly(&format!("{text}\n s_endpgm"), &data) };
+    device.give_scratch(&mut dispatch, 16, 1);
+    (fault_of(&device, &dispatch).cause, data.address)
+}
+
+#[test]
+fn an_unknown_instruction_is_reported_with_its_offset_and_bytes() {
+    let device = Device::new();
+    let dispatch = device.assembly("s_nop 0\n .long 0xbe80ff01\n s_endpgm", &device.buffer(&[0]));
+    let fault = fault_of(&device, &dispatch);
+    assert_eq!((fault.cause, fault.offset, fault.pc), (Cause::UnknownInstruction, 4, dispatch.descriptor + 260));
+    let text = format!(
+        "unknown instruction at offset 0x4 (pc {:#x}, bytes 01 ff 80 be) in wave 0 of workgroup (0, 0, 0)",
+        fault.pc
+    );
+    assert_eq!(fault.to_string(), text);
+}
+
+#[test]
+fn an_unknown_instruction_that_is_never_reached_is_harmless() {
+    let device = Device::new();
+    let dispatch = device.assembly("s_cbranch_execnz end\n .long 0xbe80ff01\n end: s_endpgm", &device.buffer(&[0]));
+    assert_eq!(device.run(&dispatch).unwrap().instructions, 2);
+}
+
+#[test]
+fn a_fault_names_the_workgroup_the_wave_and_the_instruction() {
+    let device = Device::new();
+    let text = "s_cmp_eq_u32 s5, 2\n s_cbranch_scc0 end\n v_cmp_eq_u32 vcc, 64, v0\n s_cbranch_vccz end\n s_trap 2\n end: s_endpgm";
+    let dispatch =
+        Dispatch { grid: [128, 4, 1], workgroup: [128, 1, 1], ..device.assembly(text, &device.buffer(&[0])) };
+    let fault = fault_of(&device, &dispatch);
+    assert_eq!((fault.cause, fault.workgroup, fault.wave), (Cause::Trap { id: 2 }, [0, 2, 0], 1));
+    assert_eq!(fault.disassembly.as_deref(), Some("s_trap 2"));
+}
+
+#[test]
+fn one_byte_past_a_region_faults() {
+    let (cause, data) = cause_of("v_lshlrev_b32 v1, 2, v0\n global_load_dword v2, v1, s[0:1] offset:1");
+    assert_eq!(cause, Cause::Unmapped { address: data + 256, access: Access::Read });
+    let (cause, data) = cause_of("v_lshlrev_b32 v1, 2, v0\n global_store_byte v1, v1, s[0:1] offset:-1");
+    assert_eq!(cause, Cause::Unmapped { address: data - 1, access: Access::Write });
+    let (cause, data) = cause_of("s_load_dwordx2 s[8:9], s[0:1], 252");
+    assert_eq!(cause, Cause::Unmapped { address: data + 256, access: Access::Read });
+}
+
+#[test]
+fn running_into_unmapped_memory_faults() {
+    let cause = cause_of("s_mov_b64 s[8:9], 64\n s_setpc_b64 s[8:9]").0;
+    assert_eq!(cause, Cause::Unmapped { address: 64, access: Access::Execute });
+}
+
+#[test]
+fn a_store_to_read_only_memory_faults_and_changes_nothing() {
+    let device = Device::new();
+    let data = device.map(0x1000, &[7; 64], false);
+    let dispatch = device.assembly("v_lshlrev_b32 v1, 2, v0\n global_store_dword v1, v0, s[0:1]\n s_endpgm", &data);
+    assert_eq!(fault_of(&device, &dispatch).cause, Cause::ReadOnly { address: 0x1000 });
+    assert_eq!(data.read(), [7; 64]);
+}
+
+#[test]
+fn a_misaligned_atomic_faults() {
+    let (cause, data) = cause_of("v_mov_b32 v1, 4\n global_atomic_add_x2 v1, v[2:3], s[0:1]");
+    assert_eq!(cause, Cause::Misaligned { address: data + 4 });
+}
+
+#[test]
+fn registers_beyond_the_descriptors_counts_fault() {
+    let beyond = |file, index, allocated| Cause::RegisterOutOfRange { file, index, allocated };
+    assert_eq!(cause_of("v_mov_b32 v63, 0\n v_mov_b32 v64, 0").0, beyond(RegisterFile::Vector, 64, 64));
+    assert_eq!(cause_of("ds_read_b128 a[62:65], v0").0, beyond(RegisterFile::Accumulator, 65, 64));
+    assert_eq!(cause_of("s_mov_b32 s31, s32").0, beyond(RegisterFile::Scalar, 32, 32));
+    assert_eq!(cause_of("s_set_gpr_idx_on 60, gpr_idx(DST)\n v_mov_b32 v9, 0").0, beyond(RegisterFile::Vector, 69, 64));
+    assert_eq!(cause_of("s_mov_b32 m0, 30\n s_movrels_b32 s0, s9").0, beyond(RegisterFile::Scalar, 39, 32));
+}
+
+#[test]
+fn lds_and_scratch_have_bounds() {
+    let beyond_lds = Cause::LdsOutOfRange { offset: 512, allocated: 512 };
+    assert_eq!(cause_of("v_lshlrev_b32 v1, 3, v0\n ds_write_b64 v1, v[2:3] offset:8").0, beyond_lds);
+    let flat = format!("v_mov_b32 v2, 512\n v_mov_b32 v3, {}\n flat_load_ubyte v1, v[2:3]", LDS_APERTURE >> 32);
+    assert_eq!(cause_of(&flat).0, beyond_lds);
+    let scratch = "s_mov_b64 flat_scratch, s[2:3]\n v_mov_b32 v1, 12\n scratch_load_dwordx2 v[2:3], v1, off";
+    assert_eq!(cause_of(scratch).0, Cause::ScratchOutOfRange { offset: 12, allocated: 16 });
+}
+
+#[test]
+fn what_is_not_implemented_says_so_instead_of_giving_a_wrong_result() {
+    assert_eq!(cause_of("v_cubeid_f32 v1, v0, v0, v0").0, Cause::Unsupported("instruction"));
+    let round_up = "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 2), 1\n v_add_f32 v1, v0, v0";
+    assert_eq!(cause_of(round_up).0, Cause::Unsupported("rounding mode"));
+}
+
+#[test]
+fn impossible_dispatches_are_refused() {
+    let device = Device::new();
+    let good = device.assembly("s_endpgm", &device.buffer(&[0]));
+    let refusal = |dispatch| device.run(&dispatch).unwrap_err().to_string();
+    assert!(refusal(Dispatch { workgroup: [64, 0, 1], ..good.clone() }).contains("1 to 1024 work-items"));
+    assert!(refusal(Dispatch { workgroup: [32, 33, 1], ..good.clone() }).contains("1 to 1024 work-items"));
+    assert!(refusal(Dispatch { lds_bytes: 65537, ..good.clone() }).contains("65537 bytes of LDS"));
+    assert!(refusal(Dispatch { private_bytes: 4, ..good.clone() }).contains("needs 1024 bytes of scratch"));
+    assert!(refusal(Dispatch { grid: [u32::MAX; 3], ..good.clone() }).contains("too many workgroups"));
+    assert_eq!(device.run(&Dispatch { descriptor: 8, ..good }), Err(Error::UnmappedDescriptor { address: 8 }));
+}
+
+#[test]
+fn random_instructions_and_descriptors_never_panic() {
+    // The fixed bits of each format, and the mask of the bits that vary.
+    const FORMATS: [(u32, u32); 11] = [
+        (0x0000_0000, 0x7fff_ffff),
+        (0x7c00_0000, 0x03ff_ffff),
+        (0x8000_0000, 0x3fff_ffff),
+        (0xbe80_0000, 0x007f_3fff),
+        (0xc000_0000, 0x03ff_ffff),
+        (0xd000_0000, 0x03ff_ffff),
+        (0xd000_0000, 0x03ff_ff1f),
+        (0xd380_0000, 0x007f_ff1f),
+        (0xd800_0000, 0x03fe_00ff),
+        (0xdc00_0000, 0x03ff_c0ff),
+        (0xe000_0000, 0x03fe_f0ff),
+    ];
+    const ENDPGM: u32 = 0xbf81_0000;
+    let mut random = Random(7);
+    let device = Device::new();
+    let data = device.buffer(&[0; 1024]);
+    let (mut dispatch, image) = device.machine_code(&[ENDPGM; 4], &data);
+    dispatch.lds_bytes = 65536;
+    device.give_scratch(&mut dispatch, 64, 1);
+    let mut original = image.read();
+    // Every register is allocated.
+    (original[11], original[12]) = (63, original[12] | 0x3ff);
+    let mut finished = 0;
+    for round in 0..100_000 {
+        let mut words = original.clone();
+        let (fixed, free) = FORMATS[random.below(FORMATS.len() as u64) as usize];
+        words[64] = fixed | random.next() as u32 & free;
+        // Half of the second words name vector registers as the sources of VOP3.
+        words[65] = (random.next() & random.next()) as u32 | if round % 2 == 0 { 0x0402_0100 } else { 0 };
+        if round % 16 == 0 {
+            words[11 + random.below(4) as usize] = random.next() as u32;
+        }
+        image.write(&words);
+        device.executor.invalidate_code(0..u64::MAX);
+        // A random branch may loop for ever.
+        device.cancelled.store(words[64] >> 23 == 0x17f || words[64] >> 28 == 0xb && words[64] & 0x8000 != 0, SeqCst);
+        finished += u32::from(device.run(&dispatch).is_ok());
+    }
+    assert!(finished > 10_000, "only {finished} ran to the end, so the test reaches little");
+}

@@ -1,0 +1,7 @@
+//! The executor, judged by compilers and assemblers. The tests need hipcc and LLVM's tools.
+
+mod device;
+mod differential;
+mod faults;
+mod scheduling;
+mod tools;
