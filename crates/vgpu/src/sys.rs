@@ -45,7 +45,7 @@ pub fn anonymous_file(contents: &[u8]) -> Result<OwnedFd, Errno> {
     if rustix::io::pwrite(&file, contents, 0)? == contents.len() { Ok(file) } else { Err(Errno::NOSPC) }
 }
 
-/// Starts a thread that none of the program's signals is delivered to, and whose short sleeps are short.
+/// Starts a thread that none of the program's signals is delivered to, and that wakes promptly.
 pub fn spawn(name: String, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
     let (mut all, mut old) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: both sets are written before they are read. The new thread inherits the mask, so it has no open window.
@@ -54,11 +54,32 @@ pub fn spawn(name: String, body: impl FnOnce() + Send + 'static) -> io::Result<J
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), old.as_mut_ptr());
     }
     let thread = thread::Builder::new().name(name).spawn(|| {
-        // The default slack of 50 microseconds would be added to the latency of launches; failure only costs that.
-        let _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1000));
+        wake_promptly();
         body();
     });
     // SAFETY: the call above filled `old`.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, old.as_ptr(), std::ptr::null_mut()) };
     thread
+}
+
+/// Asks the scheduler for what a polling thread needs. A refusal only costs latency.
+fn wake_promptly() {
+    // The default slack would add 50 microseconds to every sleep.
+    let _ = rustix::thread::set_current_timer_slack(NonZeroU64::new(1000));
+
+    // The runtime spins while it waits. If it has this thread's core, it keeps it for milliseconds, unless this thread
+    // has the shorter time slice (Linux 6.12 and later). Its share of the CPU stays the same.
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: the structure is plain numbers, and both calls are given its size.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0
+            && attributes.sched_policy == libc::SCHED_OTHER as u32
+        {
+            attributes.sched_runtime = 100_000;
+            // The executor's helpers, which this thread starts, compute for long and keep the usual slice.
+            attributes.sched_flags |= libc::SCHED_FLAG_RESET_ON_FORK as u64;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
 }

@@ -18,7 +18,7 @@ use crate::sys::{self, lock};
 
 const SPIN: Duration = Duration::from_micros(30);
 const SHORTEST_SLEEP: Duration = Duration::from_micros(20);
-const LONGEST_SLEEP: Duration = Duration::from_millis(4);
+const LONGEST_SLEEP: Duration = Duration::from_millis(12);
 /// How long a queue watches its own doorbell.
 const HAND_OVER: Duration = Duration::from_millis(4);
 
@@ -30,7 +30,7 @@ const BATCH_SLEEP: Duration = Duration::from_micros(100);
 const SMALLEST_BATCH: u32 = 4;
 
 fn sleep_after(waited: Duration) -> Duration {
-    (waited / 8).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
+    (waited / 16).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
 }
 
 /// The word to which the host writes how far it has filled a ring.
