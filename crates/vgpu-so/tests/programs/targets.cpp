@@ -1,0 +1,69 @@
+// What works on every architecture, null devices included. It has no device code of its own.
+#include <dlfcn.h>
+#include <hip/hip_runtime_api.h>
+
+#include <cstring>
+
+#include "check.h"
+
+// In every release this symbol takes the structure of ROCm 5, which begins with the name.
+#undef hipGetDeviceProperties
+extern "C" int legacy_properties(char *properties, int device) asm("hipGetDeviceProperties");
+
+CASE(name) {
+  alignas(8) char properties[4096];
+  OK(legacy_properties(properties, 0));
+  puts(properties);
+}
+
+// Pitched copies between pinned and device memory go to the copy engine as windows.
+CASE(windows) {
+  const size_t pitch = 1024, rows = 300, width = 520, device_pitch = 768, size = pitch * rows;
+  unsigned char *host, *device;
+  OK(hipHostMalloc(reinterpret_cast<void **>(&host), size, 0));
+  OK(hipMalloc(reinterpret_cast<void **>(&device), size));
+  Bytes source = noise(size, 1), expected = noise(size, 2), result(size);
+  OK(hipMemcpy(device, expected.data(), size, hipMemcpyHostToDevice));
+  memcpy(host, source.data(), size);
+  OK(hipMemcpy2D(device + 8, device_pitch, host + 16, pitch, width, rows, hipMemcpyHostToDevice));
+  for (size_t row = 0; row < rows; row++) memcpy(&expected[8 + row * device_pitch], &source[16 + row * pitch], width);
+  // A null device would skip the kernel with which some releases copy to the host.
+  CHECK(memcmp(device, expected.data(), size) == 0);
+}
+
+static std::vector<char> compile(const char *source) {
+  void *library = RTLD_DEFAULT;
+  for (const char *name : {"libhiprtc.so.7", "libhiprtc.so.6"})
+    if (!dlsym(library, "hiprtcCreateProgram")) library = dlopen(name, RTLD_NOW);
+  auto call = [&](const char *name, auto... arguments) {
+    void *function = dlsym(library, name);
+    CHECK(function);
+    succeeded(reinterpret_cast<int (*)(decltype(arguments)...)>(function)(arguments...), name, __FILE__, __LINE__);
+  };
+  void *program;
+  size_t size;
+  call("hiprtcCreateProgram", &program, source, "kernel.hip", 0, nullptr, nullptr);
+  call("hiprtcCompileProgram", program, 0, nullptr);
+  call("hiprtcGetCodeSize", program, &size);
+  std::vector<char> code(size);
+  call("hiprtcGetCode", program, code.data());
+  return code;
+}
+
+// The dispatch log can name this kernel only if its code object has reached device memory.
+CASE(launch) {
+  OK(hipInit(0));
+  std::vector<char> code = compile(R"(extern "C" __global__ void compiled(int pick) {
+    volatile int local[200];
+    local[pick] = local[pick + 1];
+  })");
+  hipModule_t module;
+  hipFunction_t function;
+  OK(hipModuleLoadData(&module, code.data()));
+  OK(hipModuleGetFunction(&function, module, "compiled"));
+  int pick = 3;
+  void *arguments[] = {&pick};
+  for (int launch = 0; launch < 3; launch++)
+    OK(hipModuleLaunchKernel(function, 2, 1, 1, 64, 1, 1, 0, nullptr, arguments, nullptr));
+  OK(hipDeviceSynchronize());
+}

@@ -1,0 +1,63 @@
+//! What faults on hardware gets one message here, and then reaches the runtime, which ends the program.
+
+use crate::harness::{Outcome, Run};
+
+#[track_caller]
+fn stopped_by_runtime(file: &'static str, case: &str, verdict: &str) -> Outcome {
+    let outcome = Run::case(file, case, "gfx90a").finish();
+    // HIP 7 does not abort for an error of a queue, but fails the next call with `hipErrorLaunchFailure`.
+    let call_failed = outcome.status == 1 && outcome.stderr.contains("hipDeviceSynchronize() (status 719)");
+    assert!((outcome.status == 128 + libc::SIGABRT || call_failed) && outcome.stderr.contains(verdict), "{outcome:#?}");
+    outcome
+}
+
+#[track_caller]
+fn kernel_faults_at_printed_address(case: &str) {
+    let outcome = stopped_by_runtime("kernels.hip", case, "Memory access fault by GPU node-1");
+    outcome.complained_of(&["kernel step", &format!("unmapped address {}", outcome.stdout.trim()), "at offset 0x"]);
+}
+
+#[test]
+fn the_hosts_own_memory_is_out_of_reach() {
+    kernel_faults_at_printed_address("store_to_the_hosts_stack");
+}
+
+#[test]
+fn freed_memory_is_out_of_reach() {
+    kernel_faults_at_printed_address("store_after_free");
+}
+
+#[test]
+fn freed_managed_memory_is_out_of_reach() {
+    kernel_faults_at_printed_address("store_after_managed_free");
+}
+
+#[test]
+fn an_unknown_instruction_is_named() {
+    let outcome = stopped_by_runtime("kernels.hip", "unknown_instruction", "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION");
+    outcome.complained_of(&["kernel gibberish", "unknown instruction at offset 0x4", "ff ff ff ff"]);
+}
+
+#[test]
+fn a_trap_is_an_exception() {
+    stopped_by_runtime("kernels.hip", "trap", "HSA_STATUS_ERROR_EXCEPTION")
+        .complained_of(&["kernel give_up", "trap 2"]);
+}
+
+#[test]
+fn the_command_processor_checks_addresses() {
+    stopped_by_runtime("queues.cpp", "unmapped_signal", "Memory access fault").complained_of(&["address 0x123408"]);
+}
+
+#[test]
+fn the_copy_engine_checks_addresses() {
+    let outcome = stopped_by_runtime("queues.cpp", "copy_from_unmapped_memory", "Memory access fault");
+    outcome.complained_of(&["copy engine: read of unmapped address", " 0 bytes after the mapping"]);
+}
+
+#[test]
+fn a_bad_packet_stops_only_its_queue() {
+    let outcome = Run::case("queues.cpp", "bad_packet", "gfx90a").finish();
+    outcome.complained_of(&["unknown AQL packet type 119"]);
+    assert_eq!(outcome.status, 0, "{outcome:#?}");
+}

@@ -1,0 +1,60 @@
+//! Launching kernels.
+
+use crate::computes;
+use crate::harness::{Run, build, rocm_version};
+
+const PROGRAM: &str = "kernels.hip";
+
+#[test]
+fn launches_run_in_order_and_are_logged() {
+    assert_eq!(computes(PROGRAM, "many_launches", "gfx90a").log.count(&["dispatch", "device=0", "name=step"]), 20_000);
+}
+
+#[test]
+fn scratch_comes_from_the_runtime() {
+    computes(PROGRAM, "scratch", "gfx90a:threads=3");
+}
+
+#[test]
+fn events_and_callbacks_order_streams() {
+    computes(PROGRAM, "streams_and_events", "gfx90a");
+}
+
+#[test]
+fn queues_run_at_the_same_time() {
+    Run::case(PROGRAM, "one_queue_waits_for_another", "gfx90a:threads=1").passes();
+}
+
+#[test]
+fn kernels_can_call_the_host() {
+    let outcome = Run::case(PROGRAM, "device_printf", "gfx90a").passes();
+    assert_eq!(outcome.stdout, "hello from work-item 0\nhello from work-item 1\npassed\n");
+}
+
+#[test]
+fn intercept_queues_lose_nothing() {
+    let tool = build("intercept.cpp", &["-shared"]);
+    for gpu in ["gfx90a", "gfx90a:null"] {
+        let run = Run::case(PROGRAM, "launches_from_threads", gpu).env("HSA_TOOLS_LIB", &tool);
+        // Small rings overflow often. ROCr 5.2 does not survive that: it fails an assertion of its own.
+        let outcome = run.env("ROC_AQL_QUEUE_SIZE", if rocm_version() < (5, 7) { "4096" } else { "128" }).passes();
+        assert_eq!(outcome.log.count(&["name=step"]), 20_000);
+        let named = outcome.log.count(&[]) - outcome.log.count(&["name=-"]);
+        assert!(outcome.stdout.contains(&format!("intercepted {named}\n")), "{outcome:#?}");
+    }
+}
+
+#[test]
+fn a_program_may_exit_with_work_in_flight() {
+    Run::case(PROGRAM, "exit_with_work_in_flight", "gfx90a").passes();
+}
+
+#[test]
+fn a_child_forked_before_use_has_its_own_device() {
+    assert_eq!(Run::case(PROGRAM, "fork_before_use", "gfx90a").passes().log.count(&["name=step"]), 300);
+}
+
+#[test]
+fn forking_does_not_disturb_launches() {
+    Run::case(PROGRAM, "fork_during_use", "gfx90a").passes();
+}

@@ -1,0 +1,61 @@
+//! Each architecture, on the runtimes that know it.
+
+use crate::harness::{Run, rocm_version, runtime_program};
+
+const PROGRAM: &str = "targets.cpp";
+
+fn null_device_works(arch: &str, since: (u32, u32)) {
+    if rocm_version() < since {
+        return;
+    }
+    let gpu = format!("{arch}:null");
+    Run::case(PROGRAM, "windows", &gpu).passes();
+    // A small BAR makes every release upload code with a kernel. Debian's 5.7 runtime comes without hipRTC.
+    if rocm_version() != (5, 7) {
+        let outcome = Run::case(PROGRAM, "launch", &format!("{gpu},small-bar")).passes();
+        assert_eq!(outcome.log.count(&["name=compiled"]), 3, "{outcome:#?}");
+    }
+}
+
+macro_rules! targets {
+    ($($arch:ident since $release:expr),*) => {$(
+        #[test]
+        fn $arch() {
+            null_device_works(stringify!($arch), $release);
+        }
+    )*};
+}
+
+targets!(
+    gfx908 since (5, 2), gfx90a since (5, 2), gfx1030 since (5, 2), gfx1100 since (5, 7), gfx942 since (6, 0),
+    gfx950 since (7, 0), gfx1201 since (6, 4)
+);
+
+#[test]
+fn hip_reports_the_product_name() {
+    assert_eq!(Run::case(PROGRAM, "name", "").passes().stdout, "hiptracer virtual GPU\npassed\n");
+    assert_eq!(Run::case(PROGRAM, "name", "gfx90a:null").passes().stdout, "hiptracer null GPU\npassed\n");
+}
+
+#[test]
+fn a_device_that_is_null_without_being_asked_says_so() {
+    let outcome = Run::case(PROGRAM, "name", "gfx1030").finish();
+    outcome.complained_of(&["gfx1030 code cannot be executed"]);
+    assert_eq!(outcome.stdout, "hiptracer null GPU\npassed\n");
+}
+
+#[test]
+fn a_bad_specification_is_explained_and_there_is_no_device() {
+    let outcome = Run::case(PROGRAM, "name", "gfx90a:fast").finish();
+    outcome.complained_of(&["HIPTRACER_VIRTUAL_GPU: unknown option `fast`"]);
+    assert_eq!(outcome.status, 1, "{outcome:#?}");
+}
+
+#[test]
+fn rocminfo_lists_every_device() {
+    // The runtime-only stacks lack it.
+    let Some(rocminfo) = runtime_program("rocminfo") else { return };
+    let listing = Run::program(&rocminfo, "gfx90a:devices=2").passes().stdout;
+    assert_eq!(listing.matches("hiptracer virtual GPU").count(), 2, "{listing}");
+    assert_eq!(listing.matches("amdgcn-amd-amdhsa--gfx90a").count(), 2, "{listing}");
+}
