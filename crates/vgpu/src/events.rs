@@ -9,6 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use rustix::io::Errno;
+use rustix::thread::{Pid, gettid};
 
 use crate::device::DeviceId;
 use crate::memory::{MemoryFault, View};
@@ -75,6 +76,9 @@ impl Event {
 struct Table {
     events: Vec<Option<Event>>,
     mailboxes: Option<Arc<View>>,
+    /// The thread to which a wait returned a memory fault.
+    fault_handler: Option<Pid>,
+    is_fault_handled: bool,
 }
 
 impl Table {
@@ -150,11 +154,17 @@ impl Events {
         heard
     }
 
+    /// Whether the runtime has survived a memory fault: the thread that was told of one has come back to wait again.
+    pub fn is_fault_handled(&self) -> bool {
+        lock(&self.0).is_fault_handled
+    }
+
     /// Sleeps until any or `all` of the events fire. Returns false if `timeout` passes first.
     pub fn wait(&self, interests: &mut [Interest], all: bool, timeout: Duration) -> Result<bool, Errno> {
         let fired = interests.iter().map(|_| AtomicBool::new(false)).collect();
         let waiter = Arc::new(Waiter { wake: Condvar::new(), fired, orphaned: AtomicBool::new(false) });
         let mut table = lock(&self.0);
+        table.is_fault_handled |= table.fault_handler.is_some_and(|thread| thread == gettid());
         interests.iter().try_for_each(|interest| table.get(interest.id).map(drop))?;
         for (position, interest) in interests.iter().enumerate() {
             let event = table.get(interest.id)?;
@@ -179,6 +189,9 @@ impl Events {
                     interest.age = event.age;
                 }
             }
+        }
+        if interests.iter().any(|interest| interest.fault.is_some()) {
+            table.fault_handler = Some(gettid());
         }
         if orphaned() { Err(Errno::IO) } else { Ok(complete()) }
     }

@@ -3,7 +3,6 @@
 
 #include <atomic>
 #include <cstdio>
-#include <cstdlib>
 
 // The tables are spelt out because their header is private, and the extension's has been reordered.
 struct Table {
@@ -23,10 +22,13 @@ static std::atomic<long> kernels;
 
 // Doubling the packets fills the real queue, which sends the runtime down its overflow path.
 static void forward(const void *packets, uint64_t count, uint64_t, void *, Writer write) {
-  if (count != 1) abort();
-  hsa_kernel_dispatch_packet_t pair[] = {{HSA_PACKET_TYPE_BARRIER_AND}, *static_cast<const hsa_kernel_dispatch_packet_t *>(packets)};
-  kernels += (pair[1].header & 0xff) == HSA_PACKET_TYPE_KERNEL_DISPATCH;
-  write(pair, 2);
+  // One write for each pair: ROCr 7 fails an assertion if it is given a whole ring's worth at once.
+  for (uint64_t index = 0; index < count; index++) {
+    hsa_kernel_dispatch_packet_t pair[2] = {{HSA_PACKET_TYPE_BARRIER_AND}};
+    pair[1] = static_cast<const hsa_kernel_dispatch_packet_t *>(packets)[index];
+    kernels += (pair[1].header & 0xff) == HSA_PACKET_TYPE_KERNEL_DISPATCH;
+    write(pair, 2);
+  }
 }
 
 extern "C" bool OnLoad(Root *root, uint64_t, uint64_t, const char *const *) {

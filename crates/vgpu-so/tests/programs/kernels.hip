@@ -165,6 +165,11 @@ CASE(exit_with_work_in_flight) {
   for (int launch = 0; launch < 400; launch++) step<<<1, 1>>>(value, 1);
 }
 
+CASE(exit_after_a_fault) {
+  for (int launch = 0; launch < 400; launch++) step<<<1, 1>>>(nullptr, 1);
+  while (hipStreamQuery(nullptr) == hipErrorNotReady) {}
+}
+
 static void reap(pid_t child) {
   int status;
   CHECK(waitpid(child, &status, 0) == child && status == 0);

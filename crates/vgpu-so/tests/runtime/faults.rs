@@ -2,18 +2,25 @@
 
 use crate::harness::{Outcome, Run};
 
+/// What a runtime says as it aborts, and the `hipError_t` of one that does not.
+type Verdict = (&'static str, u32);
+const MEMORY_FAULT: Verdict = ("Memory access fault by GPU node-1", 700);
+const ILLEGAL_INSTRUCTION: Verdict = ("HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION", 719);
+const EXCEPTION: Verdict = ("HSA_STATUS_ERROR_EXCEPTION", 719);
+
 #[track_caller]
-fn stopped_by_runtime(file: &'static str, case: &str, verdict: &str) -> Outcome {
+fn stopped_by_runtime(file: &'static str, case: &str, (verdict, error): Verdict) -> Outcome {
     let outcome = Run::case(file, case, "gfx90a").finish();
-    // HIP 7 does not abort for an error of a queue, but fails the next call with `hipErrorLaunchFailure`.
-    let call_failed = outcome.status == 1 && outcome.stderr.contains("hipDeviceSynchronize() (status 719)");
-    assert!((outcome.status == 128 + libc::SIGABRT || call_failed) && outcome.stderr.contains(verdict), "{outcome:#?}");
+    let aborted = outcome.status == 128 + libc::SIGABRT && outcome.stderr.contains(verdict);
+    // HIP 7 does not abort, but fails the next call.
+    let call_failed = outcome.status == 1 && outcome.stderr.contains(&format!("Synchronize() (status {error})"));
+    assert!(aborted || call_failed, "{outcome:#?}");
     outcome
 }
 
 #[track_caller]
 fn kernel_faults_at_printed_address(case: &str) {
-    let outcome = stopped_by_runtime("kernels.hip", case, "Memory access fault by GPU node-1");
+    let outcome = stopped_by_runtime("kernels.hip", case, MEMORY_FAULT);
     outcome.complained_of(&["kernel step", &format!("unmapped address {}", outcome.stdout.trim()), "at offset 0x"]);
 }
 
@@ -34,24 +41,23 @@ fn freed_managed_memory_is_out_of_reach() {
 
 #[test]
 fn an_unknown_instruction_is_named() {
-    let outcome = stopped_by_runtime("kernels.hip", "unknown_instruction", "HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION");
+    let outcome = stopped_by_runtime("kernels.hip", "unknown_instruction", ILLEGAL_INSTRUCTION);
     outcome.complained_of(&["kernel gibberish", "unknown instruction at offset 0x4", "ff ff ff ff"]);
 }
 
 #[test]
 fn a_trap_is_an_exception() {
-    stopped_by_runtime("kernels.hip", "trap", "HSA_STATUS_ERROR_EXCEPTION")
-        .complained_of(&["kernel give_up", "trap 2"]);
+    stopped_by_runtime("kernels.hip", "trap", EXCEPTION).complained_of(&["kernel give_up", "trap 2"]);
 }
 
 #[test]
 fn the_command_processor_checks_addresses() {
-    stopped_by_runtime("queues.cpp", "unmapped_signal", "Memory access fault").complained_of(&["address 0x123408"]);
+    stopped_by_runtime("queues.cpp", "unmapped_signal", MEMORY_FAULT).complained_of(&["address 0x123408"]);
 }
 
 #[test]
 fn the_copy_engine_checks_addresses() {
-    let outcome = stopped_by_runtime("queues.cpp", "copy_from_unmapped_memory", "Memory access fault");
+    let outcome = stopped_by_runtime("queues.cpp", "copy_from_unmapped_memory", MEMORY_FAULT);
     outcome.complained_of(&["copy engine: read of unmapped address", " 0 bytes after the mapping"]);
 }
 
@@ -60,4 +66,11 @@ fn a_bad_packet_stops_only_its_queue() {
     let outcome = Run::case("queues.cpp", "bad_packet", "gfx90a").finish();
     outcome.complained_of(&["unknown AQL packet type 119"]);
     assert_eq!(outcome.status, 0, "{outcome:#?}");
+}
+
+#[test]
+fn a_program_that_ignores_a_fault_still_ends() {
+    let outcome = Run::case("kernels.hip", "exit_after_a_fault", "gfx90a").finish();
+    outcome.complained_of(&["kernel step", "unmapped address 0x0 "]);
+    assert!([0, 128 + libc::SIGABRT].contains(&outcome.status), "{outcome:#?}");
 }

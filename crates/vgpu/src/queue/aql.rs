@@ -32,8 +32,6 @@ pub mod field {
 }
 
 const PROFILING: u32 = 1 << 3;
-/// What the runtime stores in the inactive signal after its error callback has returned.
-const ERROR_HANDLED: i64 = -1;
 
 /// How far the host has let the processor go.
 ///
@@ -64,35 +62,19 @@ impl Processor {
     }
 
     pub(super) fn run_aql(&mut self) -> Result<Infallible, Halt> {
-        let (mut progress, mut has_failed) = (Progress::default(), false);
+        let mut progress = Progress::default();
         let mut index: u64 = self.port.read(self.ring.read_pointer)?;
         loop {
             let slot = self.ring.base + index.wrapping_mul(PACKET_BYTES) % self.ring.size;
             self.wait_for_packet(index, slot, &mut progress)?;
             let packet: [u64; 8] = self.port.read(slot)?;
-            if !has_failed {
-                match self.run_packet(&packet, index, slot) {
-                    Err(Halt::Queue(error, message)) => {
-                        self.fail(error, &message)?;
-                        has_failed = true;
-                    }
-                    result => result?,
-                }
+            if !self.has_failed {
+                self.run_packet(&packet, index, slot).or_else(|halt| self.fail(halt))?;
             }
             self.retire(&packet, index, slot)?;
             self.doorbell.count_packet();
             index += 1;
         }
-    }
-
-    /// Reports an error of the queue, and waits until the runtime has dealt with it, which most do by aborting.
-    ///
-    /// A chip would then stand still. Here the remaining packets are retired without effect, because HIP 7 carries on
-    /// with a sticky error, and some of its waits would never end.
-    fn fail(&mut self, error: QueueError, message: &str) -> Result<(), Halt> {
-        self.complain(message);
-        let signal = self.notify_runtime(error as u64)?;
-        self.wait_until(|queue| Ok(queue.load_signal(signal)? == ERROR_HANDLED))
     }
 
     fn wait_for_packet(&mut self, index: u64, slot: u64, progress: &mut Progress) -> Result<(), Halt> {

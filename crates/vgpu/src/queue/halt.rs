@@ -1,10 +1,16 @@
 //! Why a queue stops, and how the user and the runtime learn of it.
 
 use std::fmt::Display;
+use std::ops::Range;
 
-use super::Processor;
-use crate::memory::MemoryFault;
+use super::{Engine, Processor};
+use crate::memory::{MemoryFault, Reason};
 use crate::sys::report;
+
+/// What the runtime stores in the inactive signal after its error callback has returned.
+const ERROR_HANDLED: i64 = -1;
+/// A mapping further than this from a faulting address has nothing to do with it.
+const NEIGHBOURHOOD: u64 = 16 << 20;
 
 /// The codes with which the command processor reports errors on a queue's inactive signal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,36 +54,44 @@ impl From<MemoryFault> for Halt {
 }
 
 impl Processor {
-    pub(super) fn complain(&self, message: &str) {
-        report(format_args!("device {}, queue {}: {message}", self.device.id.0, self.id.0));
-    }
-
-    /// Reports why the queue's thread ends. The packet at fault never completes, and the runtime ends the process.
-    pub(super) fn halt(&self, halt: Halt) {
+    /// Reports a packet's failure, and waits until the runtime has dealt with it, which most do by aborting.
+    ///
+    /// A chip would then stand still. This queue goes on retiring packets, without effect, because HIP 7 carries on
+    /// with a sticky error, and some of its waits would never end.
+    pub(super) fn fail(&mut self, halt: Halt) -> Result<(), Halt> {
+        self.has_failed = true;
+        let (events, place) = (&self.driver.events, format!("device {}, queue {}", self.device.id.0, self.id.0));
         match halt {
-            Halt::Destroyed => return,
+            Halt::Destroyed => return Err(halt),
             Halt::Memory(fault, message) => {
-                self.complain(&(message + &self.describe_neighbour(fault.address)));
-                if self.driver.events.memory_fault(self.device.id, fault) {
-                    return;
+                report(format_args!("{place}: {message}{}", self.describe_surroundings(fault)));
+                if events.memory_fault(self.device.id, fault) {
+                    return self.wait_until(|_| Ok(events.is_fault_handled()));
                 }
             }
-            Halt::Queue(_, message) => self.complain(&message),
+            Halt::Queue(error, message) => {
+                report(format_args!("{place}: {message}"));
+                if self.engine == Engine::Aql {
+                    let signal = self.notify_runtime(error as u64)?;
+                    return self.wait_until(|queue| Ok(queue.load_signal(signal)? == ERROR_HANDLED));
+                }
+            }
         }
-        // There is no way to tell the runtime, as for a copy engine's bad packet. A chip would hang until a reset
-        // killed the process.
-        std::process::abort();
+        // There is no way to tell the runtime. A chip would hang until a reset killed the process.
+        std::process::abort()
     }
 
-    fn describe_neighbour(&self, address: u64) -> String {
-        let Some(range) = self.device.space.nearest(address) else { return String::new() };
-        let position = if address < range.start {
-            format!("{} bytes before", range.start - address)
-        } else if address >= range.end {
-            format!("{} bytes after", address - range.end)
-        } else {
-            "inside".into()
+    fn describe_surroundings(&self, MemoryFault { address, reason, .. }: MemoryFault) -> String {
+        let nearest = self.device.space.nearest(address).filter(|_| reason == Reason::Unmapped);
+        let Some(Range { start, end }) = nearest else { return String::new() };
+        let (distance, side) = match address {
+            _ if address < start => (start - address, "before"),
+            _ if address >= end => (address - end, "after"),
+            _ => return "; the program has freed or protected that memory".into(),
         };
-        format!("; the address is {position} the mapping {:#x}..{:#x}", range.start, range.end)
+        if distance > NEIGHBOURHOOD {
+            return String::new();
+        }
+        format!("; the address is {distance} bytes {side} the mapping {start:#x}..{end:#x}")
     }
 }

@@ -81,7 +81,8 @@ impl Queues {
         let (id, control) = (QueueId(index as u32), Arc::<Control>::default());
         let doorbell = Doorbell::new(&device.doorbells.view().words()[index]);
         let port = Port::new(device.space.clone());
-        let processor = Processor { driver, device, id, engine, ring, doorbell, port, control: control.clone() };
+        let processor =
+            Processor { driver, device, id, engine, ring, doorbell, port, control: control.clone(), has_failed: false };
         driver.waker.start().map_err(|_| Errno::NOMEM)?;
         let thread = sys::spawn(format!("vgpu-queue-{index}"), || processor.run()).map_err(|_| Errno::NOMEM)?;
         queues[index] = Some(Queue { control, thread: Some(thread) });
@@ -124,6 +125,8 @@ struct Processor {
     doorbell: Doorbell,
     port: Port,
     control: Arc<Control>,
+    /// Whether packets are now retired without being run.
+    has_failed: bool,
 }
 
 impl Processor {
@@ -132,7 +135,8 @@ impl Processor {
             Engine::Aql => self.run_aql(),
             Engine::Sdma => self.run_sdma(),
         }));
-        self.halt(match outcome {
+        // The ring itself is unusable, so the thread ends however the runtime takes the news.
+        let _ = self.fail(match outcome {
             Ok(Err(halt)) => halt,
             Err(_) => Halt::queue_error(QueueError::Exception, "internal error; please report this bug"),
         });

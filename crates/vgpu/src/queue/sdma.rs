@@ -8,6 +8,9 @@ use zerocopy::IntoBytes;
 
 use super::{Halt, Processor, QueueError};
 use crate::events::EventId;
+use crate::memory::{MemoryFault, Port};
+
+const ENGINE: &str = "copy engine";
 
 const NOP: u8 = 0;
 const COPY: u8 = 1;
@@ -51,6 +54,17 @@ impl WindowLayout {
         let (x, y, z) = (bits(side[2], 0, self.xy), y + bits(side[2], 16, self.xy), z + bits(side[3], 0, self.z));
         wide(side[0], side[1]).wrapping_add((x + y * pitch + z * slice) << element)
     }
+
+    fn copy(&self, port: &mut Port, words: &[u32; 13]) -> Result<(), MemoryFault> {
+        let (element, from, to) = (bits(words[0], 29, 3), &words[1..6], &words[6..11]);
+        let row_bytes = (bits(words[11], 0, self.xy) + 1) << element;
+        for z in 0..=bits(words[12], 0, self.z) {
+            for y in 0..=bits(words[11], 16, self.xy) {
+                port.copy(self.row(to, element, y, z), self.row(from, element, y, z), row_bytes)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Processor {
@@ -60,7 +74,7 @@ impl Processor {
             let end = self.wait_for_doorbell()?;
             while position < end {
                 self.begin_packet()?;
-                position += 4 * self.run_command(position).map_err(|halt| halt.during("copy engine"))?;
+                position += 4 * self.run_command(position).map_err(|halt| halt.during(ENGINE))?;
                 self.port.atomic64(self.ring.read_pointer, Access::Write)?.store(position, Ordering::Release);
             }
         }
@@ -82,15 +96,18 @@ impl Processor {
         Ok(match (header as u8, (header >> 8) as u8) {
             (NOP, _) => 1 + bits(header, 16, 14),
             (COPY, COPY_LINEAR) => {
-                self.port.copy(wide(words[5], words[6]), wide(words[3], words[4]), bits(words[1], 0, 30) + 1)?;
+                let (to, from) = (wide(words[5], words[6]), wide(words[3], words[4]));
+                self.transfer(|port| port.copy(to, from, bits(words[1], 0, 30) + 1))?;
                 7
             }
             (COPY, COPY_WINDOW) => {
-                self.copy_window(&words)?;
+                let is_gfx12 = self.driver.config.arch.version().0 >= 12;
+                let layout = if is_gfx12 { WindowLayout::GFX12 } else { WindowLayout::GFX9 };
+                self.transfer(|port| layout.copy(port, &words))?;
                 13
             }
             (FILL, _) if header >> 30 == FILL_DWORDS => {
-                self.port.fill(address, words[3], (bits(words[4], 0, 22) & !3) + 4)?;
+                self.transfer(|port| port.fill(address, words[3], (bits(words[4], 0, 22) & !3) + 4))?;
                 5
             }
             (FENCE, _) => {
@@ -123,16 +140,12 @@ impl Processor {
         })
     }
 
-    fn copy_window(&mut self, words: &[u32; 13]) -> Result<(), Halt> {
-        let layout = if self.driver.config.arch.version().0 >= 12 { WindowLayout::GFX12 } else { WindowLayout::GFX9 };
-        let (element, from, to) = (bits(words[0], 29, 3), &words[1..6], &words[6..11]);
-        let row_bytes = (bits(words[11], 0, layout.xy) + 1) << element;
-        for z in 0..=bits(words[12], 0, layout.z) {
-            for y in 0..=bits(words[11], 16, layout.xy) {
-                self.port.copy(layout.row(to, element, y, z), layout.row(from, element, y, z), row_bytes)?;
-            }
+    /// Moves data. After a fault only the commands that synchronise still take effect.
+    fn transfer(&mut self, action: impl FnOnce(&mut Port) -> Result<(), MemoryFault>) -> Result<(), Halt> {
+        if self.has_failed {
+            return Ok(());
         }
-        Ok(())
+        action(&mut self.port).or_else(|fault| self.fail(Halt::from(fault).during(ENGINE)))
     }
 
     fn poll(&mut self, address: u64, function: u32, reference: u32, mask: u32) -> Result<(), Halt> {
