@@ -20,15 +20,12 @@ static decltype(&hsa_queue_create) create;
 static hsa_status_t (*attach)(hsa_queue_t *, Handler, void *);
 static std::atomic<long> kernels;
 
-// Doubling the packets fills the real queue, which sends the runtime down its overflow path.
 static void forward(const void *packets, uint64_t count, uint64_t, void *, Writer write) {
-  // One write for each pair: ROCr 7 fails an assertion if it is given a whole ring's worth at once.
   for (uint64_t index = 0; index < count; index++) {
-    hsa_kernel_dispatch_packet_t pair[2] = {{HSA_PACKET_TYPE_BARRIER_AND}};
-    pair[1] = static_cast<const hsa_kernel_dispatch_packet_t *>(packets)[index];
-    kernels += (pair[1].header & 0xff) == HSA_PACKET_TYPE_KERNEL_DISPATCH;
-    write(pair, 2);
+    uint16_t header = static_cast<const hsa_kernel_dispatch_packet_t *>(packets)[index].header;
+    kernels += (header & 0xff) == HSA_PACKET_TYPE_KERNEL_DISPATCH;
   }
+  write(packets, count);
 }
 
 extern "C" bool OnLoad(Root *root, uint64_t, uint64_t, const char *const *) {
