@@ -60,7 +60,7 @@ impl Arch {
 
     /// Whether this architecture's machine code can be executed. The others exist only as null devices.
     pub fn can_execute(self) -> bool {
-        matches!(self, Arch::Gfx90a)
+        matches!(self, Arch::Gfx908 | Arch::Gfx90a | Arch::Gfx942)
     }
 }
 

@@ -50,20 +50,30 @@ static std::vector<char> compile(const char *source) {
   return code;
 }
 
-// The dispatch log can name this kernel only if its code object has reached device memory.
-CASE(launch) {
+// Launches a kernel that uses scratch three times, and returns whether its results are right.
+static bool launch_compiled() {
   OK(hipInit(0));
-  std::vector<char> code = compile(R"(extern "C" __global__ void compiled(int pick) {
+  std::vector<char> code = compile(R"(extern "C" __global__ void compiled(int *out, int pick) {
     volatile int local[200];
-    local[pick] = local[pick + 1];
+    int id = (blockIdx.x * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+    for (int index = 0; index < 200; index++) local[index] = id * index;
+    out[id] += local[pick];
   })");
   hipModule_t module;
   hipFunction_t function;
   OK(hipModuleLoadData(&module, code.data()));
   OK(hipModuleGetFunction(&function, module, "compiled"));
-  int pick = 3;
-  void *arguments[] = {&pick};
+  int *out, pick = 7;
+  OK(hipHostMalloc(reinterpret_cast<void **>(&out), 512 * sizeof *out, 0));
+  memset(out, 0, 512 * sizeof *out);
+  void *arguments[] = {&out, &pick};
   for (int launch = 0; launch < 3; launch++)
-    OK(hipModuleLaunchKernel(function, 2, 1, 1, 64, 1, 1, 0, nullptr, arguments, nullptr));
+    OK(hipModuleLaunchKernel(function, 4, 1, 1, 32, 4, 1, 0, nullptr, arguments, nullptr));
   OK(hipDeviceSynchronize());
+  for (int id = 0; id < 512; id++)
+    if (out[id] != 3 * id * pick) return false;
+  return true;
 }
+
+CASE(launch_has_results) { CHECK(launch_compiled()); }
+CASE(launch_has_no_results) { CHECK(!launch_compiled()); }

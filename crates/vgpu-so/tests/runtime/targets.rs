@@ -1,19 +1,25 @@
 //! Each architecture, on the runtimes that know it.
 
+use hiptracer_vgpu_config::Arch;
+
 use crate::harness::{Run, rocm_version, runtime_program};
 
 const PROGRAM: &str = "targets.cpp";
 
-fn null_device_works(arch: &str, since: (u32, u32)) {
+fn works(arch: &str, since: (u32, u32)) {
     if rocm_version() < since {
         return;
     }
-    let gpu = format!("{arch}:null");
-    Run::case(PROGRAM, "windows", &gpu).passes();
-    // A small BAR makes every release upload code with a kernel. Debian's 5.7 runtime comes without hipRTC.
-    if rocm_version() != (5, 7) {
-        let outcome = Run::case(PROGRAM, "launch", &format!("{gpu},small-bar")).passes();
-        assert_eq!(outcome.log.count(&["name=compiled"]), 3, "{outcome:#?}");
+    Run::case(PROGRAM, "windows", &format!("{arch}:null")).passes();
+    // Debian's 5.7 runtime comes without hipRTC.
+    if rocm_version() == (5, 7) {
+        return;
+    }
+    // A small BAR makes every release upload code with a kernel, and the log can name only code that has arrived.
+    let outcome = Run::case(PROGRAM, "launch_has_no_results", &format!("{arch}:null,small-bar")).passes();
+    assert_eq!(outcome.log.count(&["name=compiled"]), 3, "{outcome:#?}");
+    if arch.parse::<Arch>().unwrap().can_execute() {
+        Run::case(PROGRAM, "launch_has_results", &format!("{arch}:small-bar")).passes();
     }
 }
 
@@ -21,7 +27,7 @@ macro_rules! targets {
     ($($arch:ident since $release:expr),*) => {$(
         #[test]
         fn $arch() {
-            null_device_works(stringify!($arch), $release);
+            works(stringify!($arch), $release);
         }
     )*};
 }
