@@ -9,7 +9,7 @@ const NO: u16 = u16::MAX;
 const LONG: u8 = 1;
 const SDWA: u8 = 2;
 const DPP: u8 = 4;
-/// LLVM names the form in the mnemonic, as in `_e32`.
+/// LLVM marks the plain form with `_e32`.
 const SUFFIX: u8 = 8;
 
 struct Row {

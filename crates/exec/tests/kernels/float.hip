@@ -19,7 +19,7 @@ template <class T> FUNCTION inline void exact(const u64 *in, Out &out) {
     out << (fabs(a) < T(2e9) ? i32(a) : 0) << (a > 0 && a < T(4e9) ? u32(a) : 0);
     out << (fabs(a) < T(9e18) ? i64(a) : 0) << (a > 0 && a < T(1e19) ? u64(a) : 0);
     out << T(i32(in[0])) << T(u32(in[0])) << T(i64(in[0])) << T(in[0]) << T(u8(in[0] >> 8)) << T(i16(in[0] >> 16));
-    out << float(a) << double(a) << f16(float(a) * 3);
+    out << float(a) << double(a) << f16(float(a) * 3 + 0.0f);
 }
 
 KERNEL(exact_f32) { exact<float>(in, out); }

@@ -28,7 +28,7 @@ impl fmt::Display for Instruction {
         let op = self.op();
         f.write_str(op.mnemonic())?;
         f.write_str(match self.form() {
-            _ if !op.prints_suffix() => "",
+            Form::Plain if !op.prints_suffix() => "",
             Form::Plain => "_e32",
             Form::Long => "_e64",
             Form::Sdwa => "_sdwa",

@@ -161,6 +161,10 @@ impl Writer<'_, '_> {
 
     fn vector_memory(&mut self) -> fmt::Result {
         let gfx942 = self.instruction.target() == Target::Gfx942;
+        // Until gfx942 a cache operation has no options, whatever its bits say.
+        if !gfx942 && self.instruction.op().slot_type(Slot::Src0).is_none() {
+            return Ok(());
+        }
         self.flag("idxen", Field::Idxen)?;
         self.flag("offen", Field::Offen)?;
         self.number("offset", self.instruction.offset())?;

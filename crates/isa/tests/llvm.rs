@@ -1,0 +1,202 @@
+//! The table, judged by LLVM's compiler, assembler and disassembler. The tests need hipcc and LLVM's tools.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use hiptracer_isa::{DecodeError, EncodeError, Field, Form, Instruction, Op, Operand, Slot, Target, Type};
+
+/// Finds an LLVM tool on PATH, under its plain or a versioned name, or else in ROCm's own copy of LLVM.
+fn llvm(name: &str) -> Command {
+    let rocm = PathBuf::from(std::env::var_os("ROCM_PATH").unwrap_or("/opt/rocm".into())).join("llvm/bin");
+    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).chain([rocm]).collect();
+    let names = (15..40).rev().map(|version| format!("{name}-{version}")).chain([name.to_owned()]);
+    let mut candidates = names.flat_map(|name| folders.iter().map(move |folder| folder.join(&name)));
+    Command::new(
+        candidates.find(|path| path.is_file()).unwrap_or_else(|| panic!("these tests need {name}: install llvm")),
+    )
+}
+
+fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}; is it installed? {error}"));
+    assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// Builds an instruction afresh from the operands and fields of `decoded`, so that no bit is merely carried over.
+fn rebuild(decoded: &Instruction) -> Result<Instruction, EncodeError> {
+    let mut built = Instruction::new(decoded.target(), decoded.op(), decoded.form())?;
+    for field in Field::all() {
+        decoded.field(field).map(|value| built.set(field, value)).transpose()?;
+    }
+    decoded.operands().try_for_each(|(slot, operand, _)| built.set_operand(slot, operand))?;
+    Ok(built)
+}
+
+/// Checks every instruction that llvm-objdump finds in `file`, and returns the ops that it met.
+fn check_code_object(file: &Path, target: Target) -> HashSet<Op> {
+    let listing = output(llvm("llvm-objdump").args(["-d", &format!("--mcpu={target}")]).arg(file));
+    let (mut ops, mut problems) = (HashSet::new(), Vec::new());
+    for (text, comment) in listing.lines().filter_map(|line| line.split_once("//")) {
+        let words = comment.split_whitespace().skip(1).map_while(|word| u32::from_str_radix(word, 16).ok());
+        let bytes: Vec<u8> = words.flat_map(u32::to_le_bytes).collect();
+        let ours = Instruction::decode(target, &bytes);
+        let rebuilt = ours.map(|ours| rebuild(&ours).map(|built| built.encode()));
+        let ours_text = ours.map(|ours| ours.to_string());
+        // Some versions mark a literal that could have been inline, and others print it as if it were.
+        let same_text = ours_text.as_deref() == Ok(text.trim()) || text.contains("lit(");
+        if !same_text || rebuilt != Ok(Ok(bytes.clone())) {
+            problems.push(format!("`{}` {bytes:02x?} became {ours_text:?} {rebuilt:02x?}", text.trim()));
+        }
+        ops.extend(ours.map(|ours| ours.op()));
+    }
+    assert!(
+        problems.is_empty(),
+        "{} disagreements:\n{}",
+        problems.len(),
+        problems[..problems.len().min(40)].join("\n")
+    );
+    ops
+}
+
+#[test]
+fn compiled_code_disassembles_as_in_llvm_and_encodes_to_the_same_bytes() {
+    let folder = tempfile::tempdir().unwrap();
+    let (source, object) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels.hip"), folder.path().join("object"));
+    for (target, level) in [(Target::Gfx90a, "-O0"), (Target::Gfx90a, "-O3"), (Target::Gfx908, "-O2")] {
+        let options =
+            [level, &format!("--offload-arch={target}"), "--cuda-device-only", "--no-gpu-bundle-output", "-c"];
+        output(Command::new("hipcc").args(options).arg(&source).arg("-o").arg(&object));
+        let ops = check_code_object(&object, target).len();
+        assert!(ops > 150, "only {ops} kinds of instruction were checked");
+    }
+}
+
+/// For libraries that are too large to fetch in every run.
+#[test]
+#[ignore = "set CODE_OBJECTS to a folder of code objects whose names end in their targets"]
+fn a_folder_of_code_objects_disassembles_as_in_llvm() {
+    let mut ops = HashSet::new();
+    for entry in std::fs::read_dir(std::env::var_os("CODE_OBJECTS").expect("CODE_OBJECTS is not set")).unwrap() {
+        let file = entry.unwrap().path();
+        let target = Target::ALL.into_iter().find(|target| file.to_string_lossy().ends_with(target.name()));
+        ops.extend(check_code_object(&file, target.expect("a file's name does not end in its target")));
+    }
+    assert!(!ops.is_empty());
+    println!("{} kinds of instruction", ops.len());
+}
+
+/// An instance of `op` with a different register in each slot.
+fn instance(target: Target, op: Op, form: Form) -> Option<Instruction> {
+    let mut instruction = Instruction::new(target, op, form).ok()?;
+    let name = op.mnemonic();
+    let double_dpp = form == Form::Dpp && name.contains("64");
+    // The table has one row for all targets, but on gfx908 doubles lack DPP and float atomics return nothing.
+    if target == Target::Gfx908 && double_dpp {
+        return None;
+    }
+    let returns = name.contains("atomic") && !(target == Target::Gfx908 && name.contains("add_f"));
+    let gds = name.starts_with("ds_gws") || name == "ds_ordered_count";
+    let addressed = op.slot_type(Slot::Src0).is_some();
+    const ROW_BROADCAST: u32 = 0x153;
+    for (field, wanted, value) in [
+        (Field::Gds, gds, 1),
+        (Field::Glc, returns, 1),
+        (Field::Offen, addressed, 1),
+        (Field::DppControl, double_dpp, ROW_BROADCAST),
+    ] {
+        if wanted && instruction.field(field).is_some() {
+            instruction.set(field, value).unwrap();
+        }
+    }
+    for (slot, first) in Slot::ALL.into_iter().zip([64, 80, 16, 32, 48, 96]) {
+        let Some(ty) = instruction.operand_type(slot) else { continue };
+        let choices = match (op, slot) {
+            (Op::VReadlaneB32 | Op::VWritelaneB32, Slot::Src1) => vec![Operand::Int(3)],
+            (Op::VWritelaneB32, Slot::Src0) => vec![Operand::Scalar(first)],
+            _ if ty == Type::Mask => vec![Operand::Scalar(first)],
+            (_, Slot::Src2) if name.starts_with("v_mfma") => vec![instruction.operand(Slot::Dst)?],
+            _ => vec![
+                Operand::Vector(first),
+                Operand::Accumulator(first),
+                Operand::Scalar(first),
+                Operand::Literal(0x1234),
+            ],
+        };
+        // A slot that accepts none of them is always VCC.
+        choices.into_iter().find(|&operand| instruction.set_operand(slot, operand).is_ok());
+    }
+    Some(instruction)
+}
+
+#[test]
+fn llvm_assembles_our_text_of_every_row_to_our_bytes() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("source.s");
+    // The oldest LLVM that is supported knows gfx942's instructions under the name of its prototype.
+    let knows_gfx942 =
+        llvm("llvm-mc").args(["-triple=amdgcn", "-mcpu=gfx942", "/dev/null"]).output().unwrap().stderr.is_empty();
+    for target in Target::ALL {
+        let forms = [Form::Plain, Form::Long, Form::Sdwa, Form::Dpp];
+        let all: Vec<_> = Op::all(target)
+            .flat_map(|op| forms.into_iter().filter_map(move |form| instance(target, op, form)))
+            .collect();
+        let text: String =
+            all.iter().enumerate().map(|(index, instruction)| format!("row{index}:\n{instruction}\n")).collect();
+        std::fs::write(&source, text).unwrap();
+        let processor = if target == Target::Gfx942 && !knows_gfx942 { "gfx940" } else { target.name() };
+        let options = ["-triple=amdgcn-amd-amdhsa", &format!("-mcpu={processor}"), "--show-encoding"];
+        let result = llvm("llvm-mc").args(options).arg(&source).output().unwrap();
+        let listing = String::from_utf8(result.stdout).unwrap();
+
+        let mut refused = Vec::new();
+        let rows: Vec<_> = listing.split("\nrow").skip(1).collect();
+        assert_eq!(rows.len(), all.len());
+        for (instruction, row) in all.iter().zip(rows) {
+            assert_eq!(Instruction::decode(target, &instruction.encode()).as_ref(), Ok(instruction));
+            let Some((_, encoding)) = row.split_once("encoding: [") else {
+                refused.push(instruction.to_string());
+                continue;
+            };
+            let bytes =
+                encoding.split([',', ']']).map_while(|byte| u8::from_str_radix(byte.strip_prefix("0x")?, 16).ok());
+            assert_eq!(bytes.collect::<Vec<_>>(), instruction.encode(), "{target}: {instruction}");
+        }
+        // Versions of LLVM differ on a few rare forms.
+        assert!(refused.len() * 100 < all.len(), "{target}: {} refused:\n{}", refused.len(), refused.join("\n"));
+    }
+}
+
+#[test]
+fn any_bytes_decode_or_fail_cleanly() {
+    let (mut state, mut decoded) = (1_u64, 0);
+    for target in Target::ALL.into_iter().cycle().take(300_000) {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        let bytes = (state ^ state >> 32).to_le_bytes();
+        let Ok(instruction) = Instruction::decode(target, &bytes) else { continue };
+        let size = instruction.size();
+        assert_eq!(instruction.encode(), bytes[..size]);
+        assert!(instruction.to_string().starts_with(instruction.op().mnemonic()));
+        assert_eq!(Instruction::decode(target, &bytes[..size - 1]), Err(DecodeError::Truncated));
+        decoded += 1;
+    }
+    assert!(decoded > 100_000);
+}
+
+#[test]
+fn the_encoder_refuses_what_does_not_fit() {
+    let new = |op, form| Instruction::new(Target::Gfx90a, op, form);
+    assert_eq!(new(Op::VMovB64, Form::Plain).unwrap_err().to_string(), "gfx90a has no v_mov_b64 in the form Plain");
+    assert!(new(Op::VFmaF32, Form::Sdwa).is_err());
+    let mut add = new(Op::VAddF32, Form::Plain).unwrap();
+    let before = add;
+    for (slot, operand) in
+        [(Slot::Src1, Operand::Scalar(3)), (Slot::Src0, Operand::Int(65)), (Slot::Src2, Operand::Vector(0))]
+    {
+        assert_eq!(add.set_operand(slot, operand), Err(EncodeError::BadOperand(Op::VAddF32, slot, operand)));
+    }
+    assert_eq!(add, before);
+    assert!(new(Op::VAddF32, Form::Long).unwrap().set_operand(Slot::Src0, Operand::Literal(99)).is_err());
+    assert!(new(Op::BufferLoadDword, Form::Plain).unwrap().set(Field::Offset, 4096).is_err());
+}
