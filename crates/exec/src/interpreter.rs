@@ -101,7 +101,7 @@ impl Machine<'_> {
                 Step::Vector(alu) => {
                     attempt!(alu.run_modified(wave, &mut self.results, &self.launch.kernel.environment))
                 }
-                Step::CrossLane(exchange) => exchange.run(wave, &mut self.results[0]),
+                Step::CrossLane(exchange) => exchange.run(wave, &mut self.results[0], self.launch.simd()),
                 Step::Matrix(matrix) => matrix.run(wave, self.launch.simd()),
                 Step::Access(access) => attempt!(access.run(wave, self)),
                 Step::Fail(cause) => attempt!(Err(*cause)),

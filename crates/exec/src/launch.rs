@@ -10,7 +10,7 @@ use crate::gws::Gws;
 use crate::memory::TranslationCache;
 use crate::row::{ALL_LANES, LANES, Row, join};
 use crate::simd::Simd;
-use crate::wave::{APERTURES, STAGING_ROWS, Wave, mode};
+use crate::wave::{APERTURES, FIRST_VGPR, Wave, mode};
 use crate::{Access, Dispatch, Error, Host, Target};
 
 const MAX_WORKGROUP_SIZE: u64 = 1024;
@@ -38,8 +38,8 @@ pub(crate) struct Launch<'a> {
     waves: u32,
     start: u64,
     mode: u32,
-    /// The scalar registers that are the same in every wave.
-    scalars: [u32; 256],
+    user_sgprs: [u32; 32],
+    apertures: [u32; 8],
 }
 
 /// One workgroup's place in the grid.
@@ -87,6 +87,7 @@ impl<'a> Launch<'a> {
         let workgroups = extent.iter().fold(1, |count: u64, &size| count.saturating_mul(size.into()));
         require(workgroups < 1 << 63, || format!("a grid of {grid:?} has too many workgroups"))?;
 
+        let [lds, scratch] = [dispatch.lds_aperture, dispatch.scratch_aperture].map(|base| (base >> 32) as u32);
         let flag = |set: bool, bit: u32| if set { bit } else { 0 };
         let mut launch = Launch {
             dispatch,
@@ -103,17 +104,18 @@ impl<'a> Launch<'a> {
                 | flag(descriptor.dx10_clamp(), mode::DX10_CLAMP)
                 | flag(descriptor.ieee_mode(), mode::IEEE)
                 | flag(descriptor.fp16_overflow(), mode::FP16_OVERFLOW),
-            scalars: [0; 256],
+            user_sgprs: [0; 32],
+            apertures: [0, lds, u32::MAX, lds, 0, scratch, u32::MAX, scratch],
         };
         let (needed, available) = (launch.workgroup_scratch(), dispatch.scratch.bytes);
         require(needed <= available, || {
             format!("a workgroup needs {needed} bytes of scratch, but the queue has {available}")
         })?;
-        launch.set_shared_scalars(memory)?;
+        launch.set_user_sgprs(memory)?;
         Ok(launch)
     }
 
-    fn set_shared_scalars(&mut self, memory: &mut TranslationCache<'_>) -> Result<(), Error> {
+    fn set_user_sgprs(&mut self, memory: &mut TranslationCache<'_>) -> Result<(), Error> {
         let (dispatch, descriptor) = (self.dispatch, &self.kernel.descriptor);
         let words = |value: u64| [value as u32, (value >> 32) as u32, 0, 0];
         let mut next = 0;
@@ -128,7 +130,7 @@ impl<'a> Launch<'a> {
                 UserSgpr::PrivateSegmentSize => words(dispatch.private_bytes.next_multiple_of(4).into()),
             };
             let count = sgpr.dwords() as usize;
-            self.scalars[next..next + count].copy_from_slice(&value[..count]);
+            self.user_sgprs[next..next + count].copy_from_slice(&value[..count]);
             next += count;
         }
         let (preloaded, declared) = (descriptor.kernarg_preload_length() as usize, descriptor.user_sgpr_count());
@@ -141,13 +143,11 @@ impl<'a> Launch<'a> {
             memory
                 .read(dispatch.kernarg.wrapping_add(offset), &mut word, Access::Read)
                 .map_err(|cause| Error::InvalidDispatch(format!("preloading the arguments: {cause}")))?;
-            self.scalars[next + index] = u32::from_le_bytes(word);
+            self.user_sgprs[next + index] = u32::from_le_bytes(word);
         }
         if preloaded > 0 {
             self.start = self.start.wrapping_add(PRELOAD_SKIP);
         }
-        let [lds, scratch] = [dispatch.lds_aperture, dispatch.scratch_aperture].map(|base| (base >> 32) as u32);
-        self.scalars[APERTURES.into()..][..8].copy_from_slice(&[0, lds, u32::MAX, lds, 0, scratch, u32::MAX, scratch]);
         Ok(())
     }
 
@@ -184,16 +184,17 @@ impl<'a> Launch<'a> {
         Position { id, size: [0, 1, 2].map(|axis| workgroup[axis].min(grid[axis] - id[axis] * workgroup[axis])) }
     }
 
-    /// Makes `wave` the `index`th of the workgroup at `position`, which holds the scratch of `slot`. Vector registers
+    /// Makes `wave` the `index`th of the workgroup at `position`, which holds the scratch of `slot`. Other registers
     /// keep what an earlier wave left in them, as on a chip.
     pub fn start_wave(&self, wave: &mut Wave, position: &Position, index: u32, slot: u32) {
         let (descriptor, registers) = (&self.kernel.descriptor, self.kernel.environment.registers);
-        let rows = usize::from(STAGING_ROWS) + (registers.vgprs + registers.agprs) as usize;
+        let rows = usize::from(FIRST_VGPR) + (registers.vgprs + registers.agprs) as usize;
         if wave.rows.len() < rows {
             wave.rows.resize_with(rows, Box::default);
         }
         let scratch_offset = (slot * self.waves + index) * self.wave_scratch();
-        wave.scalars = self.scalars;
+        wave.scalars[..self.user_sgprs.len()].copy_from_slice(&self.user_sgprs);
+        wave.scalars[APERTURES.into()..][..self.apertures.len()].copy_from_slice(&self.apertures);
         wave.pc = self.start;
         wave.mode = self.mode;
         wave.index = index;
@@ -218,29 +219,38 @@ impl<'a> Launch<'a> {
         }
         let first = index * LANES as u32;
         wave.set_pair(EXEC, ALL_LANES >> (first + LANES as u32).saturating_sub(position.items()));
-        self.set_work_item_ids(wave, position, first);
+        self.simd().run(
+            wave,
+            position,
+            #[inline(always)]
+            |wave, position| self.set_work_item_ids(wave, position, first),
+        );
     }
 
+    #[inline(always)]
     fn set_work_item_ids(&self, wave: &mut Wave, position: &Position, first: u32) {
         const BITS: u32 = 10;
         let [width, height, _] = position.size;
         let axes = self.kernel.descriptor.workitem_id_mode().min(2) + 1;
-        let ids = wave.row_mut(STAGING_ROWS);
+        let ids = wave.row_mut(FIRST_VGPR);
         if position.items() == width {
             *ids = Row::from_fn(|lane| first + lane as u32);
         } else {
-            let (mut x, mut y, mut z) = (first % width, first / width % height, first / width / height);
-            for id in ids.iter_mut() {
-                *id = (x | y << BITS | z << (2 * BITS)) & ((1 << (axes * BITS)) - 1);
-                (x, y) = if x + 1 == width { (0, y + 1) } else { (x + 1, y) };
-                (y, z) = if y == height { (0, z + 1) } else { (y, z) };
-            }
+            // Multiplying by a rounded-up reciprocal divides exactly, for numbers as small as these.
+            let [by_width, by_height] = [width, height].map(|size| (1_u32 << 20).div_ceil(size));
+            *ids = Row::from_fn(|lane| {
+                let item = first + lane as u32;
+                let line = (item * by_width) >> 20;
+                let z = (line * by_height) >> 20;
+                let (x, y) = (item.wrapping_sub(line * width), line.wrapping_sub(z * height));
+                (x | y << BITS | z << (2 * BITS)) & ((1 << (axes * BITS)) - 1)
+            });
         }
         // Later targets leave the three ids packed in v0.
         if self.kernel.target == Target::Gfx908 {
             let packed = ids.clone();
             for axis in 0..axes {
-                *wave.row_mut(STAGING_ROWS + axis as u16) = Row::from_fn(|lane| packed[lane] >> (axis * BITS) & 0x3ff);
+                *wave.row_mut(FIRST_VGPR + axis as u16) = Row::from_fn(|lane| packed[lane] >> (axis * BITS) & 0x3ff);
             }
         }
     }

@@ -2,22 +2,28 @@
 //!
 //! The loops here have fixed lengths and no branches, so that they become vector code wherever they are inlined.
 
+use std::hint::black_box;
 use std::ops::{Deref, DerefMut};
 
 pub(crate) const LANES: usize = 64;
 /// A lane mask is handled as two words, which suits 32-bit vector elements.
-pub(crate) const HALF: usize = LANES / 2;
+const HALF: usize = LANES / 2;
 pub(crate) const ALL_LANES: u64 = u64::MAX;
 
-/// Each lane's bit in its half of a mask.
-pub(crate) const BIT: [u32; HALF] = {
-    let mut bits = [1; HALF];
-    let mut lane = 0;
-    while lane < HALF {
-        bits[lane] <<= lane;
-        lane += 1;
+/// The lanes of one byte of a mask, which fill one AVX2 register.
+pub(crate) const CHUNK: usize = 8;
+
+/// Each byte of a mask, with a word for each bit. Computing the words instead would let the compiler see a selection
+/// and emit masked stores, which are several times slower on AMD's processors.
+static EXPANDED: [[u32; CHUNK]; 256] = {
+    let mut table = [[0; CHUNK]; 256];
+    let mut index = 0;
+    while index < 256 * CHUNK {
+        let (byte, bit) = (index / CHUNK, index % CHUNK);
+        table[byte][bit] = (byte as u32 >> bit & 1).wrapping_neg();
+        index += 1;
     }
-    bits
+    table
 };
 
 #[derive(Clone)]
@@ -67,29 +73,67 @@ impl Row {
     /// Replaces the values of the lanes in `mask` with `value` of their number.
     #[inline(always)]
     pub fn set_lanes(&mut self, mask: u64, value: impl Fn(usize) -> u32) {
-        for half in 0..2 {
-            let bits = (mask >> (half * HALF)) as u32;
-            for (index, bit) in BIT.iter().enumerate() {
-                let lane = half * HALF + index;
-                let take = u32::from(bits & bit != 0).wrapping_neg();
-                self[lane] = value(lane) & take | self[lane] & !take;
+        for (chunk, bits) in mask.to_le_bytes().into_iter().enumerate() {
+            let take = EXPANDED[usize::from(bits)];
+            let mut values = [0; CHUNK];
+            for index in 0..CHUNK {
+                let lane = chunk * CHUNK + index;
+                values[index] = value(lane) & take[index] | self[lane] & !take[index];
             }
+            self.as_chunks_mut().0[chunk] = values;
         }
+    }
+
+    /// Whether each lane's value is `step` more than the one before, modulo 2³².
+    #[inline(always)]
+    pub fn has_step(&self, step: u32) -> bool {
+        let mut differences = 0;
+        for lane in 0..LANES {
+            differences |= self[lane].wrapping_sub(lane as u32 * step) ^ self[0];
+        }
+        differences == 0
     }
 
     /// The mask of the lanes whose value passes `test`.
     #[inline(always)]
     pub fn mask_where(&self, test: impl Fn(u32) -> bool) -> u64 {
-        let mut mask = 0;
-        for half in 0..2 {
-            let mut bits = 0;
-            for (index, bit) in BIT.iter().enumerate() {
-                bits |= bit & u32::from(test(self[half * HALF + index])).wrapping_neg();
-            }
-            mask |= u64::from(bits) << (half * HALF);
-        }
-        mask
+        mask_of(
+            0,
+            #[inline(always)]
+            |lane, _| test(self[lane]),
+        )
     }
+}
+
+/// Calls `function` with each lane and its bit of `mask`, and gathers what it returns into a mask.
+///
+/// LLVM vectorises this well only in this shape. If it sees each lane's bit, or can unroll all 64 lanes, it falls back
+/// on one lane at a time for the simplest functions; so the bits and the count are hidden from it.
+#[inline(always)]
+pub(crate) fn mask_of(mask: u64, mut function: impl FnMut(usize, bool) -> bool) -> u64 {
+    static BITS: [u32; HALF] = {
+        let mut bits = [1; HALF];
+        let mut lane = 0;
+        while lane < HALF {
+            bits[lane] <<= lane;
+            lane += 1;
+        }
+        bits
+    };
+    let (mut mask_out, lane_bits) = (0, black_box(&BITS));
+    for half in 0..black_box(2) {
+        let first = half % 2 * HALF;
+        let (bits_in, mut bits_out) = ((mask >> first) as u32, 0);
+        let mut index = 0;
+        // A `while` loop, because an iterator would make each of the hundreds of copies slower to compile.
+        while index < HALF {
+            let set = function(first + index, bits_in & lane_bits[index] != 0);
+            bits_out |= lane_bits[index] & u32::from(set).wrapping_neg();
+            index += 1;
+        }
+        mask_out |= u64::from(bits_out) << first;
+    }
+    mask_out
 }
 
 /// The lanes in `mask`, lowest first.

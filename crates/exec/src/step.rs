@@ -7,7 +7,7 @@ use crate::access::VectorAccess;
 use crate::scalar::{Condition, Control, SaveExec, ScalarAccess, ScalarAlu};
 use crate::simd::Simd;
 use crate::vector::{CrossLane, Matrix, VectorAlu};
-use crate::wave::{APERTURES, STAGING_ROWS, ScalarSource};
+use crate::wave::{APERTURES, FIRST_VGPR, ScalarSource};
 use crate::{Cause, RegisterFile, access, scalar, vector};
 
 /// An explicit tag makes the interpreter's dispatch a single table jump.
@@ -93,9 +93,9 @@ impl Lowering<'_> {
     /// The first of the wave's rows that `slot` names, if it names any.
     pub fn row(&self, slot: Slot) -> Option<u16> {
         match self.instruction.operand(slot)? {
-            Operand::Vector(index) => Some(STAGING_ROWS + u16::from(index)),
+            Operand::Vector(index) => Some(FIRST_VGPR + u16::from(index)),
             Operand::Accumulator(index) => {
-                Some(STAGING_ROWS + self.environment.registers.vgprs as u16 + u16::from(index))
+                Some(FIRST_VGPR + self.environment.registers.vgprs as u16 + u16::from(index))
             }
             _ => None,
         }

@@ -1,11 +1,18 @@
 //! The registers of one wave.
 
+use std::ops::Range;
+
 use hiptracer_isa::register::{EXEC, M0, SCC};
 
 use crate::row::{ALL_LANES, Row, join};
 
-/// Rows before the first vector register, where sources that are not plain vector registers are laid out.
-pub(crate) const STAGING_ROWS: u16 = 6;
+/// A wave's first rows, where the two words of three sources are put after their modifiers are applied.
+const STAGING_ROWS: u16 = 6;
+/// The next rows, each of which always holds one value in all lanes. Scalar sources are read from them, and since a
+/// source keeps to one row, it is usually there already.
+pub(crate) const UNIFORM_ROWS: Range<u16> = STAGING_ROWS..STAGING_ROWS + 31;
+/// The row of `v0`.
+pub(crate) const FIRST_VGPR: u16 = UNIFORM_ROWS.end;
 /// In the scalar file: a word that is always zero.
 pub(crate) const ZERO: u8 = 255;
 /// In the scalar file: four pairs that hold the bases and limits of the LDS and scratch apertures.
@@ -29,7 +36,7 @@ pub(crate) mod mode {
 pub(crate) struct Wave {
     /// Indexed by operand code. Every `u8` is in bounds, so no access needs a check.
     pub scalars: [u32; 256],
-    /// Staging rows, then vector registers, then accumulators. Each is boxed so that a result computed in a spare row
+    /// Staging rows, uniform rows, vector registers and accumulators. Each is boxed so that a result computed in a spare row
     /// can be swapped in instead of copied, and so never overlaps its sources.
     #[expect(clippy::vec_box)]
     pub rows: Vec<Box<Row>>,
@@ -149,6 +156,11 @@ impl ScalarSource {
 
     pub const fn register(first: u8, wide: bool) -> ScalarSource {
         ScalarSource { low: first, high: if wide { first + 1 } else { ZERO }, constant: 0 }
+    }
+
+    /// The register and the constant that make up the low word, or the high one.
+    pub fn word(&self, high: bool) -> (u8, u32) {
+        if high { (self.high, (self.constant >> 32) as u32) } else { (self.low, self.constant as u32) }
     }
 
     #[inline(always)]

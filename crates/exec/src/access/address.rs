@@ -49,9 +49,26 @@ fn offset_row(wave: &Wave, row: Option<u16>, offset: u32) -> Row {
     }
 }
 
+/// The lanes of `mask` that hold the same value as the first of them.
+#[inline(always)]
+fn like_the_first(row: &Row, mask: u64) -> u64 {
+    let first = row[first_lane(mask)];
+    mask & row.mask_where(|value| value == first)
+}
+
 impl VectorAccess {
     #[inline(always)]
     pub fn run(&self, wave: &mut Wave, machine: &mut Machine<'_>) -> Result<(), Cause> {
+        machine.launch.simd().run(
+            wave,
+            machine,
+            #[inline(always)]
+            |wave, machine| self.access(wave, machine),
+        )
+    }
+
+    #[inline(always)]
+    fn access(&self, wave: &mut Wave, machine: &mut Machine<'_>) -> Result<(), Cause> {
         let exec = wave.exec();
         if exec == 0 {
             return Ok(());
@@ -59,7 +76,13 @@ impl VectorAccess {
         let offset = self.offset as u32;
         let whole = self.transfer(0);
         match self.addressing {
-            Addressing::Pointer { address, generic } => return self.through_pointers(wave, machine, address, generic),
+            Addressing::Pointer { address, generic } => {
+                let high = wave.row(address + 1);
+                if !high.has_step(0) && like_the_first(high, exec) != exec {
+                    return self.through_scattered_pointers(wave, machine, address, generic);
+                }
+                self.through_pointers(wave, machine, address, generic, exec)?;
+            }
             Addressing::Based { base, offsets } => {
                 let base = wave.pair(base).wrapping_add_signed(self.offset.into());
                 global(machine, wave, whole, base, wave.row(offsets), exec)?;
@@ -98,30 +121,41 @@ impl VectorAccess {
         Transfer { action: self.action, bytes: self.bytes.into(), data: [self.data[index], self.data[1]], result }
     }
 
-    /// Serves the lanes in groups whose addresses share their high word, which is nearly always all of them at once.
+    /// Serves the lanes `mask`, whose addresses share their high word.
     #[inline(always)]
     fn through_pointers(
+        &self,
+        wave: &Wave,
+        machine: &mut Machine<'_>,
+        address: u16,
+        generic: bool,
+        mask: u64,
+    ) -> Result<(), Cause> {
+        let dispatch = machine.launch.dispatch;
+        let (low, base) = (wave.row(address), join(0, wave.row(address + 1)[first_lane(mask)]));
+        if generic && base == dispatch.lds_aperture {
+            lds(machine, wave, self.transfer(0), low, self.offset as u32, mask)
+        } else if generic && base == dispatch.scratch_aperture {
+            let offsets = offset_row(wave, Some(address), self.offset as u32);
+            scratch(machine, wave, self.transfer(0), wave.pair(FLAT_SCRATCH), &offsets, mask)
+        } else {
+            global(machine, wave, self.transfer(0), base.wrapping_add_signed(self.offset.into()), low, mask)
+        }
+    }
+
+    /// Serves the lanes in groups, one for each high word among their addresses.
+    #[cold]
+    fn through_scattered_pointers(
         &self,
         wave: &mut Wave,
         machine: &mut Machine<'_>,
         address: u16,
         generic: bool,
     ) -> Result<(), Cause> {
-        let dispatch = machine.launch.dispatch;
         let mut remaining = wave.exec();
         while remaining != 0 {
-            let (low, high) = (wave.row(address), wave.row(address + 1));
-            let first = high[first_lane(remaining)];
-            let group = remaining & high.mask_where(|word| word == first);
-            let (base, whole) = (join(0, first), self.transfer(0));
-            if generic && base == dispatch.lds_aperture {
-                lds(machine, wave, whole, low, self.offset as u32, group)?;
-            } else if generic && base == dispatch.scratch_aperture {
-                let offsets = offset_row(wave, Some(address), self.offset as u32);
-                scratch(machine, wave, whole, wave.pair(FLAT_SCRATCH), &offsets, group)?;
-            } else {
-                global(machine, wave, whole, base.wrapping_add_signed(self.offset.into()), low, group)?;
-            }
+            let group = like_the_first(wave.row(address + 1), remaining);
+            self.through_pointers(wave, machine, address, generic, group)?;
             self.commit(wave, machine, group);
             remaining &= !group;
         }

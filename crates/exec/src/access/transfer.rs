@@ -1,9 +1,11 @@
 //! Moving data between rows and one window on memory.
 
+use std::convert::identity;
+
 use super::{Action, Atomic};
 use crate::interpreter::Machine;
-use crate::memory::Window;
-use crate::row::{ALL_LANES, LANES, Row, first_lane, join, lanes};
+use crate::memory::{Plain, Window};
+use crate::row::{ALL_LANES, CHUNK, LANES, Row, first_lane, join, lanes};
 use crate::wave::{Results, Wave};
 use crate::{Access, Cause};
 
@@ -25,11 +27,7 @@ impl<'a> Offsets<'a> {
         let mut filled;
         let mut active = row;
         if mask == ALL_LANES {
-            let mut differences = 0;
-            for lane in 0..LANES {
-                differences |= row[lane].wrapping_sub((lane * bytes) as u32) ^ row[0];
-            }
-            if differences == 0 && row[0] < row[LANES - 1] {
+            if row.has_step(bytes as u32) && row[0] < row[LANES - 1] {
                 return Offsets { row, mask, bytes, least: row[0], greatest: row[LANES - 1], contiguous: true };
             }
         } else {
@@ -37,7 +35,10 @@ impl<'a> Offsets<'a> {
             filled.set_lanes(mask, |lane| row[lane]);
             active = &filled;
         }
-        let (least, greatest) = active.iter().fold((u32::MAX, 0), |(least, most), &at| (least.min(at), most.max(at)));
+        let (mut least, mut greatest) = (u32::MAX, 0);
+        for &offset in active.iter() {
+            (least, greatest) = (least.min(offset), greatest.max(offset));
+        }
         Offsets { row, mask, bytes, least, greatest, contiguous: false }
     }
 
@@ -47,12 +48,27 @@ impl<'a> Offsets<'a> {
         (self.greatest - self.least) as usize + self.bytes
     }
 
-    /// Calls `visit` with each active lane and its offset from `origin`.
+    /// The lanes whose bytes follow the previous lane's, and those whose bytes are the same. Only active lanes count,
+    /// and the first of a chunk needs only to be active.
     #[inline(always)]
-    fn for_each(&self, origin: u32, mut visit: impl FnMut(usize, usize)) {
-        let mut visit = |lane: usize| visit(lane, self.row[lane].wrapping_sub(origin) as usize);
-        if self.mask == ALL_LANES { (0..LANES).for_each(&mut visit) } else { lanes(self.mask).for_each(visit) }
+    fn neighbours(&self) -> (u64, u64) {
+        const FIRSTS: u64 = u64::from_le_bytes([1; 8]);
+        if self.contiguous {
+            return (ALL_LANES, 0);
+        }
+        let mut previous = Row::default();
+        previous[1..].copy_from_slice(&self.row[..LANES - 1]);
+        let steps = Row::from_fn(|lane| self.row[lane].wrapping_sub(previous[lane]));
+        let wraps = self.greatest.checked_add(self.bytes as u32).is_none();
+        let following = if wraps { 0 } else { steps.mask_where(|step| step == self.bytes as u32) };
+        (self.mask & (following | FIRSTS), self.mask & (steps.mask_where(|step| step == 0) | FIRSTS))
     }
+}
+
+/// The bits of `mask` for the `index`th chunk.
+#[inline(always)]
+fn chunk_of(mask: u64, index: usize) -> u8 {
+    (mask >> (index * CHUNK)) as u8
 }
 
 /// One access by each lane.
@@ -91,26 +107,18 @@ impl Transfer {
         let results = &mut results[self.result..];
         let data = &wave.rows[self.data[0].into()..];
         match (self.action, self.bytes) {
-            (Action::Load(_), 1) => {
-                offsets.for_each(origin, |lane, at| results[0][lane] = window.read::<u8>(at).into())
-            }
-            (Action::Load(_), 2) => {
-                offsets.for_each(origin, |lane, at| results[0][lane] = window.read::<u16>(at).into())
-            }
-            (Action::Load(_), 4) => load::<1>(window, origin, offsets, results),
-            (Action::Load(_), 8) => load::<2>(window, origin, offsets, results),
-            (Action::Load(_), 12) => load::<3>(window, origin, offsets, results),
-            (Action::Load(_), _) => load::<4>(window, origin, offsets, results),
-            (Action::Store { shift }, 1) => {
-                offsets.for_each(origin, |lane, at| window.write(at, (data[0][lane] >> shift) as u8))
-            }
-            (Action::Store { shift }, 2) => {
-                offsets.for_each(origin, |lane, at| window.write(at, (data[0][lane] >> shift) as u16))
-            }
-            (Action::Store { .. }, 4) => store::<1>(window, origin, offsets, data),
-            (Action::Store { .. }, 8) => store::<2>(window, origin, offsets, data),
-            (Action::Store { .. }, 12) => store::<3>(window, origin, offsets, data),
-            (Action::Store { .. }, _) => store::<4>(window, origin, offsets, data),
+            (Action::Load(_), 1) => load::<u8, 1>(window, origin, offsets, results),
+            (Action::Load(_), 2) => load::<u16, 1>(window, origin, offsets, results),
+            (Action::Load(_), 4) => load::<u32, 1>(window, origin, offsets, results),
+            (Action::Load(_), 8) => load::<u32, 2>(window, origin, offsets, results),
+            (Action::Load(_), 12) => load::<u32, 3>(window, origin, offsets, results),
+            (Action::Load(_), _) => load::<u32, 4>(window, origin, offsets, results),
+            (Action::Store { shift }, 1) => store::<_, 1>(window, origin, offsets, data, |word| (word >> shift) as u8),
+            (Action::Store { shift }, 2) => store::<_, 1>(window, origin, offsets, data, |word| (word >> shift) as u16),
+            (Action::Store { .. }, 4) => store::<_, 1>(window, origin, offsets, data, identity),
+            (Action::Store { .. }, 8) => store::<_, 2>(window, origin, offsets, data, identity),
+            (Action::Store { .. }, 12) => store::<_, 3>(window, origin, offsets, data, identity),
+            (Action::Store { .. }, _) => store::<_, 4>(window, origin, offsets, data, identity),
             (Action::Atomic(atomic), _) => {
                 for lane in lanes(offsets.mask) {
                     let offset = offsets.row[lane];
@@ -178,39 +186,86 @@ fn set_old(results: &mut [Box<Row>], atomic: Atomic, lane: usize, old: u64) {
     }
 }
 
-/// Loads `N` dwords in each lane. Inactive lanes of `results` may be overwritten.
+/// Loads `N` values of `T` in each lane. Inactive lanes of `results` may be overwritten.
+///
+/// A wave over a two-dimensional tile is seldom regular as a whole, but its chunks are, so each is looked at alone.
 #[inline(always)]
-fn load<const N: usize>(window: Window<'_>, origin: u32, offsets: &Offsets<'_>, results: &mut [Box<Row>]) {
-    let Some(results) = results.first_chunk_mut::<N>() else { return };
-    let mut results = results.each_mut().map(|row| &mut **row);
-    let first = (offsets.least - origin) as usize;
-    if offsets.contiguous {
-        let values: [[u32; N]; LANES] = window.read(first);
-        for (dword, row) in results.iter_mut().enumerate() {
-            **row = Row::from_fn(|lane| values[lane][dword]);
+fn load<T: Plain + Into<u32>, const N: usize>(
+    window: Window<'_>,
+    origin: u32,
+    offsets: &Offsets<'_>,
+    results: &mut [Box<Row>],
+) {
+    let results = &mut results[..N];
+    if offsets.contiguous && N == 1 {
+        let values: [T; LANES] = window.read((offsets.least - origin) as usize);
+        *results[0] = Row::from_fn(|lane| values[lane].into());
+        return;
+    }
+    let (following, same) = offsets.neighbours();
+    for index in 0..LANES / CHUNK {
+        let first = offsets.row[index * CHUNK].wrapping_sub(origin) as usize;
+        let mut words = [[0; CHUNK]; N];
+        if chunk_of(following, index) == u8::MAX {
+            let values: [[T; N]; CHUNK] = window.read(first);
+            for (word, chunk) in words.iter_mut().enumerate() {
+                for lane in 0..CHUNK {
+                    chunk[lane] = values[lane][word].into();
+                }
+            }
+        } else if chunk_of(same, index) == u8::MAX {
+            let value: [T; N] = window.read(first);
+            for word in 0..N {
+                words[word] = [value[word].into(); CHUNK];
+            }
+        } else {
+            for lane in lanes(chunk_of(offsets.mask, index).into()) {
+                let lane = index * CHUNK + lane;
+                let value: [T; N] = window.read((offsets.row[lane] - origin) as usize);
+                for word in 0..N {
+                    results[word][lane] = value[word].into();
+                }
+            }
+            continue;
         }
-    } else if offsets.least == offsets.greatest {
-        let value: [u32; N] = window.read(first);
-        results.iter_mut().zip(value).for_each(|(row, value)| row.fill(value));
-    } else {
-        offsets.for_each(origin, |lane, at| {
-            let value: [u32; N] = window.read(at);
-            (0..N).for_each(|dword| results[dword][lane] = value[dword]);
-        });
+        for word in 0..N {
+            results[word].as_chunks_mut().0[index] = words[word];
+        }
     }
 }
 
-/// Stores `N` dwords from each lane. Where lanes overlap, the highest wins.
+/// Stores `N` values from each lane, each narrowed by `narrow`. Where lanes overlap, the highest wins.
 #[inline(always)]
-fn store<const N: usize>(window: Window<'_>, origin: u32, offsets: &Offsets<'_>, data: &[Box<Row>]) {
-    let data: [&Row; N] = std::array::from_fn(|dword| &*data[dword]);
-    if offsets.contiguous {
-        let mut values = [[0; N]; LANES];
-        for (lane, value) in values.iter_mut().enumerate() {
-            (0..N).for_each(|dword| value[dword] = data[dword][lane]);
+fn store<T: Plain + Default, const N: usize>(
+    window: Window<'_>,
+    origin: u32,
+    offsets: &Offsets<'_>,
+    data: &[Box<Row>],
+    narrow: impl Fn(u32) -> T,
+) {
+    let data = &data[..N];
+    if offsets.contiguous && N == 1 {
+        return window.write((offsets.least - origin) as usize, data[0].map(narrow));
+    }
+    let (following, _) = offsets.neighbours();
+    for index in 0..LANES / CHUNK {
+        let first = offsets.row[index * CHUNK].wrapping_sub(origin) as usize;
+        if chunk_of(following, index) == u8::MAX {
+            let mut values = [[T::default(); N]; CHUNK];
+            for (lane, value) in values.iter_mut().enumerate() {
+                for word in 0..N {
+                    value[word] = narrow(data[word][index * CHUNK + lane]);
+                }
+            }
+            window.write(first, values);
+            continue;
         }
-        window.write((offsets.least - origin) as usize, values);
-    } else {
-        offsets.for_each(origin, |lane, at| window.write(at, data.map(|row| row[lane])));
+        for lane in lanes(chunk_of(offsets.mask, index).into()) {
+            let (lane, mut value) = (index * CHUNK + lane, [T::default(); N]);
+            for word in 0..N {
+                value[word] = narrow(data[word][lane]);
+            }
+            window.write((offsets.row[lane] - origin) as usize, value);
+        }
     }
 }

@@ -5,7 +5,7 @@ mod window;
 
 pub(crate) use cache::TranslationCache;
 pub use window::Region;
-pub(crate) use window::Window;
+pub(crate) use window::{Plain, Window};
 
 /// A device's address space.
 pub trait Memory: Sync {

@@ -49,8 +49,29 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
 }
 
 impl ScalarAccess {
+    #[inline(always)]
     pub fn run(&self, wave: &mut Wave, memory: &mut TranslationCache<'_>) -> Result<(), Cause> {
-        let offset = self.offset.read(wave).wrapping_add_signed(self.immediate.into());
+        // Nearly every wave starts by loading its arguments.
+        if let (Action::Load, false) = (&self.action, self.buffer) {
+            let address = wave.pair(self.base).wrapping_add(self.offset(wave)) & !3;
+            let window = memory.window(address, Access::Read)?;
+            if window.len() >= 4 * usize::from(self.dwords) {
+                (0..self.dwords)
+                    .for_each(|index| wave.set_scalar(self.data + index, window.read(4 * usize::from(index))));
+                return Ok(());
+            }
+        }
+        self.run_by_dwords(wave, memory)
+    }
+
+    #[inline(always)]
+    fn offset(&self, wave: &Wave) -> u64 {
+        self.offset.read(wave).wrapping_add_signed(self.immediate.into())
+    }
+
+    #[inline(never)]
+    fn run_by_dwords(&self, wave: &mut Wave, memory: &mut TranslationCache<'_>) -> Result<(), Cause> {
+        let offset = self.offset(wave);
         // Beyond a buffer's end, loads give zero and stores are dropped.
         let (base, dwords_in_range) = if self.buffer {
             let resource = Resource::read(wave, self.base);
@@ -65,19 +86,12 @@ impl ScalarAccess {
         let addresses = (0..).map(|index| address.wrapping_add(4 * index));
         match self.action {
             Action::Load => {
-                match memory.window(address, Access::Read) {
-                    Ok(window) if window.len() >= 4 * inside.len() => {
-                        inside.iter_mut().enumerate().for_each(|(index, value)| *value = window.read(4 * index));
-                    }
-                    _ => {
-                        for (value, address) in inside.iter_mut().zip(addresses) {
-                            let mut bytes = [0; 4];
-                            memory.read(address, &mut bytes, Access::Read)?;
-                            *value = u32::from_le_bytes(bytes);
-                        }
-                    }
+                for (value, address) in inside.iter_mut().zip(addresses) {
+                    let mut bytes = [0; 4];
+                    memory.read(address, &mut bytes, Access::Read)?;
+                    *value = u32::from_le_bytes(bytes);
                 }
-                outside.iter_mut().for_each(|value| *value = 0);
+                outside.fill(0);
             }
             Action::Store => {
                 inside

@@ -4,6 +4,7 @@ use hiptracer_isa::{Op, Slot};
 
 use crate::Cause;
 use crate::row::{LANES, Row, first_lane, lanes};
+use crate::simd::Simd;
 use crate::step::{Lowering, Step};
 use crate::wave::{ScalarSource, Wave};
 
@@ -84,8 +85,17 @@ impl CrossLane {
         }))
     }
 
+    pub fn run(&self, wave: &mut Wave, result: &mut Box<Row>, simd: Simd) {
+        simd.run(
+            wave,
+            result,
+            #[inline(always)]
+            |wave, result| self.exchange(wave, result),
+        );
+    }
+
     #[inline(always)]
-    pub fn run(&self, wave: &mut Wave, result: &mut Box<Row>) {
+    fn exchange(&self, wave: &mut Wave, result: &mut Box<Row>) {
         let addressed = |wave: &Wave, addresses, offset, lane: usize| {
             let address: u32 = wave.row(addresses)[lane];
             address.wrapping_add(offset) as usize / 4 % LANES

@@ -121,14 +121,28 @@ fn unsigned_normalised(value: f32) -> u16 {
     (value * 65535.0).round_ties_even() as u16
 }
 
+/// `value.abs() as u32`, except for NaNs. Integer division depends on it, and the cast is not vectorised.
+#[inline(always)]
+fn whole_part(value: f32) -> u32 {
+    let (mantissa, shift) = (value.to_bits() << 8 | 1 << 31, 127 + 31 - single::biased_exponent(value));
+    if shift < 0 { u32::MAX } else { mantissa.checked_shr(shift as u32).unwrap_or(0) }
+}
+
+/// `value as i32`.
+#[inline(always)]
+fn to_i32(value: f32) -> i32 {
+    let size = if value.is_nan() { 0 } else { whole_part(value) };
+    (if value < 0.0 { size.min(1 << 31).wrapping_neg() } else { size.min(i32::MAX as u32) }) as i32
+}
+
 /// Rust's casts saturate and turn NaN into 0, exactly as the hardware's conversions do.
 fn conversions(op: Op) -> Option<LaneLoops> {
     Some(match op {
         VCvtF32I32 => lanes!(|a: i32| a as f32),
         VCvtF32U32 => lanes!(|a: u32| a as f32),
-        VCvtI32F32 => lanes!(|a: f32| a as i32),
-        VCvtU32F32 => lanes!(|a: f32| a as u32),
-        VCvtFlrI32F32 => lanes!(|a: f32| a.floor() as i32),
+        VCvtI32F32 => lanes!(|a: f32| to_i32(a)),
+        VCvtU32F32 => lanes!(|a: f32| if a > 0.0 { whole_part(a) } else { 0 }),
+        VCvtFlrI32F32 => lanes!(|a: f32| to_i32(a.floor())),
         VCvtRpiI32F32 => lanes!(|a: f32| (f64::from(a) + 0.5).floor() as i32),
         VCvtF64I32 => lanes!(|a: i32| f64::from(a)),
         VCvtF64U32 => lanes!(|a: u32| f64::from(a)),

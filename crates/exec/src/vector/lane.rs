@@ -1,7 +1,7 @@
 //! Turning a function of one lane into a loop over rows.
 
 use super::small_float::Half;
-use crate::row::{BIT, HALF, Row, join};
+use crate::row::{Row, join, mask_of};
 use crate::simd::Inputs;
 
 /// Makes the [`LaneLoops`](crate::simd::LaneLoops) for a closure over up to three typed sources.
@@ -169,18 +169,9 @@ pub(crate) fn for_each_lane<T: Output>(
     high: &mut Row,
     function: impl Fn(usize, bool) -> T,
 ) -> u64 {
-    let mut mask_out = 0;
-    for half in 0..2 {
-        let (bits_in, mut bits_out) = ((mask >> (half * HALF)) as u32, 0);
-        let mut index = 0;
-        // A `while` loop, because an iterator would make each of the hundreds of copies slower to compile.
-        while index < HALF {
-            let lane = half * HALF + index;
-            let set = function(lane, bits_in & BIT[index] != 0).store(&mut low.0[lane], &mut high.0[lane]);
-            bits_out |= BIT[index] & u32::from(set).wrapping_neg();
-            index += 1;
-        }
-        mask_out |= u64::from(bits_out) << (half * HALF);
-    }
-    mask_out
+    mask_of(
+        mask,
+        #[inline(always)]
+        |lane, bit| function(lane, bit).store(&mut low.0[lane], &mut high.0[lane]),
+    )
 }

@@ -127,20 +127,14 @@ macro_rules! precision {
             /// The last refinement of the quotient `c`. If `rescale`, it also undoes [`div_scale`], with one rounding.
             #[inline(always)]
             pub fn div_fmas(a: $float, b: $float, c: $float, rescale: bool) -> $float {
-                if rescale { rescaled_fma(a, b, c) } else { a.mul_add(b, c) }
-            }
-
-            #[cold]
-            fn rescaled_fma(a: $float, b: $float, c: $float) -> $float {
                 let sum = a.mul_add(b, c);
-                if c.abs() >= 2.0 {
-                    return sum * UP;
-                }
                 // If the rounded sum lies midway between two denormals, what its rounding lost breaks the tie.
-                let half_denormal = $float::from_bits(1) * UP / 2.0;
-                let tie = (sum * DOWN * UP - sum).abs() == half_denormal;
+                const HALF_DENORMAL: $float = $float::from_bits(1) * UP / 2.0;
+                let tie = (sum * DOWN * UP - sum).abs() == HALF_DENORMAL;
                 let lost = a.mul_add(b, c - sum);
-                (if tie && lost != 0.0 { sum + half_denormal.copysign(lost) } else { sum }) * DOWN
+                let tiny = (if tie & (lost != 0.0) { sum + HALF_DENORMAL.copysign(lost) } else { sum }) * DOWN;
+                let rescaled = if c.abs() >= 2.0 { sum * UP } else { tiny };
+                if rescale { rescaled } else { sum }
             }
 
             /// Gives a refined `quotient` its sign, or replaces it where the operands are special.

@@ -27,13 +27,13 @@ use crate::Cause;
 use crate::row::LANES;
 use crate::simd::{ChosenLoop, Inputs, LaneLoops};
 use crate::step::{Environment, Lowering, Step, UNSUPPORTED};
-use crate::wave::{Results, ScalarSource, Wave};
+use crate::wave::{Results, ScalarSource, UNIFORM_ROWS, Wave};
 
 /// A vector instruction whose lanes are independent.
 pub(crate) struct VectorAlu {
     lanes: ChosenLoop,
     inputs: Inputs,
-    /// The scalar sources, which are first copied to every lane of their staging rows.
+    /// The scalar sources, which are first copied to every lane of their rows.
     broadcasts: Box<[Broadcast]>,
     mask_in: ScalarSource,
     dst: u16,
@@ -45,10 +45,23 @@ pub(crate) struct VectorAlu {
     modifiers: Box<Modifiers>,
 }
 
+/// One word of a scalar source, which is a register ORed with a constant, and the uniform row that is to hold it.
 struct Broadcast {
-    source: ScalarSource,
+    register: u8,
+    constant: u32,
     row: u16,
-    wide: bool,
+}
+
+impl Broadcast {
+    /// Adds a word to an instruction's `broadcasts`, and returns its row.
+    fn add(broadcasts: &mut Vec<Broadcast>, (register, constant): (u8, u32)) -> u16 {
+        let preferred =
+            (u32::from(register) + (constant.wrapping_mul(0x9e37_79b9) >> 16)) as usize % UNIFORM_ROWS.len();
+        let mut candidates = UNIFORM_ROWS.cycle().skip(preferred);
+        let row = candidates.find(|&row| broadcasts.iter().all(|other| other.row != row)).unwrap_or(UNIFORM_ROWS.start);
+        broadcasts.push(Broadcast { register, constant, row });
+        row
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -122,19 +135,15 @@ pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
     for (position, slot) in slots.into_iter().enumerate() {
         let Some(ty) = modifiers::source_type(instruction, slot) else { continue };
         let wide = ty.registers() > 1;
-        let row = match lowering.row(slot) {
-            _ if ty == Type::Mask => {
-                mask_in = lowering.scalar(slot)?;
-                continue;
-            }
-            Some(row) => row,
-            None => {
-                let row = staging_rows(position)[0];
-                broadcasts.push(Broadcast { source: lowering.scalar_as(slot, ty)?, row, wide });
-                row
-            }
-        };
-        inputs[position] = [row, row + u16::from(wide)];
+        if ty == Type::Mask {
+            mask_in = lowering.scalar(slot)?;
+        } else if let Some(row) = lowering.row(slot) {
+            inputs[position] = [row, row + u16::from(wide)];
+        } else {
+            let source = lowering.scalar_as(slot, ty)?;
+            let low = Broadcast::add(&mut broadcasts, source.word(false));
+            inputs[position] = [low, if wide { Broadcast::add(&mut broadcasts, source.word(true)) } else { low }];
+        }
     }
     let mask_out = lowering.has(Slot::MaskDst).then(|| lowering.scalar_register(Slot::MaskDst)).transpose()?;
     let to_exec = op.mnemonic().starts_with("v_cmpx");
@@ -150,11 +159,6 @@ pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
         modified_by: modifiers.needed_in_modes(),
         modifiers: Box::new(modifiers),
     }))
-}
-
-/// The staging rows for the low and high words of a source.
-fn staging_rows(position: usize) -> [u16; 2] {
-    [2 * position as u16, 2 * position as u16 + 1]
 }
 
 impl VectorAlu {
@@ -191,10 +195,10 @@ impl VectorAlu {
     #[inline(always)]
     fn broadcast(&self, wave: &mut Wave) {
         for broadcast in &self.broadcasts {
-            let value = broadcast.source.read(wave);
-            wave.row_mut(broadcast.row).0 = [value as u32; LANES];
-            if broadcast.wide {
-                wave.row_mut(broadcast.row + 1).0 = [(value >> 32) as u32; LANES];
+            let value = wave.scalar(broadcast.register) | broadcast.constant;
+            let row = wave.row_mut(broadcast.row);
+            if row[0] != value {
+                row.0 = [value; LANES];
             }
         }
     }

@@ -4,11 +4,10 @@ use hiptracer_isa::{DppControl, Field, Form, Format, Instruction, Op, Slot, Type
 
 use super::lane::Lane;
 use super::small_float::Half;
-use super::staging_rows;
 use crate::row::{LANES, Row, lanes};
 use crate::simd::Inputs;
 use crate::step::Environment;
-use crate::wave::{Results, STAGING_ROWS, Wave, mode};
+use crate::wave::{FIRST_VGPR, Results, Wave, mode};
 use crate::{Cause, RegisterFile};
 
 pub(super) struct Modifiers {
@@ -246,7 +245,7 @@ impl Modifiers {
         }
         let (m0, allocated) = (wave.m0(), environment.registers.vgprs);
         let advance = |row: &mut u16, bit: u32, extra: u32| {
-            let register = row.checked_sub(STAGING_ROWS).map(u32::from).filter(|&register| register < allocated);
+            let register = row.checked_sub(FIRST_VGPR).map(u32::from).filter(|&register| register < allocated);
             if let Some(register) = register.filter(|_| m0 & bit != 0) {
                 let index = register + (m0 & 0xff) + extra;
                 if index >= allocated {
@@ -282,9 +281,8 @@ impl Modifiers {
             if !source.changes_bits() && flushed.is_none() {
                 continue;
             }
-            // A scalar is staged already, so both words are read before either is replaced.
             let mut low = self.modified(source, 0, wave.row(rows[0]), fed);
-            let staging = staging_rows(position);
+            let staging = [2 * position as u16, 2 * position as u16 + 1];
             if source.wide {
                 let mut high = self.modified(source, 1, wave.row(rows[1]), fed);
                 flushed.inspect(|&ty| flush_wide(ty, &mut low, &mut high));

@@ -3,5 +3,7 @@
 mod device;
 mod differential;
 mod faults;
+mod instructions;
+mod matrix;
 mod scheduling;
 mod tools;
