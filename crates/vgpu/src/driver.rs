@@ -29,6 +29,8 @@ pub struct Driver {
     pub svm: Mutex<SvmRanges>,
     pub drm: drm::State,
     pub events: Events,
+    /// Whether the runtime takes a queue's errors as exceptions, as all but the oldest do.
+    pub exceptions_enabled: AtomicBool,
     pub queues: Queues,
     pub waker: Waker,
     pub listings: Listings,
@@ -48,6 +50,7 @@ impl Driver {
             allocations: Mutex::default(),
             svm: Mutex::default(),
             events: Events::default(),
+            exceptions_enabled: AtomicBool::new(false),
             queues: Queues::default(),
             waker: Waker::default(),
             listings: Listings::default(),

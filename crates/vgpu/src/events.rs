@@ -34,6 +34,17 @@ pub enum Kind {
     Other,
 }
 
+/// How far the runtime has got with the process's first memory fault.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FaultStage {
+    #[default]
+    Unheard,
+    /// A wait has returned it.
+    Heard,
+    /// That thread has come back to wait again, instead of aborting.
+    Survived,
+}
+
 /// One event of a wait.
 pub struct Interest {
     pub id: EventId,
@@ -78,7 +89,7 @@ struct Table {
     mailboxes: Option<Arc<View>>,
     /// The thread to which a wait returned a memory fault.
     fault_handler: Option<Pid>,
-    is_fault_handled: bool,
+    fault_stage: FaultStage,
 }
 
 impl Table {
@@ -143,20 +154,16 @@ impl Events {
         }
     }
 
-    /// Sets every memory event. Returns whether there was one.
-    pub fn memory_fault(&self, device: DeviceId, fault: MemoryFault) -> bool {
-        let mut heard = false;
+    /// Sets every memory event.
+    pub fn memory_fault(&self, device: DeviceId, fault: MemoryFault) {
         for event in lock(&self.0).events.iter_mut().flatten().filter(|event| event.kind == Kind::Memory) {
             event.fault = Some((device, fault));
             event.set();
-            heard = true;
         }
-        heard
     }
 
-    /// Whether the runtime has survived a memory fault: the thread that was told of one has come back to wait again.
-    pub fn is_fault_handled(&self) -> bool {
-        lock(&self.0).is_fault_handled
+    pub fn fault_stage(&self) -> FaultStage {
+        lock(&self.0).fault_stage
     }
 
     /// Sleeps until any or `all` of the events fire. Returns false if `timeout` passes first.
@@ -164,7 +171,9 @@ impl Events {
         let fired = interests.iter().map(|_| AtomicBool::new(false)).collect();
         let waiter = Arc::new(Waiter { wake: Condvar::new(), fired, orphaned: AtomicBool::new(false) });
         let mut table = lock(&self.0);
-        table.is_fault_handled |= table.fault_handler.is_some_and(|thread| thread == gettid());
+        if table.fault_handler.is_some_and(|thread| thread == gettid()) {
+            table.fault_stage = FaultStage::Survived;
+        }
         interests.iter().try_for_each(|interest| table.get(interest.id).map(drop))?;
         for (position, interest) in interests.iter().enumerate() {
             let event = table.get(interest.id)?;
@@ -192,6 +201,7 @@ impl Events {
         }
         if interests.iter().any(|interest| interest.fault.is_some()) {
             table.fault_handler = Some(gettid());
+            table.fault_stage = table.fault_stage.max(FaultStage::Heard);
         }
         if orphaned() { Err(Errno::IO) } else { Ok(complete()) }
     }

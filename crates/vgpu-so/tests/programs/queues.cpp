@@ -108,6 +108,16 @@ CASE(doorbell) {
   CHECK(hsa_queue_load_read_index_scacquire(queue) == 3 && hsa_signal_load_scacquire(queue_error) == 0);
 }
 
+CASE(restart) {
+  for (int round = 0; round < 3; round++) {
+    start();
+    hsa_queue_t *queue = new_queue();
+    await(submit(queue, {HSA_PACKET_TYPE_BARRIER_AND}));
+    OK(hsa_queue_destroy(queue));
+    OK(hsa_shut_down());
+  }
+}
+
 CASE(bad_packet) {
   start();
   hsa_queue_t *queue = new_queue();

@@ -15,6 +15,11 @@ fn packets_wait_for_the_doorbell() {
 }
 
 #[test]
+fn the_runtime_can_shut_down_and_start_again() {
+    Run::case(PROGRAM, "restart", "gfx90a").passes();
+}
+
+#[test]
 fn timestamps_come_from_the_shifted_clock() {
     Run::case(PROGRAM, "shifted_clock", "gfx90a:clock-offset=86400000000000,clock-drift=50000").passes();
     assert_eq!(Run::case(PROGRAM, "shifted_clock", "gfx90a").finish().status, 1);

@@ -35,6 +35,10 @@ pub const SVM: u8 = 0x20;
 pub const SET_XNACK_MODE: u8 = 0x21;
 pub const AVAILABLE_MEMORY: u8 = 0x23;
 pub const EXPORT_DMABUF: u8 = 0x24;
+pub const RUNTIME_ENABLE: u8 = 0x25;
+
+pub const RUNTIME_ENABLED: u32 = 1;
+pub const DRIVER_DUMPS_CORE: u32 = 1 << 31;
 
 pub const QUEUE_SDMA: u32 = 1;
 pub const QUEUE_AQL: u32 = 2;
@@ -70,9 +74,10 @@ structures! {
     Version { major: u32, minor: u32 }
     CreateQueue {
         ring: u64, write_pointer: u64, read_pointer: u64, doorbell_offset: u64, ring_size: u32, gpu_id: u32,
-        kind: u32, percentage: u32, priority: u32, queue_id: u32
+        kind: u32, percentage: u32, priority: u32, queue_id: u32, end_of_pipe: [u64; 2], save_area: u64
     }
     UpdateQueue { ring: u64, queue_id: u32, ring_size: u32, percentage: u32, priority: u32 }
+    RuntimeEnable { debug: u64, mode: u32, capabilities: u32 }
     AllocQueueGws { queue_id: u32, count: u32, first: u32 }
     ClockCounters { gpu: u64, cpu: u64, system: u64, system_frequency: u64, gpu_id: u32, pad: u32 }
     GetApertures { array: u64, count: u32, pad: u32 }

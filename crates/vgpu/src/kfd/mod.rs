@@ -7,6 +7,7 @@ mod memory;
 
 use std::ffi::c_void;
 use std::os::fd::{BorrowedFd, RawFd};
+use std::sync::atomic::Ordering;
 
 use rustix::io::Errno;
 
@@ -59,6 +60,12 @@ fn perform(driver: &'static Driver, number: u8, caller: &Caller) -> Result<(), E
         | abi::SET_SCRATCH_BACKING_VA
         | abi::SET_CU_MASK => Ok(()),
 
+        abi::RUNTIME_ENABLE => caller.with(|args: &mut abi::RuntimeEnable| {
+            driver.exceptions_enabled.store(args.mode & abi::RUNTIME_ENABLED != 0, Ordering::Relaxed);
+            // Otherwise the runtime would try to dump the waves itself, through the debugger's ioctls.
+            args.capabilities = abi::DRIVER_DUMPS_CORE;
+            Ok(())
+        }),
         abi::CREATE_QUEUE => caller.with(|args| create_queue(driver, args)),
         abi::DESTROY_QUEUE => caller.with(|&mut id| driver.queues.destroy(driver, QueueId(id))),
         abi::UPDATE_QUEUE => caller.with(|args: &mut abi::UpdateQueue| {
@@ -88,8 +95,6 @@ fn perform(driver: &'static Driver, number: u8, caller: &Caller) -> Result<(), E
         abi::EXPORT_DMABUF => caller.with(|args| memory::export(driver, args)),
         abi::SVM => caller.with(|args| memory::svm(driver, caller, args)),
 
-        // Among these is the debugger's interface. Without it the runtime expects a queue's errors on the queue's
-        // inactive signal, which every release supports.
         _ => Err(Errno::INVAL),
     }
 }
@@ -133,7 +138,8 @@ fn create_queue(driver: &'static Driver, args: &mut abi::CreateQueue) -> Result<
         return Err(Errno::INVAL);
     }
     let (read_pointer, write_pointer) = (args.read_pointer, args.write_pointer);
-    let ring = Ring { base: args.ring, size: args.ring_size.into(), read_pointer, write_pointer };
+    let ring =
+        Ring { base: args.ring, size: args.ring_size.into(), read_pointer, write_pointer, save_area: args.save_area };
     let id = driver.queues.create(driver, device, engine, ring)?;
     args.queue_id = id.0;
     args.doorbell_offset = device.doorbells.offset() + 8 * u64::from(id.0);

@@ -2,26 +2,46 @@
 
 use std::fmt::Display;
 use std::ops::Range;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use hiptracer_exec::Access;
 
 use super::{Engine, Processor};
+use crate::events::{EventId, FaultStage};
 use crate::memory::{MemoryFault, Reason};
 use crate::sys::report;
 
-/// What the runtime stores in the inactive signal after its error callback has returned.
-const ERROR_HANDLED: i64 = -1;
+/// The offset, in the header of a queue's save area, of the address of its exception word and of its event.
+const EXCEPTION_TARGET: u64 = 24;
+/// How long the runtime has to hear of a memory fault. ROCr 5.2's handler thread may spin without ever asking.
+const PATIENCE: Duration = Duration::from_secs(3);
 /// A mapping further than this from a faulting address has nothing to do with it.
 const NEIGHBOURHOOD: u64 = 16 << 20;
 
-/// The codes with which the command processor reports errors on a queue's inactive signal.
+/// The errors that the command processor can report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
 pub enum QueueError {
-    InvalidDispatch = 0x2,
-    InvalidPacket = 0x20,
-    InvalidVendorPacket = 0x100,
-    MemoryViolation = 0x2000_0000,
-    IllegalInstruction = 0x4000_0000,
-    Exception = 0x8000_0000,
+    InvalidDispatch,
+    InvalidPacket,
+    InvalidVendorPacket,
+    MemoryViolation,
+    IllegalInstruction,
+    Exception,
+}
+
+impl QueueError {
+    /// The error's bit in a queue's exception word, and its older code on the inactive signal.
+    fn codes(self) -> (u64, u64) {
+        match self {
+            QueueError::InvalidDispatch => (1 << 15, 0x2),
+            QueueError::InvalidPacket => (1 << 19, 0x20),
+            QueueError::InvalidVendorPacket => (1 << 22, 0x100),
+            QueueError::MemoryViolation => (1 << 5, 0x2000_0000),
+            QueueError::IllegalInstruction => (1 << 3, 0x4000_0000),
+            QueueError::Exception => (1 << 1, 0x8000_0000),
+        }
+    }
 }
 
 /// The reason that a packet could not be run.
@@ -65,20 +85,36 @@ impl Processor {
             Halt::Destroyed => return Err(halt),
             Halt::Memory(fault, message) => {
                 report(format_args!("{place}: {message}{}", self.describe_surroundings(fault)));
-                if events.memory_fault(self.device.id, fault) {
-                    return self.wait_until(|_| Ok(events.is_fault_handled()));
+                events.memory_fault(self.device.id, fault);
+                let deadline = Instant::now() + PATIENCE;
+                self.wait_until(|_| Ok(events.fault_stage() >= FaultStage::Heard || Instant::now() > deadline))?;
+                if events.fault_stage() >= FaultStage::Heard {
+                    return self.wait_until(|_| Ok(events.fault_stage() == FaultStage::Survived));
                 }
             }
             Halt::Queue(error, message) => {
                 report(format_args!("{place}: {message}"));
                 if self.engine == Engine::Aql {
-                    let signal = self.notify_runtime(error as u64)?;
-                    return self.wait_until(|queue| Ok(queue.load_signal(signal)? == ERROR_HANDLED));
+                    return self.raise(error);
                 }
             }
         }
         // There is no way to tell the runtime. A chip would hang until a reset killed the process.
         std::process::abort()
+    }
+
+    /// Gives the runtime an error, and waits for the value that it stores once its error callback has returned.
+    fn raise(&mut self, error: QueueError) -> Result<(), Halt> {
+        let (exception, inactive) = error.codes();
+        if !self.driver.exceptions_enabled.load(Ordering::Relaxed) {
+            let signal = self.notify_runtime(inactive)?;
+            return self.wait_until(|queue| Ok(queue.load_signal(signal)? == -1));
+        }
+        let [word, event]: [u64; 2] = self.port.read(self.ring.save_area.wrapping_add(EXCEPTION_TARGET))?;
+        self.port.atomic64(word, Access::Write)?.fetch_or(exception, Ordering::SeqCst);
+        // A runtime that polls has no event.
+        let _ = self.driver.events.set(EventId(event as u32));
+        self.wait_until(|queue| Ok(queue.port.atomic64(word, Access::Read)?.load(Ordering::Acquire) == 0))
     }
 
     fn describe_surroundings(&self, MemoryFault { address, reason, .. }: MemoryFault) -> String {

@@ -40,7 +40,7 @@ pub enum Engine {
     Sdma,
 }
 
-/// The device addresses of a queue's ring and of its two counters.
+/// The device addresses of a queue's ring, and of what goes with it.
 #[derive(Clone, Copy)]
 pub struct Ring {
     pub base: u64,
@@ -48,6 +48,8 @@ pub struct Ring {
     pub size: u64,
     pub read_pointer: u64,
     pub write_pointer: u64,
+    /// Where an AQL queue's waves would be saved. Its header says where exceptions go.
+    pub save_area: u64,
 }
 
 /// What the driver tells a queue's thread.
