@@ -74,7 +74,13 @@ pub(crate) struct LaneLoops {
 impl LaneLoops {
     pub fn of<L: LaneLoop>() -> LaneLoops {
         for_avx2! {
-            unsafe fn avx2<L: LaneLoop>(rows: &[Box<Row>], inputs: &Inputs, mask: u64, low: &mut Row, high: &mut Row) -> u64 {
+            unsafe fn avx2<L: LaneLoop>(
+                rows: &[Box<Row>],
+                inputs: &Inputs,
+                mask: u64,
+                low: &mut Row,
+                high: &mut Row,
+            ) -> u64 {
                 L::run(rows, inputs, mask, low, high)
             }
         }

@@ -36,8 +36,8 @@ pub(crate) mod mode {
 pub(crate) struct Wave {
     /// Indexed by operand code. Every `u8` is in bounds, so no access needs a check.
     pub scalars: [u32; 256],
-    /// Staging rows, uniform rows, vector registers and accumulators. Each is boxed so that a result computed in a spare row
-    /// can be swapped in instead of copied, and so never overlaps its sources.
+    /// Staging rows, uniform rows, vector registers and accumulators. Each is boxed so that a result computed in a
+    /// spare row can be swapped in instead of copied, and so never overlaps its sources.
     #[expect(clippy::vec_box)]
     pub rows: Vec<Box<Row>>,
     pub pc: u64,

@@ -19,10 +19,13 @@ __global__ void small_types(Halves *halves, Floats *floats, unsigned char *bytes
     halves[i] = h;
     floats[i] = __builtin_amdgcn_mfma_f32_16x16x16f16(h, h, floats[i] * floats[0].x, 1, 1, 2) + float(h.y) * 3.5f;
     shorts[i] = bytes[i] * (shorts[i + 1] >> 8) + ((int *)bytes)[i] / 65536 + __builtin_amdgcn_ds_swizzle(i, 0x41f);
-    bytes[i] = __builtin_amdgcn_update_dpp(i, int(shorts[i]), 0x111, 0xe, 0xf, true) + __builtin_amdgcn_mov_dpp(i, 0x1b, 0xf, 0xf, false);
+    bytes[i] = __builtin_amdgcn_update_dpp(i, int(shorts[i]), 0x111, 0xe, 0xf, true) +
+        __builtin_amdgcn_mov_dpp(i, 0x1b, 0xf, 0xf, false);
 }
 
-__attribute__((noinline)) __device__ long pick(long *values, int index) { return values[index] + atomicAdd((int *)values, 1); }
+__attribute__((noinline)) __device__ long pick(long *values, int index) {
+    return values[index] + atomicAdd((int *)values, 1);
+}
 
 __global__ void memory(long *data, int index) {
     __shared__ long shared[256];

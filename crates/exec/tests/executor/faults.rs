@@ -45,7 +45,8 @@ fn an_unknown_instruction_that_is_never_reached_is_harmless() {
 #[test]
 fn a_fault_names_the_workgroup_the_wave_and_the_instruction() {
     let device = Device::new();
-    let text = "s_cmp_eq_u32 s5, 2\n s_cbranch_scc0 end\n v_cmp_eq_u32 vcc, 64, v0\n s_cbranch_vccz end\n s_trap 2\n end: s_endpgm";
+    let text = "s_cmp_eq_u32 s5, 2\n s_cbranch_scc0 end\n v_cmp_eq_u32 vcc, 64, v0\n s_cbranch_vccz end
+    s_trap 2\n end: s_endpgm";
     let dispatch =
         Dispatch { grid: [128, 4, 1], workgroup: [128, 1, 1], ..device.assembly(text, &device.buffer(&[0])) };
     let fault = fault_of(&device, &dispatch);

@@ -132,7 +132,8 @@ fn a_buffer_gives_zero_and_drops_stores_beyond_its_end() {
     );
     assert_lanes(
         &format!(
-            "{raw} s_buffer_load_dwordx2 s[12:13], s[8:11], 36\n s_waitcnt 0\n s_sub_u32 s12, s12, s13\n v_mov_b32 v1, s12"
+            "{raw} s_buffer_load_dwordx2 s[12:13], s[8:11], 36\n s_waitcnt 0\n s_sub_u32 s12, s12, s13
+            v_mov_b32 v1, s12"
         ),
         |_| 1009,
     );

@@ -67,8 +67,10 @@ fn check(
     let (last_source, last_result) = (elements * source(0).len() / 4 - 1, items * result(0).len() / 4 - 1);
     let each_quad = |text: fn(usize) -> String| (0..8).map(text).collect::<String>();
     let text = format!(
-        "v_lshlrev_b32 v0, 8, v0\n global_load_dwordx4 v[4:7], v0, s[0:1]\n global_load_dwordx4 v[8:11], v0, s[0:1] offset:16
-        {} s_waitcnt 0\n {op} a[0:{last_result}], v[4:4+{last_source}], v[8:8+{last_source}], a[0:{last_result}] {modifiers}
+        "v_lshlrev_b32 v0, 8, v0\n global_load_dwordx4 v[4:7], v0, s[0:1]
+        global_load_dwordx4 v[8:11], v0, s[0:1] offset:16
+        {} s_waitcnt 0
+        {op} a[0:{last_result}], v[4:4+{last_source}], v[8:8+{last_source}], a[0:{last_result}] {modifiers}
         s_nop 15\n s_nop 3\n {} s_endpgm",
         each_quad(|i| format!("global_load_dwordx4 a[4*{i}:4*{i}+3], v0, s[0:1] offset:32+16*{i}\n")),
         each_quad(|i| format!("global_store_dwordx4 v0, a[4*{i}:4*{i}+3], s[0:1] offset:32+16*{i}\n")),

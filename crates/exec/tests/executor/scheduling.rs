@@ -64,7 +64,8 @@ fn a_workgroup_may_wait_for_a_later_one_with_or_without_sleeping() {
         let turn = device.buffer(&[3]);
         // The workgroups go in reverse order, each handing the turn to the one before it.
         let text = format!(
-            "wait: {pause}\n s_load_dword s8, s[0:1], 0 glc\n s_waitcnt lgkmcnt(0)\n s_cmp_eq_u32 s8, s4\n s_cbranch_scc0 wait
+            "wait: {pause}\n s_load_dword s8, s[0:1], 0 glc\n s_waitcnt lgkmcnt(0)\n s_cmp_eq_u32 s8, s4
+            s_cbranch_scc0 wait
             s_sub_u32 s8, s8, 1\n s_store_dword s8, s[0:1], 0\n s_dcache_wb\n s_endpgm"
         );
         device.run(&Dispatch { grid: [4 * 64, 1, 1], ..device.assembly(&text, &turn) }).unwrap();
@@ -79,7 +80,8 @@ fn a_grid_barrier_holds_every_workgroup_in_each_round() {
     device.run(&device.assembly("s_mov_b32 m0, 0\n v_mov_b32 v2, 9\n ds_gws_init v2 gds\n s_endpgm", &data)).unwrap();
     // Each of ten workgroups counts itself in, and after the barrier adds up the count that it sees.
     let round = "
-        global_atomic_add v1, v3, s[0:1]\n ds_gws_barrier v2 gds\n global_load_dword v4, v1, s[0:1] glc\n s_waitcnt vmcnt(0)
+        global_atomic_add v1, v3, s[0:1]\n ds_gws_barrier v2 gds\n global_load_dword v4, v1, s[0:1] glc
+        s_waitcnt vmcnt(0)
         global_atomic_add v1, v4, s[0:1] offset:4\n ds_gws_barrier v2 gds\n";
     let text =
         format!("s_mov_b32 m0, 0\n v_mov_b32 v1, 0\n v_mov_b32 v2, 9\n v_mov_b32 v3, 1\n {round}{round} s_endpgm");
@@ -93,7 +95,8 @@ fn a_wave_can_interrupt_the_host_and_wait_for_its_answer() {
     let data = device.buffer(&[0; 2]);
     let text = "
         s_mov_b32 m0, 42\n s_sendmsg sendmsg(MSG_INTERRUPT)\n v_mov_b32 v1, 0
-        wait: s_sleep 1\n global_load_dword v2, v1, s[0:1] glc\n s_waitcnt vmcnt(0)\n v_cmp_eq_u32 vcc, 0, v2\n s_cbranch_vccnz wait
+        wait: s_sleep 1\n global_load_dword v2, v1, s[0:1] glc\n s_waitcnt vmcnt(0)\n v_cmp_eq_u32 vcc, 0, v2
+        s_cbranch_vccnz wait
         global_store_dword v1, v2, s[0:1] offset:4\n s_endpgm";
     let dispatch = device.assembly(text, &data);
     thread::scope(|scope| {

@@ -9,11 +9,14 @@ template <class T> FUNCTION inline void exact(const u64 *in, Out &out) {
     T a = as<T>(in[0]), b = as<T>(in[1]), c = as<T>(in[2]);
     out << a + b << a - b << a * b << a / b << 1 / a << fma(a, b, c) << fma(-a, fabs(b), -c) << a * T(0.5) << T(4) - a;
     out << a * T(1.7) + T(0.3) << fma(a, T(3.25), b) << -fabs(a) * b << copysign(a, b) << (a < b ? -c : fabs(c));
-    out << floor(a) << ceil(a) << trunc(a) << rint(a) << tame(round(a)) << ldexp(a, int(in[3] % 4400) - 2200) << ldexp(a, int(in[3] % 64) - 32);
+    out << floor(a) << ceil(a) << trunc(a) << rint(a) << tame(round(a)) << ldexp(a, int(in[3] % 4400) - 2200);
+    out << ldexp(a, int(in[3] % 64) - 32);
     out << fmin(tame(a), tame(b)) << fmax(tame(a), tame(b)) << fmax(fmax(tame(a), tame(b)), tame(c));
     out << fmin(fmax(tame(a * b), T(0)), T(1)) << fmin(fmax(tame(a), T(2)), T(4));
-    out << (a < b) << (a <= b) << (a == b) << (a > b) << (a >= b) << (a != b) << !(a < b) << !(a >= c) << (a < b || a > b);
-    out << __builtin_isunordered(a, b) << bool(isnan(a)) << bool(isinf(a)) << bool(isfinite(a)) << __builtin_isnormal(a);
+    out << (a < b) << (a <= b) << (a == b) << (a > b) << (a >= b) << (a != b) << !(a < b) << !(a >= c);
+    out << (a < b || a > b);
+    out << __builtin_isunordered(a, b) << bool(isnan(a)) << bool(isinf(a)) << bool(isfinite(a));
+    out << __builtin_isnormal(a);
     int exponent = 0;
     out << (isfinite(a) ? frexp(a, &exponent) : a) << exponent;
     out << (fabs(a) < T(2e9) ? i32(a) : 0) << (a > 0 && a < T(4e9) ? u32(a) : 0);
@@ -56,14 +59,17 @@ FUNCTION f16 fused(f16 a, f16 b, f16 c) {
 KERNEL(exact_f16) {
     f16 a = as<f16>(in[0]), b = as<f16>(in[1] >> 16), c = as<f16>(in[2]);
     out << f16(a + b) << f16(a - b) << f16(a * b) << fused(a, b, c) << fused(-a, b, f16(1.5)) << f16(a * f16(0.5));
-    out << f16(floorf(a)) << f16(ceilf(a)) << f16(truncf(a)) << f16(rintf(a)) << f16(fmaxf(tame(a), tame(b))) << f16(fminf(tame(a), tame(b)));
+    out << f16(floorf(a)) << f16(ceilf(a)) << f16(truncf(a)) << f16(rintf(a)) << f16(fmaxf(tame(a), tame(b)));
+    out << f16(fminf(tame(a), tame(b)));
     out << (a < b) << (a == b) << (a >= b) << (a != c) << !(a > b) << bool(isinf(float(a))) << float(b) << double(a);
-    out << f16(i16(in[3])) << f16(u16(in[3])) << (fabsf(a) < 3e4f ? i16(a) : 0) << (a > 0 && a < f16(6e4f) ? u16(a) : 0);
+    out << f16(i16(in[3])) << f16(u16(in[3])) << (fabsf(a) < 3e4f ? i16(a) : 0);
+    out << (a > 0 && a < f16(6e4f) ? u16(a) : 0);
     out << fmaf(a, b, c) << fmaf(-float(a), fabsf(b), 0.3f) << f16(fmaf(a, 1.1f, c));
 
     using Pair = f16 __attribute__((ext_vector_type(2)));
     Pair x = as<Pair>(in[0]), y = as<Pair>(in[1]), z = as<Pair>(in[2]);
-    Pair both = {fused(x.x, y.x, z.x), fused(x.y, y.y, z.y)}, narrowed = {f16(fmaf(x.x, 1.1f, y.y)), f16(fmaf(x.y, 1.1f, y.x))};
+    Pair both = {fused(x.x, y.x, z.x), fused(x.y, y.y, z.y)}, narrowed = {f16(fmaf(x.x, 1.1f, y.y)),
+        f16(fmaf(x.y, 1.1f, y.x))};
     Pair results[] = {x + y, x * y.yx, x - z.xx, x * f16(2), x + Pair{f16(0.3f), f16(-7)}, both, narrowed};
     for (Pair result : results) out << f16(result.x) << f16(result.y);
 }

@@ -10,7 +10,8 @@ template <class U, class S> FUNCTION inline void arithmetic(const u64 *in, Out o
     S x = a, y = b, z = c, signed_result;
     int shift = in[3] % BITS;
     out << U(a + b) << U(a - b) << U(u64(a) * b) << U(u64(a) * b + c) << U(a + b + c) << U(7 - a) << U((a ^ b) + c);
-    out << U(a & b) << U(a | ~b) << U(~(a ^ b)) << U((a & b) | (~a & c)) << U(a | b | c) << U((a & b) | c) << U(~(a & b));
+    out << U(a & b) << U(a | ~b) << U(~(a ^ b)) << U((a & b) | (~a & c)) << U(a | b | c) << U((a & b) | c);
+    out << U(~(a & b));
     out << U(u64(a) << shift) << U(a >> shift) << S(x >> shift) << U((u64(a) << 3) + b) << U(u64(a + b) << shift);
     out << U(u64(a) << shift | a >> (-shift & (BITS - 1))) << U(a >> shift & 31) << U(a & ((U(1) << shift) - 1));
     out << least(a, b) << most(a, b) << least(x, y) << most(x, y) << least(least(x, y), z) << most(most(a, b), c);
@@ -36,12 +37,17 @@ FUNCTION inline void mixed_widths(const u64 *in, Out out) {
     u32 a = in[0], b = in[1], c = in[2];
     auto i24 = [](u32 value) { return i64(i32(value << 8) >> 8); };
     auto byte = [](u32 value, int index) { return value >> 8 * index & 255; };
-    out << u64(a) * b + in[2] << u64(i64(i32(a)) * i32(b)) + in[2] << u32(u64(a) * b >> 32) << (i64(i32(a)) * i32(b) >> 32);
-    out << (a & 0xffffff) * (b & 0xffffff) + c << u64(a & 0xffffff) * (b & 0xffffff) << i24(a) * i24(b) << u32(i24(a) * i24(b) + c);
+    out << u64(a) * b + in[2] << u64(i64(i32(a)) * i32(b)) + in[2] << u32(u64(a) * b >> 32);
+    out << (i64(i32(a)) * i32(b) >> 32);
+    out << (a & 0xffffff) * (b & 0xffffff) + c << u64(a & 0xffffff) * (b & 0xffffff) << i24(a) * i24(b);
+    out << u32(i24(a) * i24(b) + c);
     out << u64((unsigned __int128)in[0] * in[1] >> 64) << u64(((unsigned __int128)in[0] << 64 | in[1]) >> (c & 127));
-    out << __builtin_bswap32(a) << __builtin_bswap64(in[0]) << __builtin_bitreverse32(a) << __builtin_bitreverse64(in[1]);
-    out << (byte(a, 3) | byte(b, 0) << 8 | byte(a, 1) << 24) << byte(a, 1) * byte(b, 2) + byte(c, 3) << (a >> 16) + i8(b >> 8);
-    out << (i32(a << 7) >> 20) << (i64(in[0] << 9) >> 40) << i16(a) * i16(b >> 16) << (a >> 16 | b << 16) << __builtin_clrsb(a);
+    out << __builtin_bswap32(a) << __builtin_bswap64(in[0]) << __builtin_bitreverse32(a);
+    out << __builtin_bitreverse64(in[1]);
+    out << (byte(a, 3) | byte(b, 0) << 8 | byte(a, 1) << 24) << byte(a, 1) * byte(b, 2) + byte(c, 3);
+    out << (a >> 16) + i8(b >> 8);
+    out << (i32(a << 7) >> 20) << (i64(in[0] << 9) >> 40) << i16(a) * i16(b >> 16) << (a >> 16 | b << 16);
+    out << __builtin_clrsb(a);
     u32 dot = c, signed_dot = c;
     for (int i = 0; i < 4; i++) dot += byte(a, i) * byte(b, i), signed_dot += i8(byte(a, i)) * i8(byte(b, i));
     out << dot << signed_dot << most(a, b) - least(a, b) + c << (a | 1u << (b & 31)) << (in[0] & ~(u64(1) << (b & 63)));
@@ -55,11 +61,13 @@ KERNEL(packed_shorts) {
     using S = i16 __attribute__((ext_vector_type(2)));
     U a = as<U>(in[0]), b = as<U>(in[1]), c = as<U>(in[2]), shift = c & u16(15);
     S x = as<S>(a), y = as<S>(b);
-    out << as<u32>(a + b) << as<u32>(a - b.yx) << as<u32>(a.xx * b + c.yy) << as<u32>(a + u16(3)) << as<u32>(a * U{2, 900});
+    out << as<u32>(a + b) << as<u32>(a - b.yx) << as<u32>(a.xx * b + c.yy) << as<u32>(a + u16(3));
+    out << as<u32>(a * U{2, 900});
     out << as<u32>(a << shift) << as<u32>(a >> shift) << as<u32>(x >> as<S>(shift)) << as<u32>(x + i16(-5));
     out << as<u32>(__builtin_elementwise_min(a, b)) << as<u32>(__builtin_elementwise_max(a, b));
     out << as<u32>(__builtin_elementwise_min(x, y)) << as<u32>(__builtin_elementwise_max(x, y));
     out << as<u32>(__builtin_elementwise_add_sat(a, b)) << as<u32>(__builtin_elementwise_sub_sat(a, b));
     out << as<u32>(__builtin_elementwise_add_sat(x, y)) << as<u32>(__builtin_elementwise_sub_sat(x, y));
-    out << __builtin_elementwise_add_sat(i32(in[0]), i32(in[1])) << __builtin_elementwise_sub_sat(i32(in[0]), i32(in[1]));
+    out << __builtin_elementwise_add_sat(i32(in[0]), i32(in[1]));
+    out << __builtin_elementwise_sub_sat(i32(in[0]), i32(in[1]));
 }

@@ -3,9 +3,11 @@
 
 template <class T> FUNCTION inline void functions(const u64 *in, Out out) {
     T a = as<T>(in[0]), b = as<T>(in[1]);
-    out << sqrt(a) << cbrt(a) << exp(a) << exp2(a) << expm1(a) << log(a) << log2(a) << log10(a) << log1p(a) << pow(a, b);
+    out << sqrt(a) << cbrt(a) << exp(a) << exp2(a) << expm1(a) << log(a) << log2(a) << log10(a) << log1p(a);
+    out << pow(a, b);
     out << sin(a) << cos(a) << tan(a) << asin(a) << acos(a) << atan(a) << atan2(a, b);
-    out << sinh(a) << cosh(a) << tanh(a) << asinh(a) << erf(a) << hypot(a, b == b && a == a ? b : 1) << fmod(a, b) << remainder(a, b);
+    out << sinh(a) << cosh(a) << tanh(a) << asinh(a) << erf(a) << hypot(a, b == b && a == a ? b : 1) << fmod(a, b);
+    out << remainder(a, b);
 }
 
 KERNEL(library_f32) { functions<float>(in, out); }

@@ -11,8 +11,12 @@ template <class T> T __shfl(T value, int lane) {
     return value;
 }
 template <class T> T __shfl_xor(T value, int mask) { return __shfl(value, this_item % WAVE ^ mask); }
-template <class T> T __shfl_up(T value, u32 by) { return __shfl(value, this_item % WAVE >= by ? this_item - by : this_item); }
-template <class T> T __shfl_down(T value, u32 by) { return __shfl(value, this_item % WAVE + by < WAVE ? this_item + by : this_item); }
+template <class T> T __shfl_up(T value, u32 by) {
+    return __shfl(value, this_item % WAVE >= by ? this_item - by : this_item);
+}
+template <class T> T __shfl_down(T value, u32 by) {
+    return __shfl(value, this_item % WAVE + by < WAVE ? this_item + by : this_item);
+}
 u64 __ballot(int vote) {
     u64 votes = u64(vote != 0) << this_item % WAVE;
     for (int mask = 1; mask < WAVE; mask *= 2) votes |= __shfl_xor(votes, mask);
@@ -67,7 +71,8 @@ template <class T> FUNCTION inline void exchange(const u64 *in, Out &out, u32 id
     shared[WORKGROUP + 2 * id + 1] = from<T>(in + 2);
     __syncthreads();
     u32 other = in[3] % WORKGROUP;
-    T values[] = {shared[other], shared[other + 1], shared[other + 64], shared[WORKGROUP - 1 - id], shared[7], shared[id / 16]};
+    T values[] = {shared[other], shared[other + 1], shared[other + 64], shared[WORKGROUP - 1 - id], shared[7],
+        shared[id / 16]};
     for (T value : values) out << u64(value);
 }
 
@@ -117,8 +122,10 @@ FUNCTION inline __attribute__((always_inline)) void atomics(Cells *shared, Cells
 #pragma unroll
     for (Cells *cells : both) {
         u32 *words = cells->words, a = in[0];
-        atomicAdd(words, a), atomicSub(words + 1, a), atomicAnd(words + 2, a | 0xff00ff), atomicOr(words + 3, a & 0x1111);
-        atomicXor(words + 4, a), atomicMin(words + 5, a | 8), atomicMax(words + 6, a / 3), atomicInc(words + 7, 50u), atomicDec(words + 8, 50u);
+        atomicAdd(words, a), atomicSub(words + 1, a), atomicAnd(words + 2, a | 0xff00ff),
+            atomicOr(words + 3, a & 0x1111);
+        atomicXor(words + 4, a), atomicMin(words + 5, a | 8), atomicMax(words + 6, a / 3),
+            atomicInc(words + 7, 50u), atomicDec(words + 8, 50u);
         for (u32 old = 0, seen; (seen = atomicCAS(words + 9, old, old + (a & 255))) != old;) old = seen;
         atomicMin(cells->signed_words, i32(a)), atomicMax(cells->signed_words + 1, i32(a));
         ull *longs = cells->longs, b = in[1];
@@ -130,8 +137,10 @@ FUNCTION inline __attribute__((always_inline)) void atomics(Cells *shared, Cells
         atomicAdd(cells->singles + 1, float(a & 255)), atomicAdd(cells->doubles + 1, double(a));
 #endif
     }
-    out << atomicAdd(own->words, 5u) << atomicExch(own->words, 9u) << atomicCAS(own->words, 9u, 1u) << atomicCAS(own->words, 9u, 2u);
-    out << atomicExch(own->longs, ull(in[2])) << atomicCAS(own->longs, ull(in[2]), ull(in[3])) << atomicOr(own->longs, 1ull);
+    out << atomicAdd(own->words, 5u) << atomicExch(own->words, 9u) << atomicCAS(own->words, 9u, 1u);
+    out << atomicCAS(own->words, 9u, 2u);
+    out << atomicExch(own->longs, ull(in[2])) << atomicCAS(own->longs, ull(in[2]), ull(in[3]));
+    out << atomicOr(own->longs, 1ull);
     __syncthreads();
     for (u32 word : shared->words) out << word;
     for (i32 word : shared->signed_words) out << word;
