@@ -1,0 +1,304 @@
+//! HSA's packets and signals, and the tables of functions that its runtime hands to a tool.
+
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
+
+use crate::calls::{CallId, Entry};
+
+/// An `hsa_status_t`; 0 is success.
+pub type Status = u32;
+
+/// An `hsa_agent_t`.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Agent(pub u64);
+
+/// An `hsa_signal_t`: the address of a [`SignalBlock`], or 0 for none.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Signal(pub u64);
+
+/// `amd_signal_t`: a signal as the GPU sees it.
+#[repr(C)]
+pub struct SignalBlock {
+    kind: i64,
+    /// The signal's value.
+    pub value: AtomicI64,
+    event: [u64; 2],
+    /// When the last packet to use it began, on the GPU's clock.
+    pub start: AtomicU64,
+    /// When that packet ended.
+    pub end: AtomicU64,
+}
+
+/// `hsa_queue_t`
+#[repr(C)]
+pub struct Queue {
+    kind: u32,
+    features: u32,
+    ring: u64,
+    doorbell: Signal,
+    /// How many packets it holds: a power of two.
+    pub size: u32,
+}
+
+/// An AQL packet. The fields between the header and the completion signal are named as in a kernel dispatch.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Packet {
+    /// The type, the barrier bit and the fence scopes.
+    pub header: u16,
+    /// The number of dimensions; in a vendor's packet, its format.
+    pub setup: u16,
+    /// Work-items in a workgroup.
+    pub workgroup: [u16; 3],
+    reserved0: u16,
+    /// Work-items in the grid.
+    pub grid: [u32; 3],
+    /// Scratch bytes for each work-item.
+    pub private_size: u32,
+    /// LDS bytes for each workgroup.
+    pub group_size: u32,
+    /// The address of the kernel's descriptor.
+    pub kernel_object: u64,
+    /// The address of its arguments.
+    pub kernarg: u64,
+    reserved1: u64,
+    /// Decremented when the packet is done.
+    pub completion: Signal,
+}
+
+const _: () = assert!(size_of::<Packet>() == 64 && std::mem::offset_of!(SignalBlock, start) == 32);
+
+/// The packets that a timeline shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PacketKind {
+    /// A kernel dispatch.
+    Dispatch,
+    /// Waits for all of up to five signals.
+    BarrierAnd,
+    /// Waits for any of them.
+    BarrierOr,
+    /// Waits for one signal to meet a condition.
+    BarrierValue,
+}
+
+impl Packet {
+    /// A packet that only decrements `completion`.
+    pub fn nop(completion: Signal) -> Packet {
+        const BARRIER_AND: u16 = 3;
+        Packet { header: BARRIER_AND, completion, ..Packet::default() }
+    }
+
+    /// A packet that decrements `completion` once all before it are done, and releases their writes to the system.
+    pub fn fence(completion: Signal) -> Packet {
+        const BARRIER_BIT: u16 = 1 << 8;
+        const RELEASE_SYSTEM: u16 = 2 << 11;
+        let nop: Packet = Packet::nop(completion);
+        Packet { header: nop.header | BARRIER_BIT | RELEASE_SYSTEM, ..nop }
+    }
+
+    /// Its kind, unless it is of one that a timeline leaves out, such as a cache flush.
+    #[inline]
+    pub fn kind(&self) -> Option<PacketKind> {
+        match (self.header & 0xff, self.setup & 0xff) {
+            (2, _) => Some(PacketKind::Dispatch),
+            (3, _) => Some(PacketKind::BarrierAnd),
+            (5, _) => Some(PacketKind::BarrierOr),
+            (0, 2) => Some(PacketKind::BarrierValue),
+            _ => None,
+        }
+    }
+
+    /// The signals that a barrier waits for, with 0 in the unused places.
+    pub fn dependencies(&self) -> [u64; 5] {
+        // SAFETY: a packet is 64 bytes of integers with no padding.
+        let [_, a, b, c, d, e, _, _] = unsafe { std::mem::transmute::<Packet, [u64; 8]>(*self) };
+        if self.kind() == Some(PacketKind::BarrierValue) { [a, 0, 0, 0, 0] } else { [a, b, c, d, e] }
+    }
+}
+
+/// `hsa_amd_pointer_info_t`, as far as ROCm 5.2 defines it.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct PointerInfo {
+    /// The size of this struct.
+    pub size: u32,
+    /// 0 if the runtime does not know the address, and 2 for locked host memory.
+    pub kind: u32,
+    /// Where the allocation starts for an agent.
+    pub agent_base: u64,
+    /// Where it starts for the host.
+    pub host_base: u64,
+    /// Its size.
+    pub bytes: u64,
+    user_data: u64,
+    /// The agent that it lies on.
+    pub owner: u64,
+}
+
+/// What an intercept queue's handler calls to pass packets on.
+pub type PacketWriter = unsafe extern "C" fn(packets: *const Packet, count: u64);
+/// An intercept queue's handler.
+pub type PacketHandler =
+    unsafe extern "C" fn(packets: *const Packet, count: u64, index: u64, data: *mut c_void, write: PacketWriter);
+
+/// `hsa_pitched_ptr_t`
+#[repr(C)]
+pub struct PitchedPtr {
+    /// The first byte.
+    pub address: u64,
+    pitches: [u64; 2],
+}
+
+/// The attributes that hiptracer asks for, by the numbers of `hsa.h`, `hsa_ext_amd.h` and `hsa_ven_amd_loader.h`.
+#[allow(missing_docs, reason = "each is named as in its header")]
+pub mod info {
+    pub const SYSTEM_TIMESTAMP: u32 = 2;
+    pub const SYSTEM_TIMESTAMP_FREQUENCY: u32 = 3;
+    pub const AGENT_DEVICE: u32 = 17;
+    pub const AGENT_ISA: u32 = 19;
+    pub const AGENT_PRODUCT_NAME: u32 = 0xa009;
+    pub const AGENT_UUID: u32 = 0xa011;
+    pub const ISA_NAME: u32 = 1;
+    pub const LOADED_STORAGE_MEMORY_BASE: u32 = 5;
+    pub const LOADED_STORAGE_MEMORY_SIZE: u32 = 6;
+    pub const LOADED_DELTA: u32 = 8;
+    pub const LOADED_BASE: u32 = 9;
+    pub const LOADED_SIZE: u32 = 10;
+}
+
+/// `hsa_ven_amd_loader_1_01_pfn_t`
+#[repr(C)]
+#[derive(Default)]
+pub struct Loader {
+    earlier: [usize; 3],
+    /// Visits an executable's code objects, in the order that they were loaded.
+    pub iterate_loaded:
+        Option<unsafe extern "C" fn(u64, unsafe extern "C" fn(u64, u64, *mut c_void) -> Status, *mut c_void) -> Status>,
+    /// Gives an attribute of one.
+    pub loaded_info: Option<unsafe extern "C" fn(u64, u32, *mut u64) -> Status>,
+}
+
+impl Loader {
+    /// `HSA_EXTENSION_AMD_LOADER`
+    pub const EXTENSION: u16 = 0x201;
+}
+
+functions! {
+    /// The runtime's functions, as they were before a tool replaced any. Callbacks that are only passed on, and
+    /// handles without a type here, are plain numbers.
+    Hsa:
+    system_get_info = "hsa_system_get_info": fn(u32, *mut u64) -> Status;
+    get_extension_table = "hsa_system_get_major_extension_table": fn(u16, u16, usize, *mut Loader) -> Status;
+    iterate_agents = "hsa_iterate_agents": fn(unsafe extern "C" fn(Agent, *mut c_void) -> Status, *mut c_void) -> Status;
+    agent_get_info = "hsa_agent_get_info": fn(Agent, u32, *mut c_void) -> Status;
+    isa_get_info = "hsa_isa_get_info_alt": fn(u64, u32, *mut c_void) -> Status;
+    pointer_info = "hsa_amd_pointer_info": fn(u64, *mut PointerInfo, usize, usize, usize) -> Status;
+    signal_create = "hsa_amd_signal_create": fn(i64, u32, usize, u64, *mut Signal) -> Status;
+    signal_destroy = "hsa_signal_destroy": fn(Signal) -> Status;
+    queue_create = "hsa_queue_create": fn(Agent, u32, u32, usize, usize, u32, u32, *mut *mut Queue) -> Status;
+    intercept_create = "hsa_amd_queue_intercept_create": fn(Agent, u32, u32, usize, usize, u32, u32, *mut *mut Queue) -> Status;
+    intercept_register = "hsa_amd_queue_intercept_register": fn(*mut Queue, PacketHandler, *mut c_void) -> Status;
+    queue_destroy = "hsa_queue_destroy": fn(*mut Queue) -> Status;
+    reserve_acquire_release = "hsa_queue_add_write_index_scacq_screl": fn(*mut Queue, u64) -> u64;
+    reserve_acquire = "hsa_queue_add_write_index_scacquire": fn(*mut Queue, u64) -> u64;
+    reserve_relaxed = "hsa_queue_add_write_index_relaxed": fn(*mut Queue, u64) -> u64;
+    reserve_release = "hsa_queue_add_write_index_screlease": fn(*mut Queue, u64) -> u64;
+    profile_queue = "hsa_amd_profiling_set_profiler_enabled": fn(*mut Queue, i32) -> Status;
+    profile_copies = "hsa_amd_profiling_async_copy_enable": fn(bool) -> Status;
+    dispatch_time = "hsa_amd_profiling_get_dispatch_time": fn(Agent, Signal, *mut [u64; 2]) -> Status;
+    copy_time = "hsa_amd_profiling_get_async_copy_time": fn(Signal, *mut [u64; 2]) -> Status;
+    async_copy = "hsa_amd_memory_async_copy": fn(u64, Agent, u64, Agent, u64, u32, usize, Signal) -> Status;
+    async_copy_rect = "hsa_amd_memory_async_copy_rect":
+        fn(*const PitchedPtr, usize, *const PitchedPtr, usize, *const [u32; 3], Agent, u32, u32, usize, Signal) -> Status;
+    memory_copy = "hsa_memory_copy": fn(u64, u64, u64) -> Status;
+    memory_fill = "hsa_amd_memory_fill": fn(u64, u32, u64) -> Status;
+    pool_allocate = "hsa_amd_memory_pool_allocate": fn(u64, u64, u32, *mut u64) -> Status;
+    pool_free = "hsa_amd_memory_pool_free": fn(u64) -> Status;
+    load_code_object = "hsa_executable_load_code_object": fn(u64, Agent, u64, usize) -> Status;
+    load_agent_code_object = "hsa_executable_load_agent_code_object": fn(u64, Agent, u64, usize, usize) -> Status;
+    executable_destroy = "hsa_executable_destroy": fn(u64) -> Status;
+}
+
+/// `hsa_amd_memory_async_copy_on_engine`, which ROCm 5.6 added.
+pub type CopyOnEngine = unsafe extern "C" fn(u64, Agent, u64, Agent, u64, u32, usize, Signal, u32, bool) -> Status;
+
+/// `ApiTableVersion`, which starts every table. The entries follow it.
+#[repr(C)]
+pub struct TableHeader {
+    major: u32,
+    bytes: u32,
+    step: u32,
+    reserved: u32,
+}
+
+/// The start of `HsaApiTable`.
+#[repr(C)]
+pub struct RootTable {
+    header: TableHeader,
+    core: *mut TableHeader,
+    amd: *mut TableHeader,
+}
+
+/// A table whose layout this release does not know.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the HSA runtime's {table} table (version {major}, {bytes} bytes) has a layout that this hiptracer does not know"
+)]
+pub struct UnknownLayout {
+    table: &'static str,
+    major: u32,
+    bytes: u32,
+}
+
+/// The runtime's live tables: what is stored in a slot is what the program's calls reach.
+pub struct Tables {
+    core: &'static [AtomicUsize],
+    amd: &'static [AtomicUsize],
+    /// ROCm 5.6 put two entries in the middle of the AMD table without changing its version.
+    before_5_6: bool,
+}
+
+impl Tables {
+    /// Checks the tables' versions and sizes.
+    ///
+    /// # Safety
+    /// `root` must be what the runtime passed to `OnLoad`.
+    pub unsafe fn new(root: *const RootTable) -> Result<Tables, UnknownLayout> {
+        let check = |table: &'static str, header: &TableHeader, newest: u32, least: usize| {
+            let entries: usize = (header.bytes as usize).saturating_sub(size_of::<TableHeader>()) / 8;
+            let known: bool = (1..=newest).contains(&header.major) && entries >= least;
+            if known { Ok(entries) } else { Err(UnknownLayout { table, major: header.major, bytes: header.bytes }) }
+        };
+        // SAFETY: every version starts with a header. The rest is read only once that is known, and the tables are
+        // statics of the runtime, made of pointers, which may be accessed as atomics.
+        unsafe {
+            check("root", &(*root).header, 3, 2)?;
+            let (core, amd) = ((*root).core, (*root).amd);
+            let core_entries: usize = check("core", &*core, 2, 125)?;
+            let amd_entries: usize = check("AMD extension", &*amd, 2, 48)?;
+            Ok(Tables {
+                core: std::slice::from_raw_parts(core.add(1).cast(), core_entries),
+                amd: std::slice::from_raw_parts(amd.add(1).cast(), amd_entries),
+                before_5_6: (*amd).major == 1 && amd_entries <= 51,
+            })
+        }
+    }
+
+    /// The slot of a call, if this runtime has it.
+    pub fn slot(&self, id: CallId) -> Option<&'static AtomicUsize> {
+        match id.call().entry {
+            Entry::HsaCore(slot) => self.core.get(slot),
+            Entry::HsaAmd(16 | 17) if self.before_5_6 => None,
+            Entry::HsaAmd(slot @ 18..) if self.before_5_6 => self.amd.get(slot - 2),
+            Entry::HsaAmd(slot) => self.amd.get(slot),
+            Entry::Export(_) | Entry::Ioctl(_) => None,
+        }
+    }
+
+    /// The slot of the call with this name, if this runtime has it.
+    pub fn named(&self, name: &str) -> Option<&'static AtomicUsize> {
+        self.slot(CallId::of(name.as_bytes())?)
+    }
+}
