@@ -1,0 +1,70 @@
+//! A type for each kind of identity. Numbered ids are unique within a capture, across its processes.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! numbers {
+    ($($(#[$doc:meta])* $name:ident($inner:ty) $format:literal;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, $format, self.0)
+            }
+        }
+    )*};
+}
+
+numbers! {
+    /// A call.
+    EventId(u64) "{}";
+    /// A process, from its start or `exec` to its end or next `exec`.
+    ProcessId(u64) "{}";
+    /// A thread.
+    ThreadId(u64) "{}";
+    /// An HSA queue.
+    QueueId(u64) "{}";
+    /// A code object, as loaded once on one device.
+    CodeId(u64) "{}";
+    /// A kernel of one loaded code object.
+    KernelId(u64) "{}";
+    /// A kernel dispatch.
+    DispatchId(u64) "{}";
+    /// A barrier packet.
+    BarrierId(u64) "{}";
+    /// A copy that was given to the HSA runtime.
+    DmaId(u64) "{}";
+    /// A marker or a range.
+    MarkerId(u64) "{}";
+    /// A GPU, numbered as HIP numbers it in that process.
+    Device(u32) "{}";
+    /// A HIP stream's handle in the recorded process; 0 is the null stream.
+    Stream(u64) "{:#x}";
+    /// A HIP event's handle in the recorded process.
+    HipEvent(u64) "{:#x}";
+    /// A reading of the clock that the agent uses. The collector turns it into nanoseconds.
+    Ticks(u64) "{}";
+}
+
+/// A piece of work on a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum WorkId {
+    /// A kernel dispatch.
+    Dispatch(DispatchId),
+    /// A barrier packet.
+    Barrier(BarrierId),
+    /// A copy by the HSA runtime.
+    Dma(DmaId),
+}
+
+/// What a run of stored bytes belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum DataOwner {
+    /// The host's side of this copy: the source of an upload, or the result of a download.
+    Copy(EventId),
+    /// The ELF file of this code object.
+    Code(CodeId),
+}

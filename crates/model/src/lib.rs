@@ -1,0 +1,12 @@
+//! The events that every source yields and every consumer reads, their ids, and the settings of a run.
+
+#![forbid(unsafe_code)]
+
+mod ids;
+mod records;
+pub mod settings;
+mod steps;
+
+pub use ids::*;
+pub use records::*;
+pub use steps::*;

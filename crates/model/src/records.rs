@@ -1,0 +1,333 @@
+//! What happened in a run, apart from the calls themselves.
+//!
+//! Times are of type `T`: [`Ticks`] as the agent writes them, and nanoseconds once collected.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::*;
+use crate::steps::{Direction, Effect};
+
+/// Stored bytes are cut into parts of this size, which are compressed and deduplicated one by one.
+pub const PART_BYTES: usize = 256 << 10;
+
+/// One fact about a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Record {
+    /// A process began to use the GPU.
+    Process(Process),
+    /// A thread made its first call.
+    Thread(Thread),
+    /// A process found a GPU.
+    Gpu(Gpu),
+    /// A queue was created.
+    Queue(Queue),
+    /// A code object was loaded.
+    Code(Code),
+    /// A kernel is about to be dispatched for the first time.
+    Kernel(Kernel),
+    /// Work was given to a GPU.
+    Submitted(Work<Ticks>),
+    /// That work is done.
+    Done(Done),
+    /// A call had this effect.
+    Effect(Effect<Ticks>),
+    /// A marker was set, or a range opened.
+    Marker(Marker<Ticks>),
+    /// A range was closed.
+    MarkerEnd(MarkerId, Ticks),
+    /// Something is missing from the capture.
+    Problem(ProcessId, Problem),
+}
+
+/// A traced process.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    /// Its id in the capture.
+    pub id: ProcessId,
+    /// Its id on its host.
+    pub pid: u32,
+    /// That host's name.
+    pub host: String,
+    /// The rank that a launcher gave it.
+    pub rank: Option<u32>,
+    /// Its command line, quoted as for a shell.
+    pub command: String,
+}
+
+/// A thread that made calls.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    /// Its id in the capture.
+    pub id: ThreadId,
+    /// Its process.
+    pub process: ProcessId,
+    /// The kernel's id for it.
+    pub tid: u32,
+}
+
+/// A GPU as one process saw it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gpu {
+    /// The process.
+    pub process: ProcessId,
+    /// Its number there.
+    pub device: Device,
+    /// Its product name.
+    pub name: String,
+    /// Its target id, such as `gfx90a:sramecc+:xnack-`.
+    pub target: String,
+}
+
+/// An HSA queue.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Queue {
+    /// Its id in the capture.
+    pub id: QueueId,
+    /// Its process.
+    pub process: ProcessId,
+    /// Its GPU.
+    pub device: Device,
+}
+
+/// A loaded code object. Its bytes are stored under [`DataOwner::Code`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Code {
+    /// Its id in the capture.
+    pub id: CodeId,
+    /// The process that loaded it.
+    pub process: ProcessId,
+    /// The GPU that it was loaded on.
+    pub device: Device,
+    /// The target that it was compiled for.
+    pub target: String,
+    /// Where it was loaded.
+    pub address: u64,
+    /// How many bytes it takes there.
+    pub span: u64,
+    /// The size of its ELF file.
+    pub bytes: u64,
+}
+
+/// A kernel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    /// Its id in the capture.
+    pub id: KernelId,
+    /// Its code object, if that is stored.
+    pub code: Option<CodeId>,
+    /// Its mangled name.
+    pub name: String,
+    /// What its descriptor asks for, if that was seen.
+    pub resources: Option<Resources>,
+    /// Its arguments, if its code object is stored.
+    pub arguments: Vec<Argument>,
+}
+
+/// Whether HIP itself dispatches the kernel of this name, to copy or fill memory or to set something up.
+pub fn is_runtime_kernel(name: &str) -> bool {
+    name.starts_with("__amd_rocclr_")
+}
+
+/// What a kernel's descriptor asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resources {
+    /// Vector registers.
+    pub vgprs: u32,
+    /// Accumulator registers.
+    pub agprs: u32,
+    /// Scalar registers.
+    pub sgprs: u32,
+    /// Bytes of LDS, before any that a launch adds.
+    pub lds: u32,
+}
+
+/// One argument of a kernel, as its code object's metadata describes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Argument {
+    /// Where it starts in the argument block.
+    pub offset: u32,
+    /// Its size in bytes.
+    pub size: u32,
+    /// Such as `by_value` or `global_buffer`.
+    pub value_kind: String,
+    /// For a pointer, what it points into.
+    pub address_space: Option<String>,
+    /// For a pointer, whether the kernel reads or writes through it.
+    pub access: Option<String>,
+}
+
+/// Work that was given to a GPU.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Work<T> {
+    /// The call that caused it, if that was traced.
+    pub event: Option<EventId>,
+    /// That call's stream.
+    pub stream: Option<Stream>,
+    /// When the host handed it over.
+    pub enqueued: T,
+    /// What it is.
+    pub kind: WorkKind,
+}
+
+/// The kinds of work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum WorkKind {
+    /// A kernel dispatch.
+    Dispatch(Dispatch),
+    /// A barrier packet.
+    Barrier(Barrier),
+    /// A copy by the HSA runtime.
+    Dma(Dma),
+}
+
+impl WorkKind {
+    /// Its id.
+    pub fn id(&self) -> WorkId {
+        match self {
+            WorkKind::Dispatch(dispatch) => WorkId::Dispatch(dispatch.id),
+            WorkKind::Barrier(barrier) => WorkId::Barrier(barrier.id),
+            WorkKind::Dma(dma) => WorkId::Dma(dma.id),
+        }
+    }
+}
+
+/// A kernel dispatch.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dispatch {
+    /// Its id.
+    pub id: DispatchId,
+    /// Its queue.
+    pub queue: QueueId,
+    /// Its kernel.
+    pub kernel: KernelId,
+    /// Work-items in the grid.
+    pub grid: [u32; 3],
+    /// Work-items in a workgroup.
+    pub workgroup: [u16; 3],
+    /// Bytes of LDS for each workgroup.
+    pub lds: u32,
+    /// Bytes of scratch for each work-item.
+    pub scratch: u32,
+    /// The block of explicit arguments, when recording for replay.
+    pub arguments: Option<Vec<u8>>,
+}
+
+/// A barrier packet.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Barrier {
+    /// Its id.
+    pub id: BarrierId,
+    /// Its queue.
+    pub queue: QueueId,
+    /// How it waits.
+    pub kind: BarrierKind,
+    /// The signals that it waits for, with 0 in the unused places.
+    pub waits_for: [u64; 5],
+    /// The signal that it completes, or 0.
+    pub signal: u64,
+}
+
+/// How a barrier waits.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum BarrierKind {
+    /// For all of its signals.
+    And,
+    /// For any of them.
+    Or,
+    /// For one to meet a condition.
+    Value,
+}
+
+/// A copy that was given to the HSA runtime, which uses a DMA engine or a kernel of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dma {
+    /// Its id.
+    pub id: DmaId,
+    /// Its process.
+    pub process: ProcessId,
+    /// The GPU involved; of two, the destination.
+    pub device: Option<Device>,
+    /// Which way it goes.
+    pub direction: Direction,
+    /// Its size.
+    pub bytes: u64,
+}
+
+/// When a piece of work ran, as the HSA runtime converts the GPU's clock to the host's.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Done {
+    /// The work.
+    pub work: WorkId,
+    /// When it was handed over, which it cannot have started before.
+    pub enqueued: Ticks,
+    /// When it began, in nanoseconds.
+    pub start: u64,
+    /// When it ended.
+    pub end: u64,
+}
+
+/// A marker, or the opening of a range.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Marker<T> {
+    /// Its id.
+    pub id: MarkerId,
+    /// The thread that set it.
+    pub thread: ThreadId,
+    /// Its text, which need not be UTF-8.
+    pub message: Vec<u8>,
+    /// When it was set.
+    pub start: T,
+    /// When it ended, if it has.
+    pub end: Option<T>,
+}
+
+/// Something that is missing from a capture.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    /// Its kind.
+    pub kind: ProblemKind,
+    /// How often it has happened so far.
+    pub count: u64,
+    /// What happened, in a sentence.
+    pub message: String,
+}
+
+/// The kinds of problem.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ProblemKind {
+    /// Events are missing.
+    Lost,
+    /// Work has no times, or another value is unknown.
+    Unmeasured,
+    /// Events were left out on request.
+    Skipped,
+    /// The program did something that replay cannot repeat.
+    Unreplayable,
+    /// The program did something that replay may not repeat faithfully.
+    Unfaithful,
+    /// The recording did not end normally.
+    Interrupted,
+}
+
+impl ProblemKind {
+    /// Each kind, and its name in a capture.
+    pub const NAMES: [(ProblemKind, &str); 6] = [
+        (ProblemKind::Lost, "lost"),
+        (ProblemKind::Unmeasured, "unmeasured"),
+        (ProblemKind::Skipped, "skipped"),
+        (ProblemKind::Unreplayable, "unreplayable"),
+        (ProblemKind::Unfaithful, "unfaithful"),
+        (ProblemKind::Interrupted, "interrupted"),
+    ];
+
+    /// Its name in a capture.
+    pub fn name(self) -> &'static str {
+        Self::NAMES[self as usize].1
+    }
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({}): {}", self.kind.name(), self.count, self.message)
+    }
+}

@@ -1,0 +1,277 @@
+//! The settings of a run. They travel in environment variables, so the command line and a bare preload agree.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use regex_lite::Regex;
+
+/// The names of the variables.
+pub mod var {
+    /// The capture file.
+    pub const OUTPUT: &str = "HIPTRACER_EVENTDB";
+    /// What the agent does; see [`super::Tool`].
+    pub const TOOL: &str = "HIPTRACER_TOOL";
+    /// Print each call as it is collected.
+    pub const DEBUG: &str = "HIPTRACER_DEBUG";
+    /// Leave host buffers out of the capture.
+    pub const SKIP_HOST_DATA: &str = "HIPTRACER_SKIPHOSTDATA";
+    /// The interfaces whose calls are traced, with commas between.
+    pub const DOMAINS: &str = "HIPTRACER_DOMAINS";
+    /// Keep only the calls whose names match.
+    pub const CALL: &str = "HIPTRACER_CALL";
+    /// Drop the calls whose names match.
+    pub const DROP_CALL: &str = "HIPTRACER_DROP_CALL";
+    /// Keep only the kernels whose names match.
+    pub const KERNEL: &str = "HIPTRACER_KERNEL";
+    /// Drop the kernels whose names match.
+    pub const DROP_KERNEL: &str = "HIPTRACER_DROP_KERNEL";
+    /// Trace nothing before this time.
+    pub const FROM: &str = "HIPTRACER_FROM";
+    /// Trace nothing after this time.
+    pub const TO: &str = "HIPTRACER_TO";
+    /// Trace nothing until the program resumes tracing.
+    pub const PAUSED: &str = "HIPTRACER_PAUSED";
+    /// The folder of the spool.
+    pub const SPOOL: &str = "HIPTRACER_SPOOL";
+    /// The spool's cap, in MiB.
+    pub const SPOOL_MIB: &str = "HIPTRACER_SPOOL_MIB";
+    /// Set by hiptracer: the spool that the command line collects from.
+    pub const SESSION: &str = "HIPTRACER_SESSION";
+    /// Set by hiptracer: names the process tree, so that its members share a capture.
+    pub const RUN: &str = "HIPTRACER_RUN";
+}
+
+/// The capture file when none is named.
+pub const DEFAULT_OUTPUT: &str = "tracer-default.db";
+
+/// The variables that must still be set for the HSA runtime to load the agent at `library`, given those in `get`.
+pub fn tool_variables(library: &Path, get: impl Fn(&str) -> Option<OsString>) -> Vec<(&'static str, OsString)> {
+    const TOOLS: &str = "HSA_TOOLS_LIB";
+    // Without this, AMD's builds ignore the list above once any library offers itself to rocprofiler-register.
+    const KEEP_OLD_TOOLS: &str = "HSA_TOOLS_ROCPROFILER_V1_TOOLS";
+    let mut missing: Vec<(&str, OsString)> = Vec::new();
+    // The runtime splits the list at spaces outside double quotes.
+    let mut entry: OsString = library.into();
+    if entry.as_encoded_bytes().contains(&b' ') {
+        entry = [OsStr::new(""), &entry, OsStr::new("")].join(OsStr::new("\""));
+    }
+    let list: OsString = get(TOOLS).unwrap_or_default();
+    if list.is_empty() {
+        missing.push((TOOLS, entry));
+    } else if !list.as_encoded_bytes().windows(entry.len()).any(|part| part == entry.as_encoded_bytes()) {
+        missing.push((TOOLS, [list, entry].join(OsStr::new(" "))));
+    }
+    missing.extend(get(KEEP_OLD_TOOLS).is_none().then(|| (KEEP_OLD_TOOLS, "1".into())));
+    missing
+}
+
+/// What the agent does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    /// Records all that replay needs, with the timeline.
+    Capture,
+    /// Records the timeline only.
+    Trace,
+    /// Records nothing.
+    Off,
+}
+
+impl Tool {
+    /// Its name in settings and captures.
+    pub fn name(self) -> &'static str {
+        match self {
+            Tool::Capture => "capture",
+            Tool::Trace => "trace",
+            Tool::Off => "off",
+        }
+    }
+}
+
+/// A variable with a value that makes no sense.
+#[derive(Debug, thiserror::Error)]
+#[error("{variable} cannot be {value:?}: {remedy}")]
+pub struct BadSetting {
+    /// The variable.
+    pub variable: &'static str,
+    /// Its value.
+    pub value: String,
+    /// What would do.
+    pub remedy: String,
+}
+
+/// A pair of patterns that chooses by name. Dropping beats keeping.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// If given, a name must match this.
+    pub keep: Option<Regex>,
+    /// If given, a name must not match this.
+    pub drop: Option<Regex>,
+}
+
+impl Filter {
+    /// Whether it can leave anything out.
+    pub fn is_set(&self) -> bool {
+        self.keep.is_some() || self.drop.is_some()
+    }
+
+    /// Whether a thing that goes by these names is kept.
+    pub fn keeps(&self, names: &[&str]) -> bool {
+        let matches = |pattern: &Regex| names.iter().any(|name| pattern.is_match(name));
+        self.keep.as_ref().is_none_or(matches) && !self.drop.as_ref().is_some_and(matches)
+    }
+}
+
+/// What a trace leaves out. A capture for replay leaves nothing out, so there this is always the default.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// Chooses calls.
+    pub calls: Filter,
+    /// Chooses kernels, by mangled or demangled name.
+    pub kernels: Filter,
+    /// When tracing starts, from the start of the run.
+    pub from: Option<Duration>,
+    /// When it stops.
+    pub to: Option<Duration>,
+    /// Whether it waits for the program to resume it.
+    pub paused: bool,
+}
+
+/// The settings of a run.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The capture file, before `%p` and the like are filled in.
+    pub output: PathBuf,
+    /// What the agent does.
+    pub tool: Tool,
+    /// Whether each call is printed as it is collected.
+    pub debug: bool,
+    /// Whether host buffers are stored.
+    pub host_data: bool,
+    /// The interfaces whose calls are traced: `hip`, `hsa` and `kfd`.
+    pub domains: Vec<String>,
+    /// What is left out.
+    pub selection: Selection,
+    /// The folder of the spool, if the user chose one.
+    pub spool: Option<PathBuf>,
+    /// The spool's cap in bytes.
+    pub spool_cap: usize,
+}
+
+impl Settings {
+    /// Reads the settings through `get`, with `tool` unless another is named. An empty variable counts as unset.
+    pub fn read(get: impl Fn(&str) -> Option<OsString>, tool: Tool) -> Result<Settings, BadSetting> {
+        let source = Variables(|name: &str| get(name).filter(|value| !value.is_empty()));
+        let tool: Tool = source.parse(var::TOOL, parse_tool)?.unwrap_or(tool);
+        let filter = |keep: &'static str, drop: &'static str| -> Result<Filter, BadSetting> {
+            Ok(Filter { keep: source.parse(keep, parse_pattern)?, drop: source.parse(drop, parse_pattern)? })
+        };
+        let selection: Selection = Selection {
+            calls: filter(var::CALL, var::DROP_CALL)?,
+            kernels: filter(var::KERNEL, var::DROP_KERNEL)?,
+            from: source.parse(var::FROM, parse_duration)?,
+            to: source.parse(var::TO, parse_duration)?,
+            paused: source.flag(var::PAUSED)?,
+        };
+        let mut domains: Vec<String> = source.parse(var::DOMAINS, parse_domains)?.unwrap_or_default();
+        if domains.is_empty() || tool == Tool::Capture {
+            domains.push("hip".into());
+        }
+        Ok(Settings {
+            output: source.0(var::OUTPUT).map_or_else(|| DEFAULT_OUTPUT.into(), PathBuf::from),
+            tool,
+            debug: source.flag(var::DEBUG)?,
+            host_data: !source.flag(var::SKIP_HOST_DATA)? && tool == Tool::Capture,
+            domains,
+            selection: if tool == Tool::Trace { selection } else { Selection::default() },
+            spool: source.0(var::SPOOL).map(PathBuf::from),
+            spool_cap: source.parse(var::SPOOL_MIB, parse_cap)?.unwrap_or(128) << 20,
+        })
+    }
+}
+
+struct Variables<F>(F);
+
+impl<F: Fn(&str) -> Option<OsString>> Variables<F> {
+    fn parse<T>(&self, variable: &'static str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>, BadSetting> {
+        let Some(value) = self.0(variable) else { return Ok(None) };
+        let value: String = value.to_string_lossy().into_owned();
+        parse(&value).map(Some).map_err(|remedy| BadSetting { variable, value, remedy })
+    }
+
+    fn flag(&self, variable: &'static str) -> Result<bool, BadSetting> {
+        let parse = |text: &str| match text.trim().to_ascii_lowercase().as_str() {
+            "1" | "true" | "yes" | "on" => Ok(true),
+            "0" | "false" | "no" | "off" => Ok(false),
+            _ => Err("use true or false, or 1 or 0".into()),
+        };
+        Ok(self.parse(variable, parse)?.unwrap_or(false))
+    }
+}
+
+fn parse_tool(text: &str) -> Result<Tool, String> {
+    let known = [Tool::Capture, Tool::Trace, Tool::Off].into_iter().find(|tool| tool.name() == text.trim());
+    known.ok_or_else(|| "use capture or trace".into())
+}
+
+fn parse_domains(text: &str) -> Result<Vec<String>, String> {
+    let names: Vec<String> = text.split(',').map(|name| name.trim().to_ascii_lowercase()).collect();
+    let known: bool = names.iter().all(|name| ["hip", "hsa", "kfd"].contains(&name.as_str()));
+    if known { Ok(names) } else { Err("use hip, hsa or kfd, with commas between".into()) }
+}
+
+fn parse_cap(text: &str) -> Result<usize, String> {
+    text.trim().parse().ok().filter(|mib| (2..=768).contains(mib)).ok_or_else(|| "use a number from 2 to 768".into())
+}
+
+/// Compiles a filter's pattern.
+pub fn parse_pattern(text: &str) -> Result<Regex, String> {
+    Regex::new(text).map_err(|error| format!("it is not a regular expression ({error}); escape signs with a backslash"))
+}
+
+/// Reads a time such as `1.5s` or `200ms`. A bare number is in seconds.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let units: [(&str, f64); 6] = [("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3), ("s", 1.0), ("min", 60.0), ("", 1.0)];
+    let seconds: Option<f64> = units
+        .iter()
+        .find_map(|(unit, scale)| Some(text.trim().strip_suffix(unit)?.trim().parse::<f64>().ok()? * scale));
+    let duration: Option<Duration> = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.ok_or_else(|| "use a time such as 200ms or 1.5s (units: ns, us, ms, s, min)".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(pairs: &[(&str, &str)]) -> Result<Settings, BadSetting> {
+        Settings::read(|name| pairs.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into()), Tool::Capture)
+    }
+
+    #[test]
+    fn both_spellings_of_a_flag_work() {
+        for (value, stored) in [("true", false), ("1", false), ("False", true), ("0", true), ("", true)] {
+            assert_eq!(read(&[(var::SKIP_HOST_DATA, value)]).unwrap().host_data, stored, "{value}");
+        }
+        let error: String = read(&[(var::DEBUG, "maybe")]).unwrap_err().to_string();
+        assert_eq!(error, "HIPTRACER_DEBUG cannot be \"maybe\": use true or false, or 1 or 0");
+    }
+
+    #[test]
+    fn a_capture_for_replay_is_never_filtered() {
+        let filters = [(var::KERNEL, "add"), (var::DROP_KERNEL, "_slow"), (var::DOMAINS, "hsa")];
+        let capture: Settings = read(&filters).unwrap();
+        assert!(!capture.selection.kernels.is_set());
+        assert_eq!(capture.domains, ["hsa", "hip"]);
+        let kernels: Filter = read(&[&filters[..], &[(var::TOOL, "trace")]].concat()).unwrap().selection.kernels;
+        assert!(kernels.keeps(&["_Z1x", "add"]) && !kernels.keeps(&["add_slow"]) && !kernels.keeps(&["mul"]));
+    }
+
+    #[test]
+    fn times_take_units() {
+        assert_eq!(parse_duration("250 ms"), Ok(Duration::from_millis(250)));
+        assert_eq!(parse_duration("2"), Ok(Duration::from_secs(2)));
+        for bad in ["-1s", "fast", "1,5s", "inf", ""] {
+            assert!(parse_duration(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The effects of calls, free of the many spellings that HIP has for each. Replay repeats these.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{Device, EventId, HipEvent, Stream};
+
+/// The addresses that a recording steers GPU-visible memory to: above any sanitiser's shadow, and below programs,
+/// heaps and libraries.
+pub const QUIET_RANGE: std::ops::Range<u64> = 0x2000_0000_0000..0x4000_0000_0000;
+
+/// Memory is steered, and placed again by replay, in blocks of this size and alignment.
+pub const BLOCK_BYTES: u64 = 2 << 20;
+
+/// A [`Step`], with when and where it was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Effect<T> {
+    /// The call, which a trace may have left out.
+    pub event: EventId,
+    /// When the call began.
+    pub start: T,
+    /// When it returned.
+    pub end: T,
+    /// The thread's current device.
+    pub device: Device,
+    /// The call's stream.
+    pub stream: Stream,
+    /// What it did.
+    pub step: Step,
+}
+
+/// What one successful call did.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    /// Memory was allocated.
+    Allocate(Allocation),
+    /// The allocation at this address was freed.
+    Free {
+        /// Its address.
+        address: u64,
+        /// Whether the call first waited for the device.
+        waits: bool,
+    },
+    /// Memory was copied or filled.
+    Transfer(Transfer),
+    /// Something was done to a stream, an event or the device.
+    Order(Order),
+}
+
+/// A range of memory that a program was given.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    /// Its kind.
+    pub kind: MemoryKind,
+    /// Its first byte.
+    pub address: u64,
+    /// Its size.
+    pub bytes: u64,
+    /// The flags that it was asked for with.
+    pub flags: u32,
+}
+
+/// The kinds of allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MemoryKind {
+    /// On a GPU.
+    Device,
+    /// On the host, and visible to GPUs.
+    Pinned,
+    /// Migrating between the two.
+    Managed,
+    /// The program's own host memory, made visible to GPUs.
+    Registered,
+    /// Mapped by the program into addresses that it reserved.
+    Mapped,
+    /// From an HSA memory pool, without HIP.
+    Hsa,
+}
+
+impl MemoryKind {
+    /// Each kind, at its number in a capture.
+    pub const ALL: [MemoryKind; 6] =
+        [Self::Device, Self::Pinned, Self::Managed, Self::Registered, Self::Mapped, Self::Hsa];
+}
+
+/// Which way bytes move. The first four are numbered as `hipMemcpyKind`, in captures too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Direction {
+    /// Within the host.
+    HostToHost,
+    /// An upload.
+    HostToDevice,
+    /// A download.
+    DeviceToHost,
+    /// Within or between GPUs.
+    DeviceToDevice,
+    /// From a constant.
+    Fill,
+}
+
+impl Direction {
+    /// Each direction, at its number.
+    pub const ALL: [Direction; 5] =
+        [Self::HostToHost, Self::HostToDevice, Self::DeviceToHost, Self::DeviceToDevice, Self::Fill];
+
+    /// The direction of a copy between two places.
+    pub fn between(from_device: bool, to_device: bool) -> Direction {
+        Self::ALL[2 * usize::from(from_device) + usize::from(to_device)]
+    }
+}
+
+/// A copy or a fill of a box of bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transfer {
+    /// Which way it goes.
+    pub direction: Direction,
+    /// The box's width in bytes, its rows and its slices.
+    pub extent: [u64; 3],
+    /// Where it goes.
+    pub dst: Place,
+    /// Where it comes from.
+    pub src: Source,
+}
+
+/// What a transfer reads.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Source {
+    /// Memory.
+    Memory(Place),
+    /// A value of 1, 2 or 4 bytes, repeated.
+    Pattern {
+        /// The value.
+        value: u32,
+        /// Its size.
+        bytes: u8,
+    },
+}
+
+/// Where a box of bytes lies.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    /// Its first byte.
+    pub address: u64,
+    /// Bytes from one row to the next; 0 if it has one row.
+    pub row_pitch: u64,
+    /// Bytes from one slice to the next; 0 if it has one slice.
+    pub slice_pitch: u64,
+}
+
+impl Place {
+    /// A single row at this address.
+    pub fn linear(address: u64) -> Place {
+        Place { address, row_pitch: 0, slice_pitch: 0 }
+    }
+
+    /// The addresses from the first byte of a box to its last, unless it is empty or overflows.
+    pub fn span(self, [width, rows, slices]: [u64; 3]) -> Option<std::ops::Range<u64>> {
+        let last_row: u64 = self.row_pitch.checked_mul(rows.checked_sub(1)?)?;
+        let last_slice: u64 = self.slice_pitch.checked_mul(slices.checked_sub(1)?)?;
+        let end: u64 = self.address.checked_add(last_row)?.checked_add(last_slice)?.checked_add(width)?;
+        (width != 0).then_some(self.address..end)
+    }
+
+    /// The address of each row of a box whose [`span`](Self::span) exists.
+    pub fn rows(self, [_, rows, slices]: [u64; 3]) -> impl Iterator<Item = u64> {
+        (0..slices).flat_map(move |z| (0..rows).map(move |y| self.address + z * self.slice_pitch + y * self.row_pitch))
+    }
+}
+
+impl Transfer {
+    /// How many bytes it moves.
+    pub fn bytes(&self) -> u64 {
+        self.extent.iter().fold(1, |product, &side| product.saturating_mul(side))
+    }
+}
+
+/// A step that orders work.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    /// The stream was created.
+    CreateStream {
+        /// Its flags.
+        flags: u32,
+        /// Its priority.
+        priority: i32,
+    },
+    /// The stream was destroyed.
+    DestroyStream,
+    /// The host saw the stream idle.
+    SyncStream,
+    /// The host saw the device idle.
+    SyncDevice,
+    /// An event was created with these flags.
+    CreateEvent(HipEvent, u32),
+    /// An event was destroyed.
+    DestroyEvent(HipEvent),
+    /// An event was recorded on the stream.
+    RecordEvent(HipEvent),
+    /// The host saw that an event had happened.
+    SyncEvent(HipEvent),
+    /// The stream was made to wait for an event.
+    WaitEvent(HipEvent),
+    /// The device was given access to this one's memory.
+    EnablePeer(Device),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_span_ends_with_the_last_row() {
+        let place: Place = Place { address: 1000, row_pitch: 100, slice_pitch: 1000 };
+        assert_eq!(place.span([10, 3, 2]), Some(1000..2210));
+        assert_eq!(place.rows([10, 2, 2]).collect::<Vec<u64>>(), [1000, 1100, 2000, 2100]);
+        assert_eq!(place.span([10, 0, 1]), None);
+        assert_eq!(place.span([10, u64::MAX, 1]), None);
+    }
+}

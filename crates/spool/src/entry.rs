@@ -1,0 +1,132 @@
+//! The entries in a chunk. Each is a whole number of 64-bit words, and its first word holds that number (16 bits), a
+//! tag (16 bits) and a detail (32 bits).
+//!
+//! | Tag | Detail | Then |
+//! |---|---|---|
+//! | a row of the call table | which parameters were read | id, start, end, status and parent, the values |
+//! | [`RECORD`] | its bytes | a `Record`, in postcard's encoding |
+//! | [`DATA`] | its bytes | the owner's kind, its id, the part's number, the bytes |
+
+use hiptracer_model::{CodeId, DataOwner, EventId, Record, Ticks};
+use hiptracer_rocm::calls::CallId;
+use zerocopy::IntoBytes;
+
+pub const RECORD: u16 = 0xffff;
+pub const DATA: u16 = 0xfffe;
+pub const CALL_HEAD_WORDS: usize = 5;
+pub const DATA_HEAD_WORDS: usize = 4;
+
+/// Text in a call's arguments or a marker is cut after this many bytes.
+pub const MAX_TEXT: usize = 64 << 10;
+
+/// Stands for the length of a text that was a null pointer.
+pub const NO_TEXT: u64 = u64::MAX;
+
+#[inline]
+pub fn first_word(words: usize, tag: u16, detail: u32) -> u64 {
+    words as u64 | u64::from(tag) << 16 | u64::from(detail) << 32
+}
+
+/// What is known of every call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CallHead {
+    /// The function.
+    pub call: CallId,
+    /// The call's id.
+    pub id: EventId,
+    /// The traced call that it was made inside.
+    pub parent: Option<EventId>,
+    /// When it began.
+    pub start: Ticks,
+    /// When it returned.
+    pub end: Ticks,
+    /// Its status, if it returns one.
+    pub status: i32,
+}
+
+impl CallHead {
+    /// The words after the first. A parent is kept as a distance, which is 0 for none.
+    #[inline]
+    pub(crate) fn encode(&self) -> [u64; CALL_HEAD_WORDS - 1] {
+        let distance: u32 =
+            self.parent.and_then(|parent| u32::try_from(self.id.0.wrapping_sub(parent.0)).ok()).unwrap_or(0);
+        [self.id.0, self.start.0, self.end.0, u64::from(self.status as u32) | u64::from(distance) << 32]
+    }
+}
+
+/// A call, with its raw arguments.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CallEntry<'a> {
+    /// What is known of every call.
+    pub head: CallHead,
+    /// A bit for each output or field that could be read. An output that could not has its address instead.
+    pub read: u32,
+    /// The words of each parameter, then of the returned value. A text is its length, then its bytes.
+    pub values: &'a [u64],
+}
+
+/// One entry of a chunk.
+#[derive(Debug, PartialEq)]
+pub enum Entry<'a> {
+    /// A call.
+    Call(CallEntry<'a>),
+    /// Any other fact.
+    Record(Record),
+    /// A part of some stored bytes.
+    Data {
+        /// What they belong to.
+        owner: DataOwner,
+        /// The part's number.
+        part: u64,
+        /// Its bytes.
+        bytes: &'a [u8],
+    },
+    /// Something that cannot be read.
+    Damaged,
+}
+
+pub fn encode_owner(owner: DataOwner) -> [u64; 2] {
+    match owner {
+        DataOwner::Copy(event) => [0, event.0],
+        DataOwner::Code(code) => [1, code.0],
+    }
+}
+
+/// The words of each entry in turn. A length that makes no sense takes all the rest, which then fails to decode.
+pub fn split(mut words: &[u64]) -> impl Iterator<Item = &[u64]> {
+    std::iter::from_fn(move || {
+        let len: usize = usize::from(*words.first()? as u16);
+        let entry: &[u64];
+        (entry, words) = words.split_at(if (1..=words.len()).contains(&len) { len } else { words.len() });
+        Some(entry)
+    })
+}
+
+#[inline]
+pub fn decode(words: &[u64]) -> Option<Entry<'_>> {
+    let (&first, rest) = words.split_first()?;
+    let (tag, detail) = ((first >> 16) as u16, (first >> 32) as u32);
+    if usize::from(first as u16) != words.len() {
+        return None;
+    }
+    Some(match (tag, rest) {
+        (RECORD, _) => Entry::Record(postcard::from_bytes(rest.as_bytes().get(..detail as usize)?).ok()?),
+        (DATA, &[kind, id, part, ref data @ ..]) => Entry::Data {
+            owner: if kind == 0 { DataOwner::Copy(EventId(id)) } else { DataOwner::Code(CodeId(id)) },
+            part,
+            bytes: data.as_bytes().get(..detail as usize)?,
+        },
+        (_, &[id, start, end, status, ref values @ ..]) => {
+            let head: CallHead = CallHead {
+                call: CallId::new(tag.into())?,
+                id: EventId(id),
+                parent: (status >> 32 != 0).then(|| EventId(id.wrapping_sub(status >> 32))),
+                start: Ticks(start),
+                end: Ticks(end),
+                status: status as i32,
+            };
+            Entry::Call(CallEntry { head, read: detail, values })
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,171 @@
+//! The collector's end of the spool.
+
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use hiptracer_model::{EventId, ProcessId, ThreadId, Ticks};
+use hiptracer_rocm::calls::CallId;
+
+use crate::clock::{Reading, Timebase};
+use crate::entry::{self, Entry};
+use crate::file::Spool;
+use crate::layout::{Header, Slot, state};
+use crate::lock::{Lock, Seat};
+use crate::mapping::chunk_offset;
+
+/// Reads a spool, as its one collector.
+pub struct Reader<'a> {
+    spool: &'a Spool,
+    seat: Lock,
+    this_boot: bool,
+}
+
+/// Published entries that are not in the capture yet, oldest chunk first.
+pub struct Batch(Vec<Piece>);
+
+struct Piece {
+    chunk: usize,
+    sequence: u64,
+    thread: ThreadId,
+    from: usize,
+    to: usize,
+    sealed: bool,
+}
+
+/// A call that a thread has not returned from.
+#[derive(Clone, Copy, Debug)]
+pub struct OpenCall {
+    /// The thread.
+    pub thread: ThreadId,
+    /// The function.
+    pub call: CallId,
+    /// The call's id.
+    pub id: EventId,
+    /// When it began.
+    pub start: Ticks,
+}
+
+impl Batch {
+    /// Whether it neither holds an entry nor frees a chunk.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// How many chunks storing it would free.
+    pub fn full_chunks(&self) -> usize {
+        self.0.iter().filter(|piece| piece.sealed).count()
+    }
+}
+
+impl<'a> Reader<'a> {
+    /// Becomes the collector, unless there is one.
+    pub fn new(spool: &'a Spool) -> io::Result<Option<Reader<'a>>> {
+        Ok(spool.take(Seat::Collector)?.map(|seat| Reader { spool, seat, this_boot: spool.is_of_this_boot() }))
+    }
+
+    /// The descriptor that a forked child must close.
+    pub fn descriptor(&self) -> RawFd {
+        self.seat.descriptor()
+    }
+
+    /// A timebase from the readings that the spool keeps.
+    pub fn timebase(&self) -> Timebase {
+        Timebase::new(self.spool.origin(), self.spool.header().latest.0.load())
+    }
+
+    /// Reads both clocks and keeps the reading in the spool, unless the machine has been restarted since it was made.
+    pub fn read_clocks(&self) -> Option<Reading> {
+        let reading: Reading = self.this_boot.then(|| self.spool.clock().read())?;
+        self.spool.header().latest.0.store(reading);
+        Some(reading)
+    }
+
+    /// The chunks that have a writer, or had one.
+    fn used(&self) -> impl Iterator<Item = (usize, u32, &'a Slot)> {
+        let header: &'a Header = self.spool.header();
+        let states = header.states.iter().map(|current| current.load(Acquire)).zip(&header.slots).enumerate();
+        states
+            .map(|(index, (current, slot))| (index, current, slot))
+            .filter(|&(_, current, slot)| current >= state::OWNED && slot.process.load(Acquire) != 0)
+    }
+
+    /// What there is to read, in no more than `most` full chunks and the open ones before them.
+    pub fn batch(&self, most: usize) -> Batch {
+        let piece = |(chunk, current, slot): (usize, u32, &Slot)| Piece {
+            chunk,
+            sequence: slot.sequence.load(Relaxed),
+            thread: ThreadId(slot.thread.load(Relaxed)),
+            from: slot.committed.load(Relaxed) as usize,
+            to: slot.written.load(Acquire) as usize,
+            sealed: current == state::SEALED,
+        };
+        let mut pieces: Vec<Piece> =
+            self.used().map(piece).filter(|piece| piece.sealed || piece.from < piece.to).collect();
+        // Touching the mapping beyond the end of a file that was cut short would raise SIGBUS.
+        let file_bytes: u64 = self.spool.file.metadata().map_or(0, |metadata| metadata.len());
+        pieces.retain(|piece| chunk_offset(piece.chunk + 1) as u64 <= file_bytes);
+        pieces.sort_unstable_by_key(|piece| piece.sequence);
+        let mut full = pieces.iter().enumerate().filter(|(_, piece)| piece.sealed);
+        if let Some((beyond, _)) = full.nth(most) {
+            pieces.truncate(beyond);
+        }
+        Batch(pieces)
+    }
+
+    fn words(&self, piece: &Piece) -> &[u64] {
+        self.spool.mapping.published(piece.chunk, piece.from, piece.to)
+    }
+
+    /// The entries of a batch, each with its thread.
+    pub fn entries<'b>(&'b self, batch: &'b Batch) -> impl Iterator<Item = (ThreadId, Entry<'b>)> {
+        batch.0.iter().flat_map(|piece| {
+            entry::split(self.words(piece)).map(|words| (piece.thread, entry::decode(words).unwrap_or(Entry::Damaged)))
+        })
+    }
+
+    /// How many entries a batch holds.
+    pub fn count(&self, batch: &Batch) -> u64 {
+        batch.0.iter().map(|piece| entry::split(self.words(piece)).count() as u64).sum()
+    }
+
+    /// Notes that a batch is in the capture, and frees its full chunks.
+    pub fn commit(&mut self, batch: Batch) {
+        let header: &Header = self.spool.header();
+        for piece in batch.0 {
+            let slot: &Slot = &header.slots[piece.chunk];
+            if piece.sealed {
+                slot.process.store(0, Relaxed);
+                slot.written.store(0, Relaxed);
+                slot.committed.store(0, Relaxed);
+                header.states[piece.chunk].store(state::FREE, Release);
+            } else {
+                slot.committed.store(piece.to as u32, Relaxed);
+            }
+        }
+    }
+
+    /// Seals the chunks of processes that have ended, or of all if the spool is closed for good, and returns the calls
+    /// that their threads were inside.
+    pub fn reap(&mut self, all: bool) -> Vec<OpenCall> {
+        let mut open: Vec<OpenCall> = Vec::new();
+        for (index, _, slot) in self.used().filter(|&(_, current, _)| current == state::OWNED) {
+            let process: ProcessId = ProcessId(slot.process.load(Acquire));
+            let dead: bool = !self.spool.is_taken(Seat::Writer(process));
+            if dead || all {
+                let call: Option<CallId> = (slot.open_call.load(Acquire) as usize).checked_sub(1).and_then(CallId::new);
+                open.extend(call.map(|call| OpenCall {
+                    thread: ThreadId(slot.thread.load(Relaxed)),
+                    call,
+                    id: EventId(slot.open_event.load(Relaxed)),
+                    start: Ticks(slot.open_start.load(Relaxed)),
+                }));
+            }
+            if dead {
+                slot.open_call.store(0, Relaxed);
+                self.spool.header().states[index].store(state::SEALED, Release);
+            }
+        }
+        open
+    }
+}

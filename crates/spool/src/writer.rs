@@ -1,0 +1,246 @@
+//! One thread's end of the spool. Appending takes no lock and makes no system call until the chunk is full.
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
+
+use hiptracer_model::{DataOwner, EventId, PART_BYTES, ProcessId, Record, ThreadId, Ticks};
+use hiptracer_rocm::calls::CallId;
+use zerocopy::IntoBytes;
+
+use crate::entry::{self, CALL_HEAD_WORDS, CallHead, DATA, DATA_HEAD_WORDS, RECORD};
+use crate::file::{self, Spool};
+use crate::layout::{CHUNK_BYTES, CHUNK_WORDS, Header, Slot, state};
+use crate::lock::Seat;
+use crate::mapping::chunk_offset;
+
+/// How long to wait for a collector that is alive but frees nothing, being stopped or stuck on its disk.
+const STALL: Duration = Duration::from_secs(60);
+/// How long to wait for another process to take over from a collector that has gone.
+const HANDOVER: Duration = Duration::from_secs(1);
+/// After finding no room, this many entries are dropped before looking again.
+const DROPS_BETWEEN_TRIES: u32 = 4096;
+
+/// Appends one thread's entries. Dropping it seals its chunk; a forked child must forget it instead.
+pub struct Writer<'a> {
+    spool: &'a Spool,
+    process: ProcessId,
+    thread: ThreadId,
+    chunk: Option<Chunk<'a>>,
+    /// The outermost call in progress, as [`Slot`] keeps it.
+    open: (u32, EventId, Ticks),
+    /// Entries still to be dropped before the next try.
+    dropping: u32,
+    /// Whether waiting has been in vain since a chunk was last had.
+    gave_up: bool,
+}
+
+struct Chunk<'a> {
+    index: usize,
+    slot: &'a Slot,
+    words: *mut u64,
+    used: usize,
+}
+
+impl<'a> Writer<'a> {
+    /// A writer that takes a chunk when it first needs one.
+    pub fn new(spool: &'a Spool, process: ProcessId, thread: ThreadId) -> Writer<'a> {
+        Writer { spool, process, thread, chunk: None, open: Default::default(), dropping: 0, gave_up: false }
+    }
+
+    /// Notes that the thread has entered its outermost call, in case it never returns.
+    #[inline]
+    pub fn open_call(&mut self, call: CallId, id: EventId, start: Ticks) {
+        self.open = (call.index() as u32 + 1, id, start);
+        self.show_open_call();
+    }
+
+    #[inline]
+    fn show_open_call(&self) {
+        if let Some(chunk) = &self.chunk {
+            chunk.slot.open_event.store(self.open.1.0, Relaxed);
+            chunk.slot.open_start.store(self.open.2.0, Relaxed);
+            chunk.slot.open_call.store(self.open.0, Release);
+        }
+    }
+
+    /// Appends a call. `fill` is given room for `most` words of values, and returns how many it used and which
+    /// parameters it read.
+    #[inline]
+    pub fn call(&mut self, head: &CallHead, most: usize, fill: impl FnOnce(&mut [u64]) -> (usize, u32)) {
+        if let Some(room) = self.room(CALL_HEAD_WORDS + most) {
+            let (start, values) = room.split_at_mut(CALL_HEAD_WORDS);
+            let (used, read) = fill(values);
+            start[0] = entry::first_word(CALL_HEAD_WORDS + used, head.call.index() as u16, read);
+            start[1..].copy_from_slice(&head.encode());
+            self.publish(CALL_HEAD_WORDS + used);
+        }
+        if self.open.1 == head.id {
+            self.open.0 = 0;
+            if let Some(chunk) = &self.chunk {
+                chunk.slot.open_call.store(0, Release);
+            }
+        }
+    }
+
+    /// Appends a record.
+    pub fn record(&mut self, record: &Record) {
+        // Nearly all records are small, so try those sizes before taking a whole chunk.
+        for words in [64, 1024, CHUNK_WORDS] {
+            let Some(room) = self.room(words) else { return };
+            if let Ok(encoded) = postcard::to_slice(record, room[1..].as_mut_bytes()) {
+                let bytes: usize = encoded.len();
+                room[0] = entry::first_word(1 + bytes.div_ceil(8), RECORD, bytes as u32);
+                return self.publish(1 + bytes.div_ceil(8));
+            }
+        }
+        self.spool.header().dropped.fetch_add(1, Relaxed);
+    }
+
+    /// Appends the bytes at these addresses and lengths, joined. The kernel does the reading, so an address that
+    /// cannot be read is an error and not a crash.
+    pub fn data(&mut self, owner: DataOwner, pieces: impl Iterator<Item = (u64, u64)>) -> io::Result<()> {
+        let mut pieces = pieces.filter(|piece| piece.1 != 0).peekable();
+        for part in 0.. {
+            let (mut vectors, mut bytes): (Vec<libc::iovec>, usize) = (Vec::new(), 0);
+            while let Some((address, len)) = pieces.peek_mut().filter(|_| bytes < PART_BYTES) {
+                let taken: usize = (*len).min((PART_BYTES - bytes) as u64) as usize;
+                vectors.push(libc::iovec { iov_base: *address as *mut libc::c_void, iov_len: taken });
+                (*address, *len, bytes) = (*address + taken as u64, *len - taken as u64, bytes + taken);
+                pieces.next_if(|piece| piece.1 == 0);
+            }
+            if bytes == 0 {
+                break;
+            }
+            let words: usize = DATA_HEAD_WORDS + bytes.div_ceil(8);
+            let Some(room) = self.room(words) else { continue };
+            let [kind, id] = entry::encode_owner(owner);
+            room[..DATA_HEAD_WORDS].copy_from_slice(&[entry::first_word(words, DATA, bytes as u32), kind, id, part]);
+            self.gather(&vectors)?;
+            self.publish(words);
+        }
+        Ok(())
+    }
+
+    /// Writes the body of a data entry whose room has been made.
+    fn gather(&self, vectors: &[libc::iovec]) -> io::Result<()> {
+        let Some(chunk) = &self.chunk else { return Ok(()) };
+        let mut offset: usize = chunk_offset(chunk.index) + 8 * (chunk.used + DATA_HEAD_WORDS);
+        for group in vectors.chunks(libc::UIO_MAXIOV as usize) {
+            let bytes: usize = group.iter().map(|vector| vector.iov_len).sum();
+            let file: i32 = self.spool.file.as_raw_fd();
+            // SAFETY: the kernel checks the addresses, and the file's range is the unpublished part of our chunk.
+            match unsafe { libc::pwritev(file, group.as_ptr(), group.len() as i32, offset as i64) } {
+                written if written == bytes as isize => offset += bytes,
+                -1 => return Err(io::Error::last_os_error()),
+                _ => return Err(io::Error::from_raw_os_error(libc::EFAULT)),
+            }
+        }
+        Ok(())
+    }
+
+    /// The next `words` words, in a new chunk if need be. With no room to be had, the entry is counted as dropped.
+    #[inline]
+    fn room(&mut self, words: usize) -> Option<&mut [u64]> {
+        if self.chunk.as_ref().is_none_or(|chunk| chunk.used + words > CHUNK_WORDS) {
+            self.next_chunk(words);
+        }
+        let chunk: &Chunk = self.chunk.as_ref()?;
+        // SAFETY: the range is within the chunk, which this writer owns, and beyond what it has published.
+        Some(unsafe { std::slice::from_raw_parts_mut(chunk.words.add(chunk.used), words) })
+    }
+
+    #[inline]
+    fn publish(&mut self, words: usize) {
+        if let Some(chunk) = &mut self.chunk {
+            chunk.used += words;
+            chunk.slot.written.store(chunk.used as u32, Release);
+        }
+    }
+
+    #[cold]
+    fn next_chunk(&mut self, words: usize) {
+        let errno: io::Error = io::Error::last_os_error();
+        self.seal();
+        let header: &'a Header = self.spool.header();
+        if self.dropping > 0 {
+            self.dropping -= 1;
+        } else if words <= CHUNK_WORDS {
+            self.chunk = self.wait_for_chunk().map(|index| {
+                let slot: &Slot = &header.slots[index];
+                slot.thread.store(self.thread.0, Relaxed);
+                slot.sequence.store(header.chunks_taken.0.fetch_add(1, Relaxed), Relaxed);
+                slot.process.store(self.process.0, Release);
+                Chunk { index, slot, words: self.spool.mapping.chunk(index), used: 0 }
+            });
+            self.gave_up = self.chunk.is_none();
+            self.dropping = if self.gave_up { DROPS_BETWEEN_TRIES } else { 0 };
+            self.show_open_call();
+        }
+        if self.chunk.is_none() {
+            header.dropped.fetch_add(1, Relaxed);
+        }
+        // SAFETY: the pointer is this thread's `errno`, which belongs to the program.
+        unsafe { *libc::__errno_location() = errno.raw_os_error().unwrap_or(0) };
+    }
+
+    /// Hands the chunk to the collector. A later entry takes a new one.
+    pub fn seal(&mut self) {
+        if let Some(chunk) = self.chunk.take() {
+            chunk.slot.open_call.store(0, Relaxed);
+            self.spool.header().states[chunk.index].store(state::SEALED, Release);
+        }
+    }
+
+    fn wait_for_chunk(&self) -> Option<usize> {
+        let began: Instant = Instant::now();
+        let mut collector_seen: Instant = began;
+        while !self.spool.is_closed() {
+            let worth_waiting: bool = match self.take_chunk() {
+                Ok(index) => return Some(index),
+                Err(backlog) => backlog && !self.gave_up,
+            };
+            if self.spool.is_taken(Seat::Collector) {
+                collector_seen = Instant::now();
+            }
+            if !worth_waiting || collector_seen.elapsed() > HANDOVER || began.elapsed() > STALL {
+                break;
+            }
+            std::thread::sleep(Duration::from_micros(500));
+        }
+        None
+    }
+
+    /// Takes the first free chunk or backs a new one, or else says whether the collector has any to free.
+    fn take_chunk(&self) -> Result<usize, bool> {
+        let header: &Header = self.spool.header();
+        let cap: usize = header.cap_chunks.load(Relaxed) as usize;
+        let mut backlog: bool = false;
+        for (index, current) in header.states.iter().enumerate() {
+            let claim = |from: u32| current.compare_exchange(from, state::OWNED, AcqRel, Relaxed).is_ok();
+            match current.load(Acquire) {
+                state::FREE if claim(state::FREE) => return Ok(index),
+                state::SEALED => backlog = true,
+                // Waiting at the cap is no use when every chunk is some thread's open one.
+                state::UNBACKED if index >= cap && backlog => break,
+                state::UNBACKED if claim(state::UNBACKED) => {
+                    if file::allocate(&self.spool.file, chunk_offset(index), CHUNK_BYTES).is_err() {
+                        current.store(state::UNBACKED, Release);
+                        break;
+                    }
+                    self.spool.mapping.prefault(index);
+                    return Ok(index);
+                }
+                _ => {}
+            }
+        }
+        Err(backlog)
+    }
+}
+
+impl Drop for Writer<'_> {
+    fn drop(&mut self) {
+        self.seal();
+    }
+}
