@@ -1,0 +1,245 @@
+//! Follows a spool while the program runs, and completes the capture afterwards.
+
+use std::fs;
+use std::os::fd::RawFd;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use hiptracer_model::settings::Settings;
+use hiptracer_model::{Problem, ProblemKind, ProcessId};
+use hiptracer_spool::{Batch, Reader};
+use hiptracer_store::{Summary, Writer};
+
+use crate::error::{Error, Result};
+use crate::identity::with_tag;
+use crate::ingest::Ingest;
+use crate::progress::{Progress, say};
+use crate::recording::{Partial, Recording};
+
+/// One transaction takes at most this many full chunks, which bounds the collector's memory.
+const BATCH_CHUNKS: usize = 16;
+/// How long to rest when no chunk is full.
+const REST: Duration = Duration::from_millis(5);
+/// Entries in chunks that are not full wait this long at most.
+const LATENCY: Duration = Duration::from_millis(100);
+/// How often to look for processes that have ended.
+const CHORES: Duration = Duration::from_secs(1);
+
+type StoreResult<T> = hiptracer_store::Result<T>;
+
+/// The one reader of a recording's spool.
+pub struct Collector<'a> {
+    recording: &'a Recording,
+    reader: Reader<'a>,
+    /// After a failure to write, the failure.
+    ingest: StoreResult<Ingest>,
+}
+
+/// How a recording ended.
+#[derive(Debug)]
+pub struct Outcome {
+    /// Where the capture is, unless it was empty and an older one had the name.
+    pub path: Option<PathBuf>,
+    /// What it holds.
+    pub summary: Summary,
+}
+
+impl Outcome {
+    /// Says where the capture is, and what it lacks.
+    pub fn report(&self) {
+        let Summary { events, dispatches, copies, problems, .. } = &self.summary;
+        if let Some(path) = &self.path {
+            say(format_args!("{}: {events} calls, {dispatches} dispatches, {copies} copies", path.display()));
+        }
+        problems.iter().for_each(|problem| say(format_args!("{problem}")));
+    }
+}
+
+impl<'a> Collector<'a> {
+    /// Becomes the collector, unless another process is. With `debug`, each call is printed.
+    pub fn new(recording: &'a Recording, debug: bool) -> Result<Option<Collector<'a>>> {
+        let reader =
+            Reader::new(&recording.spool).map_err(|error| Error::Spool(recording.spool.path().into(), error))?;
+        Ok(reader.map(|reader| {
+            let store: StoreResult<Writer> = Writer::resume(&recording.partial.database());
+            Collector { recording, ingest: store.map(|store| Ingest::new(store, reader.timebase(), debug)), reader }
+        }))
+    }
+
+    /// The descriptor that a forked child must close.
+    pub fn descriptor(&self) -> RawFd {
+        self.reader.descriptor()
+    }
+
+    /// Collects until `rest`, which may sleep for up to the time that it is given, says to stop.
+    pub fn follow(&mut self, mut rest: impl FnMut(Duration) -> bool) {
+        let (mut stored, mut chores): (Instant, Instant) = (Instant::now(), Instant::now());
+        loop {
+            if chores.elapsed() > CHORES {
+                self.recording.partial.touch();
+                self.reap(false);
+                chores = Instant::now();
+            }
+            let batch: Batch = self.reader.batch(BATCH_CHUNKS);
+            let due: bool = batch.full_chunks() > 0 || !batch.is_empty() && stored.elapsed() > LATENCY;
+            let busy: bool = due && self.ingest.is_ok();
+            if busy {
+                self.store(batch);
+                stored = Instant::now();
+            }
+            if !rest(if busy { Duration::ZERO } else { REST }) {
+                return;
+            }
+        }
+    }
+
+    /// Runs a step of storing. The first failure closes the spool, so that the program runs on without waiting.
+    fn attempt(&mut self, step: impl FnOnce(&mut Ingest, &Reader) -> StoreResult<()>) -> bool {
+        if let Ok(ingest) = &mut self.ingest
+            && let Err(error) = step(ingest, &self.reader)
+        {
+            self.ingest = Err(error);
+        }
+        if self.ingest.is_err() {
+            self.recording.spool.close();
+        }
+        self.ingest.is_ok()
+    }
+
+    fn reap(&mut self, all: bool) {
+        let open = self.reader.reap(all);
+        self.attempt(|ingest, _| open.into_iter().try_for_each(|call| ingest.open_call(call)));
+    }
+
+    fn store(&mut self, batch: Batch) {
+        let sequences = self.recording.spool.counters();
+        let stored: bool = self.attempt(|ingest, reader| {
+            // Taken after the batch, so that every time in it lies between two readings.
+            reader.read_clocks().into_iter().for_each(|reading| ingest.timebase.extend(reading));
+            reader.entries(&batch).try_for_each(|(thread, entry)| ingest.entry(thread, entry))?;
+            ingest.store.set_sequences(&sequences)?;
+            ingest.commit()
+        });
+        if stored {
+            self.reader.commit(batch);
+        }
+    }
+
+    /// Notes a problem that belongs to no process.
+    pub fn problem(&mut self, kind: ProblemKind, count: u64, message: &str) {
+        self.attempt(|ingest, _| ingest.problem(kind, count, message));
+    }
+
+    /// Closes the spool, stores what is left in it, and gives the capture its name.
+    pub fn finish(mut self, settings: &Settings, mut progress: Progress) -> Result<Outcome> {
+        self.drain(&mut progress);
+        if let Some(pattern) = &settings.selection.kernels.keep
+            && self.ingest.as_ref().is_ok_and(|ingest| ingest.store.dispatches().is_ok_and(|count| count == 0))
+        {
+            self.problem(
+                ProblemKind::Skipped,
+                1,
+                &format!("no dispatch matched the kernel filter {:?}", pattern.as_str()),
+            );
+        }
+        let outcome: Result<Outcome> = self.conclude(false);
+        progress.end(outcome.as_ref().is_ok_and(|outcome| outcome.path.is_some()));
+        outcome
+    }
+
+    fn drain(&mut self, progress: &mut Progress) {
+        let spool = &self.recording.spool;
+        spool.close();
+        self.reap(true);
+        progress.begin(self.reader.count(&self.reader.batch(usize::MAX)));
+        // A process that outlives the program goes on filling its open chunks, so only full ones are waited for.
+        let mut more: bool = true;
+        while more && self.ingest.is_ok() {
+            let batch: Batch = self.reader.batch(BATCH_CHUNKS);
+            let count: u64 = self.reader.count(&batch);
+            more = batch.full_chunks() > 0;
+            self.store(batch);
+            progress.advance(count);
+        }
+        self.problem(ProblemKind::Lost, spool.dropped(), "events were dropped, since the spool had no room for them");
+        self.problem(
+            ProblemKind::Skipped,
+            spool.skipped_dispatches(),
+            "dispatches were left out by a filter, a time window or a pause",
+        );
+    }
+
+    fn conclude(self, keep_older: bool) -> Result<Outcome> {
+        let outcome: Result<Outcome> =
+            conclude(&self.recording.partial, self.ingest.map(|ingest| ingest.store), keep_older);
+        let _ = fs::remove_file(self.recording.spool.path());
+        outcome
+    }
+}
+
+/// Finishes a capture and names it. An older capture gives way only to one that is complete and not empty.
+fn conclude(partial: &Partial, store: StoreResult<Writer>, keep_older: bool) -> Result<Outcome> {
+    let output: &Path = &partial.output;
+    match store.and_then(Writer::finish) {
+        Ok(summary) if summary.processes == 0 && output.exists() => {
+            partial.discard();
+            say(format_args!("nothing was recorded, so {} is left as it was", output.display()));
+            Ok(Outcome { path: None, summary })
+        }
+        Ok(summary) => {
+            if keep_older && output.exists() {
+                let older: PathBuf = with_tag(output, "older");
+                fs::rename(output, &older).map_err(|error| Error::Output(older.clone(), error))?;
+                say(format_args!("the capture that had its name is now {}", older.display()));
+            }
+            partial.publish(output)?;
+            Ok(Outcome { path: Some(output.into()), summary })
+        }
+        Err(error) => {
+            let (message, name) = (format!("the capture ends early: {error}"), with_tag(output, "incomplete"));
+            let _ = finish_with(partial, ProblemKind::Lost, message).and_then(Writer::finish);
+            match partial.publish(&name) {
+                Ok(()) => say(format_args!("events were lost; those stored until then are in {}", name.display())),
+                Err(_) => partial.discard(),
+            }
+            Err(Error::Store(output.into(), error))
+        }
+    }
+}
+
+/// Reopens a capture to note one last problem.
+fn finish_with(partial: &Partial, kind: ProblemKind, message: String) -> StoreResult<Writer> {
+    let store: Writer = Writer::resume(&partial.database())?;
+    store.problem(ProcessId(0), &Problem { kind, count: 1, message })?;
+    Ok(store)
+}
+
+/// Completes the capture at `output` from what a killed run left, if one did, and says so.
+pub fn recover(output: &Path) -> Result<Option<Outcome>> {
+    let Ok(output) = crate::check_output(output) else { return Ok(None) };
+    let partial: Partial = Partial::of(output.clone());
+    let Some(owner) = partial.owner() else { return Ok(None) };
+    if owner.is_alive() {
+        return Err(Error::Busy(output));
+    }
+    say(format_args!("recovering {} from a run that was killed", output.display()));
+    let outcome: Outcome = match owner.open_spool() {
+        Some(spool) => {
+            let recording: Recording = Recording { spool, partial };
+            let mut collector: Collector = Collector::new(&recording, false)?.ok_or(Error::Busy(output))?;
+            collector.problem(
+                ProblemKind::Interrupted,
+                1,
+                "the run was killed, and the capture recovered from its spool",
+            );
+            collector.drain(&mut Progress::silent());
+            collector.conclude(true)?
+        }
+        None => {
+            let message: String = "the run was killed and its spool is gone, so its last events are missing".into();
+            conclude(&partial, finish_with(&partial, ProblemKind::Lost, message), true)?
+        }
+    };
+    outcome.report();
+    Ok(Some(outcome))
+}

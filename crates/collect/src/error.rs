@@ -1,0 +1,24 @@
+//! Why a recording cannot begin or end.
+
+use std::io;
+use std::path::PathBuf;
+
+/// The result of collecting.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a recording cannot begin or end.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The spool cannot be made or used.
+    #[error("cannot keep a spool in {}: {}; set HIPTRACER_SPOOL to a local folder with free space", .0.display(), .1)]
+    Spool(PathBuf, io::Error),
+    /// The capture cannot be put where it was asked for.
+    #[error("cannot write the capture {}: {}; name another file with -o or HIPTRACER_EVENTDB", .0.display(), .1)]
+    Output(PathBuf, io::Error),
+    /// The capture could not be written.
+    #[error("cannot write the capture {}: {}", .0.display(), .1)]
+    Store(PathBuf, hiptracer_store::Error),
+    /// Another run is writing it.
+    #[error("{} is still being recorded; wait for that run to end", .0.display())]
+    Busy(PathBuf),
+}

@@ -1,0 +1,150 @@
+//! Stores the entries of one batch.
+//!
+//! Work is mostly done, and a range closed, within the batch that it began in, and is then stored in one go. An ending
+//! can also be read before its beginning, when another thread wrote it; it then waits here.
+
+use hiptracer_model::{
+    Done, Effect, Marker, MarkerId, Problem, ProblemKind, ProcessId, Record, ThreadId, Ticks, Work, WorkId,
+};
+use hiptracer_spool::clock::Timebase;
+use hiptracer_spool::{CallEntry, Entry, OpenCall};
+use hiptracer_store::{CallRow, Result, Writer};
+use rustc_hash::FxHashMap;
+
+use crate::progress::say;
+use crate::shapes::{self, Shapes};
+
+/// Endings whose beginnings were dropped would pile up, so no more than this many wait.
+const MAX_WAITING: usize = 1 << 18;
+
+pub struct Ingest {
+    pub store: Writer,
+    pub timebase: Timebase,
+    debug: bool,
+    shapes: Shapes,
+    calls: Vec<CallRow>,
+    work: Vec<Work<u64>>,
+    done: FxHashMap<WorkId, (u64, u64)>,
+    markers: Vec<Marker<u64>>,
+    marker_ends: FxHashMap<MarkerId, u64>,
+    damaged: u64,
+    unreturned: u64,
+}
+
+impl Ingest {
+    pub fn new(store: Writer, timebase: Timebase, debug: bool) -> Ingest {
+        Ingest {
+            store,
+            timebase,
+            debug,
+            shapes: Shapes::new(),
+            calls: Vec::new(),
+            work: Vec::new(),
+            done: FxHashMap::default(),
+            markers: Vec::new(),
+            marker_ends: FxHashMap::default(),
+            damaged: 0,
+            unreturned: 0,
+        }
+    }
+
+    pub fn entry(&mut self, thread: ThreadId, entry: Entry) -> Result<()> {
+        match entry {
+            Entry::Call(call) => self.call(thread, &call),
+            Entry::Record(record) => self.record(thread, record),
+            Entry::Data { owner, part, bytes } => self.store.data(owner, part, bytes),
+            Entry::Damaged => {
+                self.damaged += 1;
+                self.problem(ProblemKind::Lost, self.damaged, "entries of the spool were damaged")
+            }
+        }
+    }
+
+    /// Notes a problem that belongs to no process.
+    pub fn problem(&self, kind: ProblemKind, count: u64, message: &str) -> Result<()> {
+        if count == 0 {
+            Ok(())
+        } else {
+            self.store.problem(ProcessId(0), &Problem { kind, count, message: message.into() })
+        }
+    }
+
+    fn call(&mut self, thread: ThreadId, entry: &CallEntry) -> Result<()> {
+        let (shape, values) = self.shapes.split(entry, &self.store)?;
+        let head = entry.head;
+        let (start, end) = (self.timebase.ns(head.start), self.timebase.ns(head.end));
+        if self.debug {
+            let (name, arguments) = (head.call.call().name, self.store.arguments(shape, values)?);
+            say(format_args!(
+                "event {}: {name}({arguments}) = {} in {} ns",
+                head.id,
+                head.status,
+                end.saturating_sub(start)
+            ));
+        }
+        self.calls.push(CallRow { id: head.id, shape, thread, parent: head.parent, start, end: Some(end), values });
+        Ok(())
+    }
+
+    /// Adds a call that its thread never returned from.
+    pub fn open_call(&mut self, OpenCall { thread, call, id, start }: OpenCall) -> Result<()> {
+        let (shape, start) = (self.store.shape(&shapes::bare(call))?, self.timebase.ns(start));
+        self.calls.push(CallRow { id, shape, thread, parent: None, start, end: None, values: Default::default() });
+        self.unreturned += 1;
+        self.problem(ProblemKind::Unmeasured, self.unreturned, "calls had not returned, and have no end or arguments")
+    }
+
+    fn record(&mut self, thread: ThreadId, record: Record) -> Result<()> {
+        let mut ns = |ticks: Ticks| self.timebase.ns(ticks);
+        match record {
+            Record::Process(process) => self.store.process(&process)?,
+            Record::Thread(thread) => self.store.thread(&thread)?,
+            Record::Gpu(gpu) => self.store.gpu(&gpu)?,
+            Record::Queue(queue) => self.store.queue(&queue)?,
+            Record::Code(code) => self.store.code(&code)?,
+            Record::Kernel(kernel) => self.store.kernel(&kernel, &hiptracer_codeobj::demangle(&kernel.name))?,
+            Record::Problem(process, problem) => self.store.problem(process, &problem)?,
+            Record::Effect(Effect { event, start, end, device, stream, step }) => {
+                self.store.effect(thread, &Effect { event, start: ns(start), end: ns(end), device, stream, step })?;
+            }
+            Record::Submitted(Work { event, stream, enqueued, kind }) => {
+                self.work.push(Work { event, stream, enqueued: ns(enqueued), kind });
+            }
+            Record::Done(Done { work, enqueued, start, end }) => {
+                // The runtime's conversion is off by up to microseconds. The duration is the GPU's own, and is kept.
+                let early: u64 = ns(enqueued).saturating_sub(start);
+                self.done.insert(work, (start + early, end.saturating_add(early)));
+            }
+            Record::Marker(Marker { id, thread, message, start, end }) => {
+                self.markers.push(Marker { id, thread, message, start: ns(start), end: end.map(ns) });
+            }
+            Record::MarkerEnd(id, end) => drop(self.marker_ends.insert(id, ns(end))),
+        }
+        Ok(())
+    }
+
+    /// Writes all that has been gathered, and commits.
+    pub fn commit(&mut self) -> Result<()> {
+        self.calls.sort_by_key(|call| call.id);
+        self.store.calls(&self.calls)?;
+        self.calls.clear();
+        for work in self.work.drain(..) {
+            self.store.work(&work, self.done.remove(&work.kind.id()))?;
+        }
+        for mut marker in self.markers.drain(..) {
+            marker.end = marker.end.or(self.marker_ends.remove(&marker.id));
+            self.store.marker(&marker)?;
+        }
+        for (work, times) in std::mem::take(&mut self.done) {
+            if !self.store.work_done(work, times)? && self.done.len() < MAX_WAITING {
+                self.done.insert(work, times);
+            }
+        }
+        for (id, end) in std::mem::take(&mut self.marker_ends) {
+            if !self.store.marker_end(id, end)? && self.marker_ends.len() < MAX_WAITING {
+                self.marker_ends.insert(id, end);
+            }
+        }
+        self.store.commit()
+    }
+}

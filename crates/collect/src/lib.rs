@@ -1,0 +1,17 @@
+//! Turns a spool into a capture. The command line runs this in its own process; under a bare preload it runs on a
+//! thread of the program; and after a kill it runs in whichever command opens the capture next.
+
+#![forbid(unsafe_code)]
+
+mod collector;
+mod error;
+pub mod identity;
+mod ingest;
+mod progress;
+mod recording;
+mod shapes;
+
+pub use collector::{Collector, Outcome, recover};
+pub use error::{Error, Result};
+pub use progress::{Progress, say};
+pub use recording::{Recording, check_output, new_spool};

@@ -1,0 +1,185 @@
+//! Splits each call into a shape, which it shares with many others, and the few values that are its own.
+//!
+//! The shape's format is the call's argument text, with `printf` places for those values. They are the arguments
+//! likeliest to vary: addresses, handles and sizes first, then smaller numbers.
+
+use std::fmt::Write;
+
+use hiptracer_model::Stream;
+use hiptracer_rocm::calls::{CALLS, Call, CallId, Domain, Passing, Returns, Type, enum_name};
+use hiptracer_rocm::roles::Role;
+use hiptracer_spool::{CallEntry, NO_TEXT};
+use hiptracer_store::{CALL_VALUES, EventType, Result, Shape, ShapeId, Writer};
+use rustc_hash::FxHashMap;
+
+/// Beyond this many words of keys, known shapes are forgotten, at the cost of storing some of them again.
+const MAX_KEY_WORDS: usize = 1 << 20;
+
+/// A parameter, or the returned value.
+#[derive(Clone, Copy)]
+struct Value {
+    name: &'static str,
+    ty: Type,
+    passing: Passing,
+    /// Whether it is stored in the call's row.
+    own: bool,
+}
+
+pub struct Shapes {
+    values: Vec<Vec<Value>>,
+    known: FxHashMap<Box<[u64]>, ShapeId>,
+    key_words: usize,
+    key: Vec<u64>,
+}
+
+fn values_of(call: &Call) -> Vec<Value> {
+    let mut values: Vec<Value> =
+        call.params.iter().map(|p| Value { name: p.name, ty: p.ty, passing: p.passing, own: false }).collect();
+    if let Returns::Value(ty) = call.returns {
+        values.push(Value { name: "return", ty, passing: Passing::Value, own: false });
+    }
+    let wide = |ty: Type| matches!(ty, Type::Hex | Type::Signed(8) | Type::Unsigned(8));
+    let narrow = |ty: Type| matches!(ty, Type::Signed(_) | Type::Unsigned(_));
+    for likely in [&wide as &dyn Fn(Type) -> bool, &narrow] {
+        let free: usize = CALL_VALUES - values.iter().filter(|value| value.own).count();
+        let candidates =
+            values.iter_mut().filter(|value| !value.own && value.passing != Passing::Text && likely(value.ty));
+        candidates.take(free).for_each(|value| value.own = true);
+    }
+    values
+}
+
+/// Pairs each value with its words, stopping early if they run out.
+fn walk<'a>(values: &'a [Value], mut words: &'a [u64]) -> impl Iterator<Item = (&'a Value, &'a [u64])> {
+    values.iter().map_while(move |value| {
+        let len: usize = match (value.passing, *words.first()?) {
+            (Passing::Text, NO_TEXT) => 1,
+            (Passing::Text, bytes) => 1 + bytes.div_ceil(8) as usize,
+            _ => value.ty.words(),
+        };
+        let own: &[u64];
+        (own, words) = words.split_at_checked(len)?;
+        Some((value, own))
+    })
+}
+
+fn event_type(call: &Call) -> EventType {
+    let starts = |starts: &[&str]| starts.iter().any(|start| call.name.starts_with(start));
+    match call.role() {
+        _ if call.domain() != Domain::Hip => EventType::Undefined,
+        Role::Allocate { .. } => EventType::Malloc,
+        Role::Free => EventType::Free,
+        Role::Copy(_) => EventType::Memcpy,
+        Role::Fill(_) => EventType::Memset,
+        Role::Launch => EventType::Launch,
+        Role::SyncStream | Role::SyncDevice | Role::SyncEvent => EventType::Sync,
+        Role::Callback => EventType::HostEvent,
+        _ if starts(&["hipEvent"]) => EventType::GpuEvent,
+        _ if starts(&["hipStream", "hipExtStream"]) => EventType::Stream,
+        _ if starts(&["hipDevice", "hipGetDevice", "hipSetDevice", "hipChooseDevice"]) => EventType::Device,
+        _ if starts(&["hipModuleLoad", "hipModuleUnload", "hipModuleGet", "hipLibrary"]) => EventType::Code,
+        _ => EventType::Undefined,
+    }
+}
+
+/// A C string in quotes, with `%` doubled for `printf`.
+fn quoted(words: &[u64]) -> String {
+    let bytes: Vec<u8> = words[1..].iter().flat_map(|word| word.to_le_bytes()).take(words[0] as usize).collect();
+    let escape =
+        |c: char| if c.is_control() || c == '"' || c == '\\' { c.escape_default().to_string() } else { c.into() };
+    let pieces = bytes.utf8_chunks().map(|chunk| {
+        format!("{}{}", chunk.valid().chars().map(escape).collect::<String>(), chunk.invalid().escape_ascii())
+    });
+    format!("\"{}\"", pieces.collect::<String>().replace('%', "%%"))
+}
+
+fn text(value: &Value, words: &[u64], was_read: bool) -> String {
+    let ty: Type = if value.passing == Passing::Output && !was_read { Type::Hex } else { value.ty };
+    match (ty, words[0]) {
+        (_, NO_TEXT) if value.passing == Passing::Text => "NULL".into(),
+        _ if value.passing == Passing::Text => quoted(words),
+        (Type::Signed(_), _) if value.own => "%d".into(),
+        (Type::Unsigned(_), _) if value.own => "%u".into(),
+        _ if value.own => "0x%x".into(),
+        (Type::Signed(_), word) => (word as i64).to_string(),
+        (Type::Unsigned(_), word) => word.to_string(),
+        (Type::Hex | Type::Stream, word) => format!("{word:#x}"),
+        (Type::Float, word) => f32::from_bits(word as u32).to_string(),
+        (Type::Enum(names), word) => {
+            enum_name(names, word as i64).map_or_else(|| (word as i64).to_string(), String::from)
+        }
+        (Type::Dim3, word) => format!("{{{}, {}, {}}}", word as u32, word >> 32, words[1] as u32),
+        (Type::Words(_), _) => {
+            format!("{{{}}}", words.iter().map(|word| format!("{word:#x}")).collect::<Vec<_>>().join(", "))
+        }
+    }
+}
+
+/// The shape of a call of which only the function is known.
+pub fn bare(id: CallId) -> Shape {
+    let call: &Call = id.call();
+    let (domain, event_type) = (call.domain().name(), event_type(call));
+    Shape { name: call.name, domain, event_type, status: None, stream: Stream(0), format: None }
+}
+
+impl Shapes {
+    pub fn new() -> Shapes {
+        Shapes {
+            values: CALLS.iter().map(values_of).collect(),
+            known: FxHashMap::default(),
+            key_words: 0,
+            key: Vec::new(),
+        }
+    }
+
+    /// The call's shape, which is stored if it is new, and its own values.
+    pub fn split(&mut self, entry: &CallEntry, store: &Writer) -> Result<(ShapeId, [u64; CALL_VALUES])> {
+        let (mut own, mut owned): ([u64; CALL_VALUES], usize) = Default::default();
+        self.key.clear();
+        self.key.extend([
+            entry.head.call.index() as u64,
+            u64::from(entry.head.status as u32) << 32 | u64::from(entry.read),
+        ]);
+        for (value, words) in walk(&self.values[entry.head.call.index()], entry.values) {
+            if value.own {
+                (own[owned], owned) = (words[0], owned + 1);
+            } else {
+                self.key.extend_from_slice(words);
+            }
+        }
+        if let Some(&shape) = self.known.get(&self.key[..]) {
+            return Ok((shape, own));
+        }
+        let shape: ShapeId = store.shape(&self.shape(entry))?;
+        self.key_words += self.key.len() + 4;
+        if self.key_words > MAX_KEY_WORDS {
+            (self.known, self.key_words) = Default::default();
+        }
+        self.known.insert(self.key[..].into(), shape);
+        Ok((shape, own))
+    }
+
+    fn shape(&self, entry: &CallEntry) -> Shape {
+        let mut shape: Shape = bare(entry.head.call);
+        shape.status = (entry.head.call.call().returns == Returns::Status).then_some(entry.head.status);
+        let format: &mut String = shape.format.insert(String::new());
+        for (index, (value, words)) in walk(&self.values[entry.head.call.index()], entry.values).enumerate() {
+            let was_read: bool = entry.read.checked_shr(index as u32).is_some_and(|bits| bits & 1 != 0);
+            if value.passing == Passing::Field && !was_read {
+                break;
+            }
+            if value.ty == Type::Stream && (was_read || value.passing == Passing::Value) && shape.stream == Stream(0) {
+                shape.stream = Stream(words[0]);
+            }
+            let star: &str = if value.passing == Passing::Output && was_read { "*" } else { "" };
+            let _ = write!(
+                format,
+                "{}{star}{}={}",
+                if index == 0 { "" } else { ", " },
+                value.name,
+                text(value, words, was_read)
+            );
+        }
+        shape
+    }
+}

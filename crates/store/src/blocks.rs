@@ -1,0 +1,131 @@
+//! Stored bytes: each distinct part is kept once, compressed if that helps.
+
+use hiptracer_model::{DataOwner, PART_BYTES};
+use rusqlite::{Connection, OptionalExtension, params};
+use zstd::bulk::Compressor;
+
+use crate::error::{Error, Result};
+
+const PLAIN: u8 = 0;
+const ZSTD: u8 = 1;
+
+/// Parts this small stay plain, so that SQL can show them.
+const ALWAYS_PLAIN: usize = 256;
+
+fn hash(bytes: &[u8]) -> [u8; 16] {
+    let hash: blake3::Hash = blake3::hash(bytes);
+    std::array::from_fn(|index| hash.as_bytes()[index])
+}
+
+fn key(owner: DataOwner) -> (u8, i64) {
+    match owner {
+        DataOwner::Copy(event) => (0, event.0 as i64),
+        DataOwner::Code(code) => (1, code.0 as i64),
+    }
+}
+
+pub(crate) struct BlockWriter {
+    compressor: Compressor<'static>,
+    packed: Vec<u8>,
+}
+
+impl BlockWriter {
+    pub fn new() -> Result<BlockWriter> {
+        Ok(BlockWriter { compressor: Compressor::new(1)?, packed: Vec::new() })
+    }
+
+    pub fn store(&mut self, connection: &Connection, owner: DataOwner, part: u64, bytes: &[u8]) -> Result<()> {
+        let hash: [u8; 16] = hash(bytes);
+        let mut find = connection.prepare_cached("SELECT Id FROM raw_blocks WHERE Hash = ?")?;
+        let block: i64 = match find.query_row([hash], |row| row.get(0)).optional()? {
+            Some(known) => known,
+            None => {
+                let (codec, stored) = self.encode(bytes)?;
+                let mut add = connection.prepare_cached("INSERT INTO raw_blocks VALUES (NULL, ?, ?, ?, ?)")?;
+                add.insert(params![hash, bytes.len(), codec, stored])?
+            }
+        };
+        let (kind, id) = key(owner);
+        let mut link = connection.prepare_cached("INSERT OR REPLACE INTO raw_parts VALUES (?, ?, ?, ?)")?;
+        link.execute(params![kind, id, part as i64, block])?;
+        Ok(())
+    }
+
+    fn encode<'a>(&'a mut self, bytes: &'a [u8]) -> Result<(u8, &'a [u8])> {
+        if bytes.len() > ALWAYS_PLAIN {
+            self.packed.clear();
+            self.packed.reserve(zstd::zstd_safe::compress_bound(bytes.len()));
+            if self.compressor.compress_to_buffer(bytes, &mut self.packed)? < bytes.len() {
+                return Ok((ZSTD, &self.packed));
+            }
+        }
+        Ok((PLAIN, bytes))
+    }
+}
+
+/// Reads some stored bytes from start to end, a part at a time.
+pub struct Data<'a> {
+    connection: &'a Connection,
+    owner: DataOwner,
+    next_part: i64,
+    part: Vec<u8>,
+    taken: usize,
+    altered: bool,
+}
+
+impl<'a> Data<'a> {
+    pub(crate) fn new(connection: &'a Connection, owner: DataOwner) -> Data<'a> {
+        Data { connection, owner, next_part: 0, part: Vec::new(), taken: 0, altered: false }
+    }
+
+    /// Whether any of the bytes were stored.
+    pub fn exists(&self) -> Result<bool> {
+        let mut query = self.connection.prepare_cached("SELECT 1 FROM raw_parts WHERE OwnerKind = ? AND Owner = ?")?;
+        Ok(query.exists(key(self.owner))?)
+    }
+
+    /// Replaces the contents of `buffer` with the next `len` bytes.
+    pub fn read(&mut self, buffer: &mut Vec<u8>, len: usize) -> Result<()> {
+        buffer.clear();
+        while buffer.len() < len {
+            if self.taken == self.part.len() {
+                self.load_part()?;
+            }
+            let count: usize = (len - buffer.len()).min(self.part.len() - self.taken);
+            buffer.extend_from_slice(&self.part[self.taken..self.taken + count]);
+            self.taken += count;
+        }
+        Ok(())
+    }
+
+    /// Whether any byte read so far differs from what was recorded, as its checksum shows.
+    pub fn is_altered(&self) -> bool {
+        self.altered
+    }
+
+    fn load_part(&mut self) -> Result<()> {
+        let what: String = match self.owner {
+            DataOwner::Copy(event) => format!("part {} of the data of event {event}", self.next_part),
+            DataOwner::Code(code) => format!("part {} of code object {code}", self.next_part),
+        };
+        let (kind, id) = key(self.owner);
+        let mut query = self.connection.prepare_cached(
+            "SELECT Hash, Size, Codec, CAST(Bytes AS BLOB) FROM raw_parts JOIN raw_blocks b ON b.Id = Block
+             WHERE OwnerKind = ? AND Owner = ? AND Part = ?",
+        )?;
+        let row = query.query_row(params![kind, id, self.next_part], |row| row.try_into()).optional()?;
+        let (expected, size, codec, stored): (Vec<u8>, usize, u8, Vec<u8>) =
+            row.ok_or_else(|| Error::Damaged(format!("{what} is missing")))?;
+        let plain: Option<Vec<u8>> = match codec {
+            PLAIN => Some(stored),
+            ZSTD => zstd::bulk::decompress(&stored, PART_BYTES).ok(),
+            _ => None,
+        };
+        self.part = plain
+            .filter(|plain| plain.len() == size && size != 0)
+            .ok_or_else(|| Error::Damaged(format!("{what} cannot be decompressed")))?;
+        self.altered |= expected != hash(&self.part);
+        (self.next_part, self.taken) = (self.next_part + 1, 0);
+        Ok(())
+    }
+}

@@ -1,0 +1,20 @@
+//! A capture: one SQLite file. `schema.sql` and `views.sql` define it, and `docs/capture-format.md` describes it.
+
+#![forbid(unsafe_code)]
+
+mod blocks;
+mod error;
+mod finish;
+mod header;
+mod program;
+mod reader;
+mod steps;
+mod writer;
+
+pub use blocks::Data;
+pub use error::{Error, Result};
+pub use finish::Summary;
+pub use header::{FORMAT_VERSION, Header};
+pub use program::{Action, Launch, Operation};
+pub use reader::Capture;
+pub use writer::{CALL_VALUES, CallRow, EventType, Shape, ShapeId, Writer};

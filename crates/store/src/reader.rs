@@ -1,0 +1,103 @@
+//! Reads a capture, trusting nothing in it.
+
+use std::path::Path;
+
+use hiptracer_model::{Code, CodeId, DataOwner, Device, Gpu, Problem, ProblemKind, Process, ProcessId};
+use rusqlite::{Connection, OpenFlags, Params, Row};
+
+use crate::blocks::Data;
+use crate::error::Result;
+use crate::header::{self, Header};
+
+/// An open capture.
+pub struct Capture {
+    pub(crate) connection: Connection,
+    header: Header,
+}
+
+/// A column that holds the bits of an id or an address.
+pub(crate) fn bits(row: &Row, column: usize) -> rusqlite::Result<u64> {
+    row.get::<_, i64>(column).map(|value| value as u64)
+}
+
+pub(crate) fn rows<T>(
+    connection: &Connection,
+    sql: &str,
+    parameters: impl Params,
+    read: impl FnMut(&Row) -> rusqlite::Result<T>,
+) -> Result<Vec<T>> {
+    Ok(connection.prepare(sql)?.query_map(parameters, read)?.collect::<rusqlite::Result<_>>()?)
+}
+
+pub(crate) fn problems(connection: &Connection) -> Result<Vec<Problem>> {
+    rows(connection, "SELECT Kind, Count, Message FROM Problems", [], |row| {
+        let name: String = row.get(0)?;
+        let kind = ProblemKind::NAMES.iter().find(|known| known.1 == name).map_or(ProblemKind::Lost, |known| known.0);
+        Ok(Problem { kind, count: bits(row, 1)?, message: row.get(2)? })
+    })
+}
+
+impl Capture {
+    /// Opens a capture for reading only.
+    pub fn open(path: &Path) -> Result<Capture> {
+        header::check_file(path)?;
+        // An absolute path cannot be taken for a URI or for `:memory:`.
+        let flags: OpenFlags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection: Connection =
+            Connection::open_with_flags_and_vfs(std::path::absolute(path)?, flags, "unix-none")?;
+        connection.execute_batch("PRAGMA trusted_schema = OFF")?;
+        Ok(Capture { header: Header::read(&connection)?, connection })
+    }
+
+    /// What it says of itself.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// What is missing from it.
+    pub fn problems(&self) -> Result<Vec<Problem>> {
+        problems(&self.connection)
+    }
+
+    /// Its processes, in the order that they began to use the GPU.
+    pub fn processes(&self) -> Result<Vec<Process>> {
+        rows(&self.connection, "SELECT Id, Pid, Host, Rank, Command FROM raw_processes ORDER BY Id", [], |row| {
+            let id: ProcessId = ProcessId(bits(row, 0)?);
+            Ok(Process { id, pid: row.get(1)?, host: row.get(2)?, rank: row.get(3)?, command: row.get(4)? })
+        })
+    }
+
+    /// The GPUs that its processes saw.
+    pub fn gpus(&self) -> Result<Vec<Gpu>> {
+        rows(
+            &self.connection,
+            "SELECT Process, Device, Name, Target FROM raw_gpus ORDER BY Process, Device",
+            [],
+            |row| {
+                let (process, device) = (ProcessId(bits(row, 0)?), Device(row.get(1)?));
+                Ok(Gpu { process, device, name: row.get(2)?, target: row.get(3)? })
+            },
+        )
+    }
+
+    /// The code objects that a process loaded.
+    pub fn code_objects(&self, process: ProcessId) -> Result<Vec<Code>> {
+        let sql: &str = "SELECT Id, Device, Target, Address, Span, Bytes FROM raw_code WHERE Process = ? ORDER BY Id";
+        rows(&self.connection, sql, [process.0 as i64], |row| {
+            Ok(Code {
+                id: CodeId(bits(row, 0)?),
+                process,
+                device: Device(row.get(1)?),
+                target: row.get(2)?,
+                address: bits(row, 3)?,
+                span: bits(row, 4)?,
+                bytes: bits(row, 5)?,
+            })
+        })
+    }
+
+    /// A reader of some stored bytes.
+    pub fn data(&self, owner: DataOwner) -> Data<'_> {
+        Data::new(&self.connection, owner)
+    }
+}

@@ -1,0 +1,107 @@
+//! A [`Step`] as the columns of `raw_steps` from `Kind` on. Those that a kind does not use are 0.
+//!
+//! | Kind | Step | Detail | Address | Source | Width |
+//! |---|---|---|---|---|---|
+//! | 0 | allocate | kind of memory | address | flags | bytes |
+//! | 1 | free | whether it waits | address | | |
+//! | 2 | copy | direction | destination | source | bytes in a row |
+//! | 3 | fill | bytes in the value | destination | value | bytes in a row |
+//! | 4 to 13 | those of [`Order`], in order | flags | event or device | priority | |
+
+use hiptracer_model::{Allocation, Device, Direction, HipEvent, MemoryKind, Order, Place, Source, Step, Transfer};
+
+/// How many columns a step takes.
+pub const COLUMNS: usize = 11;
+
+pub fn encode(step: &Step) -> [u64; COLUMNS] {
+    let short = |kind: u64, detail: u64, address: u64, source: u64, width: u64| {
+        [kind, detail, address, source, width, 0, 0, 0, 0, 0, 0]
+    };
+    match *step {
+        Step::Allocate(Allocation { kind, address, bytes, flags }) => {
+            short(0, kind as u64, address, flags.into(), bytes)
+        }
+        Step::Free { address, waits } => short(1, waits.into(), address, 0, 0),
+        Step::Transfer(Transfer { direction, extent: [width, height, depth], dst, src }) => {
+            let (kind, detail, src) = match src {
+                Source::Memory(place) => (2, direction as u64, place),
+                Source::Pattern { value, bytes } => (3, bytes.into(), Place::linear(value.into())),
+            };
+            let Place { address, row_pitch, slice_pitch } = dst;
+            [
+                kind,
+                detail,
+                address,
+                src.address,
+                width,
+                height,
+                depth,
+                row_pitch,
+                slice_pitch,
+                src.row_pitch,
+                src.slice_pitch,
+            ]
+        }
+        Step::Order(order) => match order {
+            Order::CreateStream { flags, priority } => short(4, flags.into(), 0, i64::from(priority) as u64, 0),
+            Order::DestroyStream => short(5, 0, 0, 0, 0),
+            Order::SyncStream => short(6, 0, 0, 0, 0),
+            Order::SyncDevice => short(7, 0, 0, 0, 0),
+            Order::CreateEvent(event, flags) => short(8, flags.into(), event.0, 0, 0),
+            Order::DestroyEvent(event) => short(9, 0, event.0, 0, 0),
+            Order::RecordEvent(event) => short(10, 0, event.0, 0, 0),
+            Order::SyncEvent(event) => short(11, 0, event.0, 0, 0),
+            Order::WaitEvent(event) => short(12, 0, event.0, 0, 0),
+            Order::EnablePeer(device) => short(13, 0, device.0.into(), 0, 0),
+        },
+    }
+}
+
+pub fn decode(columns: [u64; COLUMNS]) -> Option<Step> {
+    let [kind, detail, address, source, width, height, depth, row_pitch, slice_pitch, src_rows, src_slices] = columns;
+    let transfer = |direction: Direction, src: Source| {
+        let dst: Place = Place { address, row_pitch, slice_pitch };
+        Step::Transfer(Transfer { direction, extent: [width, height, depth], dst, src })
+    };
+    let event: HipEvent = HipEvent(address);
+    Some(match kind {
+        0 => {
+            let kind: MemoryKind = *MemoryKind::ALL.get(detail as usize)?;
+            Step::Allocate(Allocation { kind, address, bytes: width, flags: source as u32 })
+        }
+        1 => Step::Free { address, waits: detail != 0 },
+        2 if detail < 4 => {
+            let src: Place = Place { address: source, row_pitch: src_rows, slice_pitch: src_slices };
+            transfer(Direction::ALL[detail as usize], Source::Memory(src))
+        }
+        3 if matches!(detail, 1 | 2 | 4) => {
+            transfer(Direction::Fill, Source::Pattern { value: source as u32, bytes: detail as u8 })
+        }
+        4 => Step::Order(Order::CreateStream { flags: detail as u32, priority: source as i32 }),
+        5 => Step::Order(Order::DestroyStream),
+        6 => Step::Order(Order::SyncStream),
+        7 => Step::Order(Order::SyncDevice),
+        8 => Step::Order(Order::CreateEvent(event, detail as u32)),
+        9 => Step::Order(Order::DestroyEvent(event)),
+        10 => Step::Order(Order::RecordEvent(event)),
+        11 => Step::Order(Order::SyncEvent(event)),
+        12 => Step::Order(Order::WaitEvent(event)),
+        13 => Step::Order(Order::EnablePeer(Device(address as u32))),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_comes_back_as_it_was() {
+        for kind in 0..14 {
+            let step: Step = decode([kind, 2, 0x2000, -3i64 as u64, 5, 6, 7, 8, 9, 10, 11]).unwrap();
+            assert_eq!(encode(&step)[0], kind);
+            assert_eq!(decode(encode(&step)), Some(step));
+        }
+        assert_eq!(decode([14; COLUMNS]), None);
+    }
+}

@@ -1,0 +1,98 @@
+-- The public face of a capture. A subquery of raw_calls turns the id of a call that was left out into NULL.
+
+CREATE VIEW Processes AS SELECT Pid, Host, Rank, Command FROM raw_processes;
+
+CREATE VIEW Devices AS SELECT Pid, Device, Name, Target FROM raw_gpus JOIN raw_processes p ON p.Id = Process;
+
+CREATE VIEW Events AS
+SELECT c.Id AS Id, EventType, Name, Rc, Stream, Domain, Pid, Tid,
+    Start + (SELECT OriginNs FROM Capture) AS StartNs, Start + Duration + (SELECT OriginNs FROM Capture) AS EndNs,
+    CASE Format WHEN '' THEN '' ELSE printf(Format, A, B, C) END AS Args, c.Id - Parent AS ParentId
+FROM raw_calls c LEFT JOIN raw_shapes s ON s.Id = Shape LEFT JOIN raw_threads t ON t.Id = Thread
+    LEFT JOIN raw_processes p ON p.Id = Process;
+
+CREATE VIEW Dispatches AS
+SELECT d.Id AS Id, (SELECT Id FROM raw_calls WHERE Id = Event) AS EventId, Name AS KernelName, Mangled AS MangledName,
+    Pid, Device, Queue, Stream,
+    Start + (SELECT OriginNs FROM Capture) AS StartNs, Start + Duration + (SELECT OriginNs FROM Capture) AS EndNs,
+    GridX, GridY, GridZ, WorkgroupX, WorkgroupY, WorkgroupZ, Enqueued + (SELECT OriginNs FROM Capture) AS EnqueuedNs,
+    Vgprs, Agprs, Sgprs, d.Lds AS LdsBytes, Scratch AS ScratchBytes, Runtime,
+    CASE WHEN Start IS NULL THEN 'not seen to finish' END AS Note
+FROM raw_dispatches d LEFT JOIN raw_kernels k ON k.Id = Kernel LEFT JOIN raw_queues q ON q.Id = Queue
+    LEFT JOIN raw_processes p ON p.Id = Process;
+
+CREATE VIEW Barriers AS
+SELECT b.Id AS Id, (SELECT Id FROM raw_calls WHERE Id = Event) AS EventId,
+    CASE Kind WHEN 0 THEN 'and' WHEN 1 THEN 'or' ELSE 'value' END AS Kind, Pid, Device, Queue, Stream,
+    Start + (SELECT OriginNs FROM Capture) AS StartNs, Start + Duration + (SELECT OriginNs FROM Capture) AS EndNs,
+    Enqueued + (SELECT OriginNs FROM Capture) AS EnqueuedNs, Signal,
+    CASE WHEN Start IS NULL THEN 'not seen to finish' END AS Note
+FROM raw_barriers b LEFT JOIN raw_queues q ON q.Id = Queue LEFT JOIN raw_processes p ON p.Id = Process;
+
+CREATE VIEW BarrierDependencies AS
+SELECT Id AS BarrierId, A AS Signal FROM raw_barriers WHERE A UNION ALL SELECT Id, B FROM raw_barriers WHERE B
+UNION ALL SELECT Id, C FROM raw_barriers WHERE C UNION ALL SELECT Id, D FROM raw_barriers WHERE D
+UNION ALL SELECT Id, E FROM raw_barriers WHERE E;
+
+CREATE VIEW Copies AS
+SELECT c.Id AS Id, (SELECT Id FROM raw_calls WHERE Id = Event) AS EventId,
+    CASE Direction WHEN 0 THEN 'HostToHost' WHEN 1 THEN 'HostToDevice' WHEN 2 THEN 'DeviceToHost'
+        WHEN 3 THEN 'DeviceToDevice' WHEN 4 THEN 'Fill' END AS Direction,
+    Bytes, Pid, Device, Stream,
+    Start + (SELECT OriginNs FROM Capture) AS StartNs, Start + Duration + (SELECT OriginNs FROM Capture) AS EndNs,
+    Enqueued + (SELECT OriginNs FROM Capture) AS EnqueuedNs, Engine,
+    CASE WHEN Start IS NULL THEN 'not seen to finish' WHEN Bytes IS NULL THEN 'no call describes it' END AS Note
+FROM raw_copies c LEFT JOIN raw_processes p ON p.Id = Process;
+
+CREATE VIEW Allocations AS
+SELECT (SELECT Id FROM raw_calls WHERE Id = Event) AS EventId,
+    CASE Detail WHEN 0 THEN 'device' WHEN 1 THEN 'pinned' WHEN 2 THEN 'managed' WHEN 3 THEN 'registered'
+        WHEN 4 THEN 'mapped' WHEN 5 THEN 'hsa' END AS Kind,
+    Address, Width AS Bytes, Pid, Device, Time + (SELECT OriginNs FROM Capture) AS StartNs,
+    Freed + (SELECT OriginNs FROM Capture) AS EndNs
+FROM (
+    SELECT *, lead(CASE Kind WHEN 1 THEN Time END) OVER (PARTITION BY Process, Address ORDER BY Time) AS Freed
+    FROM (SELECT *, Start + Duration * (Kind = 0) AS Time FROM raw_steps JOIN raw_threads t ON t.Id = Thread WHERE Kind <= 1)
+) JOIN raw_processes p ON p.Id = Process WHERE Kind = 0;
+
+CREATE VIEW Markers AS
+SELECT m.Id AS Id, Message, Pid, Tid,
+    Start + (SELECT OriginNs FROM Capture) AS StartNs, Start + Duration + (SELECT OriginNs FROM Capture) AS EndNs,
+    coalesce(Bytes, CAST(Message AS BLOB)) AS Bytes
+FROM raw_markers m LEFT JOIN raw_threads t ON t.Id = Thread LEFT JOIN raw_processes p ON p.Id = Process;
+
+CREATE VIEW Problems AS SELECT Kind, sum(Count) AS Count, Message FROM raw_problems GROUP BY Kind, Message;
+
+-- HIPTracer's tables.
+
+CREATE VIEW EventMalloc AS
+SELECT Event AS Id, Stream, Address AS Ptr, Width AS Size FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = 0;
+
+CREATE VIEW EventFree AS
+SELECT Event AS Id, Stream, Address AS Ptr FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = 1;
+
+CREATE VIEW EventMemcpy AS
+SELECT Event AS Id, Stream, Address AS Dst, Source AS Src, Width * Height * Depth AS Size, Detail AS Kind,
+    (SELECT Bytes FROM raw_parts JOIN raw_blocks b ON b.Id = Block
+     WHERE OwnerKind = 0 AND Owner = Event AND Codec = 0 AND Size = Width * Height * Depth) AS HostData
+FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = 2;
+
+CREATE VIEW EventLaunch AS
+SELECT Event AS Id, d.Stream AS Stream, Mangled AS KernelName, (GridX + WorkgroupX - 1) / WorkgroupX AS NumX,
+    (GridY + WorkgroupY - 1) / WorkgroupY AS NumY, (GridZ + WorkgroupZ - 1) / WorkgroupZ AS NumZ,
+    WorkgroupX AS DimX, WorkgroupY AS DimY, WorkgroupZ AS DimZ, d.Lds - k.Lds AS SharedMem, Arguments AS ArgData
+FROM raw_dispatches d JOIN raw_kernels k ON k.Id = Kernel JOIN raw_calls c ON c.Id = Event
+    JOIN raw_shapes s ON s.Id = Shape WHERE EventType = 5 AND NOT Runtime;
+
+CREATE VIEW Code AS
+SELECT c.Id AS Id, 'hipv4-amdgcn-amd-amdhsa--' || Target || '-' || c.Id || '.code' AS Path, Pid, Device, Target, Address, Bytes
+FROM raw_code c LEFT JOIN raw_processes p ON p.Id = Process;
+
+CREATE VIEW ArgInfo AS
+SELECT row_number() OVER (ORDER BY Kernel, Ind) AS Id, Mangled AS KernelName, Ind, AddressSpace, Size, Offset, ValueKind, Access
+FROM raw_arguments JOIN raw_kernels k ON k.Id = Kernel;
+
+CREATE VIEW EventsMalloc AS SELECT * FROM EventMalloc;
+CREATE VIEW EventsFree AS SELECT * FROM EventFree;
+CREATE VIEW EventsMemcpy AS SELECT * FROM EventMemcpy;
+CREATE VIEW EventsLaunch AS SELECT * FROM EventLaunch;

@@ -1,0 +1,336 @@
+//! Writes a capture. Every row has its id already, so writing one twice leaves one.
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use hiptracer_model::{
+    Code, DataOwner, Effect, EventId, Gpu, Kernel, Marker, MarkerId, Problem, Process, ProcessId, Queue, Stream,
+    Thread, ThreadId, Work, WorkId, WorkKind, is_runtime_kernel,
+};
+use rusqlite::{Connection, OpenFlags, Params, ToSql, params, params_from_iter};
+
+use crate::blocks::BlockWriter;
+use crate::error::Result;
+use crate::header::{APPLICATION_ID, FORMAT_VERSION, Header};
+use crate::steps;
+
+/// How many values of a call are stored in its row. The rest are part of its shape.
+pub const CALL_VALUES: usize = 3;
+
+/// Calls are inserted this many to a statement, which more than doubles their rate.
+const CALLS_AT_ONCE: usize = 64;
+
+/// HIPTracer's kinds of event, as the `EventTypes` table numbers them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names are those of the table")]
+pub enum EventType {
+    Undefined = 0,
+    Device = 1,
+    Malloc = 2,
+    Memcpy = 3,
+    Free = 4,
+    Launch = 5,
+    Sync = 6,
+    HostEvent = 7,
+    GpuEvent = 8,
+    Stream = 9,
+    Code = 10,
+    Memset = 11,
+}
+
+/// A stored [`Shape`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ShapeId(i64);
+
+/// What many calls have in common.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shape {
+    /// The function's name.
+    pub name: &'static str,
+    /// Its interface.
+    pub domain: &'static str,
+    /// Its kind.
+    pub event_type: EventType,
+    /// The status that it returned.
+    pub status: Option<i32>,
+    /// Its stream.
+    pub stream: Stream,
+    /// Its arguments as a format for SQLite's `printf`, which takes the values of a [`CallRow`].
+    pub format: Option<String>,
+}
+
+/// One call.
+#[derive(Clone, Copy, Debug)]
+pub struct CallRow {
+    /// Its id.
+    pub id: EventId,
+    /// What it shares with others.
+    pub shape: ShapeId,
+    /// Its thread.
+    pub thread: ThreadId,
+    /// The call that it was made inside.
+    pub parent: Option<EventId>,
+    /// When it began.
+    pub start: u64,
+    /// When it returned, if it did.
+    pub end: Option<u64>,
+    /// The values for its shape's format.
+    pub values: [u64; CALL_VALUES],
+}
+
+/// An open capture that is being written. Nothing is in the file until [`commit`](Self::commit).
+pub struct Writer {
+    pub(crate) connection: Connection,
+    blocks: BlockWriter,
+    origin: u64,
+}
+
+/// SQLite's integers are signed, so ids and addresses are stored by their bits.
+fn bits(value: u64) -> i64 {
+    value as i64
+}
+
+fn duration(start: u64, end: u64) -> i64 {
+    bits(end.saturating_sub(start))
+}
+
+impl Writer {
+    /// Makes an empty capture that only its owner can read.
+    pub fn create(path: &Path, header: &Header) -> Result<Writer> {
+        File::options().write(true).create_new(true).mode(0o600).open(path)?;
+        let connection: Connection = Self::connect(path)?;
+        connection.execute_batch(&format!(
+            "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"
+        ))?;
+        connection.execute_batch(concat!(include_str!("schema.sql"), include_str!("views.sql")))?;
+        let Header { run, tool, host_data, origin_ns, origin_wall_ns } = header;
+        let release: &str = concat!("hiptracer ", env!("CARGO_PKG_VERSION"));
+        let row = params![run, tool, host_data, origin_ns, origin_wall_ns, release];
+        connection.execute("INSERT INTO Capture VALUES (?, ?, ?, ?, ?, ?, 0)", row)?;
+        connection.execute_batch("COMMIT; BEGIN")?;
+        Ok(Writer { connection, blocks: BlockWriter::new()?, origin: *origin_ns })
+    }
+
+    /// Goes on with a capture that this release began, rolling back what a killed writer left half done.
+    pub fn resume(path: &Path) -> Result<Writer> {
+        let connection: Connection = Self::connect(path)?;
+        connection.execute("UPDATE Capture SET Complete = 0", [])?;
+        Ok(Writer { origin: Header::read(&connection)?.origin_ns, blocks: BlockWriter::new()?, connection })
+    }
+
+    fn connect(path: &Path) -> Result<Connection> {
+        // The spool's locks already keep to one writer, and cluster file systems often have none to offer.
+        let flags: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection: Connection =
+            Connection::open_with_flags_and_vfs(std::path::absolute(path)?, flags, "unix-none")?;
+        connection.set_prepared_statement_cache_capacity(32);
+        // The journal is enough against a killed process, without waiting for the disk.
+        connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA cache_size = -16384; BEGIN")?;
+        Ok(connection)
+    }
+
+    /// The next ids as of the last commit.
+    pub fn sequences(&self) -> Result<Vec<u64>> {
+        let mut query = self.connection.prepare("SELECT Next FROM raw_sequences ORDER BY Id")?;
+        Ok(query.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
+    }
+
+    /// Notes the next ids, for a later process that continues the capture.
+    pub fn set_sequences(&self, next: &[u64]) -> Result<()> {
+        let mut rows = next.iter().enumerate();
+        rows.try_for_each(|(id, &next)| {
+            self.put("INSERT OR REPLACE INTO raw_sequences VALUES (?, ?)", (id, bits(next)))
+        })
+    }
+
+    /// Puts all that was added into the file.
+    pub fn commit(&self) -> Result<()> {
+        Ok(self.connection.execute_batch("COMMIT; BEGIN")?)
+    }
+
+    fn run(&self, sql: &str, row: impl Params) -> Result<usize> {
+        Ok(self.connection.prepare_cached(sql)?.execute(row)?)
+    }
+
+    fn put(&self, sql: &str, row: impl Params) -> Result<()> {
+        self.run(sql, row).map(drop)
+    }
+
+    fn time(&self, ns: u64) -> i64 {
+        bits(ns.wrapping_sub(self.origin))
+    }
+
+    /// Adds a process.
+    pub fn process(&self, process: &Process) -> Result<()> {
+        let Process { id, pid, host, rank, command } = process;
+        self.put("INSERT OR REPLACE INTO raw_processes VALUES (?, ?, ?, ?, ?)", (bits(id.0), pid, host, rank, command))
+    }
+
+    /// Adds a thread.
+    pub fn thread(&self, thread: &Thread) -> Result<()> {
+        let row = (bits(thread.id.0), bits(thread.process.0), thread.tid);
+        self.put("INSERT OR REPLACE INTO raw_threads VALUES (?, ?, ?)", row)
+    }
+
+    /// Adds a GPU.
+    pub fn gpu(&self, gpu: &Gpu) -> Result<()> {
+        let row = (bits(gpu.process.0), gpu.device.0, &gpu.name, &gpu.target);
+        self.put("INSERT OR REPLACE INTO raw_gpus VALUES (?, ?, ?, ?)", row)
+    }
+
+    /// Adds a queue.
+    pub fn queue(&self, queue: &Queue) -> Result<()> {
+        let row = (bits(queue.id.0), bits(queue.process.0), queue.device.0);
+        self.put("INSERT OR REPLACE INTO raw_queues VALUES (?, ?, ?)", row)
+    }
+
+    /// Adds a code object.
+    pub fn code(&self, code: &Code) -> Result<()> {
+        let Code { id, process, device, target, address, span, bytes } = code;
+        let row = (bits(id.0), bits(process.0), device.0, target, bits(*address), bits(*span), bits(*bytes));
+        self.put("INSERT OR REPLACE INTO raw_code VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+    }
+
+    /// Adds a kernel and its arguments.
+    pub fn kernel(&self, kernel: &Kernel, demangled: &str) -> Result<()> {
+        let (id, code) = (bits(kernel.id.0), kernel.code.map(|code| bits(code.0)));
+        let [vgprs, agprs, sgprs, lds] =
+            kernel.resources.map_or([None; 4], |r| [r.vgprs, r.agprs, r.sgprs, r.lds].map(Some));
+        let row = (id, code, &kernel.name, demangled, is_runtime_kernel(&kernel.name), vgprs, agprs, sgprs, lds);
+        self.put("INSERT OR REPLACE INTO raw_kernels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+        kernel.arguments.iter().enumerate().try_for_each(|(index, a)| {
+            let row = (id, index, a.offset, a.size, &a.value_kind, &a.address_space, &a.access);
+            self.put("INSERT OR REPLACE INTO raw_arguments VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        })
+    }
+
+    /// Adds a shape.
+    pub fn shape(&self, shape: &Shape) -> Result<ShapeId> {
+        let Shape { name, domain, event_type, status, stream, format } = shape;
+        let row = (name, domain, *event_type as u8, status, bits(stream.0), format);
+        self.put("INSERT INTO raw_shapes VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)?;
+        Ok(ShapeId(self.connection.last_insert_rowid()))
+    }
+
+    /// Adds calls. The file is smallest when they come in the order of their ids.
+    pub fn calls(&self, calls: &[CallRow]) -> Result<()> {
+        let (many, few) = calls.split_at(calls.len() - calls.len() % CALLS_AT_ONCE);
+        for (rows, at_once) in [(many, CALLS_AT_ONCE), (few, 1)] {
+            let places: String = vec!["(?, ?, ?, ?, ?, ?, ?, ?, ?)"; at_once].join(",");
+            let mut insert =
+                self.connection.prepare_cached(&format!("INSERT OR IGNORE INTO raw_calls VALUES {places}"))?;
+            for group in rows.chunks(at_once) {
+                for (index, call) in group.iter().enumerate() {
+                    let [a, b, c] = call.values.map(|value| Some(bits(value)));
+                    let columns: [Option<i64>; 9] = [
+                        Some(bits(call.id.0)),
+                        Some(call.shape.0),
+                        Some(bits(call.thread.0)),
+                        call.parent.map(|parent| bits(call.id.0.wrapping_sub(parent.0))),
+                        Some(self.time(call.start)),
+                        call.end.map(|end| duration(call.start, end)),
+                        a,
+                        b,
+                        c,
+                    ];
+                    for (column, value) in columns.into_iter().enumerate() {
+                        insert.raw_bind_parameter(index * columns.len() + column + 1, value)?;
+                    }
+                }
+                insert.raw_execute()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the effect of a call.
+    pub fn effect(&self, thread: ThreadId, effect: &Effect<u64>) -> Result<()> {
+        let Effect { event, start, end, device, stream, step } = *effect;
+        let head =
+            [bits(event.0), bits(thread.0), self.time(start), duration(start, end), device.0.into(), bits(stream.0)];
+        let row = params_from_iter(head.into_iter().chain(steps::encode(&step).map(bits)));
+        self.put("INSERT OR IGNORE INTO raw_steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    }
+
+    /// Adds a piece of work, with its start and end if they are known yet.
+    pub fn work(&self, work: &Work<u64>, times: Option<(u64, u64)>) -> Result<()> {
+        let (event, stream) = (work.event.map(|event| bits(event.0)), work.stream.map(|stream| bits(stream.0)));
+        let (start, length) = times.map(|(start, end)| (self.time(start), duration(start, end))).unzip();
+        let insert = |sql: &str, id: u64, rest: &[&dyn ToSql]| {
+            let head: [&dyn ToSql; 6] = [&bits(id), &event, &stream, &self.time(work.enqueued), &start, &length];
+            self.put(sql, params_from_iter(head.iter().chain(rest)))
+        };
+        match &work.kind {
+            WorkKind::Dispatch(d) => {
+                let ([gx, gy, gz], [wx, wy, wz]) = (d.grid, d.workgroup);
+                insert(
+                    "INSERT OR IGNORE INTO raw_dispatches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    d.id.0,
+                    params![bits(d.queue.0), bits(d.kernel.0), gx, gy, gz, wx, wy, wz, d.lds, d.scratch, d.arguments],
+                )
+            }
+            WorkKind::Barrier(barrier) => {
+                let [a, b, c, d, e] = barrier.waits_for.map(bits);
+                insert(
+                    "INSERT OR IGNORE INTO raw_barriers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    barrier.id.0,
+                    params![bits(barrier.queue.0), barrier.kind as u8, bits(barrier.signal), a, b, c, d, e],
+                )
+            }
+            WorkKind::Dma(dma) => insert(
+                "INSERT OR IGNORE INTO raw_dmas VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                dma.id.0,
+                params![bits(dma.process.0), dma.device.map(|device| device.0), dma.direction as u8, bits(dma.bytes)],
+            ),
+        }
+    }
+
+    /// Gives stored work its start and end, and says whether it was there.
+    pub fn work_done(&self, work: WorkId, (start, end): (u64, u64)) -> Result<bool> {
+        let (sql, id) = match work {
+            WorkId::Dispatch(id) => ("UPDATE raw_dispatches SET Start = ?, Duration = ? WHERE Id = ?", id.0),
+            WorkId::Barrier(id) => ("UPDATE raw_barriers SET Start = ?, Duration = ? WHERE Id = ?", id.0),
+            WorkId::Dma(id) => ("UPDATE raw_dmas SET Start = ?, Duration = ? WHERE Id = ?", id.0),
+        };
+        Ok(self.run(sql, (self.time(start), duration(start, end), bits(id)))? != 0)
+    }
+
+    /// Adds a marker or the opening of a range.
+    pub fn marker(&self, marker: &Marker<u64>) -> Result<()> {
+        let Marker { id, thread, message, start, end } = marker;
+        let escaped = message.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()));
+        let (text, bytes): (String, Option<&Vec<u8>>) =
+            (escaped.collect(), str::from_utf8(message).err().map(|_| message));
+        let row = (bits(id.0), bits(thread.0), self.time(*start), end.map(|end| duration(*start, end)), text, bytes);
+        self.put("INSERT OR IGNORE INTO raw_markers VALUES (?, ?, ?, ?, ?, ?)", row)
+    }
+
+    /// Closes a stored range, and says whether it was there.
+    pub fn marker_end(&self, id: MarkerId, end: u64) -> Result<bool> {
+        Ok(self
+            .run("UPDATE raw_markers SET Duration = max(? - Start, 0) WHERE Id = ?", (self.time(end), bits(id.0)))?
+            != 0)
+    }
+
+    /// Adds a problem, or raises its count to this one's. Process 0 stands for the collector.
+    pub fn problem(&self, process: ProcessId, problem: &Problem) -> Result<()> {
+        self.put(
+            "INSERT INTO raw_problems VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET Count = max(Count, excluded.Count)",
+            (bits(process.0), problem.kind.name(), &problem.message, bits(problem.count)),
+        )
+    }
+
+    /// Adds a part of some stored bytes.
+    pub fn data(&mut self, owner: DataOwner, part: u64, bytes: &[u8]) -> Result<()> {
+        self.blocks.store(&self.connection, owner, part, bytes)
+    }
+
+    /// The text of a shape's format with these values, as the `Events` view gives it.
+    pub fn arguments(&self, shape: ShapeId, values: [u64; CALL_VALUES]) -> Result<String> {
+        let mut query = self
+            .connection
+            .prepare_cached("SELECT coalesce(printf(Format, ?, ?, ?), '') FROM raw_shapes WHERE Id = ?")?;
+        Ok(query.query_row(params_from_iter(values.map(bits).into_iter().chain([shape.0])), |row| row.get(0))?)
+    }
+}
