@@ -1,0 +1,236 @@
+//! The arguments of an intercepted call, whatever its signature.
+//!
+//! Every hook is a stub that puts the number of a row of the call table in `r11` and jumps to one trampoline. That
+//! spills the argument registers just below the return address, so that registers and stack arguments form one array
+//! of words, which the table says how to read.
+
+use std::arch::naked_asm;
+
+use hiptracer_rocm::calls::{COUNT, Call, CallId, FIRST_STACK_WORD, MAX_STACK_WORDS, Param, Passing, Returns, Type};
+use hiptracer_rocm::dl::Symbol;
+use hiptracer_spool::{MAX_TEXT, NO_TEXT};
+
+const STUB_BYTES: usize = 16;
+const RETURN_ADDRESS_WORD: usize = FIRST_STACK_WORD - 1;
+
+/// Where every hook goes.
+///
+/// # Safety
+/// Only a stub may jump here, in the place of the function whose row is in `r11`.
+#[unsafe(naked)]
+pub unsafe extern "C" fn trampoline() {
+    naked_asm!(
+        ".cfi_startproc",
+        "sub rsp, 72", ".cfi_adjust_cfa_offset 72",
+        "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
+        "mov [rsp + 24], rcx", "mov [rsp + 32], r8", "mov [rsp + 40], r9",
+        "movq [rsp + 48], xmm0", "movq [rsp + 56], xmm1",
+        "mov rdi, rsp", "mov esi, r11d",
+        "call {enter}",
+        "add rsp, 72", ".cfi_adjust_cfa_offset -72",
+        "ret",
+        ".cfi_endproc",
+        enter = sym enter,
+    )
+}
+
+/// A stub for each row, [`STUB_BYTES`] apart.
+#[unsafe(naked)]
+unsafe extern "C" fn stubs() {
+    naked_asm!(
+        ".set .Lhiptracer_row, 0",
+        ".rept {count}",
+        ".byte 0x41, 0xbb", ".long .Lhiptracer_row",      // mov r11d, row
+        ".byte 0xe9", ".long 2f - . - 4",                 // jmp 2f, at its full length
+        ".fill {padding}, 1, 0xcc",
+        ".set .Lhiptracer_row, .Lhiptracer_row + 1",
+        ".endr",
+        "2: jmp {trampoline}",
+        count = const COUNT,
+        padding = const STUB_BYTES - 11,
+        trampoline = sym trampoline,
+    )
+}
+
+/// The address of a hook for this call.
+pub fn stub(id: CallId) -> usize {
+    stubs as *const () as usize + STUB_BYTES * id.index()
+}
+
+/// A callback that HSA runs may throw through here.
+unsafe extern "C-unwind" fn enter(words: *const u64, row: u32) -> u64 {
+    CallId::new(row as usize).map_or(0, |id| crate::call::intercept(&Frame { words, id, call: id.call() }))
+}
+
+/// The arguments of a call in progress. Only the trampoline makes one, so they are what the table says they are, and
+/// its pointers are as good as the program's own use of them.
+pub struct Frame {
+    words: *const u64,
+    pub id: CallId,
+    pub call: &'static Call,
+}
+
+/// A value with the bits beyond its size, which callers leave undefined, made those of a 64-bit number.
+#[inline]
+pub fn widen(ty: Type, word: u64) -> u64 {
+    let spare: u32 = 64 - 8 * ty.size().min(8) as u32;
+    match ty {
+        Type::Signed(_) | Type::Enum(_) => ((word << spare) as i64 >> spare) as u64,
+        _ => word << spare >> spare,
+    }
+}
+
+/// Reads a number of 1, 2, 4 or 8 bytes.
+///
+/// # Safety
+/// That many bytes must be readable at `address`.
+#[inline]
+pub unsafe fn read_number(address: u64, bytes: usize) -> u64 {
+    // SAFETY: by the contract.
+    unsafe {
+        match bytes {
+            1 => (address as *const u8).read().into(),
+            2 => (address as *const u16).read_unaligned().into(),
+            4 => (address as *const u32).read_unaligned().into(),
+            _ => (address as *const u64).read_unaligned(),
+        }
+    }
+}
+
+impl Frame {
+    #[inline]
+    fn word(&self, index: usize) -> u64 {
+        // SAFETY: indexes are those of spilled registers or of the call's own stack arguments.
+        unsafe { self.words.add(index).read() }
+    }
+
+    pub fn return_address(&self) -> usize {
+        self.word(RETURN_ADDRESS_WORD) as usize
+    }
+
+    /// What was passed for a parameter: a number, or the address of an output or a text.
+    #[inline]
+    pub fn passed(&self, param: &Param) -> u64 {
+        let word: u64 = self.word(param.place.into());
+        if param.passing == Passing::Value { widen(param.ty, word) } else { word }
+    }
+
+    /// What was passed in this position.
+    pub fn argument(&self, position: usize) -> u64 {
+        self.passed(&self.call.params[position])
+    }
+
+    /// The struct that was passed by value in this position.
+    pub fn structure<const N: usize>(&self, position: usize) -> [u64; N] {
+        let param: &Param = &self.call.params[position];
+        assert_eq!(param.ty.words(), N);
+        std::array::from_fn(|index| self.word(usize::from(param.place) + index))
+    }
+
+    /// What the pointer in this position points to, unless it is null.
+    ///
+    /// # Safety
+    /// The function must take a pointer to a `T` there.
+    pub unsafe fn pointee<T>(&self, position: usize) -> Option<T> {
+        let pointer: *const T = self.argument(position) as *const T;
+        // SAFETY: by the contract; the runtime reads or writes through the same pointer.
+        (!pointer.is_null()).then(|| unsafe { pointer.read_unaligned() })
+    }
+
+    /// The value of the output in this position, after a call that succeeded.
+    pub fn output(&self, position: usize) -> Option<u64> {
+        let param: &Param = &self.call.params[position];
+        let address: u64 = self.passed(param);
+        // SAFETY: the table says that it points to a value of this type, which the runtime has just written.
+        (param.passing == Passing::Output && address != 0)
+            .then(|| widen(param.ty, unsafe { read_number(address, param.ty.size()) }))
+    }
+
+    /// The text that a parameter points to, as far as it is kept.
+    pub fn text(&self, param: &Param) -> Option<&[u8]> {
+        let start: *const u8 = self.passed(param) as *const u8;
+        let is_text: bool = param.passing == Passing::Text && !start.is_null();
+        // SAFETY: the table says that it is a C string, and it is the caller's until the call returns.
+        is_text.then(|| unsafe { std::slice::from_raw_parts(start, libc::strnlen(start.cast(), MAX_TEXT)) })
+    }
+
+    /// Makes the call.
+    #[inline]
+    pub fn forward(&self, real: Symbol) -> u64 {
+        type Short = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, f64, f64) -> u64;
+        type Long = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, f64, f64, Stack) -> u64;
+        /// A struct of this size is passed on the stack, word for word.
+        #[repr(C)]
+        struct Stack([u64; MAX_STACK_WORDS]);
+
+        let w = |index: usize| self.word(index);
+        let (x, y) = (f64::from_bits(w(6)), f64::from_bits(w(7)));
+        let stack_words: usize = self.call.stack_words.into();
+        // SAFETY: `real` is the function that the caller meant, and finds each argument where the caller put it. The
+        // ABI lets a function be given more arguments than it takes.
+        unsafe {
+            if stack_words == 0 {
+                std::mem::transmute::<Symbol, Short>(real)(w(0), w(1), w(2), w(3), w(4), w(5), x, y)
+            } else {
+                let stack =
+                    std::array::from_fn(|index| if index < stack_words { w(FIRST_STACK_WORD + index) } else { 0 });
+                std::mem::transmute::<Symbol, Long>(real)(w(0), w(1), w(2), w(3), w(4), w(5), x, y, Stack(stack))
+            }
+        }
+    }
+
+    /// Writes the values of a spool entry into `room`, and returns how many words they took and which outputs were read.
+    #[inline]
+    pub fn encode(&self, result: u64, succeeded: bool, room: &mut [u64]) -> (usize, u32) {
+        let (mut used, mut read): (usize, u32) = (0, 0);
+        for (position, param) in self.call.params.iter().enumerate() {
+            let word: u64 = self.word(param.place.into());
+            let words: usize = param.ty.words();
+            match param.passing {
+                Passing::Text => used += encode_text(self.text(param), &mut room[used..]) - 1,
+                Passing::Output if succeeded && word != 0 => {
+                    read |= 1 << position;
+                    // SAFETY: the table says that it points to a value of this type, which the runtime has just written.
+                    unsafe {
+                        room[used] = widen(param.ty, read_number(word, param.ty.size()));
+                        if param.ty == Type::Dim3 {
+                            room[used + 1] = read_number(word + 8, 4);
+                        }
+                    }
+                }
+                Passing::Output | Passing::Field => room[used..used + words].fill(word),
+                Passing::Value if words == 1 => room[used] = widen(param.ty, word),
+                Passing::Value => {
+                    (0..words).for_each(|index| room[used + index] = self.word(usize::from(param.place) + index));
+                    if param.ty == Type::Dim3 {
+                        room[used + 1] &= u64::from(u32::MAX);
+                    }
+                }
+            }
+            used += words;
+        }
+        if let Returns::Value(ty) = self.call.returns {
+            (room[used], used) = (widen(ty, result), used + 1);
+        }
+        (used, read)
+    }
+
+    /// How many words the call's texts add to its entry.
+    pub fn text_words(&self) -> usize {
+        self.call.params.iter().filter_map(|param| self.text(param)).map(|text| text.len().div_ceil(8)).sum()
+    }
+}
+
+/// Returns the words used.
+#[cold]
+fn encode_text(text: Option<&[u8]>, room: &mut [u64]) -> usize {
+    let Some(text) = text else {
+        room[0] = NO_TEXT;
+        return 1;
+    };
+    room[0] = text.len() as u64;
+    for (word, bytes) in room[1..].iter_mut().zip(text.chunks(8)) {
+        *word = bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+    }
+    1 + text.len().div_ceil(8)
+}

@@ -1,0 +1,238 @@
+//! Code objects as the HSA runtime loads them, whether from a fat binary, a module or a compiler, and their kernels.
+//!
+//! Everything is read from the ELF file during the load: afterwards the file may be gone, and the loaded copy may lie
+//! in memory that the host cannot reach.
+
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+
+use hiptracer_codeobj::{self as codeobj, CodeObject, SymbolKind, TargetId};
+use hiptracer_model::{
+    self as model, Argument, Code, CodeId, DataOwner, Device, KernelId, MemoryKind, ProblemKind, Record, Resources,
+    is_runtime_kernel,
+};
+use hiptracer_rocm::hsa::{Agent, Hsa, Loader, Status, info};
+use hiptracer_spool::Counter;
+use rustc_hash::FxHashMap;
+
+use super::{Gpu, Hooks, active, attached};
+use crate::guest::quietly;
+use crate::placement::Steering;
+use crate::thread::{self, Context, Thread};
+
+/// The loaded kernels, by the addresses of their descriptors.
+pub struct Kernels {
+    loader: Loader,
+    loaded: RwLock<FxHashMap<u64, Arc<Kernel>>>,
+}
+
+#[derive(Default)]
+pub struct Kernel {
+    executable: u64,
+    name: String,
+    code: Option<CodeId>,
+    resources: Option<Resources>,
+    arguments: Vec<codeobj::Argument>,
+    /// Settled at the first dispatch: its id, unless a filter leaves it out.
+    id: OnceLock<Option<KernelId>>,
+}
+
+pub fn hooks() -> Hooks {
+    vec![
+        ("hsa_executable_load_code_object", load_code_object as _),
+        ("hsa_executable_load_agent_code_object", load_agent_code_object as _),
+        ("hsa_executable_destroy", executable_destroy as _),
+    ]
+}
+
+unsafe extern "C" fn load_code_object(executable: u64, agent: Agent, object: u64, options: usize) -> Status {
+    // SAFETY: the arguments are the caller's.
+    load(executable, agent, || unsafe { (attached().hsa.load_code_object)(executable, agent, object, options) })
+}
+
+unsafe extern "C" fn load_agent_code_object(
+    executable: u64,
+    agent: Agent,
+    reader: u64,
+    options: usize,
+    loaded: usize,
+) -> Status {
+    // SAFETY: the arguments are the caller's.
+    load(executable, agent, || unsafe {
+        (attached().hsa.load_agent_code_object)(executable, agent, reader, options, loaded)
+    })
+}
+
+unsafe extern "C" fn executable_destroy(executable: u64) -> Status {
+    if let Some(gpu) = active() {
+        gpu.code
+            .loaded
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .retain(|_, kernel| kernel.executable != executable);
+    }
+    // SAFETY: the argument is the caller's.
+    unsafe { (attached().hsa.executable_destroy)(executable) }
+}
+
+fn load(executable: u64, agent: Agent, real: impl FnOnce() -> Status) -> Status {
+    let Some((gpu, device)) = active().and_then(|gpu| Some((gpu, gpu.devices.of(agent)?))) else { return real() };
+    thread::with(gpu.session, |thread| {
+        let status: Status = thread.within(Context { steering: Steering::Reservations, ..thread.context.get() }, real);
+        if status == 0 {
+            quietly(|| {
+                if let Err(error) = gpu.note_newest(thread, executable, device) {
+                    let kind =
+                        if gpu.session.is_for_replay() { ProblemKind::Unreplayable } else { ProblemKind::Unmeasured };
+                    gpu.session.problem(
+                        kind,
+                        &format!("a code object could not be read, so its kernels have no names: {error}"),
+                    );
+                }
+            });
+        }
+        status
+    })
+}
+
+impl Kernels {
+    pub fn new(hsa: &Hsa) -> Kernels {
+        let mut loader: Loader = Loader::default();
+        // SAFETY: the runtime fills no more than the size that it is given.
+        unsafe { (hsa.get_extension_table)(Loader::EXTENSION, 1, size_of::<Loader>(), &mut loader) };
+        Kernels { loader, loaded: RwLock::default() }
+    }
+
+    /// These attributes of the code object that was last loaded into an executable.
+    fn newest<const N: usize>(&self, executable: u64, attributes: [u32; N]) -> Option<[u64; N]> {
+        unsafe extern "C" fn keep(_: u64, loaded: u64, newest: *mut c_void) -> Status {
+            // SAFETY: `newest` is the variable below.
+            unsafe { *newest.cast::<u64>() = loaded };
+            0
+        }
+        let (iterate, get) = (self.loader.iterate_loaded?, self.loader.loaded_info?);
+        let (mut newest, mut values): (u64, [u64; N]) = (0, [0; N]);
+        // SAFETY: the executable has just been loaded into, and each of the attributes is a 64-bit number.
+        let found: bool = unsafe {
+            iterate(executable, keep, (&raw mut newest).cast()) == 0
+                && newest != 0
+                && attributes.iter().zip(&mut values).all(|(&attribute, value)| get(newest, attribute, value) == 0)
+        };
+        found.then_some(values)
+    }
+
+    /// The kernel with its descriptor at this address.
+    pub fn at(&self, descriptor: u64) -> Arc<Kernel> {
+        let known = self.loaded.read().unwrap_or_else(PoisonError::into_inner).get(&descriptor).cloned();
+        known.unwrap_or_else(|| {
+            let unknown = || Arc::new(Kernel { name: format!("<kernel at {descriptor:#x}>"), ..Kernel::default() });
+            self.loaded
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry(descriptor)
+                .or_insert_with(unknown)
+                .clone()
+        })
+    }
+}
+
+impl Gpu {
+    fn note_newest(&self, thread: &Thread, executable: u64, device: Device) -> Result<(), Box<dyn std::error::Error>> {
+        use info::{LOADED_BASE, LOADED_DELTA, LOADED_SIZE, LOADED_STORAGE_MEMORY_BASE, LOADED_STORAGE_MEMORY_SIZE};
+        let wanted = [LOADED_STORAGE_MEMORY_BASE, LOADED_STORAGE_MEMORY_SIZE, LOADED_DELTA, LOADED_BASE, LOADED_SIZE];
+        let found = self.code.newest(executable, wanted).filter(|values| values[0] != 0);
+        let [file, bytes, delta, address, span] = found.ok_or("the runtime does not say where it is")?;
+        // SAFETY: the runtime has just loaded the object from these bytes, within the call that we are in.
+        let object: CodeObject =
+            CodeObject::parse(unsafe { std::slice::from_raw_parts(file as *const u8, bytes as usize) })?;
+        let target: Option<TargetId> = object.target().ok();
+        let mut descriptors: Vec<codeobj::Symbol> = object.symbols()?;
+        descriptors.retain(|symbol| symbol.kind == SymbolKind::KernelDescriptor);
+
+        let is_hips_own: bool = descriptors.iter().any(|symbol| is_runtime_kernel(symbol.name));
+        let code =
+            (self.session.is_for_replay() && !is_hips_own).then(|| CodeId(self.session.spool.draw(Counter::Code, 1)));
+        let mut layouts: FxHashMap<String, Vec<codeobj::Argument>> = FxHashMap::default();
+        if let Some(id) = code {
+            let (process, target) =
+                (self.session.process, target.as_ref().map(TargetId::to_string).unwrap_or_default());
+            thread.write(|writer| writer.data(DataOwner::Code(id), [(file, bytes)].into_iter())).transpose()?;
+            thread.record(&Record::Code(Code { id, process, device, target, address, span, bytes }));
+            layouts.extend(object.kernels()?.into_iter().map(|kernel| (kernel.symbol, kernel.args)));
+        }
+        let mut loaded = self.code.loaded.write().unwrap_or_else(PoisonError::into_inner);
+        for symbol in descriptors {
+            let descriptor = object.descriptor_at(symbol.address)?;
+            let resources: Option<Resources> =
+                target.as_ref().map(|target| descriptor.registers(target)).map(|counts| Resources {
+                    vgprs: counts.vgprs,
+                    agprs: counts.agprs,
+                    sgprs: counts.sgprs,
+                    lds: descriptor.group_segment_size(),
+                });
+            let name: String = symbol.name.strip_suffix(".kd").unwrap_or(symbol.name).into();
+            let arguments: Vec<codeobj::Argument> = layouts.remove(symbol.name).unwrap_or_default();
+            let kernel: Kernel = Kernel { executable, name, code, resources, arguments, id: OnceLock::new() };
+            loaded.insert(delta.wrapping_add(symbol.address), Arc::new(kernel));
+        }
+        Ok(())
+    }
+}
+
+impl Kernel {
+    /// Its id, unless a filter leaves it out. The first call records the kernel.
+    pub fn id(&self, gpu: &Gpu, thread: &Thread) -> Option<KernelId> {
+        *self.id.get_or_init(|| {
+            let filter = &gpu.session.settings.selection.kernels;
+            if filter.is_set() && !filter.keeps(&[&self.name, &codeobj::demangle(&self.name)]) {
+                return None;
+            }
+            let id: KernelId = KernelId(gpu.session.spool.draw(Counter::Kernel, 1));
+            let argument = |argument: &codeobj::Argument| Argument {
+                offset: argument.offset,
+                size: argument.size,
+                value_kind: argument.value_kind.clone(),
+                address_space: argument.address_space.map(|space| space.as_str().into()),
+                access: argument.actual_access.or(argument.access).map(|access| access.as_str().into()),
+            };
+            let (name, arguments) = (self.name.clone(), self.arguments.iter().map(argument).collect());
+            thread.record(&Record::Kernel(model::Kernel {
+                id,
+                code: self.code,
+                name,
+                resources: self.resources,
+                arguments,
+            }));
+            Some(id)
+        })
+    }
+
+    /// The explicit arguments of a dispatch, with zeros between them, if the kernel's code object is stored.
+    ///
+    /// # Safety
+    /// `kernarg` must be the argument address of a packet for this kernel that has not yet run.
+    pub unsafe fn arguments(&self, gpu: &Gpu, kernarg: u64) -> Option<Vec<u8>> {
+        self.code?;
+        let explicit = || self.arguments.iter().filter(|argument| !argument.is_hidden());
+        let range =
+            |argument: &codeobj::Argument| argument.offset as usize..argument.offset as usize + argument.size as usize;
+        let mut block: Vec<u8> = vec![0; explicit().map(|argument| range(argument).end).max().unwrap_or(0)];
+        if block.is_empty() || kernarg == 0 {
+            return Some(block);
+        }
+        // SAFETY: the host has just written the block there. It is read in one go, since it may lie across the bus.
+        let written: Vec<u8> = unsafe { std::slice::from_raw_parts(kernarg as *const u8, block.len()) }.to_vec();
+        explicit().for_each(|argument| block[range(argument)].copy_from_slice(&written[range(argument)]));
+
+        let mut words =
+            block.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(*word)).filter(|&word| word >> 32 != 0);
+        let shared =
+            |kind: MemoryKind| matches!(kind, MemoryKind::Pinned | MemoryKind::Managed | MemoryKind::Registered);
+        if words.any(|word| gpu.session.hip.allocations.kind_at(word).is_some_and(shared)) {
+            let message: &str =
+                "kernels were given pinned or managed memory, and what the CPU wrote there is not recorded";
+            gpu.session.problem(ProblemKind::Unfaithful, message);
+        }
+        Some(block)
+    }
+}

@@ -1,0 +1,107 @@
+//! The process's GPUs, numbered as HIP numbers them.
+
+use std::ffi::c_void;
+
+use hiptracer_model::{self as model, Device, Record};
+use hiptracer_rocm::hsa::{Agent, Hsa, PointerInfo, Status, info};
+
+use super::Gpu;
+use crate::session::Session;
+
+const DEVICE_TYPE_GPU: u32 = 1;
+
+/// The GPU agents, each at its device's number.
+pub struct Devices(Vec<Agent>);
+
+/// Reads a text attribute. The longest, a product name, has 64 bytes.
+fn text(read: impl FnOnce(*mut c_void) -> Status) -> String {
+    let mut bytes: [u8; 256] = [0; 256];
+    read(bytes.as_mut_ptr().cast());
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}
+
+/// The order in which HIP lists GPUs with these UUIDs, given `HIP_VISIBLE_DEVICES`, followed by those that it hides.
+fn hip_order(uuids: &[String], visible: &str) -> Vec<usize> {
+    let index = |entry: &str| match entry.parse::<usize>() {
+        Ok(index) => (index < uuids.len()).then_some(index),
+        Err(_) => uuids.iter().position(|uuid| entry.contains("GPU-") && uuid.contains(entry)),
+    };
+    let mut order: Vec<usize> = Vec::new();
+    for index in visible.split(',').map_while(index).chain(0..uuids.len()) {
+        if !order.contains(&index) {
+            order.push(index);
+        }
+    }
+    order
+}
+
+impl Devices {
+    /// Finds the GPUs and records them.
+    pub fn find(hsa: &Hsa, session: &'static Session) -> Devices {
+        unsafe extern "C" fn push(agent: Agent, list: *mut c_void) -> Status {
+            // SAFETY: `list` is the vector below.
+            unsafe { (*list.cast::<Vec<Agent>>()).push(agent) };
+            0
+        }
+        // SAFETY: each attribute is given room for its type, and the callback's pointer is used as what it is.
+        unsafe {
+            let attribute = |agent: Agent, which: u32| {
+                let mut value: u64 = 0;
+                (hsa.agent_get_info)(agent, which, (&raw mut value).cast());
+                value
+            };
+            let words = |agent: Agent, which: u32| text(|room| (hsa.agent_get_info)(agent, which, room));
+            let mut agents: Vec<Agent> = Vec::new();
+            (hsa.iterate_agents)(push, (&raw mut agents).cast());
+            agents.retain(|&agent| attribute(agent, info::AGENT_DEVICE) as u32 == DEVICE_TYPE_GPU);
+
+            let uuids: Vec<String> = agents.iter().map(|&agent| words(agent, info::AGENT_UUID)).collect();
+            let lists =
+                ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].map(|name| std::env::var(name).unwrap_or_default());
+            let visible: String = lists.into_iter().find(|list| !list.is_empty()).unwrap_or_default();
+            let agents: Vec<Agent> = hip_order(&uuids, &visible).into_iter().map(|index| agents[index]).collect();
+            for (number, &agent) in agents.iter().enumerate() {
+                let isa: String =
+                    text(|room| (hsa.isa_get_info)(attribute(agent, info::AGENT_ISA), info::ISA_NAME, room));
+                session.record(&Record::Gpu(model::Gpu {
+                    process: session.process,
+                    device: Device(number as u32),
+                    name: words(agent, info::AGENT_PRODUCT_NAME),
+                    target: isa.rsplit("--").next().unwrap_or_default().into(),
+                }));
+            }
+            Devices(agents)
+        }
+    }
+
+    /// The device that an agent is, unless it is a CPU.
+    pub fn of(&self, agent: Agent) -> Option<Device> {
+        self.0.iter().position(|&known| known == agent).map(|number| Device(number as u32))
+    }
+}
+
+impl Gpu {
+    /// The device whose memory holds this address, if any does.
+    pub fn device_at(&self, address: u64) -> Option<Device> {
+        let mut info: PointerInfo = PointerInfo::default();
+        info.size = size_of::<PointerInfo>() as u32;
+        // SAFETY: the runtime accepts any address, and fills no more than `size` bytes.
+        let ask = || unsafe { (self.hsa.pointer_info)(address, &mut info, 0, 0, 0) };
+        let status: Status = crate::thread::with(self.session, |thread| thread.muted(ask));
+        // Locked host memory may name the GPU that it was locked for.
+        self.devices.of(Agent(info.owner)).filter(|_| status == 0 && !matches!(info.kind, 0 | 2))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_visible_list_reorders_and_stops_at_a_bad_entry() {
+        let uuids: Vec<String> = ["GPU-aa", "GPU-bb", "GPU-cc"].map(String::from).into();
+        assert_eq!(hip_order(&uuids, ""), [0, 1, 2]);
+        assert_eq!(hip_order(&uuids, "2,GPU-bb,2"), [2, 1, 0]);
+        assert_eq!(hip_order(&uuids, "1,7,2"), [1, 0, 2]);
+    }
+}

@@ -1,0 +1,300 @@
+//! Every GPU queue is made an intercept queue, whose packets pass through here on their way to the hardware.
+//!
+//! The thread that sees a packet is not always the one that wrote it: HIP's streams share queues, and whoever rings the
+//! doorbell passes on all that are ready. So the call behind a packet is noted when its slot is reserved.
+
+use std::ffi::c_void;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+
+use hiptracer_model::{
+    self as model, Barrier, BarrierId, BarrierKind, Dispatch, DispatchId, EventId, ProblemKind, QueueId, Record,
+    Stream, Ticks, Work, WorkKind,
+};
+use hiptracer_rocm::hsa::{self, Agent, Packet, PacketKind, PacketWriter, Status};
+use hiptracer_spool::Counter;
+
+use super::room::Room;
+use super::timing::OwnSignals;
+use super::{Gpu, Hooks, active, attached};
+use crate::guest::{lock, quietly};
+use crate::thread::{self, Context, Thread};
+
+const QUEUE_TYPE_COOPERATIVE: u32 = 2;
+
+#[derive(Default)]
+pub struct Queues {
+    all: RwLock<Vec<Arc<Queue>>>,
+    /// Held while a cooperative queue is made.
+    cooperative: Mutex<()>,
+}
+
+pub struct Queue {
+    id: QueueId,
+    handle: usize,
+    pub agent: Agent,
+    /// The runtime shares one such queue among all who ask, and deletes it itself. So it is wrapped once, for good.
+    cooperative: bool,
+    /// Who reserved each slot. Writers can run ahead of the ring, so there are twice as many as it has.
+    origins: Box<[OriginSlot]>,
+    pub signals: Mutex<OwnSignals>,
+    /// The room in the hardware's ring, and a buffer for packets on their way there.
+    pub ring: Mutex<(Room, Vec<Packet>)>,
+}
+
+/// The call that a packet came from.
+#[derive(Clone, Copy)]
+struct Origin {
+    cause: Option<EventId>,
+    stream: Option<Stream>,
+    muted: bool,
+}
+
+/// An [`Origin`]. The packet's header, which is stored with release, orders these.
+#[derive(Default)]
+struct OriginSlot {
+    /// The packet's index plus one, and three flags in the low bits.
+    tag: AtomicU64,
+    cause: AtomicU64,
+    stream: AtomicU64,
+}
+
+impl Origin {
+    fn here() -> Origin {
+        let Context { cause, stream, muted, .. } = thread::context();
+        Origin { cause, stream, muted }
+    }
+}
+
+impl Queue {
+    fn slot(&self, index: u64) -> &OriginSlot {
+        &self.origins[index as usize & (self.origins.len() - 1)]
+    }
+
+    fn note(&self, index: u64, Origin { cause, stream, muted }: Origin) {
+        let slot: &OriginSlot = self.slot(index);
+        slot.cause.store(cause.unwrap_or_default().0, Relaxed);
+        slot.stream.store(stream.unwrap_or_default().0, Relaxed);
+        slot.tag.store(
+            (index + 1) << 3 | u64::from(cause.is_some()) | u64::from(stream.is_some()) << 1 | u64::from(muted) << 2,
+            Relaxed,
+        );
+    }
+
+    /// A slot that was reserved some other way is put down to the thread that rings the doorbell.
+    fn origin(&self, index: u64) -> Origin {
+        let slot: &OriginSlot = self.slot(index);
+        match slot.tag.load(Relaxed) {
+            tag if tag >> 3 == index + 1 => Origin {
+                cause: (tag & 1 != 0).then(|| EventId(slot.cause.load(Relaxed))),
+                stream: (tag & 2 != 0).then(|| Stream(slot.stream.load(Relaxed))),
+                muted: tag & 4 != 0,
+            },
+            _ => Origin::here(),
+        }
+    }
+}
+
+impl Queues {
+    pub fn all(&self) -> RwLockReadGuard<'_, Vec<Arc<Queue>>> {
+        self.all.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn find(&self, handle: *mut hsa::Queue) -> Option<Arc<Queue>> {
+        self.all().iter().find(|queue| queue.handle == handle as usize).cloned()
+    }
+}
+
+pub fn hooks() -> Hooks {
+    macro_rules! reserve {
+        ($function:ident) => {{
+            unsafe extern "C" fn hook(queue: *mut hsa::Queue, count: u64) -> u64 {
+                // SAFETY: the arguments are the caller's.
+                reserved(queue, unsafe { (attached().hsa.$function)(queue, count) }, count)
+            }
+            hook as *const ()
+        }};
+    }
+    vec![
+        ("hsa_queue_create", create as _),
+        ("hsa_queue_destroy", destroy as _),
+        ("hsa_amd_profiling_set_profiler_enabled", profile as _),
+        ("hsa_queue_add_write_index_scacq_screl", reserve!(reserve_acquire_release)),
+        ("hsa_queue_add_write_index_scacquire", reserve!(reserve_acquire)),
+        ("hsa_queue_add_write_index_relaxed", reserve!(reserve_relaxed)),
+        ("hsa_queue_add_write_index_screlease", reserve!(reserve_release)),
+    ]
+}
+
+#[inline]
+fn reserved(handle: *mut hsa::Queue, first: u64, count: u64) -> u64 {
+    if let Some(gpu) = active()
+        && let Some(queue) = gpu.queues.all().iter().find(|queue| queue.handle == handle as usize)
+    {
+        let origin: Origin = Origin::here();
+        (0..count.min(queue.origins.len() as u64)).for_each(|offset| queue.note(first.wrapping_add(offset), origin));
+    }
+    first
+}
+
+unsafe extern "C" fn create(
+    agent: Agent,
+    size: u32,
+    kind: u32,
+    on_error: usize,
+    data: usize,
+    private: u32,
+    group: u32,
+    made: *mut *mut hsa::Queue,
+) -> Status {
+    let hsa = &attached().hsa;
+    // SAFETY: the arguments are the caller's.
+    let plain = || unsafe { (hsa.queue_create)(agent, size, kind, on_error, data, private, group, made) };
+    let Some((gpu, device)) = active().and_then(|gpu| Some((gpu, gpu.devices.of(agent)?))).filter(|_| !made.is_null())
+    else {
+        return plain();
+    };
+    let cooperative: bool = kind == QUEUE_TYPE_COOPERATIVE;
+    let _alone = cooperative.then(|| lock(&gpu.queues.cooperative));
+    // SAFETY: the arguments are the caller's, and `made` is not null. The handler's pointer is the `Queue` in the list,
+    // which stays there until the runtime's queue is destroyed.
+    unsafe {
+        if let Some(shared) =
+            gpu.queues.all().iter().find(|queue| cooperative && queue.cooperative && queue.agent == agent)
+        {
+            *made = shared.handle as *mut hsa::Queue;
+            return 0;
+        }
+        if (hsa.intercept_create)(agent, size, kind, on_error, data, private, group, made) != 0 {
+            let status: Status = plain();
+            if status == 0 {
+                quietly(|| {
+                    gpu.session
+                        .problem(ProblemKind::Lost, "queues could not be intercepted, so their work is not traced")
+                });
+            }
+            return status;
+        }
+        let id: QueueId = QueueId(gpu.session.spool.draw(Counter::Queue, 1));
+        let origins = (0..2 * (**made).size.next_power_of_two()).map(|_| OriginSlot::default()).collect();
+        let ring = Mutex::new((Room::new((**made).size), Vec::new()));
+        let queue = Arc::new(Queue {
+            id,
+            handle: *made as usize,
+            agent,
+            cooperative,
+            origins,
+            signals: Mutex::default(),
+            ring,
+        });
+        gpu.queues.all.write().unwrap_or_else(PoisonError::into_inner).push(queue.clone());
+        quietly(|| gpu.session.record(&Record::Queue(model::Queue { id, process: gpu.session.process, device })));
+        (hsa.profile_queue)(*made, 1);
+        (hsa.intercept_register)(*made, on_packets, Arc::as_ptr(&queue).cast_mut().cast())
+    }
+}
+
+unsafe extern "C" fn destroy(handle: *mut hsa::Queue) -> Status {
+    let known = active().and_then(|gpu| Some((gpu, gpu.queues.find(handle)?)));
+    if let Some((gpu, queue)) = &known {
+        if queue.cooperative {
+            return 0;
+        }
+        // It leaves the list first, since another queue may then be made at its address.
+        gpu.queues.all.write().unwrap_or_else(PoisonError::into_inner).retain(|other| !Arc::ptr_eq(other, queue));
+    }
+    // SAFETY: the argument is the caller's.
+    let status: Status = unsafe { (attached().hsa.queue_destroy)(handle) };
+    quietly(|| known.map(|(gpu, queue)| gpu.retire(&queue)));
+    status
+}
+
+/// Timestamps stay on, whatever the program asks.
+unsafe extern "C" fn profile(handle: *mut hsa::Queue, enable: i32) -> Status {
+    let traced: bool = active().is_some_and(|gpu| gpu.queues.find(handle).is_some());
+    // SAFETY: the queue is the caller's.
+    unsafe { (attached().hsa.profile_queue)(handle, if traced { 1 } else { enable }) }
+}
+
+/// ROCm 5.2 allows only one call of `write` for each call of this, and passes one packet at a time.
+unsafe extern "C" fn on_packets(
+    packets: *const Packet,
+    count: u64,
+    first: u64,
+    queue: *mut c_void,
+    write: PacketWriter,
+) {
+    // SAFETY: the runtime passes that many packets, and the pointer that `create` registered.
+    let (packets, queue) = unsafe { (std::slice::from_raw_parts(packets, count as usize), &*queue.cast::<Queue>()) };
+    // SAFETY: `write` copies the packets that it is given.
+    let pass_on = |packets: &[Packet]| unsafe { write(packets.as_ptr(), packets.len() as u64) };
+    let Some(gpu) = active() else { return pass_on(packets) };
+    thread::with(gpu.session, |thread| {
+        let (room, outgoing) = &mut *lock(&queue.ring);
+        let mut indexes = first..;
+        for batch in packets.chunks(room.batch()) {
+            outgoing.clear();
+            for (original, index) in batch.iter().zip(&mut indexes) {
+                let mut packet: Packet = *original;
+                match quietly(|| gpu.submit(thread, queue, queue.origin(index), &mut packet)) {
+                    Some(fence) => outgoing.extend([packet].into_iter().chain(fence)),
+                    None => outgoing.push(*original),
+                }
+            }
+            quietly(|| room.make(gpu, thread, outgoing));
+            pass_on(outgoing);
+        }
+    });
+}
+
+impl Gpu {
+    /// Records a packet and has it timed. Returns a packet that must follow it, if any.
+    fn submit(&self, thread: &Thread, queue: &Queue, origin: Origin, packet: &mut Packet) -> Option<Packet> {
+        let enqueued: Ticks = self.session.spool.clock().now();
+        // Even a packet that is not recorded overwrites the times in its signal.
+        let signal_is_shared: bool = self.settle(packet.completion);
+        let kind: PacketKind = packet.kind().filter(|_| !origin.muted)?;
+        let tracing: bool = self.session.is_tracing(enqueued);
+        let barrier = |kind: BarrierKind| {
+            let id: BarrierId = BarrierId(tracing.then(|| self.session.spool.draw(Counter::Barrier, 1))?);
+            Some(WorkKind::Barrier(Barrier {
+                id,
+                queue: queue.id,
+                kind,
+                waits_for: packet.dependencies(),
+                signal: packet.completion.0,
+            }))
+        };
+        let kind: WorkKind = match kind {
+            PacketKind::Dispatch => {
+                let dispatch: Option<Dispatch> = tracing.then(|| self.dispatch(thread, queue, packet)).flatten();
+                if dispatch.is_none() {
+                    self.session.spool.skip_dispatch();
+                }
+                WorkKind::Dispatch(dispatch?)
+            }
+            PacketKind::BarrierAnd => barrier(BarrierKind::And)?,
+            PacketKind::BarrierOr => barrier(BarrierKind::Or)?,
+            PacketKind::BarrierValue => barrier(BarrierKind::Value)?,
+        };
+        let work = kind.id();
+        thread.record(&Record::Submitted(Work { event: origin.cause, stream: origin.stream, enqueued, kind }));
+        self.time_packet(thread, queue, packet, signal_is_shared, (work, enqueued))
+    }
+
+    fn dispatch(&self, thread: &Thread, queue: &Queue, packet: &Packet) -> Option<Dispatch> {
+        let kernel = self.code.at(packet.kernel_object);
+        Some(Dispatch {
+            kernel: kernel.id(self, thread)?,
+            id: DispatchId(self.session.spool.draw(Counter::Dispatch, 1)),
+            queue: queue.id,
+            grid: packet.grid,
+            workgroup: packet.workgroup,
+            lds: packet.group_size,
+            scratch: packet.private_size,
+            // SAFETY: the packet is for this kernel, and has not reached the hardware.
+            arguments: unsafe { kernel.arguments(self, packet.kernarg) },
+        })
+    }
+}

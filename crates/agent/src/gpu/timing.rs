@@ -1,0 +1,293 @@
+//! When GPU work ran. The GPU writes a packet's start and end into its completion signal.
+//!
+//! A packet with no signal is lent one of ours, which raises no interrupt. The program's own signal is left in place,
+//! so that it sees the same times and no extra packets, and is read when it has counted down, or at the latest when it
+//! is used again or destroyed. Only a signal that several packets count down is replaced, with a barrier after the
+//! packet to pass the count on.
+//!
+//! Nothing here waits for the GPU. Times are gathered when signals run short, after calls that wait, and on a timer.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use hiptracer_model::{Done, Record, Ticks, WorkId};
+use hiptracer_rocm::dl;
+use hiptracer_rocm::hsa::{Agent, Hsa, Packet, Signal, SignalBlock, Status, info};
+use hiptracer_spool::clock::now_ns;
+use rustc_hash::FxHashMap;
+
+use super::queues::Queue;
+use super::{Gpu, Hooks, active, attached};
+use crate::guest::{self, lock, quietly};
+use crate::patch;
+use crate::thread::{self, Thread};
+
+const SIGNAL_GPU_ONLY: u64 = 1;
+const TIMER: Duration = Duration::from_millis(20);
+
+/// A piece of work, and when it was handed over.
+type Timed = (WorkId, Ticks);
+
+/// How far to look for finished packets behind one that is still running.
+#[derive(Clone, Copy)]
+pub enum Search {
+    Front,
+    Nearby,
+    All,
+}
+
+/// The signals that one queue's packets are lent.
+#[derive(Default)]
+pub struct OwnSignals {
+    lent: VecDeque<(Signal, Timed)>,
+    spare: Vec<Signal>,
+}
+
+/// A use of one of the program's signals.
+struct Watch {
+    timed: Timed,
+    /// The agent that runs the packet, and the end time that the signal held before; `None` for a copy.
+    packet: Option<(Agent, u64)>,
+}
+
+pub struct Timing {
+    watched: Mutex<FxHashMap<Signal, Watch>>,
+    /// The runtime's ticks in a second, and what to add to its nanoseconds to get the capture's.
+    system_clock: (u64, u64),
+    /// Whether the timer may call the runtime, which it does under this lock.
+    timer_runs: Mutex<bool>,
+    unloaded: AtomicBool,
+}
+
+/// The block of a signal that the program or the agent holds.
+fn block(signal: Signal) -> &'static SignalBlock {
+    // SAFETY: a signal's handle is the address of its block, and each is forgotten here before it is destroyed.
+    unsafe { &*(signal.0 as *const SignalBlock) }
+}
+
+/// Whether a signal that held 1 has been counted down.
+pub fn is_done(signal: Signal) -> bool {
+    block(signal).value.load(Acquire) < 1
+}
+
+pub fn hooks() -> Hooks {
+    unsafe extern "C" fn destroy(signal: Signal) -> Status {
+        quietly(|| active().map(|gpu| gpu.settle(signal)));
+        // SAFETY: the argument is the caller's.
+        unsafe { (attached().hsa.signal_destroy)(signal) }
+    }
+    vec![("hsa_signal_destroy", destroy as _)]
+}
+
+fn to_ns(ticks: u64, frequency: u64) -> u64 {
+    if frequency == 1_000_000_000 {
+        ticks
+    } else {
+        (u128::from(ticks) * 1_000_000_000 / u128::from(frequency.max(1))) as u64
+    }
+}
+
+impl Timing {
+    pub fn new(hsa: &Hsa) -> Timing {
+        let attribute = |which: u32| {
+            let mut value: u64 = 0;
+            // SAFETY: both attributes are 64-bit numbers.
+            unsafe { (hsa.system_get_info)(which, &mut value) };
+            value
+        };
+        let frequency: u64 = attribute(info::SYSTEM_TIMESTAMP_FREQUENCY);
+        let compare = |_| {
+            let (before, theirs, after) = (now_ns(), to_ns(attribute(info::SYSTEM_TIMESTAMP), frequency), now_ns());
+            // The runtime's clock is the boot time, which is ours exactly unless the machine has slept.
+            (
+                after - before,
+                if (before..=after).contains(&theirs) { 0 } else { before.midpoint(after).wrapping_sub(theirs) },
+            )
+        };
+        let offset: u64 = (0..8).map(compare).min().map_or(0, |(_, offset)| offset);
+        Timing {
+            watched: Mutex::default(),
+            system_clock: (frequency, offset),
+            timer_runs: Mutex::new(true),
+            unloaded: false.into(),
+        }
+    }
+
+    #[inline]
+    pub fn is_unloaded(&self) -> bool {
+        self.unloaded.load(Relaxed)
+    }
+}
+
+impl Gpu {
+    /// Starts the timer. With `patching`, it also hooks libraries that are loaded later.
+    pub fn start_timing(&'static self, patching: bool) {
+        /// Runs before the runtime's own destructors. Calls after it still gather times as they wait.
+        extern "C" fn at_exit() {
+            quietly(|| active().map(Gpu::stop_timer));
+        }
+        // SAFETY: neither has preconditions, and this library is never unmapped.
+        unsafe { ((self.hsa.profile_copies)(true), libc::atexit(at_exit)) };
+        let _ = guest::spawn("hiptracer-gpu", move || {
+            let mut objects: usize = 0;
+            loop {
+                std::thread::sleep(TIMER);
+                match lock(&self.timing.timer_runs) {
+                    runs if *runs => self.harvest(Search::Nearby),
+                    _ => return,
+                }
+                if patching && std::mem::replace(&mut objects, dl::objects().len()) != objects {
+                    patch::hook_loaded_objects(false);
+                }
+            }
+        });
+    }
+
+    fn stop_timer(&self) {
+        *lock(&self.timing.timer_runs) = false;
+        self.harvest(Search::All);
+    }
+
+    /// The runtime is shutting down, and takes all signals with it.
+    pub fn unload(&self) {
+        self.stop_timer();
+        self.timing.unloaded.store(true, Relaxed);
+    }
+
+    /// Whether one decrement will bring this signal to zero.
+    pub fn can_time(&self, signal: Signal) -> bool {
+        signal.0 != 0 && block(signal).value.load(Acquire) == 1
+    }
+
+    /// Has a packet timed. Returns a packet that must follow it, if any.
+    pub fn time_packet(
+        &self,
+        thread: &Thread,
+        queue: &Queue,
+        packet: &mut Packet,
+        shared: bool,
+        timed: Timed,
+    ) -> Option<Packet> {
+        let theirs: Signal = packet.completion;
+        if !shared && self.can_time(theirs) {
+            let watch: Watch = Watch { timed, packet: Some((queue.agent, block(theirs).end.load(Relaxed))) };
+            lock(&self.timing.watched).insert(theirs, watch);
+            return None;
+        }
+        let mut signals = lock(&queue.signals);
+        if signals.spare.is_empty() {
+            self.reclaim(thread, queue.agent, &mut signals, Search::Front);
+        }
+        let ours: Signal = self.fresh_signal(thread, &mut signals.spare)?;
+        signals.lent.push_back((ours, timed));
+        packet.completion = ours;
+        (theirs.0 != 0).then(|| Packet::fence(theirs))
+    }
+
+    /// A signal of ours with the value 1: a spare one, or else a new one.
+    pub fn fresh_signal(&self, thread: &Thread, spare: &mut Vec<Signal>) -> Option<Signal> {
+        let signal: Signal = spare.pop().or_else(|| {
+            let mut signal: Signal = Signal::default();
+            // SAFETY: `signal` is an output of that type.
+            let create = || unsafe { (self.hsa.signal_create)(1, 0, 0, SIGNAL_GPU_ONLY, &mut signal) };
+            (thread.muted(create) == 0).then_some(signal)
+        })?;
+        block(signal).value.store(1, Release);
+        Some(signal)
+    }
+
+    /// Has a copy timed by the signal that it has been given.
+    pub fn time_copy(&self, signal: Signal, timed: Timed) {
+        lock(&self.timing.watched).insert(signal, Watch { timed, packet: None });
+    }
+
+    /// Ends the watch on a signal whose copy was refused.
+    pub fn forget(&self, signal: Signal) {
+        lock(&self.timing.watched).remove(&signal);
+    }
+
+    /// Ends the watch on a signal that is about to be used again or destroyed. Returns whether its last use may still be
+    /// in flight, in which case that work gets no times.
+    #[inline]
+    pub fn settle(&self, signal: Signal) -> bool {
+        let Some(watch) = (signal.0 != 0).then(|| lock(&self.timing.watched).remove(&signal)).flatten() else {
+            return false;
+        };
+        let finished: bool = match watch.packet {
+            Some((_, end_before)) => block(signal).end.load(Acquire) != end_before,
+            // Whoever shares a signal raises it above the one that it held.
+            None => block(signal).value.load(Acquire) <= 1,
+        };
+        if finished {
+            thread::with(self.session, |thread| {
+                self.report(thread, signal, watch.packet.map(|packet| packet.0), watch.timed)
+            });
+        }
+        !finished
+    }
+
+    pub fn harvest(&self, search: Search) {
+        thread::with(self.session, |thread| {
+            for queue in self.queues.all().iter() {
+                self.reclaim(thread, queue.agent, &mut lock(&queue.signals), search);
+            }
+            lock(&self.timing.watched).retain(|&signal, watch| {
+                let finished: bool = is_done(signal);
+                if finished {
+                    self.report(thread, signal, watch.packet.map(|packet| packet.0), watch.timed);
+                }
+                !finished
+            });
+        });
+    }
+
+    /// Gathers the last times of a queue that has been destroyed, and destroys its signals.
+    pub fn retire(&self, queue: &Queue) {
+        let mut signals = lock(&queue.signals);
+        thread::with(self.session, |thread| self.reclaim(thread, queue.agent, &mut signals, Search::All));
+        let OwnSignals { lent, spare } = std::mem::take(&mut *signals);
+        for signal in lent.into_iter().map(|(signal, _)| signal).chain(spare).chain(lock(&queue.ring).0.take_signals())
+        {
+            // SAFETY: it is ours, and the queue that could have used it is gone.
+            unsafe { (self.hsa.signal_destroy)(signal) };
+        }
+    }
+
+    fn reclaim(&self, thread: &Thread, agent: Agent, signals: &mut OwnSignals, search: Search) {
+        let most_running: usize = match search {
+            Search::Front => 1,
+            Search::Nearby => 64,
+            Search::All => usize::MAX,
+        };
+        let mut running: usize = 0;
+        while let Some(&(signal, timed)) = signals.lent.get(running).filter(|_| running < most_running) {
+            if is_done(signal) {
+                self.report(thread, signal, Some(agent), timed);
+                signals.lent.remove(running);
+                signals.spare.push(signal);
+            } else {
+                running += 1;
+            }
+        }
+    }
+
+    /// Records the times in a signal, of a packet on this agent or else of a copy.
+    fn report(&self, thread: &Thread, signal: Signal, agent: Option<Agent>, (work, enqueued): Timed) {
+        let mut times: [u64; 2] = [0; 2];
+        // SAFETY: the signal is alive, and `times` is an output of that size.
+        let status: Status = thread.muted(|| unsafe {
+            match agent {
+                Some(agent) => (self.hsa.dispatch_time)(agent, signal, &mut times),
+                None => (self.hsa.copy_time)(signal, &mut times),
+            }
+        });
+        let (frequency, offset) = self.timing.system_clock;
+        let [start, end] = times.map(|ticks| to_ns(ticks, frequency).wrapping_add(offset));
+        if status == 0 && times[0] != 0 && start <= end {
+            thread.record(&Record::Done(Done { work, enqueued, start, end }));
+        }
+    }
+}

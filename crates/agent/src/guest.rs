@@ -1,0 +1,34 @@
+//! The manners of a guest in another's process.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Runs work of the agent's own, keeping `errno` as it was and a panic from reaching the program.
+#[inline]
+pub fn quietly<T>(work: impl FnOnce() -> T) -> Option<T> {
+    // SAFETY: the pointer is this thread's `errno`, valid as long as the thread is.
+    let (errno, saved) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+    let result: Option<T> = catch_unwind(AssertUnwindSafe(work)).ok();
+    // SAFETY: as above.
+    unsafe { *errno = saved };
+    result
+}
+
+/// Locks a mutex even if a holder has panicked.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Starts a thread on which none of the program's signals are delivered.
+pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    // SAFETY: the sets are initialised before they are read, and only this thread's mask changes, for a moment.
+    unsafe {
+        let (mut all, mut before): (libc::sigset_t, libc::sigset_t) = (std::mem::zeroed(), std::mem::zeroed());
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        spawned.map(drop)
+    }
+}

@@ -1,0 +1,28 @@
+//! What runs inside the traced program.
+//!
+//! The agent is a guest. It installs no signal handler, writes nothing to stdout, leaves `errno`, HIP's last error and
+//! the exit status alone, and lets the program run on whatever fails. Until the first GPU call it opens no file and
+//! starts no thread. It holds no lock of its own while it calls the dynamic linker, since a library's constructor,
+//! which runs under the linker's lock, may call HIP.
+
+mod call;
+mod frame;
+mod gpu;
+mod guest;
+mod hip;
+mod kfd;
+mod lifetime;
+mod markers;
+mod patch;
+mod placement;
+mod real;
+mod session;
+mod standalone;
+mod thread;
+
+pub use frame::trampoline;
+pub use gpu::{on_hsa_load, on_hsa_unload};
+pub use kfd::ioctl;
+pub use lifetime::{exit_now, on_library_load, on_library_unload};
+pub use placement::{mmap, munmap, place_next, steer_from};
+pub use real::choose_dlsym;
