@@ -1,0 +1,16 @@
+# AMD's ROCm and rustup's Rust are found in their usual places even if they are not on PATH.
+export PATH := $(PATH):$(or $(ROCM_PATH),/opt/rocm)/bin:$(HOME)/.cargo/bin
+
+.PHONY: all demo test test-stacks bench
+
+all:
+	cargo build --release --locked
+
+demo:
+	@scripts/setup demo
+	cargo build --release --locked
+	@scripts/demo
+
+test:
+	@scripts/setup test
+	cargo test --workspace --locked

@@ -1,0 +1,65 @@
+//! Finds the user's program, and says why it could not be hooked.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, bail};
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Endianness, elf};
+
+const SET_ID_BITS: u32 = 0o6000;
+
+fn is_executable(path: &Path) -> bool {
+    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+fn find(name: &OsStr) -> Option<PathBuf> {
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Some(PathBuf::from(name)).filter(|path| is_executable(path));
+    }
+    let folders: OsString = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
+    std::env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| is_executable(path))
+}
+
+/// A command for a program and its arguments, if there is such a program.
+pub fn command(words: &[OsString]) -> Result<Command> {
+    let (name, shown) = (Path::new(&words[0]), words[0].display());
+    match find(name.as_os_str()) {
+        Some(_) => {}
+        None if is_executable(name) => bail!("cannot run {shown}: it is not on PATH; write ./{shown}"),
+        None if name.is_dir() => bail!("cannot run {shown}: it is a folder; name the program itself"),
+        None if name.exists() => bail!("cannot run {shown}: it is not executable; try `chmod +x`"),
+        None => bail!(
+            "cannot run {shown}: there is no such program; check its name, or see `hiptracer --help` for commands"
+        ),
+    }
+    let mut command: Command = Command::new(name);
+    command.args(&words[1..]);
+    Ok(command)
+}
+
+fn is_static(path: &Path) -> Option<bool> {
+    let image: Vec<u8> = fs::read(path).ok()?;
+    let header = elf::FileHeader64::<Endianness>::parse(&*image).ok()?;
+    let endian: Endianness = header.endian().ok()?;
+    let segments = header.program_headers(endian, &*image).ok()?;
+    // The dynamic linker, run as a program, has no interpreter either.
+    let is_linker: bool = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"ld-"));
+    Some(!is_linker && segments.iter().all(|segment| segment.p_type(endian) != elf::PT_INTERP))
+}
+
+/// Why a run of this program recorded nothing.
+pub fn why_unhooked(name: &OsStr) -> &'static str {
+    match find(name) {
+        Some(path) if fs::metadata(&path).is_ok_and(|file| file.permissions().mode() & SET_ID_BITS != 0) => {
+            "it is setuid or setgid, so the linker ignores LD_PRELOAD; run a copy without that bit"
+        }
+        Some(path) if is_static(&path) == Some(true) => {
+            "it is statically linked, so nothing can be preloaded; link it dynamically"
+        }
+        _ => "it made no GPU calls, or has ROCm linked in statically, or cleared LD_PRELOAD for the process that did",
+    }
+}
