@@ -14,3 +14,8 @@ demo:
 test:
 	@scripts/setup test
 	cargo test --workspace --locked
+
+bench:
+	@scripts/setup demo
+	cargo build --release --locked -p hiptracer -p hiptracer-bench
+	target/release/hiptracer-bench $(BENCH_ARGS)

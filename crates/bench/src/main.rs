@@ -1,0 +1,79 @@
+//! Measures what `hiptracer trace` costs on the null device, and prints each figure beside its target.
+//!
+//! docs/benchmarks.md gives the method. A missed target is only printed; a run that lost events is an error.
+
+#![forbid(unsafe_code)]
+
+mod capture;
+mod overhead;
+mod peer;
+mod report;
+mod run;
+mod stats;
+mod volume;
+mod workload;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+
+use crate::peer::Peer;
+use crate::report::Report;
+use crate::run::Bench;
+
+/// Measure what `hiptracer trace` costs, on the null device.
+#[derive(Parser)]
+struct Args {
+    /// Measure only these parts
+    #[arg(long, value_name = "PART", value_delimiter = ',', default_value = "calls,launches,volume")]
+    only: Vec<Part>,
+    /// Also measure the tracer that these variables load; may be repeated
+    #[arg(long = "peer", value_name = "NAME:VAR=VALUE,...")]
+    peers: Vec<Peer>,
+    /// Run on the ROCm in this root, as made by scripts/stacks, instead of the host's
+    #[arg(long, value_name = "ROOT", env = "HIPTRACER_TEST_STACK")]
+    stack: Option<std::ffi::OsString>,
+    /// How often each tracer takes its turn
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// The binary to measure [default: the one beside this program]
+    #[arg(long, value_name = "FILE")]
+    hiptracer: Option<PathBuf>,
+    /// Where captures go, up to 2 GB at a time [default: beside this program]
+    #[arg(long, value_name = "FOLDER")]
+    scratch: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Added time per call, with one thread and with two
+    Calls,
+    /// Added time per launch
+    Launches,
+    /// Size, speed and memory over millions of events
+    Volume,
+}
+
+fn main() -> Result<()> {
+    let args: Args = Args::parse();
+    let own_folder: PathBuf = std::env::current_exe()?.parent().context("this program is in no folder")?.into();
+    let bench: Bench = Bench::new(
+        &args.hiptracer.unwrap_or_else(|| own_folder.join("hiptracer")),
+        args.stack.filter(|root| !root.is_empty()).map(PathBuf::from).as_deref(),
+        &args.scratch.unwrap_or(own_folder),
+    )?;
+    let release: (u32, u32) = bench.hip_release()?;
+    let mut report: Report = Report::begin(release);
+    if args.only.contains(&Part::Calls) {
+        overhead::calls(&bench, &args.peers, args.rounds, &mut report)?;
+    }
+    if args.only.contains(&Part::Launches) {
+        overhead::launches(&bench, &args.peers, args.rounds, release, &mut report)?;
+    }
+    if args.only.contains(&Part::Volume) {
+        volume::measure(&bench, &mut report)?;
+    }
+    report.end();
+    Ok(())
+}

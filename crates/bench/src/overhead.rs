@@ -1,0 +1,108 @@
+//! The time that a tracer adds to a call and to a launch, in bursts that fit in the spool.
+
+use anyhow::Result;
+
+use crate::peer::Peer;
+use crate::report::{Report, Target};
+use crate::run::Bench;
+use crate::stats::{median, range};
+use crate::workload::{Job, Operation, Results};
+
+const CALLS: Job = Job { operation: Operation::Calls, threads: 1, bursts: 15, count: 20_000, pause_ms: 40 };
+const LAUNCHES: Job = Job { operation: Operation::Launches, threads: 1, bursts: 15, count: 5_000, pause_ms: 40 };
+
+/// In pairs of clock reads.
+const CALL_TARGET: Target = Target::AtMost(2.5);
+/// In untraced launches, and only on this release.
+const LAUNCH_TARGET: (Target, (u32, u32)) = (Target::AtMost(1.5), (5, 2));
+
+/// The runs of one job, a round at a time, so that a slow spell of the machine falls on all tracers alike.
+struct Rounds {
+    untraced: Vec<Results>,
+    traced: Vec<Results>,
+    peers: Vec<Vec<Results>>,
+}
+
+/// What one tracer added.
+struct Added {
+    ratio: f64,
+    detail: String,
+}
+
+fn typical(results: &Results) -> f64 {
+    median(results.operation_ns.iter().copied())
+}
+
+/// The burst for which the spool has to grow.
+fn first(results: &Results) -> f64 {
+    results.operation_ns[0]
+}
+
+impl Rounds {
+    fn run(bench: &Bench, job: &Job, peers: &[Peer], count: u32) -> Result<Rounds> {
+        let mut rounds: Rounds =
+            Rounds { untraced: Vec::new(), traced: Vec::new(), peers: peers.iter().map(|_| Vec::new()).collect() };
+        for _ in 0..count {
+            rounds.untraced.push(bench.untraced(job)?);
+            rounds.traced.push(bench.traced(job)?.results);
+            for (peer, runs) in peers.iter().zip(&mut rounds.peers) {
+                runs.push(bench.under_peer(job, peer)?);
+            }
+        }
+        Ok(rounds)
+    }
+
+    fn untraced_ns(&self) -> f64 {
+        median(self.untraced.iter().map(typical))
+    }
+
+    /// What `runs` took beyond the untraced ones, in units of `unit_ns`.
+    fn added(&self, runs: &[Results], burst: fn(&Results) -> f64, unit_ns: f64) -> Added {
+        let untraced_ns: f64 = median(self.untraced.iter().map(burst));
+        let ratios: Vec<f64> = runs.iter().map(|run| (burst(run) - untraced_ns) / unit_ns).collect();
+        let ((low, high), ratio) = (range(&ratios), median(ratios));
+        Added { ratio, detail: format!("{:.0} ns; rounds from {low:.2} to {high:.2}", ratio * unit_ns) }
+    }
+
+    /// Prints a line for each tracer, and returns hiptracer's ratio and the best peer's.
+    fn show(&self, peers: &[Peer], unit_ns: f64, target: Option<Target>, report: &mut Report) -> (f64, Option<f64>) {
+        let mut show = |name: &str, added: Added, target: Option<Target>| {
+            report.figure(name, added.ratio, target, &added.detail);
+            added.ratio
+        };
+        let ours: f64 = show("hiptracer", self.added(&self.traced, typical, unit_ns), target);
+        show("hiptracer, first burst", self.added(&self.traced, first, unit_ns), None);
+        let theirs = peers.iter().zip(&self.peers);
+        (ours, theirs.map(|(peer, runs)| show(&peer.name, self.added(runs, typical, unit_ns), None)).reduce(f64::min))
+    }
+}
+
+pub fn calls(bench: &Bench, peers: &[Peer], count: u32, report: &mut Report) -> Result<()> {
+    for (threads, name) in [(1, "one thread"), (2, "each of two threads")] {
+        if std::thread::available_parallelism()?.get() < threads {
+            report.heading(&format!("Added time per call on {name} is not measured: there are too few processors"));
+            continue;
+        }
+        let rounds: Rounds = Rounds::run(bench, &Job { threads: threads as u64, ..CALLS }, peers, count)?;
+        let clock_ns: f64 = median(rounds.traced.iter().flat_map(|run| run.clock_ns.iter().copied()));
+        report.heading(&format!(
+            "Added time per call on {name}, in pairs of rdtsc ({clock_ns:.1} ns; an untraced call takes {:.0} ns)",
+            rounds.untraced_ns()
+        ));
+        rounds.show(peers, clock_ns, Some(CALL_TARGET), report);
+    }
+    Ok(())
+}
+
+pub fn launches(bench: &Bench, peers: &[Peer], count: u32, release: (u32, u32), report: &mut Report) -> Result<()> {
+    let rounds: Rounds = Rounds::run(bench, &LAUNCHES, peers, count)?;
+    let launch_ns: f64 = rounds.untraced_ns();
+    report.heading(&format!("Added time per launch with its GPU times, in untraced launches ({launch_ns:.0} ns)"));
+    let target: Option<Target> = (release == LAUNCH_TARGET.1).then_some(LAUNCH_TARGET.0);
+    match rounds.show(peers, launch_ns, target, report) {
+        (ours, Some(best)) => report.figure("hiptracer against the best peer", ours, Some(Target::Under(best)), ""),
+        (_, None) if target.is_none() => println!("  The target on this release is to beat every peer; see --peer."),
+        _ => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! Runs the workload once, under one tracer or none, in a folder of its own.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+use crate::capture::{self, Contents};
+use crate::peer::Peer;
+use crate::workload::{self, Job, Operation, Results};
+
+const DEVICE: &str = "gfx90a:null";
+const CAPTURE: &str = "capture.db";
+
+pub struct Bench {
+    hiptracer: PathBuf,
+    virtual_gpu: String,
+    workload: Vec<OsString>,
+    scratch: TempDir,
+}
+
+/// A run under `hiptracer trace`.
+pub struct Traced {
+    pub results: Results,
+    pub contents: Contents,
+    /// From the command's start to its end, when the capture is complete.
+    pub time: Duration,
+    pub peaks: Peaks,
+}
+
+/// The most that the collector's process was seen to use.
+#[derive(Default)]
+pub struct Peaks {
+    pub resident_bytes: Option<u64>,
+    pub spool_bytes: Option<u64>,
+}
+
+impl Peaks {
+    /// Both figures only grow, so looking now and then misses no more than the last moment.
+    fn look(&mut self, process: &Path) {
+        let status: String = fs::read_to_string(process.join("status")).unwrap_or_default();
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok());
+        self.resident_bytes = self.resident_bytes.max(kib.map(|kib: u64| kib * 1024));
+        let descriptors = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
+        let mut files = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
+        let spool: Option<PathBuf> = files.find(|file| file.extension().is_some_and(|end| end == "spool"));
+        self.spool_bytes = self.spool_bytes.max(spool.and_then(|spool| Some(spool.metadata().ok()?.len())));
+    }
+}
+
+impl Bench {
+    pub fn new(hiptracer: &Path, stack: Option<&Path>, scratch: &Path) -> Result<Bench> {
+        let hiptracer: PathBuf = std::path::absolute(hiptracer)?;
+        let virtual_gpu: String = workload::succeed(Command::new(&hiptracer).args(["lib-path", "--virtual-gpu"]))?;
+        let scratch: TempDir = TempDir::with_prefix_in("bench-", std::path::absolute(scratch)?)?;
+        let workload: Vec<OsString> = workload::build(scratch.path(), stack)?;
+        Ok(Bench { hiptracer, virtual_gpu: virtual_gpu.trim_end().into(), workload, scratch })
+    }
+
+    /// The major and minor version of the HIP that the workload gets.
+    pub fn hip_release(&self) -> Result<(u32, u32)> {
+        Ok(self.untraced(&Job::unbroken(Operation::Calls, 1))?.release)
+    }
+
+    pub fn untraced(&self, job: &Job) -> Result<Results> {
+        Results::read(self.direct(job, &[])?.path())
+    }
+
+    pub fn under_peer(&self, job: &Job, peer: &Peer) -> Result<Results> {
+        let folder: TempDir = self.direct(job, &peer.variables).with_context(|| format!("under {}", peer.name))?;
+        peer.check(folder.path(), job)?;
+        Results::read(folder.path())
+    }
+
+    pub fn traced(&self, job: &Job) -> Result<Traced> {
+        let (mut command, folder) = self.command(&self.hiptracer)?;
+        command.args(["trace", &format!("--virtual-gpu={DEVICE}"), "-o", CAPTURE, "--"]);
+        let (began, mut peaks): (Instant, Peaks) = (Instant::now(), Peaks::default());
+        let mut child: Child = command.args(&self.workload).args(job.arguments()).spawn()?;
+        let status: ExitStatus = loop {
+            peaks.look(&Path::new("/proc").join(child.id().to_string()));
+            match child.try_wait()? {
+                Some(status) => break status,
+                None => std::thread::sleep(Duration::from_millis(20)),
+            }
+        };
+        let time: Duration = began.elapsed();
+        let messages: String = check_status(status, folder.path())?;
+        ensure!(messages.contains("CAPTURE COMPLETE"), "the capture was not completed:\n{messages}");
+        let contents: Contents = capture::check(&folder.path().join(CAPTURE), job)?;
+        Ok(Traced { results: Results::read(folder.path())?, contents, time, peaks })
+    }
+
+    /// Runs without the command line, into which a peer's libraries must not be loaded.
+    fn direct(&self, job: &Job, variables: &[(String, String)]) -> Result<TempDir> {
+        let (mut command, folder) = self.command(Path::new(&self.workload[0]))?;
+        let theirs = variables.iter().filter(|(name, _)| name == "LD_PRELOAD").map(|(_, value)| value.as_str());
+        let preload: Vec<&str> = theirs.chain([self.virtual_gpu.as_str()]).collect();
+        command.envs(variables.iter().cloned()).env("LD_PRELOAD", preload.join(":"));
+        command.env("HIPTRACER_VIRTUAL_GPU", DEVICE).args(&self.workload[1..]).args(job.arguments());
+        check_status(command.status()?, folder.path())?;
+        Ok(folder)
+    }
+
+    /// A command that inherits no tracer and no filter, with a new folder for all that it writes.
+    fn command(&self, program: &Path) -> Result<(Command, TempDir)> {
+        let (mut command, folder): (Command, TempDir) = (Command::new(program), TempDir::new_in(&self.scratch)?);
+        for (name, _) in std::env::vars_os() {
+            if ["HIPTRACER_", "HSA_TOOLS_", "LD_PRELOAD"].iter().any(|start| name.to_string_lossy().starts_with(start))
+            {
+                command.env_remove(name);
+            }
+        }
+        let file = |name: &str| File::create(folder.path().join(name));
+        command.current_dir(&folder).stdin(Stdio::null()).stdout(file("stdout")?).stderr(file("stderr")?);
+        Ok((command, folder))
+    }
+}
+
+/// Fails unless the run succeeded, and returns the last of its messages.
+fn check_status(status: ExitStatus, folder: &Path) -> Result<String> {
+    let all: Vec<u8> = fs::read(folder.join("stderr"))?;
+    let last: String = String::from_utf8_lossy(&all[all.len().saturating_sub(2000)..]).into();
+    ensure!(status.success(), "the workload ended with {status}:\n{last}");
+    Ok(last)
+}

@@ -1,0 +1,56 @@
+//! Size, speed and memory when a program makes events faster than they can be stored.
+
+use anyhow::{Context, Result};
+
+use crate::report::{Report, Target};
+use crate::run::{Bench, Traced};
+use crate::workload::{Job, Operation, Results};
+
+const SHORT: u64 = 5_000_000;
+const LONG: u64 = 10 * SHORT;
+const LAUNCHES: u64 = 1_000_000;
+
+const BYTES_PER_CALL: Target = Target::AtMost(45.0);
+const MILLIONS_A_SECOND: Target = Target::AtLeast(1.0);
+const ADDED_MB: Target = Target::Under(400.0);
+/// The default cap.
+const SPOOL_MIB: Target = Target::AtMost(128.0);
+/// About ten.
+const GROWTH: Target = Target::AtMost(12.0);
+
+fn show_rate(name: &str, run: &Traced, report: &mut Report) {
+    let (events, seconds): (u64, f64) = (run.contents.events, run.time.as_secs_f64());
+    let detail: String = format!("{events} events in {seconds:.1} s, none dropped");
+    report.figure(name, events as f64 / seconds / 1e6, Some(MILLIONS_A_SECOND), &detail);
+}
+
+pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
+    let lookups = |count: u64| Job::unbroken(Operation::Lookups, count);
+    report.heading(&format!("{} million calls with two varying addresses, without a pause", LONG / 1_000_000));
+    let untraced: Results = bench.untraced(&lookups(LONG))?;
+    // A short run on either side evens out a machine that is changing speed.
+    let (before, long, after) =
+        (bench.traced(&lookups(SHORT))?, bench.traced(&lookups(LONG))?, bench.traced(&lookups(SHORT))?);
+
+    let bytes: f64 = long.contents.bytes as f64;
+    report.figure("bytes per call", bytes / LONG as f64, Some(BYTES_PER_CALL), &format!("{:.0} MB", bytes / 1e6));
+    show_rate("million events stored a second", &long, report);
+
+    let program: f64 = (long.results.peak_bytes - untraced.peak_bytes) / 1e6;
+    let collector: f64 = long.peaks.resident_bytes.context("the collector's memory was not seen")? as f64 / 1e6;
+    let detail: String = format!("program {program:.0}, collector {collector:.0}; the spool counts in both");
+    report.figure("added resident MB", program + collector, Some(ADDED_MB), &detail);
+    let spool: f64 = long.peaks.spool_bytes.context("the spool was not seen")? as f64;
+    report.figure("spool MiB", spool / f64::from(1 << 20), Some(SPOOL_MIB), "");
+
+    let [before, long, after]: [f64; 3] = [before, long, after].map(|run| run.time.as_secs_f64());
+    let detail: String = format!("{long:.1} s against {before:.2} s and {after:.2} s");
+    report.figure("time over that of a tenth as many", long / before.midpoint(after), Some(GROWTH), &detail);
+
+    report.heading(&format!(
+        "{} million launches, each three calls and a dispatch, without a pause",
+        LAUNCHES / 1_000_000
+    ));
+    show_rate("million events stored a second", &bench.traced(&Job::unbroken(Operation::Launches, LAUNCHES))?, report);
+    Ok(())
+}

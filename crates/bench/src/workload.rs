@@ -1,0 +1,125 @@
+//! Builds workload.hip, tells it what to do and reads its results.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use anyhow::{Context, Result, ensure};
+
+#[derive(Clone, Copy)]
+pub enum Operation {
+    Calls,
+    Launches,
+    /// Calls with two arguments that vary.
+    Lookups,
+}
+
+impl Operation {
+    /// The function that each operation calls once.
+    pub fn function(self) -> &'static str {
+        match self {
+            Operation::Calls => "hipGetDevice",
+            Operation::Launches => "hipLaunchKernel",
+            Operation::Lookups => "hipHostGetDevicePointer",
+        }
+    }
+
+    /// The kernel that each operation dispatches once.
+    pub fn kernel(self) -> Option<&'static str> {
+        matches!(self, Operation::Launches).then_some("bench_kernel")
+    }
+}
+
+/// One run's work.
+#[derive(Clone, Copy)]
+pub struct Job {
+    pub operation: Operation,
+    pub threads: u64,
+    pub bursts: u64,
+    /// Each thread's operations in a burst.
+    pub count: u64,
+    /// The rest before each burst, in which a tracer can catch up.
+    pub pause_ms: u64,
+}
+
+impl Job {
+    pub fn unbroken(operation: Operation, count: u64) -> Job {
+        Job { operation, threads: 1, bursts: 1, count, pause_ms: 0 }
+    }
+
+    /// How many operations it makes, with the launch that warms up.
+    pub fn operations(&self) -> u64 {
+        self.threads * self.bursts * self.count + u64::from(self.operation.kernel().is_some())
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = String> {
+        let name: &str = match self.operation {
+            Operation::Calls => "calls",
+            Operation::Launches => "launches",
+            Operation::Lookups => "lookups",
+        };
+        [name.into()].into_iter().chain([self.threads, self.bursts, self.count, self.pause_ms].map(|n| n.to_string()))
+    }
+}
+
+/// What the program measured.
+pub struct Results {
+    /// HIP's major and minor version.
+    pub release: (u32, u32),
+    pub peak_bytes: f64,
+    /// For each burst, the time of one operation.
+    pub operation_ns: Vec<f64>,
+    /// For each burst, the time of two `rdtsc` just before it.
+    pub clock_ns: Vec<f64>,
+}
+
+impl Results {
+    pub fn read(folder: &Path) -> Result<Results> {
+        let text: String = fs::read_to_string(folder.join("results")).context("the workload left no results")?;
+        let all = |name: &str| -> Result<Vec<f64>> {
+            let values = text.lines().filter_map(|line| line.strip_prefix(name)?.trim().parse().ok());
+            Some(values.collect::<Vec<f64>>()).filter(|values| !values.is_empty()).context(format!("no {name} came"))
+        };
+        let version: u32 = all("version")?[0] as u32;
+        Ok(Results {
+            release: (version / 10_000_000, version / 100_000 % 100),
+            peak_bytes: all("peak_kib")?[0] * 1024.0,
+            operation_ns: all("operation_ns")?,
+            clock_ns: all("clock_ns")?,
+        })
+    }
+}
+
+/// Runs a tool, and returns its standard output.
+pub fn succeed(command: &mut Command) -> Result<String> {
+    let output: Output = command.output().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    ensure!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Builds the program in `folder` with the host's compilers, and returns the words that start it.
+pub fn build(folder: &Path, stack: Option<&Path>) -> Result<Vec<OsString>> {
+    let [source, object, program]: [PathBuf; 3] = ["workload.hip", "workload.o", "workload"].map(|n| folder.join(n));
+    let stack: Option<(PathBuf, PathBuf)> = stack.map(find_runtime).transpose()?;
+    fs::write(&source, include_str!("../workload.hip"))?;
+    let mut hipcc: Command = Command::new("hipcc");
+    hipcc.args(["-O2", "-std=c++17", "-fPIC", "-pthread", "--offload-arch=gfx90a"]).arg(source);
+    let Some((libraries, runtime)) = stack else {
+        succeed(hipcc.arg("-o").arg(&program))?;
+        return Ok(vec![program.into()]);
+    };
+    succeed(hipcc.args(["-c", "-o"]).arg(&object))?;
+    let mut link: Command = Command::new("c++");
+    succeed(link.args([&object, &runtime]).args(["-pthread", "-Wl,--allow-shlib-undefined", "-o"]).arg(&program))?;
+    Ok([libraries.join("ld-linux-x86-64.so.2"), "--library-path".into(), libraries, program].map(Into::into).into())
+}
+
+/// A stack's folder of libraries, and HIP's among them.
+fn find_runtime(root: &Path) -> Result<(PathBuf, PathBuf)> {
+    let libraries: PathBuf = std::path::absolute(root)?.join("usr/lib/x86_64-linux-gnu");
+    let mut files = fs::read_dir(&libraries).into_iter().flatten().flatten();
+    let runtime = files.find(|file| file.file_name().to_string_lossy().starts_with("libamdhip64.so."));
+    let runtime = runtime.with_context(|| format!("{} has no HIP; scripts/stacks makes stacks", root.display()))?;
+    Ok((libraries, runtime.path()))
+}
