@@ -106,6 +106,7 @@ fn trace(session: &'static Session, thread: &Thread, frame: &Frame, real: Symbol
         stream: if is_hip { Some(stream) } else { outer.stream },
         steering: outer.steering.max(hip::steering(plan.role)),
         muted: false,
+        described: outer.described || matches!(prepared, Some(hip::Prepared::Transfer(_))),
     };
     // The runtime's own threads wait in the driver for ever, which is no news.
     if let (Some(id), true, None, false) = (id, recorded, outer.parent, plan.domain == Domain::Kfd) {

@@ -6,6 +6,7 @@
 //! which runs under the linker's lock, may call HIP.
 
 mod call;
+mod first_call;
 mod frame;
 mod gpu;
 mod guest;

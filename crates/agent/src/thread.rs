@@ -31,6 +31,8 @@ pub struct Context {
     pub steering: Steering,
     /// Whether the agent itself is calling.
     pub muted: bool,
+    /// Whether the outermost is a copy or a fill whose size and direction are known.
+    pub described: bool,
 }
 
 /// Event ids that this thread has drawn.
@@ -64,7 +66,7 @@ thread_local! {
             id: Cell::new(ThreadId(0)),
             writer: RefCell::new(None),
             block: Cell::new(NO_BLOCK),
-            context: Cell::new(Context { parent: None, cause: None, stream: None, steering: Steering::Off, muted: false }),
+            context: Cell::new(Context { parent: None, cause: None, stream: None, steering: Steering::Off, muted: false, described: false }),
             ranges: RefCell::new(ManuallyDrop::new(Vec::new())),
         }
     };

@@ -6,6 +6,7 @@
 use hiptracer_model::{
     Done, Effect, Marker, MarkerId, Problem, ProblemKind, ProcessId, Record, ThreadId, Ticks, Work, WorkId,
 };
+use hiptracer_rocm::calls::CallId;
 use hiptracer_spool::clock::Timebase;
 use hiptracer_spool::{CallEntry, Entry, OpenCall};
 use hiptracer_store::{CallRow, Result, Writer};
@@ -86,10 +87,16 @@ impl Ingest {
         Ok(())
     }
 
-    /// Adds a call that its thread never returned from.
-    pub fn open_call(&mut self, OpenCall { thread, call, id, start }: OpenCall) -> Result<()> {
+    /// Adds a call of which only the function and the start are known.
+    fn bare_call(&mut self, OpenCall { thread, call, id, start }: OpenCall) -> Result<()> {
         let (shape, start) = (self.store.shape(&shapes::bare(call))?, self.timebase.ns(start));
         self.calls.push(CallRow { id, shape, thread, parent: None, start, end: None, values: Default::default() });
+        Ok(())
+    }
+
+    /// Adds a call that its thread never returned from.
+    pub fn open_call(&mut self, call: OpenCall) -> Result<()> {
+        self.bare_call(call)?;
         self.unreturned += 1;
         self.problem(ProblemKind::Unmeasured, self.unreturned, "calls had not returned, and have no end or arguments")
     }
@@ -99,6 +106,10 @@ impl Ingest {
         match record {
             Record::Process(process) => self.store.process(&process)?,
             Record::Thread(thread) => self.store.thread(&thread)?,
+            Record::FirstCall(id, symbol, start) => {
+                CallId::of(symbol.as_bytes())
+                    .map_or(Ok(()), |call| self.bare_call(OpenCall { thread, call, id, start }))?;
+            }
             Record::Gpu(gpu) => self.store.gpu(&gpu)?,
             Record::Queue(queue) => self.store.queue(&queue)?,
             Record::Code(code) => self.store.code(&code)?,

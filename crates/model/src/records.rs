@@ -17,6 +17,8 @@ pub enum Record {
     Process(Process),
     /// A thread made its first call.
     Thread(Thread),
+    /// The agent was loaded during a call of the function with this symbol.
+    FirstCall(EventId, String, Ticks),
     /// A process found a GPU.
     Gpu(Gpu),
     /// A queue was created.
@@ -210,6 +212,8 @@ pub struct Dispatch {
     pub scratch: u32,
     /// The block of explicit arguments, when recording for replay.
     pub arguments: Option<Vec<u8>>,
+    /// For a copy or fill kernel of HIP's that no call describes, its direction and bytes if they can be told.
+    pub copies: Option<(Direction, u64)>,
 }
 
 /// A barrier packet.

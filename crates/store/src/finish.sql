@@ -7,7 +7,7 @@ INSERT INTO raw_copies(Event, Stream, Enqueued, Start, Duration, Process, Device
 WITH work AS (
     SELECT Event, Stream, Enqueued, Start, Duration, Process, Device, Direction, Bytes, 'dma' AS Engine FROM raw_dmas
     UNION ALL
-    SELECT Event, Stream, Enqueued, Start, Duration, Process, Device, NULL, NULL, 'kernel'
+    SELECT Event, Stream, Enqueued, Start, Duration, Process, Device, CopyDirection, CopyBytes, 'kernel'
     FROM raw_dispatches JOIN raw_queues q ON q.Id = Queue
     WHERE Kernel IN (SELECT Id FROM raw_kernels WHERE Mangled GLOB '__amd_rocclr_copy*' OR Mangled GLOB '__amd_rocclr_fill*')
 ), spans AS (

@@ -37,7 +37,8 @@ CREATE TABLE raw_arguments(
 
 CREATE TABLE raw_dispatches(
     Id INTEGER PRIMARY KEY, Event INT, Stream INT, Enqueued INT, Start INT, Duration INT, Queue INT, Kernel INT,
-    GridX INT, GridY INT, GridZ INT, WorkgroupX INT, WorkgroupY INT, WorkgroupZ INT, Lds INT, Scratch INT, Arguments BLOB);
+    GridX INT, GridY INT, GridZ INT, WorkgroupX INT, WorkgroupY INT, WorkgroupZ INT, Lds INT, Scratch INT, Arguments BLOB,
+    CopyDirection INT, CopyBytes INT);
 CREATE TABLE raw_barriers(
     Id INTEGER PRIMARY KEY, Event INT, Stream INT, Enqueued INT, Start INT, Duration INT, Queue INT, Kind INT,
     Signal INT, A INT, B INT, C INT, D INT, E INT);

@@ -264,10 +264,25 @@ impl Writer {
         match &work.kind {
             WorkKind::Dispatch(d) => {
                 let ([gx, gy, gz], [wx, wy, wz]) = (d.grid, d.workgroup);
+                let (direction, bytes) = d.copies.map(|(direction, bytes)| (direction as u8, bits(bytes))).unzip();
                 insert(
-                    "INSERT OR IGNORE INTO raw_dispatches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    "INSERT OR IGNORE INTO raw_dispatches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     d.id.0,
-                    params![bits(d.queue.0), bits(d.kernel.0), gx, gy, gz, wx, wy, wz, d.lds, d.scratch, d.arguments],
+                    params![
+                        bits(d.queue.0),
+                        bits(d.kernel.0),
+                        gx,
+                        gy,
+                        gz,
+                        wx,
+                        wy,
+                        wz,
+                        d.lds,
+                        d.scratch,
+                        d.arguments,
+                        direction,
+                        bytes
+                    ],
                 )
             }
             WorkKind::Barrier(barrier) => {

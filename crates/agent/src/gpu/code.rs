@@ -4,18 +4,19 @@
 //! in memory that the host cannot reach.
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use hiptracer_codeobj::{self as codeobj, CodeObject, SymbolKind, TargetId};
 use hiptracer_model::{
-    self as model, Argument, Code, CodeId, DataOwner, Device, KernelId, MemoryKind, ProblemKind, Record, Resources,
-    is_runtime_kernel,
+    self as model, Argument, Code, CodeId, DataOwner, Device, Direction, KernelId, MemoryKind, ProblemKind, Record,
+    Resources, is_runtime_kernel,
 };
 use hiptracer_rocm::hsa::{Agent, Hsa, Loader, Status, info};
 use hiptracer_spool::Counter;
 use rustc_hash::FxHashMap;
 
-use super::{Gpu, Hooks, active, attached};
+use super::{Gpu, Hooks, active, attached, blits};
 use crate::guest::quietly;
 use crate::placement::Steering;
 use crate::thread::{self, Context, Thread};
@@ -158,6 +159,8 @@ impl Gpu {
                 (self.session.process, target.as_ref().map(TargetId::to_string).unwrap_or_default());
             thread.write(|writer| writer.data(DataOwner::Code(id), [(file, bytes)].into_iter())).transpose()?;
             thread.record(&Record::Code(Code { id, process, device, target, address, span, bytes }));
+        }
+        if code.is_some() || is_hips_own {
             layouts.extend(object.kernels()?.into_iter().map(|kernel| (kernel.symbol, kernel.args)));
         }
         let mut loaded = self.code.loaded.write().unwrap_or_else(PoisonError::into_inner);
@@ -195,7 +198,8 @@ impl Kernel {
                 address_space: argument.address_space.map(|space| space.as_str().into()),
                 access: argument.actual_access.or(argument.access).map(|access| access.as_str().into()),
             };
-            let (name, arguments) = (self.name.clone(), self.arguments.iter().map(argument).collect());
+            let (name, arguments) =
+                (self.name.clone(), self.arguments.iter().filter(|_| self.code.is_some()).map(argument).collect());
             thread.record(&Record::Kernel(model::Kernel {
                 id,
                 code: self.code,
@@ -207,23 +211,43 @@ impl Kernel {
         })
     }
 
-    /// The explicit arguments of a dispatch, with zeros between them, if the kernel's code object is stored.
+    /// Where each explicit argument lies in the argument block.
+    fn places(&self) -> impl Iterator<Item = Range<usize>> {
+        let explicit = self.arguments.iter().filter(|argument| !argument.is_hidden());
+        explicit.map(|argument| argument.offset as usize..argument.offset as usize + argument.size as usize)
+    }
+
+    /// The explicit arguments of a dispatch, with zeros between them.
     ///
     /// # Safety
     /// `kernarg` must be the argument address of a packet for this kernel that has not yet run.
-    pub unsafe fn arguments(&self, gpu: &Gpu, kernarg: u64) -> Option<Vec<u8>> {
-        self.code?;
-        let explicit = || self.arguments.iter().filter(|argument| !argument.is_hidden());
-        let range =
-            |argument: &codeobj::Argument| argument.offset as usize..argument.offset as usize + argument.size as usize;
-        let mut block: Vec<u8> = vec![0; explicit().map(|argument| range(argument).end).max().unwrap_or(0)];
-        if block.is_empty() || kernarg == 0 {
-            return Some(block);
+    unsafe fn block(&self, kernarg: u64) -> Vec<u8> {
+        let mut block: Vec<u8> = vec![0; self.places().map(|place| place.end).max().unwrap_or(0)];
+        if !block.is_empty() && kernarg != 0 {
+            // SAFETY: the host has written the block there. It is read in one go, since it may lie across the bus.
+            let written: Vec<u8> = unsafe { std::slice::from_raw_parts(kernarg as *const u8, block.len()) }.to_vec();
+            self.places().for_each(|place| block[place.clone()].copy_from_slice(&written[place]));
         }
-        // SAFETY: the host has just written the block there. It is read in one go, since it may lie across the bus.
-        let written: Vec<u8> = unsafe { std::slice::from_raw_parts(kernarg as *const u8, block.len()) }.to_vec();
-        explicit().for_each(|argument| block[range(argument)].copy_from_slice(&written[range(argument)]));
+        block
+    }
 
+    /// What a dispatch copies or fills, if this is one of HIP's kernels for that.
+    ///
+    /// # Safety
+    /// As for [`block`](Self::block).
+    pub unsafe fn copies(&self, gpu: &Gpu, kernarg: u64) -> Option<(Direction, u64)> {
+        // SAFETY: by the contract.
+        let block: Vec<u8> = is_runtime_kernel(&self.name).then(|| unsafe { self.block(kernarg) })?;
+        blits::describe(gpu, &self.name, &self.places().map(|place| &block[place]).collect::<Vec<&[u8]>>())
+    }
+
+    /// The arguments that replay needs of a dispatch, if the kernel's code object is stored.
+    ///
+    /// # Safety
+    /// As for [`block`](Self::block).
+    pub unsafe fn arguments(&self, gpu: &Gpu, kernarg: u64) -> Option<Vec<u8>> {
+        // SAFETY: by the contract.
+        let block: Vec<u8> = self.code.map(|_| unsafe { self.block(kernarg) })?;
         let mut words =
             block.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(*word)).filter(|&word| word >> 32 != 0);
         let shared =

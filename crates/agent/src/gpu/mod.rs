@@ -1,5 +1,6 @@
 //! GPU activity, seen from inside the HSA runtime, so that it shows whatever library or language caused it.
 
+mod blits;
 mod code;
 mod copies;
 mod devices;
@@ -11,15 +12,15 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use hiptracer_collect::say;
-use hiptracer_model::ProblemKind;
 use hiptracer_model::settings::Tool;
+use hiptracer_model::{ProblemKind, Record, Ticks};
 use hiptracer_rocm::calls::CallId;
 use hiptracer_rocm::dl::Symbol;
 use hiptracer_rocm::hsa::{CopyOnEngine, Hsa, RootTable, Tables};
 
 use crate::guest::quietly;
 use crate::session::{self, Session};
-use crate::{frame, patch, real};
+use crate::{first_call, frame, patch, real, thread};
 
 /// The agent's view of one initialisation of the HSA runtime.
 pub struct Gpu {
@@ -67,17 +68,7 @@ pub unsafe fn on_hsa_load(table: *const RootTable) -> bool {
         let preloaded: bool = real::is_preloaded();
         let session: &'static Session = session::begin_once(if preloaded { Tool::Capture } else { Tool::Trace })?;
         if !preloaded {
-            patch::hook_loaded_objects(session.settings.domains.iter().any(|name| name == "kfd"));
-            session.problem(
-                ProblemKind::Lost,
-                "HSA_TOOLS_LIB brings the tracer in during the first call, which is not traced",
-            );
-            if session.is_for_replay() {
-                session.problem(
-                    ProblemKind::Unreplayable,
-                    "a capture for replay needs LD_PRELOAD, not HSA_TOOLS_LIB alone",
-                );
-            }
+            arrive_late(session);
         }
         // SAFETY: by this function's contract.
         let tables = unsafe { Tables::new(table) }.map_err(|error| error.to_string());
@@ -91,6 +82,25 @@ pub unsafe fn on_hsa_load(table: *const RootTable) -> bool {
         Some(())
     });
     true
+}
+
+/// Hooks a process that did not preload this library, and accounts for the call that it is in.
+fn arrive_late(session: &'static Session) {
+    patch::hook_loaded_objects(session.settings.domains.iter().any(|name| name == "kfd"));
+    let now: Ticks = session.spool.clock().now();
+    if let Some(call) = first_call::find().filter(|call| session.plans[call.index()].wanted && session.is_tracing(now))
+    {
+        thread::with(session, |thread| {
+            thread.record(&Record::FirstCall(thread.next_event(session, now), call.call().symbol.into(), now))
+        });
+    }
+    session.problem(
+        ProblemKind::Unmeasured,
+        "HSA_TOOLS_LIB brings the tracer in during the first call, so that has no arguments, status or end",
+    );
+    if session.is_for_replay() {
+        session.problem(ProblemKind::Unreplayable, "a capture for replay needs LD_PRELOAD, not HSA_TOOLS_LIB alone");
+    }
 }
 
 /// The HSA runtime's `OnUnload`.

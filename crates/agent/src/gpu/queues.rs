@@ -49,12 +49,13 @@ struct Origin {
     cause: Option<EventId>,
     stream: Option<Stream>,
     muted: bool,
+    described: bool,
 }
 
 /// An [`Origin`]. The packet's header, which is stored with release, orders these.
 #[derive(Default)]
 struct OriginSlot {
-    /// The packet's index plus one, and three flags in the low bits.
+    /// The packet's index plus one, and four flags in the low bits.
     tag: AtomicU64,
     cause: AtomicU64,
     stream: AtomicU64,
@@ -62,8 +63,8 @@ struct OriginSlot {
 
 impl Origin {
     fn here() -> Origin {
-        let Context { cause, stream, muted, .. } = thread::context();
-        Origin { cause, stream, muted }
+        let Context { cause, stream, muted, described, .. } = thread::context();
+        Origin { cause, stream, muted, described }
     }
 }
 
@@ -72,24 +73,23 @@ impl Queue {
         &self.origins[index as usize & (self.origins.len() - 1)]
     }
 
-    fn note(&self, index: u64, Origin { cause, stream, muted }: Origin) {
+    fn note(&self, index: u64, Origin { cause, stream, muted, described }: Origin) {
         let slot: &OriginSlot = self.slot(index);
         slot.cause.store(cause.unwrap_or_default().0, Relaxed);
         slot.stream.store(stream.unwrap_or_default().0, Relaxed);
-        slot.tag.store(
-            (index + 1) << 3 | u64::from(cause.is_some()) | u64::from(stream.is_some()) << 1 | u64::from(muted) << 2,
-            Relaxed,
-        );
+        let flags: [bool; 4] = [described, muted, stream.is_some(), cause.is_some()];
+        slot.tag.store(flags.into_iter().fold(index + 1, |tag, flag| tag << 1 | u64::from(flag)), Relaxed);
     }
 
     /// A slot that was reserved some other way is put down to the thread that rings the doorbell.
     fn origin(&self, index: u64) -> Origin {
         let slot: &OriginSlot = self.slot(index);
         match slot.tag.load(Relaxed) {
-            tag if tag >> 3 == index + 1 => Origin {
+            tag if tag >> 4 == index + 1 => Origin {
                 cause: (tag & 1 != 0).then(|| EventId(slot.cause.load(Relaxed))),
                 stream: (tag & 2 != 0).then(|| Stream(slot.stream.load(Relaxed))),
                 muted: tag & 4 != 0,
+                described: tag & 8 != 0,
             },
             _ => Origin::here(),
         }
@@ -268,7 +268,8 @@ impl Gpu {
         };
         let kind: WorkKind = match kind {
             PacketKind::Dispatch => {
-                let dispatch: Option<Dispatch> = tracing.then(|| self.dispatch(thread, queue, packet)).flatten();
+                let dispatch: Option<Dispatch> =
+                    tracing.then(|| self.dispatch(thread, queue, origin, packet)).flatten();
                 if dispatch.is_none() {
                     self.session.spool.skip_dispatch();
                 }
@@ -283,7 +284,7 @@ impl Gpu {
         self.time_packet(thread, queue, packet, signal_is_shared, (work, enqueued))
     }
 
-    fn dispatch(&self, thread: &Thread, queue: &Queue, packet: &Packet) -> Option<Dispatch> {
+    fn dispatch(&self, thread: &Thread, queue: &Queue, origin: Origin, packet: &Packet) -> Option<Dispatch> {
         let kernel = self.code.at(packet.kernel_object);
         Some(Dispatch {
             kernel: kernel.id(self, thread)?,
@@ -295,6 +296,8 @@ impl Gpu {
             scratch: packet.private_size,
             // SAFETY: the packet is for this kernel, and has not reached the hardware.
             arguments: unsafe { kernel.arguments(self, packet.kernarg) },
+            // SAFETY: likewise.
+            copies: (!origin.described).then(|| unsafe { kernel.copies(self, packet.kernarg) }).flatten(),
         })
     }
 }

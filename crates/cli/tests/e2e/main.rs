@@ -1,0 +1,11 @@
+//! The `hiptracer` binary as users run it: on real ROCm runtimes, over the virtual GPU.
+
+mod activity;
+mod calls;
+mod endings;
+mod files;
+mod harness;
+mod interface;
+mod loading;
+mod replay;
+mod selection;

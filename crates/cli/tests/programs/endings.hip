@@ -1,0 +1,106 @@
+// Programs that fork, exec, or end in other ways than by returning.
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <thread>
+
+#include "kernels.h"
+
+static void work(int launches = 10) {
+  launch_nothing(launches);
+  OK(hipDeviceSynchronize());
+}
+
+static void tell(const char *name) { fclose(fopen(name, "w")); }
+
+static void wait_for(const char *name) {
+  for (int tries = 0; access(name, F_OK) != 0; tries++) {
+    CHECK(tries < 6000);
+    usleep(10000);
+  }
+}
+
+static void reap(pid_t child) {
+  int status;
+  CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
+CASE(plain) { work(); }
+CASE(aborts) { work(), abort(); }
+CASE(killed) { work(), raise(SIGKILL); }
+CASE(exits_abruptly) { work(), _exit(42); }
+CASE(execs) { work(), execl("/proc/self/exe", "endings", "plain", nullptr); }
+
+CASE(waits) {
+  signal(SIGINT, [](int) { signal(SIGINT, SIG_DFL), raise(SIGINT); });
+  work();
+  tell("ready");
+  wait_for("go");
+}
+
+static void stuck(hipStream_t, hipError_t, void *) {
+  usleep(100000);
+  tell("ready");
+  wait_for("go");
+}
+
+CASE(hangs) {
+  work();
+  OK(hipStreamAddCallback(nullptr, stuck, nullptr, 0));
+  OK(hipStreamSynchronize(nullptr));
+}
+
+CASE(forks_while_launching) {
+  work(1);
+  std::thread launcher([] { work(1999); });
+  pid_t workers[4];
+  for (auto &worker : workers)
+    if ((worker = fork()) == 0) pause();
+  for (auto worker : workers) CHECK(kill(worker, SIGTERM) == 0 && waitpid(worker, nullptr, 0) == worker);
+  launcher.join();
+}
+
+// Eight children use the GPU at once, by fork and by spawn, and then their parent does.
+CASE(family) {
+  pid_t children[8];
+  char name[] = "endings", plain[] = "plain", *arguments[] = {name, plain, nullptr};
+  for (int index = 0; index < 8; index++) {
+    if (index % 2) CHECK(posix_spawn(&children[index], "/proc/self/exe", nullptr, nullptr, arguments, environ) == 0);
+    else if ((children[index] = fork()) == 0) work(), _exit(0);
+  }
+  for (auto child : children) reap(child);
+  work();
+}
+
+CASE(outlived) {
+  if (fork() == 0) {
+    signal(SIGINT, SIG_IGN);
+    work(3);
+    tell("ready");
+    wait_for("go");
+    work(3);
+    tell("survived");
+    _exit(0);
+  }
+  wait_for("ready");
+  work();
+}
+
+CASE(floods) {
+  work();
+  tell("ready");
+  wait_for("go");
+  for (int round = 0, device; round < 400000; round++) OK(hipGetDevice(&device));
+  tell("survived");
+}
+
+// More incompressible data than a small disk holds.
+CASE(uploads_noise) {
+  for (unsigned seed = 1; seed <= 8; seed++) {
+    Bytes bytes = noise(4 << 20, seed);
+    OK(hipMemcpy(on_device<char>(bytes.size()), bytes.data(), bytes.size(), hipMemcpyHostToDevice));
+  }
+}
