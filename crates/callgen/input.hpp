@@ -7,7 +7,14 @@
 #include <hip/amd_detail/amd_hip_runtime_pt_api.h>
 #include <hsa_api_trace.h>
 #include <hsakmt/hsakmt.h>
-#include <linux/kfd_ioctl.h>
+#include <hsakmt/linux/kfd_ioctl.h>
+
+// The debugger's ioctl as ROCm 5 knew it, before it went upstream under another number.
+struct old_dbg_trap_args {
+    uint64_t exception_mask, ptr;
+    uint32_t pid, op, data1, data2, data3, data4;
+};
+#define AMDKFD_IOC_DBG_TRAP_OLD AMDKFD_IOWR(0x82, struct old_dbg_trap_args)
 
 #undef hipGetDeviceProperties
 #undef hipChooseDevice

@@ -96,7 +96,7 @@ fn finish(patience: Option<Duration>) {
 }
 
 /// Stands in for `_exit`, by which the workers of Python's multiprocessing end.
-pub fn exit_now(status: c_int) -> ! {
+pub extern "C" fn exit_now(status: c_int) -> ! {
     finish(Some(ABRUPT_EXIT_PATIENCE));
     loop {
         // SAFETY: this is all that `_exit` does.

@@ -12,7 +12,7 @@ use hiptracer_rocm::calls::{CallId, Entry};
 use hiptracer_rocm::dl::{self, Library, Object};
 use libc::{Elf64_Rela, Elf64_Sym, PF_W, PF_X, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD};
 
-use crate::{frame, kfd, real};
+use crate::{frame, kfd, lifetime, real};
 
 const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
@@ -40,6 +40,9 @@ pub fn hook_loaded_objects(with_ioctl: bool) {
                 real::known(id).is_some_and(|real| real.get() == address)
             };
             is_real.then(|| frame::stub(id))
+        }
+        _ if matches!(name, b"_exit" | b"_Exit") => {
+            Some(lifetime::exit_now as *const () as usize).filter(|&hook| hook != address)
         }
         _ => (name == b"ioctl" && Some(address) == ioctl).then_some(kfd::ioctl as *const () as usize),
     };

@@ -52,7 +52,8 @@ pub fn is_ours(address: Symbol) -> bool {
 
 /// Whether this library comes before the runtimes in the global scope, rather than being only their tool.
 pub fn is_preloaded() -> bool {
-    let found: Option<Symbol> = Library::GLOBAL.symbol("hiptracer_place_next");
+    // The default scope of a library that was opened includes that library. The program's does not.
+    let found: Option<Symbol> = Library::loaded(c"").and_then(|program| program.symbol("hiptracer_place_next"));
     dl::clear_error();
     found.is_some()
 }

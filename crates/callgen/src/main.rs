@@ -1,7 +1,7 @@
 //! Generates the table of ROCm calls from AMD's headers.
 //!
-//! Run it from the top of the repository with the folders that hold the newest ROCm's and Linux's headers:
-//! `cargo run -p hiptracer-callgen -- /opt/rocm/include /usr/include`. It needs libclang.
+//! Run it from the top of the repository with the folders that hold the newest ROCm's `hip`, `hsa` and `hsakmt` headers:
+//! `cargo run -p hiptracer-callgen -- /opt/rocm/include`. It needs libclang.
 
 mod emit;
 mod parse;

@@ -19,8 +19,7 @@ const FIRST_STACK_WORD: usize = 10;
 pub fn headers(includes: &[String]) -> Result<Table, Box<dyn Error>> {
     // A folder may hold another system's libc too, so only these parts of it are put on the search path.
     let overlay = tempfile::tempdir()?;
-    fs::create_dir(overlay.path().join("linux"))?;
-    for name in ["hip", "hsa", "hsakmt", "linux/kfd_ioctl.h"] {
+    for name in ["hip", "hsa", "hsakmt"] {
         let found = includes.iter().find_map(|folder| fs::canonicalize(format!("{folder}/{name}")).ok());
         let found = found.ok_or_else(|| format!("name a folder that holds {name}"))?;
         std::os::unix::fs::symlink(found, overlay.path().join(name))?;
@@ -29,7 +28,8 @@ pub fn headers(includes: &[String]) -> Result<Table, Box<dyn Error>> {
     fs::create_dir(overlay.path().join("drm"))?;
     fs::write(overlay.path().join("drm/drm.h"), "#include <linux/types.h>")?;
     let root = overlay.path().display();
-    let ioctls: Vec<Ioctl> = ioctls(&fs::read_to_string(format!("{root}/linux/kfd_ioctl.h"))?);
+    let ioctls: Vec<Ioctl> =
+        ioctls(&(fs::read_to_string(format!("{root}/hsakmt/linux/kfd_ioctl.h"))? + &fs::read_to_string(INPUT)?));
     let clang: Clang = Clang::new()?;
     let index: Index = Index::new(&clang, false, true);
     let arguments = ["-xc++".into(), "-std=c++17".into(), format!("-I{root}"), format!("-I{root}/hsa")];

@@ -81,6 +81,9 @@ fn this_command() -> Result<Command> {
 
 fn supervise(args: &Replay) -> Result<ExitCode> {
     let capture: Capture = open(&args.file)?;
+    if args.output.as_ref().is_some_and(|output| fs::canonicalize(output).ok() == fs::canonicalize(&args.file).ok()) {
+        bail!("-o names the same file, which would be replaced; name another");
+    }
     let doubts = capture
         .problems()?
         .into_iter()
@@ -94,7 +97,7 @@ fn supervise(args: &Replay) -> Result<ExitCode> {
     for process in capture.processes()? {
         let mut worker: Command = this_command()?;
         worker.env(TASK_PROCESS, process.id.to_string()).env(TASK_FILE, &args.file).env(TASK_TALLIES, tallies.path());
-        worker.envs(replay::ENVIRONMENT);
+        worker.envs(replay::environment(&capture.gpus()?));
         // Inside a recording, the agent is there to record this too.
         if std::env::var_os(var::RUN).is_none() {
             worker.env(var::TOOL, Tool::Off.name());
@@ -161,6 +164,11 @@ fn verdict(&Tally { operations, launches, checked, diverged, unchecked, altered 
             show(format_args!("REPLAY FINISHED: {checked_text}, since nothing was copied back from the GPU to compare"))
         }
         (0, 0, 1..) => show(format_args!("REPLAY VERIFIED: {checked_text}, all equal to the recording")),
+    }
+    if diverged > 0 {
+        say(format_args!(
+            "results are compared bit for bit, so they also differ if they depend on the order of floating-point atomics, on another GPU's rounding, or on memory that the CPU and the GPU use at once"
+        ));
     }
     if diverged + altered == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -71,7 +71,7 @@ fn event_type(call: &Call) -> EventType {
         Role::Free => EventType::Free,
         Role::Copy(_) => EventType::Memcpy,
         Role::Fill(_) => EventType::Memset,
-        Role::Launch => EventType::Launch,
+        Role::Launch(_) => EventType::Launch,
         Role::SyncStream | Role::SyncDevice | Role::SyncEvent => EventType::Sync,
         Role::Callback => EventType::HostEvent,
         _ if starts(&["hipEvent"]) => EventType::GpuEvent,

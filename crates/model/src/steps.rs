@@ -201,6 +201,8 @@ pub enum Order {
     WaitEvent(HipEvent),
     /// The device was given access to this one's memory.
     EnablePeer(Device),
+    /// A launch on the stream also recorded its start event and its stop event, either of which may be 0.
+    LaunchEvents([HipEvent; 2]),
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Repeats what a recorded process did, as an ordinary HIP program, and checks every result that the GPU gave back.
 //!
 //! Memory and code are put at their recorded addresses, so nothing has to guess which bytes are pointers. That needs
-//! the agent's library to be preloaded, and the variables of [`ENVIRONMENT`].
+//! the agent's library to be preloaded, and the variables of [`environment`].
 
 mod error;
 mod memory;
@@ -10,17 +10,25 @@ mod player;
 mod runtime;
 mod transfer;
 
-use hiptracer_model::ProblemKind;
 use hiptracer_model::settings::Tool;
+use hiptracer_model::{Gpu, ProblemKind};
 use hiptracer_store::Capture;
 
 pub use error::{Error, Result};
 pub use player::{Observer, Tally, replay};
 pub use transfer::Divergence;
 
-/// Makes the runtime map each buffer by itself, aligned to no more than a block, so that it can be placed.
-pub const ENVIRONMENT: [(&str, &str); 3] =
-    [("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1"), ("HSA_MAX_VA_ALIGN", "9"), ("HSA_SVM_GUARD_PAGES", "1")];
+/// The variables that a replay of these GPUs needs.
+pub fn environment(recorded: &[Gpu]) -> Vec<(&'static str, &'static str)> {
+    // The runtime must map each buffer by itself, aligned to no more than a block, so that it can be placed.
+    let mut needed =
+        vec![("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1"), ("HSA_MAX_VA_ALIGN", "9"), ("HSA_SVM_GUARD_PAGES", "1")];
+    // Code may be built for one XNACK mode only, which is chosen for each process.
+    let modes = [(":xnack+", "1"), (":xnack-", "0")];
+    let mode = modes.into_iter().find(|(feature, _)| recorded.iter().any(|gpu| gpu.target.contains(feature)));
+    needed.extend(mode.filter(|_| std::env::var_os("HSA_XNACK").is_none()).map(|(_, value)| ("HSA_XNACK", value)));
+    needed
+}
 
 /// Says why a capture cannot be replayed, if it cannot.
 pub fn check(capture: &Capture) -> Result<()> {

@@ -16,6 +16,8 @@ use crate::runtime::Runtime;
 /// No user address on x86-64 with four levels of page tables is this high.
 const ADDRESS_LIMIT: u64 = 1 << 47;
 
+const PAGE_BYTES: u64 = 4096;
+
 #[derive(Debug, PartialEq)]
 struct Cluster {
     end: u64,
@@ -45,7 +47,9 @@ impl Memory {
         let end: Option<u64> = address.checked_add(bytes).filter(|&end| address >= BLOCK_BYTES && end <= ADDRESS_LIMIT);
         let end: u64 = end.ok_or(Error::Placement { address, bytes, reason: "no process has such addresses" })?;
         let mut start: u64 = address - address % BLOCK_BYTES;
-        let mut merged: Cluster = Cluster { end: end.next_multiple_of(BLOCK_BYTES), remaining: 1, placed: false };
+        // Host memory is never cut from a larger mapping, and every page of it is pinned.
+        let granule: u64 = if allocation.kind == MemoryKind::Device { BLOCK_BYTES } else { PAGE_BYTES };
+        let mut merged: Cluster = Cluster { end: end.next_multiple_of(granule), remaining: 1, placed: false };
         while let Some((&first, _)) =
             self.clusters.range(..merged.end).next_back().filter(|(_, other)| other.end > start)
             && let Some(other) = self.clusters.remove(&first)
@@ -67,8 +71,8 @@ impl Memory {
         (is_placed(allocation) && allocation.address < cluster.end).then_some((start, cluster))
     }
 
-    /// Repeats an allocation that was planned, on the current device.
-    pub fn allocate(&mut self, runtime: &Runtime, allocation: Allocation) -> Result<()> {
+    /// Repeats an allocation that was planned, on the current device. One in a stream's order is not zeroed.
+    pub fn allocate(&mut self, runtime: &Runtime, allocation: Allocation, stream_ordered: bool) -> Result<()> {
         if let Some((address, cluster)) = self.cluster_of(&allocation).filter(|(_, cluster)| !cluster.placed) {
             let (bytes, pinned) = (cluster.end - address, allocation.kind != MemoryKind::Device);
             let (got, answered) = runtime.placing(address, bytes, || runtime.allocate(bytes, allocation.flags, pinned));
@@ -82,6 +86,9 @@ impl Memory {
                 return Err(Error::Placement { address, bytes, reason });
             }
             cluster.placed = true;
+        }
+        if allocation.kind == MemoryKind::Device && allocation.bytes != 0 && !stream_ordered {
+            runtime.clear(allocation.address, allocation.bytes)?;
         }
         self.admit(allocation);
         Ok(())

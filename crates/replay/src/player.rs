@@ -93,10 +93,11 @@ impl Player<'_> {
             self.used.push(operation.device);
         }
         self.runtime.take_time();
+        let is_async: bool = operation.name.contains("Async");
         let mut kernel_time: Option<Duration> = None;
         match &operation.action {
             Action::Launch(launch) => kernel_time = self.launch(operation, launch)?,
-            Action::Step(Step::Allocate(allocation)) => self.memory.allocate(&self.runtime, *allocation)?,
+            Action::Step(Step::Allocate(allocation)) => self.memory.allocate(&self.runtime, *allocation, is_async)?,
             Action::Step(Step::Free { address, waits }) => self.memory.free(&self.runtime, *address, *waits)?,
             Action::Step(Step::Order(order)) => self.order(operation, *order)?,
             Action::Step(Step::Transfer(transfer)) => {
@@ -112,10 +113,14 @@ impl Player<'_> {
                 }
                 self.tally.altered += u64::from(data.is_altered());
                 // Later work on other streams may count on a call that waited.
-                if self.observer.wants_times() || !operation.name.contains("Async") {
+                if self.observer.wants_times() || !is_async {
                     self.runtime.wait_for_stream(stream)?;
                 }
             }
+        }
+        // These are the second half of a launch.
+        if matches!(operation.action, Action::Step(Step::Order(Order::LaunchEvents(_)))) {
+            return Ok(());
         }
         self.tally.operations += 1;
         if self.observer.wants_times() {
@@ -176,6 +181,10 @@ impl Player<'_> {
             Order::RecordEvent(event) => runtime.record_event(self.event(event)?, stream),
             Order::SyncEvent(event) => runtime.wait_for_event(self.event(event)?),
             Order::WaitEvent(event) => runtime.stream_wait_event(stream, self.event(event)?),
+            Order::LaunchEvents(events) => {
+                let mut given = events.into_iter().filter(|&event| event != HipEvent(0));
+                given.try_for_each(|event| runtime.record_event(self.event(event)?, stream))
+            }
             Order::EnablePeer(peer) => runtime.enable_peer(peer),
         }
     }

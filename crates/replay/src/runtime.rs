@@ -21,6 +21,8 @@ pub struct Handle(u64);
 pub struct Runtime {
     hip: Hip,
     place_next: extern "C" fn(u64, u64) -> bool,
+    /// `hsa_amd_memory_fill`
+    fill: unsafe extern "C" fn(u64, u32, u64) -> u32,
     device: Cell<Option<Device>>,
     devices: u32,
     spent: Cell<Duration>,
@@ -70,7 +72,13 @@ impl Runtime {
             (std::mem::transmute::<Symbol, extern "C" fn(u64, u64) -> bool>(place_next), hip)
         };
         let hip: Hip = hip.map_err(|name| Error::NoRuntime(format!("the one here lacks {name}")))?;
-        let runtime: Runtime = Runtime { hip, place_next, device: Cell::new(None), devices: 0, spent: Cell::default() };
+        let fill: Symbol = library
+            .symbol("hsa_amd_memory_fill")
+            .ok_or(Error::NoRuntime("the one here does not link to HSA".into()))?;
+        // SAFETY: that is its signature.
+        let fill = unsafe { std::mem::transmute::<Symbol, unsafe extern "C" fn(u64, u32, u64) -> u32>(fill) };
+        let runtime: Runtime =
+            Runtime { hip, place_next, fill, device: Cell::new(None), devices: 0, spent: Cell::default() };
         let mut devices: i32 = 0;
         call!(runtime.get_device_count(&mut devices) as "hipGetDeviceCount")?;
         Ok(Runtime { devices: devices as u32, ..runtime })
@@ -115,6 +123,15 @@ impl Runtime {
             call!(self.ext_malloc_with_flags(&mut address, bytes, flags) as "hipMalloc")?;
         }
         Ok(address)
+    }
+
+    /// Zeroes new device memory as the recording did: at once, and on none of the program's streams.
+    pub fn clear(&self, address: u64, bytes: u64) -> Result<()> {
+        // SAFETY: see the top of this file. Blocks end on a page, so the last word lies within one too.
+        match unsafe { (self.fill)(address, 0, bytes.div_ceil(4)) } {
+            0 => Ok(()),
+            status => Err(Error::Hip { function: "hsa_amd_memory_fill", status: format!("{status:#x}") }),
+        }
     }
 
     pub fn free(&self, address: u64) -> Result<()> {

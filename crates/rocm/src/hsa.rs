@@ -29,6 +29,10 @@ pub struct SignalBlock {
     pub start: AtomicU64,
     /// When that packet ended.
     pub end: AtomicU64,
+    rest: [u64; 6],
+    /// When the last copy by a DMA engine to use it ended. ROCr keeps this just after the block, at a place that it has
+    /// frozen for signals which processes share.
+    pub dma_end: AtomicU64,
 }
 
 /// `hsa_queue_t`
@@ -68,7 +72,7 @@ pub struct Packet {
     pub completion: Signal,
 }
 
-const _: () = assert!(size_of::<Packet>() == 64 && std::mem::offset_of!(SignalBlock, start) == 32);
+const _: () = assert!(size_of::<Packet>() == 64 && std::mem::offset_of!(SignalBlock, dma_end) == 96);
 
 /// The packets that a timeline shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

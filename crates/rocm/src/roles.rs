@@ -79,12 +79,15 @@ pub enum Role {
     },
     /// It frees the memory at its first parameter.
     Free,
+    /// It gives the GPU's address for the host memory at its second parameter.
+    DevicePointer,
     /// It copies memory.
     Copy(CopyForm),
     /// It fills memory.
     Fill(FillForm),
-    /// It launches a kernel. The kernel and its arguments are taken from the packet that results.
-    Launch,
+    /// It launches a kernel. The kernel and its arguments are taken from the packet that results. It may record
+    /// a start event and a stop event, from this position on.
+    Launch(Option<usize>),
     /// It creates a stream, with flags and a priority at these positions.
     CreateStream(Option<usize>, Option<usize>),
     /// It destroys a stream.
@@ -152,7 +155,7 @@ const HARMLESS: &[&str] = &[
     "hipExtStreamGetCUMask",
     "hipFunc",
     "hipGet",
-    "hipHostGet",
+    "hipHostGetFlags",
     "hipInit",
     "hipKernel",
     "hipLibrary",
@@ -200,6 +203,7 @@ impl Call {
             "hipMallocHost" | "hipMemAllocHost" => allocate(Memory::Pinned, Extent::Returned, None),
             "hipMallocManaged" => allocate(Memory::Managed, Extent::Returned, None),
             "hipHostRegister" => allocate(Memory::Registered, Extent::Given, None),
+            "hipHostGetDevicePointer" => Role::DevicePointer,
             "hipMemMap" => allocate(Memory::Mapped, Extent::Given, None),
             "hipFree" | "hipHostFree" | "hipFreeHost" | "hipHostUnregister" | "hipMemUnmap" => Role::Free,
 
@@ -217,12 +221,9 @@ impl Call {
             "hipMemset2D" => Role::Fill(FillForm::Plane),
             "hipMemset3D" => Role::Fill(FillForm::Volume),
 
-            "hipLaunchKernel"
-            | "hipLaunchByPtr"
-            | "hipExtLaunchKernel"
-            | "hipModuleLaunchKernel"
-            | "hipExtModuleLaunchKernel"
-            | "hipHccModuleLaunchKernel" => Role::Launch,
+            "hipLaunchKernel" | "hipLaunchByPtr" | "hipModuleLaunchKernel" => Role::Launch(None),
+            "hipExtLaunchKernel" => Role::Launch(Some(6)),
+            "hipExtModuleLaunchKernel" | "hipHccModuleLaunchKernel" => Role::Launch(Some(11)),
 
             "hipStreamCreate" | "hipExtStreamCreateWithCUMask" => Role::CreateStream(None, None),
             "hipStreamCreateWithFlags" => Role::CreateStream(Some(1), None),
@@ -288,6 +289,10 @@ mod tests {
                 Role::Copy(CopyForm::Plane) => &[Hex, SIZE, Hex, SIZE, SIZE, SIZE],
                 Role::Fill(FillForm::Plane) => &[Hex, SIZE, Signed(4), SIZE, SIZE],
                 Role::Fill(FillForm::Volume) => &[Words(4), Signed(4), Words(3)],
+                Role::Launch(Some(start)) => {
+                    assert_eq!([call.params[start].name, call.params[start + 1].name], ["startEvent", "stopEvent"]);
+                    &[]
+                }
                 Role::WaitEvent => &[Type::Stream, Hex],
                 Role::RecordEvent => &[Hex, Type::Stream],
                 Role::CreateStream(_, Some(_)) => &[Type::Stream, Unsigned(4), Signed(4)],

@@ -2,7 +2,7 @@
 //!
 //! If one call returned before another began, any moment within each keeps their order, so calls go by their starts.
 //! The exception is a call that obtains an address or a handle, which may be one that another thread gave up while the
-//! call was running: it goes by its end.
+//! call was running: it goes by its end. The events that a launch records come just after it.
 
 use hiptracer_model::{CodeId, Device, EventId, ProcessId, Step, Stream, ThreadId};
 use rusqlite::Row;
@@ -66,7 +66,7 @@ const OPERATIONS: &str = "
     FROM raw_dispatches d JOIN raw_queues q ON q.Id = Queue JOIN raw_kernels k ON k.Id = Kernel
         JOIN raw_calls c ON c.Id = Event JOIN raw_shapes h ON h.Id = Shape
     WHERE Process = ?1 AND NOT Runtime
-    ORDER BY 1, 2";
+    ORDER BY 1, 2, 7 NULLS LAST";
 
 /// The first column of [`OPERATIONS`] that differs between steps and launches.
 const DETAILS: usize = 8;

@@ -6,7 +6,7 @@
 //! | 1 | free | whether it waits | address | | |
 //! | 2 | copy | direction | destination | source | bytes in a row |
 //! | 3 | fill | bytes in the value | destination | value | bytes in a row |
-//! | 4 to 13 | those of [`Order`], in order | flags | event or device | priority | |
+//! | 4 to 14 | those of [`Order`], in order | flags | event or device | priority or event | |
 
 use hiptracer_model::{Allocation, Device, Direction, HipEvent, MemoryKind, Order, Place, Source, Step, Transfer};
 
@@ -53,6 +53,7 @@ pub fn encode(step: &Step) -> [u64; COLUMNS] {
             Order::SyncEvent(event) => short(11, 0, event.0, 0, 0),
             Order::WaitEvent(event) => short(12, 0, event.0, 0, 0),
             Order::EnablePeer(device) => short(13, 0, device.0.into(), 0, 0),
+            Order::LaunchEvents([start, stop]) => short(14, 0, start.0, stop.0, 0),
         },
     }
 }
@@ -87,6 +88,7 @@ pub fn decode(columns: [u64; COLUMNS]) -> Option<Step> {
         11 => Step::Order(Order::SyncEvent(event)),
         12 => Step::Order(Order::WaitEvent(event)),
         13 => Step::Order(Order::EnablePeer(Device(address as u32))),
+        14 => Step::Order(Order::LaunchEvents([event, HipEvent(source)])),
         _ => return None,
     })
 }
@@ -97,11 +99,11 @@ mod tests {
 
     #[test]
     fn every_kind_comes_back_as_it_was() {
-        for kind in 0..14 {
+        for kind in 0..15 {
             let step: Step = decode([kind, 2, 0x2000, -3i64 as u64, 5, 6, 7, 8, 9, 10, 11]).unwrap();
             assert_eq!(encode(&step)[0], kind);
             assert_eq!(decode(encode(&step)), Some(step));
         }
-        assert_eq!(decode([14; COLUMNS]), None);
+        assert_eq!(decode([15; COLUMNS]), None);
     }
 }

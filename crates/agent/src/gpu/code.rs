@@ -18,6 +18,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Gpu, Hooks, active, attached, blits};
 use crate::guest::quietly;
+use crate::hip::REGISTERED_IN_KERNELS;
 use crate::placement::Steering;
 use crate::thread::{self, Context, Thread};
 
@@ -248,14 +249,16 @@ impl Kernel {
     pub unsafe fn arguments(&self, gpu: &Gpu, kernarg: u64) -> Option<Vec<u8>> {
         // SAFETY: by the contract.
         let block: Vec<u8> = self.code.map(|_| unsafe { self.block(kernarg) })?;
-        let mut words =
-            block.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(*word)).filter(|&word| word >> 32 != 0);
-        let shared =
-            |kind: MemoryKind| matches!(kind, MemoryKind::Pinned | MemoryKind::Managed | MemoryKind::Registered);
-        if words.any(|word| gpu.session.hip.allocations.kind_at(word).is_some_and(shared)) {
-            let message: &str =
-                "kernels were given pinned or managed memory, and what the CPU wrote there is not recorded";
-            gpu.session.problem(ProblemKind::Unfaithful, message);
+        let words = block.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(*word));
+        for kind in words.filter(|&word| word >> 32 != 0).filter_map(|word| gpu.session.hip.allocations.kind_at(word)) {
+            match kind {
+                MemoryKind::Registered => gpu.session.problem(ProblemKind::Unreplayable, REGISTERED_IN_KERNELS),
+                MemoryKind::Pinned | MemoryKind::Managed => gpu.session.problem(
+                    ProblemKind::Unfaithful,
+                    "kernels were given pinned or managed memory, and what the CPU wrote there is not recorded",
+                ),
+                _ => {}
+            }
         }
         Some(block)
     }

@@ -102,7 +102,7 @@ fn dma((dst, src, bytes): (u64, u64, u64), done: Signal, real: impl FnOnce() -> 
             (!context.muted && gpu.session.is_tracing(enqueued)).then(|| gpu.session.spool.draw(Counter::Dma, 1))?,
         );
         if !shared && gpu.can_time(done) {
-            gpu.time_copy(done, (WorkId::Dma(id), enqueued));
+            gpu.watch(done, None, (WorkId::Dma(id), enqueued));
         }
         let direction: Direction = Direction::between(from.is_some(), to.is_some());
         let kind: WorkKind =

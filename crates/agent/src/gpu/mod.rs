@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use hiptracer_collect::say;
 use hiptracer_model::settings::Tool;
-use hiptracer_model::{ProblemKind, Record, Ticks};
+use hiptracer_model::{Allocation, ProblemKind, Record, Ticks};
 use hiptracer_rocm::calls::CallId;
 use hiptracer_rocm::dl::Symbol;
 use hiptracer_rocm::hsa::{CopyOnEngine, Hsa, RootTable, Tables};
@@ -56,6 +56,16 @@ pub fn active() -> Option<&'static Gpu> {
 pub fn harvest() {
     if let Some(gpu) = active() {
         gpu.harvest(timing::Search::Nearby);
+    }
+}
+
+/// Zeroes new device memory, as replay does. A driver does not promise to, and a result that includes bytes which the
+/// program never wrote could then not be repeated. HSA's fill uses none of the program's streams.
+pub fn clear(thread: &thread::Thread, allocation: &Allocation) {
+    if let Some(gpu) = active().filter(|_| allocation.bytes != 0) {
+        // SAFETY: the program has not seen the allocation yet, and HIP rounds its size up to more than a word.
+        let fill = || unsafe { (gpu.hsa.memory_fill)(allocation.address, 0, allocation.bytes.div_ceil(4)) };
+        thread.muted(fill);
     }
 }
 

@@ -49,8 +49,17 @@ pub struct OwnSignals {
 /// A use of one of the program's signals.
 struct Watch {
     timed: Timed,
-    /// The agent that runs the packet, and the end time that the signal held before; `None` for a copy.
-    packet: Option<(Agent, u64)>,
+    /// The agent that runs the packet; `None` for a copy.
+    agent: Option<Agent>,
+    /// What [`ends`] gave before.
+    before: [u64; 2],
+}
+
+impl Watch {
+    /// Whether the GPU has written this use's times. The value cannot tell, since its owner may have reset it.
+    fn is_stamped(&self, signal: Signal) -> bool {
+        ends(signal).into_iter().zip(self.before).any(|(now, before)| now != before && now != 0)
+    }
 }
 
 pub struct Timing {
@@ -66,6 +75,11 @@ pub struct Timing {
 fn block(signal: Signal) -> &'static SignalBlock {
     // SAFETY: a signal's handle is the address of its block, and each is forgotten here before it is destroyed.
     unsafe { &*(signal.0 as *const SignalBlock) }
+}
+
+/// The raw end times in a signal, of a packet and of a DMA engine's copy.
+fn ends(signal: Signal) -> [u64; 2] {
+    [block(signal).end.load(Acquire), block(signal).dma_end.load(Acquire)]
 }
 
 /// Whether a signal that held 1 has been counted down.
@@ -173,8 +187,7 @@ impl Gpu {
     ) -> Option<Packet> {
         let theirs: Signal = packet.completion;
         if !shared && self.can_time(theirs) {
-            let watch: Watch = Watch { timed, packet: Some((queue.agent, block(theirs).end.load(Relaxed))) };
-            lock(&self.timing.watched).insert(theirs, watch);
+            self.watch(theirs, Some(queue.agent), timed);
             return None;
         }
         let mut signals = lock(&queue.signals);
@@ -195,13 +208,14 @@ impl Gpu {
             let create = || unsafe { (self.hsa.signal_create)(1, 0, 0, SIGNAL_GPU_ONLY, &mut signal) };
             (thread.muted(create) == 0).then_some(signal)
         })?;
+        block(signal).end.store(0, Relaxed);
         block(signal).value.store(1, Release);
         Some(signal)
     }
 
-    /// Has a copy timed by the signal that it has been given.
-    pub fn time_copy(&self, signal: Signal, timed: Timed) {
-        lock(&self.timing.watched).insert(signal, Watch { timed, packet: None });
+    /// Has a packet on this agent, or else a copy, timed by the signal that it has been given.
+    pub fn watch(&self, signal: Signal, agent: Option<Agent>, timed: Timed) {
+        lock(&self.timing.watched).insert(signal, Watch { timed, agent, before: ends(signal) });
     }
 
     /// Ends the watch on a signal whose copy was refused.
@@ -216,15 +230,9 @@ impl Gpu {
         let Some(watch) = (signal.0 != 0).then(|| lock(&self.timing.watched).remove(&signal)).flatten() else {
             return false;
         };
-        let finished: bool = match watch.packet {
-            Some((_, end_before)) => block(signal).end.load(Acquire) != end_before,
-            // Whoever shares a signal raises it above the one that it held.
-            None => block(signal).value.load(Acquire) <= 1,
-        };
+        let finished: bool = watch.is_stamped(signal);
         if finished {
-            thread::with(self.session, |thread| {
-                self.report(thread, signal, watch.packet.map(|packet| packet.0), watch.timed)
-            });
+            thread::with(self.session, |thread| self.report(thread, signal, watch.agent, watch.timed));
         }
         !finished
     }
@@ -236,8 +244,8 @@ impl Gpu {
             }
             lock(&self.timing.watched).retain(|&signal, watch| {
                 let finished: bool = is_done(signal);
-                if finished {
-                    self.report(thread, signal, watch.packet.map(|packet| packet.0), watch.timed);
+                if finished && watch.is_stamped(signal) {
+                    self.report(thread, signal, watch.agent, watch.timed);
                 }
                 !finished
             });
@@ -265,7 +273,10 @@ impl Gpu {
         let mut running: usize = 0;
         while let Some(&(signal, timed)) = signals.lent.get(running).filter(|_| running < most_running) {
             if is_done(signal) {
-                self.report(thread, signal, Some(agent), timed);
+                // The runtime would convert a time that was never written into a believable one.
+                if block(signal).end.load(Relaxed) != 0 {
+                    self.report(thread, signal, Some(agent), timed);
+                }
                 signals.lent.remove(running);
                 signals.spare.push(signal);
             } else {
@@ -286,7 +297,7 @@ impl Gpu {
         });
         let (frequency, offset) = self.timing.system_clock;
         let [start, end] = times.map(|ticks| to_ns(ticks, frequency).wrapping_add(offset));
-        if status == 0 && times[0] != 0 && start <= end {
+        if status == 0 && start <= end {
             thread.record(&Record::Done(Done { work, enqueued, start, end }));
         }
     }

@@ -25,6 +25,9 @@ use crate::{gpu, real};
 use memory::Allocations;
 use transfer::Described;
 
+/// Copies can use registered memory, but replay does not provide it to kernels.
+pub const REGISTERED_IN_KERNELS: &str = "replay does not support kernels that use memory from hipHostRegister";
+
 #[derive(Default)]
 pub struct State {
     functions: OnceLock<Option<Hip>>,
@@ -118,10 +121,20 @@ pub fn after(
         (Role::Allocate { memory, extent, flags }, _) => {
             let allocation: Option<Allocation> = allocation(frame, memory, extent, flags);
             allocation.into_iter().for_each(|allocation| state.allocations.insert(allocation));
+            // A stream-ordered allocation may still be in use by earlier work.
+            if session.is_for_replay() && memory == Memory::Device && !frame.call.is_async() {
+                allocation.into_iter().for_each(|allocation| gpu::clear(thread, &allocation));
+            }
             if memory == Memory::Mapped {
                 unreplayable();
             }
             allocation.map(Step::Allocate)
+        }
+        (Role::DevicePointer, _) => {
+            if session.is_for_replay() && state.allocations.kind_at(frame.argument(1)) == Some(MemoryKind::Registered) {
+                session.problem(ProblemKind::Unreplayable, REGISTERED_IN_KERNELS);
+            }
+            None
         }
         (Role::Free, _) => Some(Step::Free { address: frame.argument(0), waits: !frame.call.is_async() }),
         (_, Some(Prepared::Transfer(described))) => {
@@ -195,6 +208,9 @@ fn order(frame: &Frame, role: Role, stream: &mut Stream) -> Option<Order> {
         Role::RecordEvent => Order::RecordEvent(event(0)),
         Role::SyncEvent => Order::SyncEvent(event(0)),
         Role::WaitEvent => Order::WaitEvent(event(1)),
+        Role::Launch(Some(start)) if frame.argument(start) | frame.argument(start + 1) != 0 => {
+            Order::LaunchEvents([event(start), event(start + 1)])
+        }
         Role::EnablePeer => Order::EnablePeer(Device(frame.argument(0) as u32)),
         _ => return None,
     })

@@ -12,14 +12,19 @@ const EARLY: &str = "Dispatches d JOIN Events e ON e.Id = EventId WHERE d.StartN
 fn a_dispatch_is_described_and_on_the_programs_clock() {
     let place: Place = Place::new();
     let stdout: String = place.case("trace", "traced.hip", "one_of_each").passes().stdout;
-    let [before, after, measured] = stdout.split_whitespace().flat_map(str::parse).collect::<Vec<i64>>()[..] else { panic!("{stdout}") };
+    let [before, after, measured] = stdout.split_whitespace().flat_map(str::parse).collect::<Vec<i64>>()[..] else {
+        panic!("{stdout}")
+    };
     let db: Db = place.db(DEFAULT);
     let described: String = db.text(&format!(
         "SELECT KernelName, MangledName, GridX, GridY, GridZ, WorkgroupX, WorkgroupY, WorkgroupZ, LdsBytes, ScratchBytes >= 400,
             Vgprs > 0 AND Sgprs > 0, Stream != 0, {before} < EnqueuedNs AND EnqueuedNs <= StartNs AND StartNs < EndNs AND EndNs < {after}
          FROM Dispatches WHERE NOT Runtime LIMIT 1"
     ));
-    assert_eq!(described, "void shapes::spilling<32>(unsigned int*, int)|_ZN6shapes8spillingILi32EEEvPji|16|6|4|8|2|1|384|1|1|1|1");
+    assert_eq!(
+        described,
+        "void shapes::spilling<32>(unsigned int*, int)|_ZN6shapes8spillingILi32EEEvPji|16|6|4|8|2|1|384|1|1|1|1"
+    );
     // The program's events bracket the kernel.
     let traced: i64 = db.text("SELECT EndNs - StartNs FROM Dispatches WHERE KernelName = 'step'").parse().unwrap();
     assert!(traced > 0 && traced <= measured + measured / 100, "{traced} {measured}");
@@ -29,14 +34,19 @@ fn a_dispatch_is_described_and_on_the_programs_clock() {
 #[test]
 fn every_copy_is_one_row_however_it_is_done() {
     let expected = [24, 4096, 65536, 8 << 20].map(|size| {
-        ["Fill", "DeviceToDevice", "DeviceToHost", "HostToHost", "HostToDevice"].map(|direction| format!("{direction}|{size}")).join("\n")
+        ["Fill", "DeviceToDevice", "DeviceToHost", "HostToHost", "HostToDevice"]
+            .map(|direction| format!("{direction}|{size}"))
+            .join("\n")
     });
     for (gpu, sdma) in [("gfx90a", "1"), ("gfx90a:small-bar", "1"), ("gfx90a", "0")] {
         let place: Place = Place::new();
         place.case(&format!("trace --virtual-gpu={gpu}"), "traced.hip", "copies").env("HSA_ENABLE_SDMA", sdma).passes();
         let db: Db = place.db(DEFAULT);
         assert_eq!(db.text("SELECT Direction, Bytes FROM Copies ORDER BY Id"), expected.join("\n"));
-        assert_eq!(db.count("Copies c JOIN Events e ON e.Id = EventId WHERE c.EndNs > c.StartNs AND c.StartNs >= e.StartNs"), 20);
+        assert_eq!(
+            db.count("Copies c JOIN Events e ON e.Id = EventId WHERE c.EndNs > c.StartNs AND c.StartNs >= e.StartNs"),
+            20
+        );
         assert_eq!(db.count("Copies WHERE Engine = 'kernel' AND Direction = 'Fill'"), 4);
         assert_eq!(db.count("Dispatches"), place.device_dispatches());
         db.has_no_problems();
@@ -55,8 +65,12 @@ fn a_graphs_kernels_are_tied_to_its_launches() {
 #[test]
 fn a_graphs_copies_count_when_it_runs_and_not_when_it_is_captured() {
     let db: Db = Place::new().capture("trace", "traced.hip", "graph_copies");
-    let sums: String = db.text("SELECT Name, Direction, sum(Bytes) FROM Copies LEFT JOIN Events e ON e.Id = EventId GROUP BY 1, 2");
-    assert_eq!(sums, "hipGraphLaunch|DeviceToDevice|2000006\nhipGraphLaunch|DeviceToHost|2000000\nhipGraphLaunch|Fill|2097152");
+    let sums: String =
+        db.text("SELECT Name, Direction, sum(Bytes) FROM Copies LEFT JOIN Events e ON e.Id = EventId GROUP BY 1, 2");
+    assert_eq!(
+        sums,
+        "hipGraphLaunch|DeviceToDevice|2000006\nhipGraphLaunch|DeviceToHost|2000000\nhipGraphLaunch|Fill|2097152"
+    );
     db.has_no_problems();
 }
 
@@ -66,7 +80,10 @@ fn launches_just_before_exit_are_all_there() {
         let db: Db = place.capture("trace", "traced.hip", "exit_at_once");
         assert_eq!(db.count("Dispatches WHERE KernelName = 'nothing' AND (EndNs IS NULL) = (Note IS NOT NULL)"), 400);
         let unfinished: i64 = db.count("Dispatches WHERE EndNs IS NULL");
-        assert_eq!(db.text("SELECT total(Count) FROM Problems WHERE Message LIKE 'dispatches were not seen%'"), unfinished.to_string());
+        assert_eq!(
+            db.text("SELECT total(Count) FROM Problems WHERE Message LIKE 'dispatches were not seen%'"),
+            unfinished.to_string()
+        );
         assert!(db.count("Dispatches") - unfinished <= place.device_dispatches());
     });
 }
@@ -95,7 +112,10 @@ fn dispatches_find_their_calls_when_threads_share_queues() {
 fn four_threads_first_launch_on_four_devices() {
     repeat(1, |place| {
         let db: Db = place.capture("--virtual-gpu=gfx90a:devices=4", "traced.hip", "four_devices");
-        assert_eq!(db.text("SELECT Device, GridX FROM Dispatches WHERE NOT Runtime ORDER BY 1"), "0|64\n1|128\n2|192\n3|256");
+        assert_eq!(
+            db.text("SELECT Device, GridX FROM Dispatches WHERE NOT Runtime ORDER BY 1"),
+            "0|64\n1|128\n2|192\n3|256"
+        );
         assert_eq!(db.count("Copies WHERE Bytes = 256 * (Device + 1)"), 8);
         assert_eq!(db.count("Dispatches"), place.device_dispatches());
     });
@@ -104,7 +124,10 @@ fn four_threads_first_launch_on_four_devices() {
 #[test]
 fn devices_are_numbered_as_hip_numbers_them() {
     let place: Place = Place::new();
-    place.case("trace --virtual-gpu=gfx90a:devices=3", "traced.hip", "last_visible_device").env("HIP_VISIBLE_DEVICES", "2,0").passes();
+    place
+        .case("trace --virtual-gpu=gfx90a:devices=3", "traced.hip", "last_visible_device")
+        .env("HIP_VISIBLE_DEVICES", "2,0")
+        .passes();
     assert_eq!(place.db(DEFAULT).text("SELECT Device FROM Dispatches WHERE NOT Runtime"), "1");
 }
 
@@ -112,18 +135,25 @@ fn devices_are_numbered_as_hip_numbers_them() {
 fn cooperative_launches_are_traced() {
     let place: Place = Place::new();
     let db: Db = place.capture("trace", "traced.hip", "cooperative");
-    assert_eq!(db.count("Dispatches d JOIN Events e ON e.Id = EventId WHERE KernelName = 'step' AND d.EndNs IS NOT NULL"), 2);
+    assert_eq!(
+        db.count("Dispatches d JOIN Events e ON e.Id = EventId WHERE KernelName = 'step' AND d.EndNs IS NOT NULL"),
+        2
+    );
     assert_eq!(db.count("Dispatches"), place.device_dispatches());
 }
 
 #[test]
 fn a_gpu_clock_with_offset_and_drift_is_converted() {
     for clock in ["clock-offset=987654321000,clock-drift=500", "clock-offset=-5000000,clock-drift=-500"] {
-        let db: Db = Place::new().capture(&format!("trace --virtual-gpu=gfx90a:{clock}"), "traced.hip", "spread_over_time");
+        let db: Db =
+            Place::new().capture(&format!("trace --virtual-gpu=gfx90a:{clock}"), "traced.hip", "spread_over_time");
         db.has_whole_launches(30);
         assert_eq!(db.count(EARLY), 0);
         // Nor is one still running when the wait after it has returned.
-        assert_eq!(db.count("Dispatches d JOIN Events e ON e.Id = EventId + 1 WHERE NOT Runtime AND d.EndNs <= e.EndNs"), 30);
+        assert_eq!(
+            db.count("Dispatches d JOIN Events e ON e.Id = EventId + 1 WHERE NOT Runtime AND d.EndNs <= e.EndNs"),
+            30
+        );
     }
 }
 
@@ -134,9 +164,15 @@ fn markers_work_with_or_without_a_roctx_library() {
         library.iter().fold(place.case("trace", "traced.hip", "markers"), |run, path| run.env("ROCTX", path)).passes();
         let db: Db = place.db(DEFAULT);
         let listed: String = db.text("SELECT Message, sign(EndNs - StartNs) FROM Markers ORDER BY Id");
-        assert_eq!(listed, "outer \"quoted\", </script>\n%s \\xff|1\ninner|1\nacross threads|1\nleft open|NULL\ninstant|0");
+        assert_eq!(
+            listed,
+            "outer \"quoted\", </script>\n%s \\xff|1\ninner|1\nacross threads|1\nleft open|NULL\ninstant|0"
+        );
         assert_eq!(db.text("SELECT hex(substr(Bytes, -2)) FROM Markers WHERE Id = 1"), "20FF");
-        assert_eq!(db.count("Markers m JOIN Dispatches d ON d.StartNs > m.StartNs AND d.EndNs < m.EndNs WHERE NOT Runtime"), 2);
+        assert_eq!(
+            db.count("Markers m JOIN Dispatches d ON d.StartNs > m.StartNs AND d.EndNs < m.EndNs WHERE NOT Runtime"),
+            2
+        );
         assert_eq!(db.text("SELECT Kind, Count FROM Problems"), "unmeasured|1");
     }
 }
@@ -144,7 +180,8 @@ fn markers_work_with_or_without_a_roctx_library() {
 #[test]
 fn code_objects_of_each_version_are_named_and_replayed() {
     let place: Place = Place::new();
-    let (old, fixtures) = (kit::rocm_version() < (6, 0), Path::new(env!("CARGO_MANIFEST_DIR")).join("../codeobj/tests/fixtures"));
+    let (old, fixtures) =
+        (kit::rocm_version() < (6, 0), Path::new(env!("CARGO_MANIFEST_DIR")).join("../codeobj/tests/fixtures"));
     for version in ["-mcode-object-version=4", "-mcode-object-version=5"].into_iter().take(if old { 1 } else { 2 }) {
         place.case("", "replayed.hip", "modules_and_launch_forms").env("MODULE", module(&[version])).passes();
         assert_eq!(place.db(DEFAULT).count("Dispatches WHERE KernelName = 'biased'"), 2);
@@ -165,7 +202,9 @@ fn code_objects_of_each_version_are_named_and_replayed() {
 fn targets_that_only_exist_as_null_devices_are_traced_and_recorded() {
     let targets = [("gfx1030", (5, 2)), ("gfx1100", (6, 4)), ("gfx1201", (6, 4)), ("gfx950", (7, 0))];
     for (target, _) in targets.into_iter().filter(|target| kit::rocm_version() >= target.1) {
-        let Some(compiler) = kit::find_runtime_library("libhiprtc").or_else(|| (kit::rocm_version() < (5, 3)).then(|| kit::runtime_library("libamdhip64"))) else {
+        let Some(compiler) = kit::find_runtime_library("libhiprtc")
+            .or_else(|| (kit::rocm_version() < (5, 3)).then(|| kit::runtime_library("libamdhip64")))
+        else {
             continue;
         };
         for command in ["trace", "record"] {
@@ -173,12 +212,18 @@ fn targets_that_only_exist_as_null_devices_are_traced_and_recorded() {
             let run = place.case(&format!("{command} --virtual-gpu={target}:null"), "bystander.cpp", "compiled");
             run.env("RUNTIME", kit::runtime_library("libamdhip64")).env("COMPILER", &compiler).passes();
             let db: Db = place.db(DEFAULT);
-            assert_eq!(db.text("SELECT KernelName, GridX, EndNs >= StartNs, Vgprs > 0 FROM Dispatches WHERE NOT Runtime"), "compiled|96|1|1");
+            assert_eq!(
+                db.text("SELECT KernelName, GridX, EndNs >= StartNs, Vgprs > 0 FROM Dispatches WHERE NOT Runtime"),
+                "compiled|96|1|1"
+            );
             assert_eq!(db.text("SELECT Direction, Bytes FROM Copies"), "HostToDevice|1048576");
             assert_eq!(db.count("Dispatches"), place.device_dispatches());
             db.has_no_problems();
             if command == "record" {
-                place.replay(&format!("--virtual-gpu={target}:null")).passes().printed(&["1 launch", "0 results checked"]);
+                place
+                    .replay(&format!("--virtual-gpu={target}:null"))
+                    .passes()
+                    .printed(&["1 launch", "0 results checked"]);
                 assert!(db.text("SELECT Target FROM Code").starts_with(target));
             }
         }

@@ -11,11 +11,18 @@ fn hip_calls_have_arguments_outputs_and_results() {
     let db: Db = Place::new().capture("trace", "traced.hip", "one_of_each");
     let of = |name: &str| db.text(&format!("SELECT Rc, Args FROM Events WHERE Name = '{name}' ORDER BY Id LIMIT 1"));
     let stream: String = db.text("SELECT printf('0x%x', Stream) FROM Events WHERE Name = 'hipStreamCreate'");
-    let address: String = db.text("SELECT printf('0x%x', Address) FROM Allocations WHERE Bytes = 4194304 AND EndNs > StartNs");
+    let address: String =
+        db.text("SELECT printf('0x%x', Address) FROM Allocations WHERE Bytes = 4194304 AND EndNs > StartNs");
     assert_eq!(of("hipMalloc"), format!("0|*ptr={address}, size=4194304"));
     assert_eq!(of("hipStreamCreate"), format!("0|*stream={stream}"));
-    assert_eq!(of("__hipPushCallConfiguration"), format!("0|gridDim={{2, 3, 4}}, blockDim={{8, 2, 1}}, sharedMem=256, stream={stream}"));
-    assert_eq!(of("__hipPopCallConfiguration"), format!("0|*gridDim={{2, 3, 4}}, *blockDim={{8, 2, 1}}, *sharedMem=256, *stream={stream}"));
+    assert_eq!(
+        of("__hipPushCallConfiguration"),
+        format!("0|gridDim={{2, 3, 4}}, blockDim={{8, 2, 1}}, sharedMem=256, stream={stream}")
+    );
+    assert_eq!(
+        of("__hipPopCallConfiguration"),
+        format!("0|*gridDim={{2, 3, 4}}, *blockDim={{8, 2, 1}}, *sharedMem=256, *stream={stream}")
+    );
     assert_eq!(of("hipGetDevice"), "0|*deviceId=0");
     assert_eq!(of("hipSetDevice"), "101|deviceId=-7");
     assert_eq!(of("hipCreateChannelDesc"), "NULL|x=8, y=16, z=0, w=0, f=hipChannelFormatKindFloat");
@@ -35,12 +42,21 @@ fn hsa_and_driver_calls_nest_inside_hip_calls() {
         db.text(&chain)
     };
     let thunk: &str = if kit::rocm_version() < (6, 3) { "hsaKmtAllocMemory\n" } else { "" };
-    let allocation: String = inside("Name = 'AMDKFD_IOC_ALLOC_MEMORY_OF_GPU' AND Args GLOB 'va_addr=0x*, size=8388608, handle=0x*' AND Rc = 0");
+    let allocation: String = inside(
+        "Name = 'AMDKFD_IOC_ALLOC_MEMORY_OF_GPU' AND Args GLOB 'va_addr=0x*, size=8388608, handle=0x*' AND Rc = 0",
+    );
     assert_eq!(allocation, format!("AMDKFD_IOC_ALLOC_MEMORY_OF_GPU\nhipMalloc\n{thunk}hsa_amd_memory_pool_allocate"));
     assert_eq!(db.count("Events e JOIN Events p ON p.Id = e.ParentId WHERE e.StartNs < p.StartNs OR e.EndNs > p.EndNs OR e.Tid != p.Tid"), 0);
     assert_eq!(db.count("Events WHERE Name = 'hsa_init' AND Domain = 'hsa' AND Rc = 0"), 1);
-    assert!(db.count("Events WHERE Name = 'hsa_queue_add_write_index_screlease' AND Args GLOB 'queue=0x*, value=1, return=*'") > 0);
-    assert_eq!(db.text("SELECT Name FROM Dispatches JOIN Events e ON e.Id = EventId WHERE NOT Runtime"), "hipLaunchKernel");
+    assert!(
+        db.count(
+            "Events WHERE Name = 'hsa_queue_add_write_index_screlease' AND Args GLOB 'queue=0x*, value=1, return=*'"
+        ) > 0
+    );
+    assert_eq!(
+        db.text("SELECT Name FROM Dispatches JOIN Events e ON e.Id = EventId WHERE NOT Runtime"),
+        "hipLaunchKernel"
+    );
 }
 
 #[test]
@@ -50,7 +66,9 @@ fn an_hsa_program_is_traced_through_two_initialisations() {
     let db: Db = place.db(DEFAULT);
     assert_eq!(db.count("Events WHERE Name = 'hsa_shut_down' AND Rc = 0"), 2);
     assert_eq!(db.text("SELECT DISTINCT p.Name FROM Events e JOIN Events p ON p.Id = e.ParentId WHERE e.Name = 'hsa_agent_get_info'"), "hsa_iterate_agents");
-    let copies: String = db.text("SELECT Name, Direction, Bytes, c.EndNs > c.StartNs FROM Copies c JOIN Events e ON e.Id = EventId LIMIT 2");
+    let copies: String = db.text(
+        "SELECT Name, Direction, Bytes, c.EndNs > c.StartNs FROM Copies c JOIN Events e ON e.Id = EventId LIMIT 2",
+    );
     assert_eq!(copies, "hsa_amd_memory_async_copy|HostToDevice|99999|1\nhsa_memory_copy|DeviceToHost|555|1");
     assert_eq!(db.text("SELECT count(*), count(EndNs) FROM Barriers"), "6|6");
     assert_eq!(db.text("SELECT Signal FROM BarrierDependencies ORDER BY BarrierId") + "\npassed\n", stdout);
@@ -63,11 +81,21 @@ fn an_hsa_program_is_traced_through_two_initialisations() {
 fn every_function_that_the_runtime_exports_is_hooked() {
     let exports = |library: &std::path::Path| {
         let list: String = kit::succeed(Command::new("nm").args(["-D", "--defined-only"]).arg(library));
-        list.lines().filter_map(|line| Some(line.split_once(" T ")?.1.split('@').next()?.into())).collect::<Vec<String>>()
+        list.lines()
+            .filter_map(|line| Some(line.split_once(" T ")?.1.split('@').next()?.into()))
+            .collect::<Vec<String>>()
     };
     let ours: Vec<String> = exports(Place::new().library("").as_ref());
     // These register code as it is loaded, compile it, or serve other tracers.
-    let others = ["__hipRegister", "__hipUnregister", "hiprtc", "Callback", "hipGetCmdName", "amd_dbgapi", "hipLaunchKernelGGLImpl"];
+    let others = [
+        "__hipRegister",
+        "__hipUnregister",
+        "hiprtc",
+        "Callback",
+        "hipGetCmdName",
+        "amd_dbgapi",
+        "hipLaunchKernelGGLImpl",
+    ];
     let mut missing: Vec<String> = exports(&kit::runtime_library("libamdhip64"));
     assert!(missing.len() > 300);
     missing.retain(|name| !ours.contains(name) && !others.iter().any(|part| name.contains(part)));
@@ -75,7 +103,10 @@ fn every_function_that_the_runtime_exports_is_hooked() {
 
     let mut extra: Vec<String> = ours;
     extra.retain(|name| !["hip", "hsaKmt", "roct"].iter().any(|part| name.contains(part)));
-    assert_eq!(extra, ["OnLoad", "OnUnload", "_Exit", "_exit", "dlsym", "hsa_init", "ioctl", "mmap", "mmap64", "munmap"]);
+    assert_eq!(
+        extra,
+        ["OnLoad", "OnUnload", "_Exit", "_exit", "dlsym", "hsa_init", "ioctl", "mmap", "mmap64", "munmap"]
+    );
 }
 
 #[test]

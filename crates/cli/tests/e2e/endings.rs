@@ -24,12 +24,17 @@ fn the_trace_is_whole_however_the_program_ends() {
     for (case, code, launches) in [("exits_abruptly", 42, 10), ("execs", 0, 20)] {
         for way in 0..3 {
             let place: Place = Place::new();
-            let run = [place.case("trace", FILE, case), place.preloaded(FILE, case), place.as_tool(FILE, case)].into_iter().nth(way);
+            let run = [place.case("trace", FILE, case), place.preloaded(FILE, case), place.as_tool(FILE, case)]
+                .into_iter()
+                .nth(way);
             run.unwrap().finish().with_code(code).said(&["CAPTURE COMPLETE"]);
             // With the tools variable alone, a program's first call is not seen whole.
             let db: Db = place.db(DEFAULT);
             assert_eq!(db.count("Dispatches WHERE NOT Runtime AND EndNs IS NOT NULL"), launches, "{case} {way}");
-            assert_eq!((db.count("Events WHERE Name = 'hipLaunchKernel'"), place.files()), (launches, vec![DEFAULT.into()]));
+            assert_eq!(
+                (db.count("Events WHERE Name = 'hipLaunchKernel'"), place.files()),
+                (launches, vec![DEFAULT.into()])
+            );
         }
     }
 }
@@ -99,7 +104,8 @@ fn a_capture_is_recovered_without_its_spool() {
 #[test]
 fn workers_forked_during_launches_leave_the_parents_trace_alone() {
     repeat(1, |place| {
-        for run in [place.case("trace", FILE, "forks_while_launching"), place.preloaded(FILE, "forks_while_launching")] {
+        for run in [place.case("trace", FILE, "forks_while_launching"), place.preloaded(FILE, "forks_while_launching")]
+        {
             run.passes();
             let db: Db = place.db(DEFAULT);
             db.has_whole_launches(2000);
@@ -137,7 +143,10 @@ fn runs_that_want_one_name_at_once_all_keep_their_captures() {
     repeat(1, |place| {
         let all: Vec<Running> = (0..8).map(|_| place.case("trace -o t.db", FILE, "waits").start()).collect();
         let begun = || place.files().iter().filter(|name| name.ends_with(".partial")).count();
-        assert!((0..24_000).any(|_| begun() == 8 || { std::thread::sleep(std::time::Duration::from_millis(5)); false }));
+        assert!((0..24_000).any(|_| begun() == 8 || {
+            std::thread::sleep(std::time::Duration::from_millis(5));
+            false
+        }));
         place.tell("go");
         all.into_iter().for_each(|running| drop(running.finish().with_code(0)));
         let captures: Vec<String> = place.files().into_iter().filter(|name| name.starts_with("t.")).collect();
@@ -157,7 +166,9 @@ fn ranks_get_files_of_their_own() {
     let all: Vec<Running> = launchers.into_iter().enumerate().map(start).collect();
     all.into_iter().for_each(|running| drop(running.finish().with_code(0)));
     assert_eq!(place.files(), (0..6).map(|rank| format!("t.rank{rank}.db")).collect::<Vec<String>>());
-    (0..6).for_each(|rank| assert_eq!(place.db(&format!("t.rank{rank}.db")).text("SELECT Rank FROM Processes"), rank.to_string()));
+    (0..6).for_each(|rank| {
+        assert_eq!(place.db(&format!("t.rank{rank}.db")).text("SELECT Rank FROM Processes"), rank.to_string())
+    });
 }
 
 #[test]

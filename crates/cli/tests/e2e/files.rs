@@ -25,7 +25,11 @@ fn what_is_not_a_whole_capture_is_explained() {
     }
     fs::write(place.path("scribbled.db"), [&whole[..100], &vec![0x55; whole.len() - 100]].concat()).unwrap();
     place.replay("scribbled.db").fails(1, &["it is damaged"]);
-    db.0.execute("UPDATE raw_blocks SET Bytes = x'00' WHERE Id IN (SELECT Block FROM raw_parts WHERE OwnerKind = 1)", []).unwrap();
+    db.0.execute(
+        "UPDATE raw_blocks SET Bytes = x'00' WHERE Id IN (SELECT Block FROM raw_parts WHERE OwnerKind = 1)",
+        [],
+    )
+    .unwrap();
     place.replay("").fails(1, &["it is damaged", "code object 1"]);
     db.0.pragma_update(None, "user_version", 1000).unwrap();
     place.replay("").fails(1, &["format version 1000", "newer hiptracer"]);
@@ -81,7 +85,8 @@ fn a_spool_on_a_small_disk_waits_for_the_collector() {
 #[test]
 fn a_read_only_folder_sends_the_capture_elsewhere() {
     let place: Place = Place::new();
-    let script: &str = "$0 -o disk/t.db $1 plain; mount -o remount,ro disk; $0 -o disk/t.db $1 execs; cp disk/t.db older.db";
+    let script: &str =
+        "$0 -o disk/t.db $1 plain; mount -o remount,ro disk; $0 -o disk/t.db $1 execs; cp disk/t.db older.db";
     let Some(run) = with_small_disk(&place, script) else { return };
     run.passes().said(&["disk/t.db cannot be written", "so this capture goes to"]);
     place.db("older.db").has_whole_launches(10);

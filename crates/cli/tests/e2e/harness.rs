@@ -75,7 +75,10 @@ impl Place {
 
     /// The names in the folder, sorted.
     pub fn files(&self) -> Vec<String> {
-        let mut names: Vec<String> = fs::read_dir(&self.folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<String> = fs::read_dir(&self.folder)
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -84,12 +87,17 @@ impl Place {
     pub fn run(&self, program: impl AsRef<OsStr>) -> Run {
         let mut command: Command = Command::new(program);
         for (name, _) in std::env::vars_os() {
-            if ["HIPTRACER_", "SLURM_", "PMI", "OMPI_", "RANK", "ROCM_PATH"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
+            if ["HIPTRACER_", "SLURM_", "PMI", "OMPI_", "RANK", "ROCM_PATH"]
+                .iter()
+                .any(|start| name.to_string_lossy().starts_with(start))
+            {
                 command.env_remove(name);
             }
         }
         command.current_dir(&self.folder).stdin(Stdio::null()).env("HSA_DISABLE_COREDUMP_ON_EXCEPTION", "1");
-        command.env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache")).env("HIPTRACER_SPOOL", self.spools());
+        command
+            .env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"))
+            .env("HIPTRACER_SPOOL", self.spools());
         command.env("HIPTRACER_VIRTUAL_GPU_LOG", self.aside.path().join("log"));
         Run { command, output: self.aside.path().join(self.runs.fetch_add(1, Ordering::Relaxed).to_string()) }
     }
@@ -118,12 +126,17 @@ impl Place {
 
     /// Prepares to run a case with the agent in `LD_PRELOAD`, and no command line.
     pub fn preloaded(&self, file: &str, case: &str) -> Run {
-        self.run(program(file)).arg(case).env("LD_PRELOAD", format!("{}:{}", self.library(""), self.library("--virtual-gpu")))
+        self.run(program(file))
+            .arg(case)
+            .env("LD_PRELOAD", format!("{}:{}", self.library(""), self.library("--virtual-gpu")))
     }
 
     /// Prepares to run a case with the agent in `HSA_TOOLS_LIB` alone.
     pub fn as_tool(&self, file: &str, case: &str) -> Run {
-        self.run(program(file)).arg(case).env("LD_PRELOAD", self.library("--virtual-gpu")).env("HSA_TOOLS_LIB", self.library(""))
+        self.run(program(file))
+            .arg(case)
+            .env("LD_PRELOAD", self.library("--virtual-gpu"))
+            .env("HSA_TOOLS_LIB", self.library(""))
     }
 
     /// Prepares a replay with these words, on the runtime under test and on a virtual GPU even if there is a real one.
@@ -273,7 +286,9 @@ impl Db {
             ValueRef::Real(number) => number.to_string(),
             ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8(bytes.into()).unwrap(),
         };
-        let rows = query.query_map([], |row| Ok((0..columns).map(|index| cell(row.get_ref_unwrap(index))).collect::<Vec<String>>().join("|")));
+        let rows = query.query_map([], |row| {
+            Ok((0..columns).map(|index| cell(row.get_ref_unwrap(index))).collect::<Vec<String>>().join("|"))
+        });
         rows.unwrap().map(Result::unwrap).collect::<Vec<String>>().join("\n")
     }
 

@@ -13,7 +13,10 @@ const RELATIONS: [(&str, &str); 16] = [
     ("Processes", "Pid Host Rank Command"),
     ("EventTypes", "EventType Name DetailTable"),
     ("Events", "Id EventType Name Rc Stream Domain Pid Tid StartNs EndNs Args"),
-    ("Dispatches", "Id EventId KernelName MangledName Pid Device Queue Stream StartNs EndNs GridX GridY GridZ WorkgroupX WorkgroupY WorkgroupZ"),
+    (
+        "Dispatches",
+        "Id EventId KernelName MangledName Pid Device Queue Stream StartNs EndNs GridX GridY GridZ WorkgroupX WorkgroupY WorkgroupZ",
+    ),
     ("Copies", "Id EventId Direction Bytes Pid Device Stream StartNs EndNs"),
     ("Markers", "Id Message Pid Tid StartNs EndNs"),
     ("Counters", "DispatchId Name Value Source Note"),
@@ -38,12 +41,24 @@ fn the_sqlite_shell_reads_every_relation() {
         assert!(found.starts_with(columns), "{relation}: {found}");
         shell(&format!("SELECT * FROM {relation}"));
     }
-    let order: &str = "SELECT e.Id, e.Name, t.Name FROM Events e JOIN EventTypes t USING (EventType) WHERE EventType ORDER BY Id";
+    let order: &str =
+        "SELECT e.Id, e.Name, t.Name FROM Events e JOIN EventTypes t USING (EventType) WHERE EventType ORDER BY Id";
     let expected: &str = "0|hipMalloc|malloc\n1|hipMemcpy|memcpy\n4|hipLaunchKernel|launch\n5|hipStreamSynchronize|sync\n6|hipMemcpy|memcpy\n7|hipFree|free\n";
     assert_eq!(shell(order), expected);
-    assert_eq!(shell("SELECT m.Size, c.Size, Kind FROM EventsMalloc m JOIN EventsMemcpy c ON Dst = m.Ptr JOIN EventsFree USING (Ptr)"), "4000|4000|1\n");
-    assert_eq!(shell("SELECT KernelName, NumX, DimX, SharedMem, hex(substr(ArgData, 9)) FROM EventsLaunch"), "step|16|64|0|E803000007000000\n");
-    assert_eq!(shell("SELECT Offset, Size, ValueKind FROM ArgInfo WHERE Ind < 3"), "0|8|global_buffer\n8|4|by_value\n12|4|by_value\n");
+    assert_eq!(
+        shell(
+            "SELECT m.Size, c.Size, Kind FROM EventsMalloc m JOIN EventsMemcpy c ON Dst = m.Ptr JOIN EventsFree USING (Ptr)"
+        ),
+        "4000|4000|1\n"
+    );
+    assert_eq!(
+        shell("SELECT KernelName, NumX, DimX, SharedMem, hex(substr(ArgData, 9)) FROM EventsLaunch"),
+        "step|16|64|0|E803000007000000\n"
+    );
+    assert_eq!(
+        shell("SELECT Offset, Size, ValueKind FROM ArgInfo WHERE Ind < 3"),
+        "0|8|global_buffer\n8|4|by_value\n12|4|by_value\n"
+    );
     assert_eq!(shell("SELECT Target FROM Code"), "gfx90a\n");
 }
 
@@ -53,7 +68,10 @@ fn a_recording_leaves_one_private_file_and_the_closing_lines() {
     let ended = place.case("-t capture -o my.db -p", "replayed.hip", "simple").passes();
     assert_eq!(ended.stdout, "passed\n");
     let lines: Vec<&str> = ended.stderr.lines().collect();
-    assert!(lines[0].strip_prefix("EVENTS REMAINING ").unwrap().parse::<u64>().is_ok() && lines[1] == "CAPTURE COMPLETE", "{lines:?}");
+    assert!(
+        lines[0].strip_prefix("EVENTS REMAINING ").unwrap().parse::<u64>().is_ok() && lines[1] == "CAPTURE COMPLETE",
+        "{lines:?}"
+    );
     assert_eq!(place.files(), ["my.db"]);
     assert_eq!(fs::metadata(place.path("my.db")).unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(fs::read_dir(place.spools()).unwrap().count(), 0);
@@ -63,7 +81,8 @@ fn a_recording_leaves_one_private_file_and_the_closing_lines() {
 fn a_terminal_gets_a_bar_unless_it_is_turned_off() {
     for (flag, bar) in [("", true), ("-p", false)] {
         let line: String = format!("'{HIPTRACER}' --virtual-gpu {flag} '{}' plain", program("endings.hip").display());
-        let ended = Place::new().run("script").args(["-qec", &line, "/dev/null"]).passes().printed(&["CAPTURE COMPLETE"]);
+        let ended =
+            Place::new().run("script").args(["-qec", &line, "/dev/null"]).passes().printed(&["CAPTURE COMPLETE"]);
         assert_eq!(ended.stdout.contains("#] 100%"), bar, "{ended:#?}");
     }
 }
@@ -71,8 +90,13 @@ fn a_terminal_gets_a_bar_unless_it_is_turned_off() {
 #[test]
 fn a_bare_preload_takes_the_documented_variables() {
     let place: Place = Place::new();
-    let run = place.preloaded("replayed.hip", "simple").env("HIPTRACER_EVENTDB", "bare.db").env("HIPTRACER_DEBUG", "true");
-    let ended = run.env("HIPTRACER_SKIPHOSTDATA", "true").passes().said(&["event 0: hipMalloc(*ptr=0x", "EVENTS REMAINING ", "CAPTURE COMPLETE"]);
+    let run =
+        place.preloaded("replayed.hip", "simple").env("HIPTRACER_EVENTDB", "bare.db").env("HIPTRACER_DEBUG", "true");
+    let ended = run.env("HIPTRACER_SKIPHOSTDATA", "true").passes().said(&[
+        "event 0: hipMalloc(*ptr=0x",
+        "EVENTS REMAINING ",
+        "CAPTURE COMPLETE",
+    ]);
     assert_eq!((ended.stdout.as_str(), place.files()), ("passed\n", vec!["bare.db".into()]));
     assert_eq!(place.db("bare.db").count("raw_parts WHERE OwnerKind = 0"), 0);
     place.replay("").env("HIPTRACER_EVENTDB", "bare.db").fails(1, &["without host data", "HIPTRACER_SKIPHOSTDATA"]);
@@ -81,15 +105,25 @@ fn a_bare_preload_takes_the_documented_variables() {
 #[test]
 fn the_debug_and_skip_flags_work_together() {
     let place: Place = Place::new();
-    place.case("-d -s", "replayed.hip", "simple").passes().said(&["hipMemcpy(dst=0x", "kind=hipMemcpyHostToDevice) = 0"]);
+    place
+        .case("-d -s", "replayed.hip", "simple")
+        .passes()
+        .said(&["hipMemcpy(dst=0x", "kind=hipMemcpyHostToDevice) = 0"]);
     place.replay("").fails(1, &["without host data"]);
 }
 
 #[test]
 fn a_bad_variable_is_named_and_a_preloaded_program_runs_on() {
     let place: Place = Place::new();
-    place.case("", "endings.hip", "plain").env("HIPTRACER_DEBUG", "maybe").fails(2, &["HIPTRACER_DEBUG", "true or false"]);
-    place.preloaded("endings.hip", "plain").env("HIPTRACER_TOOL", "x").passes().said(&["HIPTRACER_TOOL", "nothing is recorded"]);
+    place
+        .case("", "endings.hip", "plain")
+        .env("HIPTRACER_DEBUG", "maybe")
+        .fails(2, &["HIPTRACER_DEBUG", "true or false"]);
+    place
+        .preloaded("endings.hip", "plain")
+        .env("HIPTRACER_TOOL", "x")
+        .passes()
+        .said(&["HIPTRACER_TOOL", "nothing is recorded"]);
     assert!(place.files().is_empty());
 }
 
@@ -99,7 +133,11 @@ fn a_copy_of_the_binary_works_alone_and_takes_another_library() {
     // Through a shell, so that no other test's child inherits the file while it is open for writing.
     place.run("cp").args([HIPTRACER, "alone"]).passes();
     fs::copy(place.library(""), place.path("other.so")).unwrap();
-    let run = place.run(place.path("alone")).args(["--virtual-gpu", "-l", "./other.so"]).arg(program("endings.hip")).arg("plain");
+    let run = place
+        .run(place.path("alone"))
+        .args(["--virtual-gpu", "-l", "./other.so"])
+        .arg(program("endings.hip"))
+        .arg("plain");
     run.env("XDG_CACHE_HOME", place.path("a cache")).env("TMPDIR", place.spools()).passes();
     place.db(DEFAULT).has_whole_launches(10);
     place.hiptracer("--virtual-gpu -l missing.so true").fails(1, &["there is no library missing.so"]);
@@ -110,8 +148,10 @@ fn arguments_input_variables_and_status_pass_through() {
     let place: Place = Place::new();
     fs::write(place.path("input"), "typed").unwrap();
     let script: &str = r#"printf '[%s]' "$@" "$(cat)" "$LD_PRELOAD" "$HSA_TOOLS_LIB" "$HSA_TOOLS_ROCPROFILER_V1_TOOLS"; "$0" plain; exit 7"#;
-    let run = place.hiptracer("trace --virtual-gpu sh -c").arg(script).arg(program("endings.hip")).args(["a b", "", "-o"]);
-    let ended = run.stdin(&place.path("input")).env("LD_PRELOAD", "libm.so.6").env("HSA_TOOLS_LIB", "libz.so.1").finish();
+    let run =
+        place.hiptracer("trace --virtual-gpu sh -c").arg(script).arg(program("endings.hip")).args(["a b", "", "-o"]);
+    let ended =
+        run.stdin(&place.path("input")).env("LD_PRELOAD", "libm.so.6").env("HSA_TOOLS_LIB", "libz.so.1").finish();
     ended.with_code(7).printed(&["[a b][][-o][typed][libm.so.6:/", "[libz.so.1 /", "libhiptracer.so][1]passed"]);
     let db: Db = place.db(DEFAULT);
     db.has_whole_launches(10);
@@ -139,6 +179,12 @@ fn a_missing_program_or_gpu_and_bad_flags_are_explained() {
 #[test]
 fn rocminfo_lists_the_virtual_gpu() {
     // Runtime-only stacks have no rocminfo, so theirs is the host's.
-    let (loader, rocminfo) = kit::runtime_program("rocminfo").map_or((Vec::new(), "rocminfo".into()), |own| (kit::loader(), own));
-    Place::new().hiptracer("run --virtual-gpu --").args(loader).arg(rocminfo).passes().printed(&["gfx90a", "hiptracer virtual GPU"]);
+    let (loader, rocminfo) =
+        kit::runtime_program("rocminfo").map_or((Vec::new(), "rocminfo".into()), |own| (kit::loader(), own));
+    Place::new()
+        .hiptracer("run --virtual-gpu --")
+        .args(loader)
+        .arg(rocminfo)
+        .passes()
+        .printed(&["gfx90a", "hiptracer virtual GPU"]);
 }

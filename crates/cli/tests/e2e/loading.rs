@@ -15,7 +15,7 @@ fn early_library() -> PathBuf {
 #[test]
 fn the_tools_variable_alone_traces_hip_calls_and_gpu_work() {
     let place: Place = Place::new();
-    let with_preload: Db = place.capture("trace -o tracer-default.db", "replayed.hip", "simple");
+    let with_preload: Db = place.capture("trace", "replayed.hip", "simple");
     let summary: &str = "SELECT Name FROM Events WHERE Domain = 'hip' UNION ALL SELECT Direction || Bytes FROM Copies
         UNION ALL SELECT KernelName || Name FROM Dispatches JOIN Events e ON e.Id = EventId";
     let expected: String = with_preload.text(summary);
@@ -25,7 +25,10 @@ fn the_tools_variable_alone_traces_hip_calls_and_gpu_work() {
     assert_eq!(db.text(summary), expected);
     assert_eq!(db.text("SELECT Name FROM Events WHERE EndNs IS NULL"), "hipMalloc");
     assert!(db.count("Events WHERE Name = 'AMDKFD_IOC_CREATE_QUEUE' AND Rc = 0") > 0);
-    assert_eq!((db.text("SELECT Tool FROM Capture"), db.count("Dispatches")), ("trace".into(), place.device_dispatches()));
+    assert_eq!(
+        (db.text("SELECT Tool FROM Capture"), db.count("Dispatches")),
+        ("trace".into(), place.device_dispatches())
+    );
 }
 
 #[test]
@@ -33,7 +36,10 @@ fn the_tools_variable_alone_traces_an_hsa_program() {
     let place: Place = Place::new();
     place.as_tool("hsa.cpp", "twice").env("HIPTRACER_DOMAINS", "hsa").passes();
     let db: Db = place.db(DEFAULT);
-    assert_eq!((db.count("Events WHERE Name = 'hsa_queue_create'"), db.count("Barriers WHERE EndNs IS NOT NULL")), (2, 6));
+    assert_eq!(
+        (db.count("Events WHERE Name = 'hsa_queue_create'"), db.count("Barriers WHERE EndNs IS NOT NULL")),
+        (2, 6)
+    );
 }
 
 #[test]
@@ -42,10 +48,14 @@ fn a_private_copy_of_the_runtime_is_traced_through_dlsym() {
         let place: Place = Place::new();
         fs::copy(kit::runtime_library("libamdhip64"), place.path("libamdhip64-1a2b3c.so")).unwrap();
         let (file, case) = ("bystander.cpp", "private_runtime");
-        let run = if preloaded { place.case("trace", file, case).env("PRELOADED", "1") } else { place.as_tool(file, case) };
+        let run =
+            if preloaded { place.case("trace", file, case).env("PRELOADED", "1") } else { place.as_tool(file, case) };
         run.env("RUNTIME", place.path("libamdhip64-1a2b3c.so")).passes();
         let db: Db = place.db(DEFAULT);
-        assert_eq!(db.text("SELECT Name FROM Events"), format!("{}hipMalloc\nhipMemset\nhipFree", if preloaded { "hipInit\n" } else { "" }));
+        assert_eq!(
+            db.text("SELECT Name FROM Events"),
+            format!("{}hipMalloc\nhipMemset\nhipFree", if preloaded { "hipInit\n" } else { "" })
+        );
         assert_eq!(db.text("SELECT Direction, Bytes FROM Copies"), "Fill|777");
     }
 }
@@ -54,7 +64,10 @@ fn a_private_copy_of_the_runtime_is_traced_through_dlsym() {
 fn functions_from_hip_get_proc_address_are_traced() {
     if kit::rocm_version() >= (6, 2) {
         let place: Place = Place::new();
-        place.case("trace", "bystander.cpp", "proc_address").env("RUNTIME", kit::runtime_library("libamdhip64")).passes();
+        place
+            .case("trace", "bystander.cpp", "proc_address")
+            .env("RUNTIME", kit::runtime_library("libamdhip64"))
+            .passes();
         assert_eq!(place.db(DEFAULT).text("SELECT Name FROM Events"), "hipGetProcAddress\nhipGetDeviceCount");
     }
 }
@@ -88,7 +101,11 @@ fn threads_load_modules_while_another_loops_dlopen() {
 #[test]
 fn tables_of_an_unknown_layout_get_a_message() {
     let place: Place = Place::new();
-    place.case("trace", "bystander.cpp", "future_tables").passes().said(&["version 99", "does not know", "GPU activity are not traced"]);
+    place.case("trace", "bystander.cpp", "future_tables").passes().said(&[
+        "version 99",
+        "does not know",
+        "GPU activity are not traced",
+    ]);
     assert_eq!(place.db(DEFAULT).text("SELECT Kind FROM Problems"), "lost");
 }
 

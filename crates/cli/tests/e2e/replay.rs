@@ -38,9 +38,14 @@ fn change_an_input_byte(db: &Db) {
 
 fn example_replays(name: &str, arguments: &str, results: i64) {
     let place: Place = Place::new();
-    let built: PathBuf = kit::build(&Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../examples/{name}.hip")), &[]);
+    let built: PathBuf =
+        kit::build(&Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../examples/{name}.hip")), &[]);
     std::os::unix::fs::symlink(built, place.path(name)).unwrap();
-    place.hiptracer(&format!("run --virtual-gpu=gfx90a:null -- ./{name} {arguments}")).finish().with_code(1).printed(&["FAILED"]);
+    place
+        .hiptracer(&format!("run --virtual-gpu=gfx90a:null -- ./{name} {arguments}"))
+        .finish()
+        .with_code(1)
+        .printed(&["FAILED"]);
     place.hiptracer(&format!("--virtual-gpu -- ./{name} {arguments}")).passes().printed(&["PASSED"]);
     fs::remove_file(place.path(name)).unwrap();
     let place: Place = replays(&place, results);
@@ -85,7 +90,7 @@ fn pitched_copies_and_fills() {
 
 #[test]
 fn pinned_buffers_are_read_in_stream_order() {
-    case_replays("", "pinned_pipeline", 12);
+    case_replays("", "pinned_pipeline", 60);
 }
 
 #[test]
@@ -114,6 +119,16 @@ fn failed_calls() {
 }
 
 #[test]
+fn a_launchs_stop_event_orders_streams() {
+    case_replays("", "stop_event", 1);
+}
+
+#[test]
+fn bytes_that_nothing_wrote_are_zero_in_both_runs() {
+    case_replays("", "unwritten_bytes", 1);
+}
+
+#[test]
 fn device_memory_that_the_host_cannot_reach() {
     let place: Place = Place::new();
     place.capture("--virtual-gpu=gfx90a:small-bar", "replayed.hip", "symbols").has_no_problems();
@@ -131,16 +146,20 @@ fn each_process_is_replayed() {
 fn a_bare_preload_records_for_replay() {
     let place: Place = Place::new();
     place.preloaded("replayed.hip", "pinned_pipeline").passes();
-    replays(&place, 12);
+    replays(&place, 60);
 }
 
 #[test]
 fn a_replay_can_be_recorded_and_replayed() {
     let place: Place = Place::new();
-    place.capture("-o tracer-default.db", "replayed.hip", "symbols");
+    place.capture("", "replayed.hip", "symbols");
     fs::rename(place.path(DEFAULT), place.path("first.db")).unwrap();
+    place.replay("first.db -o ./first.db").fails(1, &["the same file"]);
     place.replay("first.db -o tracer-default.db").passes().said(&["CAPTURE COMPLETE"]);
-    assert_eq!(place.db(DEFAULT).text("SELECT KernelName FROM Dispatches WHERE NOT Runtime"), "scale_table(unsigned int**)");
+    assert_eq!(
+        place.db(DEFAULT).text("SELECT KernelName FROM Dispatches WHERE NOT Runtime"),
+        "scale_table(unsigned int**)"
+    );
     replays(&place, 1);
 }
 
@@ -158,7 +177,8 @@ fn times_are_printed_as_hiptracer_prints_them() {
     let launch: String = place.capture("", "replayed.hip", "simple").text("SELECT Id FROM EventLaunch");
     let stdout: String = place.replay("--times").passes().stdout;
     let line: &str = stdout.lines().find(|line| line.ends_with("\tName: hipLaunchKernel")).unwrap();
-    let elapsed: &str = line.strip_prefix(&format!("Event ID: {launch}\tElapsed: ")).unwrap().split('\t').next().unwrap();
+    let elapsed: &str =
+        line.strip_prefix(&format!("Event ID: {launch}\tElapsed: ")).unwrap().split('\t').next().unwrap();
     assert!(elapsed.parse::<f64>().unwrap() > 0.0, "{line}");
     assert_eq!(stdout.matches("Event ID: ").count(), 6, "{stdout}");
 }
@@ -170,6 +190,7 @@ fn what_cannot_be_replayed_is_named_when_recording_and_when_replaying() {
     place.replay("").fails(1, &["cannot replay", "hipGraphCreate"]);
     place.case("", "replayed.hip", "zero_copy").passes().said(&["what the CPU wrote there is not recorded"]);
     place.replay("").passes().said(&["what the CPU wrote there is not recorded"]);
+    place.case("", "replayed.hip", "registered_in_kernel").passes().said(&["unreplayable", "hipHostRegister"]);
     place.capture("trace", "replayed.hip", "simple");
     place.replay("").fails(1, &["only a timeline", "hiptracer record"]);
 }

@@ -48,13 +48,20 @@ fn a_time_window_bounds_the_trace() {
 
 #[test]
 fn kernels_are_chosen_by_either_name() {
-    for (filter, kept) in [("--kernel shapes::spill", "void"), ("--kernel ^_ZN6shapes", "void"), ("--kernel s --drop-kernel <32>|rocclr", "step")] {
+    for (filter, kept) in [
+        ("--kernel shapes::spill", "void"),
+        ("--kernel ^_ZN6shapes", "void"),
+        ("--kernel s --drop-kernel <32>|rocclr", "step"),
+    ] {
         let place: Place = Place::new();
         let db: Db = place.capture(&format!("trace {filter}"), "traced.hip", "one_of_each");
         assert_eq!(db.text("SELECT substr(KernelName, 1, 4) FROM Dispatches"), kept);
         assert_eq!(1 + skipped_dispatches(&db), place.device_dispatches());
     }
-    Place::new().case("trace --kernel absent", "endings.hip", "plain").passes().said(&["no dispatch matched the kernel filter \"absent\""]);
+    Place::new()
+        .case("trace --kernel absent", "endings.hip", "plain")
+        .passes()
+        .said(&["no dispatch matched the kernel filter \"absent\""]);
 }
 
 #[test]
@@ -64,5 +71,8 @@ fn dropping_calls_keeps_their_gpu_work() {
     run.env("HIPTRACER_CALL", "^hip(Mem|Mal|Free)").env("HIPTRACER_DROP_CALL", "cpy").passes();
     let db: Db = place.db(DEFAULT);
     assert_eq!(db.text("SELECT Name FROM Events"), "hipMalloc\nhipFree");
-    assert_eq!(db.text("SELECT EventId, Bytes FROM Copies UNION ALL SELECT EventId, GridX FROM Dispatches WHERE NOT Runtime"), "NULL|4000\nNULL|4000\nNULL|1024");
+    assert_eq!(
+        db.text("SELECT EventId, Bytes FROM Copies UNION ALL SELECT EventId, GridX FROM Dispatches WHERE NOT Runtime"),
+        "NULL|4000\nNULL|4000\nNULL|1024"
+    );
 }

@@ -95,7 +95,7 @@ CASE(pinned_pipeline) {
   OK(hipHostMalloc(&in, count * 4));
   Words own(count);
   OK(hipHostRegister(out = own.data(), count * 4, 0));
-  for (unsigned round = 0; round < 12; round++) {
+  for (unsigned round = 0; round < 60; round++) {
     std::fill(in, in + count, round);
     OK(hipMemcpyAsync(values, in, count * 4, hipMemcpyHostToDevice, streams[0]));
     OK(hipEventRecord(uploaded, streams[0]));
@@ -196,6 +196,41 @@ CASE(failed_calls) {
   CHECK(hipGetLastError() == hipErrorInvalidValue && hipGetLastError() == hipSuccess);
   launch_step(values, 10, 1);
   CHECK(download(values, 10)[9] == 28);
+}
+
+// Only the launch's own stop event orders the two streams.
+CASE(stop_event) {
+  const unsigned count = 1 << 21;
+  hipStream_t streams[2];
+  hipEvent_t stop;
+  for (auto &stream : streams) OK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+  OK(hipEventCreate(&stop));
+  unsigned *values = upload(counting(count)), last;
+  hipExtLaunchKernelGGL(step, count / 64, 64, 0, streams[0], nullptr, stop, 0, values, count, 1u);
+  OK(hipEventSynchronize(stop));
+  OK(hipMemcpyAsync(&last, values + count - 1, 4, hipMemcpyDeviceToHost, streams[1]));
+  OK(hipStreamSynchronize(streams[1]));
+  CHECK(last == (count - 1) * 3 + 1);
+}
+
+// The runtime hands out memory that it has had before, and a result includes bytes that nothing wrote.
+CASE(unwritten_bytes) {
+  unsigned *keep = on_device(1), *used = upload(Words(1000, 0xabababab));
+  OK(hipFree(used));
+  unsigned *values = on_device(1000);
+  CHECK(values == used && keep);
+  launch_step(values, 500, 1);
+  Words back = download(values, 1000);
+  CHECK(back[0] == 1 && back[999] == 0);
+}
+
+CASE(registered_in_kernel) {
+  Words own(64);
+  unsigned *alias;
+  OK(hipHostRegister(own.data(), 256, hipHostRegisterMapped));
+  OK(hipHostGetDevicePointer(reinterpret_cast<void **>(&alias), own.data(), 0));
+  launch_step(alias, 64, 1);
+  OK(hipHostUnregister(own.data()));
 }
 
 CASE(no_results) {
