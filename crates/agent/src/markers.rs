@@ -47,7 +47,8 @@ fn act(
     let open = |end: Option<Ticks>| {
         let id: MarkerId = MarkerId(session.is_tracing(now).then(|| session.spool.draw(Counter::Marker, 1))?);
         let message: Vec<u8> = frame.text(&frame.call.params[0]).unwrap_or_default().into();
-        thread.record(&Record::Marker(Marker { id, thread: thread.id(), message, start: now, end }));
+        let is_free: bool = function == Roctx::Start;
+        thread.record(&Record::Marker(Marker { id, thread: thread.id(), message, start: now, end, is_free }));
         Some(id)
     };
     let close = |id: Option<MarkerId>| id.into_iter().for_each(|id| thread.record(&Record::MarkerEnd(id, now)));

@@ -29,6 +29,8 @@ pub enum Command {
     Trace(Trace),
     /// Repeat a capture without its program, and check every result against the recording
     Replay(Replay),
+    /// Write captures, or other tools' traces, in another format
+    Export(crate::export::Export),
     /// Complete a capture whose run was killed
     Recover {
         /// The name that the capture was to have

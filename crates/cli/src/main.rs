@@ -3,12 +3,14 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod export;
 mod gpu;
 mod libraries;
 mod program;
 mod record;
 mod replay;
 mod signals;
+mod source;
 
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -29,6 +31,7 @@ fn main() -> ExitCode {
         Command::Record(args) => record::command(&args.variables(), args.library.as_deref(), &args.recording),
         Command::Trace(args) => record::command(&args.variables(), None, &args.recording),
         Command::Replay(args) => replay::command(&args),
+        Command::Export(args) => export::command(&args),
         Command::Recover { file } => recover(&file),
         Command::Run { gpu, program } => run(&gpu, &program),
         Command::LibPath { virtual_gpu } => lib_path(if virtual_gpu { Library::VirtualGpu } else { Library::Agent }),

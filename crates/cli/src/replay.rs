@@ -11,7 +11,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use hiptracer_collect::{self as collect, Progress, say};
+use hiptracer_collect::{Progress, say};
 use hiptracer_model::settings::{Tool, var};
 use hiptracer_model::{ProblemKind, ProcessId};
 use hiptracer_replay::{self as replay, Divergence, Observer, Tally};
@@ -19,9 +19,9 @@ use hiptracer_store::{Capture, Operation};
 use hiptracer_vgpu_config::{Config, NULL_PRODUCT_NAME};
 
 use crate::args::{Replay, Variables};
-use crate::gpu;
 use crate::libraries::{self, Library};
 use crate::record::{self, Programs};
+use crate::{gpu, source};
 
 /// The variables that tell a worker which process of which capture to replay, and where to add its tally.
 const TASK_PROCESS: &str = "HIPTRACER_REPLAY_PROCESS";
@@ -46,12 +46,7 @@ pub fn command(args: &Replay) -> Result<ExitCode> {
 }
 
 fn open(file: &Path) -> Result<Capture> {
-    match collect::recover(file) {
-        Err(collect::Error::Busy(_)) if file.exists() => {
-            say(format_args!("a new {} is being recorded; this is the older one", file.display()))
-        }
-        recovered => drop(recovered?),
-    }
+    source::recover(file)?;
     let capture: Capture = Capture::open(file)?;
     replay::check(&capture)?;
     Ok(capture)

@@ -118,16 +118,16 @@ impl Ingest {
             Record::Effect(Effect { event, start, end, device, stream, step }) => {
                 self.store.effect(thread, &Effect { event, start: ns(start), end: ns(end), device, stream, step })?;
             }
-            Record::Submitted(Work { event, stream, enqueued, kind }) => {
-                self.work.push(Work { event, stream, enqueued: ns(enqueued), kind });
+            Record::Submitted(Work { event, stream, enqueued, described, kind }) => {
+                self.work.push(Work { event, stream, enqueued: ns(enqueued), described, kind });
             }
             Record::Done(Done { work, enqueued, start, end }) => {
                 // The runtime's conversion is off by up to microseconds. The duration is the GPU's own, and is kept.
                 let early: u64 = ns(enqueued).saturating_sub(start);
                 self.done.insert(work, (start + early, end.saturating_add(early)));
             }
-            Record::Marker(Marker { id, thread, message, start, end }) => {
-                self.markers.push(Marker { id, thread, message, start: ns(start), end: end.map(ns) });
+            Record::Marker(Marker { id, thread, message, start, end, is_free }) => {
+                self.markers.push(Marker { id, thread, message, start: ns(start), end: end.map(ns), is_free });
             }
             Record::MarkerEnd(id, end) => drop(self.marker_ends.insert(id, ns(end))),
         }

@@ -25,6 +25,10 @@ numbers! {
     ProcessId(u64) "{}";
     /// A thread.
     ThreadId(u64) "{}";
+    /// The id that an operating system gave a process.
+    Pid(u32) "{}";
+    /// The id that an operating system or a thread library gave a thread.
+    Tid(u64) "{}";
     /// An HSA queue.
     QueueId(u64) "{}";
     /// A code object, as loaded once on one device.

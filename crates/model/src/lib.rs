@@ -6,6 +6,7 @@ mod ids;
 mod records;
 pub mod settings;
 mod steps;
+pub mod timeline;
 
 pub use ids::*;
 pub use records::*;

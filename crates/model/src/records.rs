@@ -130,6 +130,11 @@ pub fn is_runtime_kernel(name: &str) -> bool {
     name.starts_with("__amd_rocclr_")
 }
 
+/// Whether the kernel of this name is how HIP copies or fills memory.
+pub fn is_copy_kernel(name: &str) -> bool {
+    name.starts_with("__amd_rocclr_copy") || name.starts_with("__amd_rocclr_fill")
+}
+
 /// What a kernel's descriptor asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resources {
@@ -167,6 +172,8 @@ pub struct Work<T> {
     pub stream: Option<Stream>,
     /// When the host handed it over.
     pub enqueued: T,
+    /// Whether that call is a copy or a fill, whose own step tells its size and direction.
+    pub described: bool,
     /// What it is.
     pub kind: WorkKind,
 }
@@ -232,7 +239,7 @@ pub struct Barrier {
 }
 
 /// How a barrier waits.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum BarrierKind {
     /// For all of its signals.
     And,
@@ -240,6 +247,11 @@ pub enum BarrierKind {
     Or,
     /// For one to meet a condition.
     Value,
+}
+
+impl BarrierKind {
+    /// Each kind, at its number in a capture.
+    pub const ALL: [BarrierKind; 3] = [Self::And, Self::Or, Self::Value];
 }
 
 /// A copy that was given to the HSA runtime, which uses a DMA engine or a kernel of its own.
@@ -283,6 +295,8 @@ pub struct Marker<T> {
     pub start: T,
     /// When it ended, if it has.
     pub end: Option<T>,
+    /// Whether it is a range that any thread may close.
+    pub is_free: bool,
 }
 
 /// Something that is missing from a capture.

@@ -80,6 +80,11 @@ impl MemoryKind {
     /// Each kind, at its number in a capture.
     pub const ALL: [MemoryKind; 6] =
         [Self::Device, Self::Pinned, Self::Managed, Self::Registered, Self::Mapped, Self::Hsa];
+
+    /// Its name in a capture.
+    pub fn name(self) -> &'static str {
+        ["device", "pinned", "managed", "registered", "mapped", "hsa"][self as usize]
+    }
 }
 
 /// Which way bytes move. The first four are numbered as `hipMemcpyKind`, in captures too.
@@ -101,6 +106,11 @@ impl Direction {
     /// Each direction, at its number.
     pub const ALL: [Direction; 5] =
         [Self::HostToHost, Self::HostToDevice, Self::DeviceToHost, Self::DeviceToDevice, Self::Fill];
+
+    /// Its name in a capture.
+    pub fn name(self) -> &'static str {
+        ["HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Fill"][self as usize]
+    }
 
     /// The direction of a copy between two places.
     pub fn between(from_device: bool, to_device: bool) -> Direction {

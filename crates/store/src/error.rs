@@ -14,6 +14,9 @@ pub enum Error {
     /// The system refused.
     #[error(transparent)]
     Io(#[from] io::Error),
+    /// What was taking its events failed.
+    #[error(transparent)]
+    Sink(io::Error),
     /// It is some other kind of file.
     #[error("it is not a hiptracer capture ({0}); name a file that `hiptracer record` or `hiptracer trace` made")]
     Foreign(&'static str),

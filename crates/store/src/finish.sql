@@ -3,20 +3,22 @@
 DELETE FROM raw_copies;
 -- A HIP copy or fill is one row, spanning the DMA transfers and runtime kernels that it caused; with none, it was
 -- done within the call. Such work with no HIP copy behind it, as in a graph or an HSA program, is a row by itself.
-INSERT INTO raw_copies(Event, Stream, Enqueued, Start, Duration, Process, Device, Direction, Bytes, Engine)
+INSERT INTO raw_copies(Event, Stream, Enqueued, Start, Duration, Process, Device, Direction, Bytes, Engine, Queue)
 WITH work AS (
-    SELECT Event, Stream, Enqueued, Start, Duration, Process, Device, Direction, Bytes, 'dma' AS Engine FROM raw_dmas
+    SELECT Event, Stream, Enqueued, Start, Duration, Process, Device, Direction, Bytes, 'dma' AS Engine, NULL AS Queue
+    FROM raw_dmas
     UNION ALL
-    SELECT Event, Stream, Enqueued, Start, Duration, Process, Device, CopyDirection, CopyBytes, 'kernel'
+    SELECT Event, Stream, Enqueued, Start, Duration, Process, Device, CopyDirection, CopyBytes, 'kernel', Queue
     FROM raw_dispatches JOIN raw_queues q ON q.Id = Queue
     WHERE Kernel IN (SELECT Id FROM raw_kernels WHERE Mangled GLOB '__amd_rocclr_copy*' OR Mangled GLOB '__amd_rocclr_fill*')
 ), spans AS (
     SELECT Event, min(Engine) AS Engine, CASE count(Start) WHEN count(*) THEN min(Start) END AS Start,
-        max(Start + Duration) AS Finish
+        max(Start + Duration) AS Finish, min(Queue) AS Queue
     FROM work GROUP BY Event
 )
 SELECT s.Event, Stream, s.Start, iif(Engine IS NULL, s.Start, w.Start), iif(Engine IS NULL, Duration, Finish - w.Start),
-    Process, Device, iif(Kind = 2, Detail, 4), Width * Height * Depth, coalesce(Engine, 'host')
+    Process, Device, iif(Kind = 2, Detail, 4), Width * Height * Depth, coalesce(Engine, 'host'),
+    iif(Engine = 'kernel', Queue, NULL)
 FROM raw_steps s LEFT JOIN spans w ON w.Event = s.Event LEFT JOIN raw_threads t ON t.Id = Thread WHERE Kind IN (2, 3)
 UNION ALL
 SELECT * FROM work WHERE NOT EXISTS (SELECT * FROM raw_steps s WHERE s.Event = work.Event AND Kind IN (2, 3))

@@ -11,6 +11,8 @@ use crate::error::{Error, Result};
 /// The version that this release writes, in `PRAGMA user_version`.
 pub const FORMAT_VERSION: u32 = 1;
 
+const SIGNATURE: &[u8] = b"SQLite format 3\0";
+
 /// Marks a capture, in `PRAGMA application_id`.
 pub(crate) const APPLICATION_ID: u32 = u32::from_be_bytes(*b"HIPT");
 
@@ -43,9 +45,13 @@ impl Header {
     }
 }
 
+/// Whether a file that begins with these bytes is a capture, of whatever version.
+pub fn is_capture(head: &[u8]) -> bool {
+    head.starts_with(SIGNATURE) && head.get(68..72) == Some(&APPLICATION_ID.to_be_bytes())
+}
+
 /// Checks SQLite's own file header, since SQLite would call all of these faults a malformed database.
 pub(crate) fn check_file(path: &Path) -> Result<()> {
-    const SIGNATURE: &[u8] = b"SQLite format 3\0";
     const HEADER_BYTES: u64 = 100;
     let metadata =
         fs::metadata(path).map_err(|e| if e.kind() == ErrorKind::NotFound { Error::Missing } else { e.into() })?;
@@ -66,7 +72,7 @@ pub(crate) fn check_file(path: &Path) -> Result<()> {
     }
     let number =
         |at: usize, len: usize| header[at..at + len].iter().fold(0, |value: u32, &byte| value << 8 | u32::from(byte));
-    if number(68, 4) != APPLICATION_ID {
+    if !is_capture(&header) {
         return Err(Error::Foreign("it is another program's SQLite database"));
     }
     match number(60, 4) {

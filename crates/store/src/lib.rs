@@ -4,6 +4,7 @@
 
 mod blocks;
 mod error;
+mod events;
 mod finish;
 mod header;
 mod program;
@@ -14,7 +15,7 @@ mod writer;
 pub use blocks::Data;
 pub use error::{Error, Result};
 pub use finish::Summary;
-pub use header::{FORMAT_VERSION, Header};
+pub use header::{FORMAT_VERSION, Header, is_capture};
 pub use program::{Action, Launch, Operation};
 pub use reader::Capture;
 pub use writer::{CALL_VALUES, CallRow, EventType, Shape, ShapeId, Writer};

@@ -48,10 +48,11 @@ CREATE TABLE raw_dmas(
 -- Made by finish.sql from the steps and the work that they caused.
 CREATE TABLE raw_copies(
     Id INTEGER PRIMARY KEY, Event INT, Stream INT, Enqueued INT, Start INT, Duration INT, Process INT, Device INT,
-    Direction INT, Bytes INT, Engine TEXT);
+    Direction INT, Bytes INT, Engine TEXT, Queue INT);
 
--- Bytes is set only where the message is not UTF-8, and Message then has \xNN in its place.
-CREATE TABLE raw_markers(Id INTEGER PRIMARY KEY, Thread INT, Start INT, Duration INT, Message TEXT, Bytes BLOB);
+-- Bytes is set only where the message is not UTF-8, and Message then has \xNN in its place. Free is 1 for a range
+-- that any thread may close.
+CREATE TABLE raw_markers(Id INTEGER PRIMARY KEY, Thread INT, Start INT, Duration INT, Message TEXT, Bytes BLOB, Free INT);
 CREATE TABLE raw_problems(Process INT, Kind TEXT, Message TEXT, Count INT, PRIMARY KEY(Process, Kind, Message)) WITHOUT ROWID;
 
 -- Stored bytes, in parts of 256 KiB. OwnerKind is 0 for a copy's event and 1 for a code object.

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use hiptracer_model::{
     Code, DataOwner, Effect, EventId, Gpu, Kernel, Marker, MarkerId, Problem, Process, ProcessId, Queue, Stream,
-    Thread, ThreadId, Work, WorkId, WorkKind, is_runtime_kernel,
+    Thread, ThreadId, Work, WorkId, WorkKind, is_runtime_kernel, timeline,
 };
 use rusqlite::{Connection, OpenFlags, Params, ToSql, params, params_from_iter};
 
@@ -313,12 +313,11 @@ impl Writer {
 
     /// Adds a marker or the opening of a range.
     pub fn marker(&self, marker: &Marker<u64>) -> Result<()> {
-        let Marker { id, thread, message, start, end } = marker;
-        let escaped = message.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii()));
-        let (text, bytes): (String, Option<&Vec<u8>>) =
-            (escaped.collect(), str::from_utf8(message).err().map(|_| message));
-        let row = (bits(id.0), bits(thread.0), self.time(*start), end.map(|end| duration(*start, end)), text, bytes);
-        self.put("INSERT OR IGNORE INTO raw_markers VALUES (?, ?, ?, ?, ?, ?)", row)
+        let Marker { id, thread, message, start, end, is_free } = marker;
+        let (text, bytes) = (timeline::text(message), str::from_utf8(message).err().map(|_| message));
+        let length: Option<i64> = end.map(|end| duration(*start, end));
+        let row = (bits(id.0), bits(thread.0), self.time(*start), length, text, bytes, is_free);
+        self.put("INSERT OR IGNORE INTO raw_markers VALUES (?, ?, ?, ?, ?, ?, ?)", row)
     }
 
     /// Closes a stored range, and says whether it was there.

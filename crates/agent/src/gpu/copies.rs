@@ -107,7 +107,7 @@ fn dma((dst, src, bytes): (u64, u64, u64), done: Signal, real: impl FnOnce() -> 
         let direction: Direction = Direction::between(from.is_some(), to.is_some());
         let kind: WorkKind =
             WorkKind::Dma(Dma { id, process: gpu.session.process, device: to.or(from), direction, bytes });
-        Some(Work { event: context.cause, stream: context.stream, enqueued, kind })
+        Some(Work { event: context.cause, stream: context.stream, enqueued, described: context.described, kind })
     });
     let status: Status = real();
     match work.flatten() {

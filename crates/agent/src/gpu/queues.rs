@@ -280,7 +280,8 @@ impl Gpu {
             PacketKind::BarrierValue => barrier(BarrierKind::Value)?,
         };
         let work = kind.id();
-        thread.record(&Record::Submitted(Work { event: origin.cause, stream: origin.stream, enqueued, kind }));
+        let Origin { cause: event, stream, described, .. } = origin;
+        thread.record(&Record::Submitted(Work { event, stream, enqueued, described, kind }));
         self.time_packet(thread, queue, packet, signal_is_shared, (work, enqueued))
     }
 

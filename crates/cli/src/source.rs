@@ -1,0 +1,42 @@
+//! Opens and reads the files that a command is given.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use hiptracer_collect::{self as collect, say};
+use hiptracer_formats::Source;
+use hiptracer_model::timeline::{Event, Sink};
+
+/// Completes the capture of this name, if a killed run left one.
+pub fn recover(file: &Path) -> Result<()> {
+    match collect::recover(file) {
+        Err(collect::Error::Busy(_)) if file.exists() => {
+            say(format_args!("a new {} is being recorded; this is the older one", file.display()));
+        }
+        recovered => drop(recovered?),
+    }
+    Ok(())
+}
+
+/// Opens files, unless the command's output would replace one of them.
+pub fn open(files: &[PathBuf], output: Option<&Path>) -> Result<Source> {
+    files.iter().try_for_each(|file| recover(file))?;
+    let (source, output) = (Source::open(files)?, output.and_then(|output| fs::canonicalize(output).ok()));
+    if let Some((_, input)) =
+        source.inputs().find(|(_, input)| output.is_some() && fs::canonicalize(input.name()).ok() == output)
+    {
+        bail!("the output would replace the input {}; name another with -o", input.name().display());
+    }
+    Ok(source)
+}
+
+/// Gives a sink all events, and tells the user what they lack.
+pub fn read(source: &Source, sink: &mut dyn Sink) -> Result<()> {
+    Ok(source.read(&mut |event: &Event| {
+        if let Event::Problem(problem) = event {
+            say(format_args!("{} ({}): {}", problem.kind.name(), problem.count, problem.message));
+        }
+        sink.event(event)
+    })?)
+}

@@ -1,0 +1,145 @@
+//! A file to be read, freed of gzip and of its encoding's marks. It can be read any number of times.
+
+use std::cell::Cell;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, BufReader, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+use rusqlite::{Connection, OpenFlags};
+use tempfile::NamedTempFile;
+
+use crate::error::{Error, Result};
+use crate::lines::Lines;
+
+/// How much of a file its format is recognised by. A program's own output may come first.
+const HEAD_BYTES: u64 = 1 << 20;
+const SQLITE: &[u8] = b"SQLite format 3\0";
+const GZIP: &[u8] = b"\x1f\x8b";
+const OTHER_ARCHIVES: [(&[u8], &str); 4] =
+    [(b"\xfd7zXZ", "xz -d"), (b"\x28\xb5\x2f\xfd", "zstd -d"), (b"BZh91AY", "bunzip2"), (b"PK\x03\x04", "unzip")];
+
+/// A file to be read.
+pub struct Input {
+    name: PathBuf,
+    /// Stands in for a pipe, and for a database that was compressed.
+    copy: Option<NamedTempFile>,
+    gzip: bool,
+    head: Vec<u8>,
+    cut_short: Cell<bool>,
+}
+
+/// Ends quietly where a compressed stream was cut.
+struct UntilCut<'a, R>(R, &'a Cell<bool>);
+
+impl<R: Read> Read for UntilCut<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                self.1.set(true);
+                Ok(0)
+            }
+            result => result,
+        }
+    }
+}
+
+fn copy_of(mut bytes: impl Read) -> io::Result<NamedTempFile> {
+    let mut copy: NamedTempFile = NamedTempFile::with_prefix("hiptracer-")?;
+    io::copy(&mut bytes, &mut copy)?;
+    Ok(copy)
+}
+
+impl Input {
+    /// Opens a file or a pipe.
+    pub fn open(path: &Path) -> Result<Input> {
+        let mut input: Input =
+            Input { name: path.into(), copy: None, gzip: false, head: Vec::new(), cut_short: false.into() };
+        input.prepare().map_err(|error| match error.kind() {
+            ErrorKind::NotFound if !path.exists() => input.error("there is no such file; check its name"),
+            _ => input.error(error),
+        })?;
+        match OTHER_ARCHIVES.iter().find(|(mark, _)| input.head.starts_with(mark)) {
+            Some((_, tool)) => Err(input.error(format!("only gzip is unpacked here; use `{tool}` first"))),
+            None => Ok(input),
+        }
+    }
+
+    fn prepare(&mut self) -> io::Result<()> {
+        if !fs::metadata(&self.name)?.is_file() {
+            self.copy = Some(copy_of(File::open(&self.name)?)?);
+        }
+        let mut mark: Vec<u8> = Vec::new();
+        File::open(self.path())?.take(GZIP.len() as u64).read_to_end(&mut mark)?;
+        self.gzip = mark == GZIP;
+        let mut head: Vec<u8> = Vec::new();
+        self.decoded()?.take(HEAD_BYTES).read_to_end(&mut head)?;
+        self.head = head;
+        if self.gzip && self.is_database() {
+            let plain: NamedTempFile = copy_of(self.decoded()?)?;
+            (self.copy, self.gzip) = (Some(plain), false);
+        }
+        Ok(())
+    }
+
+    fn decoded(&self) -> io::Result<Box<dyn Read + '_>> {
+        let file: File = File::open(self.path())?;
+        let bytes: Box<dyn Read> = match self.gzip {
+            true => Box::new(UntilCut(MultiGzDecoder::new(BufReader::new(file)), &self.cut_short)),
+            false => Box::new(file),
+        };
+        Ok(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
+    }
+
+    /// The name that the user gave.
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+
+    /// Where a database's bytes are.
+    pub fn path(&self) -> &Path {
+        self.copy.as_ref().map_or(&self.name, NamedTempFile::path)
+    }
+
+    /// Its first mebibyte.
+    pub fn head(&self) -> &[u8] {
+        &self.head
+    }
+
+    /// Whether it is an SQLite database.
+    pub fn is_database(&self) -> bool {
+        self.head.starts_with(SQLITE)
+    }
+
+    /// Whether its gzip stream has been seen to end early.
+    pub fn is_cut_short(&self) -> bool {
+        self.cut_short.get()
+    }
+
+    /// An error that names this file. The text gives the cause and the remedy.
+    pub fn error(&self, text: impl Display) -> Error {
+        Error::Input(self.name.clone(), text.to_string())
+    }
+
+    /// Its bytes, unbuffered, without a byte-order mark, and in UTF-8 if such a mark said UTF-16.
+    pub fn bytes(&self) -> Result<Box<dyn Read + '_>> {
+        self.decoded().map_err(|error| self.error(error))
+    }
+
+    /// Its lines.
+    pub fn lines(&self) -> Result<Lines<'_>> {
+        Ok(Lines::new(self, self.bytes()?))
+    }
+
+    /// Opens it as a database, for reading only.
+    pub fn database(&self) -> Result<Connection> {
+        let flags: OpenFlags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        // An absolute path cannot be taken for a URI.
+        let opened = Connection::open_with_flags(std::path::absolute(self.path())?, flags);
+        let connection: Connection = opened.map_err(|error| self.error(error))?;
+        connection.execute_batch("PRAGMA trusted_schema = OFF").map_err(|error| self.error(error))?;
+        Ok(connection)
+    }
+}

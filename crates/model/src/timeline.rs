@@ -1,0 +1,351 @@
+//! A run as its readers see it: events that stand alone, with names in place and times in nanoseconds.
+//!
+//! A capture, a running program and every other tool's file yield these, and every output and report takes them, so
+//! nothing converts one format to another. A source yields them in any order, one at a time, and lends their texts.
+//! What a source does not know is `None`. Texts are UTF-8, with `\xNN` for a byte that was not.
+
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{Device, DispatchId, EventId, Pid, QueueId, Stream, Tid};
+use crate::records::{BarrierKind, ProblemKind};
+use crate::steps::{Direction, MemoryKind};
+
+/// Takes events.
+pub trait Sink {
+    /// Takes one event.
+    fn event(&mut self, event: &Event) -> io::Result<()>;
+
+    /// Puts out what it can of the events so far. A running program's collector calls this several times a second.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Completes the output, after the last event.
+    fn finish(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl<F: FnMut(&Event) -> io::Result<()>> Sink for F {
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        self(event)
+    }
+}
+
+/// One fact about a run.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event<'a> {
+    /// The wall time, in nanoseconds since 1970, at which the clock of the events that follow read zero.
+    Epoch(u64),
+    /// A process.
+    #[serde(borrow)]
+    Process(Process<'a>),
+    /// A GPU.
+    Gpu(Gpu<'a>),
+    /// A call.
+    Call(Call<'a>),
+    /// A kernel, a copy or a barrier.
+    Work(Work<'a>),
+    /// A marker or a range.
+    Marker(Marker<'a>),
+    /// Memory, from its allocation to its release.
+    Allocation(Allocation),
+    /// A counter's value for a dispatch.
+    Counter(Counter<'a>),
+    /// Something that is missing.
+    Problem(Problem<'a>),
+}
+
+/// When something began and ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Span {
+    /// When it began.
+    pub start: u64,
+    /// When it ended.
+    pub end: u64,
+}
+
+impl Span {
+    /// How long it lasted; 0 if its source has it end before it began.
+    pub fn duration(self) -> u64 {
+        self.end.saturating_sub(self.start)
+    }
+}
+
+/// A process. Other events may name a pid that has none of these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process<'a> {
+    /// Its id.
+    pub pid: Pid,
+    /// Its host.
+    pub host: Option<&'a str>,
+    /// The rank that a launcher gave it.
+    pub rank: Option<u32>,
+    /// Its command line.
+    pub command: Option<&'a str>,
+}
+
+/// A GPU, as a process saw it. Work may name a device that has none of these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Gpu<'a> {
+    /// The process.
+    pub pid: Option<Pid>,
+    /// Its number.
+    pub device: Device,
+    /// Its product name.
+    pub name: Option<&'a str>,
+    /// Its target, such as `gfx90a:xnack-`.
+    pub target: Option<&'a str>,
+}
+
+/// The interface that a call belongs to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Domain {
+    /// The HIP runtime.
+    #[default]
+    Hip,
+    /// The HSA runtime.
+    Hsa,
+    /// The kernel driver and its thunk.
+    Kfd,
+    /// Any other, such as RCCL, a framework or the C library.
+    Other,
+}
+
+impl Domain {
+    /// Every domain.
+    pub const ALL: [Domain; 4] = [Domain::Hip, Domain::Hsa, Domain::Kfd, Domain::Other];
+
+    /// Its name in a capture.
+    pub fn name(self) -> &'static str {
+        ["hip", "hsa", "kfd", "other"][self as usize]
+    }
+
+    /// The domain of this name.
+    pub fn named(name: &str) -> Domain {
+        Self::ALL.into_iter().find(|domain| domain.name() == name).unwrap_or(Domain::Other)
+    }
+}
+
+/// A call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Call<'a> {
+    /// What work and inner calls know it by. No other call of its process has the same.
+    pub id: Option<EventId>,
+    /// The call that it was made inside.
+    pub parent: Option<EventId>,
+    /// Its interface.
+    pub domain: Domain,
+    /// The function.
+    pub name: &'a str,
+    /// Its arguments, without brackets around them.
+    pub args: Option<&'a str>,
+    /// The status that it returned.
+    pub status: Option<i64>,
+    /// For a launch, the kernel's demangled name.
+    pub kernel: Option<&'a str>,
+    /// Its process.
+    pub pid: Pid,
+    /// Its thread.
+    pub tid: Tid,
+    /// Its stream.
+    pub stream: Option<Stream>,
+    /// When it began.
+    pub start: u64,
+    /// When it returned, if it did.
+    pub end: Option<u64>,
+}
+
+/// Something that a GPU, or a runtime in its place, was given to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Work<'a> {
+    /// The call that caused it, in the same process. One call may cause much work.
+    pub cause: Option<EventId>,
+    /// Its process.
+    pub pid: Option<Pid>,
+    /// The thread that handed it over.
+    pub tid: Option<Tid>,
+    /// Its GPU.
+    pub device: Option<Device>,
+    /// Its queue. A copy by a DMA engine or by the CPU has none.
+    pub queue: Option<QueueId>,
+    /// Its stream.
+    pub stream: Option<Stream>,
+    /// When the host handed it over.
+    pub enqueued: Option<u64>,
+    /// When it ran, if it was seen to finish.
+    pub span: Option<Span>,
+    /// The signal that it completes.
+    pub signal: Option<u64>,
+    /// What it is.
+    #[serde(borrow)]
+    pub kind: WorkKind<'a>,
+}
+
+/// The kinds of work.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum WorkKind<'a> {
+    /// A kernel dispatch.
+    #[serde(borrow)]
+    Kernel(Kernel<'a>),
+    /// A copy or a fill.
+    Copy(Transfer),
+    /// A barrier packet.
+    Barrier(Barrier),
+}
+
+impl Default for WorkKind<'_> {
+    fn default() -> Self {
+        WorkKind::Kernel(Kernel::default())
+    }
+}
+
+/// A kernel dispatch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Kernel<'a> {
+    /// What counters know it by. No other dispatch of its source has the same.
+    pub id: Option<DispatchId>,
+    /// Its name, demangled where the source allows.
+    pub name: &'a str,
+    /// Its mangled name.
+    pub mangled: Option<&'a str>,
+    /// Work-items in the grid.
+    pub grid: Option<[u32; 3]>,
+    /// Work-items in a workgroup.
+    pub workgroup: Option<[u32; 3]>,
+    /// Vector registers.
+    pub vgprs: Option<u32>,
+    /// Accumulator registers.
+    pub agprs: Option<u32>,
+    /// Scalar registers.
+    pub sgprs: Option<u32>,
+    /// Bytes of LDS for each workgroup.
+    pub lds: Option<u32>,
+    /// Bytes of scratch for each work-item.
+    pub scratch: Option<u32>,
+    /// Whether it is the runtime's way to do a [`Transfer`] that the source also yields. Show one or the other.
+    pub is_copy: bool,
+}
+
+/// A copy or a fill, however many pieces the runtime did it in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Transfer {
+    /// Which way it goes.
+    pub direction: Option<Direction>,
+    /// Its size.
+    pub bytes: Option<u64>,
+    /// What did it.
+    pub engine: Option<Engine>,
+}
+
+/// What does a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Engine {
+    /// The HSA runtime, mostly with a DMA engine.
+    Dma,
+    /// A kernel of HIP's.
+    Kernel,
+    /// The CPU, within the call.
+    Host,
+}
+
+impl Engine {
+    /// Every engine.
+    pub const ALL: [Engine; 3] = [Engine::Dma, Engine::Kernel, Engine::Host];
+
+    /// Its name in a capture.
+    pub fn name(self) -> &'static str {
+        ["dma", "kernel", "host"][self as usize]
+    }
+}
+
+/// A barrier packet.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Barrier {
+    /// How it waits.
+    pub kind: Option<BarrierKind>,
+    /// The signals that it waits for, with 0 in the unused places.
+    pub waits_for: [u64; 5],
+}
+
+/// A marker, which ends as it starts, or a range. Ranges of one thread need not nest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Marker<'a> {
+    /// Its text.
+    pub message: &'a str,
+    /// Its process.
+    pub pid: Pid,
+    /// The thread that set it.
+    pub tid: Tid,
+    /// When it was set.
+    pub start: u64,
+    /// When it was closed, if it was.
+    pub end: Option<u64>,
+    /// Whether it was made by `roctxRangeStart`, so that it is no part of its thread's stack of ranges.
+    pub is_free: bool,
+}
+
+/// Memory, from its allocation to its release.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Allocation {
+    /// The call that made it.
+    pub cause: Option<EventId>,
+    /// Its process.
+    pub pid: Pid,
+    /// The GPU that was current.
+    pub device: Option<Device>,
+    /// Its kind.
+    pub kind: MemoryKind,
+    /// Its first byte.
+    pub address: u64,
+    /// Its size.
+    pub bytes: u64,
+    /// When it was made.
+    pub start: u64,
+    /// When it was freed, if it was.
+    pub end: Option<u64>,
+}
+
+/// A counter's value for a dispatch.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Counter<'a> {
+    /// The dispatch.
+    pub dispatch: DispatchId,
+    /// The counter.
+    pub name: &'a str,
+    /// Its value, if it could be had.
+    pub value: Option<f64>,
+}
+
+/// Something that is missing from a source.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Problem<'a> {
+    /// Its kind.
+    pub kind: ProblemKind,
+    /// How often it happened.
+    pub count: u64,
+    /// What happened, in a sentence.
+    pub message: &'a str,
+}
+
+impl Event<'_> {
+    /// When it began and ended, if it has times. What never ended counts as ending when it began.
+    pub fn span(&self) -> Option<Span> {
+        let (start, end): (u64, Option<u64>) = match self {
+            Event::Call(call) => (call.start, call.end),
+            Event::Marker(marker) => (marker.start, marker.end),
+            Event::Allocation(allocation) => (allocation.start, allocation.end),
+            Event::Work(work) => return work.span,
+            Event::Epoch(_) | Event::Process(_) | Event::Gpu(_) | Event::Counter(_) | Event::Problem(_) => return None,
+        };
+        Some(Span { start, end: end.unwrap_or(start) })
+    }
+}
+
+/// Bytes as text, with `\xNN` for each that is not UTF-8.
+pub fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    let escape = |chunk: std::str::Utf8Chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii());
+    str::from_utf8(bytes).map_or_else(|_| bytes.utf8_chunks().map(escape).collect::<String>().into(), Into::into)
+}
