@@ -1,7 +1,11 @@
 //! Builds the tests' GPU programs with the host's compilers, for a real ROCm runtime: the host's, or the one whose root
-//! `HIPTRACER_TEST_STACK` names. `include/check.h` is what the programs share.
+//! `HIPTRACER_TEST_STACK` names. `include/check.h` is what the programs share. Also opens traces in their real
+//! readers.
 
 #![forbid(unsafe_code)]
+
+mod babeltrace;
+mod perfetto;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -10,6 +14,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+
+pub use babeltrace::{CtfEvent, babeltrace};
+pub use perfetto::Perfetto;
 
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
 const LOADER: &str = "ld-linux-x86-64.so.2";
