@@ -6,7 +6,7 @@ use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use hiptracer_collect::{self as collect, Collector, Outcome, Progress, Recording, identity, say};
+use hiptracer_collect::{self as collect, Collector, LiveSink, Outcome, Progress, Recording, identity, say};
 use hiptracer_model::ProblemKind;
 use hiptracer_model::settings::{Settings, Tool, tool_variables, var};
 
@@ -21,7 +21,7 @@ pub fn command(variables: &Variables, library: Option<&Path>, args: &args::Recor
     let agent: PathBuf = library.map_or_else(|| Library::Agent.path(), check_library)?;
     gpu::require(args.gpu.virtual_gpu.as_ref())?;
     libraries::preload(&mut command, Some(&agent), args.gpu.virtual_gpu.as_ref())?;
-    let (status, outcome) = record(vec![command], &agent, variables, Progress::new(!args.no_progress))?;
+    let (status, outcome) = record(vec![command], &agent, variables, Progress::new(!args.no_progress), None)?;
     if outcome.is_some_and(|outcome| outcome.summary.processes == 0) {
         let name: &OsString = &args.program[0];
         say(format_args!("no GPU runtime was hooked in {}: {}", name.display(), program::why_unhooked(name)));
@@ -87,12 +87,14 @@ impl Programs {
     }
 }
 
-/// Runs commands that preload `agent`, into one capture. Once they have begun, a failure to store it is only reported.
+/// Runs commands that preload `agent`, into one capture, and into `live` while they run.
+/// Once they have begun, a failure to store it is only reported.
 pub fn record(
     mut commands: Vec<Command>,
     agent: &Path,
     variables: &Variables,
     progress: Progress,
+    live: Option<LiveSink>,
 ) -> Result<(ExitStatus, Option<Outcome>)> {
     let given = |name: &str| variables.iter().find(|variable| variable.0 == name).map(|variable| variable.1.clone());
     let settings: Settings = Settings::read(|name| given(name).or_else(|| std::env::var_os(name)), Tool::Capture)?;
@@ -115,6 +117,7 @@ pub fn record(
             let mut collector: Collector =
                 Collector::new(&recording, settings.debug)?.ok_or(collect::Error::Busy(spool_path))?;
             drop(door);
+            live.into_iter().for_each(|sink| collector.feed(sink));
             collector.follow(|time| programs.rest(time));
             let message: &str =
                 "processes were still running when the program ended, and their later events are missing";

@@ -103,7 +103,7 @@ fn supervise(args: &Replay) -> Result<ExitCode> {
     let status: ExitStatus = match &args.output {
         Some(output) => {
             let variables: Variables = vec![(var::TOOL, args.tool.clone().into()), (var::OUTPUT, output.into())];
-            let (status, outcome) = record::record(workers, &agent, &variables, Progress::new(true))?;
+            let (status, outcome) = record::record(workers, &agent, &variables, Progress::new(true), None)?;
             outcome.map(|_| status).context("its recording failed")?
         }
         None => Programs::start(workers)?.wait()?,

@@ -1,18 +1,21 @@
 //! Follows a spool while the program runs, and completes the capture afterwards.
 
 use std::fs;
+use std::io;
 use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use hiptracer_model::settings::Settings;
 use hiptracer_model::{Problem, ProblemKind, ProcessId};
+use hiptracer_spool::clock::Reading;
 use hiptracer_spool::{Batch, Reader};
 use hiptracer_store::{Summary, Writer};
 
 use crate::error::{Error, Result};
 use crate::identity::with_tag;
 use crate::ingest::Ingest;
+use crate::live::{Live, LiveSink};
 use crate::progress::{Progress, say};
 use crate::recording::{Partial, Recording};
 
@@ -33,6 +36,7 @@ pub struct Collector<'a> {
     reader: Reader<'a>,
     /// After a failure to write, the failure.
     ingest: StoreResult<Ingest>,
+    live: Option<Live>,
 }
 
 /// How a recording ended.
@@ -62,8 +66,25 @@ impl<'a> Collector<'a> {
             Reader::new(&recording.spool).map_err(|error| Error::Spool(recording.spool.path().into(), error))?;
         Ok(reader.map(|reader| {
             let store: StoreResult<Writer> = Writer::resume(&recording.partial.database());
-            Collector { recording, ingest: store.map(|store| Ingest::new(store, reader.timebase(), debug)), reader }
+            let ingest: StoreResult<Ingest> = store.map(|store| Ingest::new(store, reader.timebase(), debug));
+            Collector { recording, reader, ingest, live: None }
         }))
+    }
+
+    /// Also gives a sink each event as it ends. The sink is finished with the capture.
+    pub fn feed(&mut self, sink: LiveSink) {
+        match Live::new(sink, self.reader.timebase()) {
+            Ok(live) => self.live = Some(live),
+            Err(error) => say_cut(&error),
+        }
+    }
+
+    /// Runs a step of the live output, which ends at its first failure.
+    fn output(&mut self, step: impl FnOnce(&mut Live, &Reader) -> io::Result<()>) {
+        if let Some(Err(error)) = self.live.as_mut().map(|live| step(live, &self.reader)) {
+            say_cut(&error);
+            self.live = None;
+        }
     }
 
     /// The descriptor that a forked child must close.
@@ -108,14 +129,21 @@ impl<'a> Collector<'a> {
 
     fn reap(&mut self, all: bool) {
         let open = self.reader.reap(all);
+        self.output(|live, _| open.iter().try_for_each(|call| live.open_call(call)));
         self.attempt(|ingest, _| open.into_iter().try_for_each(|call| ingest.open_call(call)));
     }
 
     fn store(&mut self, batch: Batch) {
         let sequences = self.recording.spool.counters();
+        // Taken after the batch, so that every time in it lies between two readings.
+        let reading: Option<Reading> = self.reader.read_clocks();
+        self.output(|live, reader| {
+            reading.into_iter().for_each(|reading| live.timebase.extend(reading));
+            reader.entries(&batch).try_for_each(|(thread, entry)| live.entry(thread, &entry))?;
+            live.flush()
+        });
         let stored: bool = self.attempt(|ingest, reader| {
-            // Taken after the batch, so that every time in it lies between two readings.
-            reader.read_clocks().into_iter().for_each(|reading| ingest.timebase.extend(reading));
+            reading.into_iter().for_each(|reading| ingest.timebase.extend(reading));
             reader.entries(&batch).try_for_each(|(thread, entry)| ingest.entry(thread, entry))?;
             ingest.store.set_sequences(&sequences)?;
             ingest.commit()
@@ -142,7 +170,9 @@ impl<'a> Collector<'a> {
                 &format!("no dispatch matched the kernel filter {:?}", pattern.as_str()),
             );
         }
-        let outcome: Result<Outcome> = self.conclude(false);
+        let (live, outcome): (Option<Live>, Result<Outcome>) = (self.live.take(), self.conclude(false));
+        let problems: &[Problem] = outcome.as_ref().map_or(&[], |outcome| &outcome.summary.problems);
+        live.and_then(|live| live.finish(problems).err()).iter().for_each(say_cut);
         progress.end(outcome.as_ref().is_ok_and(|outcome| outcome.path.is_some()));
         outcome
     }
@@ -175,6 +205,10 @@ impl<'a> Collector<'a> {
         let _ = fs::remove_file(self.recording.spool.path());
         outcome
     }
+}
+
+fn say_cut(error: &io::Error) {
+    say(format_args!("the live output ends early: {error}"));
 }
 
 /// Finishes a capture and names it. An older capture gives way only to one that is complete and not empty.

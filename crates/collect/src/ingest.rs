@@ -3,6 +3,7 @@
 //! Work is mostly done, and a range closed, within the batch that it began in, and is then stored in one go. An ending
 //! can also be read before its beginning, when another thread wrote it; it then waits here.
 
+use hiptracer_model::timeline::Span;
 use hiptracer_model::{
     Done, Effect, Marker, MarkerId, Problem, ProblemKind, ProcessId, Record, ThreadId, Ticks, Work, WorkId,
 };
@@ -16,7 +17,14 @@ use crate::progress::say;
 use crate::shapes::{self, Shapes};
 
 /// Endings whose beginnings were dropped would pile up, so no more than this many wait.
-const MAX_WAITING: usize = 1 << 18;
+pub const MAX_WAITING: usize = 1 << 18;
+
+/// When work ran. The runtime's conversion is off by up to microseconds, so work that seems to start before it was handed
+/// over is moved. Its duration is the GPU's own, and is kept.
+pub fn gpu_times(done: &Done, timebase: &mut Timebase) -> Span {
+    let early: u64 = timebase.ns(done.enqueued).saturating_sub(done.start);
+    Span { start: done.start + early, end: done.end.saturating_add(early) }
+}
 
 pub struct Ingest {
     pub store: Writer,
@@ -25,7 +33,7 @@ pub struct Ingest {
     shapes: Shapes,
     calls: Vec<CallRow>,
     work: Vec<Work<u64>>,
-    done: FxHashMap<WorkId, (u64, u64)>,
+    done: FxHashMap<WorkId, Span>,
     markers: Vec<Marker<u64>>,
     marker_ends: FxHashMap<MarkerId, u64>,
     damaged: u64,
@@ -75,7 +83,7 @@ impl Ingest {
         let head = entry.head;
         let (start, end) = (self.timebase.ns(head.start), self.timebase.ns(head.end));
         if self.debug {
-            let (name, arguments) = (head.call.call().name, self.store.arguments(shape, values)?);
+            let (name, arguments) = (head.call.call().name, self.shapes.arguments(entry).0);
             say(format_args!(
                 "event {}: {name}({arguments}) = {} in {} ns",
                 head.id,
@@ -121,11 +129,7 @@ impl Ingest {
             Record::Submitted(Work { event, stream, enqueued, described, kind }) => {
                 self.work.push(Work { event, stream, enqueued: ns(enqueued), described, kind });
             }
-            Record::Done(Done { work, enqueued, start, end }) => {
-                // The runtime's conversion is off by up to microseconds. The duration is the GPU's own, and is kept.
-                let early: u64 = ns(enqueued).saturating_sub(start);
-                self.done.insert(work, (start + early, end.saturating_add(early)));
-            }
+            Record::Done(done) => drop(self.done.insert(done.work, gpu_times(&done, &mut self.timebase))),
             Record::Marker(Marker { id, thread, message, start, end, is_free }) => {
                 self.markers.push(Marker { id, thread, message, start: ns(start), end: end.map(ns), is_free });
             }

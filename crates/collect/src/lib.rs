@@ -7,11 +7,13 @@ mod collector;
 mod error;
 pub mod identity;
 mod ingest;
+mod live;
 mod progress;
 mod recording;
 mod shapes;
 
 pub use collector::{Collector, Outcome, recover};
 pub use error::{Error, Result};
+pub use live::LiveSink;
 pub use progress::{Progress, say};
 pub use recording::{Recording, check_output, new_spool};

@@ -3,8 +3,6 @@
 //! The shape's format is the call's argument text, with `printf` places for those values. They are the arguments
 //! likeliest to vary: addresses, handles and sizes first, then smaller numbers.
 
-use std::fmt::Write;
-
 use hiptracer_model::Stream;
 use hiptracer_rocm::calls::{CALLS, Call, CallId, Domain, Passing, Returns, Type, enum_name};
 use hiptracer_rocm::roles::Role;
@@ -82,7 +80,7 @@ fn event_type(call: &Call) -> EventType {
     }
 }
 
-/// A C string in quotes, with `%` doubled for `printf`.
+/// A C string in quotes.
 fn quoted(words: &[u64]) -> String {
     let bytes: Vec<u8> = words[1..].iter().flat_map(|word| word.to_le_bytes()).take(words[0] as usize).collect();
     let escape =
@@ -90,17 +88,20 @@ fn quoted(words: &[u64]) -> String {
     let pieces = bytes.utf8_chunks().map(|chunk| {
         format!("{}{}", chunk.valid().chars().map(escape).collect::<String>(), chunk.invalid().escape_ascii())
     });
-    format!("\"{}\"", pieces.collect::<String>().replace('%', "%%"))
+    format!("\"{}\"", pieces.collect::<String>())
 }
 
-fn text(value: &Value, words: &[u64], was_read: bool) -> String {
+/// A value's text, or with `as_format` its part of a format for `printf`.
+fn text(value: &Value, words: &[u64], was_read: bool, as_format: bool) -> String {
+    let own: bool = value.own && as_format;
     let ty: Type = if value.passing == Passing::Output && !was_read { Type::Hex } else { value.ty };
     match (ty, words[0]) {
         (_, NO_TEXT) if value.passing == Passing::Text => "NULL".into(),
+        _ if value.passing == Passing::Text && as_format => quoted(words).replace('%', "%%"),
         _ if value.passing == Passing::Text => quoted(words),
-        (Type::Signed(_), _) if value.own => "%d".into(),
-        (Type::Unsigned(_), _) if value.own => "%u".into(),
-        _ if value.own => "0x%x".into(),
+        (Type::Signed(_), _) if own => "%d".into(),
+        (Type::Unsigned(_), _) if own => "%u".into(),
+        _ if own => "0x%x".into(),
         (Type::Signed(_), word) => (word as i64).to_string(),
         (Type::Unsigned(_), word) => word.to_string(),
         (Type::Hex | Type::Stream, word) => format!("{word:#x}"),
@@ -160,26 +161,30 @@ impl Shapes {
     }
 
     fn shape(&self, entry: &CallEntry) -> Shape {
-        let mut shape: Shape = bare(entry.head.call);
-        shape.status = (entry.head.call.call().returns == Returns::Status).then_some(entry.head.status);
-        let format: &mut String = shape.format.insert(String::new());
+        let status: Option<i32> = (entry.head.call.call().returns == Returns::Status).then_some(entry.head.status);
+        let (format, stream) = self.describe(entry, true);
+        Shape { status, stream, format: Some(format), ..bare(entry.head.call) }
+    }
+
+    /// A call's argument text, and its stream.
+    pub fn arguments(&self, entry: &CallEntry) -> (String, Stream) {
+        self.describe(entry, false)
+    }
+
+    fn describe(&self, entry: &CallEntry, as_format: bool) -> (String, Stream) {
+        let (mut all, mut stream): (String, Stream) = Default::default();
         for (index, (value, words)) in walk(&self.values[entry.head.call.index()], entry.values).enumerate() {
             let was_read: bool = entry.read.checked_shr(index as u32).is_some_and(|bits| bits & 1 != 0);
             if value.passing == Passing::Field && !was_read {
                 break;
             }
-            if value.ty == Type::Stream && (was_read || value.passing == Passing::Value) && shape.stream == Stream(0) {
-                shape.stream = Stream(words[0]);
+            if value.ty == Type::Stream && (was_read || value.passing == Passing::Value) && stream == Stream(0) {
+                stream = Stream(words[0]);
             }
+            let comma: &str = if index == 0 { "" } else { ", " };
             let star: &str = if value.passing == Passing::Output && was_read { "*" } else { "" };
-            let _ = write!(
-                format,
-                "{}{star}{}={}",
-                if index == 0 { "" } else { ", " },
-                value.name,
-                text(value, words, was_read)
-            );
+            all.extend([comma, star, value.name, "=", &text(value, words, was_read, as_format)]);
         }
-        shape
+        (all, stream)
     }
 }

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use hiptracer_model::timeline::{self, Span};
 use hiptracer_model::{
     Code, DataOwner, Effect, EventId, Gpu, Kernel, Marker, MarkerId, Problem, Process, ProcessId, Queue, Stream,
-    Thread, ThreadId, Work, WorkId, WorkKind, is_runtime_kernel, timeline,
+    Thread, ThreadId, Work, WorkId, WorkKind, is_runtime_kernel,
 };
 use rusqlite::{Connection, OpenFlags, Params, ToSql, params, params_from_iter};
 
@@ -254,9 +255,9 @@ impl Writer {
     }
 
     /// Adds a piece of work, with its start and end if they are known yet.
-    pub fn work(&self, work: &Work<u64>, times: Option<(u64, u64)>) -> Result<()> {
+    pub fn work(&self, work: &Work<u64>, times: Option<Span>) -> Result<()> {
         let (event, stream) = (work.event.map(|event| bits(event.0)), work.stream.map(|stream| bits(stream.0)));
-        let (start, length) = times.map(|(start, end)| (self.time(start), duration(start, end))).unzip();
+        let (start, length) = times.map(|Span { start, end }| (self.time(start), duration(start, end))).unzip();
         let insert = |sql: &str, id: u64, rest: &[&dyn ToSql]| {
             let head: [&dyn ToSql; 6] = [&bits(id), &event, &stream, &self.time(work.enqueued), &start, &length];
             self.put(sql, params_from_iter(head.iter().chain(rest)))
@@ -302,7 +303,7 @@ impl Writer {
     }
 
     /// Gives stored work its start and end, and says whether it was there.
-    pub fn work_done(&self, work: WorkId, (start, end): (u64, u64)) -> Result<bool> {
+    pub fn work_done(&self, work: WorkId, Span { start, end }: Span) -> Result<bool> {
         let (sql, id) = match work {
             WorkId::Dispatch(id) => ("UPDATE raw_dispatches SET Start = ?, Duration = ? WHERE Id = ?", id.0),
             WorkId::Barrier(id) => ("UPDATE raw_barriers SET Start = ?, Duration = ? WHERE Id = ?", id.0),
@@ -338,13 +339,5 @@ impl Writer {
     /// Adds a part of some stored bytes.
     pub fn data(&mut self, owner: DataOwner, part: u64, bytes: &[u8]) -> Result<()> {
         self.blocks.store(&self.connection, owner, part, bytes)
-    }
-
-    /// The text of a shape's format with these values, as the `Events` view gives it.
-    pub fn arguments(&self, shape: ShapeId, values: [u64; CALL_VALUES]) -> Result<String> {
-        let mut query = self
-            .connection
-            .prepare_cached("SELECT coalesce(printf(Format, ?, ?, ?), '') FROM raw_shapes WHERE Id = ?")?;
-        Ok(query.query_row(params_from_iter(values.map(bits).into_iter().chain([shape.0])), |row| row.get(0))?)
     }
 }

@@ -6,12 +6,14 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use hiptracer_testkit as kit;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags};
 use rustix::process::{Pid, Signal};
+use signal_hook::flag::register_conditional_default;
 
 pub const HIPTRACER: &str = env!("CARGO_BIN_EXE_hiptracer");
 /// The file that a run records into unless it names another.
@@ -59,6 +61,10 @@ pub struct Place {
 
 impl Place {
     pub fn new() -> Place {
+        // A background job ignores SIGINT, and so would the programs. A handler is not inherited.
+        static HEEDS_SIGINT: Once = Once::new();
+        HEEDS_SIGINT
+            .call_once(|| _ = register_conditional_default(Signal::INT.as_raw(), Arc::new(true.into())).unwrap());
         let folder = || tempfile::tempdir().unwrap();
         let place: Place = Place { folder: folder(), aside: folder(), runs: 0.into() };
         fs::create_dir(place.spools()).unwrap();

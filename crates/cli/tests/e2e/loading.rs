@@ -81,7 +81,10 @@ fn a_library_may_call_hip_before_main_and_after_it() {
         for (program, case) in [(&linked, "idle"), (&program("bystander.cpp"), "plugin")] {
             place.run(program).arg(case).env("LIBRARY", &library).env("LD_PRELOAD", &preload).passes();
             let db: Db = place.db(DEFAULT);
-            assert_eq!((db.text("SELECT Name FROM Events"), db.count("Devices")), ("hipMalloc\nhipFree".into(), 1));
+            assert_eq!(
+                (db.text("SELECT Name FROM Events"), db.count("Devices")),
+                ("hipMalloc\nhipMemset\nhipDeviceSynchronize\nhipFree".into(), 1)
+            );
         }
     });
 }
