@@ -15,10 +15,12 @@ with_files! {
     mod capture;
     mod error;
     mod input;
+    pub mod json;
     mod lines;
     mod output;
     mod sort;
     mod source;
+    pub mod table;
 
     pub use error::{Error, Result};
     pub use input::Input;

@@ -1,0 +1,228 @@
+//! JSON documents too large to hold: chosen values are handed over one at a time. Also the one string writer.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+
+use hiptracer_model::ProblemKind;
+use hiptracer_model::timeline::{Event, Problem, Sink};
+
+use crate::error::{Error, Result};
+use crate::input::Input;
+
+const MAX_DEPTH: usize = 100;
+const MAX_VALUE: usize = 16 << 20;
+
+/// Whether a document was all there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Ending {
+    /// It was.
+    Whole,
+    /// It ends early. The values before the cut were handed over.
+    Cut,
+}
+
+impl Ending {
+    /// Yields a problem if the document was cut.
+    pub fn report(self, input: &Input, sink: &mut dyn Sink) -> Result<()> {
+        if self == Ending::Cut && !input.is_cut_short() {
+            let message: &str = &format!("{} is cut short", input.name().display());
+            sink.event(&Event::Problem(Problem { kind: ProblemKind::Lost, count: 1, message }))?;
+        }
+        Ok(())
+    }
+}
+
+/// Calls `take` with the index of the path and the text of the value, for each value at one of `paths`, in one pass.
+///
+/// A path has `/key` for a member and `/*` for every item of an array: `/traceEvents/*`. Only the structure around the
+/// values is checked, so parse each one. A value may have 16 MiB, and nesting may be 100 deep.
+pub fn each_value(input: &Input, paths: &[&str], mut take: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<Ending> {
+    let bytes = BufReader::with_capacity(256 << 10, input.bytes()?);
+    let mut scanner: Scanner = Scanner { input, bytes, offset: 0, value: Vec::new(), path: Vec::new(), paths };
+    match scanner.walk(&mut take) {
+        Ok(()) => Ok(Ending::Whole),
+        Err(Stop::Cut) => Ok(Ending::Cut),
+        Err(Stop::Failed(error)) => Err(error),
+    }
+}
+
+enum Stop {
+    Cut,
+    Failed(Error),
+}
+
+type Scanned<T> = std::result::Result<T, Stop>;
+
+struct Scanner<'a> {
+    input: &'a Input,
+    bytes: BufReader<Box<dyn Read + 'a>>,
+    offset: u64,
+    value: Vec<u8>,
+    path: Vec<u8>,
+    paths: &'a [&'a str],
+}
+
+impl Scanner<'_> {
+    fn fail(&self, cause: &str) -> Stop {
+        Stop::Failed(self.input.error(format!("near byte {} {cause}; check that it is a JSON trace", self.offset)))
+    }
+
+    fn fill(&mut self) -> Scanned<()> {
+        let is_empty: bool = self.bytes.fill_buf().map_err(|error| Stop::Failed(self.input.error(error)))?.is_empty();
+        if is_empty { Err(Stop::Cut) } else { Ok(()) }
+    }
+
+    fn consume(&mut self, count: usize) {
+        self.bytes.consume(count);
+        self.offset += count as u64;
+    }
+
+    /// The next byte that is neither white space nor `separator`.
+    fn peek(&mut self, separator: u8) -> Scanned<u8> {
+        loop {
+            self.fill()?;
+            match self.bytes.buffer()[0] {
+                byte if byte == separator || byte.is_ascii_whitespace() => self.consume(1),
+                byte => return Ok(byte),
+            }
+        }
+    }
+
+    /// It recurses only as deep as the longest path.
+    fn walk(&mut self, take: &mut dyn FnMut(usize, &[u8]) -> Result<()>) -> Scanned<()> {
+        let first: u8 = self.peek(b':')?;
+        if let Some(index) = self.paths.iter().position(|path| path.as_bytes() == self.path) {
+            self.scan(true)?;
+            return take(index, &self.value).map_err(Stop::Failed);
+        }
+        let is_below = |path: &&str| path.as_bytes().strip_prefix(&self.path[..]).is_some_and(|p| p.starts_with(b"/"));
+        if !matches!(first, b'{' | b'[') || !self.paths.iter().any(is_below) {
+            return self.scan(false);
+        }
+        self.consume(1);
+        let length: usize = self.path.len();
+        loop {
+            match (first, self.peek(b',')?) {
+                (b'{', b'}') | (b'[', b']') => break,
+                (b'[', _) => self.path.extend(b"/*"),
+                (_, b'"') => {
+                    self.scan(true)?;
+                    self.path.push(b'/');
+                    self.path.extend(&self.value[1..self.value.len() - 1]);
+                }
+                _ => return Err(self.fail("a key is missing")),
+            }
+            self.walk(take)?;
+            self.path.truncate(length);
+        }
+        self.consume(1);
+        Ok(())
+    }
+
+    /// Passes over one value, and keeps its text if asked.
+    fn scan(&mut self, keep: bool) -> Scanned<()> {
+        let (mut depth, mut in_string, mut is_escaped, start): (usize, bool, bool, u64) =
+            (0, false, false, self.offset);
+        self.value.clear();
+        loop {
+            self.fill()?;
+            let (buffer, mut end): (&[u8], Option<usize>) = (self.bytes.buffer(), None);
+            for (index, &byte) in buffer.iter().enumerate() {
+                match byte {
+                    _ if is_escaped => is_escaped = false,
+                    b'\\' if in_string => is_escaped = true,
+                    b'"' if in_string && depth == 0 => end = Some(index + 1),
+                    b'"' => in_string = !in_string,
+                    _ if in_string => {}
+                    b'{' | b'[' if depth == MAX_DEPTH => return Err(self.fail("it nests over 100 deep")),
+                    b'{' | b'[' => depth += 1,
+                    b'}' | b']' | b',' if depth == 0 => end = Some(index),
+                    b'}' | b']' if depth == 1 => end = Some(index + 1),
+                    b'}' | b']' => depth -= 1,
+                    _ => {}
+                }
+                if end.is_some() {
+                    break;
+                }
+            }
+            let length: usize = end.unwrap_or(buffer.len());
+            self.value.extend(if keep { &buffer[..length] } else { &[] });
+            self.consume(length);
+            match end {
+                _ if self.value.len() > MAX_VALUE => return Err(self.fail("a value has over 16 MiB")),
+                Some(_) if self.offset == start => return Err(self.fail("a value is missing")),
+                Some(_) => return Ok(()),
+                None => {}
+            }
+        }
+    }
+}
+
+/// Writes a string in quotes. The `/` of `</` is escaped too, so that the document can stand inside a web page.
+#[inline]
+pub fn write_string(out: &mut impl Write, text: &str) -> io::Result<()> {
+    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\') | (byte == b'/');
+    let (bytes, mut start): (&[u8], usize) = (text.as_bytes(), 0);
+    out.write_all(b"\"")?;
+    // With no early exit this is vectorised, and nearly every text has nothing to escape.
+    if bytes.iter().fold(false, |found, &byte| found | is_special(byte)) {
+        for (index, &byte) in bytes.iter().enumerate() {
+            if !is_special(byte) || byte == b'/' && !bytes[..index].ends_with(b"<") {
+                continue;
+            }
+            out.write_all(&bytes[start..index])?;
+            start = index + 1;
+            match byte {
+                b'\n' => out.write_all(b"\\n")?,
+                ..b' ' => write!(out, "\\u{byte:04x}")?,
+                _ => out.write_all(&[b'\\', byte])?,
+            }
+        }
+    }
+    out.write_all(&bytes[start..])?;
+    out.write_all(b"\"")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn values(document: &str) -> Result<(Vec<String>, Ending)> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, document).unwrap();
+        let mut found: Vec<String> = Vec::new();
+        let ending: Ending = each_value(&Input::open(file.path())?, &["/runs/*/events/*", "/name"], |path, value| {
+            found.push(format!("{path} {}", String::from_utf8_lossy(value)));
+            Ok(())
+        })?;
+        Ok((found, ending))
+    }
+
+    #[test]
+    fn whole_values_are_kept_wherever_the_document_is_cut() {
+        let document: &str = r#"{"x": [{"name": 1}], "runs": [{"events": [{"a": "}\"\\"}, 12, [[]]]}], "name": "n"}"#;
+        let all: Vec<String> = [r#"0 {"a": "}\"\\"}"#, "0 12", "0 [[]]", "1 \"n\""].map(String::from).into();
+        assert_eq!(values(document).unwrap(), (all.clone(), Ending::Whole));
+        for length in 0..document.len() {
+            let (found, ending) = values(&document[..length]).unwrap();
+            assert!(all.starts_with(&found) && ending == Ending::Cut, "{length}");
+        }
+        assert_eq!(values(&document[..document.len() - 1]).unwrap().0, all);
+    }
+
+    #[test]
+    fn broken_structure_and_deep_nesting_are_refused() {
+        let deep: String = format!("{{\"x\": {}", "[".repeat(1000));
+        for (document, cause) in [(&deep[..], "over 100 deep"), ("{\"runs\": [}", "value is"), ("{1}", "key is")] {
+            assert!(values(document).unwrap_err().to_string().contains(cause), "{cause}");
+        }
+    }
+
+    #[test]
+    fn a_strict_parser_reads_strings_back() {
+        let (text, mut out): (&str, Vec<u8>) = ("a/b\"\\\n\t\0é</script>", Vec::new());
+        write_string(&mut out, text).unwrap();
+        assert_eq!(serde_json::from_slice::<String>(&out).unwrap(), text);
+        assert!(!String::from_utf8(out).unwrap().contains("</"));
+    }
+}

@@ -1,0 +1,249 @@
+//! CSV, read by the names in its header, as tools, people and spreadsheets save it; and its one text writer.
+//!
+//! The `csv` crate does not serve here: rocprof leaves quotes inside a cell unescaped, and a stray quote in a program's
+//! output above the header would swallow the table.
+
+mod cells;
+mod numbers;
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use hiptracer_model::ProblemKind;
+use hiptracer_model::timeline::{Event, Problem, Sink, text};
+
+use crate::error::{Error, Result};
+use crate::input::Input;
+use crate::lines::Lines;
+use cells::Cells;
+
+/// A longer row is refused.
+const MAX_ROW: usize = 16 << 20;
+/// A number of this many digits is taken for a time, whose width does not change from row to row.
+const TIME_DIGITS: usize = 9;
+
+/// A column, which a table may lack: its cells are then all empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Column(Option<usize>);
+
+impl Column {
+    /// Whether the table has it.
+    pub fn exists(self) -> bool {
+        self.0.is_some()
+    }
+}
+
+/// The row that names the columns.
+pub struct Header {
+    names: Vec<String>,
+    delimiter: u8,
+    line: u64,
+}
+
+fn same_name(one: &str, other: &str) -> bool {
+    let plain = |name: &str| -> Vec<u8> {
+        name.bytes().filter(|byte| !b" _-".contains(byte)).map(|byte| byte.to_ascii_lowercase()).collect()
+    };
+    plain(one) == plain(other)
+}
+
+impl Header {
+    /// The first row near a file's start that has all these names. Case, spaces, `_` and `-` do not matter.
+    pub fn find(input: &Input, required: &[&str]) -> Option<Header> {
+        let mut lines: Lines = Lines::new(input, Box::new(input.head()));
+        let (mut cells, mut delimiters): (Cells, Vec<u8>) = (Cells::default(), b",;\t|".into());
+        // A line that lacks the first word of a name is passed over quickly.
+        let word: &[u8] = required.first()?.split([' ', '_', '-']).next()?.as_bytes();
+        while let Some(line) = lines.next_line().ok().filter(|_| !input.is_database())? {
+            if let Some([delimiter, ..]) = line.bytes.strip_prefix(b"sep=").or(line.bytes.strip_prefix(b"\"sep=")) {
+                delimiters.insert(0, *delimiter);
+                delimiters.truncate(5);
+            } else if line.bytes.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word)) {
+                for &delimiter in &delimiters {
+                    cells.clear();
+                    cells.add(&text(line.bytes), delimiter);
+                    if required.iter().all(|name| cells.iter().any(|cell| same_name(cell.trim(), name))) {
+                        let names: Vec<String> = cells.iter().take(cells.filled()).map(|n| n.trim().into()).collect();
+                        return Some(Header { names, delimiter, line: line.number });
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    /// The first column of this name.
+    pub fn column(&self, name: &str) -> Column {
+        Column(self.names.iter().position(|other| same_name(other, name)))
+    }
+
+    /// Each column, with its name.
+    pub fn columns(&self) -> impl Iterator<Item = (Column, &str)> {
+        self.names.iter().enumerate().map(|(index, name)| (Column(Some(index)), name.as_str()))
+    }
+}
+
+/// The rows below a header.
+pub struct Table<'a> {
+    input: &'a Input,
+    header: Header,
+    lines: Lines<'a>,
+    cells: Cells,
+    /// A line with fewer cells is no row.
+    least_cells: usize,
+    /// The width of the last cell of the previous row.
+    last_width: usize,
+    /// The first line that was no row, and how many there were.
+    strays: Option<(u64, u64)>,
+    ending: Option<(ProblemKind, String)>,
+}
+
+impl<'a> Table<'a> {
+    /// Opens the table whose header has all these names.
+    pub fn open(input: &'a Input, required: &[&str]) -> Result<Table<'a>> {
+        let missing = || input.error(format!("it has no header with {}; restore that row", required.join(", ")));
+        let header: Header = Header::find(input, required).ok_or_else(missing)?;
+        let mut lines: Lines = input.lines()?;
+        while lines.next_line()?.is_some_and(|line| line.number < header.line) {}
+        let least_cells: usize = required.iter().filter_map(|name| header.column(name).0).max().unwrap_or(0) + 1;
+        Ok(Table {
+            input,
+            header,
+            lines,
+            cells: Cells::default(),
+            least_cells,
+            last_width: 0,
+            strays: None,
+            ending: None,
+        })
+    }
+
+    /// Its header.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The next row. Blank rows, repeats of the header and lines of other text are passed over.
+    pub fn next_row(&mut self) -> Result<Option<Row<'_>>> {
+        while let Some((line, is_ended)) = self.next_cells()? {
+            let (filled, columns): (usize, usize) = (self.cells.filled(), self.header.names.len());
+            let is_header = || self.cells.iter().zip(&self.header.names).all(|(cell, name)| cell.trim() == name);
+            if !self.cells.is_open() && (filled == 0 || is_header()) {
+                continue;
+            }
+            if self.cells.is_open() || !is_ended && self.is_cut() {
+                self.ending = Some((ProblemKind::Lost, format!("is cut short: the row at line {line} is left out")));
+            } else if filled > columns {
+                let remedy: &str = "put quotes around a cell that holds the separator";
+                return Err(self
+                    .input
+                    .error(format!("line {line} has {filled} cells for {columns} columns; {remedy}")));
+            } else if self.cells.len() < self.least_cells || filled == 1 && self.least_cells > 1 {
+                self.strays.get_or_insert((line, 0)).1 += 1;
+            } else {
+                let width: usize = self.cells.get(columns - 1).len();
+                if !is_ended && !self.cells.ends_in_quote() && self.last_width < TIME_DIGITS {
+                    let doubt: String = format!("does not end line {line}, so its last value may be cut short");
+                    self.ending = Some((ProblemKind::Unmeasured, doubt));
+                }
+                self.last_width = width;
+                return Ok(Some(Row { table: self, line }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Reads the lines of one row. Gives the first one's number, and whether the last one has an ending.
+    fn next_cells(&mut self) -> Result<Option<(u64, bool)>> {
+        let mut row: Option<(u64, bool)> = None;
+        self.cells.clear();
+        while let Some(line) = self.lines.next_line()? {
+            let first: u64 = row.map_or(line.number, |row| row.0);
+            row = Some((first, line.is_ended));
+            self.cells.add(&text(line.bytes), self.header.delimiter);
+            if self.cells.bytes() > MAX_ROW {
+                return Err(self.input.error(format!("the row at line {first} has over 16 MiB; close its quote")));
+            } else if !self.cells.is_open() {
+                break;
+            }
+        }
+        Ok(row)
+    }
+
+    fn is_cut(&self) -> bool {
+        let last: &str = self.cells.get(self.header.names.len() - 1);
+        let is_short_time: bool = self.last_width >= TIME_DIGITS.max(last.len() + 1) && last.parse::<u64>().is_ok();
+        self.cells.len() < self.header.names.len() || last.is_empty() && self.last_width > 0 || is_short_time
+    }
+
+    /// Reports what was passed over, after the last row.
+    pub fn finish(self, sink: &mut dyn Sink) -> Result<()> {
+        let stray =
+            |(line, count)| (ProblemKind::Skipped, count, format!("has lines that are not rows, from line {line}"));
+        let ending = self.ending.map(|(kind, what)| (kind, 1, what));
+        for (kind, count, what) in self.strays.map(stray).into_iter().chain(ending) {
+            let message: &str = &format!("{} {what}", self.input.name().display());
+            sink.event(&Event::Problem(Problem { kind, count, message }))?;
+        }
+        Ok(())
+    }
+}
+
+/// One row.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    table: &'a Table<'a>,
+    line: u64,
+}
+
+impl<'a> Row<'a> {
+    /// A cell's text, unless it is empty. The guard of [`write_text`] is taken off.
+    pub fn text(&self, column: Column) -> Option<&'a str> {
+        let cell: &str = self.table.cells.get(column.0?);
+        Some(cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)).filter(|cell| !cell.is_empty())
+    }
+
+    /// A whole number, such as a time: decimal, with or without grouped digits, or hexadecimal after `0x`.
+    pub fn integer(&self, column: Column) -> Result<Option<u64>> {
+        self.number(column, numbers::integer)
+    }
+
+    /// A number that may have a fraction.
+    pub fn real(&self, column: Column) -> Result<Option<f64>> {
+        self.number(column, numbers::real)
+    }
+
+    /// A whole number that must be there.
+    pub fn required(&self, column: Column) -> Result<u64> {
+        self.integer(column)?.ok_or_else(|| self.error(column, "fill in a number, or delete the row"))
+    }
+
+    fn number<T>(&self, column: Column, parse: fn(&str, u8) -> numbers::Parsed<T>) -> Result<Option<T>> {
+        let cell = self.text(column).map(str::trim).filter(|cell| !numbers::is_absent(cell));
+        cell.map(|cell| parse(cell, self.table.header.delimiter).map_err(|why| self.error(column, why))).transpose()
+    }
+
+    /// An error that names the line, the column and the value, before the given cause and remedy.
+    pub fn error(&self, column: Column, remedy: impl Display) -> Error {
+        let name: &str = column.0.map_or("a missing column", |index| &self.table.header.names[index]);
+        let value: &str = self.text(column).unwrap_or("");
+        self.table.input.error(format!("line {} has \"{value:.60}\" for {name}: {remedy}", self.line))
+    }
+}
+
+/// Whether a spreadsheet would take this for a formula, or a reader for a guarded one.
+fn needs_guard(text: &str) -> bool {
+    text.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
+}
+
+/// Writes a cell of text in quotes. What a spreadsheet would take for a formula is guarded by a leading `'`.
+pub fn write_text(out: &mut impl Write, text: &str) -> io::Result<()> {
+    out.write_all(if needs_guard(text) { b"\"'" } else { b"\"" })?;
+    for (index, part) in text.split('"').enumerate() {
+        out.write_all(if index == 0 { b"" } else { b"\"\"" })?;
+        out.write_all(part.as_bytes())?;
+    }
+    out.write_all(b"\"")
+}
