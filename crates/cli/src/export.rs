@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
 use hiptracer_model::timeline::Sink;
 
@@ -30,7 +30,7 @@ enum Format {
 
 fn writer(format: Format, output: &Path) -> Result<Box<dyn Sink>> {
     match format {
-        Format::Sqlite => bail!("cannot write {}", output.display()),
+        Format::Sqlite => Ok(Box::new(hiptracer_formats::CaptureWriter::create(output)?)),
     }
 }
 

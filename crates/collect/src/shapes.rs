@@ -4,8 +4,7 @@
 //! likeliest to vary: addresses, handles and sizes first, then smaller numbers.
 
 use hiptracer_model::Stream;
-use hiptracer_rocm::calls::{CALLS, Call, CallId, Domain, Passing, Returns, Type, enum_name};
-use hiptracer_rocm::roles::Role;
+use hiptracer_rocm::calls::{CALLS, Call, CallId, Passing, Returns, Type, enum_name};
 use hiptracer_spool::{CallEntry, NO_TEXT};
 use hiptracer_store::{CALL_VALUES, EventType, Result, Shape, ShapeId, Writer};
 use rustc_hash::FxHashMap;
@@ -61,25 +60,6 @@ fn walk<'a>(values: &'a [Value], mut words: &'a [u64]) -> impl Iterator<Item = (
     })
 }
 
-fn event_type(call: &Call) -> EventType {
-    let starts = |starts: &[&str]| starts.iter().any(|start| call.name.starts_with(start));
-    match call.role() {
-        _ if call.domain() != Domain::Hip => EventType::Undefined,
-        Role::Allocate { .. } => EventType::Malloc,
-        Role::Free => EventType::Free,
-        Role::Copy(_) => EventType::Memcpy,
-        Role::Fill(_) => EventType::Memset,
-        Role::Launch(_) => EventType::Launch,
-        Role::SyncStream | Role::SyncDevice | Role::SyncEvent => EventType::Sync,
-        Role::Callback => EventType::HostEvent,
-        _ if starts(&["hipEvent"]) => EventType::GpuEvent,
-        _ if starts(&["hipStream", "hipExtStream"]) => EventType::Stream,
-        _ if starts(&["hipDevice", "hipGetDevice", "hipSetDevice", "hipChooseDevice"]) => EventType::Device,
-        _ if starts(&["hipModuleLoad", "hipModuleUnload", "hipModuleGet", "hipLibrary"]) => EventType::Code,
-        _ => EventType::Undefined,
-    }
-}
-
 /// A C string in quotes.
 fn quoted(words: &[u64]) -> String {
     let bytes: Vec<u8> = words[1..].iter().flat_map(|word| word.to_le_bytes()).take(words[0] as usize).collect();
@@ -119,7 +99,7 @@ fn text(value: &Value, words: &[u64], was_read: bool, as_format: bool) -> String
 /// The shape of a call of which only the function is known.
 pub fn bare(id: CallId) -> Shape {
     let call: &Call = id.call();
-    let (domain, event_type) = (call.domain().name(), event_type(call));
+    let (domain, event_type) = (call.domain().name(), EventType::of(call));
     Shape { name: call.name, domain, event_type, status: None, stream: Stream(0), format: None }
 }
 

@@ -1,10 +1,15 @@
 //! hiptracer's own captures, as one format among the others.
 
-use hiptracer_model::timeline::Sink;
+use std::io;
+use std::path::Path;
+
+use hiptracer_model::timeline::{Event, Sink};
 use hiptracer_store::Capture;
+use hiptracer_store::import::Importer;
 
 use crate::error::{Error, Result};
 use crate::input::Input;
+use crate::output::Output;
 use crate::source::Format;
 
 pub const FORMAT: Format = Format { name: "a hiptracer capture", recognises, read, joins: false };
@@ -20,4 +25,29 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
             error => input.error(error),
         })
     })
+}
+
+/// Writes events as a capture, which has their timeline and nothing to replay.
+pub struct CaptureWriter {
+    importer: Importer,
+    output: Output,
+}
+
+impl CaptureWriter {
+    /// Begins the file.
+    pub fn create(path: &Path) -> io::Result<CaptureWriter> {
+        let output: Output = Output::create(path)?;
+        Ok(CaptureWriter { importer: Importer::new(output.draft()?).map_err(|error| output.error(error))?, output })
+    }
+}
+
+impl Sink for CaptureWriter {
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        self.importer.event(event).map_err(|error| self.output.error(error))
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        self.importer.finish().map_err(|error| self.output.error(error))?;
+        self.output.commit()
+    }
 }

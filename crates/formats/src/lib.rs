@@ -22,6 +22,7 @@ with_files! {
     mod source;
     pub mod table;
 
+    pub use capture::CaptureWriter;
     pub use error::{Error, Result};
     pub use input::Input;
     pub use lines::{Line, Lines};

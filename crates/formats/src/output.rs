@@ -49,6 +49,11 @@ impl Output {
         self.draft.as_ref().map(|(draft, _)| &**draft).ok_or_else(no_file)
     }
 
+    /// An error of its database, with this file's name.
+    pub fn error(&self, error: rusqlite::Error) -> io::Error {
+        failure(&self.name, &io::Error::other(error))
+    }
+
     /// Gives the file its name.
     pub fn commit(&mut self) -> io::Result<()> {
         self.flush()?;

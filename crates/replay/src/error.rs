@@ -14,6 +14,12 @@ pub enum Error {
     /// It is a trace.
     #[error("it holds only a timeline, without the program's code and data; make it with `hiptracer record`")]
     OnlyTimeline,
+    /// It was made from other files.
+    #[error(
+        "`hiptracer export` made it, so it holds only a timeline, without the program's code and data; replay a capture \
+         that `hiptracer record` made"
+    )]
+    Imported,
     /// Its host buffers were left out.
     #[error(
         "it was made without host data, so its inputs are missing; record again without -s or HIPTRACER_SKIPHOSTDATA"

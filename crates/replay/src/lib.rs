@@ -32,6 +32,9 @@ pub fn environment(recorded: &[Gpu]) -> Vec<(&'static str, &'static str)> {
 
 /// Says why a capture cannot be replayed, if it cannot.
 pub fn check(capture: &Capture) -> Result<()> {
+    if capture.header().is_import() {
+        return Err(Error::Imported);
+    }
     if capture.header().tool != Tool::Capture.name() {
         return Err(Error::OnlyTimeline);
     }

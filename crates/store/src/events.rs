@@ -6,9 +6,7 @@ use hiptracer_model::timeline::{
     Allocation, Barrier, Call, Counter, Domain, Engine, Event, Gpu, Kernel, Marker, Problem, Process, Sink, Span,
     Transfer, Work, WorkKind,
 };
-use hiptracer_model::{
-    BarrierKind, Device, Direction, DispatchId, EventId, MemoryKind, Pid, QueueId, Stream, Tid, is_copy_kernel,
-};
+use hiptracer_model::{BarrierKind, Device, Direction, DispatchId, EventId, MemoryKind, Pid, QueueId, Stream, Tid};
 use rusqlite::Row;
 
 use crate::error::{Error, Result};
@@ -16,17 +14,19 @@ use crate::reader::{self, Capture};
 
 const CALLS: &str = "
     SELECT c.Id, c.Id - Parent, Domain, Name, CASE Format WHEN '' THEN '' ELSE printf(Format, A, B, C) END, Rc, Pid, Tid,
-        Stream, Start, Duration, EventType = 5
+        Stream, Start, Duration, EventType = 5, Launched
     FROM raw_calls c JOIN raw_shapes s ON s.Id = Shape LEFT JOIN raw_threads t ON t.Id = Thread
         LEFT JOIN raw_processes p ON p.Id = Process
     ORDER BY c.Id";
 
 const LAUNCHES: &str = "
     SELECT Event, Kernel FROM raw_dispatches
-    WHERE Event IS NOT NULL AND Kernel IN (SELECT Id FROM raw_kernels WHERE NOT Runtime) ORDER BY Event";
+    WHERE Event IS NOT NULL AND Kernel IN (SELECT Id FROM raw_kernels WHERE NOT Runtime)
+        AND (SELECT Tool FROM Capture) != 'import'
+    ORDER BY Event";
 
 /// The columns of [`Reader::work`], from a table `w` of work that has joined its process as `p`.
-const WORK: &str = "c.Id, Pid, Tid, w.Stream, Enqueued, w.Start, w.Duration, Device";
+const WORK: &str = "c.Id, iif(p.Id > 0, coalesce(Pid, 0), NULL), coalesce(Submitter, Tid), w.Stream, Enqueued, w.Start, w.Duration, Device";
 const CAUSE: &str = "LEFT JOIN raw_calls c ON c.Id = Event LEFT JOIN raw_threads t ON t.Id = Thread";
 const QUEUE: &str = "LEFT JOIN raw_queues q ON q.Id = Queue LEFT JOIN raw_processes p ON p.Id = q.Process";
 
@@ -100,14 +100,18 @@ impl Reader<'_> {
     /// A start and an end, from a start and a duration.
     fn times(&self, row: &Row, column: usize) -> rusqlite::Result<(u64, Option<u64>)> {
         let start: u64 = self.time(row, column)?.unwrap_or(self.origin);
-        Ok((start, bits(row, column + 1)?.map(|duration| start.saturating_add(duration))))
+        Ok((start, bits(row, column + 1)?.map(|duration| start.wrapping_add(duration))))
     }
 
     fn setting(&self, sink: &mut dyn Sink) -> Result<()> {
-        self.each(sink, "SELECT Pid, Host, Rank, Command FROM raw_processes WHERE Pid IS NOT NULL", |row| {
-            let (host, rank, command) = (text(row, 1)?, row.get(2)?, text(row, 3)?);
-            Ok(Event::Process(Process { pid: Pid(row.get(0)?), host, rank, command }))
-        })?;
+        self.each(
+            sink,
+            "SELECT Pid, Host, Rank, Command FROM raw_processes WHERE coalesce(Pid, Host, Rank, Command) IS NOT NULL",
+            |row| {
+                let (host, rank, command) = (text(row, 1)?, row.get(2)?, text(row, 3)?);
+                Ok(Event::Process(Process { pid: pid(row, 0)?.unwrap_or_default(), host, rank, command }))
+            },
+        )?;
         self.each(sink, "SELECT Pid, Device, Name, Target FROM Devices", |row| {
             let (name, target) = (text(row, 2)?, text(row, 3)?);
             Ok(Event::Gpu(Gpu { pid: pid(row, 0)?, device: Device(row.get(1)?), name, target }))
@@ -115,17 +119,17 @@ impl Reader<'_> {
     }
 
     fn calls(&self, sink: &mut dyn Sink) -> Result<()> {
-        let connection = &self.capture.connection;
+        let (connection, is_import) = (&self.capture.connection, self.capture.header().is_import());
         let names = reader::rows(connection, "SELECT Id, Name FROM raw_kernels", [], |row| row.try_into())?;
         let names: std::collections::HashMap<i64, String> = names.into_iter().collect();
         let mut query = connection.prepare(LAUNCHES)?;
         let mut launches: Peekable<_> = query.query_map([], |row| <(i64, i64)>::try_from(row))?.peekable();
         self.rows(CALLS, |row| {
-            let (id, mut kernel): (i64, Option<&str>) = (row.get(0)?, None);
+            let (id, mut kernel): (i64, Option<i64>) = (row.get(0)?, row.get(12)?);
             while let Some(launch) = launches.next_if(|launch| launch.as_ref().map_or(true, |launch| launch.0 <= id)) {
                 let (event, launched) = launch?;
                 if event == id && row.get(11)? {
-                    kernel = names.get(&launched).map(String::as_str);
+                    kernel = Some(launched);
                 }
             }
             let (domain, (start, end)) = (Domain::named(text(row, 2)?.unwrap_or_default()), self.times(row, 9)?);
@@ -136,10 +140,10 @@ impl Reader<'_> {
                 name: text(row, 3)?.unwrap_or_default(),
                 args: text(row, 4)?,
                 status: row.get(5)?,
-                kernel,
+                kernel: kernel.and_then(|kernel| names.get(&kernel)).map(String::as_str),
                 pid: pid(row, 6)?.unwrap_or_default(),
                 tid: Tid(bits(row, 7)?.unwrap_or_default()),
-                stream: bits(row, 8)?.map(Stream).filter(|_| domain == Domain::Hip),
+                stream: bits(row, 8)?.map(Stream).filter(|_| domain == Domain::Hip || is_import),
                 start,
                 end,
             };
@@ -166,16 +170,15 @@ impl Reader<'_> {
 
     fn kernels(&self, sink: &mut dyn Sink) -> Result<()> {
         let sql: String = format!(
-            "SELECT {WORK}, Queue, NULL, w.Id, Name, Mangled, GridX, GridY, GridZ, WorkgroupX, WorkgroupY, WorkgroupZ,
-                Vgprs, Agprs, Sgprs, w.Lds, Scratch
+            "SELECT {WORK}, Number, Signal, w.Id, Name, Mangled, GridX, GridY, GridZ, WorkgroupX, WorkgroupY, WorkgroupZ,
+                Vgprs, Agprs, Sgprs, w.Lds, Scratch, IsCopy
             FROM raw_dispatches w LEFT JOIN raw_kernels k ON k.Id = Kernel {QUEUE} {CAUSE} ORDER BY w.Id"
         );
         self.each(sink, &sql, |row| {
-            let mangled: Option<&str> = text(row, 12)?;
             let kernel: Kernel = Kernel {
                 id: bits(row, 10)?.map(DispatchId),
                 name: text(row, 11)?.unwrap_or_default(),
-                mangled,
+                mangled: text(row, 12)?,
                 grid: triple(row, 13)?,
                 workgroup: triple(row, 16)?,
                 vgprs: row.get(19)?,
@@ -183,7 +186,7 @@ impl Reader<'_> {
                 sgprs: row.get(21)?,
                 lds: row.get(22)?,
                 scratch: row.get(23)?,
-                is_copy: mangled.is_some_and(is_copy_kernel),
+                is_copy: row.get::<_, Option<bool>>(24)?.unwrap_or(false),
             };
             self.work(row, WorkKind::Kernel(kernel)).map(Event::Work)
         })?;
@@ -195,7 +198,7 @@ impl Reader<'_> {
 
     fn other_work(&self, sink: &mut dyn Sink) -> Result<()> {
         let copies: String = format!(
-            "SELECT {WORK}, Queue, NULL, Direction, Bytes, Engine
+            "SELECT {WORK}, Queue, Signal, Direction, Bytes, Engine
             FROM raw_copies w LEFT JOIN raw_processes p ON p.Id = w.Process {CAUSE} ORDER BY w.Id"
         );
         self.each(sink, &copies, |row| {
@@ -204,7 +207,7 @@ impl Reader<'_> {
             self.work(row, WorkKind::Copy(Transfer { direction, bytes, engine })).map(Event::Work)
         })?;
         let barriers: String = format!(
-            "SELECT {WORK}, Queue, Signal, Kind, w.A, w.B, w.C, D, E FROM raw_barriers w {QUEUE} {CAUSE} ORDER BY w.Id"
+            "SELECT {WORK}, Number, Signal, Kind, w.A, w.B, w.C, D, E FROM raw_barriers w {QUEUE} {CAUSE} ORDER BY w.Id"
         );
         self.each(sink, &barriers, |row| {
             let mut barrier: Barrier = Barrier { kind: numbered(&BarrierKind::ALL, row, 10)?, ..Barrier::default() };

@@ -16,12 +16,15 @@ const SIGNATURE: &[u8] = b"SQLite format 3\0";
 /// Marks a capture, in `PRAGMA application_id`.
 pub(crate) const APPLICATION_ID: u32 = u32::from_be_bytes(*b"HIPT");
 
+/// The tool of an imported capture.
+pub(crate) const IMPORT: &str = "import";
+
 /// The one row of the `Capture` table.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Header {
     /// Names the process tree that was recorded.
     pub run: String,
-    /// `capture` or `trace`.
+    /// `capture`, `trace` or `import`.
     pub tool: String,
     /// Whether host buffers were stored.
     pub host_data: bool,
@@ -32,6 +35,11 @@ pub struct Header {
 }
 
 impl Header {
+    /// Whether `export` made the capture from other files.
+    pub fn is_import(&self) -> bool {
+        self.tool == IMPORT
+    }
+
     pub(crate) fn read(connection: &Connection) -> Result<Header> {
         Ok(connection.query_row("SELECT Run, Tool, HostData, OriginNs, OriginWallNs FROM Capture", [], |row| {
             Ok(Header {

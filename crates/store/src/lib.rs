@@ -4,9 +4,12 @@
 
 mod blocks;
 mod error;
+mod event_type;
 mod events;
 mod finish;
 mod header;
+#[cfg(feature = "import")]
+pub mod import;
 mod program;
 mod reader;
 mod steps;
@@ -14,8 +17,9 @@ mod writer;
 
 pub use blocks::Data;
 pub use error::{Error, Result};
+pub use event_type::EventType;
 pub use finish::Summary;
 pub use header::{FORMAT_VERSION, Header, is_capture};
 pub use program::{Action, Launch, Operation};
 pub use reader::Capture;
-pub use writer::{CALL_VALUES, CallRow, EventType, Shape, ShapeId, Writer};
+pub use writer::{CALL_VALUES, CallRow, Shape, ShapeId, Writer};

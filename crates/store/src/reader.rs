@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use hiptracer_model::{Code, CodeId, DataOwner, Device, Gpu, Problem, ProblemKind, Process, ProcessId};
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Params, Row};
 
 use crate::blocks::Data;
 use crate::error::Result;
 use crate::header::{self, Header};
+use crate::writer::VIEWS;
 
 /// An open capture.
 pub struct Capture {
@@ -46,12 +48,20 @@ impl Capture {
         let connection: Connection =
             Connection::open_with_flags_and_vfs(std::path::absolute(path)?, flags, "unix-none")?;
         connection.execute_batch("PRAGMA trusted_schema = OFF")?;
+        // A view in the file may never end, so this release's own stand in for them.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+        connection.execute_batch(&VIEWS.replace("CREATE VIEW", "CREATE TEMP VIEW"))?;
         Ok(Capture { header: Header::read(&connection)?, connection })
     }
 
     /// What it says of itself.
     pub fn header(&self) -> &Header {
         &self.header
+    }
+
+    /// The connection, for queries of the public relations.
+    pub fn sql(&self) -> &Connection {
+        &self.connection
     }
 
     /// What is missing from it.

@@ -15,10 +15,13 @@ CREATE TABLE raw_sequences(Id INTEGER PRIMARY KEY, Next INT);
 CREATE TABLE raw_processes(Id INTEGER PRIMARY KEY, Pid INT, Host TEXT, Rank INT, Command TEXT);
 CREATE TABLE raw_threads(Id INTEGER PRIMARY KEY, Process INT, Tid INT);
 CREATE TABLE raw_gpus(Process INT, Device INT, Name TEXT, Target TEXT, PRIMARY KEY(Process, Device)) WITHOUT ROWID;
-CREATE TABLE raw_queues(Id INTEGER PRIMARY KEY, Process INT, Device INT);
+-- Number is the queue that users see. An import has a row for each thread that fed it, and for work with no queue.
+CREATE TABLE raw_queues(Id INTEGER PRIMARY KEY, Process INT, Device INT, Number INT, Submitter INT);
 
 -- What many calls share is one shape. Format is their argument text, with up to three places for A, B and C.
-CREATE TABLE raw_shapes(Id INTEGER PRIMARY KEY, Name TEXT, Domain TEXT, EventType INT, Rc INT, Stream INT, Format TEXT);
+-- Launched is the kernel that an imported call names.
+CREATE TABLE raw_shapes(
+    Id INTEGER PRIMARY KEY, Name TEXT, Domain TEXT, EventType INT, Rc INT, Stream INT, Format TEXT, Launched INT);
 -- Parent is Id less the id of the enclosing call.
 CREATE TABLE raw_calls(Id INTEGER PRIMARY KEY, Shape INT, Thread INT, Parent INT, Start INT, Duration INT, A, B, C);
 
@@ -30,7 +33,8 @@ CREATE TABLE raw_steps(
 
 CREATE TABLE raw_code(Id INTEGER PRIMARY KEY, Process INT, Device INT, Target TEXT, Address INT, Span INT, Bytes INT);
 CREATE TABLE raw_kernels(
-    Id INTEGER PRIMARY KEY, Code INT, Mangled TEXT, Name TEXT, Runtime INT, Vgprs INT, Agprs INT, Sgprs INT, Lds INT);
+    Id INTEGER PRIMARY KEY, Code INT, Mangled TEXT, Name TEXT, Runtime INT, Vgprs INT, Agprs INT, Sgprs INT, Lds INT,
+    IsCopy INT);
 CREATE TABLE raw_arguments(
     Kernel INT, Ind INT, Offset INT, Size INT, ValueKind TEXT, AddressSpace TEXT, Access TEXT,
     PRIMARY KEY(Kernel, Ind)) WITHOUT ROWID;
@@ -38,17 +42,19 @@ CREATE TABLE raw_arguments(
 CREATE TABLE raw_dispatches(
     Id INTEGER PRIMARY KEY, Event INT, Stream INT, Enqueued INT, Start INT, Duration INT, Queue INT, Kernel INT,
     GridX INT, GridY INT, GridZ INT, WorkgroupX INT, WorkgroupY INT, WorkgroupZ INT, Lds INT, Scratch INT, Arguments BLOB,
-    CopyDirection INT, CopyBytes INT);
+    CopyDirection INT, CopyBytes INT, Signal INT);
 CREATE TABLE raw_barriers(
     Id INTEGER PRIMARY KEY, Event INT, Stream INT, Enqueued INT, Start INT, Duration INT, Queue INT, Kind INT,
     Signal INT, A INT, B INT, C INT, D INT, E INT);
 CREATE TABLE raw_dmas(
     Id INTEGER PRIMARY KEY, Event INT, Stream INT, Enqueued INT, Start INT, Duration INT, Process INT, Device INT,
     Direction INT, Bytes INT);
--- Made by finish.sql from the steps and the work that they caused.
+-- Made by finish.sql from the steps and the work that they caused, or imported.
 CREATE TABLE raw_copies(
     Id INTEGER PRIMARY KEY, Event INT, Stream INT, Enqueued INT, Start INT, Duration INT, Process INT, Device INT,
-    Direction INT, Bytes INT, Engine TEXT, Queue INT);
+    Direction INT, Bytes INT, Engine TEXT, Queue INT, Submitter INT, Signal INT);
+-- Imported allocations, numbered by kind as in raw_steps. Those of a recording are worked out from its steps.
+CREATE TABLE raw_allocations(Event INT, Kind INT, Address INT, Bytes INT, Process INT, Device INT, Start INT, Freed INT);
 
 -- Bytes is set only where the message is not UTF-8, and Message then has \xNN in its place. Free is 1 for a range
 -- that any thread may close.

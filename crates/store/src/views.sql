@@ -1,8 +1,13 @@
 -- The public face of a capture. A subquery of raw_calls turns the id of a call that was left out into NULL.
 
+CREATE VIEW raw_notes AS
+SELECT iif(Tool = 'import', 'its source gives no times', 'not seen to finish') AS NoTimes,
+    iif(Tool = 'import', 'its source gives no size', 'no call describes it') AS NoSize
+FROM Capture;
+
 CREATE VIEW Processes AS SELECT Pid, Host, Rank, Command FROM raw_processes;
 
-CREATE VIEW Devices AS SELECT Pid, Device, Name, Target FROM raw_gpus JOIN raw_processes p ON p.Id = Process;
+CREATE VIEW Devices AS SELECT Pid, Device, Name, Target FROM raw_gpus LEFT JOIN raw_processes p ON p.Id = Process;
 
 CREATE VIEW Events AS
 SELECT c.Id AS Id, EventType, Name, Rc, Stream, Domain, Pid, Tid,
@@ -13,20 +18,21 @@ FROM raw_calls c LEFT JOIN raw_shapes s ON s.Id = Shape LEFT JOIN raw_threads t 
 
 CREATE VIEW Dispatches AS
 SELECT d.Id AS Id, (SELECT Id FROM raw_calls WHERE Id = Event) AS EventId, Name AS KernelName, Mangled AS MangledName,
-    Pid, Device, Queue, Stream,
+    Pid, Device, Number AS Queue, Stream,
     Start + (SELECT OriginNs FROM Capture) AS StartNs, Start + Duration + (SELECT OriginNs FROM Capture) AS EndNs,
     GridX, GridY, GridZ, WorkgroupX, WorkgroupY, WorkgroupZ, Enqueued + (SELECT OriginNs FROM Capture) AS EnqueuedNs,
     Vgprs, Agprs, Sgprs, d.Lds AS LdsBytes, Scratch AS ScratchBytes, Runtime,
-    CASE WHEN Start IS NULL THEN 'not seen to finish' END AS Note
+    CASE WHEN Start IS NULL THEN (SELECT NoTimes FROM raw_notes) END AS Note
 FROM raw_dispatches d LEFT JOIN raw_kernels k ON k.Id = Kernel LEFT JOIN raw_queues q ON q.Id = Queue
     LEFT JOIN raw_processes p ON p.Id = Process;
 
 CREATE VIEW Barriers AS
 SELECT b.Id AS Id, (SELECT Id FROM raw_calls WHERE Id = Event) AS EventId,
-    CASE Kind WHEN 0 THEN 'and' WHEN 1 THEN 'or' ELSE 'value' END AS Kind, Pid, Device, Queue, Stream,
+    CASE Kind WHEN 0 THEN 'and' WHEN 1 THEN 'or' WHEN 2 THEN 'value' END AS Kind,
+    Pid, Device, Number AS Queue, Stream,
     Start + (SELECT OriginNs FROM Capture) AS StartNs, Start + Duration + (SELECT OriginNs FROM Capture) AS EndNs,
     Enqueued + (SELECT OriginNs FROM Capture) AS EnqueuedNs, Signal,
-    CASE WHEN Start IS NULL THEN 'not seen to finish' END AS Note
+    CASE WHEN Start IS NULL THEN (SELECT NoTimes FROM raw_notes) END AS Note
 FROM raw_barriers b LEFT JOIN raw_queues q ON q.Id = Queue LEFT JOIN raw_processes p ON p.Id = Process;
 
 CREATE VIEW BarrierDependencies AS
@@ -41,7 +47,8 @@ SELECT c.Id AS Id, (SELECT Id FROM raw_calls WHERE Id = Event) AS EventId,
     Bytes, Pid, Device, Stream,
     Start + (SELECT OriginNs FROM Capture) AS StartNs, Start + Duration + (SELECT OriginNs FROM Capture) AS EndNs,
     Enqueued + (SELECT OriginNs FROM Capture) AS EnqueuedNs, Engine,
-    CASE WHEN Start IS NULL THEN 'not seen to finish' WHEN Bytes IS NULL THEN 'no call describes it' END AS Note
+    CASE WHEN Start IS NULL THEN (SELECT NoTimes FROM raw_notes)
+        WHEN Bytes IS NULL THEN (SELECT NoSize FROM raw_notes) END AS Note
 FROM raw_copies c LEFT JOIN raw_processes p ON p.Id = Process;
 
 CREATE VIEW Allocations AS
@@ -51,9 +58,12 @@ SELECT (SELECT Id FROM raw_calls WHERE Id = Event) AS EventId,
     Address, Width AS Bytes, Pid, Device, Time + (SELECT OriginNs FROM Capture) AS StartNs,
     Freed + (SELECT OriginNs FROM Capture) AS EndNs
 FROM (
-    SELECT *, lead(CASE Kind WHEN 1 THEN Time END) OVER (PARTITION BY Process, Address ORDER BY Time) AS Freed
-    FROM (SELECT *, Start + Duration * (Kind = 0) AS Time FROM raw_steps JOIN raw_threads t ON t.Id = Thread WHERE Kind <= 1)
-) JOIN raw_processes p ON p.Id = Process WHERE Kind = 0;
+    SELECT Event, Detail, Address, Width, Process, Device, Time, Freed FROM (
+        SELECT *, lead(CASE Kind WHEN 1 THEN Time END) OVER (PARTITION BY Process, Address ORDER BY Time) AS Freed
+        FROM (SELECT *, Start + Duration * (Kind = 0) AS Time FROM raw_steps JOIN raw_threads t ON t.Id = Thread WHERE Kind <= 1)
+    ) WHERE Kind = 0
+    UNION ALL SELECT * FROM raw_allocations
+) JOIN raw_processes p ON p.Id = Process;
 
 CREATE VIEW Markers AS
 SELECT m.Id AS Id, Message, Pid, Tid,
@@ -66,7 +76,10 @@ CREATE VIEW Problems AS SELECT Kind, sum(Count) AS Count, Message FROM raw_probl
 -- HIPTracer's tables.
 
 CREATE VIEW EventMalloc AS
-SELECT Event AS Id, Stream, Address AS Ptr, Width AS Size FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = 0;
+SELECT Event AS Id, Stream, Address AS Ptr, Width AS Size FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = 0
+UNION ALL
+SELECT Event, Stream, Address, Bytes FROM raw_allocations JOIN raw_calls c ON c.Id = Event
+    JOIN raw_shapes s ON s.Id = Shape WHERE EventType = 2;
 
 CREATE VIEW EventFree AS
 SELECT Event AS Id, Stream, Address AS Ptr FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = 1;
@@ -75,7 +88,10 @@ CREATE VIEW EventMemcpy AS
 SELECT Event AS Id, Stream, Address AS Dst, Source AS Src, Width * Height * Depth AS Size, Detail AS Kind,
     (SELECT Bytes FROM raw_parts JOIN raw_blocks b ON b.Id = Block
      WHERE OwnerKind = 0 AND Owner = Event AND Codec = 0 AND Size = Width * Height * Depth) AS HostData
-FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = 2;
+FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = 2
+UNION ALL
+SELECT Event, w.Stream, NULL, NULL, Bytes, Direction, NULL FROM raw_copies w JOIN raw_calls c ON c.Id = Event
+    JOIN raw_shapes s ON s.Id = Shape WHERE EventType = 3 AND (SELECT Tool FROM Capture) = 'import';
 
 CREATE VIEW EventLaunch AS
 SELECT Event AS Id, d.Stream AS Stream, Mangled AS KernelName, (GridX + WorkgroupX - 1) / WorkgroupX AS NumX,

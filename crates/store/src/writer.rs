@@ -7,38 +7,23 @@ use std::path::Path;
 use hiptracer_model::timeline::{self, Span};
 use hiptracer_model::{
     Code, DataOwner, Effect, EventId, Gpu, Kernel, Marker, MarkerId, Problem, Process, ProcessId, Queue, Stream,
-    Thread, ThreadId, Work, WorkId, WorkKind, is_runtime_kernel,
+    Thread, ThreadId, Work, WorkId, WorkKind, is_copy_kernel, is_runtime_kernel,
 };
 use rusqlite::{Connection, OpenFlags, Params, ToSql, params, params_from_iter};
 
 use crate::blocks::BlockWriter;
 use crate::error::Result;
+use crate::event_type::EventType;
 use crate::header::{APPLICATION_ID, FORMAT_VERSION, Header};
 use crate::steps;
 
 /// How many values of a call are stored in its row. The rest are part of its shape.
 pub const CALL_VALUES: usize = 3;
 
+pub(crate) const VIEWS: &str = include_str!("views.sql");
+
 /// Calls are inserted this many to a statement, which more than doubles their rate.
 const CALLS_AT_ONCE: usize = 64;
-
-/// HIPTracer's kinds of event, as the `EventTypes` table numbers them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "the names are those of the table")]
-pub enum EventType {
-    Undefined = 0,
-    Device = 1,
-    Malloc = 2,
-    Memcpy = 3,
-    Free = 4,
-    Launch = 5,
-    Sync = 6,
-    HostEvent = 7,
-    GpuEvent = 8,
-    Stream = 9,
-    Code = 10,
-    Memset = 11,
-}
 
 /// A stored [`Shape`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,21 +81,26 @@ fn duration(start: u64, end: u64) -> i64 {
     bits(end.saturating_sub(start))
 }
 
+/// Makes an empty database an empty capture.
+pub(crate) fn lay_out(connection: &Connection, header: &Header) -> rusqlite::Result<()> {
+    connection
+        .execute_batch(&format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"))?;
+    connection.execute_batch(include_str!("schema.sql"))?;
+    connection.execute_batch(VIEWS)?;
+    let Header { run, tool, host_data, origin_ns, origin_wall_ns } = header;
+    let release: &str = concat!("hiptracer ", env!("CARGO_PKG_VERSION"));
+    let row = params![run, tool, host_data, origin_ns, origin_wall_ns, release];
+    connection.execute("INSERT INTO Capture VALUES (?, ?, ?, ?, ?, ?, 0)", row).map(drop)
+}
+
 impl Writer {
     /// Makes an empty capture that only its owner can read.
     pub fn create(path: &Path, header: &Header) -> Result<Writer> {
         File::options().write(true).create_new(true).mode(0o600).open(path)?;
         let connection: Connection = Self::connect(path)?;
-        connection.execute_batch(&format!(
-            "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION}"
-        ))?;
-        connection.execute_batch(concat!(include_str!("schema.sql"), include_str!("views.sql")))?;
-        let Header { run, tool, host_data, origin_ns, origin_wall_ns } = header;
-        let release: &str = concat!("hiptracer ", env!("CARGO_PKG_VERSION"));
-        let row = params![run, tool, host_data, origin_ns, origin_wall_ns, release];
-        connection.execute("INSERT INTO Capture VALUES (?, ?, ?, ?, ?, ?, 0)", row)?;
+        lay_out(&connection, header)?;
         connection.execute_batch("COMMIT; BEGIN")?;
-        Ok(Writer { connection, blocks: BlockWriter::new()?, origin: *origin_ns })
+        Ok(Writer { connection, blocks: BlockWriter::new()?, origin: header.origin_ns })
     }
 
     /// Goes on with a capture that this release began, rolling back what a killed writer left half done.
@@ -183,7 +173,7 @@ impl Writer {
     /// Adds a queue.
     pub fn queue(&self, queue: &Queue) -> Result<()> {
         let row = (bits(queue.id.0), bits(queue.process.0), queue.device.0);
-        self.put("INSERT OR REPLACE INTO raw_queues VALUES (?, ?, ?)", row)
+        self.put("INSERT OR REPLACE INTO raw_queues VALUES (?1, ?2, ?3, ?1, NULL)", row)
     }
 
     /// Adds a code object.
@@ -198,8 +188,9 @@ impl Writer {
         let (id, code) = (bits(kernel.id.0), kernel.code.map(|code| bits(code.0)));
         let [vgprs, agprs, sgprs, lds] =
             kernel.resources.map_or([None; 4], |r| [r.vgprs, r.agprs, r.sgprs, r.lds].map(Some));
-        let row = (id, code, &kernel.name, demangled, is_runtime_kernel(&kernel.name), vgprs, agprs, sgprs, lds);
-        self.put("INSERT OR REPLACE INTO raw_kernels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+        let (is_runtime, is_copy) = (is_runtime_kernel(&kernel.name), is_copy_kernel(&kernel.name));
+        let row = (id, code, &kernel.name, demangled, is_runtime, vgprs, agprs, sgprs, lds, is_copy);
+        self.put("INSERT OR REPLACE INTO raw_kernels VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
         kernel.arguments.iter().enumerate().try_for_each(|(index, a)| {
             let row = (id, index, a.offset, a.size, &a.value_kind, &a.address_space, &a.access);
             self.put("INSERT OR REPLACE INTO raw_arguments VALUES (?, ?, ?, ?, ?, ?, ?)", row)
@@ -210,7 +201,7 @@ impl Writer {
     pub fn shape(&self, shape: &Shape) -> Result<ShapeId> {
         let Shape { name, domain, event_type, status, stream, format } = shape;
         let row = (name, domain, *event_type as u8, status, bits(stream.0), format);
-        self.put("INSERT INTO raw_shapes VALUES (NULL, ?, ?, ?, ?, ?, ?)", row)?;
+        self.put("INSERT INTO raw_shapes VALUES (NULL, ?, ?, ?, ?, ?, ?, NULL)", row)?;
         Ok(ShapeId(self.connection.last_insert_rowid()))
     }
 
@@ -267,7 +258,7 @@ impl Writer {
                 let ([gx, gy, gz], [wx, wy, wz]) = (d.grid, d.workgroup);
                 let (direction, bytes) = d.copies.map(|(direction, bytes)| (direction as u8, bits(bytes))).unzip();
                 insert(
-                    "INSERT OR IGNORE INTO raw_dispatches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    "INSERT OR IGNORE INTO raw_dispatches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
                     d.id.0,
                     params![
                         bits(d.queue.0),
