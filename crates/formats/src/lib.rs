@@ -11,6 +11,9 @@ macro_rules! with_files {
     ($($item:item)*) => {$(#[cfg(feature = "files")] $item)*};
 }
 
+pub mod ctf;
+mod nul;
+
 with_files! {
     mod capture;
     mod error;

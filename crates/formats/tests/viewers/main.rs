@@ -1,0 +1,4 @@
+//! Writes events for Perfetto and Trace Compass, and reads them back with the trace processor and babeltrace2.
+
+mod layout_a;
+mod made_up;
