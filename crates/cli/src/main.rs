@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod args;
+mod cut;
 mod export;
 mod gpu;
 mod libraries;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use hiptracer_collect::{self as collect, say};
 use hiptracer_formats::Source;
-use hiptracer_model::timeline::{Event, Sink};
+use hiptracer_model::timeline::{Event, Problem, Sink};
 
 /// Completes the capture of this name, if a killed run left one.
 pub fn recover(file: &Path) -> Result<()> {
@@ -31,11 +31,16 @@ pub fn open(files: &[PathBuf], output: Option<&Path>) -> Result<Source> {
     Ok(source)
 }
 
+/// Tells the user of a problem.
+pub fn tell(problem: &Problem) {
+    say(format_args!("{} ({}): {}", problem.kind.name(), problem.count, problem.message));
+}
+
 /// Gives a sink all events, and tells the user what they lack.
 pub fn read(source: &Source, sink: &mut dyn Sink) -> Result<()> {
     Ok(source.read(&mut |event: &Event| {
         if let Event::Problem(problem) = event {
-            say(format_args!("{} ({}): {}", problem.kind.name(), problem.count, problem.message));
+            tell(problem);
         }
         sink.event(event)
     })?)

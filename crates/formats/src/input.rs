@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 use crate::lines::Lines;
+use crate::mend::mend;
 
 /// How much of a file its format is recognised by. A program's own output may come first.
 const HEAD_BYTES: u64 = 1 << 20;
@@ -24,7 +26,7 @@ const OTHER_ARCHIVES: [(&[u8], &str); 4] =
 /// A file to be read.
 pub struct Input {
     name: PathBuf,
-    /// Stands in for a pipe, and for a database that was compressed.
+    /// Stands in for a pipe, and for a database that was compressed or left unfinished.
     copy: Option<NamedTempFile>,
     gzip: bool,
     head: Vec<u8>,
@@ -46,7 +48,7 @@ impl<R: Read> Read for UntilCut<'_, R> {
     }
 }
 
-fn copy_of(mut bytes: impl Read) -> io::Result<NamedTempFile> {
+pub(crate) fn copy_of(mut bytes: impl Read) -> io::Result<NamedTempFile> {
     let mut copy: NamedTempFile = NamedTempFile::with_prefix("hiptracer-")?;
     io::copy(&mut bytes, &mut copy)?;
     Ok(copy)
@@ -81,6 +83,12 @@ impl Input {
             let plain: NamedTempFile = copy_of(self.decoded()?)?;
             (self.copy, self.gzip) = (Some(plain), false);
         }
+        // A capture has its own checks, and its own recovery.
+        if self.is_database() && !hiptracer_store::is_capture(&self.head) {
+            let (copy, is_cut_short) = mend(self.path(), &self.head)?;
+            self.copy = copy.or(self.copy.take());
+            *self.cut_short.get_mut() |= is_cut_short;
+        }
         Ok(())
     }
 
@@ -113,7 +121,7 @@ impl Input {
         self.head.starts_with(SQLITE)
     }
 
-    /// Whether its gzip stream has been seen to end early.
+    /// Whether its gzip stream, or its database, has been seen to end early.
     pub fn is_cut_short(&self) -> bool {
         self.cut_short.get()
     }
@@ -133,13 +141,18 @@ impl Input {
         Ok(Lines::new(self, self.bytes()?))
     }
 
-    /// Opens it as a database, for reading only.
+    /// Opens it as a database, for reading only. Its views cannot be used, since one may never end.
     pub fn database(&self) -> Result<Connection> {
-        let flags: OpenFlags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        // An absolute path cannot be taken for a URI.
-        let opened = Connection::open_with_flags(std::path::absolute(self.path())?, flags);
-        let connection: Connection = opened.map_err(|error| self.error(error))?;
-        connection.execute_batch("PRAGMA trusted_schema = OFF").map_err(|error| self.error(error))?;
-        Ok(connection)
+        let flags: OpenFlags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
+        let path: PathBuf = std::path::absolute(self.path())?;
+        let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
+        let open = || -> rusqlite::Result<Connection> {
+            // Being immutable, it needs no lock and no file beside it, which a read-only folder would refuse.
+            let connection: Connection = Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?;
+            connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+            // Without `writable_schema`, SQLite reads nothing of a file that is shorter than its header says.
+            connection.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA writable_schema = ON").map(|()| connection)
+        };
+        open().map_err(|error| self.error(error))
     }
 }

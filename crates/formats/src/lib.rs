@@ -16,20 +16,35 @@ mod nul;
 
 with_files! {
     mod capture;
+    mod csv;
+    mod cut;
+    mod database;
     mod error;
+    mod hiptracer;
+    mod index;
     mod input;
     pub mod json;
+    mod lifetimes;
     mod lines;
+    mod mend;
+    mod merge;
     mod output;
+    mod rocpd;
+    mod rocprofv3;
+    mod rpd;
     mod sort;
     mod source;
+    mod symbols;
     pub mod table;
 
     pub use capture::CaptureWriter;
+    pub use crate::csv::CsvWriter;
+    pub use cut::Cut;
     pub use error::{Error, Result};
     pub use input::Input;
     pub use lines::{Line, Lines};
     pub use output::Output;
+    pub use rocpd::RocpdWriter;
     pub use sort::{Key, Sorted, Sorter};
     pub use source::{Format, Source};
 }

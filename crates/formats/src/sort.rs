@@ -28,7 +28,7 @@ impl Default for Sorter {
     }
 }
 
-fn no_room(error: io::Error) -> io::Error {
+pub(crate) fn no_room(error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot write a temporary file: {error}; set TMPDIR to a folder with room"))
 }
 

@@ -3,23 +3,34 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hiptracer_model::timeline::{Event, Problem, Sink, WorkKind};
-use hiptracer_model::{DispatchId, Pid, ProblemKind};
-use rustc_hash::{FxHashMap, FxHashSet};
+use hiptracer_model::timeline::{Event, Problem, Sink};
+use hiptracer_model::ProblemKind;
+use rustc_hash::FxHashSet;
 
-use crate::capture;
+use crate::cut::{Cut, Plan};
 use crate::error::{Error, Result};
 use crate::input::Input;
+use crate::merge::{Names, shifted};
+use crate::{capture, hiptracer, rocpd, rocprofv3, rpd};
 
 /// The first that recognises a file reads it.
 const FORMATS: &[Format] = &[
     capture::FORMAT, //
+    rocpd::FORMAT,
+    rpd::FORMAT,
+    hiptracer::FORMAT,
+    rocprofv3::json::FORMAT,
+    rocprofv3::csv::FORMAT,
 ];
+
+/// Formats in which a tool writes the same run side by side, the fullest first, and what such files' names share.
+type Family = (&'static [Format], fn(&Input) -> String);
+const FAMILIES: &[Family] = &[(&[rocpd::FORMAT, rocprofv3::json::FORMAT, rocprofv3::csv::FORMAT], rocprofv3::csv::prefix)];
 
 /// How deep a folder is searched for traces.
 const MAX_DEPTH: usize = 4;
-/// A pid that an earlier file has taken is raised by this, which is beyond Linux's largest.
-const PID_STRIDE: u32 = 10_000_000;
+/// Epochs this close are two readings of one clock.
+const SAME_CLOCK_NS: u64 = 100_000;
 
 /// A kind of file that can be read.
 pub struct Format {
@@ -36,6 +47,18 @@ pub struct Format {
 /// Some files, which can be read any number of times.
 pub struct Source {
     runs: Vec<(&'static Format, Vec<Input>)>,
+    /// What is added to the times of each run.
+    shifts: Vec<u64>,
+    plan: Option<Plan>,
+}
+
+/// Leaves out the files of a folder that repeat another in a poorer format.
+fn drop_repeats(files: &mut Vec<(&'static Format, Input)>) {
+    for (formats, run) in FAMILIES {
+        let place = |(format, input): &(&Format, Input)| Some((run(input), formats.iter().position(|other| other.name == format.name)?));
+        let places: FxHashSet<(String, usize)> = files.iter().filter_map(place).collect();
+        files.retain(|file| place(file).is_none_or(|(run, rank)| !(0..rank).any(|better| places.contains(&(run.clone(), better)))));
+    }
 }
 
 fn recognise(input: &Input) -> Option<&'static Format> {
@@ -45,7 +68,8 @@ fn recognise(input: &Input) -> Option<&'static Format> {
 fn unknown(input: &Input) -> Error {
     let cause: &str = match input.head() {
         [] => "it is empty",
-        _ if input.is_database() => "it is a database of another kind, or is cut short",
+        _ if input.is_cut_short() => "it is cut short before its first record",
+        _ if input.is_database() => "it is a database of another kind, or is damaged",
         _ => "its contents are not those of a trace",
     };
     let names: Vec<&str> = FORMATS.iter().map(|format| format.name).collect();
@@ -55,7 +79,7 @@ fn unknown(input: &Input) -> Error {
 impl Source {
     /// Opens files. A folder stands for the traces in it.
     pub fn open(paths: &[PathBuf]) -> Result<Source> {
-        let mut source: Source = Source { runs: Vec::new() };
+        let mut source: Source = Source { runs: Vec::new(), shifts: Vec::new(), plan: None };
         for path in paths {
             if !path.is_dir() {
                 let input: Input = Input::open(path)?;
@@ -71,16 +95,19 @@ impl Source {
         let entries = fs::read_dir(folder).map_err(|error| Error::Input(folder.into(), error.to_string()))?;
         let (mut paths, mut found): (Vec<PathBuf>, usize) = (entries.flatten().map(|entry| entry.path()).collect(), 0);
         paths.sort();
+        let mut files: Vec<(&Format, Input)> = Vec::new();
         for path in paths {
             if path.is_dir() && depth > 1 {
                 found += self.search(&path, depth - 1)?;
             } else if let Some(input) = path.is_file().then(|| Input::open(&path).ok()).flatten()
                 && let Some(format) = recognise(&input)
             {
-                self.add(format, input);
+                files.push((format, input));
                 found += 1;
             }
         }
+        drop_repeats(&mut files);
+        files.into_iter().for_each(|(format, input)| self.add(format, input));
         Ok(found)
     }
 
@@ -99,15 +126,46 @@ impl Source {
         self.runs.iter().flat_map(|(format, inputs)| inputs.iter().map(|input| (*format, input)))
     }
 
-    /// Yields all events, without finishing the sink.
+    /// Puts the runs that begin with an [`Event::Epoch`] on the clock that started first. Hosts' clocks differ by days.
+    pub fn on_one_clock(mut self) -> Source {
+        let epoch = |(format, inputs): &(&Format, Vec<Input>)| {
+            let mut epoch: Option<u64> = None;
+            let _stopped = (format.read)(inputs, &mut |event: &Event| {
+                epoch = if let Event::Epoch(epoch) = event { Some(*epoch) } else { None };
+                Err(std::io::ErrorKind::Interrupted.into())
+            });
+            epoch
+        };
+        let epochs: Vec<Option<u64>> = self.runs.iter().filter(|_| self.runs.len() > 1).map(epoch).collect();
+        let first: u64 = epochs.iter().flatten().copied().min().unwrap_or(0);
+        let shift = |epoch: Option<u64>| epoch.map(|epoch| epoch - first).filter(|&shift| shift > SAME_CLOCK_NS).unwrap_or(0);
+        self.shifts = epochs.into_iter().map(shift).collect();
+        self
+    }
+
+    /// Makes it yield only what a cut keeps. This reads it, and fails for a filter that matches nothing.
+    pub fn cut(mut self, cut: Cut) -> Result<Source> {
+        self.plan = cut.is_set().then(|| Plan::new(cut, &|sink| self.read_whole(sink))).transpose()?;
+        Ok(self)
+    }
+
+    /// Yields its events, without finishing the sink.
     pub fn read(&self, sink: &mut dyn Sink) -> Result<()> {
+        match &self.plan {
+            Some(plan) => plan.apply(&|sink| self.read_whole(sink), sink),
+            None => self.read_whole(sink),
+        }
+    }
+
+    fn read_whole(&self, sink: &mut dyn Sink) -> Result<()> {
         let mut names: Names = Names::default();
-        for (format, inputs) in &self.runs {
+        for (index, (format, inputs)) in self.runs.iter().enumerate() {
             if self.runs.len() == 1 {
                 (format.read)(inputs, sink)?;
             } else {
                 names.begin();
-                (format.read)(inputs, &mut |event: &Event| sink.event(&names.rename(*event)))?;
+                let shift: u64 = self.shifts.get(index).copied().unwrap_or(0);
+(format.read)(inputs, &mut |event: &Event| sink.event(&shifted(names.rename(*event), shift)))?;
             }
             for input in inputs.iter().filter(|input| input.is_cut_short()) {
                 let message: &str = &format!("{} is cut short", input.name().display());
@@ -118,52 +176,3 @@ impl Source {
     }
 }
 
-/// Keeps the processes and dispatches of separate runs apart.
-#[derive(Default)]
-struct Names {
-    taken: FxHashSet<Pid>,
-    pids: FxHashMap<Pid, Pid>,
-    dispatch_offset: u64,
-    next_dispatch: u64,
-}
-
-impl Names {
-    fn begin(&mut self) {
-        self.pids.clear();
-        self.dispatch_offset = self.next_dispatch;
-    }
-
-    fn pid(&mut self, pid: &mut Pid) {
-        *pid = *self.pids.entry(*pid).or_insert_with(|| {
-            let mut free: Pid = *pid;
-            while !self.taken.insert(free) {
-                free.0 = free.0.wrapping_add(PID_STRIDE);
-            }
-            free
-        });
-    }
-
-    fn dispatch(&mut self, id: &mut DispatchId) {
-        id.0 = id.0.wrapping_add(self.dispatch_offset);
-        self.next_dispatch = self.next_dispatch.max(id.0.saturating_add(1));
-    }
-
-    fn rename<'a>(&mut self, mut event: Event<'a>) -> Event<'a> {
-        match &mut event {
-            Event::Process(process) => self.pid(&mut process.pid),
-            Event::Gpu(gpu) => gpu.pid.iter_mut().for_each(|pid| self.pid(pid)),
-            Event::Call(call) => self.pid(&mut call.pid),
-            Event::Marker(marker) => self.pid(&mut marker.pid),
-            Event::Allocation(allocation) => self.pid(&mut allocation.pid),
-            Event::Counter(counter) => self.dispatch(&mut counter.dispatch),
-            Event::Work(work) => {
-                work.pid.iter_mut().for_each(|pid| self.pid(pid));
-                if let WorkKind::Kernel(kernel) = &mut work.kind {
-                    kernel.id.iter_mut().for_each(|id| self.dispatch(id));
-                }
-            }
-            Event::Epoch(_) | Event::Problem(_) => {}
-        }
-        event
-    }
-}

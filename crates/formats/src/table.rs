@@ -175,7 +175,8 @@ impl<'a> Table<'a> {
     fn is_cut(&self) -> bool {
         let last: &str = self.cells.get(self.header.names.len() - 1);
         let is_short_time: bool = self.last_width >= TIME_DIGITS.max(last.len() + 1) && last.parse::<u64>().is_ok();
-        self.cells.len() < self.header.names.len() || last.is_empty() && self.last_width > 0 || is_short_time
+        let is_expected: bool = self.last_width > 0 || self.least_cells == self.header.names.len();
+        self.cells.len() < self.header.names.len() || last.is_empty() && is_expected || is_short_time
     }
 
     /// Reports what was passed over, after the last row.

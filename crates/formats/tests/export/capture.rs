@@ -1,6 +1,7 @@
 //! `export --format sqlite`.
 
-use hiptracer_formats::CaptureWriter;
+use hiptracer_formats::{CaptureWriter, Source};
+use hiptracer_model::timeline::Event;
 
 use crate::common::*;
 
@@ -67,4 +68,29 @@ fn an_endless_view_in_a_capture_is_never_run() {
         WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x + 1 FROM n) SELECT 'lost', max(x), '' FROM n",
     );
     assert_eq!(read(&capture).unwrap(), shown(plain_run()));
+}
+
+#[test]
+fn kernels_or_copies_alone_make_a_capture() {
+    let folder: Folder = Folder::new();
+    for (events, counts) in partial_runs().iter().zip(["4|0|0", "0|2|0", "0|0|0"]) {
+        let sql: &str = "SELECT (SELECT count(EndNs) FROM Dispatches), count(EndNs), count(EventId) FROM Copies";
+        assert_eq!(sqlite3(&folder.write("a.db", CaptureWriter::create, events), sql), counts);
+    }
+}
+
+#[test]
+fn runs_of_two_hosts_are_put_on_one_clock() {
+    let folder: Folder = Folder::new();
+    let run = |(name, epoch): (&str, u64)| {
+        folder.write(name, CaptureWriter::create, &[Event::Epoch(epoch), Event::Marker(marker("m", 5, 6))])
+    };
+    let paths = [("late.db", 2 * T), ("early.db", T), ("same.db", T + 40)].map(run);
+    let mut starts: Vec<u64> = Vec::new();
+    let mut note = |event: &Event| {
+        starts.extend(event.span().map(|span| span.start));
+        Ok(())
+    };
+    Source::open(&paths).unwrap().on_one_clock().read(&mut note).unwrap();
+    assert_eq!(starts, [2 * T + 5, T + 5, T + 5]);
 }

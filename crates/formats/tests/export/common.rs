@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use hiptracer_formats::{CaptureWriter, Source};
+use hiptracer_formats::{CaptureWriter, RocpdWriter, Source};
 use hiptracer_model::timeline::*;
 use hiptracer_model::{
     BarrierKind, Device, Direction, DispatchId, EventId, MemoryKind, Pid, ProblemKind, QueueId, Stream, Tid,
@@ -180,11 +180,33 @@ impl Folder {
         self.path(name)
     }
 
-    /// Makes a capture of some files.
-    pub fn import(&self, paths: &[PathBuf]) -> PathBuf {
-        let mut sink: CaptureWriter = CaptureWriter::create(&self.path("import.db")).unwrap();
+    pub fn convert<S: Sink>(&self, paths: &[PathBuf], name: &str, create: fn(&Path) -> io::Result<S>) -> PathBuf {
+        let mut sink: S = create(&self.path(name)).unwrap();
         Source::open(paths).unwrap().read(&mut sink).unwrap();
         sink.finish().unwrap();
-        self.path("import.db")
+        self.path(name)
     }
+
+    /// Makes a capture of some files.
+    pub fn import(&self, paths: &[PathBuf]) -> PathBuf {
+        self.convert(paths, "import.db", CaptureWriter::create)
+    }
+}
+
+pub fn rocpd_writer(path: &Path) -> io::Result<RocpdWriter> {
+    RocpdWriter::create(path, |_| {})
+}
+
+/// A run with only its kernels, with only its copies, and with nothing.
+pub fn partial_runs() -> [Vec<Event<'static>>; 3] {
+    let only = |wanted: fn(&WorkKind) -> bool| {
+        plain_run().into_iter().filter(|event| matches!(event, Event::Work(work) if wanted(&work.kind))).collect()
+    };
+    [only(|kind| matches!(kind, WorkKind::Kernel(_))), only(|kind| matches!(kind, WorkKind::Copy(_))), Vec::new()]
+}
+
+/// The rows of a CSV file, its header too, by a parser that insists on UTF-8 and on rows of one length.
+pub fn csv_rows(path: &Path) -> Vec<Vec<String>> {
+    let mut reader = csv::ReaderBuilder::new().has_headers(false).from_path(path).unwrap();
+    reader.records().map(|row| row.unwrap().iter().map(String::from).collect()).collect()
 }

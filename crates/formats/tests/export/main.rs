@@ -1,4 +1,12 @@
-//! Captures, rocpd and CSV as they are written; the databases and files of rocprofv3, rpd and HIPTracer as they are read.
+//! Captures, rocpd and CSV as they are written; the files of rocprofv3, rpd and HIPTracer as they are read; and cuts.
 
 mod capture;
 mod common;
+mod csv_folder;
+mod cut;
+mod damage;
+mod hiptracer;
+mod rocpd;
+mod rocprofv3;
+mod rpd;
+mod samples;

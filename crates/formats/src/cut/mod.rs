@@ -1,0 +1,209 @@
+//! Cuts a run down to a time, to marked ranges, or to some kernels or devices.
+//!
+//! Events come in any order, so a cut first reads its source for what its choices depend on: once for the start and the
+//! ranges, once for the calls if work goes by them, and once for the dispatches if there are counters.
+
+mod ranges;
+mod survey;
+
+use std::fmt::{self, Display, Formatter};
+use std::io;
+use std::time::Duration;
+
+use hiptracer_model::settings::Filter;
+use hiptracer_model::timeline::{Event, Kernel, Sink, Span, Work, WorkKind};
+use hiptracer_model::{Device, Pid, ProblemKind};
+use hiptracer_store::import::IdSet;
+use rustc_hash::FxHashMap;
+
+use crate::database::report;
+use crate::error::{Error, Result};
+use ranges::Ranges;
+use survey::Survey;
+
+const VERDICT_BYTES: usize = 16 << 20;
+
+/// Yields all of a source's events.
+pub(crate) type Pass<'a> = &'a dyn Fn(&mut dyn Sink) -> Result<()>;
+
+/// What to keep of a run. An event must pass every filter that is set, and keeps its own times.
+#[derive(Clone, Debug, Default)]
+pub struct Cut {
+    /// Leaves out what ended before this long after the first event began.
+    pub from: Option<Duration>,
+    /// Leaves out what began this long after that, or later.
+    pub to: Option<Duration>,
+    /// Keeps what a process began during its ranges with such a message, and the work that it launched then.
+    pub marker: Filter,
+    /// Leaves out other kernels, by mangled or demangled name.
+    pub kernel: Filter,
+    /// If there are any, leaves out the work and the memory of other devices.
+    pub devices: Vec<Device>,
+}
+
+impl Cut {
+    /// Each filter that is set, as on the command line: the times, the marker, the kernel and the devices.
+    fn flags(&self) -> [Option<String>; 4] {
+        let time = |flag: &str, time: Option<Duration>| time.map(|time| format!("--{flag} {time:?}").replace('µ', "u"));
+        let pattern = |flag: &str, filter: &Filter| filter.keep.as_ref().map(|pattern| format!("--{flag} '{pattern}'"));
+        let times = [time("from", self.from), time("to", self.to)].into_iter().flatten().reduce(|a, b| format!("{a} {b}"));
+        let devices = self.devices.iter().map(Device::to_string).reduce(|a, b| format!("{a},{b}"));
+        [times, pattern("marker", &self.marker), pattern("kernel", &self.kernel), devices.map(|list| format!("--device {list}"))]
+    }
+
+    /// Whether it can leave anything out.
+    pub fn is_set(&self) -> bool {
+        self.flags().iter().any(Option::is_some)
+    }
+
+    fn has_device(&self, device: Option<Device>) -> bool {
+        self.devices.is_empty() || device.is_some_and(|device| self.devices.contains(&device))
+    }
+}
+
+impl Display for Cut {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        f.write_str(&self.flags().into_iter().flatten().collect::<Vec<String>>().join(" "))
+    }
+}
+
+/// Asks a filter once for each name.
+#[derive(Default)]
+struct Verdicts(FxHashMap<Box<str>, bool>, usize);
+
+impl Verdicts {
+    fn keeps(&mut self, filter: &Filter, name: &str) -> bool {
+        self.0.get(name).copied().unwrap_or_else(|| {
+            self.1 += name.len() + 64;
+            if self.1 > VERDICT_BYTES {
+                *self = Verdicts::default();
+            }
+            *self.0.entry(name.into()).or_insert(filter.keeps(&[name]))
+        })
+    }
+
+    fn keeps_kernel(&mut self, filter: &Filter, kernel: &Kernel) -> bool {
+        !filter.is_set() || [kernel.name].into_iter().chain(kernel.mangled).any(|name| self.keeps(filter, name))
+    }
+}
+
+/// A cut, with what it has learnt of one source.
+pub(crate) struct Plan {
+    cut: Cut,
+    /// Its end is the first moment that is left out.
+    window: Span,
+    ranges: Ranges,
+    /// The calls that began outside the ranges and inside them.
+    calls: [IdSet<Pid>; 2],
+    /// The calls within the window.
+    timely: IdSet<Pid>,
+    dispatches: IdSet<()>,
+}
+
+/// From its start to its end, where a range or an allocation with no end lasts for ever.
+fn life(event: &Event) -> Option<Span> {
+    match event {
+        Event::Marker(marker) => Some(Span { start: marker.start, end: marker.end.unwrap_or(u64::MAX) }),
+        Event::Allocation(memory) => Some(Span { start: memory.start, end: memory.end.unwrap_or(u64::MAX) }),
+        Event::Work(work) => work.span.or(work.enqueued.map(moment)),
+        event => event.span(),
+    }
+}
+
+fn moment(time: u64) -> Span {
+    Span { start: time, end: time }
+}
+
+impl Plan {
+    pub fn new(cut: Cut, pass: Pass) -> Result<Plan> {
+        let survey: Survey = Survey::of(&cut, pass)?;
+        survey.check(&cut)?;
+        let start: u64 = survey.whole.unwrap_or_default().start;
+        let at = |time: Duration| start.saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX));
+        let window: Span = Span { start: cut.from.map_or(0, at), end: cut.to.map_or(u64::MAX, at) };
+        let (calls, timely, dispatches) = Default::default();
+        let mut plan: Plan = Plan { cut, window, ranges: survey.ranges, calls, timely, dispatches };
+        if plan.cut.marker.is_set() || survey.has_untimed_work && plan.has_window() {
+            pass(&mut |event: &Event| {
+                if let (Event::Call(call), Some(span)) = (event, life(event))
+                    && let Some(id) = call.id
+                {
+                    plan.calls[usize::from(plan.is_marked(Some(call.pid), moment(call.start)))].insert(call.pid, id.0);
+                    _ = plan.is_timely(span) && plan.timely.insert(call.pid, id.0);
+                }
+                Ok(())
+            })?;
+        }
+        if survey.has_counters {
+            let mut kernels: Verdicts = Verdicts::default();
+            pass(&mut |event: &Event| {
+                if let Event::Work(Work { kind: WorkKind::Kernel(Kernel { id: Some(id), .. }), .. }) = event {
+                    _ = plan.keeps(event, &mut kernels) && plan.dispatches.insert((), id.0);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(plan)
+    }
+
+    fn has_window(&self) -> bool {
+        self.cut.from.is_some() || self.cut.to.is_some()
+    }
+
+    fn is_timely(&self, span: Span) -> bool {
+        span.start < self.window.end && span.end.max(span.start) >= self.window.start
+    }
+
+    fn is_marked(&self, pid: Option<Pid>, span: Span) -> bool {
+        !self.cut.marker.is_set() || self.ranges.touch(pid, span)
+    }
+
+    fn keeps_work(&self, work: &Work, life: Option<Span>) -> bool {
+        let is_in = |calls: &IdSet<Pid>| work.cause.is_some_and(|call| calls.contains(work.pid.unwrap_or_default(), call.0));
+        // Without its call, the best sign of when work was launched is when it was handed over, and then when it began.
+        let launch: Option<Span> = work.enqueued.or(life.map(|life| life.start)).map(moment);
+        let is_marked = || is_in(&self.calls[1]) || !is_in(&self.calls[0]) && launch.is_some_and(|at| self.is_marked(work.pid, at));
+        self.cut.has_device(work.device)
+            && life.map_or_else(|| !self.has_window() || is_in(&self.timely), |life| self.is_timely(life))
+            && (!self.cut.marker.is_set() || is_marked())
+    }
+
+    fn keeps(&self, event: &Event, kernels: &mut Verdicts) -> bool {
+        let begins = |pid: Pid, life: Span| self.is_timely(life) && self.is_marked(Some(pid), moment(life.start));
+        match (event, life(event)) {
+            (Event::Call(call), Some(life)) => begins(call.pid, life),
+            (Event::Marker(marker), Some(life)) => begins(marker.pid, life),
+            (Event::Allocation(memory), Some(life)) => {
+                self.cut.has_device(memory.device) && self.is_timely(life) && self.is_marked(Some(memory.pid), life)
+            }
+            (Event::Work(work @ Work { kind: WorkKind::Kernel(kernel), .. }), life) => {
+                self.keeps_work(work, life) && kernels.keeps_kernel(&self.cut.kernel, kernel)
+            }
+            (Event::Work(work), life) => self.keeps_work(work, life),
+            (Event::Counter(counter), _) => self.dispatches.contains((), counter.dispatch.0),
+            (Event::Gpu(gpu), _) => self.cut.has_device(Some(gpu.device)),
+            _ => true,
+        }
+    }
+
+    /// Yields what is kept, and a problem that counts the rest. Fails if the filters together match nothing.
+    pub fn apply(&self, pass: Pass, sink: &mut dyn Sink) -> Result<()> {
+        let (mut kernels, mut left_out, mut has_match): (Verdicts, u64, bool) = Default::default();
+        pass(&mut |event: &Event| -> io::Result<()> {
+            if !self.keeps(event, &mut kernels) {
+                left_out += u64::from(!matches!(event, Event::Gpu(_)));
+                return Ok(());
+            }
+            has_match |= match event {
+                Event::Work(work) => !self.cut.kernel.is_set() || matches!(work.kind, WorkKind::Kernel(_)),
+                Event::Call(_) | Event::Marker(_) => !self.cut.kernel.is_set() && self.cut.devices.is_empty(),
+                _ => false,
+            };
+            sink.event(event)
+        })?;
+        if !has_match {
+            return Err(Error::Unmatched(format!("{} matches nothing", self.cut)));
+        }
+        Ok(report(sink, ProblemKind::Skipped, left_out, &format!("events were left out by {}", self.cut))?)
+    }
+}

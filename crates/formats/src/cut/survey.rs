@@ -1,0 +1,65 @@
+//! The first pass of a cut.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use hiptracer_model::Device;
+use hiptracer_model::timeline::{Event, Span, WorkKind};
+
+use super::ranges::Ranges;
+use super::{Cut, Pass, Verdicts, life};
+use crate::error::{Error, Result};
+
+/// What the first pass finds.
+#[derive(Default)]
+pub struct Survey {
+    pub whole: Option<Span>,
+    pub ranges: Ranges,
+    has_kernel: bool,
+    devices: BTreeSet<Device>,
+    pub has_counters: bool,
+    pub has_untimed_work: bool,
+}
+
+impl Survey {
+    pub fn of(cut: &Cut, pass: Pass) -> Result<Survey> {
+        let (mut found, mut markers, mut kernels): (Survey, Verdicts, Verdicts) = Default::default();
+        pass(&mut |event: &Event| {
+            if let Some(span) = event.span().or(life(event)) {
+                let whole: Span = found.whole.unwrap_or(span);
+                found.whole = Some(Span { start: whole.start.min(span.start), end: whole.end.max(span.end) });
+            }
+            match event {
+                Event::Marker(marker) if cut.marker.is_set() && markers.keeps(&cut.marker, marker.message) => {
+                    life(event).into_iter().for_each(|span| found.ranges.add(marker.pid, span));
+                }
+                Event::Work(work) => {
+                    found.devices.extend(work.device);
+                    found.has_untimed_work |= life(event).is_none();
+                    found.has_kernel = found.has_kernel
+                        || matches!(&work.kind, WorkKind::Kernel(kernel) if kernels.keeps_kernel(&cut.kernel, kernel));
+                }
+                Event::Counter(_) => found.has_counters = true,
+                _ => {}
+            }
+            Ok(())
+        })?;
+        found.ranges.close();
+        Ok(found)
+    }
+
+    /// Fails for a filter that matches nothing by itself.
+    pub fn check(&self, cut: &Cut) -> Result<()> {
+        let ([times, marker, kernel, _], length) = (cut.flags(), Duration::from_nanos(self.whole.unwrap_or_default().duration()));
+        let devices: String = self.devices.iter().map(Device::to_string).reduce(|a, b| format!("{a}, {b}")).unwrap_or("none".into());
+        let faults: [Option<String>; 4] = [
+            times.filter(|_| cut.from > Some(length)).map(|flags| format!("{flags} matches nothing: the trace lasts {length:?}")),
+            marker.filter(|_| self.ranges.is_empty()).map(|flag| format!("{flag} matches no marker or range")),
+            kernel.filter(|_| !self.has_kernel).map(|flag| format!("{flag} matches no kernel, mangled or demangled")),
+            (cut.devices.iter().find(|device| !self.devices.contains(device)))
+                .map(|device| format!("--device {device} matches no work (devices with work: {devices})")),
+        ];
+        faults.into_iter().flatten().next().map_or(Ok(()), |fault| Err(Error::Unmatched(fault)))
+    }
+}
+

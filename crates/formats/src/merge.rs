@@ -1,0 +1,76 @@
+//! What changes in events when separate runs are read as one.
+
+use hiptracer_model::timeline::{Event, WorkKind};
+use hiptracer_model::{DispatchId, Pid};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// A pid that an earlier file has taken is raised by this, which is beyond Linux's largest.
+const PID_STRIDE: u32 = 10_000_000;
+
+/// An event on a clock that started this much earlier.
+pub fn shifted<'a>(mut event: Event<'a>, shift: u64) -> Event<'a> {
+    let times: [Option<&mut u64>; 3] = match &mut event {
+        Event::Call(call) => [Some(&mut call.start), call.end.as_mut(), None],
+        Event::Marker(marker) => [Some(&mut marker.start), marker.end.as_mut(), None],
+        Event::Allocation(memory) => [Some(&mut memory.start), memory.end.as_mut(), None],
+        Event::Work(work) => {
+            let (start, end) = work.span.as_mut().map(|span| (&mut span.start, &mut span.end)).unzip();
+            [start, end, work.enqueued.as_mut()]
+        }
+        Event::Epoch(epoch) => return Event::Epoch(epoch.saturating_sub(shift)),
+        _ => return event,
+    };
+    times.into_iter().flatten().for_each(|time| *time = time.saturating_add(shift));
+    event
+}
+
+/// Keeps the processes and dispatches of separate runs apart.
+#[derive(Default)]
+pub struct Names {
+    taken: FxHashSet<Pid>,
+    pids: FxHashMap<Pid, Pid>,
+    dispatch_offset: u64,
+    next_dispatch: u64,
+}
+
+impl Names {
+    /// Begins another run.
+    pub fn begin(&mut self) {
+        self.pids.clear();
+        self.dispatch_offset = self.next_dispatch;
+    }
+
+    fn pid(&mut self, pid: &mut Pid) {
+        *pid = *self.pids.entry(*pid).or_insert_with(|| {
+            let mut free: Pid = *pid;
+            while !self.taken.insert(free) {
+                free.0 = free.0.wrapping_add(PID_STRIDE);
+            }
+            free
+        });
+    }
+
+    fn dispatch(&mut self, id: &mut DispatchId) {
+        id.0 = id.0.wrapping_add(self.dispatch_offset);
+        self.next_dispatch = self.next_dispatch.max(id.0.saturating_add(1));
+    }
+
+    pub fn rename<'a>(&mut self, mut event: Event<'a>) -> Event<'a> {
+        match &mut event {
+            Event::Process(process) => self.pid(&mut process.pid),
+            Event::Gpu(gpu) => gpu.pid.iter_mut().for_each(|pid| self.pid(pid)),
+            Event::Call(call) => self.pid(&mut call.pid),
+            Event::Marker(marker) => self.pid(&mut marker.pid),
+            Event::Allocation(allocation) => self.pid(&mut allocation.pid),
+            Event::Counter(counter) => self.dispatch(&mut counter.dispatch),
+            Event::Work(work) => {
+                work.pid.iter_mut().for_each(|pid| self.pid(pid));
+                if let WorkKind::Kernel(kernel) = &mut work.kind {
+                    kernel.id.iter_mut().for_each(|id| self.dispatch(id));
+                }
+            }
+            Event::Epoch(_) | Event::Problem(_) => {}
+        }
+        event
+    }
+}

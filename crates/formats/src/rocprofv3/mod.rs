@@ -1,0 +1,88 @@
+//! rocprofv3's CSV and JSON files, and the words that they share with its rocpd databases.
+
+pub mod csv;
+pub mod json;
+
+use std::io;
+
+use hiptracer_model::timeline::{Allocation, Call, Domain, Engine, Event, Marker, Transfer, WorkKind};
+use hiptracer_model::{Device, Direction, EventId, MemoryKind, Pid};
+
+use crate::lifetimes::Lifetimes;
+
+/// The name of each direction, at its number. rocprofv3 has none for a fill, which it only sees as a kernel.
+pub const DIRECTIONS: [&str; 5] = [
+    "MEMORY_COPY_HOST_TO_HOST",
+    "MEMORY_COPY_HOST_TO_DEVICE",
+    "MEMORY_COPY_DEVICE_TO_HOST",
+    "MEMORY_COPY_DEVICE_TO_DEVICE",
+    "MEMORY_FILL",
+];
+
+/// The operation of a range that any thread may close.
+pub const FREE_RANGE: &str = "roctxProcessRangeA";
+pub const SCRATCH: &str = "records of scratch memory are not read";
+
+/// A correlation id, of which 0 is none.
+pub fn correlation(id: Option<u64>) -> Option<EventId> {
+    id.filter(|&id| id != 0).map(EventId)
+}
+
+/// A record of an API, by its category. A marker's name is its operation where it has a `message`.
+pub fn api<'a>(category: &str, call: Call<'a>, message: Option<&'a str>) -> Event<'a> {
+    if category.starts_with("MARKER_CORE") {
+        let Call { name, pid, tid, start, end, .. } = call;
+        let is_free: bool = [FREE_RANGE, "roctxRangeStartA"].contains(&name);
+        return Event::Marker(Marker { message: message.unwrap_or(name), pid, tid, start, end, is_free });
+    }
+    let domains = [("HIP_", Domain::Hip), ("HSA_", Domain::Hsa), ("KFD_", Domain::Kfd)];
+    let domain: Option<_> = domains.into_iter().find(|(start, _)| category.starts_with(start));
+    Event::Call(Call { domain: domain.map_or(Domain::Other, |found| found.1), ..call })
+}
+
+/// A copy, by the name of its operation. The first releases leave out `MEMORY_COPY_`.
+pub fn copy(operation: &str, bytes: Option<u64>) -> WorkKind<'static> {
+    let is_it = |name: &str| name == operation || name.strip_prefix("MEMORY_COPY_") == Some(operation);
+    let direction: Option<Direction> = Direction::ALL.into_iter().find(|&way| is_it(DIRECTIONS[way as usize]));
+    WorkKind::Copy(Transfer { direction, bytes, engine: Some(Engine::Dma) })
+}
+
+/// A record of memory being allocated or freed.
+pub struct Memory<'a> {
+    /// Such as `MEMORY_ALLOCATION_VMEM_FREE`.
+    pub operation: &'a str,
+    pub cause: Option<EventId>,
+    pub pid: Pid,
+    /// The GPU that has it, unless the host does.
+    pub device: Option<Device>,
+    pub address: u64,
+    pub bytes: u64,
+    pub start: u64,
+    pub end: u64,
+}
+
+impl Memory<'_> {
+    pub fn add_to(self, lifetimes: &mut Lifetimes) -> io::Result<()> {
+        let Memory { operation, cause, pid, device, address, bytes, start, end } = self;
+        let kind: MemoryKind = match device {
+            _ if operation.contains("FREE") => return lifetimes.free(pid, address, start),
+            _ if operation.contains("VMEM") => MemoryKind::Mapped,
+            Some(_) => MemoryKind::Device,
+            None => MemoryKind::Pinned,
+        };
+        lifetimes.allocate(Allocation { cause, pid, device, kind, address, bytes, start: end, end: None })
+    }
+}
+
+/// Adds a value to a dispatch's sum for a counter, which rocprofv3 stores for each instance of the hardware.
+pub fn add_value(sums: &mut Vec<(u64, Option<f64>)>, counter: u64, value: Option<f64>) {
+    match sums.iter_mut().rev().find(|sum| sum.0 == counter) {
+        Some((_, sum)) => *sum = sum.zip(value).map(|(sum, value)| sum + value),
+        None => sums.push((counter, value)),
+    }
+}
+
+/// Adds an argument to a call's text.
+pub fn add_argument(text: &mut String, name: &str, value: &str) {
+    text.extend([if text.is_empty() { "" } else { ", " }, name, if name.is_empty() { "" } else { "=" }, value]);
+}
