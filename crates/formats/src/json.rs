@@ -174,6 +174,8 @@ pub fn write_string(out: &mut impl Write, text: &str) -> io::Result<()> {
             start = index + 1;
             match byte {
                 b'\n' => out.write_all(b"\\n")?,
+                // Perfetto 52 takes `\\"` for an escaped quote.
+                b'\\' if start == bytes.len() => out.write_all(b"\\u005c")?,
                 ..b' ' => write!(out, "\\u{byte:04x}")?,
                 _ => out.write_all(&[b'\\', byte])?,
             }

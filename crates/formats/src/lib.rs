@@ -16,6 +16,7 @@ mod nul;
 
 with_files! {
     mod capture;
+    pub mod chrome;
     mod csv;
     mod cut;
     mod database;
@@ -29,6 +30,7 @@ with_files! {
     mod mend;
     mod merge;
     mod output;
+    pub mod perfetto;
     mod rocpd;
     mod rocprofv3;
     mod rpd;
@@ -36,6 +38,7 @@ with_files! {
     mod source;
     mod symbols;
     pub mod table;
+    mod tracks;
 
     pub use capture::CaptureWriter;
     pub use crate::csv::CsvWriter;

@@ -9,3 +9,4 @@ mod interface;
 mod loading;
 mod replay;
 mod selection;
+mod viewers;

@@ -116,7 +116,11 @@ impl Sink for Live {
                 self.plugin.call(&call, call.tid.0 as u32, call.id.unwrap_or_default().0);
             }
             Event::Work(work) => self.plugin.work(work, work.stream.is_some()),
-            Event::Counter(counter) => self.plugin.counter(counter),
+            // A write between two counters of a dispatch would part them.
+            Event::Counter(counter) => {
+                self.plugin.counter(counter);
+                return Ok(());
+            }
             _ => {}
         }
         if self.plugin.is_full() { self.flush() } else { Ok(()) }

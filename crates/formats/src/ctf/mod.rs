@@ -7,6 +7,14 @@ mod plugin;
 mod schema;
 mod streams;
 
+with_files! {
+    mod export;
+    mod labels;
+    mod rocprofv2;
+
+    pub use export::{Export, Layout};
+}
+
 use std::io;
 use std::path::Path;
 

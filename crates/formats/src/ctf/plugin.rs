@@ -94,6 +94,8 @@ pub struct Plugin {
     copies: u64,
     devices: BTreeMap<DispatchId, u64>,
     counters: BTreeMap<DispatchId, BTreeMap<String, f64>>,
+    /// Counters since the last write.
+    counted: usize,
     table: Vec<String>,
     text: String,
 }
@@ -102,7 +104,8 @@ impl Plugin {
     pub fn new(folder: &Path) -> io::Result<Plugin> {
         let mut streams: Streams = Streams::new(folder);
         let (names, metrics) = (streams.file("strings_association_stream", 0)?, streams.file("metrics_stream", 0)?);
-        let (channels, functions, correlations, works, copies, devices, counters, table, text) = Default::default();
+        let (channels, functions, correlations, works, copies, devices, counters, counted, table, text) =
+            Default::default();
         Ok(Plugin {
             streams,
             names,
@@ -114,6 +117,7 @@ impl Plugin {
             copies,
             devices,
             counters,
+            counted,
             table,
             text,
         })
@@ -215,6 +219,7 @@ impl Plugin {
     pub fn counter(&mut self, counter: &Counter) {
         if let Some(value) = counter.value {
             self.counters.entry(counter.dispatch).or_default().insert(counter.name.into(), value);
+            self.counted += 1;
         }
     }
 
@@ -236,11 +241,12 @@ impl Plugin {
         while self.devices.len() > RECENT_DISPATCHES {
             self.devices.pop_first();
         }
+        self.counted = 0;
         self.streams.write(before)
     }
 
     /// Whether it is time to write.
     pub fn is_full(&self) -> bool {
-        self.streams.is_full()
+        self.streams.is_full() || self.counted > RECENT_DISPATCHES
     }
 }

@@ -18,7 +18,7 @@ pub struct Integer {
 pub enum Type {
     Integer(Integer),
     /// An integer, and the list of its labels.
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "files"), expect(dead_code))]
     Enum(Integer, &'static str),
     Text,
     /// Preceded by its length, as a field of its own.

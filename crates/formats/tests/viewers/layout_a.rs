@@ -39,7 +39,7 @@ pub fn kernels(events: &[CtfEvent]) -> Vec<Interval> {
     sorted(kernels.map(|(begin, end)| (begin.text("kernel_name").into(), begin.time, end)))
 }
 
-fn files(folder: &Path) -> Vec<String> {
+pub fn files(folder: &Path) -> Vec<String> {
     sorted(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()))
 }
 
@@ -161,12 +161,7 @@ fn calls_that_tie_pair_up_whether_or_not_a_flush_parts_them() {
 
 #[test]
 fn awkward_texts_stay_text() {
-    let texts = awkward_texts().into_iter().zip(0..);
-    let both = |((text, _), id): ((&'static str, String), u64)| {
-        let launch: Call = Call { args: Some(text), ..call(id, "hsa_init", 1, id * 2, id * 2 + 1) };
-        [Event::Call(launch), Event::Work(work(id, kernel(id, text), id, id + 1))]
-    };
-    let (events, folder): (Vec<Event>, _) = (texts.flat_map(both).collect(), tempfile::tempdir().unwrap());
+    let (events, folder): (Vec<Event>, _) = (awkward_events(), tempfile::tempdir().unwrap());
     let found: Vec<CtfEvent> = read_live(folder.path(), &events.chunks(3).collect::<Vec<&[Event]>>());
     assert!(kernels(&found) == kernels_of(&events));
     let args = found.iter().filter(|event| event.name == "hsa_begin").map(|event| event.text("args").to_string());

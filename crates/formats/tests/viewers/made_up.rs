@@ -43,7 +43,6 @@ pub fn upload(engine: Engine) -> WorkKind<'static> {
     WorkKind::Copy(Transfer { direction: Some(Direction::HostToDevice), bytes: Some(24), engine: Some(engine) })
 }
 
-#[allow(dead_code)]
 pub fn range(message: &'static str, start: u64, end: u64) -> Marker<'static> {
     Marker { message, pid: PID, tid: Tid(71), start: T + start, end: Some(T + end), is_free: false }
 }
@@ -93,4 +92,48 @@ pub fn kernels_of(events: &[Event]) -> Vec<Interval> {
         }
         _ => None,
     }))
+}
+
+/// Calls, ranges and kernels with no regard for each other: they overlap, tie, nest and have no length. Two processes
+/// have the same thread ids and call ids, and each kernel is named after the call that launched it.
+pub fn tangle(seed: u64, count: u64) -> Vec<Event<'static>> {
+    let (mut dice, mut events): (Dice, Vec<Event>) = (Dice(seed), Vec::new());
+    for number in 0..count {
+        let mut times = |from: u64| {
+            let (start, longest): (u64, u64) = (from + dice.below(count * 2), [1, 4, 60][dice.below(3) as usize]);
+            (start, start + dice.below(longest))
+        };
+        let ((start, end), marked, pid) = (times(0), times(0), Pid(70 + number as u32 % 2));
+        let name: &str =
+            ["hipLaunchKernel", "hipModuleLaunchKernel", "hipGraphLaunch", "hsa_init"][number as usize / 2 % 4];
+        let launch: Call = Call { pid, ..call(number / 2 + 1, name, 71 + number % 3, start, end) };
+        events.push(Event::Call(Call { end: launch.end.filter(|_| number % 97 != 5), ..launch }));
+        events.push(Event::Marker(Marker { pid, is_free: number % 5 == 0, ..range("range", marked.0, marked.1) }));
+        for piece in 0..if name == "hipGraphLaunch" { 3 } else { 1 } {
+            let (begins, name) = (start + 1 + dice.below(9), format!("k{pid}_{}", number / 2 + 1).leak());
+            let work: Work = work(number / 2 + 1, kernel(number * 3 + piece, name), begins, begins + dice.below(12));
+            events.push(Event::Work(Work { pid: Some(pid), ..work }));
+        }
+    }
+    events
+}
+
+pub fn markers_of(events: &[Event]) -> Vec<Interval> {
+    sorted(events.iter().filter_map(|event| match event {
+        Event::Marker(marker) => Some((marker.message.replace('\0', "\\x00"), marker.start, marker.end)),
+        _ => None,
+    }))
+}
+
+/// A call, a kernel and a range with each of the awkward texts.
+pub fn awkward_events() -> Vec<Event<'static>> {
+    let three = |((text, _), id): ((&'static str, String), u64)| {
+        let launch: Call = Call { args: Some(text), ..call(id, "hsa_init", 1, id * 2, id * 2 + 1) };
+        [
+            Event::Call(launch),
+            Event::Work(work(id, kernel(id, text), id, id + 1)),
+            Event::Marker(range(text, id, id + 1)),
+        ]
+    };
+    awkward_texts().into_iter().zip(0..).flat_map(three).collect()
 }

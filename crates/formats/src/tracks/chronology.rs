@@ -1,0 +1,294 @@
+//! Takes events in any order, and gives them back by their starts, the longer first, each with what belongs to it.
+//!
+//! Calls meet their work in one sorter, and kernels their counters in another. What a meeting yields goes into the
+//! main sorter as a note, with a key just before that of its event.
+
+use std::io;
+use std::rc::Rc;
+
+use hiptracer_model::timeline::{Domain, Event, Kernel, Span, Work, WorkKind};
+use hiptracer_model::{Pid, is_runtime_kernel};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::sort::{Key, Sorted, Sorter};
+
+/// For the table of kernels' names. Those that come after it is full are spelt out in each record.
+const NAME_BYTES: usize = 24 << 20;
+const JOIN_BYTES: usize = 24 << 20;
+/// Viewers hold times as signed numbers.
+const LAST_TIME: u64 = i64::MAX as u64;
+
+/// The call behind some work.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Cause<'a> {
+    pub pid: Pid,
+    pub domain: Domain,
+    pub name: &'a str,
+    pub start: u64,
+    /// The number of the arrow from it, which there is if it began before the work did.
+    pub flow: Option<u64>,
+    /// Whether the work is its first that is a copy or one of the program's kernels.
+    pub is_main: bool,
+}
+
+/// A call, a marker or work.
+pub struct Slice<'a> {
+    pub event: Event<'a>,
+    /// As it was given to [`Chronology::push`].
+    pub track: u32,
+    /// For work that was not seen to finish, when it was handed over.
+    pub start: u64,
+    /// Never before the start.
+    pub end: Option<u64>,
+    pub cause: Option<Cause<'a>>,
+    /// The arrows to a call's work.
+    pub flows: &'a [u64],
+    pub counters: &'a [(String, f64)],
+}
+
+/// What happens next.
+pub enum Entry<'a> {
+    Slice(&'a Slice<'a>),
+    Change { time: u64, gauge: u32, by: i64 },
+}
+
+#[derive(Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "a record lives only while it is encoded or decoded")]
+enum Record<'a> {
+    Slice { event: Event<'a>, names: [Option<u32>; 2], track: u32 },
+    Change { gauge: u32, by: i64 },
+    Cause(#[serde(borrow)] Cause<'a>),
+    Flow(u64),
+    Counter(&'a str, f64),
+}
+
+#[derive(Serialize, Deserialize)]
+enum Party<'a> {
+    Call {
+        pid: Pid,
+        domain: Domain,
+        name: &'a str,
+    },
+    /// `gauge` is set if the work does not say when it was handed over.
+    Work {
+        may_be_main: bool,
+        gauge: Option<u32>,
+    },
+}
+
+/// A sorter of values.
+struct Typed(Sorter, Vec<u8>);
+
+impl Typed {
+    fn push(&mut self, key: Key, value: &impl Serialize) -> io::Result<()> {
+        self.1.clear();
+        self.1 = postcard::to_extend(value, std::mem::take(&mut self.1)).map_err(io::Error::other)?;
+        self.0.push(key, &self.1)
+    }
+
+    /// Raises a gauge for a while. What falls at some time does so before anything rises.
+    fn raise(&mut self, gauge: u32, by: u64, start: u64, end: Option<u64>) -> io::Result<()> {
+        if end.is_some_and(|end| end <= start) {
+            return Ok(());
+        }
+        let by: i64 = by.min(LAST_TIME) as i64;
+        self.push([start, 0, 1], &Record::Change { gauge, by })?;
+        end.map_or(Ok(()), |end| self.push([end, 0, 0], &Record::Change { gauge, by: -by }))
+    }
+
+    /// Adds a note for the slice that has this key.
+    fn note(&mut self, [start, rank, order]: Key, note: &Record) -> io::Result<()> {
+        self.push([start, rank, order - 1], note)
+    }
+}
+
+fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> io::Result<T> {
+    postcard::from_bytes(bytes).map_err(io::Error::other)
+}
+
+fn kernel_names<'e, 'a>(event: &'e mut Event<'a>) -> [Option<&'e mut &'a str>; 2] {
+    match event {
+        Event::Call(call) => [call.kernel.as_mut(), None],
+        Event::Work(Work { kind: WorkKind::Kernel(Kernel { name, mangled, .. }), .. }) => {
+            [Some(name), mangled.as_mut()]
+        }
+        _ => [None, None],
+    }
+}
+
+pub struct Chronology {
+    by_time: Typed,
+    by_call: Typed,
+    by_dispatch: Typed,
+    has_counters: bool,
+    names: FxHashMap<Rc<str>, u32>,
+    name_list: Vec<Rc<str>>,
+    name_bytes: usize,
+    count: u64,
+    /// From the first time to the last.
+    pub span: Option<Span>,
+}
+
+impl Default for Chronology {
+    fn default() -> Chronology {
+        let sorters: [Sorter; 3] = [Sorter::default(), Sorter::new(JOIN_BYTES), Sorter::new(JOIN_BYTES / 2)];
+        let [by_time, by_call, by_dispatch] = sorters.map(|sorter| Typed(sorter, Vec::new()));
+        let (has_counters, names, name_list, name_bytes, count, span) = Default::default();
+        Chronology { by_time, by_call, by_dispatch, has_counters, names, name_list, name_bytes, count, span }
+    }
+}
+
+impl Chronology {
+    /// Swaps a name for its number.
+    fn intern(&mut self, name: &mut &str) -> Option<u32> {
+        let number: u32 = match self.names.get(*name) {
+            Some(&number) => number,
+            None if self.name_bytes > NAME_BYTES => return None,
+            None => {
+                let (text, number): (Rc<str>, u32) = ((*name).into(), self.name_list.len() as u32);
+                self.name_bytes += name.len() + 96;
+                self.names.insert(text.clone(), number);
+                self.name_list.push(text);
+                number
+            }
+        };
+        *name = "";
+        Some(number)
+    }
+
+    fn cover(&mut self, start: u64, end: u64) -> io::Result<()> {
+        let span: &mut Span = self.span.get_or_insert(Span { start, end });
+        (span.start, span.end) = (span.start.min(start), span.end.max(start).max(end));
+        if span.end > LAST_TIME {
+            let message: String = format!("the time {} ns is past what viewers can show; check the input", span.end);
+            return Err(io::Error::other(message));
+        }
+        Ok(())
+    }
+
+    /// Takes an event. Work raises `gauge` by one until it ends, and an allocation by its size. A kernel that stands
+    /// for a copy is left out, and so is work with no time at all.
+    pub fn push(&mut self, event: &Event, track: u32, gauge: Option<u32>) -> io::Result<()> {
+        let (start, end): (u64, Option<u64>) = match *event {
+            Event::Call(call) => (call.start, call.end),
+            Event::Marker(marker) => (marker.start, marker.end),
+            Event::Work(Work { kind: WorkKind::Kernel(Kernel { is_copy: true, .. }), .. }) => return Ok(()),
+            Event::Work(Work { span: Some(span), .. }) => (span.start, Some(span.end)),
+            Event::Work(Work { enqueued: Some(time), .. }) => (time, None),
+            Event::Allocation(memory) if let Some(gauge) = gauge => {
+                self.cover(memory.start, memory.end.unwrap_or(0))?;
+                return self.by_time.raise(gauge, memory.bytes, memory.start, memory.end);
+            }
+            Event::Counter(counter) if let Some(value) = counter.value.filter(|value| value.is_finite()) => {
+                self.has_counters = true;
+                return self.by_dispatch.push([counter.dispatch.0, 1, 0], &Record::Counter(counter.name, value));
+            }
+            _ => return Ok(()),
+        };
+        self.cover(start, end.unwrap_or(0))?;
+        self.count += 1;
+        let key: Key = [start, end.map_or(0, |end| !end.max(start)), self.count * 2 + 1];
+        match event {
+            Event::Call(call) if let Some(id) = call.id => {
+                let party: Party = Party::Call { pid: call.pid, domain: call.domain, name: call.name };
+                self.by_call.push([id.0, u64::from(call.pid.0) << 1, 0], &(key, party))?;
+            }
+            Event::Work(work) => self.relate(work, key, gauge)?,
+            _ => {}
+        }
+        let mut event: Event = *event;
+        let names: [Option<u32>; 2] = kernel_names(&mut event).map(|name| self.intern(name?));
+        self.by_time.push(key, &Record::Slice { event, names, track })
+    }
+
+    fn relate(&mut self, work: &Work, key: Key, gauge: Option<u32>) -> io::Result<()> {
+        if let (Some(gauge), Some(enqueued)) = (gauge, work.enqueued) {
+            self.cover(enqueued, 0)?;
+            self.by_time.raise(gauge, 1, enqueued, work.span.map(|span| span.end))?;
+        }
+        let may_be_main: bool = match work.kind {
+            WorkKind::Kernel(kernel) => {
+                kernel.id.map_or(Ok(()), |id| self.by_dispatch.push([id.0, 0, 0], &key))?;
+                !is_runtime_kernel(kernel.name)
+            }
+            WorkKind::Copy(_) => true,
+            WorkKind::Barrier(_) => false,
+        };
+        let party: Party = Party::Work { may_be_main, gauge: gauge.filter(|_| work.enqueued.is_none()) };
+        let process: u64 = work.pid.map_or(u64::MAX, |pid| u64::from(pid.0) << 1 | 1);
+        work.cause.map_or(Ok(()), |id| self.by_call.push([id.0, process, key[0]], &(key, party)))
+    }
+
+    /// Gives each event in order.
+    pub fn replay(mut self, mut each: impl FnMut(Entry) -> io::Result<()>) -> io::Result<()> {
+        if self.has_counters {
+            join_counters(self.by_dispatch.0.sorted()?, &mut self.by_time)?;
+        }
+        join_calls(self.by_call.0.sorted()?, &mut self.by_time)?;
+        let mut sorted: Sorted = self.by_time.0.sorted()?;
+        let (mut flows, mut counters, mut noted): (Vec<u64>, Vec<(String, f64)>, Option<Cause>) = Default::default();
+        let mut name: String = String::new();
+        while let Some(([start, rank, _], bytes)) = sorted.next_record()? {
+            match decode(bytes)? {
+                Record::Change { gauge, by } => each(Entry::Change { time: start, gauge, by })?,
+                Record::Flow(flow) => flows.push(flow),
+                Record::Counter(name, value) => counters.push((name.into(), value)),
+                Record::Cause(cause) => {
+                    cause.name.clone_into(&mut name);
+                    noted = Some(Cause { name: "", ..cause });
+                }
+                Record::Slice { mut event, names, track } => {
+                    for (name, number) in kernel_names(&mut event).into_iter().zip(names) {
+                        if let (Some(name), Some(number)) = (name, number) {
+                            *name = &self.name_list[number as usize];
+                        }
+                    }
+                    let (end, cause) = ((rank != 0).then_some(!rank), noted.take().map(|c| Cause { name: &name, ..c }));
+                    each(Entry::Slice(&Slice { event, track, start, end, cause, flows: &flows, counters: &counters }))?;
+                    flows.clear();
+                    counters.clear();
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn join_counters(mut sorted: Sorted, by_time: &mut Typed) -> io::Result<()> {
+    let mut kernel: Option<(u64, Key)> = None;
+    while let Some(([dispatch, is_counter, _], bytes)) = sorted.next_record()? {
+        match kernel {
+            _ if is_counter == 0 => kernel = Some((dispatch, decode(bytes)?)),
+            Some((id, key)) if id == dispatch => by_time.note(key, &decode(bytes)?)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Work that names no process belongs to the call with its id, if only one process has such a call.
+fn join_calls(mut sorted: Sorted, by_time: &mut Typed) -> io::Result<()> {
+    let (mut call, mut called): (Option<(u64, Key, Pid, Domain)>, String) = (None, String::new());
+    let (mut is_alone, mut has_main): (bool, bool) = (true, false);
+    while let Some(([id, process, _], bytes)) = sorted.next_record()? {
+        match (decode::<(Key, Party)>(bytes)?, call.filter(|call| call.0 == id)) {
+            ((key, Party::Call { pid, domain, name }), other) => {
+                (call, is_alone, has_main) = (Some((id, key, pid, domain)), other.is_none(), false);
+                name.clone_into(&mut called);
+            }
+            ((key, Party::Work { may_be_main, gauge }), Some((_, call_key, pid, domain)))
+                if process >> 1 == u64::from(pid.0) || process == u64::MAX && is_alone =>
+            {
+                let (start, is_main): (u64, bool) = (call_key[0], may_be_main && !has_main);
+                let flow: Option<u64> = (start < key[0]).then_some(key[2] / 2);
+                has_main |= is_main;
+                by_time.note(key, &Record::Cause(Cause { pid, domain, name: &called, start, flow, is_main }))?;
+                flow.map_or(Ok(()), |flow| by_time.note(call_key, &Record::Flow(flow)))?;
+                gauge.map_or(Ok(()), |gauge| by_time.raise(gauge, 1, start, Some(!key[1])))?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
