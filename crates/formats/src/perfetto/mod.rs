@@ -21,7 +21,6 @@ const NEEDS_STATE: u32 = 2;
 const REALTIME: u32 = 1;
 /// The clock of a packet that names none.
 const BOOTTIME: u32 = 6;
-const EXPLICIT_ORDER: u32 = 3;
 const UNIT_COUNT: u32 = 2;
 const UNIT_BYTES: u32 = 3;
 
@@ -144,7 +143,7 @@ impl Viewer for Writer {
     fn process(&mut self, pid: u32, name: Option<&str>, labels: &[String]) -> io::Result<()> {
         self.plain(|out| {
             out.message(packet::TRACK_DESCRIPTOR, |out| {
-                out.number(track::UUID, process_uuid(pid)).number(track::CHILD_ORDERING, EXPLICIT_ORDER);
+                out.number(track::UUID, process_uuid(pid));
                 out.message(track::PROCESS, |out| {
                     out.number(process::PID, pid);
                     name.into_iter().for_each(|name| _ = out.text(process::NAME, name));
@@ -165,10 +164,7 @@ impl Viewer for Writer {
                     });
                 }
                 // Perfetto draws lanes of one name as one track.
-                name(
-                    out.number(track::PARENT_UUID, process_uuid(lane.pid)).number(track::RANK, lane.rank),
-                    track::NAME,
-                );
+                name(out.number(track::PARENT_UUID, process_uuid(lane.pid)), track::NAME);
                 if lane.kind != LaneKind::Slices {
                     let unit: u32 = if lane.kind == LaneKind::Bytes { UNIT_BYTES } else { UNIT_COUNT };
                     out.message(track::COUNTER, |out| _ = out.number(counter::UNIT, unit));

@@ -16,7 +16,7 @@ fields! {
     }
     clock_snapshot { CLOCKS = 1 }
     clock { ID = 1, TIMESTAMP = 2 }
-    track { UUID = 1, NAME = 2, PROCESS = 3, THREAD = 4, PARENT_UUID = 5, COUNTER = 8, CHILD_ORDERING = 11, RANK = 12 }
+    track { UUID = 1, NAME = 2, PROCESS = 3, THREAD = 4, PARENT_UUID = 5, COUNTER = 8 }
     process { PID = 1, NAME = 6, LABELS = 8 }
     thread { PID = 1, TID = 2, NAME = 5 }
     counter { UNIT = 3 }

@@ -74,14 +74,15 @@ impl Place {
             Place::Gpu(device, part) => (device, part),
         };
         let gpu: String = device.map_or("GPU".into(), |device| format!("GPU {device}"));
+        // Perfetto sorts tracks by name, and in JSON traces puts a thread id straight after it.
         match part {
-            Part::Queue(queue) => format!("{gpu} queue {queue}"),
-            Part::Stream(stream) => format!("{gpu} stream {stream}"),
+            Part::Queue(queue) => format!("{gpu} (queue {queue})"),
+            Part::Stream(stream) => format!("{gpu} (stream {stream})"),
             Part::Kernels => format!("{gpu} kernels"),
             Part::Copies => format!("{gpu} copies"),
             Part::CpuCopies => format!("{gpu} copies by the CPU"),
             Part::Unfinished => format!("{gpu} not seen to finish"),
-            Part::Depth(queue) => format!("{gpu} queue {queue} depth"),
+            Part::Depth(queue) => format!("{gpu} (queue {queue}) depth"),
             Part::Memory => format!("{gpu} memory in use"),
         }
     }

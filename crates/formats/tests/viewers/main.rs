@@ -3,5 +3,6 @@
 mod ctf_export;
 mod layout_a;
 mod made_up;
+mod samples;
 mod timelines;
 mod trace_compass;

@@ -108,10 +108,10 @@ fn tracks_flows_counters_and_arguments_are_where_they_belong() {
 Ranges|0|free|6|49
 71|1|hipGraphLaunch|10|10
 71|2|mark|15|0
-GPU 0 queue 1|0|first|30|10
-GPU 0 queue 1|0|second|40|10
+GPU 0 (queue 1)|0|first|30|10
+GPU 0 (queue 1)|0|second|40|10
 71|1|hipMemcpy|51|19
-GPU 0 queue 1|0|HostToDevice|55|5
+GPU 0 (queue 1)|0|HostToDevice|55|5
 GPU 0 copies|0|HostToDevice|61|4
 GPU 0 not seen to finish|0|stuck|75|0
 71|1|hipDeviceSynchronize|80|-1";
@@ -123,7 +123,7 @@ GPU 0 not seen to finish|0|stuck|75|0
         assert_eq!(opened.text(flows), expected);
         for (track, expected) in [
             ("GPU 0 memory in use", "1|100 2|120 60|20"),
-            ("GPU 0 queue 1 depth", "10|1 12|2 40|1 50|0 51|1 60|0 75|1"),
+            ("GPU 0 (queue 1) depth", "10|1 12|2 40|1 50|0 51|1 60|0 75|1"),
         ] {
             let levels = format!(
                 "SELECT ts - {T}, value FROM counter JOIN process_counter_track t ON t.id = track_id
