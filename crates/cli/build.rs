@@ -1,7 +1,7 @@
 //! Builds the agent's and the virtual GPU's libraries, which the binary carries inside it.
 //!
 //! Cargo cannot yet depend on a cdylib, so this runs Cargo again. That needs a target folder of its own, since the outer
-//! one is locked. One folder serves every outer profile, so the libraries are built once, and always optimised.
+//! one is locked. The libraries are always optimised, and for a release across their crates too.
 
 use std::error::Error;
 use std::hash::{DefaultHasher, Hasher};
@@ -13,8 +13,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (out, target) = (PathBuf::from(env::var("OUT_DIR")?), env::var("TARGET")?);
     // OUT_DIR is TARGET_DIR/PROFILE/build/PACKAGE/out.
     let side: PathBuf = out.ancestors().nth(4).ok_or("OUT_DIR is not inside a target folder")?.join("libraries");
+    let profile: &str = if env::var("PROFILE")? == "release" { "embedded-release" } else { "embedded" };
     let mut cargo: Command = Command::new(env::var("CARGO")?);
-    cargo.args(["build", "--locked", "--profile", "embedded", "-p", "hiptracer-agent-so", "-p", "hiptracer-vgpu-so"]);
+    cargo.args(["build", "--locked", "--profile", profile, "-p", "hiptracer-agent-so", "-p", "hiptracer-vgpu-so"]);
     cargo.args(["--target", &target, "--target-dir"]).arg(&side);
     // Otherwise `cargo clippy` would lint, and not build, the libraries.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");
@@ -24,7 +25,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut digest: DefaultHasher = DefaultHasher::new();
     for name in ["libhiptracer.so", "libhiptracer_vgpu.so"] {
-        let built: PathBuf = side.join(&target).join("embedded").join(name);
+        let built: PathBuf = side.join(&target).join(profile).join(name);
         let bytes: Vec<u8> = fs::read(&built)?;
         digest.write(&bytes);
         fs::write(out.join(name), bytes)?;

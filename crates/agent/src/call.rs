@@ -7,11 +7,15 @@ use hiptracer_rocm::hip::{STREAM_PER_THREAD, Status};
 use hiptracer_rocm::roles::Role;
 use hiptracer_spool::CallHead;
 
-use crate::frame::Frame;
+use crate::frame::{Frame, Simple};
 use crate::guest::quietly;
+use crate::placement::Steering;
 use crate::session::{self, Session};
 use crate::thread::{self, Context, Thread};
 use crate::{hip, lifetime, markers, real};
+
+/// The call in which the HSA runtime loads its tools.
+pub const HSA_INIT: &str = "hsa_init";
 
 /// What is worked out once for each function.
 #[derive(Clone, Copy)]
@@ -25,18 +29,29 @@ pub struct Plan {
     has_text: bool,
     stream: Option<&'static Param>,
     stream_per_thread: bool,
+    /// Set if there is nothing to do but to record its calls.
+    plain: bool,
+    /// Set if its values can be copied as they are passed.
+    simple: Option<Simple>,
 }
 
 impl Plan {
     pub fn new(call: &Call, wanted: bool) -> Plan {
+        let has_text: bool = call.params.iter().any(|param| param.passing == Passing::Text);
         Plan {
             wanted,
             role: call.role(),
             domain: call.domain(),
             words: call.params.iter().map(|param| param.ty.words()).sum::<usize>() + 1,
-            has_text: call.params.iter().any(|param| param.passing == Passing::Text),
+            has_text,
             stream: call.stream().filter(|param| param.passing == Passing::Value),
             stream_per_thread: call.has_stream_per_thread(),
+            plain: wanted
+                && call.role() == Role::Harmless
+                && matches!(call.domain(), Domain::Hip | Domain::Hsa)
+                && !has_text
+                && call.symbol != HSA_INIT,
+            simple: Simple::of(call),
         }
     }
 
@@ -60,8 +75,47 @@ pub struct Returned {
 }
 
 /// Stands in for the function of `frame`, and returns what it did.
-#[inline]
+#[inline(always)]
 pub fn intercept(frame: &Frame) -> u64 {
+    if let (Some(session), Some(real)) = (session::current(), real::known(frame.id))
+        && let plan @ Plan { plain: true, .. } = &session.plans[frame.id.index()]
+        && let Some(result) = thread::with(session, |thread| trace_plain(session, thread, plan, frame, real))
+    {
+        return result;
+    }
+    intercept_any(frame)
+}
+
+/// What [`trace`] comes down to for most calls: the program itself makes them, and they have no effect to note.
+#[inline(always)]
+fn trace_plain(session: &'static Session, thread: &Thread, plan: &Plan, frame: &Frame, real: Symbol) -> Option<u64> {
+    let clock = thread.context.get().is_outside().then(|| session.spool.clock())?;
+    let start: Ticks = Some(clock.now()).filter(|&now| session.is_tracing(now))?;
+    let id: EventId = thread.next_harmless_event(session, start);
+    thread.write(|writer| writer.open_call(frame.id, id, start));
+    let stream: Option<Stream> = (plan.domain == Domain::Hip).then(|| plan.stream(frame));
+    let inner: Context =
+        Context { parent: Some(id), cause: Some(id), stream, steering: Steering::Reservations, ..Context::OUTSIDE };
+    let result: u64 = thread.between(inner, Context::OUTSIDE, || frame.forward(real));
+    let status: i32 = frame.status(result);
+    let head: CallHead = CallHead { call: frame.id, id, parent: None, start, end: clock.now(), status };
+    match &plan.simple {
+        Some(simple) => {
+            thread.write(|writer| writer.call(&head, Simple::WORDS, |room| frame.copy(simple, status == 0, room)))
+        }
+        None => write(thread, plan, frame, &head, result),
+    };
+    Some(result)
+}
+
+#[inline(never)]
+fn write(thread: &Thread, plan: &Plan, frame: &Frame, head: &CallHead, result: u64) -> Option<()> {
+    let words: usize = plan.words + if plan.has_text { frame.text_words() } else { 0 };
+    thread.write(|writer| writer.call(head, words, |room| frame.encode(result, head.status == 0, room)))
+}
+
+#[inline(never)]
+fn intercept_any(frame: &Frame) -> u64 {
     let real: Option<Symbol> = real::get(frame.id, frame.return_address());
     match (session::get(), real) {
         (Some(session), _) if frame.call.domain() == Domain::Roctx => markers::intercept(session, frame, real),
@@ -116,11 +170,10 @@ fn trace(session: &'static Session, thread: &Thread, frame: &Frame, real: Symbol
     let end: Ticks = session.spool.clock().now();
 
     let id: EventId = id.unwrap_or_default();
-    let status: i32 = if frame.call.returns == Returns::Status { result as i32 } else { 0 };
+    let status: i32 = frame.status(result);
     if recorded {
         let head: CallHead = CallHead { call: frame.id, id, parent: outer.parent, start, end, status };
-        let words: usize = plan.words + if plan.has_text { frame.text_words() } else { 0 };
-        thread.write(|writer| writer.call(&head, words, |room| frame.encode(result, status == 0, room)));
+        write(thread, plan, frame, &head, result);
     }
     if has_effect {
         let returned: Returned = Returned { id, start, end, succeeded: status == 0, stream, tracing };

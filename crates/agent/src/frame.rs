@@ -70,13 +70,27 @@ pub struct Frame {
     pub call: &'static Call,
 }
 
-/// A value with the bits beyond its size, which callers leave undefined, made those of a 64-bit number.
-#[inline]
-pub fn widen(ty: Type, word: u64) -> u64 {
-    let spare: u32 = 64 - 8 * ty.size().min(8) as u32;
-    match ty {
-        Type::Signed(_) | Type::Enum(_) => ((word << spare) as i64 >> spare) as u64,
-        _ => word << spare >> spare,
+/// Describes a call whose values are one word each, in the integer registers, and whose result is no more than a status.
+#[derive(Clone, Copy)]
+pub struct Simple {
+    count: u8,
+    /// A bit for each output.
+    outputs: u8,
+    sizes: [u8; Simple::WORDS],
+}
+
+impl Simple {
+    pub const WORDS: usize = 6;
+
+    pub fn of(call: &Call) -> Option<Simple> {
+        let mut simple: Simple = Simple { count: call.params.len() as u8, outputs: 0, sizes: [0; Self::WORDS] };
+        for (position, param) in call.params.iter().enumerate() {
+            let is_word: bool = param.ty.words() == 1 && matches!(param.passing, Passing::Value | Passing::Output);
+            *simple.sizes.get_mut(position).filter(|_| is_word && usize::from(param.place) == position)? =
+                param.ty.size() as u8;
+            simple.outputs |= u8::from(param.passing == Passing::Output) << position;
+        }
+        (!matches!(call.returns, Returns::Value(_))).then_some(simple)
     }
 }
 
@@ -112,7 +126,7 @@ impl Frame {
     #[inline]
     pub fn passed(&self, param: &Param) -> u64 {
         let word: u64 = self.word(param.place.into());
-        if param.passing == Passing::Value { widen(param.ty, word) } else { word }
+        if param.passing == Passing::Value { param.ty.widen(word) } else { word }
     }
 
     /// What was passed in this position.
@@ -143,7 +157,7 @@ impl Frame {
         let address: u64 = self.passed(param);
         // SAFETY: the table says that it points to a value of this type, which the runtime has just written.
         (param.passing == Passing::Output && address != 0)
-            .then(|| widen(param.ty, unsafe { read_number(address, param.ty.size()) }))
+            .then(|| param.ty.widen(unsafe { read_number(address, param.ty.size()) }))
     }
 
     /// The text that a parameter points to, as far as it is kept.
@@ -155,7 +169,7 @@ impl Frame {
     }
 
     /// Makes the call.
-    #[inline]
+    #[inline(always)]
     pub fn forward(&self, real: Symbol) -> u64 {
         type Short = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, f64, f64) -> u64;
         type Long = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, f64, f64, Stack) -> u64;
@@ -192,14 +206,14 @@ impl Frame {
                     read |= 1 << position;
                     // SAFETY: the table says that it points to a value of this type, which the runtime has just written.
                     unsafe {
-                        room[used] = widen(param.ty, read_number(word, param.ty.size()));
+                        room[used] = read_number(word, param.ty.size());
                         if param.ty == Type::Dim3 {
                             room[used + 1] = read_number(word + 8, 4);
                         }
                     }
                 }
                 Passing::Output | Passing::Field => room[used..used + words].fill(word),
-                Passing::Value if words == 1 => room[used] = widen(param.ty, word),
+                Passing::Value if words == 1 => room[used] = word,
                 Passing::Value => {
                     (0..words).for_each(|index| room[used + index] = self.word(usize::from(param.place) + index));
                     if param.ty == Type::Dim3 {
@@ -209,10 +223,33 @@ impl Frame {
             }
             used += words;
         }
-        if let Returns::Value(ty) = self.call.returns {
-            (room[used], used) = (widen(ty, result), used + 1);
+        if let Returns::Value(_) = self.call.returns {
+            (room[used], used) = (result, used + 1);
         }
         (used, read)
+    }
+
+    /// Does as [`encode`](Self::encode), with less to look up.
+    #[inline(always)]
+    pub fn copy(&self, simple: &Simple, succeeded: bool, room: &mut [u64]) -> (usize, u32) {
+        room.iter_mut().enumerate().take(Simple::WORDS).for_each(|(index, word)| *word = self.word(index));
+        let (mut outputs, mut read): (u8, u32) = (if succeeded { simple.outputs } else { 0 }, 0);
+        while outputs != 0 {
+            let position: usize = outputs.trailing_zeros() as usize;
+            outputs &= outputs - 1;
+            if let address @ 1.. = self.word(position) {
+                // SAFETY: the table says that it points to a value of this size, which the runtime has just written.
+                room[position] = unsafe { read_number(address, simple.sizes[position].into()) };
+                read |= 1 << position;
+            }
+        }
+        (simple.count.into(), read)
+    }
+
+    /// The status in what the call returned, or 0 if it returns none.
+    #[inline]
+    pub fn status(&self, result: u64) -> i32 {
+        if self.call.returns == Returns::Status { result as i32 } else { 0 }
     }
 
     /// How many words the call's texts add to its entry.

@@ -9,7 +9,7 @@ use hiptracer_rocm::calls::{CallId, Entry};
 use hiptracer_rocm::dl::{Library, Symbol};
 use hiptracer_spool::CallHead;
 
-use crate::frame::{read_number, widen};
+use crate::frame::read_number;
 use crate::guest::quietly;
 use crate::session::{self, Session};
 use crate::thread;
@@ -68,9 +68,7 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_v
                     fields.iter().take_while(|field| usize::from(field.place) + field.ty.size() <= size).count();
                 for (word, field) in room.iter_mut().zip(&fields[..present]) {
                     // SAFETY: the field lies within the struct, which the driver has just read or written.
-                    *word = widen(field.ty, unsafe {
-                        read_number(argument as u64 + u64::from(field.place), field.ty.size())
-                    });
+                    *word = unsafe { read_number(argument as u64 + u64::from(field.place), field.ty.size()) };
                 }
                 (present, ((1u64 << present) - 1) as u32)
             });

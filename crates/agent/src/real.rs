@@ -27,6 +27,7 @@ pub fn get(id: CallId, caller: usize) -> Option<Symbol> {
 }
 
 /// The function behind a hook, if it has been found.
+#[inline]
 pub fn known(id: CallId) -> Option<Symbol> {
     Symbol::new(REAL[id.index()].load(Acquire)).filter(|address| address.get() != ABSENT)
 }

@@ -13,7 +13,7 @@ use hiptracer_rocm::calls::{CALLS, Call, CallId};
 use hiptracer_spool::{Lock, Spool};
 use rustc_hash::FxHashMap;
 
-use crate::call::Plan;
+use crate::call::{HSA_INIT, Plan};
 use crate::guest::{lock, quietly};
 use crate::standalone::Standalone;
 use crate::{hip, lifetime, markers, placement, thread};
@@ -111,7 +111,7 @@ fn begin(tool: Tool) -> Result<Option<&'static Session>, Box<dyn std::error::Err
         spool,
         process,
         plans: CALLS.iter().map(|call| Plan::new(call, wanted(call))).collect(),
-        hsa_init: CallId::of(b"hsa_init").ok_or("the table of calls lacks hsa_init")?,
+        hsa_init: CallId::of(HSA_INIT.as_bytes()).ok_or("the table of calls lacks hsa_init")?,
         paused: AtomicBool::new(selection.paused),
         window: edge(selection.from, 0)..edge(selection.to, u64::MAX),
         problems: Mutex::default(),

@@ -35,15 +35,25 @@ pub struct Context {
     pub described: bool,
 }
 
+impl Context {
+    /// That of the program's own code.
+    pub const OUTSIDE: Context =
+        Context { parent: None, cause: None, stream: None, steering: Steering::Off, muted: false, described: false };
+
+    /// Whether this is [`OUTSIDE`](Self::OUTSIDE). Every other context steers, so that is enough to tell.
+    #[inline]
+    pub fn is_outside(&self) -> bool {
+        self.steering == Steering::Off
+    }
+}
+
 /// Event ids that this thread has drawn.
 #[derive(Clone, Copy)]
 struct Block {
-    first: u64,
     next: u64,
     end: u64,
+    count: u64,
     drawn: Ticks,
-    /// Whether another thread drew between this block and the one before.
-    contended: bool,
 }
 
 pub struct Thread {
@@ -57,7 +67,7 @@ pub struct Thread {
     pub ranges: RefCell<ManuallyDrop<Vec<Option<MarkerId>>>>,
 }
 
-const NO_BLOCK: Block = Block { first: 0, next: 0, end: 0, drawn: Ticks(0), contended: false };
+const NO_BLOCK: Block = Block { next: 0, end: 0, count: 0, drawn: Ticks(0) };
 
 thread_local! {
     static THREAD: Thread = const {
@@ -66,21 +76,21 @@ thread_local! {
             id: Cell::new(ThreadId(0)),
             writer: RefCell::new(None),
             block: Cell::new(NO_BLOCK),
-            context: Cell::new(Context { parent: None, cause: None, stream: None, steering: Steering::Off, muted: false, described: false }),
+            context: Cell::new(Context::OUTSIDE),
             ranges: RefCell::new(ManuallyDrop::new(Vec::new())),
         }
     };
 }
 
 /// Runs `work` with this thread's state, which is first made part of the session if it is not yet.
-#[inline]
+#[inline(always)]
 pub fn with<T>(session: &'static Session, work: impl FnOnce(&Thread) -> T) -> T {
-    THREAD.with(|thread| {
-        if !std::ptr::eq(thread.session.get(), session) {
-            quietly(|| thread.enrol(session));
-        }
-        work(thread)
-    })
+    // SAFETY: with no destructor, the state lasts as long as its thread. Taking it out lets `work` be inlined.
+    let thread: &Thread = unsafe { &*THREAD.with(std::ptr::from_ref) };
+    if !std::ptr::eq(thread.session.get(), session) {
+        quietly(|| thread.enrol(session));
+    }
+    work(thread)
 }
 
 /// The calls that this thread is inside.
@@ -146,6 +156,12 @@ impl Thread {
     /// Runs `work` in another context.
     #[inline]
     pub fn within<T>(&self, context: Context, work: impl FnOnce() -> T) -> T {
+        self.between(context, self.context.get(), work)
+    }
+
+    /// Runs `work` in one context, and leaves the thread in another, even if `work` throws.
+    #[inline(always)]
+    pub fn between<T>(&self, during: Context, after: Context, work: impl FnOnce() -> T) -> T {
         struct Restore<'a>(&'a Cell<Context>, Context);
         impl Drop for Restore<'_> {
             #[inline]
@@ -153,7 +169,8 @@ impl Thread {
                 self.0.set(self.1);
             }
         }
-        let _restore: Restore = Restore(&self.context, self.context.replace(context));
+        self.context.set(during);
+        let _restore: Restore = Restore(&self.context, after);
         work()
     }
 
@@ -162,19 +179,29 @@ impl Thread {
         self.within(Context { muted: true, steering: Steering::Reservations, ..self.context.get() }, work)
     }
 
-    /// An id for a call that begins now.
-    ///
-    /// Ids come one at a time from a counter that all threads share, so they are dense and in order. Only while threads
-    /// are calling so fast that they would fight over that counter does each draw a block at a time.
+    /// An id for a call that begins now. Replay goes by ids, so this is higher than that of every call before it.
     #[inline]
     pub fn next_event(&self, session: &Session, now: Ticks) -> EventId {
+        self.event(session, now, true)
+    }
+
+    /// An id for a call that has no effect. It may be lower than those of other threads' last few microseconds.
+    #[inline]
+    pub fn next_harmless_event(&self, session: &Session, now: Ticks) -> EventId {
+        self.event(session, now, false)
+    }
+
+    /// Ids come from a counter that all threads share, and a thread that calls fast draws a block at a time. Until
+    /// another thread draws, that makes no difference.
+    #[inline]
+    fn event(&self, session: &Session, now: Ticks, in_order: bool) -> EventId {
         let mut block: Block = self.block.get();
-        let age: u64 = now.0.wrapping_sub(block.drawn.0);
-        if block.next == block.end || age > BLOCK_LIFE {
-            let busy: bool = block.contended && age < 2 * BLOCK_LIFE;
-            let count: u64 = if busy { (2 * (block.next - block.first)).min(MAX_BLOCK) } else { 1 };
+        let is_fresh = || now.0.wrapping_sub(block.drawn.0) <= BLOCK_LIFE;
+        if block.next == block.end || (in_order || !is_fresh()) && session.spool.peek(Counter::Event) != block.end {
+            let busy: bool = block.next == block.end && is_fresh();
+            let count: u64 = if busy { (2 * block.count).clamp(1, MAX_BLOCK) } else { 1 };
             let first: u64 = session.spool.draw(Counter::Event, count);
-            block = Block { first, next: first, end: first + count, drawn: now, contended: first != block.end };
+            block = Block { next: first, end: first + count, count, drawn: now };
         }
         self.block.set(Block { next: block.next + 1, ..block });
         EventId(block.next)

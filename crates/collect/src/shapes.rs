@@ -46,23 +46,36 @@ fn values_of(call: &Call) -> Vec<Value> {
     values
 }
 
+/// One value of one call.
+struct Argument<'a> {
+    value: &'a Value,
+    /// For an output or a field, whether it could be read.
+    was_read: bool,
+    first: u64,
+    rest: &'a [u64],
+}
+
 /// Pairs each value with its words, stopping early if they run out.
-fn walk<'a>(values: &'a [Value], mut words: &'a [u64]) -> impl Iterator<Item = (&'a Value, &'a [u64])> {
+#[inline]
+fn walk<'a>(values: &'a [Value], entry: &CallEntry<'a>) -> impl Iterator<Item = Argument<'a>> {
+    let (mut words, mut read): (&[u64], u32) = (entry.values, entry.read);
     values.iter().map_while(move |value| {
-        let len: usize = match (value.passing, *words.first()?) {
-            (Passing::Text, NO_TEXT) => 1,
-            (Passing::Text, bytes) => 1 + bytes.div_ceil(8) as usize,
-            _ => value.ty.words(),
+        let (&first, was_read): (&u64, bool) = (words.first()?, read & 1 != 0);
+        let (len, first): (usize, u64) = match (value.passing, first) {
+            (Passing::Text, NO_TEXT) => (1, first),
+            (Passing::Text, bytes) => (1 + bytes.div_ceil(8) as usize, first),
+            (Passing::Output, address) if !was_read => (value.ty.words(), address),
+            _ => (value.ty.words(), value.ty.widen(first)),
         };
-        let own: &[u64];
-        (own, words) = words.split_at_checked(len)?;
-        Some((value, own))
+        let rest: &[u64] = words.get(1..len)?;
+        (words, read) = (&words[len..], read >> 1);
+        Some(Argument { value, was_read, first, rest })
     })
 }
 
 /// A C string in quotes.
-fn quoted(words: &[u64]) -> String {
-    let bytes: Vec<u8> = words[1..].iter().flat_map(|word| word.to_le_bytes()).take(words[0] as usize).collect();
+fn quoted(length: u64, words: &[u64]) -> String {
+    let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).take(length as usize).collect();
     let escape =
         |c: char| if c.is_control() || c == '"' || c == '\\' { c.escape_default().to_string() } else { c.into() };
     let pieces = bytes.utf8_chunks().map(|chunk| {
@@ -72,13 +85,13 @@ fn quoted(words: &[u64]) -> String {
 }
 
 /// A value's text, or with `as_format` its part of a format for `printf`.
-fn text(value: &Value, words: &[u64], was_read: bool, as_format: bool) -> String {
+fn text(&Argument { value, was_read, first, rest }: &Argument, as_format: bool) -> String {
     let own: bool = value.own && as_format;
     let ty: Type = if value.passing == Passing::Output && !was_read { Type::Hex } else { value.ty };
-    match (ty, words[0]) {
+    match (ty, first) {
         (_, NO_TEXT) if value.passing == Passing::Text => "NULL".into(),
-        _ if value.passing == Passing::Text && as_format => quoted(words).replace('%', "%%"),
-        _ if value.passing == Passing::Text => quoted(words),
+        _ if value.passing == Passing::Text && as_format => quoted(first, rest).replace('%', "%%"),
+        _ if value.passing == Passing::Text => quoted(first, rest),
         (Type::Signed(_), _) if own => "%d".into(),
         (Type::Unsigned(_), _) if own => "%u".into(),
         _ if own => "0x%x".into(),
@@ -89,9 +102,12 @@ fn text(value: &Value, words: &[u64], was_read: bool, as_format: bool) -> String
         (Type::Enum(names), word) => {
             enum_name(names, word as i64).map_or_else(|| (word as i64).to_string(), String::from)
         }
-        (Type::Dim3, word) => format!("{{{}, {}, {}}}", word as u32, word >> 32, words[1] as u32),
+        (Type::Dim3, word) => format!("{{{}, {}, {}}}", word as u32, word >> 32, rest[0] as u32),
         (Type::Words(_), _) => {
-            format!("{{{}}}", words.iter().map(|word| format!("{word:#x}")).collect::<Vec<_>>().join(", "))
+            format!(
+                "{{{}}}",
+                [first].iter().chain(rest).map(|word| format!("{word:#x}")).collect::<Vec<_>>().join(", ")
+            )
         }
     }
 }
@@ -121,11 +137,12 @@ impl Shapes {
             entry.head.call.index() as u64,
             u64::from(entry.head.status as u32) << 32 | u64::from(entry.read),
         ]);
-        for (value, words) in walk(&self.values[entry.head.call.index()], entry.values) {
+        for Argument { value, first, rest, .. } in walk(&self.values[entry.head.call.index()], entry) {
             if value.own {
-                (own[owned], owned) = (words[0], owned + 1);
+                (own[owned], owned) = (first, owned + 1);
             } else {
-                self.key.extend_from_slice(words);
+                self.key.push(first);
+                self.key.extend_from_slice(rest);
             }
         }
         if let Some(&shape) = self.known.get(&self.key[..]) {
@@ -153,17 +170,17 @@ impl Shapes {
 
     fn describe(&self, entry: &CallEntry, as_format: bool) -> (String, Stream) {
         let (mut all, mut stream): (String, Stream) = Default::default();
-        for (index, (value, words)) in walk(&self.values[entry.head.call.index()], entry.values).enumerate() {
-            let was_read: bool = entry.read.checked_shr(index as u32).is_some_and(|bits| bits & 1 != 0);
+        for (index, argument) in walk(&self.values[entry.head.call.index()], entry).enumerate() {
+            let Argument { value, was_read, first, .. } = argument;
             if value.passing == Passing::Field && !was_read {
                 break;
             }
             if value.ty == Type::Stream && (was_read || value.passing == Passing::Value) && stream == Stream(0) {
-                stream = Stream(words[0]);
+                stream = Stream(first);
             }
             let comma: &str = if index == 0 { "" } else { ", " };
             let star: &str = if value.passing == Passing::Output && was_read { "*" } else { "" };
-            all.extend([comma, star, value.name, "=", &text(value, words, was_read, as_format)]);
+            all.extend([comma, star, value.name, "=", &text(&argument, as_format)]);
         }
         (all, stream)
     }

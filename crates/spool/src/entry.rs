@@ -61,7 +61,8 @@ pub struct CallEntry<'a> {
     pub head: CallHead,
     /// A bit for each output or field that could be read. An output that could not has its address instead.
     pub read: u32,
-    /// The words of each parameter, then of the returned value. A text is its length, then its bytes.
+    /// The words of each parameter, then of the returned value. A text is its length, then its bytes. The bits
+    /// beyond a value's size are undefined.
     pub values: &'a [u64],
 }
 

@@ -127,6 +127,12 @@ impl Spool {
         self.header().counters[counter as usize].0.fetch_add(count, Relaxed)
     }
 
+    /// The id that would be drawn next.
+    #[inline]
+    pub fn peek(&self, counter: Counter) -> u64 {
+        self.header().counters[counter as usize].0.load(Relaxed)
+    }
+
     /// The next id of each sequence.
     pub fn counters(&self) -> [u64; Counter::COUNT] {
         std::array::from_fn(|index| self.header().counters[index].0.load(Relaxed))
