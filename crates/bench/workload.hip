@@ -31,9 +31,14 @@ extern "C" __global__ void bench_kernel(char *, long) {}
 constexpr size_t BUFFER_BYTES = 1 << 24;
 static char *buffer;
 
+// HIP 5.2 counts the callers of each function in one shared word, and two threads fighting over that would drown what
+// a tracer adds. So the second thread calls another function of the same form.
+static thread_local bool is_second;
+
 static void calls(long count) {
-  int device;
-  for (long i = 0; i < count; i++) CHECK(hipGetDevice(&device));
+  auto function = is_second ? hipDriverGetVersion : hipGetDevice;
+  int value;
+  for (long i = 0; i < count; i++) CHECK(function(&value));
 }
 
 // The wait is part of the burst, since a tracer may gather the GPU's times in it.
@@ -97,6 +102,7 @@ int main(int argc, char **argv) {
   std::vector<double> clocks(bursts), starts(bursts * threads), ends(bursts * threads);
   std::atomic<int> arrived{0};
   auto work = [&](int thread) {
+    is_second = thread == 1;
     if (threads > 1) take_processor(thread);
     for (int burst = 0; burst < bursts; burst++) {
       std::this_thread::sleep_for(pause);

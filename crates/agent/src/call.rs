@@ -28,7 +28,8 @@ pub struct Plan {
     words: usize,
     has_text: bool,
     stream: Option<&'static Param>,
-    stream_per_thread: bool,
+    /// For a HIP call, the stream that it works on when it is given none.
+    implied_stream: Option<Stream>,
     /// Set if there is nothing to do but to record its calls.
     plain: bool,
     /// Set if its values can be copied as they are passed.
@@ -45,7 +46,8 @@ impl Plan {
             words: call.params.iter().map(|param| param.ty.words()).sum::<usize>() + 1,
             has_text,
             stream: call.stream().filter(|param| param.passing == Passing::Value),
-            stream_per_thread: call.has_stream_per_thread(),
+            implied_stream: (call.domain() == Domain::Hip)
+                .then(|| Stream(if call.has_stream_per_thread() { STREAM_PER_THREAD } else { 0 })),
             plain: wanted
                 && call.role() == Role::Harmless
                 && matches!(call.domain(), Domain::Hip | Domain::Hsa)
@@ -59,7 +61,7 @@ impl Plan {
     #[inline]
     fn stream(&self, frame: &Frame) -> Stream {
         let passed: u64 = self.stream.map_or(0, |param| frame.passed(param));
-        Stream(if passed == 0 && self.stream_per_thread { STREAM_PER_THREAD } else { passed })
+        if passed == 0 { self.implied_stream.unwrap_or_default() } else { Stream(passed) }
     }
 }
 
@@ -89,14 +91,14 @@ pub fn intercept(frame: &Frame) -> u64 {
 /// What [`trace`] comes down to for most calls: the program itself makes them, and they have no effect to note.
 #[inline(always)]
 fn trace_plain(session: &'static Session, thread: &Thread, plan: &Plan, frame: &Frame, real: Symbol) -> Option<u64> {
-    let clock = thread.context.get().is_outside().then(|| session.spool.clock())?;
+    let clock = thread.is_outside().then(|| session.spool.clock())?;
     let start: Ticks = Some(clock.now()).filter(|&now| session.is_tracing(now))?;
     let id: EventId = thread.next_harmless_event(session, start);
     thread.write(|writer| writer.open_call(frame.id, id, start));
-    let stream: Option<Stream> = (plan.domain == Domain::Hip).then(|| plan.stream(frame));
+    let stream: Option<Stream> = if plan.stream.is_some() { Some(plan.stream(frame)) } else { plan.implied_stream };
     let inner: Context =
         Context { parent: Some(id), cause: Some(id), stream, steering: Steering::Reservations, ..Context::OUTSIDE };
-    let result: u64 = thread.between(inner, Context::OUTSIDE, || frame.forward(real));
+    let result: u64 = thread.enter(inner, false, || frame.forward(real));
     let status: i32 = frame.status(result);
     let head: CallHead = CallHead { call: frame.id, id, parent: None, start, end: clock.now(), status };
     match &plan.simple {
@@ -136,7 +138,7 @@ fn intercept_any(frame: &Frame) -> u64 {
 #[inline]
 fn trace(session: &'static Session, thread: &Thread, frame: &Frame, real: Symbol) -> u64 {
     let plan: &Plan = &session.plans[frame.id.index()];
-    let outer: Context = thread.context.get();
+    let outer: Context = thread.context();
     let is_hip: bool = plan.domain == Domain::Hip;
     // HIP calls a few of its own exports.
     if outer.muted || is_hip && outer.stream.is_some() {

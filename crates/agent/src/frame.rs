@@ -70,27 +70,28 @@ pub struct Frame {
     pub call: &'static Call,
 }
 
-/// Describes a call whose values are one word each, in the integer registers, and whose result is no more than a status.
+/// Describes a call whose values are one word each, in the integer registers, with no more than one output and a status.
 #[derive(Clone, Copy)]
 pub struct Simple {
     count: u8,
-    /// A bit for each output.
-    outputs: u8,
-    sizes: [u8; Simple::WORDS],
+    /// The position of its output, and whether that has 8 bytes rather than 4.
+    output: Option<(u8, bool)>,
 }
 
 impl Simple {
     pub const WORDS: usize = 6;
 
     pub fn of(call: &Call) -> Option<Simple> {
-        let mut simple: Simple = Simple { count: call.params.len() as u8, outputs: 0, sizes: [0; Self::WORDS] };
+        let mut output: Option<(u8, bool)> = None;
         for (position, param) in call.params.iter().enumerate() {
-            let is_word: bool = param.ty.words() == 1 && matches!(param.passing, Passing::Value | Passing::Output);
-            *simple.sizes.get_mut(position).filter(|_| is_word && usize::from(param.place) == position)? =
-                param.ty.size() as u8;
-            simple.outputs |= u8::from(param.passing == Passing::Output) << position;
+            match (param.passing, param.ty.size()) {
+                _ if usize::from(param.place) != position || position >= Self::WORDS => return None,
+                (Passing::Value, ..=8) => {}
+                (Passing::Output, size @ (4 | 8)) if output.is_none() => output = Some((position as u8, size == 8)),
+                _ => return None,
+            }
         }
-        (!matches!(call.returns, Returns::Value(_))).then_some(simple)
+        (!matches!(call.returns, Returns::Value(_))).then_some(Simple { count: call.params.len() as u8, output })
     }
 }
 
@@ -233,17 +234,15 @@ impl Frame {
     #[inline(always)]
     pub fn copy(&self, simple: &Simple, succeeded: bool, room: &mut [u64]) -> (usize, u32) {
         room.iter_mut().enumerate().take(Simple::WORDS).for_each(|(index, word)| *word = self.word(index));
-        let (mut outputs, mut read): (u8, u32) = (if succeeded { simple.outputs } else { 0 }, 0);
-        while outputs != 0 {
-            let position: usize = outputs.trailing_zeros() as usize;
-            outputs &= outputs - 1;
-            if let address @ 1.. = self.word(position) {
+        let output = simple.output.map(|(position, is_wide)| (usize::from(position), is_wide));
+        match output.filter(|&(position, _)| succeeded && self.word(position) != 0) {
+            Some((position, is_wide)) => {
                 // SAFETY: the table says that it points to a value of this size, which the runtime has just written.
-                room[position] = unsafe { read_number(address, simple.sizes[position].into()) };
-                read |= 1 << position;
+                room[position] = unsafe { read_number(self.word(position), if is_wide { 8 } else { 4 }) };
+                (simple.count.into(), 1 << position)
             }
+            None => (simple.count.into(), 0),
         }
-        (simple.count.into(), read)
     }
 
     /// The status in what the call returned, or 0 if it returns none.

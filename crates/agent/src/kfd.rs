@@ -49,7 +49,7 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_v
         return forward();
     };
     thread::with(session, |thread| {
-        let (context, start): (thread::Context, Ticks) = (thread.context.get(), session.spool.clock().now());
+        let (context, start): (thread::Context, Ticks) = (thread.context(), session.spool.clock().now());
         if context.muted || !session.plans[call.index()].wanted || !session.is_tracing(start) {
             return forward();
         }

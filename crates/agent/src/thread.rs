@@ -39,21 +39,14 @@ impl Context {
     /// That of the program's own code.
     pub const OUTSIDE: Context =
         Context { parent: None, cause: None, stream: None, steering: Steering::Off, muted: false, described: false };
-
-    /// Whether this is [`OUTSIDE`](Self::OUTSIDE). Every other context steers, so that is enough to tell.
-    #[inline]
-    pub fn is_outside(&self) -> bool {
-        self.steering == Steering::Off
-    }
 }
 
 /// Event ids that this thread has drawn.
 #[derive(Clone, Copy)]
 struct Block {
-    next: u64,
     end: u64,
     count: u64,
-    drawn: Ticks,
+    stale: Ticks,
 }
 
 pub struct Thread {
@@ -62,12 +55,15 @@ pub struct Thread {
     id: Cell<ThreadId>,
     writer: RefCell<Option<ManuallyDrop<Writer<'static>>>>,
     block: Cell<Block>,
-    pub context: Cell<Context>,
+    next_id: Cell<u64>,
+    is_inside: Cell<bool>,
+    /// Means nothing outside a call.
+    context: Cell<Context>,
     /// The open ranges, with `None` for one opened while tracing was off.
     pub ranges: RefCell<ManuallyDrop<Vec<Option<MarkerId>>>>,
 }
 
-const NO_BLOCK: Block = Block { next: 0, end: 0, count: 0, drawn: Ticks(0) };
+const NO_BLOCK: Block = Block { end: 0, count: 0, stale: Ticks(0) };
 
 thread_local! {
     static THREAD: Thread = const {
@@ -76,6 +72,8 @@ thread_local! {
             id: Cell::new(ThreadId(0)),
             writer: RefCell::new(None),
             block: Cell::new(NO_BLOCK),
+            next_id: Cell::new(NO_BLOCK.end),
+            is_inside: Cell::new(false),
             context: Cell::new(Context::OUTSIDE),
             ranges: RefCell::new(ManuallyDrop::new(Vec::new())),
         }
@@ -95,7 +93,7 @@ pub fn with<T>(session: &'static Session, work: impl FnOnce(&Thread) -> T) -> T 
 
 /// The calls that this thread is inside.
 pub fn context() -> Context {
-    THREAD.with(|thread| thread.context.get())
+    THREAD.with(Thread::context)
 }
 
 /// Runs as the thread exits. A later destructor that calls HIP takes a new chunk, which is sealed with its process.
@@ -133,6 +131,7 @@ impl Thread {
         self.session.set(session);
         self.id.set(id);
         self.block.set(NO_BLOCK);
+        self.next_id.set(NO_BLOCK.end);
         retire_at_exit();
         // SAFETY: it has no preconditions.
         let tid: u32 = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
@@ -153,30 +152,37 @@ impl Thread {
         self.write(|writer| writer.record(record));
     }
 
+    /// The calls that it is inside.
+    #[inline]
+    pub fn context(&self) -> Context {
+        if self.is_outside() { Context::OUTSIDE } else { self.context.get() }
+    }
+
+    /// Whether it is in the program's own code.
+    #[inline]
+    pub fn is_outside(&self) -> bool {
+        !self.is_inside.get()
+    }
+
     /// Runs `work` in another context.
     #[inline]
     pub fn within<T>(&self, context: Context, work: impl FnOnce() -> T) -> T {
-        self.between(context, self.context.get(), work)
+        let _restore = Restore(&self.context, self.context.get());
+        self.enter(context, self.is_inside.get(), work)
     }
 
-    /// Runs `work` in one context, and leaves the thread in another, even if `work` throws.
+    /// Like [`within`](Self::within), but leaves the context behind, so it is right only from outside.
     #[inline(always)]
-    pub fn between<T>(&self, during: Context, after: Context, work: impl FnOnce() -> T) -> T {
-        struct Restore<'a>(&'a Cell<Context>, Context);
-        impl Drop for Restore<'_> {
-            #[inline]
-            fn drop(&mut self) {
-                self.0.set(self.1);
-            }
-        }
-        self.context.set(during);
-        let _restore: Restore = Restore(&self.context, after);
+    pub fn enter<T>(&self, context: Context, was_inside: bool, work: impl FnOnce() -> T) -> T {
+        let _restore = Restore(&self.is_inside, was_inside);
+        self.context.set(context);
+        self.is_inside.set(true);
         work()
     }
 
     /// Runs calls of the agent's own, which leave no trace.
     pub fn muted<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.within(Context { muted: true, steering: Steering::Reservations, ..self.context.get() }, work)
+        self.within(Context { muted: true, steering: Steering::Reservations, ..self.context() }, work)
     }
 
     /// An id for a call that begins now. Replay goes by ids, so this is higher than that of every call before it.
@@ -195,15 +201,30 @@ impl Thread {
     /// another thread draws, that makes no difference.
     #[inline]
     fn event(&self, session: &Session, now: Ticks, in_order: bool) -> EventId {
-        let mut block: Block = self.block.get();
-        let is_fresh = || now.0.wrapping_sub(block.drawn.0) <= BLOCK_LIFE;
-        if block.next == block.end || (in_order || !is_fresh()) && session.spool.peek(Counter::Event) != block.end {
-            let busy: bool = block.next == block.end && is_fresh();
-            let count: u64 = if busy { (2 * block.count).clamp(1, MAX_BLOCK) } else { 1 };
-            let first: u64 = session.spool.draw(Counter::Event, count);
-            block = Block { next: first, end: first + count, count, drawn: now };
-        }
-        self.block.set(Block { next: block.next + 1, ..block });
-        EventId(block.next)
+        let (next, block): (u64, Block) = (self.next_id.get(), self.block.get());
+        let is_spoilt: bool = (in_order || now > block.stale) && session.spool.peek(Counter::Event) != block.end;
+        let id: u64 = if next == block.end || is_spoilt { self.draw_block(session, now) } else { next };
+        self.next_id.set(id + 1);
+        EventId(id)
+    }
+
+    #[inline(never)]
+    fn draw_block(&self, session: &Session, now: Ticks) -> u64 {
+        let last: Block = self.block.get();
+        let is_busy: bool = self.next_id.get() == last.end && now <= last.stale;
+        let count: u64 = if is_busy { (2 * last.count).clamp(1, MAX_BLOCK) } else { 1 };
+        let first: u64 = session.spool.draw(Counter::Event, count);
+        self.block.set(Block { end: first + count, count, stale: Ticks(now.0 + BLOCK_LIFE) });
+        first
+    }
+}
+
+/// Sets a cell when it is dropped, which a callback that throws also does.
+struct Restore<'a, T: Copy>(&'a Cell<T>, T);
+
+impl<T: Copy> Drop for Restore<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.set(self.1);
     }
 }

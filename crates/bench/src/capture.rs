@@ -25,16 +25,20 @@ pub fn check(path: &Path, job: &Job) -> Result<Contents> {
         capture.query_row("SELECT group_concat(Count || ' ' || Message, '; ') FROM Problems", [], |row| row.get(0))?;
     ensure!(problems.is_none(), "the capture is not whole: {}", problems.unwrap_or_default());
 
-    let (function, expected): (&str, u64) = (job.operation.function(), job.operations());
-    let calls: String = format!("FROM Events WHERE Name = '{function}' AND EndNs >= StartNs");
-    let found: u64 = count(&format!("SELECT Id {calls}"))?;
-    ensure!(found == expected, "the capture has {found} calls of {function}, not {expected}");
+    let expected: u64 = job.operations();
+    for function in job.functions() {
+        let calls: String = format!("FROM Events WHERE Name = '{function}' AND EndNs >= StartNs");
+        let found: u64 = count(&format!("SELECT Id {calls}"))?;
+        ensure!(found == expected, "the capture has {found} calls of {function}, not {expected}");
 
-    let distinct: u64 =
-        count(&format!("SELECT DISTINCT Args FROM (SELECT Args {calls} LIMIT {SAMPLE}) WHERE Args != ''"))?;
-    let least: u64 = if matches!(job.operation, Operation::Lookups) { expected.min(SAMPLE) * 99 / 100 } else { 1 };
-    ensure!(distinct >= least, "the capture has {distinct} different arguments for {function}, not {least} or more");
-
+        let distinct: u64 =
+            count(&format!("SELECT DISTINCT Args FROM (SELECT Args {calls} LIMIT {SAMPLE}) WHERE Args != ''"))?;
+        let least: u64 = if matches!(job.operation, Operation::Lookups) { expected.min(SAMPLE) * 99 / 100 } else { 1 };
+        ensure!(
+            distinct >= least,
+            "the capture has {distinct} different arguments for {function}, not {least} or more"
+        );
+    }
     if let Some(kernel) = job.operation.kernel() {
         let timed: u64 = count(&format!(
             "SELECT Id FROM Dispatches WHERE KernelName = '{kernel}' AND EndNs >= StartNs AND EventId IS NOT NULL"

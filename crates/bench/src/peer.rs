@@ -35,7 +35,7 @@ impl FromStr for Peer {
 impl Peer {
     /// Fails unless what it wrote in `folder` names each operation, since a tracer that did not load looks fast.
     pub fn check(&self, folder: &Path, job: &Job) -> Result<()> {
-        for word in [job.operation.function()].into_iter().chain(job.operation.kernel()) {
+        for word in job.functions().chain(job.operation.kernel()) {
             let (found, expected): (u64, u64) = (lines_with(folder, word)?, job.operations());
             ensure!(
                 found >= expected,

@@ -37,14 +37,18 @@ pub struct Traced {
 pub struct Peaks {
     pub resident_bytes: Option<u64>,
     pub spool_bytes: Option<u64>,
+    /// Its time on a processor.
+    pub busy: Option<Duration>,
 }
 
 impl Peaks {
-    /// Both figures only grow, so looking now and then misses no more than the last moment.
+    /// These figures only grow, so looking now and then misses no more than the last moment.
     fn look(&mut self, process: &Path) {
         let status: String = fs::read_to_string(process.join("status")).unwrap_or_default();
         let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok());
         self.resident_bytes = self.resident_bytes.max(kib.map(|kib: u64| kib * 1024));
+        let times: String = fs::read_to_string(process.join("schedstat")).unwrap_or_default();
+        self.busy = self.busy.max(times.split(' ').next().and_then(|ns| ns.parse().ok()).map(Duration::from_nanos));
         let descriptors = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
         let mut files = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
         let spool: Option<PathBuf> = files.find(|file| file.extension().is_some_and(|end| end == "spool"));

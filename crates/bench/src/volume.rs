@@ -1,5 +1,7 @@
 //! Size, speed and memory when a program makes events faster than they can be stored.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 
 use crate::report::{Report, Target};
@@ -18,9 +20,9 @@ const SPOOL_MIB: Target = Target::AtMost(128.0);
 /// About ten.
 const GROWTH: Target = Target::AtMost(12.0);
 
-fn show_rate(name: &str, run: &Traced, report: &mut Report) {
-    let (events, seconds): (u64, f64) = (run.contents.events, run.time.as_secs_f64());
-    let detail: String = format!("{events} events in {seconds:.1} s, none dropped");
+fn show_rate(name: &str, run: &Traced, time: Duration, report: &mut Report) {
+    let (events, seconds): (u64, f64) = (run.contents.events, time.as_secs_f64());
+    let detail: String = format!("{events} events, none dropped; the run took {:.1} s", run.time.as_secs_f64());
     report.figure(name, events as f64 / seconds / 1e6, Some(MILLIONS_A_SECOND), &detail);
 }
 
@@ -34,7 +36,7 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
 
     let bytes: f64 = long.contents.bytes as f64;
     report.figure("bytes per call", bytes / LONG as f64, Some(BYTES_PER_CALL), &format!("{:.0} MB", bytes / 1e6));
-    show_rate("million events stored a second", &long, report);
+    show_rate("million events stored a second", &long, long.time, report);
 
     let program: f64 = (long.results.peak_bytes - untraced.peak_bytes) / 1e6;
     let collector: f64 = long.peaks.resident_bytes.context("the collector's memory was not seen")? as f64 / 1e6;
@@ -51,6 +53,9 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
         "{} million launches, each three calls and a dispatch, without a pause",
         LAUNCHES / 1_000_000
     ));
-    show_rate("million events stored a second", &bench.traced(&Job::unbroken(Operation::Launches, LAUNCHES))?, report);
+    // Here the program is the slower of the two, so the collector is timed by itself.
+    let launches: Traced = bench.traced(&Job::unbroken(Operation::Launches, LAUNCHES))?;
+    let busy: Duration = launches.peaks.busy.context("the collector's processor time was not seen")?;
+    show_rate("million events a second of its time", &launches, busy, report);
     Ok(())
 }

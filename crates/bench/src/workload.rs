@@ -16,7 +16,7 @@ pub enum Operation {
 }
 
 impl Operation {
-    /// The function that each operation calls once.
+    /// The function that each operation of the first thread calls once.
     pub fn function(self) -> &'static str {
         match self {
             Operation::Calls => "hipGetDevice",
@@ -48,9 +48,14 @@ impl Job {
         Job { operation, threads: 1, bursts: 1, count, pause_ms: 0 }
     }
 
-    /// How many operations it makes, with the launch that warms up.
+    /// The function that each thread calls.
+    pub fn functions(&self) -> impl Iterator<Item = &'static str> {
+        [self.operation.function(), "hipDriverGetVersion"].into_iter().take(self.threads as usize)
+    }
+
+    /// How many operations each thread makes, with the launch that warms up.
     pub fn operations(&self) -> u64 {
-        self.threads * self.bursts * self.count + u64::from(self.operation.kernel().is_some())
+        self.bursts * self.count + u64::from(self.operation.kernel().is_some())
     }
 
     pub fn arguments(&self) -> impl Iterator<Item = String> {

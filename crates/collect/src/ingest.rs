@@ -143,9 +143,10 @@ impl Ingest {
         self.calls.sort_by_key(|call| call.id);
         self.store.calls(&self.calls)?;
         self.calls.clear();
-        for work in self.work.drain(..) {
-            self.store.work(&work, self.done.remove(&work.kind.id()))?;
-        }
+        self.store.work(self.work.drain(..).map(|work| {
+            let times: Option<Span> = self.done.remove(&work.kind.id());
+            (work, times)
+        }))?;
         for mut marker in self.markers.drain(..) {
             marker.end = marker.end.or(self.marker_ends.remove(&marker.id));
             self.store.marker(&marker)?;

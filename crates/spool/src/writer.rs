@@ -1,5 +1,6 @@
 //! One thread's end of the spool. Appending takes no lock and makes no system call until the chunk is full.
 
+use std::arch::asm;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -22,14 +23,15 @@ const HANDOVER: Duration = Duration::from_secs(1);
 /// After finding no room, this many entries are dropped before looking again.
 const DROPS_BETWEEN_TRIES: u32 = 4096;
 
+/// How far ahead of the writing the chunk is fetched. Its lines were last in the collector's cache.
+const PREFETCH_WORDS: usize = 64;
+
 /// Appends one thread's entries. Dropping it seals its chunk; a forked child must forget it instead.
 pub struct Writer<'a> {
     spool: &'a Spool,
     process: ProcessId,
     thread: ThreadId,
     chunk: Option<Chunk<'a>>,
-    /// The outermost call in progress, as [`Slot`] keeps it.
-    open: (u32, EventId, Ticks),
     /// Entries still to be dropped before the next try.
     dropping: u32,
     /// Whether waiting has been in vain since a chunk was last had.
@@ -43,25 +45,27 @@ struct Chunk<'a> {
     used: usize,
 }
 
+impl Chunk<'_> {
+    /// Takes the values of the slot's three fields.
+    #[inline]
+    fn show_open_call(&self, (call, event, start): (u32, u64, u64)) {
+        self.slot.open_event.store(event, Relaxed);
+        self.slot.open_start.store(start, Relaxed);
+        self.slot.open_call.store(call, Release);
+    }
+}
+
 impl<'a> Writer<'a> {
     /// A writer that takes a chunk when it first needs one.
     pub fn new(spool: &'a Spool, process: ProcessId, thread: ThreadId) -> Writer<'a> {
-        Writer { spool, process, thread, chunk: None, open: Default::default(), dropping: 0, gave_up: false }
+        Writer { spool, process, thread, chunk: None, dropping: 0, gave_up: false }
     }
 
     /// Notes that the thread has entered its outermost call, in case it never returns.
     #[inline]
     pub fn open_call(&mut self, call: CallId, id: EventId, start: Ticks) {
-        self.open = (call.index() as u32 + 1, id, start);
-        self.show_open_call();
-    }
-
-    #[inline]
-    fn show_open_call(&self) {
         if let Some(chunk) = &self.chunk {
-            chunk.slot.open_event.store(self.open.1.0, Relaxed);
-            chunk.slot.open_start.store(self.open.2.0, Relaxed);
-            chunk.slot.open_call.store(self.open.0, Release);
+            chunk.show_open_call((call.index() as u32 + 1, id.0, start.0));
         }
     }
 
@@ -76,11 +80,8 @@ impl<'a> Writer<'a> {
             start[1..].copy_from_slice(&head.encode());
             self.publish(CALL_HEAD_WORDS + used);
         }
-        if self.open.1 == head.id {
-            self.open.0 = 0;
-            if let Some(chunk) = &self.chunk {
-                chunk.slot.open_call.store(0, Release);
-            }
+        if let Some(chunk) = self.chunk.as_ref().filter(|chunk| chunk.slot.open_event.load(Relaxed) == head.id.0) {
+            chunk.slot.open_call.store(0, Release);
         }
     }
 
@@ -156,12 +157,18 @@ impl<'a> Writer<'a> {
         if let Some(chunk) = &mut self.chunk {
             chunk.used += words;
             chunk.slot.written.store(chunk.used as u32, Release);
+            let ahead: *mut u64 = chunk.words.wrapping_add(chunk.used + PREFETCH_WORDS);
+            // SAFETY: a prefetch changes nothing and never faults.
+            unsafe { asm!("prefetchw [{}]", in(reg) ahead, options(nostack, readonly, preserves_flags)) };
         }
     }
 
     #[cold]
     fn next_chunk(&mut self, words: usize) {
         let errno: io::Error = io::Error::last_os_error();
+        let open = self.chunk.as_ref().map(|Chunk { slot, .. }| {
+            (slot.open_call.load(Relaxed), slot.open_event.load(Relaxed), slot.open_start.load(Relaxed))
+        });
         self.seal();
         let header: &'a Header = self.spool.header();
         if self.dropping > 0 {
@@ -176,7 +183,7 @@ impl<'a> Writer<'a> {
             });
             self.gave_up = self.chunk.is_none();
             self.dropping = if self.gave_up { DROPS_BETWEEN_TRIES } else { 0 };
-            self.show_open_call();
+            self.chunk.iter().zip(open).for_each(|(chunk, open)| chunk.show_open_call(open));
         }
         if self.chunk.is_none() {
             header.dropped.fetch_add(1, Relaxed);

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod append;
 mod blocks;
 mod error;
 mod event_type;

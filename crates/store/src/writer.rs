@@ -11,6 +11,7 @@ use hiptracer_model::{
 };
 use rusqlite::{Connection, OpenFlags, Params, ToSql, params, params_from_iter};
 
+use crate::append::{self, Row};
 use crate::blocks::BlockWriter;
 use crate::error::Result;
 use crate::event_type::EventType;
@@ -22,8 +23,12 @@ pub const CALL_VALUES: usize = 3;
 
 pub(crate) const VIEWS: &str = include_str!("views.sql");
 
-/// Calls are inserted this many to a statement, which more than doubles their rate.
-const CALLS_AT_ONCE: usize = 64;
+const CALL_COLUMNS: [&str; 8] = ["Shape", "Thread", "Parent", "Start", "Duration", "A", "B", "C"];
+#[rustfmt::skip]
+const DISPATCH_COLUMNS: [&str; 17] = [
+    "Event", "Stream", "Enqueued", "Start", "Duration", "Queue", "Kernel", "GridX", "GridY", "GridZ",
+    "WorkgroupX", "WorkgroupY", "WorkgroupZ", "Lds", "Scratch", "CopyDirection", "CopyBytes",
+];
 
 /// A stored [`Shape`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -207,33 +212,13 @@ impl Writer {
 
     /// Adds calls. The file is smallest when they come in the order of their ids.
     pub fn calls(&self, calls: &[CallRow]) -> Result<()> {
-        let (many, few) = calls.split_at(calls.len() - calls.len() % CALLS_AT_ONCE);
-        for (rows, at_once) in [(many, CALLS_AT_ONCE), (few, 1)] {
-            let places: String = vec!["(?, ?, ?, ?, ?, ?, ?, ?, ?)"; at_once].join(",");
-            let mut insert =
-                self.connection.prepare_cached(&format!("INSERT OR IGNORE INTO raw_calls VALUES {places}"))?;
-            for group in rows.chunks(at_once) {
-                for (index, call) in group.iter().enumerate() {
-                    let [a, b, c] = call.values.map(|value| Some(bits(value)));
-                    let columns: [Option<i64>; 9] = [
-                        Some(bits(call.id.0)),
-                        Some(call.shape.0),
-                        Some(bits(call.thread.0)),
-                        call.parent.map(|parent| bits(call.id.0.wrapping_sub(parent.0))),
-                        Some(self.time(call.start)),
-                        call.end.map(|end| duration(call.start, end)),
-                        a,
-                        b,
-                        c,
-                    ];
-                    for (column, value) in columns.into_iter().enumerate() {
-                        insert.raw_bind_parameter(index * columns.len() + column + 1, value)?;
-                    }
-                }
-                insert.raw_execute()?;
-            }
-        }
-        Ok(())
+        let row = |call: &CallRow| {
+            let (parent, [a, b, c]) = (call.parent.map(|parent| bits(call.id.0.wrapping_sub(parent.0))), call.values);
+            let (start, length) = (self.time(call.start), call.end.map(|end| duration(call.start, end)));
+            let [thread, a, b, c] = [call.thread.0, a, b, c].map(|value| Some(bits(value)));
+            (bits(call.id.0), [Some(call.shape.0), thread, parent, Some(start), length, a, b, c])
+        };
+        Ok(append::insert(&self.connection, "raw_calls", CALL_COLUMNS, calls.iter().map(row))?)
     }
 
     /// Adds the effect of a call.
@@ -245,52 +230,60 @@ impl Writer {
         self.put("INSERT OR IGNORE INTO raw_steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
     }
 
-    /// Adds a piece of work, with its start and end if they are known yet.
-    pub fn work(&self, work: &Work<u64>, times: Option<Span>) -> Result<()> {
-        let (event, stream) = (work.event.map(|event| bits(event.0)), work.stream.map(|stream| bits(stream.0)));
-        let (start, length) = times.map(|Span { start, end }| (self.time(start), duration(start, end))).unzip();
-        let insert = |sql: &str, id: u64, rest: &[&dyn ToSql]| {
-            let head: [&dyn ToSql; 6] = [&bits(id), &event, &stream, &self.time(work.enqueued), &start, &length];
-            self.put(sql, params_from_iter(head.iter().chain(rest)))
-        };
-        match &work.kind {
-            WorkKind::Dispatch(d) => {
-                let ([gx, gy, gz], [wx, wy, wz]) = (d.grid, d.workgroup);
-                let (direction, bytes) = d.copies.map(|(direction, bytes)| (direction as u8, bits(bytes))).unzip();
-                insert(
-                    "INSERT OR IGNORE INTO raw_dispatches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)",
-                    d.id.0,
-                    params![
-                        bits(d.queue.0),
-                        bits(d.kernel.0),
-                        gx,
-                        gy,
-                        gz,
-                        wx,
-                        wy,
-                        wz,
-                        d.lds,
-                        d.scratch,
-                        d.arguments,
-                        direction,
-                        bytes
+    /// Adds work, each piece with its start and end if they are known yet.
+    pub fn work(&self, all: impl Iterator<Item = (Work<u64>, Option<Span>)>) -> Result<()> {
+        let mut dispatches: Vec<Row<17>> = Vec::new();
+        let with_arguments: String = format!(
+            "INSERT OR IGNORE INTO raw_dispatches(Arguments, Id, {}) VALUES (?, ?{})",
+            DISPATCH_COLUMNS.join(", "),
+            ", ?".repeat(DISPATCH_COLUMNS.len())
+        );
+        for (work, times) in all {
+            let (event, stream) = (work.event.map(|event| bits(event.0)), work.stream.map(|stream| bits(stream.0)));
+            let (start, length) = times.map(|Span { start, end }| (self.time(start), duration(start, end))).unzip();
+            let head: [Option<i64>; 5] = [event, stream, Some(self.time(work.enqueued)), start, length];
+            let insert = |sql: &str, id: u64, rest: &[Option<u64>]| {
+                let rest = rest.iter().map(|value| value.map(bits));
+                self.put(sql, params_from_iter([Some(bits(id))].into_iter().chain(head).chain(rest)))
+            };
+            match work.kind {
+                WorkKind::Dispatch(d) => {
+                    let ([gx, gy, gz], [wx, wy, wz]) = (d.grid.map(u64::from), d.workgroup.map(u64::from));
+                    let known = [d.queue.0, d.kernel.0, gx, gy, gz, wx, wy, wz, d.lds.into(), d.scratch.into()];
+                    let (direction, bytes) = d.copies.map(|(direction, bytes)| (direction as i64, bits(bytes))).unzip();
+                    let mut values = head.into_iter().chain(known.map(bits).map(Some)).chain([direction, bytes]);
+                    let row: Row<17> = (bits(d.id.0), std::array::from_fn(|_| values.next().flatten()));
+                    match &d.arguments {
+                        Some(arguments) => {
+                            let first: [&dyn ToSql; 2] = [arguments, &row.0];
+                            let rest = row.1.iter().map(|value| value as &dyn ToSql);
+                            self.put(&with_arguments, params_from_iter(first.into_iter().chain(rest)))?;
+                        }
+                        None => dispatches.push(row),
+                    }
+                }
+                WorkKind::Barrier(barrier) => {
+                    let [a, b, c, d, e] = barrier.waits_for;
+                    insert(
+                        "INSERT OR IGNORE INTO raw_barriers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        barrier.id.0,
+                        &[barrier.queue.0, barrier.kind as u64, barrier.signal, a, b, c, d, e].map(Some),
+                    )?;
+                }
+                WorkKind::Dma(dma) => insert(
+                    "INSERT OR IGNORE INTO raw_dmas VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    dma.id.0,
+                    &[
+                        Some(dma.process.0),
+                        dma.device.map(|device| device.0.into()),
+                        Some(dma.direction as u64),
+                        Some(dma.bytes),
                     ],
-                )
+                )?,
             }
-            WorkKind::Barrier(barrier) => {
-                let [a, b, c, d, e] = barrier.waits_for.map(bits);
-                insert(
-                    "INSERT OR IGNORE INTO raw_barriers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    barrier.id.0,
-                    params![bits(barrier.queue.0), barrier.kind as u8, bits(barrier.signal), a, b, c, d, e],
-                )
-            }
-            WorkKind::Dma(dma) => insert(
-                "INSERT OR IGNORE INTO raw_dmas VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                dma.id.0,
-                params![bits(dma.process.0), dma.device.map(|device| device.0), dma.direction as u8, bits(dma.bytes)],
-            ),
         }
+        dispatches.sort_by_key(|row| row.0);
+        Ok(append::insert(&self.connection, "raw_dispatches", DISPATCH_COLUMNS, dispatches.into_iter())?)
     }
 
     /// Gives stored work its start and end, and says whether it was there.

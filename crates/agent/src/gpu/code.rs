@@ -80,7 +80,7 @@ unsafe extern "C" fn executable_destroy(executable: u64) -> Status {
 fn load(executable: u64, agent: Agent, real: impl FnOnce() -> Status) -> Status {
     let Some((gpu, device)) = active().and_then(|gpu| Some((gpu, gpu.devices.of(agent)?))) else { return real() };
     thread::with(gpu.session, |thread| {
-        let status: Status = thread.within(Context { steering: Steering::Reservations, ..thread.context.get() }, real);
+        let status: Status = thread.within(Context { steering: Steering::Reservations, ..thread.context() }, real);
         if status == 0 {
             quietly(|| {
                 if let Err(error) = gpu.note_newest(thread, executable, device) {

@@ -123,7 +123,7 @@ fn dma((dst, src, bytes): (u64, u64, u64), done: Signal, real: impl FnOnce() -> 
 fn with_step(real: impl FnOnce() -> Status, step: impl FnOnce(&Gpu) -> (Step, [u64; 2])) -> Status {
     let Some(gpu) = active() else { return real() };
     thread::with(gpu.session, |thread| {
-        let (context, clock) = (thread.context.get(), gpu.session.spool.clock());
+        let (context, clock) = (thread.context(), gpu.session.spool.clock());
         let start: Ticks = clock.now();
         let status: Status =
             thread.within(Context { steering: context.steering.max(Steering::Reservations), ..context }, real);
