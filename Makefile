@@ -15,6 +15,11 @@ test:
 	@scripts/setup test
 	cargo test --workspace --locked
 
+test-stacks:
+	@scripts/setup test
+	@scripts/setup stacks
+	@scripts/test-stacks
+
 bench:
 	@scripts/setup demo
 	cargo build --release --locked -p hiptracer -p hiptracer-bench
