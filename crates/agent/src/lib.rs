@@ -17,6 +17,7 @@ mod markers;
 mod patch;
 mod placement;
 mod real;
+mod rtg;
 mod session;
 mod standalone;
 mod thread;

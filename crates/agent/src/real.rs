@@ -43,7 +43,7 @@ pub fn offer(id: CallId, real: usize) -> bool {
     REAL[id.index()].fetch_update(AcqRel, Acquire, unset).map_or_else(|current| current == real, |_| true)
 }
 
-fn own_path() -> Option<CString> {
+pub fn own_path() -> Option<CString> {
     dl::path_at(own_path as *const () as usize)
 }
 

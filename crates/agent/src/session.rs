@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 use crate::call::{HSA_INIT, Plan};
 use crate::guest::{lock, quietly};
+use crate::rtg::Rtg;
 use crate::standalone::Standalone;
 use crate::{hip, lifetime, markers, placement, thread};
 
@@ -82,12 +83,18 @@ pub fn forget_in_child() {
 }
 
 fn begin(tool: Tool) -> Result<Option<&'static Session>, Box<dyn std::error::Error>> {
-    let settings: Settings = Settings::read(|name| std::env::var_os(name), tool)?;
+    let mut settings: Settings = Settings::read(|name| std::env::var_os(name), tool)?;
     if settings.tool == Tool::Off {
         return Ok(None);
     }
+    let rtg: Option<Rtg> = Rtg::if_asked();
+    if rtg.is_some() {
+        let get = |name: &str| std::env::var_os(name).filter(|_| ![var::TOOL, var::DOMAINS].contains(&name));
+        settings = Settings::read(get, Tool::Trace)?;
+    }
     lifetime::watch_forks();
     let shared: Option<Spool> = match std::env::var_os(var::SESSION).map(|path| Spool::open(Path::new(&path))) {
+        _ if rtg.is_some() => None,
         Some(Ok(spool)) => Some(spool).filter(|spool| !spool.is_closed()),
         // On another host, or after the command line has finished.
         Some(Err(error)) if error.kind() == std::io::ErrorKind::NotFound => None,
@@ -96,14 +103,15 @@ fn begin(tool: Tool) -> Result<Option<&'static Session>, Box<dyn std::error::Err
     };
     let (spool, standalone): (&'static Spool, Option<&'static Standalone>) = match shared {
         Some(spool) => (Box::leak(Box::new(spool)), None),
-        None => Standalone::new(&settings).map(|standalone| (standalone.spool(), Some(standalone)))?,
+        None => Standalone::new(&settings, rtg.as_ref()).map(|standalone| (standalone.spool(), Some(standalone)))?,
     };
     let (process, alive) = spool.join()?;
     lifetime::close_in_child(lifetime::Descriptor::Alive, alive.descriptor());
 
     let selection = &settings.selection;
     let wanted = |call: &Call| {
-        settings.domains.iter().any(|name| name == call.domain().name()) && selection.calls.keeps(&[call.name])
+        let in_domains = || settings.domains.iter().any(|name| name == call.domain().name());
+        rtg.as_ref().map_or_else(in_domains, |rtg| rtg.wants(call)) && selection.calls.keeps(&[call.name])
     };
     let edge =
         |time: Option<std::time::Duration>, unset: u64| time.map_or(Ticks(unset), |time| spool.ticks_after(time));

@@ -9,12 +9,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::{Duration, Instant};
 
-use hiptracer_collect::{Collector, Error, Progress, Recording, identity, new_spool, say};
+use hiptracer_collect::{Collector, Error, LiveSink, Progress, Recording, Relay, identity, new_spool, say};
 use hiptracer_model::settings::{Settings, var};
 use hiptracer_spool::{Lock, Seat, Spool};
 
 use crate::guest::{self, lock};
 use crate::lifetime::{Descriptor, close_in_child};
+use crate::rtg::Rtg;
 
 /// How often a process that is not the collector looks whether there still is one.
 const STANDBY: Duration = Duration::from_millis(20);
@@ -22,16 +23,28 @@ const STANDBY: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(600);
 
 pub struct Standalone {
-    recording: Recording,
-    settings: Settings,
+    goal: Goal,
     pid: u32,
-    member: Mutex<Option<Lock>>,
     exiting: AtomicBool,
     done: AtomicBool,
 }
 
-impl Standalone {
-    pub fn new(settings: &Settings) -> Result<&'static Standalone, Error> {
+/// What the spool becomes.
+enum Goal {
+    Capture(Box<Shared>),
+    /// rtg_tracer's text, for which each process has a spool of its own.
+    Text(&'static Spool, Mutex<Option<Box<Relay<'static>>>>),
+}
+
+/// This process's part in the recording of its tree.
+struct Shared {
+    recording: Recording,
+    settings: Settings,
+    member: Mutex<Option<Lock>>,
+}
+
+impl Goal {
+    fn capture(settings: &Settings) -> Result<Goal, Error> {
         let (pid, rank) = (std::process::id(), identity::rank());
         let mut output: PathBuf = identity::output_name(&settings.output, pid, rank);
         if std::env::var_os(var::SESSION).is_some() && output == settings.output {
@@ -42,22 +55,40 @@ impl Standalone {
         let member =
             recording.spool.take(Seat::Member).map_err(|error| Error::Spool(recording.spool.path().into(), error))?;
         member.iter().for_each(|member| close_in_child(Descriptor::Member, member.descriptor()));
+        Ok(Goal::Capture(Box::new(Shared { recording, settings: settings.clone(), member: member.into() })))
+    }
+
+    fn text(settings: &Settings, rtg: &Rtg) -> Result<Goal, Box<dyn std::error::Error>> {
+        let sink: LiveSink = rtg.sink()?;
+        let spool: &'static Spool = Box::leak(Box::new(new_spool(settings)?.0));
+        let relay: Relay = Relay::new(spool, sink, rtg.demangles)?;
+        close_in_child(Descriptor::Collector, relay.descriptor());
+        Ok(Goal::Text(spool, Some(Box::new(relay)).into()))
+    }
+}
+
+impl Standalone {
+    pub fn new(settings: &Settings, rtg: Option<&Rtg>) -> Result<&'static Standalone, Box<dyn std::error::Error>> {
+        let goal: Goal = match rtg {
+            Some(rtg) => Goal::text(settings, rtg)?,
+            None => Goal::capture(settings)?,
+        };
         let (exiting, done) = Default::default();
-        Ok(Box::leak(Box::new(Standalone {
-            recording,
-            settings: settings.clone(),
-            pid,
-            member: member.into(),
-            exiting,
-            done,
-        })))
+        Ok(Box::leak(Box::new(Standalone { goal, pid: std::process::id(), exiting, done })))
     }
 
     pub fn spool(&self) -> &Spool {
-        &self.recording.spool
+        match &self.goal {
+            Goal::Capture(shared) => &shared.recording.spool,
+            Goal::Text(spool, _) => spool,
+        }
     }
 
     pub fn start(&'static self) {
+        if let Goal::Text(spool, _) = &self.goal {
+            // All seats are taken by now, and nothing would recover it, so a killed process must not leave it behind.
+            let _ = std::fs::remove_file(spool.path());
+        }
         let work = || {
             if let Some(Err(error)) = guest::quietly(|| self.collect()) {
                 say(format_args!("{error}"));
@@ -75,25 +106,11 @@ impl Standalone {
             std::thread::sleep(time);
             !self.exiting.load(Acquire)
         };
-        let try_to_collect = || Collector::new(&self.recording, self.settings.debug);
-        let mut collector: Option<Collector> = try_to_collect()?;
-        while collector.is_none() && rest(STANDBY) {
-            collector = try_to_collect()?;
+        match &self.goal {
+            Goal::Capture(shared) => return shared.collect(rest),
+            Goal::Text(_, relay) => lock(relay).take().into_iter().for_each(|relay| relay.run(rest)),
         }
-        if let Some(collector) = &mut collector {
-            close_in_child(Descriptor::Collector, collector.descriptor());
-            collector.follow(rest);
-            close_in_child(Descriptor::Collector, -1);
-        }
-        let _door: Lock = self.recording.door()?;
-        close_in_child(Descriptor::Member, -1);
-        lock(&self.member).take();
-        if self.spool().is_taken(Seat::Member) {
-            // The next one through the door must find the collector's seat free.
-            drop(collector);
-        } else if let Some(collector) = collector.map_or_else(try_to_collect, |own| Ok(Some(own)))? {
-            collector.finish(&self.settings, Progress::new(true))?.report();
-        }
+        close_in_child(Descriptor::Collector, -1);
         Ok(())
     }
 
@@ -108,5 +125,30 @@ impl Standalone {
         while !self.done.load(Acquire) && began.elapsed() < patience.unwrap_or(PATIENCE) {
             std::thread::sleep(Duration::from_millis(1));
         }
+    }
+}
+
+impl Shared {
+    fn collect(&self, rest: impl Fn(Duration) -> bool) -> Result<(), Error> {
+        let try_to_collect = || Collector::new(&self.recording, self.settings.debug);
+        let mut collector: Option<Collector> = try_to_collect()?;
+        while collector.is_none() && rest(STANDBY) {
+            collector = try_to_collect()?;
+        }
+        if let Some(collector) = &mut collector {
+            close_in_child(Descriptor::Collector, collector.descriptor());
+            collector.follow(rest);
+            close_in_child(Descriptor::Collector, -1);
+        }
+        let _door: Lock = self.recording.door()?;
+        close_in_child(Descriptor::Member, -1);
+        lock(&self.member).take();
+        if self.recording.spool.is_taken(Seat::Member) {
+            // The next one through the door must find the collector's seat free.
+            drop(collector);
+        } else if let Some(collector) = collector.map_or_else(try_to_collect, |own| Ok(Some(own)))? {
+            collector.finish(&self.settings, Progress::new(true))?.report();
+        }
+        Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod capture;
 mod overhead;
 mod peer;
 mod report;
+mod rtg;
 mod run;
 mod stats;
 mod volume;
@@ -26,7 +27,12 @@ use crate::run::Bench;
 #[derive(Parser)]
 struct Args {
     /// Measure only these parts
-    #[arg(long, value_name = "PART", value_delimiter = ',', default_value = "calls,launches,volume")]
+    #[arg(
+        long,
+        value_name = "PART",
+        value_delimiter = ',',
+        default_value = "calls,launches,volume,rtg-speed,rtg-memory"
+    )]
     only: Vec<Part>,
     /// Also measure the tracer that these variables load; may be repeated
     #[arg(long = "peer", value_name = "NAME:VAR=VALUE,...")]
@@ -43,6 +49,8 @@ struct Args {
     /// Where captures go, up to 2 GB at a time [default: beside this program]
     #[arg(long, value_name = "FOLDER")]
     scratch: Option<PathBuf>,
+    #[command(flatten)]
+    originals: rtg::Originals,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -53,6 +61,10 @@ enum Part {
     Launches,
     /// Size, speed and memory over millions of events
     Volume,
+    /// The time of `timeline` and `rpt` on a million lines
+    RtgSpeed,
+    /// Their memory on twenty million, which need 5 GB of disk
+    RtgMemory,
 }
 
 fn main() -> Result<()> {
@@ -73,6 +85,12 @@ fn main() -> Result<()> {
     }
     if args.only.contains(&Part::Volume) {
         volume::measure(&bench, &mut report)?;
+    }
+    if args.only.contains(&Part::RtgSpeed) {
+        rtg::speed(&bench, &args.originals, args.rounds, &mut report)?;
+    }
+    if args.only.contains(&Part::RtgMemory) {
+        rtg::memory(&bench, &mut report)?;
     }
     report.end();
     Ok(())

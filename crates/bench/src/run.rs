@@ -17,10 +17,10 @@ const DEVICE: &str = "gfx90a:null";
 const CAPTURE: &str = "capture.db";
 
 pub struct Bench {
-    hiptracer: PathBuf,
+    pub hiptracer: PathBuf,
     virtual_gpu: String,
     workload: Vec<OsString>,
-    scratch: TempDir,
+    pub scratch: TempDir,
 }
 
 /// A run under `hiptracer trace`.
@@ -43,7 +43,7 @@ pub struct Peaks {
 
 impl Peaks {
     /// These figures only grow, so looking now and then misses no more than the last moment.
-    fn look(&mut self, process: &Path) {
+    pub fn look(&mut self, process: &Path) {
         let status: String = fs::read_to_string(process.join("status")).unwrap_or_default();
         let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok());
         self.resident_bytes = self.resident_bytes.max(kib.map(|kib: u64| kib * 1024));

@@ -31,6 +31,10 @@ pub enum Command {
     Replay(Replay),
     /// Write captures, or other tools' traces, in another format
     Export(crate::export::Export),
+    /// Convert traces to Chrome's JSON, as rocm-timeline-generator.py does
+    Timeline(crate::timeline::Args),
+    /// Sum up kernels, copies and gaps, as rpt does
+    Rpt(crate::rpt::Args),
     /// Complete a capture whose run was killed
     Recover {
         /// The name that the capture was to have

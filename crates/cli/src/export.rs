@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use hiptracer_formats::{chrome, ctf, perfetto};
+use hiptracer_formats::{chrome, ctf, perfetto, rtg};
 use hiptracer_model::timeline::Sink;
 
 use crate::cut::CutArgs;
@@ -43,6 +43,10 @@ enum Format {
     Rocpd,
     /// A folder with a file for each relation of a capture
     Csv,
+    /// rtg_tracer's lines
+    Rtg,
+    /// The `profile:` lines of HCC_PROFILE=2, for rpt
+    Hcc,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -66,6 +70,8 @@ fn writer(format: Format, layout: Option<Layout>, output: &Path) -> Result<Box<d
         Format::Sqlite => Ok(Box::new(hiptracer_formats::CaptureWriter::create(output)?)),
         Format::Rocpd => Ok(Box::new(hiptracer_formats::RocpdWriter::create(output, source::tell)?)),
         Format::Csv => Ok(Box::new(hiptracer_formats::CsvWriter::create(output)?)),
+        Format::Rtg => Ok(Box::new(rtg::Export::create(output, rtg::Style::FULL, source::tell)?)),
+        Format::Hcc => Ok(Box::new(rtg::Export::create(output, rtg::Style::HCC, source::tell)?)),
     }
 }
 

@@ -10,8 +10,10 @@ mod libraries;
 mod program;
 mod record;
 mod replay;
+mod rpt;
 mod signals;
 mod source;
+mod timeline;
 
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -33,6 +35,8 @@ fn main() -> ExitCode {
         Command::Trace(args) => record::command(&args.variables(), None, &args.recording),
         Command::Replay(args) => replay::command(&args),
         Command::Export(args) => export::command(&args),
+        Command::Timeline(args) => timeline::command(&args),
+        Command::Rpt(args) => rpt::command(&args),
         Command::Recover { file } => recover(&file),
         Command::Run { gpu, program } => run(&gpu, &program),
         Command::LibPath { virtual_gpu } => lib_path(if virtual_gpu { Library::VirtualGpu } else { Library::Agent }),

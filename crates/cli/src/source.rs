@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use hiptracer_collect::{self as collect, say};
-use hiptracer_formats::Source;
+use hiptracer_formats::{Format, Source, rtg};
 use hiptracer_model::timeline::{Event, Problem, Sink};
 
 /// Completes the capture of this name, if a killed run left one.
@@ -21,8 +21,18 @@ pub fn recover(file: &Path) -> Result<()> {
 
 /// Opens files, unless the command's output would replace one of them.
 pub fn open(files: &[PathBuf], output: Option<&Path>) -> Result<Source> {
+    open_or(files, output, None)
+}
+
+/// Opens files as rtg_tracer's tools do: `-` is standard input, and any text may have a trace's lines in it.
+pub fn open_traces(files: &[PathBuf], output: Option<&Path>) -> Result<rtg::Traces> {
+    let path = |file: &PathBuf| if file == Path::new("-") { "/dev/stdin".into() } else { file.clone() };
+    open_or(&files.iter().map(path).collect::<Vec<PathBuf>>(), output, Some(&rtg::FORMAT)).map(rtg::Traces::new)
+}
+
+fn open_or(files: &[PathBuf], output: Option<&Path>, text: Option<&'static Format>) -> Result<Source> {
     files.iter().try_for_each(|file| recover(file))?;
-    let (source, output) = (Source::open(files)?, output.and_then(|output| fs::canonicalize(output).ok()));
+    let (source, output) = (Source::open_or(files, text)?, output.and_then(|output| fs::canonicalize(output).ok()));
     if let Some((_, input)) =
         source.inputs().find(|(_, input)| output.is_some() && fs::canonicalize(input.name()).ok() == output)
     {

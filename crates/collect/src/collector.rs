@@ -20,13 +20,16 @@ use crate::progress::{Progress, say};
 use crate::recording::{Partial, Recording};
 
 /// One transaction takes at most this many full chunks, which bounds the collector's memory.
-const BATCH_CHUNKS: usize = 16;
+pub(crate) const BATCH_CHUNKS: usize = 16;
 /// How long to rest when no chunk is full.
-const REST: Duration = Duration::from_millis(5);
+pub(crate) const REST: Duration = Duration::from_millis(5);
 /// Entries in chunks that are not full wait this long at most.
 const LATENCY: Duration = Duration::from_millis(100);
 /// How often to look for processes that have ended.
 const CHORES: Duration = Duration::from_secs(1);
+
+pub(crate) const DROPPED: &str = "events were dropped, since the spool had no room for them";
+pub(crate) const SKIPPED: &str = "dispatches were left out by a filter, a time window or a pause";
 
 type StoreResult<T> = hiptracer_store::Result<T>;
 
@@ -191,12 +194,8 @@ impl<'a> Collector<'a> {
             self.store(batch);
             progress.advance(count);
         }
-        self.problem(ProblemKind::Lost, spool.dropped(), "events were dropped, since the spool had no room for them");
-        self.problem(
-            ProblemKind::Skipped,
-            spool.skipped_dispatches(),
-            "dispatches were left out by a filter, a time window or a pause",
-        );
+        self.problem(ProblemKind::Lost, spool.dropped(), DROPPED);
+        self.problem(ProblemKind::Skipped, spool.skipped_dispatches(), SKIPPED);
     }
 
     fn conclude(self, keep_older: bool) -> Result<Outcome> {
@@ -207,7 +206,7 @@ impl<'a> Collector<'a> {
     }
 }
 
-fn say_cut(error: &io::Error) {
+pub(crate) fn say_cut(error: &io::Error) {
     say(format_args!("the live output ends early: {error}"));
 }
 

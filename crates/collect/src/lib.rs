@@ -10,6 +10,7 @@ mod ingest;
 mod live;
 mod progress;
 mod recording;
+mod relay;
 mod shapes;
 
 pub use collector::{Collector, Outcome, recover};
@@ -17,3 +18,4 @@ pub use error::{Error, Result};
 pub use live::LiveSink;
 pub use progress::{Progress, say};
 pub use recording::{Recording, check_output, new_spool};
+pub use relay::Relay;

@@ -37,6 +37,8 @@ struct OpenCopy {
 pub struct Live {
     sink: LiveSink,
     pub timebase: Timebase,
+    /// Whether kernels' names are demangled.
+    pub demangles: bool,
     shapes: Shapes,
     processes: FxHashMap<ProcessId, Pid>,
     threads: FxHashMap<ThreadId, Thread>,
@@ -61,6 +63,7 @@ impl Live {
         Ok(Live {
             sink,
             timebase,
+            demangles: true,
             shapes,
             processes,
             threads,
@@ -133,7 +136,12 @@ impl Live {
             Record::Thread(new) => drop(self.threads.insert(new.id, *new)),
             Record::Queue(queue) => drop(self.queues.insert(queue.id, *queue)),
             Record::Kernel(kernel) => {
-                self.kernels.insert(kernel.id, (kernel.clone(), hiptracer_codeobj::demangle(&kernel.name).to_string()));
+                let name = if self.demangles {
+                    hiptracer_codeobj::demangle(&kernel.name)
+                } else {
+                    kernel.name.as_str().into()
+                };
+                self.kernels.insert(kernel.id, (kernel.clone(), name.into()));
             }
             Record::Submitted(work) => {
                 if let (Some(cause), WorkKind::Dispatch(dispatch)) = (work.event, &work.kind) {

@@ -13,6 +13,7 @@ macro_rules! with_files {
 
 pub mod ctf;
 mod nul;
+pub mod rtg;
 
 with_files! {
     mod capture;

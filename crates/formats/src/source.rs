@@ -21,6 +21,8 @@ const FORMATS: &[Format] = &[
     hiptracer::FORMAT,
     rocprofv3::json::FORMAT,
     rocprofv3::csv::FORMAT,
+    // Last, since any text may have a line of it.
+    crate::rtg::FORMAT,
 ];
 
 /// Formats in which a tool writes the same run side by side, the fullest first, and what such files' names share.
@@ -79,11 +81,17 @@ fn unknown(input: &Input) -> Error {
 impl Source {
     /// Opens files. A folder stands for the traces in it.
     pub fn open(paths: &[PathBuf]) -> Result<Source> {
+        Self::open_or(paths, None)
+    }
+
+    /// Opens files, and takes a named text that no format recognises to be of this one.
+    pub fn open_or(paths: &[PathBuf], text: Option<&'static Format>) -> Result<Source> {
         let mut source: Source = Source { runs: Vec::new(), shifts: Vec::new(), plan: None };
         for path in paths {
             if !path.is_dir() {
                 let input: Input = Input::open(path)?;
-                source.add(recognise(&input).ok_or_else(|| unknown(&input))?, input);
+                let format = recognise(&input).or(text.filter(|_| !input.head().contains(&0)));
+                source.add(format.ok_or_else(|| unknown(&input))?, input);
             } else if source.search(path, MAX_DEPTH)? == 0 {
                 return Err(Error::Input(path.clone(), "it is a folder with no trace in it; name a file".into()));
             }
@@ -124,6 +132,11 @@ impl Source {
     /// Each file, with its format.
     pub fn inputs(&self) -> impl Iterator<Item = (&'static Format, &Input)> {
         self.runs.iter().flat_map(|(format, inputs)| inputs.iter().map(|input| (*format, input)))
+    }
+
+    /// Removes the files of one format.
+    pub(crate) fn take(&mut self, format: &Format) -> Vec<Input> {
+        self.runs.extract_if(.., |run| run.0.name == format.name).flat_map(|run| run.1).collect()
     }
 
     /// Puts the runs that begin with an [`Event::Epoch`] on the clock that started first. Hosts' clocks differ by days.

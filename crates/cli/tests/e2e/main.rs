@@ -8,5 +8,6 @@ mod harness;
 mod interface;
 mod loading;
 mod replay;
+mod rtg;
 mod selection;
 mod viewers;

@@ -1,0 +1,76 @@
+//! `rpt`: the hcc runtime's summary of kernels, copies and gaps.
+
+use std::io::{self, BufWriter, ErrorKind};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use hiptracer_formats::Error;
+use hiptracer_formats::rtg::Traces;
+use hiptracer_formats::rtg::rpt::{self, Options, Point};
+
+use crate::source;
+
+#[derive(clap::Args)]
+#[command(args_override_self = true, infer_long_args = true, rename_all = "snake_case")]
+pub struct Args {
+    /// HCC_PROFILE text, a capture, another tool's trace, or a folder of them; - for standard input
+    file: PathBuf,
+    /// List the records and gaps in the order of their starts
+    #[arg(short, long)]
+    text_trace: bool,
+    /// Also write the records as Chrome's JSON
+    #[arg(short, long, value_name = "JSON_FILE")]
+    gui_trace: Option<PathBuf>,
+    /// The first record of the region of interest: @LINE, ^MILLISECONDS, or [COUNT]%REGEX for the one after a text
+    #[arg(short = 'r', long, value_name = "POINT")]
+    roi_start: Option<Point>,
+    /// The record that ends the region, which is left out of the tables [default: the last]
+    #[arg(short = 'R', long, value_name = "POINT")]
+    roi_stop: Option<Point>,
+    /// Explain the columns of the list
+    #[arg(long)]
+    info: bool,
+    /// Leave the program's own output out of the list
+    #[arg(long)]
+    hide_app_text: bool,
+    /// Hide the gaps, and give shares of the busy time
+    #[arg(long)]
+    no_gaps: bool,
+    /// Take barriers for plain text
+    #[arg(long)]
+    ignore_barriers: bool,
+    /// The edges of the gaps' bins, in microseconds
+    #[arg(long, value_name = "GAP", num_args = 1.., action = clap::ArgAction::Set)]
+    #[arg(default_values_t = Options::default().gaps)]
+    gaps: Vec<u64>,
+    /// How many rows each resource shows; -1 for all
+    #[arg(long, value_name = "N", allow_negative_numbers = true, default_value_t = Options::default().rows as i64)]
+    topn: i64,
+    /// Print each `profile:` line as it is read
+    #[arg(long)]
+    db: bool,
+}
+
+pub fn command(args: &Args) -> Result<ExitCode> {
+    let mut options: Options = Options {
+        region: [args.roi_start.clone(), args.roi_stop.clone()],
+        text_trace: args.text_trace,
+        gui_trace: args.gui_trace.clone(),
+        info: args.info,
+        hide_text: args.hide_app_text,
+        no_gaps: args.no_gaps,
+        ignore_barriers: args.ignore_barriers,
+        gaps: args.gaps.clone(),
+        rows: args.topn.try_into().unwrap_or(usize::MAX),
+        echo: args.db,
+    };
+    options.gaps.sort_unstable();
+    let traces: Traces = source::open_traces(std::slice::from_ref(&args.file), args.gui_trace.as_deref())?;
+    match rpt::report(&traces, &options, &mut BufWriter::new(io::stdout().lock()), &source::tell) {
+        // A pager or `head` has seen enough.
+        Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => {}
+        ended => ended?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,80 @@
+//! Passes the spool of this one process straight to a sink, with no capture behind it.
+
+use std::io;
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use hiptracer_model::{Problem, ProblemKind, Record};
+use hiptracer_spool::{Batch, Entry, Reader, Spool};
+
+use crate::collector::{BATCH_CHUNKS, DROPPED, REST, SKIPPED, say_cut};
+use crate::error::{Error, Result};
+use crate::live::{Live, LiveSink};
+
+/// The one reader of a spool that leaves no capture.
+pub struct Relay<'a> {
+    spool: &'a Spool,
+    reader: Reader<'a>,
+    live: Live,
+    problems: Vec<Problem>,
+}
+
+impl<'a> Relay<'a> {
+    /// Becomes the reader of a new spool.
+    pub fn new(spool: &'a Spool, sink: LiveSink, demangles: bool) -> Result<Relay<'a>> {
+        let failed = |error: io::Error| Error::Spool(spool.path().into(), error);
+        let reader: Reader = Reader::new(spool).map_err(failed)?.ok_or_else(|| Error::Busy(spool.path().into()))?;
+        let mut live: Live = Live::new(sink, reader.timebase()).map_err(failed)?;
+        live.demangles = demangles;
+        Ok(Relay { spool, reader, live, problems: Vec::new() })
+    }
+
+    /// The descriptor that a forked child must close.
+    pub fn descriptor(&self) -> RawFd {
+        self.reader.descriptor()
+    }
+
+    /// Relays until `rest`, which may sleep for up to the time that it is given, says to stop, and finishes the sink.
+    /// A failure closes the spool, so that the program runs on without waiting.
+    pub fn run(self, rest: impl FnMut(Duration) -> bool) {
+        let spool: &Spool = self.spool;
+        self.follow(rest).err().iter().for_each(say_cut);
+        spool.close();
+    }
+
+    fn follow(mut self, mut rest: impl FnMut(Duration) -> bool) -> io::Result<()> {
+        while rest(if self.pass()? { Duration::ZERO } else { REST }) {}
+        self.spool.close();
+        self.reader.reap(true).iter().try_for_each(|call| self.live.open_call(call))?;
+        while self.pass()? {}
+        let counts = [
+            (ProblemKind::Lost, self.spool.dropped(), DROPPED),
+            (ProblemKind::Skipped, self.spool.skipped_dispatches(), SKIPPED),
+        ];
+        let counted = counts.into_iter().filter(|problem| problem.1 > 0);
+        self.problems.extend(counted.map(|(kind, count, message)| Problem { kind, count, message: message.into() }));
+        self.live.finish(&self.problems)
+    }
+
+    /// Passes on one batch, and says whether more may be waiting.
+    fn pass(&mut self) -> io::Result<bool> {
+        let batch: Batch = self.reader.batch(BATCH_CHUNKS);
+        if batch.is_empty() {
+            return Ok(false);
+        }
+        // Taken after the batch, so that every time in it lies between two readings.
+        self.reader.read_clocks().into_iter().for_each(|reading| self.live.timebase.extend(reading));
+        for (thread, entry) in self.reader.entries(&batch) {
+            self.live.entry(thread, &entry)?;
+            if let Entry::Record(Record::Problem(_, problem)) = entry {
+                match self.problems.iter_mut().find(|known| known.message == problem.message) {
+                    Some(known) => known.count = known.count.max(problem.count),
+                    None => self.problems.push(problem),
+                }
+            }
+        }
+        let more: bool = batch.full_chunks() > 0;
+        self.reader.commit(batch);
+        self.live.flush().map(|()| more)
+    }
+}

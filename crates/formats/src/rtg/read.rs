@@ -1,0 +1,180 @@
+//! Reads lines as events.
+//!
+//! A packet's host line and its GPU line may be far apart, or in the files of different threads, and nothing names the
+//! call that enqueued it. So host lines are sorted among their threads' calls to find their causes, and then by id
+//! among the GPU lines.
+
+use std::collections::VecDeque;
+use std::io;
+
+use hiptracer_model::timeline::{Event, Marker, Problem, Sink, text};
+use hiptracer_model::{EventId, Pid, ProblemKind};
+
+use super::events::{Enqueued, Events};
+use super::parse::{self, Parsed};
+use super::record::{Api, Packet, PacketKind, Record, Side};
+use super::scan::{self, Lost};
+use super::strace::{Step, Strace};
+use crate::error::Result;
+use crate::input::Input;
+use crate::sort::{Sorted, Sorter};
+use crate::source::Format;
+
+/// rtg_tracer's lines of 2021 and 2025, and the hcc runtime's.
+pub const FORMAT: Format = Format { name: "rtg_tracer or HCC_PROFILE text", recognises, read, joins: true };
+
+const SORTER_BYTES: usize = 24 << 20;
+/// rtg_tracer's threads race for ids, so a few packets may share one.
+const MAX_SHARING_AN_ID: usize = 256;
+
+fn recognises(input: &Input) -> bool {
+    // A process that made no traced call leaves an empty file.
+    if input.head().is_empty() {
+        return input.name().file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"rtg_trace"));
+    }
+    let mut lines = input.head().split(|byte| matches!(byte, b'\n' | b'\r'));
+    input.head().first_chunk::<256>().is_none_or(|start| !start.contains(&0))
+        && !input.is_database()
+        && lines.any(|line| match parse::line(line) {
+            Parsed::Record(_) | Parsed::Untimed { .. } => true,
+            Parsed::Damaged(family) => line.starts_with(family.word().as_bytes()),
+            Parsed::Text(_) => matches!(Strace::default().line(line), Some(Step::Returned(_))),
+        })
+}
+
+fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
+    let [by_thread, by_id]: [Sorter; 2] = [SORTER_BYTES; 2].map(Sorter::new);
+    let mut reader: Reader = Reader { events: Events::new(sink), calls: 0, has_host_lines: false, by_thread, by_id };
+    for input in inputs {
+        // `profile:` lines name no process, but their file's name does.
+        let pid: Option<Pid> = input.name().extension().and_then(|end| end.to_str()?.parse().ok()).map(Pid);
+        let mut strace: Strace = Strace::default();
+        let lost: Lost = scan::lines(input, |line, parsed| match parsed {
+            Parsed::Record(record) => reader.record(record, line.bytes, pid),
+            _ if let Some(Step::Returned(call)) = strace.line(line.bytes) => reader.events.system_call(&call, pid),
+            _ => Ok(()),
+        })?;
+        lost.each(|problem| reader.events.sink.event(&Event::Problem(*problem)))?;
+    }
+    Ok(reader.finish()?)
+}
+
+struct Reader<'a> {
+    events: Events<'a>,
+    calls: u64,
+    has_host_lines: bool,
+    /// By process, thread and time: a HIP call's id and end, or 0 and a host line.
+    by_thread: Sorter,
+    /// By process, id and side: a packet's cause, or 0, and its line.
+    by_id: Sorter,
+}
+
+fn join(number: u64, rest: &[u8]) -> Vec<u8> {
+    [&number.to_le_bytes(), rest].concat()
+}
+
+fn split(record: &[u8]) -> (u64, &[u8]) {
+    record.split_first_chunk().map_or((0, record), |(number, rest)| (u64::from_le_bytes(*number), rest))
+}
+
+fn packet_of(line: &[u8]) -> io::Result<Packet<'_>> {
+    match parse::line(line) {
+        Parsed::Record(Record::Packet(packet)) => Ok(packet),
+        _ => Err(io::Error::other("a temporary file has changed")),
+    }
+}
+
+impl Reader<'_> {
+    fn record(&mut self, record: &Record, line: &[u8], pid: Option<Pid>) -> io::Result<()> {
+        match record {
+            Record::Call(call) => {
+                self.calls += 1;
+                if call.api == Api::Hip {
+                    let key = [call.thread.pid.0.into(), call.thread.tid.0, call.span.start];
+                    self.by_thread.push(key, [self.calls, call.span.end].map(u64::to_le_bytes).as_flattened())?;
+                }
+                self.events.call(call, EventId(self.calls))
+            }
+            Record::Range(range) => self.events.sink.event(&Event::Marker(Marker {
+                message: &text(range.message),
+                pid: range.thread.pid,
+                tid: range.thread.tid,
+                start: range.start,
+                end: Some(range.start.saturating_add(range.duration.unwrap_or(0))),
+                is_free: false,
+            })),
+            Record::Packet(packet) => {
+                let pid: u64 = packet.thread.pid.0.into();
+                self.events.device(packet);
+                match (packet.kind, packet.side) {
+                    (PacketKind::Copy(_), _) => self.events.packet(packet, None),
+                    (_, Side::Gpu(_)) => self.by_id.push([pid, packet.id, 1], &join(0, line)),
+                    (_, Side::Host { tick, .. }) => {
+                        self.has_host_lines = true;
+                        // One later, to follow a call that starts at the same time.
+                        self.by_thread.push([pid, packet.thread.tid.0, tick.saturating_add(1)], &join(0, line))
+                    }
+                }
+            }
+            Record::Profile(profile) => self.events.profile(profile, pid),
+        }
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        if self.has_host_lines {
+            find_causes(self.by_thread.sorted()?, &mut self.by_id)?;
+        }
+        pair(self.by_id.sorted()?, &mut self.events)
+    }
+}
+
+/// Gives each host line the HIP call that its thread was in.
+fn find_causes(mut by_thread: Sorted, by_id: &mut Sorter) -> io::Result<()> {
+    let (mut thread, mut call, mut end): ([u64; 2], u64, u64) = Default::default();
+    while let Some(([pid, tid, time], record)) = by_thread.next_record()? {
+        match split(record) {
+            (0, line) => {
+                let cause: u64 = if thread == [pid, tid] && time - 1 <= end { call } else { 0 };
+                by_id.push([pid, packet_of(line)?.id, 0], &join(cause, line))?;
+            }
+            (id, rest) if thread != [pid, tid] || split(rest).0 > end => (thread, call, end) = ([pid, tid], id, split(rest).0),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Yields each packet once, with what both of its lines say.
+fn pair(mut by_id: Sorted, events: &mut Events) -> io::Result<()> {
+    let enqueued = |cause: u64, host: &Packet| {
+        Some(Enqueued { cause: (cause != 0).then_some(EventId(cause)), tid: host.thread.tid, side: host.side })
+    };
+    // The host lines of the current id, each with its queue.
+    let mut waiting: VecDeque<(u64, Vec<u8>)> = VecDeque::new();
+    let (mut id, mut unfinished): (Option<[u64; 2]>, u64) = (None, 0);
+    loop {
+        let next = by_id.next_record()?;
+        let last: Option<[u64; 2]> = std::mem::replace(&mut id, next.map(|([pid, id, _], _)| [pid, id]));
+        let kept: usize = if id == last { MAX_SHARING_AN_ID } else { 0 };
+        for (_, record) in waiting.drain(..waiting.len().saturating_sub(kept)) {
+            let (cause, line): (u64, &[u8]) = split(&record);
+            packet_of(line).and_then(|host| events.packet(&host, enqueued(cause, &host)))?;
+            unfinished += 1;
+        }
+        let Some((_, record)) = next else { break };
+        let packet: Packet = packet_of(split(record).1)?;
+        if let Side::Host { .. } = packet.side {
+            waiting.push_back((packet.queue, record.into()));
+            continue;
+        }
+        match waiting.iter().position(|host| host.0 == packet.queue).and_then(|at| waiting.remove(at)) {
+            Some((_, host)) => events.packet(&packet, enqueued(split(&host).0, &packet_of(split(&host).1)?))?,
+            None => events.packet(&packet, None)?,
+        }
+    }
+    if unfinished == 0 {
+        return Ok(());
+    }
+    let message: &str = "packets were enqueued, but no line says when they ran";
+    events.sink.event(&Event::Problem(Problem { kind: ProblemKind::Unmeasured, count: unfinished, message }))
+}

@@ -1,0 +1,88 @@
+//! `-g`: the times when a GPU ran no kernel and no copy.
+
+use std::io::{self, Write};
+
+use hiptracer_model::Pid;
+use hiptracer_model::timeline::{Span, text};
+use rustc_hash::FxHashMap;
+
+use super::counts::{Count, Counts};
+use super::rows::{Rows, name_process};
+use super::{slice, write_if_full};
+use crate::output::Output;
+use crate::rtg::print::Put;
+use crate::sort::{Sorted, Sorter};
+
+/// A gap is named after the first of these microseconds that it is shorter than.
+const BINS: [(u64, &str); 7] = [
+    (10, "gap10"),
+    (20, "gap20"),
+    (50, "gap50"),
+    (100, "gap100"),
+    (1000, "gap1000"),
+    (10000, "gap10000"),
+    (100000, "gap100000"),
+];
+/// How much of a name `-v` shows.
+const NAME_BYTES: usize = 40;
+
+pub enum Gpu {
+    Numbered(u32),
+    Agent(Pid, u64),
+}
+
+#[derive(Default)]
+pub struct Gaps {
+    /// Names by GPU, by start, and with the longest first. Numbered GPUs come first, from the highest.
+    work: Sorter,
+    agents: FxHashMap<(Pid, u64), u64>,
+}
+
+impl Gaps {
+    pub fn add(&mut self, gpu: Gpu, span: Span, name: &[u8]) -> io::Result<()> {
+        let next: u64 = (1 << 32) + self.agents.len() as u64;
+        let gpu: u64 = match gpu {
+            Gpu::Numbered(device) => (!device).into(),
+            Gpu::Agent(pid, agent) => *self.agents.entry((pid, agent)).or_insert(next),
+        };
+        self.work.push([gpu, span.start, !span.duration()], &name[..name.len().min(NAME_BYTES)])
+    }
+
+    pub fn draw(
+        self,
+        rows: &mut Rows,
+        counts: &mut Counts,
+        json: &mut Vec<u8>,
+        output: &mut Output,
+        log: &mut dyn Write,
+    ) -> io::Result<()> {
+        let mut work: Sorted = self.work.sorted()?;
+        let (mut gpu, mut pid, mut last_start, mut busy_until): (Option<u64>, i64, u64, u64) = Default::default();
+        while let Some(([key, start, duration], name)) = work.next_record()? {
+            let end: u64 = start + !duration;
+            if gpu.replace(key) != Some(key) {
+                let agent = self.agents.iter().find(|(_, other)| **other == key);
+                let device: u64 = agent.map_or((!(key as u32)).into(), |(&(pid, agent), _)| rows.agent_number(pid, agent));
+                (pid, busy_until) = (-1001 - device as i64, end);
+                name_process(json, pid, &format!("GAP GPU {device}"));
+            } else if start == last_start {
+                counts[Count::SameStart] += 1;
+                writeln!(log, "gaps: {} starts with longer work, at {start} ns", text(name))?;
+            } else if end < busy_until {
+                counts[Count::Wrapped] += 1;
+                writeln!(log, "gaps: {} lies within other work, at {start} ns", text(name))?;
+            } else {
+                counts[Count::Gap] += 1;
+                if let Some(ns) = start.checked_sub(busy_until) {
+                    let name: &str = BINS.iter().find(|bin| ns < bin.0 * 1000).map_or("gapHUGE", |bin| bin.1);
+                    slice(json, name.as_bytes(), Span { start: busy_until, end: start });
+                    json.put(", \"pid\":").number(pid).put(", \"tid\":0},\n");
+                    write_if_full(json, output)?;
+                }
+                busy_until = end;
+            }
+            last_start = start;
+        }
+        Ok(())
+    }
+}
