@@ -1,5 +1,6 @@
 //! The recording that this process takes part in. It begins with the first GPU call, and lasts as long as the process.
 
+use std::num::NonZeroU64;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Mutex;
@@ -37,6 +38,8 @@ pub struct Session {
     pub hsa_init: CallId,
     pub paused: AtomicBool,
     window: Range<Ticks>,
+    /// Within the window, tracing lasts the first number of ticks in every second number of them.
+    period: Option<(u64, NonZeroU64)>,
     problems: Mutex<FxHashMap<String, u64>>,
     pub hip: hip::State,
     pub ranges: markers::OpenRanges,
@@ -115,13 +118,15 @@ fn begin(tool: Tool) -> Result<Option<&'static Session>, Box<dyn std::error::Err
     };
     let edge =
         |time: Option<std::time::Duration>, unset: u64| time.map_or(Ticks(unset), |time| spool.ticks_after(time));
+    let ticks = |time: std::time::Duration| spool.ticks_after(time).0 - spool.origin().ticks.0;
     let session: &'static Session = Box::leak(Box::new(Session {
         spool,
         process,
         plans: CALLS.iter().map(|call| Plan::new(call, wanted(call))).collect(),
         hsa_init: CallId::of(HSA_INIT.as_bytes()).ok_or("the table of calls lacks hsa_init")?,
         paused: AtomicBool::new(selection.paused),
-        window: edge(selection.from, 0)..edge(selection.to, u64::MAX),
+        window: edge(selection.from.or(selection.period.map(|_| Default::default())), 0)..edge(selection.to, u64::MAX),
+        period: selection.period.and_then(|period| Some((ticks(period.length), NonZeroU64::new(ticks(period.every))?))),
         problems: Mutex::default(),
         hip: hip::State::default(),
         ranges: markers::OpenRanges::default(),
@@ -140,7 +145,9 @@ impl Session {
     /// Whether what begins at this moment goes into the capture.
     #[inline]
     pub fn is_tracing(&self, now: Ticks) -> bool {
-        self.window.contains(&now) && !self.paused.load(Relaxed)
+        self.window.contains(&now)
+            && !self.paused.load(Relaxed)
+            && self.period.is_none_or(|(length, every)| (now.0 - self.window.start.0) % every < length)
     }
 
     pub fn is_for_replay(&self) -> bool {

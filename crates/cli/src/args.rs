@@ -35,6 +35,12 @@ pub enum Command {
     Timeline(crate::timeline::Args),
     /// Sum up kernels, copies and gaps, as rpt does
     Rpt(crate::rpt::Args),
+    /// Trace a program with rocprof's flags, into rocprof's files
+    #[command(disable_help_flag = true)]
+    Rocprof {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<OsString>,
+    },
     /// Complete a capture whose run was killed
     Recover {
         /// The name that the capture was to have
@@ -131,6 +137,9 @@ pub struct Trace {
     /// Trace nothing from this long after the start
     #[arg(long, value_name = "TIME", value_parser = time)]
     to: Option<String>,
+    /// Trace for LENGTH in every EVERY, counted from --from, such as 10ms:1s
+    #[arg(long, value_name = "LENGTH:EVERY", value_parser = period)]
+    period: Option<String>,
     /// Trace nothing until the program calls roctxProfilerResume or roctracer_start
     #[arg(long)]
     paused: bool,
@@ -162,6 +171,10 @@ fn pattern(text: &str) -> Result<String, String> {
 
 fn time(text: &str) -> Result<String, String> {
     settings::parse_duration(text).map(|_| text.into())
+}
+
+fn period(text: &str) -> Result<String, String> {
+    settings::parse_period(text).map(|_| text.into())
 }
 
 /// The variables of the flags that were given. The others keep what the environment has.
@@ -206,6 +219,7 @@ impl Trace {
             (var::DROP_KERNEL, text(&self.drop_kernel)),
             (var::FROM, text(&self.from)),
             (var::TO, text(&self.to)),
+            (var::PERIOD, text(&self.period)),
             (var::PAUSED, switch(self.paused)),
         ]);
         self.recording.variables("trace", self.hip).into_iter().chain(own).collect()

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use hiptracer_formats::{chrome, ctf, perfetto, rtg};
+use hiptracer_formats::{Source, chrome, ctf, perfetto, rtg};
 use hiptracer_model::timeline::Sink;
 
 use crate::cut::CutArgs;
@@ -47,6 +47,8 @@ enum Format {
     Rtg,
     /// The `profile:` lines of HCC_PROFILE=2, for rpt
     Hcc,
+    /// rocprof's results.json, results.db, results.csv and statistics; OUT is BASE.csv or a folder
+    Rocprof,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -59,7 +61,7 @@ enum Layout {
     Plugin,
 }
 
-fn writer(format: Format, layout: Option<Layout>, output: &Path) -> Result<Box<dyn Sink>> {
+fn writer(format: Format, layout: Option<Layout>, output: &Path, source: &Source) -> Result<Box<dyn Sink>> {
     anyhow::ensure!(layout.is_none() || matches!(format, Format::Ctf), "--layout needs --format ctf");
     let layout: ctf::Layout =
         if let Some(Layout::Plugin) = layout { ctf::Layout::Plugin } else { ctf::Layout::Rocprofv2 };
@@ -72,13 +74,14 @@ fn writer(format: Format, layout: Option<Layout>, output: &Path) -> Result<Box<d
         Format::Csv => Ok(Box::new(hiptracer_formats::CsvWriter::create(output)?)),
         Format::Rtg => Ok(Box::new(rtg::Export::create(output, rtg::Style::FULL, source::tell)?)),
         Format::Hcc => Ok(Box::new(rtg::Export::create(output, rtg::Style::HCC, source::tell)?)),
+        Format::Rocprof => Ok(Box::new(crate::rocprof::exporter(output, source)?)),
     }
 }
 
 pub fn command(args: &Export) -> Result<ExitCode> {
     let cut = args.cut.cut();
     let source = source::open(&args.files, Some(&args.output))?.on_one_clock().cut(cut)?;
-    let mut sink: Box<dyn Sink> = writer(args.format, args.layout, &args.output)?;
+    let mut sink: Box<dyn Sink> = writer(args.format, args.layout, &args.output, &source)?;
     source::read(&source, &mut *sink)?;
     sink.finish()?;
     Ok(ExitCode::SUCCESS)

@@ -10,6 +10,7 @@ mod libraries;
 mod program;
 mod record;
 mod replay;
+mod rocprof;
 mod rpt;
 mod signals;
 mod source;
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
         Command::Export(args) => export::command(&args),
         Command::Timeline(args) => timeline::command(&args),
         Command::Rpt(args) => rpt::command(&args),
+        Command::Rocprof { words } => rocprof::command(&words),
         Command::Recover { file } => recover(&file),
         Command::Run { gpu, program } => run(&gpu, &program),
         Command::LibPath { virtual_gpu } => lib_path(if virtual_gpu { Library::VirtualGpu } else { Library::Agent }),

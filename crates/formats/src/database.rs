@@ -101,6 +101,11 @@ impl<'a> Database<'a> {
         self.connection.column_exists(None, table, column).unwrap_or(false)
     }
 
+        pub fn columns(&self, table: &str) -> Vec<String> {
+        let query = self.connection.prepare(&format!("SELECT * FROM {}", quoted(table)));
+        query.map(|query| query.column_names().into_iter().map(String::from).collect()).unwrap_or_default()
+    }
+
     /// Notes one more place where a table cannot be read, or makes no sense.
     pub fn lose(&self, table: &str) {
         *self.losses.borrow_mut().entry(table.into()).or_default() += 1;

@@ -35,6 +35,7 @@ with_files! {
     mod rocpd;
     mod rocprofv3;
     mod rpd;
+    pub mod rocprof;
     mod sort;
     mod source;
     mod symbols;

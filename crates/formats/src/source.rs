@@ -11,7 +11,7 @@ use crate::cut::{Cut, Plan};
 use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::merge::{Names, shifted};
-use crate::{capture, hiptracer, rocpd, rocprofv3, rpd};
+use crate::{capture, hiptracer, rocpd, rocprof, rocprofv3, rpd};
 
 /// The first that recognises a file reads it.
 const FORMATS: &[Format] = &[
@@ -21,6 +21,7 @@ const FORMATS: &[Format] = &[
     hiptracer::FORMAT,
     rocprofv3::json::FORMAT,
     rocprofv3::csv::FORMAT,
+    rocprof::FORMAT,
     // Last, since any text may have a line of it.
     crate::rtg::FORMAT,
 ];

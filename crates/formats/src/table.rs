@@ -81,7 +81,7 @@ impl Header {
 
     /// Each column, with its name.
     pub fn columns(&self) -> impl Iterator<Item = (Column, &str)> {
-        self.names.iter().enumerate().map(|(index, name)| (Column(Some(index)), name.as_str()))
+        self.names.iter().enumerate().map(|(index, name)| (Column(Some(index)), unguarded(name)))
     }
 }
 
@@ -203,7 +203,7 @@ impl<'a> Row<'a> {
     /// A cell's text, unless it is empty. The guard of [`write_text`] is taken off.
     pub fn text(&self, column: Column) -> Option<&'a str> {
         let cell: &str = self.table.cells.get(column.0?);
-        Some(cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)).filter(|cell| !cell.is_empty())
+        Some(unguarded(cell)).filter(|cell| !cell.is_empty())
     }
 
     /// A whole number, such as a time: decimal, with or without grouped digits, or hexadecimal after `0x`.
@@ -237,6 +237,10 @@ impl<'a> Row<'a> {
 /// Whether a spreadsheet would take this for a formula, or a reader for a guarded one.
 fn needs_guard(text: &str) -> bool {
     text.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r'])
+}
+
+fn unguarded(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
 }
 
 /// Writes a cell of text in quotes. What a spreadsheet would take for a formula is guarded by a leading `'`.

@@ -30,6 +30,8 @@ pub mod var {
     pub const FROM: &str = "HIPTRACER_FROM";
     /// Trace nothing after this time.
     pub const TO: &str = "HIPTRACER_TO";
+    /// Trace only the start of each period; see [`super::parse_period`].
+    pub const PERIOD: &str = "HIPTRACER_PERIOD";
     /// Trace nothing until the program resumes tracing.
     pub const PAUSED: &str = "HIPTRACER_PAUSED";
     /// The folder of the spool.
@@ -122,6 +124,15 @@ impl Filter {
     }
 }
 
+/// A stretch of tracing that repeats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period {
+    /// How long each lasts.
+    pub length: Duration,
+    /// The time from one's start to the next one's.
+    pub every: Duration,
+}
+
 /// What a trace leaves out. A capture for replay leaves nothing out, so there this is always the default.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -133,6 +144,8 @@ pub struct Selection {
     pub from: Option<Duration>,
     /// When it stops.
     pub to: Option<Duration>,
+    /// Which part of the time between those it takes.
+    pub period: Option<Period>,
     /// Whether it waits for the program to resume it.
     pub paused: bool,
 }
@@ -171,6 +184,7 @@ impl Settings {
             kernels: filter(var::KERNEL, var::DROP_KERNEL)?,
             from: source.parse(var::FROM, parse_duration)?,
             to: source.parse(var::TO, parse_duration)?,
+            period: source.parse(var::PERIOD, parse_period)?,
             paused: source.flag(var::PAUSED)?,
         };
         let mut domains: Vec<String> = source.parse(var::DOMAINS, parse_domains)?.unwrap_or_default();
@@ -239,6 +253,14 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     duration.ok_or_else(|| "use a time such as 200ms or 1.5s (units: ns, us, ms, s, min)".into())
 }
 
+/// Reads `LENGTH:EVERY`, such as `10ms:1s`.
+pub fn parse_period(text: &str) -> Result<Period, String> {
+    let (length, every): (&str, &str) = text.split_once(':').ok_or("use LENGTH:EVERY, such as 10ms:1s")?;
+    let period: Period = Period { length: parse_duration(length)?, every: parse_duration(every)? };
+    let is_sound: bool = !period.length.is_zero() && period.length <= period.every;
+    if is_sound { Ok(period) } else { Err("in LENGTH:EVERY, LENGTH must be above 0 and at most EVERY".into()) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -273,5 +295,10 @@ mod tests {
         for bad in ["-1s", "fast", "1,5s", "inf", ""] {
             assert!(parse_duration(bad).is_err(), "{bad}");
         }
+        assert_eq!(
+            parse_period("1s:1min"),
+            Ok(Period { length: Duration::from_secs(1), every: Duration::from_secs(60) })
+        );
+        assert!(["1s", "0s:1s", "2s:1s"].iter().all(|bad| parse_period(bad).is_err()));
     }
 }

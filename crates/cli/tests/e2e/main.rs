@@ -8,6 +8,7 @@ mod harness;
 mod interface;
 mod loading;
 mod replay;
+mod rocprof;
 mod rtg;
 mod selection;
 mod viewers;

@@ -10,3 +10,6 @@ mod rocpd;
 mod rocprofv3;
 mod rpd;
 mod samples;
+mod rocprof;
+mod rocprof_files;
+mod rocprof_samples;

@@ -8,7 +8,7 @@ use crate::common::*;
 
 const ROCPD: &str = "rocprofv3/ck-bmm-rocpd/28_results";
 
-fn sample(name: &str) -> PathBuf {
+pub fn sample(name: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("HIPTRACER_SAMPLES").expect("HIPTRACER_SAMPLES names the samples")).join(name)
 }
 

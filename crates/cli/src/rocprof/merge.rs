@@ -1,0 +1,60 @@
+//! `--merge-traces`: the raw files of several runs into one set of results.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use hiptracer_formats::Source;
+use hiptracer_formats::rocprof::{Options, Writer};
+use hiptracer_model::timeline::Domain;
+
+use super::flags::Flags;
+use crate::source;
+
+const MAX_DEPTH: usize = 16;
+const KINDS: [&str; 7] =
+    ["hip_api_trace", "hsa_api_trace", "kfd_api_trace", "hcc_ops_trace", "async_copy_trace", "roctx_trace", "results"];
+
+/// The kind of a file that is named `PID_KIND.txt`.
+fn kind(path: &Path) -> Option<&'static str> {
+    let (pid, kind): (&str, &str) = path.file_name()?.to_str()?.strip_suffix(".txt")?.split_once('_')?;
+    KINDS.into_iter().find(|known| *known == kind && pid.parse::<u32>().is_ok())
+}
+
+fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
+    for entry in fs::read_dir(folder).with_context(|| format!("cannot search the folder {}", folder.display()))? {
+        let entry: fs::DirEntry = entry?;
+        if entry.file_type()?.is_dir() && depth < MAX_DEPTH {
+            search(&entry.path(), depth + 1, found)?;
+        } else if kind(&entry.path()).is_some() && entry.metadata()?.len() > 0 {
+            found.push(fs::canonicalize(entry.path())?);
+        }
+    }
+    Ok(())
+}
+
+pub fn merge(flags: &Flags, output: &Path, options: Options) -> Result<()> {
+    let mut files: Vec<PathBuf> = Vec::new();
+    let folders: &[_] = if flags.program.is_empty() { &[".".into()] } else { &flags.program };
+    folders.iter().try_for_each(|folder| search(folder.as_ref(), 0, &mut files))?;
+    files.sort();
+    files.dedup();
+    if files.is_empty() {
+        bail!("those folders hold no raw files such as PID_hip_api_trace.txt; name the ones that -d was given");
+    }
+    let has = |wanted: &str| files.iter().any(|file| kind(file) == Some(wanted));
+    let domains = Domain::ALL.into_iter().filter(|domain| has(&format!("{}_api_trace", domain.name())));
+    let options: Options = Options {
+        calls: domains.map(|domain| (domain, Vec::new())).collect(),
+        markers: has("roctx_trace"),
+        operations: has("hcc_ops_trace"),
+        kernel_table: has("results"),
+        statistics: true,
+        filter: Default::default(),
+        ..options
+    };
+    fs::create_dir_all(output).with_context(|| format!("cannot make the folder {}", output.display()))?;
+    let mut writer: Writer = Writer::create(&output.join("results"), options)?;
+    source::read(&Source::open(&files)?, &mut writer)?;
+    super::write(writer)
+}

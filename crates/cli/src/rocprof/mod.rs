@@ -1,0 +1,190 @@
+//! `rocprof`: traces a program into a capture, and writes rocprof v1's files from that.
+
+mod flags;
+mod input;
+mod merge;
+mod system;
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode, ExitStatus};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+use hiptracer_collect::{LiveSink, Outcome, Progress, identity, say};
+use hiptracer_formats::rocprof::{self, Options, Writer, Written};
+use hiptracer_formats::{Source, ctf};
+use hiptracer_model::settings::var;
+use hiptracer_model::timeline::{Event, Sink};
+use tempfile::TempDir;
+
+use crate::args::Variables;
+use crate::libraries::{self, Library};
+use crate::{gpu, program, record, signals};
+use flags::{Flags, Switch};
+use input::{Defaults, Input};
+
+/// Acts on the words that follow `rocprof`.
+pub fn command(words: &[OsString]) -> Result<ExitCode> {
+    let flags: Flags = match Flags::read(words) {
+        Ok(flags) => flags,
+        Err(error) => return Ok(error.print().map(|()| ExitCode::from(error.exit_code() as u8))?),
+    };
+    let input: Input = flags.input.as_deref().map(Input::read).transpose()?.unwrap_or_default();
+    let defaults: Defaults = Defaults::find()?;
+    [&flags.notes, &input.notes, &defaults.notes].into_iter().flatten().for_each(|note| say(format_args!("{note}")));
+    let options: Options = flags.options(&input, &defaults);
+    match flags.output.as_deref().filter(|_| flags.merge_traces) {
+        Some(folder) => merge::merge(&flags, folder, options).map(|()| ExitCode::SUCCESS),
+        None => trace(&flags, options).map(signals::end_as),
+    }
+}
+
+/// The sink of `export`, unless one of its files would replace an input.
+pub fn exporter(output: &Path, source: &Source) -> Result<Writer> {
+    let base: PathBuf = rocprof::base_of(output);
+    for file in rocprof::result_files(&base).iter().filter_map(|file| fs::canonicalize(file).ok()) {
+        if source.inputs().any(|(_, input)| fs::canonicalize(input.name()).is_ok_and(|input| input == file)) {
+            bail!("the output would replace the input {}; name another with -o", file.display());
+        }
+    }
+    if base.starts_with(output) {
+        make_folder(output)?;
+    }
+    Ok(Writer::create(&base, Options::default())?)
+}
+
+fn make_folder(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))
+}
+
+/// `yymmdd_HHMMSS`, in UTC.
+fn time_stamp(seconds: u64) -> String {
+    let (mut year, mut month, mut day): (u64, u64, u64) = (1970, 1, seconds / 86_400);
+    loop {
+        let days: u64 = if month == 2 { 28 + u64::from(year % 4 == 0) } else { 30 + (month + month / 8) % 2 };
+        let Some(rest) = day.checked_sub(days) else { break };
+        (year, month, day) = (year + month / 12, month % 12 + 1, rest);
+    }
+    let (hour, minute, second): (u64, u64, u64) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+    format!("{:02}{month:02}{:02}_{hour:02}{minute:02}{second:02}", year % 100, day + 1)
+}
+
+/// Where the raw files go. rocprof deletes them if that is in the temporary folder.
+fn raw_folder(flags: &Flags, temporary: &Path) -> Result<Option<PathBuf>> {
+    let Some(data) = &flags.data else { return Ok(None) };
+    make_folder(data)?;
+    if fs::canonicalize(data)? == fs::canonicalize(temporary)? {
+        say(format_args!("no raw files are kept, since -d names the temporary folder; name another to keep them"));
+        return Ok(None);
+    }
+    let time: String = time_stamp(SystemTime::UNIX_EPOCH.elapsed()?.as_secs());
+    let input: &str = if flags.input.is_some() { "input0" } else { "input" };
+    Ok(Some(data.join(format!("rpl_data_{time}_{}/{input}_results_{time}", std::process::id()))))
+}
+
+/// What the names of the results start with. Ranks that name none do not share one.
+fn base(flags: &Flags) -> PathBuf {
+    let mut name: OsString = flags.input.as_deref().and_then(Path::file_stem).unwrap_or("results".as_ref()).into();
+    name.extend(identity::rank().filter(|&rank| rank > 0).map(|rank| OsString::from(format!(".{rank}"))));
+    flags.output.as_ref().map_or(name.into(), |output| output.with_extension(""))
+}
+
+fn program_command(flags: &Flags) -> Result<Command> {
+    let mut words: Vec<OsString> = flags.program.clone();
+    if flags.cmd_qts == Switch::Off {
+        words = vec!["bash".into(), "-c".into(), words.join(OsStr::new(" "))];
+    }
+    // rocprof looks in the working folder first.
+    let here: Vec<OsString> = [Path::new(".").join(&words[0]).into()].into_iter().chain(words[1..].to_vec()).collect();
+    program::command(&here).or_else(|_| program::command(&words))
+}
+
+/// Passes on all but the calls that are traced only to place kernels and copies.
+struct Shown<S>(S, Options);
+
+impl<S: Sink> Sink for Shown<S> {
+    fn event(&mut self, event: &Event) -> io::Result<()> {
+        if matches!(event, Event::Call(call) if !self.1.shows(call)) { Ok(()) } else { self.0.event(event) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        self.0.finish()
+    }
+}
+
+fn trace(flags: &Flags, mut options: Options) -> Result<ExitStatus> {
+    let (mut command, agent): (Command, PathBuf) = (program_command(flags)?, Library::Agent.path()?);
+    let virtual_gpu = flags.gpu.virtual_gpu.as_ref();
+    gpu::require(virtual_gpu)?;
+    libraries::preload(&mut command, Some(&agent), virtual_gpu)?;
+
+    let temporary: PathBuf = flags.temporary.clone().unwrap_or_else(std::env::temp_dir);
+    make_folder(&temporary)?;
+    options.raw_folder = raw_folder(flags, &temporary)?;
+    let mut writer: Writer = Writer::create(&base(flags), options.clone())?;
+    let folder: TempDir = TempDir::with_prefix_in("hiptracer-", &temporary)
+        .with_context(|| format!("cannot write in {}; name another folder with -t", temporary.display()))?;
+    let mut variables: Variables = flags.variables(&options);
+    // In the name of a capture, % stands for other things.
+    variables.push((var::OUTPUT, folder.path().join("capture.db").to_string_lossy().replace('%', "%%").into()));
+    let ctf = flags.data.as_ref().filter(|_| flags.ctf_format).map(|data| ctf::Live::create(&data.join("CTF_trace")));
+    let live: Option<LiveSink> = ctf.transpose()?.map(|ctf| Box::new(Shown(ctf, options.clone())) as LiveSink);
+
+    let (status, outcome) = record::record(vec![command], &agent, &variables, Progress::new(true), live)?;
+    let written: Result<()> = match outcome {
+        Some(Outcome { path: Some(capture), summary }) => {
+            if summary.processes == 0 {
+                let name: &OsString = &flags.program[0];
+                say(format_args!("no GPU runtime was hooked in {}: {}", name.display(), program::why_unhooked(name)));
+            }
+            if options.statistics {
+                let failed = |error: &anyhow::Error| say(format_args!("sysinfo.txt is empty: {error:#}"));
+                writer.options().system = Some(system::describe(virtual_gpu).inspect_err(failed).unwrap_or_default());
+            }
+            convert(&capture, writer).with_context(|| format!("the run is kept in {}", capture.display()))
+        }
+        _ => Err(anyhow::anyhow!("no results are written; what was traced is in {}", folder.path().display())),
+    };
+    if let Err(error) = written {
+        drop(folder.keep());
+        if status.success() {
+            return Err(error);
+        }
+        say(format_args!("{error:#}"));
+    }
+    Ok(status)
+}
+
+/// The capture's problems have been told already.
+fn convert(capture: &Path, mut writer: Writer) -> Result<()> {
+    writer.options().raw_folder.as_deref().map(make_folder).transpose()?;
+    Source::open(&[capture.into()])?.read(&mut writer)?;
+    write(writer)
+}
+
+fn write(mut writer: Writer) -> Result<()> {
+    let Written { files, dispatches, kept } = writer.write()?;
+    let Options { filter, raw_folder, .. } = writer.options();
+    if kept == 0 && *filter != Default::default() {
+        say(format_args!("none of {dispatches} dispatches matched the input file's filters ({filter})"));
+    }
+    let names: Vec<String> = files.iter().chain(&*raw_folder).map(|file| file.display().to_string()).collect();
+    say(format_args!("wrote {}", names.join(", ")));
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn time_stamps_follow_the_calendar() {
+        let stamps: [String; 3] = [0, 1_709_251_199, 1_767_225_600].map(super::time_stamp);
+        assert_eq!(stamps, ["700101_000000", "240229_235959", "260101_000000"]);
+    }
+}

@@ -1,0 +1,104 @@
+//! Tells rocprof's files apart, and reads each run of a folder once, however many forms it is there in.
+
+mod csv;
+mod database;
+mod join;
+mod json;
+mod line;
+mod raw;
+mod record;
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use hiptracer_model::timeline::Sink;
+
+use crate::error::Result;
+use crate::input::Input;
+use crate::source::Format;
+use crate::table::Header;
+use join::Joiner;
+
+pub const FORMAT: Format = Format {
+    name: "rocprof's results (.db, .json or .csv) or raw text",
+    recognises: |input| Kind::of(input).is_some(),
+    read,
+    joins: true,
+};
+
+/// The fullest come first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Database,
+    Json,
+    Csv,
+    Raw,
+    Statistics,
+}
+
+impl Kind {
+    fn of(input: &Input) -> Option<Kind> {
+        // rocprofv3's statistics have more columns.
+        let is_statistics = |header: Header| !header.column("MinNs").exists();
+        match () {
+            _ if input.is_database() => database::recognises(input).then_some(Kind::Database),
+            _ if json::recognises(input) => Some(Kind::Json),
+            _ if raw::recognises(input) => Some(Kind::Raw),
+            _ if Header::find(input, csv::REQUIRED).is_some() => Some(Kind::Csv),
+            _ => Header::find(input, &["TotalDurationNs", "Calls"])
+                .is_some_and(is_statistics)
+                .then_some(Kind::Statistics),
+        }
+    }
+}
+
+/// A file's name, without the `.gz` that it may have been given.
+fn name(input: &Input) -> &Path {
+    let path: &Path = input.name();
+    Path::new(
+        if path.extension() == Some(OsStr::new("gz")) { path.file_stem() } else { path.file_name() }
+            .unwrap_or_default(),
+    )
+}
+
+/// Whether rocprof made one file from the same records as the other, which is the one to read.
+fn repeats((kind, input): (Kind, &Input), (other_kind, other): (Kind, &Input)) -> bool {
+    let (own, others) = (name(input).to_string_lossy(), name(other).to_string_lossy());
+    match (kind, other_kind) {
+        // It joins the files `PID_NAME` into `NAME`.
+        (Kind::Raw, Kind::Raw) => {
+            others.split_once('_').is_some_and(|(pid, rest)| rest == own && pid.parse::<u32>().is_ok())
+        }
+        // `--merge-traces` leaves such joined files beside its results.
+        (Kind::Raw, Kind::Database) => {
+            others == "results.db"
+                && !own.starts_with(|first: char| first.is_ascii_digit())
+                && (own.ends_with("_trace.txt") || own == "results.txt")
+        }
+        _ => other_kind < kind && name(input).file_stem() == name(other).file_stem(),
+    }
+}
+
+fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
+    let mut files: Vec<(Kind, &Input)> = inputs.iter().filter_map(|input| Some((Kind::of(input)?, input))).collect();
+    files.retain(|file| file.0 != Kind::Statistics);
+    if files.is_empty() {
+        let remedy: &str = "name the run's .db, .json or kernel .csv, such as results.db, or its rpl_data folder";
+        return Err(inputs[0].error(format!("it holds only rocprof's totals, and no events; {remedy}")));
+    }
+    let (mut joiner, mut texts): (Joiner, Vec<&Input>) = (Joiner::new(sink), Vec::new());
+    for &(kind, input) in files.iter().filter(|&&file| !files.iter().any(|&other| repeats(file, other))) {
+        match kind {
+            Kind::Database => database::read(input, &mut joiner)?,
+            Kind::Json => json::read(input, &mut joiner)?,
+            Kind::Csv => csv::read(input, &mut joiner)?,
+            Kind::Raw | Kind::Statistics => {
+                texts.push(input);
+                continue;
+            }
+        }
+        joiner.end_run()?;
+    }
+    raw::read(&texts, &mut joiner)?;
+    Ok(joiner.end_run()?)
+}

@@ -1,0 +1,197 @@
+//! The first pass: kernels in the order of their ids, with their counters, into the kernel table.
+
+use std::io::{self, Write};
+
+use hiptracer_model::timeline::{Call, Counter, Domain, Gpu, Kernel, Span, Work, WorkKind};
+use hiptracer_model::{EventId, Pid, QueueId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::device::Device;
+use super::host::Host;
+use super::tables::{Cell, KERNEL_COLUMNS, Table};
+use super::{Options, Outputs, Written};
+use crate::output::Output;
+use crate::rocprof::names;
+use crate::rocprof::spill::Spill;
+use crate::table::write_text;
+
+const MAX_COUNTERS: usize = 20_000;
+const LDS_BLOCK: u64 = 512;
+/// The ids of the calls that stand for dispatches begin here, above those of any source.
+pub const MADE_UP_ID: u64 = 1 << 62;
+const COUNTER: u64 = 0;
+const KERNEL: u64 = 1;
+
+#[derive(Default)]
+pub struct Dispatches {
+    waiting: Spill,
+    /// Each counter's name, and whether it is ever other than a whole number.
+    counters: Vec<(String, bool)>,
+    counter_indexes: FxHashMap<String, usize>,
+    /// The GPUs that run only waves of 64. On others each kernel chooses, and sources do not say.
+    wave64: FxHashSet<hiptracer_model::Device>,
+}
+
+fn has_times(options: &Options) -> bool {
+    options.timestamps || options.statistics
+}
+
+fn write_row(out: &mut Output, cells: &[Cell], quotes_all: bool) -> io::Result<()> {
+    for (index, cell) in cells.iter().enumerate() {
+        out.write_all(if index == 0 { b"" } else { b"," })?;
+        let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-[]:".contains(&byte));
+        match *cell {
+            Cell::Text(text) if !quotes_all && is_plain(text) && !text.starts_with('-') => {
+                out.write_all(text.as_bytes())?
+            }
+            Cell::Text(text) | Cell::Quoted(text) => write_text(out, text)?,
+            Cell::Hex(_) if quotes_all => write!(out, "\"{cell}\"")?,
+            _ => write!(out, "{cell}")?,
+        }
+    }
+    out.write_all(b"\n")
+}
+
+impl Dispatches {
+    pub fn add(&mut self, work: &Work) -> io::Result<()> {
+        match work.kind {
+            WorkKind::Kernel(Kernel { id: Some(id), .. }) => self.waiting.push([0, id.0, KERNEL], work),
+            _ => self.waiting.push([1, work.span.map_or(u64::MAX, |span| span.start), KERNEL], work),
+        }
+    }
+
+    pub fn add_counter(&mut self, counter: &Counter) -> io::Result<()> {
+        let index: usize = self.counter_indexes.get(counter.name).copied().unwrap_or(self.counters.len());
+        if index == MAX_COUNTERS {
+            return Err(io::Error::other(format!(
+                "there are over {MAX_COUNTERS} counters; export fewer files at once"
+            )));
+        } else if index == self.counters.len() {
+            self.counter_indexes.insert(counter.name.into(), index);
+            self.counters.push((counter.name.into(), false));
+        }
+        let Some(value) = counter.value else { return Ok(()) };
+        self.counters[index].1 |= value as u64 as f64 != value;
+        self.waiting.push([0, counter.dispatch.0, COUNTER], &(index, value))
+    }
+
+    pub fn add_gpu(&mut self, gpu: &Gpu) {
+        self.wave64
+            .extend(gpu.target.filter(|name| name.starts_with("gfx8") || name.starts_with("gfx9")).map(|_| gpu.device));
+    }
+
+    /// The columns of the kernel table.
+    pub fn columns(&self, options: &Options) -> Vec<String> {
+        let times: &[&str] = &["DispatchNs", "BeginNs", "EndNs", "CompleteNs", "DurationNs"];
+        let times: &[&str] = &times[..4 * usize::from(has_times(options)) + usize::from(options.statistics)];
+        // SQLite takes names that differ only in case for the same.
+        let mut taken: FxHashSet<String> =
+            KERNEL_COLUMNS.split(' ').chain(times.iter().copied()).map(str::to_lowercase).collect();
+        let distinct = |(name, _): &(String, bool)| {
+            let mut name: String = super::raw::one_line(name);
+            while !taken.insert(name.to_lowercase()) {
+                name.push('_');
+            }
+            name
+        };
+        let fixed = KERNEL_COLUMNS.split(' ').map(String::from);
+        fixed.chain(self.counters.iter().map(distinct)).chain(times.iter().map(|&name| name.into())).collect()
+    }
+
+    /// The cells of [`KERNEL_COLUMNS`].
+    fn properties<'a>(
+        &self,
+        work: &Work,
+        kernel: &Kernel,
+        name: &'a str,
+        [index, in_queue]: [u64; 2],
+    ) -> [Cell<'a>; 17] {
+        let items =
+            |sides: Option<[u32; 3]>| sides.map(|sides| sides.map(u64::from).into_iter().fold(1, u64::saturating_mul));
+        [
+            Cell::Number(index),
+            Cell::Quoted(name),
+            work.device.map(|device| device.0).into(),
+            work.queue.map(|queue| queue.0).into(),
+            Cell::Number(in_queue),
+            work.pid.map(|pid| pid.0).into(),
+            work.tid.map(|tid| tid.0).into(),
+            items(kernel.grid).into(),
+            items(kernel.workgroup).into(),
+            kernel.lds.map(|bytes| u64::from(bytes).next_multiple_of(LDS_BLOCK)).into(),
+            kernel.scratch.into(),
+            kernel.vgprs.into(),
+            kernel.agprs.into(),
+            kernel.sgprs.into(),
+            work.device.filter(|device| self.wave64.contains(device)).map(|_| 64u32).into(),
+            Cell::Hex(work.signal.unwrap_or(0)),
+            Cell::Missing,
+        ]
+    }
+
+    /// Writes the table, and hands the kernels on.
+    pub fn write(
+        &mut self,
+        mut csv: Option<&mut Output>,
+        host: &mut Host,
+        device: &mut Device,
+        out: &mut Outputs,
+    ) -> io::Result<Written> {
+        let (options, columns): (&Options, Vec<String>) = (out.options, self.columns(out.options));
+        if let Some(csv) = &mut csv {
+            write_row(csv, &columns.iter().map(|name| Cell::Text(name)).collect::<Vec<Cell>>(), options.statistics)?;
+        }
+        let (mut written, mut values): (Written, Vec<Cell>) =
+            (Written::default(), vec![Cell::Missing; self.counters.len()]);
+        let mut queues: FxHashMap<(Option<Pid>, Option<QueueId>), u64> = FxHashMap::default();
+        let mut owner: [u64; 2] = [0; 2];
+        std::mem::take(&mut self.waiting).drain(|[group, id, rank], value| {
+            if std::mem::replace(&mut owner, [group, id]) != owner {
+                values.fill(Cell::Missing);
+            }
+            if rank == COUNTER {
+                let (index, value): (usize, f64) = value.get()?;
+                values[index] = if self.counters[index].1 { Cell::Real(value) } else { Cell::Number(value as u64) };
+                return Ok(());
+            }
+            let mut work: Work = value.get()?;
+            let WorkKind::Kernel(kernel) = work.kind else { return Ok(()) };
+            let in_queue: u64 = *queues.entry((work.pid, work.queue)).and_modify(|count| *count += 1).or_default();
+            let index: u64 = written.dispatches;
+            written.dispatches += 1;
+            if !options.filter.keeps(index, work.device, &kernel) || kernel.is_copy && options.operations {
+                return Ok(());
+            }
+            written.kept += 1;
+            if options.operations {
+                device.add(&work, None)?;
+            }
+            if !options.kernel_table {
+                return Ok(());
+            }
+            let descriptor: Option<String> = options.descriptor_names.then(|| names::descriptor(kernel.name));
+            let name: &str = options.kernel_name(descriptor.as_deref().unwrap_or(kernel.name));
+            let (start, end) = work.span.map(|span| (span.start, span.end)).unzip();
+            let times: [Cell; 5] = [work.enqueued, start, end, end, work.span.map(Span::duration)].map(Cell::from);
+            let mut cells: Vec<Cell> =
+                [&self.properties(&work, &kernel, name, [index, in_queue])[..], &values, &times].concat();
+            cells.truncate(columns.len());
+            csv.iter_mut().try_for_each(|csv| write_row(csv, &cells, options.statistics))?;
+            if let Some(results) = &mut out.results {
+                results.row(Table::Kernels, &cells, name, work.span.map(Span::duration))?;
+            }
+            if options.operations {
+                return Ok(());
+            }
+            out.raw.iter_mut().try_for_each(|raw| raw.dispatch(&work, &columns, &cells))?;
+            if let Some(start) = work.enqueued.filter(|_| options.has(Domain::Hsa)) {
+                work.cause = Some(EventId(MADE_UP_ID + index));
+                let (pid, tid) = (work.pid.unwrap_or_default(), work.tid.unwrap_or_default());
+                let call: Call = Call { domain: Domain::Hsa, name: names::DISPATCH_CALL, pid, tid, ..Call::default() };
+                host.add_call(&Call { id: work.cause, start, end: Some(start), ..call }, options)?;
+            }
+            device.add(&work, Some(&cells))
+        })?;
+        Ok(written)
+    }
+}
