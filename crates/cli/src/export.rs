@@ -68,7 +68,7 @@ fn writer(format: Format, layout: Option<Layout>, output: &Path, source: &Source
     match format {
         Format::Perfetto => Ok(Box::new(perfetto::create(output)?)),
         Format::Chrome => Ok(Box::new(chrome::create(output)?)),
-        Format::Ctf => Ok(Box::new(ctf::Export::create(output, layout)?)),
+        Format::Ctf => Ok(Box::new(ctf::Export::create(output, layout, source::tell)?)),
         Format::Sqlite => Ok(Box::new(hiptracer_formats::CaptureWriter::create(output)?)),
         Format::Rocpd => Ok(Box::new(hiptracer_formats::RocpdWriter::create(output, source::tell)?)),
         Format::Csv => Ok(Box::new(hiptracer_formats::CsvWriter::create(output)?)),

@@ -40,7 +40,7 @@ pub fn repeat(usually: u32, scenario: impl Fn(&Place)) {
     (0..times).for_each(|_| scenario(&Place::new()));
 }
 
-fn wait_until(what: &str, mut done: impl FnMut() -> bool) -> Result<(), String> {
+pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) -> Result<(), String> {
     let began: Instant = Instant::now();
     while !done() {
         if began.elapsed() > ALLOWED {

@@ -1,8 +1,11 @@
 //! Real runs, as Perfetto's trace processor and babeltrace2 read them.
 
-use hiptracer_testkit::{CtfEvent, Perfetto, babeltrace};
+use std::collections::HashMap;
 
-use crate::harness::{DEFAULT, Db, Place};
+use hiptracer_testkit::{CtfEvent, Perfetto, babeltrace};
+use rustix::process::Signal;
+
+use crate::harness::{DEFAULT, Db, Place, Running, program, wait_until};
 
 /// The kernels that a viewer shows; the runtime's copying ones are shown as their copies.
 const KERNELS: &str =
@@ -88,5 +91,79 @@ fn babeltrace_reads_a_run_with_its_times_in_both_layouts() {
         assert!(times(&events, |event| is_call_event(event, domain)) == stored && !stored.is_empty(), "{domain}");
     }
     assert_eq!(times(&events, is_kernel_event), edges(&db, KERNELS));
+    place.case("trace -o marked", "traced.hip", "markers").passes();
+    place.hiptracer("export marked --format ctf --layout a -o out").passes().said(&["skipped (5)", "has no markers"]);
     place.hiptracer("export --format chrome --layout plugin -o json").arg(DEFAULT).fails(1, &["needs --format ctf"]);
+}
+
+const LIVE: &str = "out/CTF_trace";
+
+fn start_live(place: &Place, file: &str, case: &str) -> Running {
+    let run = place.hiptracer("rocprof --virtual-gpu --ctf-format --sys-trace --kfd-trace -d out");
+    run.env("HOME", place.path("")).env("TMPDIR", place.spools()).arg(program(file)).arg(case).start()
+}
+
+fn count(events: &[CtfEvent], name: &str) -> usize {
+    events.iter().filter(|event| event.name == name).count()
+}
+
+/// The function and the thread of each HIP call that ended, paired as a reader of the merged streams pairs them.
+fn hip_calls(events: &[CtfEvent]) -> Vec<(&str, u64)> {
+    let (mut names, mut open, mut calls): (HashMap<u64, &str>, HashMap<u64, Vec<u64>>, Vec<_>) = Default::default();
+    for event in events {
+        match &*event.name {
+            "hip_function_name" => drop(names.insert(event.number("correlation_id"), event.text("name"))),
+            "hip_api_begin" => open.entry(event.number("tid")).or_default().push(event.number("cid")),
+            "hip_api_end" => {
+                let tid: u64 = event.number("tid");
+                calls.push((names[&open.get_mut(&tid).and_then(Vec::pop).unwrap()], tid));
+            }
+            _ => {}
+        }
+    }
+    calls
+}
+
+#[test]
+fn ctf_streams_grow_while_the_program_runs_and_outlive_a_killed_tracer() {
+    let place: Place = Place::new();
+    let running: Running = start_live(&place, "endings.hip", "waits_twice");
+    place.wait_for(&format!("{LIVE}/metrics_stream"));
+    let has_rounds = |rounds: usize| {
+        let events: Vec<CtfEvent> = babeltrace(&place.path(LIVE));
+        // A round has ten launches, and a call that waits for them.
+        let counts: [usize; 3] = ["kernel_event_end", "hip_api_end", "hip_api_begin"].map(|name| count(&events, name));
+        counts[0] == rounds * 10 && counts[1] >= rounds * 11 && counts[1] == counts[2]
+    };
+    wait_until("the first kernels", || has_rounds(1)).unwrap();
+    place.tell("go");
+    wait_until("the second kernels", || has_rounds(2)).unwrap();
+    running.signal(Signal::KILL);
+    running.finish().by_signal(Signal::KILL);
+    place.tell("stop");
+    place.wait_for("survived");
+    let events: Vec<CtfEvent> = babeltrace(&place.path(LIVE));
+    assert_eq!(hip_calls(&events).iter().filter(|call| call.0 == "hipLaunchKernel").count(), 20);
+    let kernels =
+        events.iter().filter(|event| event.name == "hip_activity_begin" && event.text("name") == "KernelExecution");
+    assert!(kernels.count() == 20 && count(&events, "hsa_end") > 20 && count(&events, "kfd_end") > 0);
+}
+
+#[test]
+fn a_live_ctf_trace_of_many_threads_has_the_times_of_the_results_in_few_files() {
+    let place: Place = Place::new();
+    start_live(&place, "traced.hip", "shared_queues").finish().with_code(0);
+    let (events, db): (Vec<CtfEvent>, Db) = (babeltrace(&place.path(LIVE)), place.db("results.db"));
+    let mut launches: HashMap<u64, u32> = HashMap::new();
+    hip_calls(&events)
+        .iter()
+        .filter(|call| call.0 == "hipLaunchKernel")
+        .for_each(|call| *launches.entry(call.1).or_default() += 1);
+    assert_eq!(launches.into_values().collect::<Vec<u32>>(), [300; 8]);
+    let stored: Vec<String> = edges(&db, "(SELECT BeginNs AS StartNs, EndNs FROM HIP)");
+    assert!(times(&events, |event| is_call_event(event, "hip")) == stored);
+    assert_eq!(times(&events, is_kernel_event).len(), 2 * 2400);
+    let files = std::fs::read_dir(place.path(LIVE)).unwrap().flatten();
+    let files: usize = files.filter(|file| file.file_name().to_string_lossy().contains("_hip_api_")).count();
+    assert!(files <= 20, "{files}");
 }

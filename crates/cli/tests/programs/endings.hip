@@ -41,6 +41,14 @@ CASE(waits) {
   wait_for("go");
 }
 
+CASE(waits_twice) {
+  work();
+  wait_for("go");
+  work();
+  wait_for("stop");
+  tell("survived");
+}
+
 static void stuck(hipStream_t, hipError_t, void *) {
   usleep(100000);
   tell("ready");

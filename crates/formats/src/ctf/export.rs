@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use hiptracer_model::timeline::{Call, Counter, Domain, Event, Sink, Work, WorkKind};
-use hiptracer_model::{Device, Pid, Tid};
+use hiptracer_model::timeline::{Call, Counter, Domain, Event, Problem, Sink, Work, WorkKind};
+use hiptracer_model::{Device, Pid, ProblemKind, Tid};
 use rustc_hash::FxHashMap;
 use tempfile::TempDir;
 
@@ -67,6 +67,8 @@ pub struct Export {
     epoch: Option<u64>,
     devices: BTreeSet<Device>,
     unwritten: Option<(Chronology, TempDir)>,
+    omitted: u64,
+    tell: fn(&Problem),
 }
 
 /// The files of an older trace, which must be all that the folder holds. Readers pass over hidden ones.
@@ -84,8 +86,9 @@ fn older_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 impl Export {
-    /// Begins a trace in this folder, which may be new, be empty or hold a trace to replace.
-    pub fn create(folder: &Path, layout: Layout) -> io::Result<Export> {
+    /// Begins a trace in this folder, which may be new, be empty or hold a trace to replace. What the layout cannot
+    /// hold is given to `tell` at the end.
+    pub fn create(folder: &Path, layout: Layout, tell: fn(&Problem)) -> io::Result<Export> {
         let draft = || {
             if folder == Path::new("-") || folder.exists() && !folder.is_dir() {
                 return Err(io::Error::other("a CTF trace is a folder; name one with -o"));
@@ -95,7 +98,7 @@ impl Export {
             TempDir::with_prefix_in(DRAFT, folder)
         };
         let unwritten = Some((Chronology::default(), draft().map_err(|error| failure(folder, error))?));
-        Ok(Export { folder: folder.into(), layout, epoch: None, devices: BTreeSet::new(), unwritten })
+        Ok(Export { folder: folder.into(), layout, epoch: None, devices: BTreeSet::new(), unwritten, omitted: 0, tell })
     }
 
     fn write_rocprofv2(&self, chronology: Chronology, folder: &Path, mut threads: Threads) -> io::Result<Metadata> {
@@ -154,6 +157,10 @@ impl Sink for Export {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         match event {
             Event::Epoch(epoch) => drop(self.epoch.get_or_insert(*epoch)),
+            Event::Marker(_) | Event::Call(Call { domain: Domain::Other, .. }) if self.layout == Layout::Plugin => {
+                self.omitted += 1;
+                return Ok(());
+            }
             Event::Work(work) => self.devices.extend(work.device),
             _ => {}
         }
@@ -168,6 +175,10 @@ impl Sink for Export {
             Layout::Plugin => write_plugin(chronology, draft.path(), threads)?,
             Layout::Rocprofv2 => self.write_rocprofv2(chronology, draft.path(), threads)?,
         };
+        if self.omitted > 0 {
+            let message: &str = "the plugin's layout has no markers or calls of other libraries; the default one has";
+            (self.tell)(&Problem { kind: ProblemKind::Skipped, count: self.omitted, message });
+        }
         self.replace(draft.path(), &metadata).map_err(|error| failure(&self.folder, error))
     }
 }

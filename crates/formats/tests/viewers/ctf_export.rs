@@ -15,7 +15,7 @@ use crate::trace_compass::{Analysis, analyse};
 
 fn export(layout: Layout, events: &[Event]) -> TempDir {
     let folder: TempDir = tempfile::tempdir().unwrap();
-    write(Export::create(folder.path(), layout).unwrap(), events);
+    write(Export::create(folder.path(), layout, |_| ()).unwrap(), events);
     folder
 }
 
@@ -128,14 +128,15 @@ fn only_a_whole_trace_replaces_an_older_one_and_nothing_else_is_replaced() {
     let copies: [Event; 1] = [Event::Work(Work { cause: None, stream: None, ..work(1, upload(Engine::Dma), 0, 5) })];
     let folder: TempDir = export(Layout::Plugin, &copies);
     let names = || babeltrace(folder.path()).into_iter().map(|event| event.name).collect::<Vec<String>>();
-    Export::create(folder.path(), Layout::Rocprofv2).unwrap().event(&copies[0]).unwrap();
+    Export::create(folder.path(), Layout::Rocprofv2, |_| ()).unwrap().event(&copies[0]).unwrap();
     assert_eq!(names(), ["hsa_activity"; 2]);
-    write(Export::create(folder.path(), Layout::Rocprofv2).unwrap(), &copies);
+    write(Export::create(folder.path(), Layout::Rocprofv2, |_| ()).unwrap(), &copies);
     assert_eq!(analyse(folder.path()).operations, [("CopyHostToDevice".into(), T, Some(T + 5))]);
     assert_eq!(layout_a::files(folder.path()), ["api_ops_0", "hsa_handles_0", "metadata"]);
     fs::write(folder.path().join("notes"), "mine").unwrap();
     for (path, cause) in [("", "notes is no part of a CTF trace"), ("notes", "a CTF trace is a folder")] {
-        let refusal: String = Export::create(&folder.path().join(path), Layout::Plugin).err().unwrap().to_string();
+        let refusal: String =
+            Export::create(&folder.path().join(path), Layout::Plugin, |_| ()).err().unwrap().to_string();
         assert!(refusal.contains(cause), "{refusal}");
     }
 }

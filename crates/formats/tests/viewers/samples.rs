@@ -61,7 +61,7 @@ fn check(name: &str, has_flows: bool) {
         assert_eq!(opened.trace.text("SELECT count(*) FROM flow") != "0", has_flows);
     }
     let export = |layout: Layout| -> PathBuf {
-        let mut export: Export = Export::create(&folder.path().join("ctf"), layout).unwrap();
+        let mut export: Export = Export::create(&folder.path().join("ctf"), layout, |_| ()).unwrap();
         source.read(&mut export).unwrap();
         export.finish().map(|()| folder.path().join("ctf")).unwrap()
     };
@@ -87,5 +87,7 @@ macro_rules! samples {
 
 samples! {
     sample_of_pytorch_from_rpd "rpd/pytorch-raptor/mytrace.rpd.xz" true;
+    sample_from_rtg "rtg/derived-matrix-transpose/rtg_trace.txt.35231" false;
+    sample_from_rocprof "rocprof/blog-hip-trace/results.db" true;
     sample_from_rocprofv3 "rocprofv3/ck-bmm-rocpd/28_results.db.xz" true;
 }
