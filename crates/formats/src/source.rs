@@ -27,8 +27,8 @@ const FORMATS: &[Format] = &[
 ];
 
 /// Formats in which a tool writes the same run side by side, the fullest first, and what such files' names share.
-type Family = (&'static [Format], fn(&Input) -> String);
-const FAMILIES: &[Family] = &[(&[rocpd::FORMAT, rocprofv3::json::FORMAT, rocprofv3::csv::FORMAT], rocprofv3::csv::prefix)];
+type Family = (&'static [Format], fn(&Input) -> Option<String>);
+const FAMILIES: &[Family] = &[(&[rocpd::FORMAT, rocprofv3::json::FORMAT, rocprofv3::csv::FORMAT], rocprofv3::prefix)];
 
 /// How deep a folder is searched for traces.
 const MAX_DEPTH: usize = 4;
@@ -58,7 +58,7 @@ pub struct Source {
 /// Leaves out the files of a folder that repeat another in a poorer format.
 fn drop_repeats(files: &mut Vec<(&'static Format, Input)>) {
     for (formats, run) in FAMILIES {
-        let place = |(format, input): &(&Format, Input)| Some((run(input), formats.iter().position(|other| other.name == format.name)?));
+        let place = |(format, input): &(&Format, Input)| Some((run(input)?, formats.iter().position(|other| other.name == format.name)?));
         let places: FxHashSet<(String, usize)> = files.iter().filter_map(place).collect();
         files.retain(|file| place(file).is_none_or(|(run, rank)| !(0..rank).any(|better| places.contains(&(run.clone(), better)))));
     }

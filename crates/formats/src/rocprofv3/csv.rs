@@ -10,7 +10,7 @@ use hiptracer_model::{Device, DispatchId, Pid, ProblemKind, QueueId, Stream, Tid
 use hiptracer_store::import::IdSet;
 use rustc_hash::FxHashMap;
 
-use super::{Memory, SCRATCH, api, copy, correlation};
+use super::{Memory, SCRATCH, api, copy, correlation, prefix};
 use crate::database::report;
 use crate::error::Result;
 use crate::input::Input;
@@ -50,26 +50,12 @@ const LAYOUTS: [Layout; 8] = [
     (Kind::Statistics, &["TotalDurationNs", "MinNs", "StdDev"]),
 ];
 
-/// The words that begin the name of a file, after its set's prefix.
-const FIRST_WORDS: [&str; 12] = [
-    "agent_info", "counter_collection", "domain_stats", "hip_", "hsa_", "kernel_", "marker_", "memory_", "rccl_",
-    "rocdecode_", "rocjpeg_", "scratch_memory_",
-];
-
 fn kind(input: &Input) -> Option<Layout> {
     LAYOUTS.into_iter().find(|(_, names)| Header::find(input, names).is_some())
 }
 
-/// What the names of the files of one run begin with.
-pub fn prefix(input: &Input) -> String {
-    let name: String = input.name().file_name().unwrap_or_default().to_string_lossy().into();
-    let name: String = name.replace("scratch_memory_", "memory_").replace("_domain_stats", "_kernel_");
-    let words = FIRST_WORDS.iter().chain(&["results."]);
-    name[..words.filter_map(|word| name.rfind(word)).max().unwrap_or(0)].into()
-}
-
 fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
-    let mut sets: BTreeMap<String, Vec<(Layout, &Input)>> = BTreeMap::new();
+    let mut sets: BTreeMap<Option<String>, Vec<(Layout, &Input)>> = BTreeMap::new();
     for (layout, input) in inputs.iter().filter_map(|input| Some((kind(input)?, input))) {
         sets.entry(prefix(input)).or_default().push((layout, input));
     }

@@ -8,6 +8,7 @@ use std::io;
 use hiptracer_model::timeline::{Allocation, Call, Domain, Engine, Event, Marker, Transfer, WorkKind};
 use hiptracer_model::{Device, Direction, EventId, MemoryKind, Pid};
 
+use crate::input::Input;
 use crate::lifetimes::Lifetimes;
 
 /// The name of each direction, at its number. rocprofv3 has none for a fill, which it only sees as a kernel.
@@ -22,6 +23,22 @@ pub const DIRECTIONS: [&str; 5] = [
 /// The operation of a range that any thread may close.
 pub const FREE_RANGE: &str = "roctxProcessRangeA";
 pub const SCRATCH: &str = "records of scratch memory are not read";
+
+/// The prefix that the files of one run share, if this one has a name that rocprofv3 gives.
+pub fn prefix(input: &Input) -> Option<String> {
+    const WHOLE: [&str; 3] = ["results", "agent_info", "counter_collection"];
+    const DOMAINS: [&str; 12] = [
+        "hip_api", "hsa_api", "marker_api", "rccl_api", "rocdecode_api", "rocjpeg_api", "hip", "kernel", "memory_copy",
+        "memory_allocation", "scratch_memory", "domain",
+    ];
+    let name = input.name().file_name()?.to_string_lossy();
+    let stem: &str = name.trim_end_matches(".gz").rsplit_once('.')?.0;
+    let (stem, ends): (&str, &[&str]) = match stem.strip_suffix("_trace").or(stem.strip_suffix("_stats")) {
+        Some(stem) => (stem, &DOMAINS),
+        None => (stem, &WHOLE),
+    };
+    ends.iter().find_map(|end| stem.strip_suffix(end)).map(String::from)
+}
 
 /// A correlation id, of which 0 is none.
 pub fn correlation(id: Option<u64>) -> Option<EventId> {

@@ -68,6 +68,15 @@ fn a_folder_gives_each_process_once_from_its_fullest_format() {
 }
 
 #[test]
+fn files_that_were_renamed_are_not_taken_for_one_run() {
+    let folder: Folder = Folder::new();
+    folder.write("kernel_test.db", rocpd_writer, &plain_run());
+    fs::copy(fixture("7_results.json"), folder.path("before.json")).unwrap();
+    fs::copy(fixture("7_kernel_trace.csv"), folder.path("after.csv")).unwrap();
+    assert_eq!(sqlite3(&folder.import(&[folder.path("")]), "SELECT count(*) FROM Dispatches"), "8");
+}
+
+#[test]
 fn guids_tell_the_processes_of_one_file_apart() {
     let folder: Folder = Folder::new();
     let with_guids = |name: &str| {
