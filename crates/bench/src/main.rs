@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod capture;
+mod formats;
 mod overhead;
 mod peer;
 mod report;
@@ -51,12 +52,16 @@ struct Args {
     scratch: Option<PathBuf>,
     #[command(flatten)]
     originals: rtg::Originals,
+    #[command(flatten)]
+    conversions: formats::Options,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     /// Added time per call, with one thread and with two
     Calls,
+    /// Memory and speed of `export` in every format, which takes a quarter of an hour
+    Formats,
     /// Added time per launch
     Launches,
     /// Size, speed and memory over millions of events
@@ -79,6 +84,9 @@ fn main() -> Result<()> {
     let mut report: Report = Report::begin(release);
     if args.only.contains(&Part::Calls) {
         overhead::calls(&bench, &args.peers, args.rounds, &mut report)?;
+    }
+    if args.only.contains(&Part::Formats) {
+        formats::measure(&bench, &args.conversions, &mut report)?;
     }
     if args.only.contains(&Part::Launches) {
         overhead::launches(&bench, &args.peers, args.rounds, release, &mut report)?;
