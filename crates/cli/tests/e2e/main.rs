@@ -3,6 +3,7 @@
 mod activity;
 mod calls;
 mod endings;
+mod export;
 mod files;
 mod harness;
 mod interface;

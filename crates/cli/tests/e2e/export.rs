@@ -1,0 +1,59 @@
+//! `export` of live captures.
+
+use crate::harness::{DEFAULT, Db, Place};
+
+/// The times of everything that has them, by relation. Copies stand for the runtime's kernels that did them.
+const CALLS: &str = "SELECT Name, StartNs, EndNs FROM Events ORDER BY 2, 3, 1";
+const KERNELS: &str = "SELECT KernelName, StartNs, EndNs FROM Dispatches WHERE NOT Runtime ORDER BY 2, 3";
+const COPIES: &str = "SELECT StartNs, EndNs FROM Copies ORDER BY 1, 2";
+const MARKERS: &str = "SELECT Message, StartNs, EndNs FROM Markers WHERE EndNs > StartNs ORDER BY 2, 3";
+
+fn import(place: &Place, words: &str) -> Db {
+    place.hiptracer(&format!("export {words} --format sqlite -o import.db")).passes();
+    place.db("import.db")
+}
+
+/// Traces a run of two processes, with kernels, copies of every kind and markers.
+fn trace(place: &Place) -> Db {
+    let both: &str = r#""$0" markers && "$0" copies && "$0" graph"#;
+    let program = crate::harness::program("traced.hip");
+    place.hiptracer("trace --virtual-gpu -- sh -c").arg(both).arg(program).passes();
+    place.db(DEFAULT)
+}
+
+#[test]
+fn a_capture_comes_back_from_every_format_that_is_also_read() {
+    let place: Place = Place::new();
+    let capture: Db = trace(&place);
+    let all: &[&str] = &[CALLS, KERNELS, COPIES, MARKERS];
+    assert!(all.iter().all(|query| capture.count(&format!("({query})")) > 2));
+    for (format, output, file, queries) in [("sqlite", "a.db", "a.db", all), ("rocpd", "b.db", "b.db", all)] {
+        place.hiptracer(&format!("export {DEFAULT} --format {format} -o {output}")).passes();
+        let back: Db = import(&place, file);
+        queries.iter().for_each(|query| assert_eq!(back.text(query), capture.text(query), "{file}: {query}"));
+    }
+    for relation in ["Processes", "Devices", "Events", "Dispatches", "Barriers", "Allocations", "Problems"] {
+        let query: String = format!("SELECT * FROM {relation} ORDER BY 1, 2, 3");
+        assert_eq!(place.db("a.db").text(&query), capture.text(&query), "{relation}");
+    }
+}
+
+#[test]
+fn filters_cut_a_capture_and_name_themselves_when_nothing_matches() {
+    let place: Place = Place::new();
+    place.capture("record", "traced.hip", "markers");
+    let cut: Db = import(&place, &format!("{DEFAULT} --marker ^inner --kernel nothing --device 0 --to 1min"));
+    assert_eq!(cut.text("SELECT Message FROM Markers"), "inner");
+    assert_eq!(
+        cut.text("SELECT KernelName, Name FROM Dispatches JOIN Events e ON e.Id = EventId"),
+        "nothing|hipLaunchKernel"
+    );
+    assert_eq!((cut.count("Events WHERE Name = 'hipInit'"), cut.count("Problems WHERE Kind = 'skipped'")), (0, 1));
+    place.replay("import.db").fails(1, &["`hiptracer export` made it", "only a timeline"]);
+
+    let export = |flags: &str| place.hiptracer(&format!("export {DEFAULT} --format csv -o out {flags}"));
+    export("--kernel gemm").fails(1, &["--kernel 'gemm' matches no kernel"]);
+    export("--from 2s --to 1s").fails(2, &["--to must be later than --from"]);
+    export("--marker (").fails(2, &["not a regular expression"]);
+    assert_eq!(place.files(), ["import.db", DEFAULT]);
+}
