@@ -69,6 +69,9 @@ fn recognise(input: &Input) -> Option<&'static Format> {
 }
 
 fn unknown(input: &Input) -> Error {
+    if let Some(column) = rocprofv3::csv::missing_column(input) {
+        return input.error(format!("it is like rocprofv3's CSV, but lacks the column {column}; use the original file"));
+    }
     let cause: &str = match input.head() {
         [] => "it is empty",
         _ if input.is_cut_short() => "it is cut short before its first record",

@@ -13,11 +13,11 @@ fn import(place: &Place, words: &str) -> Db {
     place.db("import.db")
 }
 
-/// Traces a run of two processes, with kernels, copies of every kind and markers.
+/// Traces a run of three processes, with kernels, copies of every kind and markers.
 fn trace(place: &Place) -> Db {
-    let both: &str = r#""$0" markers && "$0" copies && "$0" graph"#;
+    let three: &str = r#""$0" markers && "$0" copies && "$0" graph"#;
     let program = crate::harness::program("traced.hip");
-    place.hiptracer("trace --virtual-gpu -- sh -c").arg(both).arg(program).passes();
+    place.hiptracer("trace --virtual-gpu -- sh -c").arg(three).arg(program).passes();
     place.db(DEFAULT)
 }
 
@@ -27,7 +27,12 @@ fn a_capture_comes_back_from_every_format_that_is_also_read() {
     let capture: Db = trace(&place);
     let all: &[&str] = &[CALLS, KERNELS, COPIES, MARKERS];
     assert!(all.iter().all(|query| capture.count(&format!("({query})")) > 2));
-    for (format, output, file, queries) in [("sqlite", "a.db", "a.db", all), ("rocpd", "b.db", "b.db", all)] {
+    for (format, output, file, queries) in [
+        ("sqlite", "a.db", "a.db", all),
+        ("rocpd", "b.db", "b.db", all),
+        ("rtg", "c.txt", "c.txt", all),
+        ("hcc", "d.txt", "d.txt", &[KERNELS, COPIES]),
+    ] {
         place.hiptracer(&format!("export {DEFAULT} --format {format} -o {output}")).passes();
         let back: Db = import(&place, file);
         queries.iter().for_each(|query| assert_eq!(back.text(query), capture.text(query), "{file}: {query}"));

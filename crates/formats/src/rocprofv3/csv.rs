@@ -54,6 +54,14 @@ fn kind(input: &Input) -> Option<Layout> {
     LAYOUTS.into_iter().find(|(_, names)| Header::find(input, names).is_some())
 }
 
+/// The one column without which a table is not taken for one of rocprofv3's.
+pub fn missing_column(input: &Input) -> Option<&'static str> {
+    LAYOUTS.into_iter().filter(|(_, names)| names.len() > 3).find_map(|(_, names)| {
+        let without = |missing: &str| names.iter().copied().filter(|&name| name != missing).collect::<Vec<&str>>();
+        names.iter().copied().find(|missing| Header::find(input, &without(missing)).is_some())
+    })
+}
+
 fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     let mut sets: BTreeMap<Option<String>, Vec<(Layout, &Input)>> = BTreeMap::new();
     for (layout, input) in inputs.iter().filter_map(|input| Some((kind(input)?, input))) {
@@ -133,7 +141,7 @@ macro_rules! columns {
 
 columns! {
     guid: "Guid", pid: "Process_Id", tid: "Thread_Id", correlation: "Correlation_Id",
-    start: "Start_Timestamp", end: "End_Timestamp", domain: "Domain", function: "Function",
+    start: "Start_Timestamp", end: "End_Timestamp", domain: "Domain" | "Kind", function: "Function",
     agent: "Agent_Id" | "Destination_Agent_Id", source: "Source_Agent_Id", queue: "Queue_Id", stream: "Stream_Id",
     dispatch: "Dispatch_Id", kernel: "Kernel_Name", vgprs: "VGPR_Count", agprs: "Accum_VGPR_Count", sgprs: "SGPR_Count",
     lds: "LDS_Block_Size" | "Group_Segment_Size", scratch: "Scratch_Size" | "Private_Segment_Size",
@@ -192,6 +200,11 @@ impl Set {
     }
 
     fn row(&mut self, kind: Kind, row: Row, c: &Columns, sink: &mut dyn Sink) -> Result<()> {
+        // A spreadsheet's row of totals would otherwise pass for a record.
+        let domain: &str = word(row, c.domain);
+        if c.domain.exists() && !domain.contains('_') && domain != "OMPT" {
+            return Err(row.error(c.domain, "it is not a kind of record; delete the row"));
+        }
         let ((place, pid), cause) = (self.process(row, c)?, correlation(row.integer(c.correlation)?));
         let (tid, operation): (Option<Tid>, &str) = (row.integer(c.tid)?.map(Tid), word(row, c.operation));
         let span = || -> Result<Span> { Ok(Span { start: row.required(c.start)?, end: row.required(c.end)? }) };
@@ -207,16 +220,17 @@ impl Set {
             }
             Kind::Calls => {
                 let (Span { start, end }, name) = (span()?, row.text(c.function).unwrap_or_default());
+                let (name, message): (&str, Option<&str>) = (name.trim(), Some(name));
                 let (pid, tid) = (pid.unwrap_or_default(), tid.unwrap_or_default());
                 let call: Call = Call { id: cause, name, pid, tid, start, end: Some(end), ..Call::default() };
-                sink.event(&api(word(row, c.domain), call, None))?;
+                sink.event(&api(domain, call, message))?;
             }
             Kind::Kernels | Kind::Counters => {
                 // Each guid numbers its own dispatches.
                 let id: Option<DispatchId> = row.integer(c.dispatch)?.map(|id| DispatchId(id.wrapping_add(place << 40)));
                 let is_new: bool = id.is_none_or(|id| self.dispatches.insert((), id.0));
                 if is_new || kind == Kind::Kernels {
-                    let symbol = self.symbols.get(row.text(c.kernel).unwrap_or_default());
+                    let symbol = self.symbols.get(word(row, c.kernel));
                     let kernel: Kernel = Kernel {
                         id: id.filter(|_| is_new),
                         grid: sides(row, c.grid)?,

@@ -92,6 +92,22 @@ fn guids_tell_the_processes_of_one_file_apart() {
 }
 
 #[test]
+fn a_spreadsheets_changes_make_no_difference_or_are_named() {
+    let (folder, file) = (Folder::new(), fixture("7_hip_api_trace.csv"));
+    let text: String = fs::read_to_string(&file).unwrap();
+    let read_as = |text: String| {
+        fs::write(folder.path("saved.csv"), text).unwrap();
+        read(&folder.path("saved.csv")).map_err(|error| error.to_string())
+    };
+    let saved: String = text.replace('"', "").replace(',', " ; ").replace('\n', "\r\n\r\n");
+    assert_eq!(read_as(format!("\u{feff}My run\r\n{saved}")).unwrap(), read(&file).unwrap());
+    assert!(
+        read_as(format!("{text}Total,,21,24,6,710,880\n")).unwrap_err().contains("line 5 has \"Total\" for Domain")
+    );
+    assert!(read_as(text.replace("Function", "Call")).unwrap_err().contains("lacks the column Function"));
+}
+
+#[test]
 fn a_byte_that_is_not_utf8_is_shown() {
     let folder: Folder = Folder::new();
     for name in ["7_marker_api_trace.csv", "7_results.json"] {
