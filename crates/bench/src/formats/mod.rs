@@ -31,7 +31,7 @@ const WRITERS: [(&str, &[&str], &str, &[&str]); 10] = [
     ("ctf", &["-f", "ctf"], "out", &[]),
     ("rtg", &["-f", "rtg"], "out.txt", &["out.txt"]),
     ("hcc", &["-f", "hcc"], "out.txt", &["out.txt"]),
-    ("rocprof", &["-f", "rocprof"], "out.csv", &["out.db", "out.json"]),
+    ("rocprof", &["-f", "rocprof"], "out.csv", &["out.db", "out.json", "out.csv"]),
 ];
 
 #[derive(clap::Args)]

@@ -6,7 +6,15 @@ use crate::harness::{DEFAULT, Db, Place};
 const CALLS: &str = "SELECT Name, StartNs, EndNs FROM Events ORDER BY 2, 3, 1";
 const KERNELS: &str = "SELECT KernelName, StartNs, EndNs FROM Dispatches WHERE NOT Runtime ORDER BY 2, 3";
 const COPIES: &str = "SELECT StartNs, EndNs FROM Copies ORDER BY 1, 2";
-const MARKERS: &str = "SELECT Message, StartNs, EndNs FROM Markers WHERE EndNs > StartNs ORDER BY 2, 3";
+/// rtg's lines spell out a line break.
+const MARKERS: &str =
+    r"SELECT replace(Message, char(10), '\x0a'), StartNs, EndNs FROM Markers WHERE EndNs > StartNs ORDER BY 2, 3";
+/// rtg's and HCC's lines show work as HSA sees it, where a small copy is a kernel.
+const ALL_KERNELS: &str = "SELECT KernelName, StartNs, EndNs FROM Dispatches ORDER BY 2, 3";
+const DMA_COPIES: &str = "SELECT StartNs, EndNs FROM Copies WHERE coalesce(Engine, 'dma') = 'dma' ORDER BY 1, 2";
+
+/// A file that a format writes, and the queries whose answers it must keep.
+type Readable<'a> = (&'a str, &'a [&'a str]);
 
 fn import(place: &Place, words: &str) -> Db {
     place.hiptracer(&format!("export {words} --format sqlite -o import.db")).passes();
@@ -26,17 +34,27 @@ fn a_capture_comes_back_from_every_format_that_is_also_read() {
     let place: Place = Place::new();
     let capture: Db = trace(&place);
     let all: &[&str] = &[CALLS, KERNELS, COPIES, MARKERS];
-    assert!(all.iter().all(|query| capture.count(&format!("({query})")) > 2));
-    for (format, output, file, queries) in [
-        ("sqlite", "a.db", "a.db", all),
-        ("rocpd", "b.db", "b.db", all),
-        ("rtg", "c.txt", "c.txt", all),
-        ("hcc", "d.txt", "d.txt", &[KERNELS, COPIES]),
-    ] {
+    assert!(all.iter().chain([&DMA_COPIES]).all(|query| capture.count(&format!("({query})")) > 2));
+    let formats: [(&str, &str, &[Readable]); 5] = [
+        ("sqlite", "a.db", &[("a.db", all)]),
+        ("rocpd", "b.db", &[("b.db", all)]),
+        ("rtg", "c.txt", &[("c.txt", &[CALLS, ALL_KERNELS, DMA_COPIES, MARKERS])]),
+        ("hcc", "d.txt", &[("d.txt", &[ALL_KERNELS, DMA_COPIES])]),
+        ("rocprof", "e.csv", &[("e.db", all), ("e.json", all), ("e.csv", &[KERNELS])]),
+    ];
+    let mut differences: Vec<String> = Vec::new();
+    for (format, output, files) in formats {
         place.hiptracer(&format!("export {DEFAULT} --format {format} -o {output}")).passes();
-        let back: Db = import(&place, file);
-        queries.iter().for_each(|query| assert_eq!(back.text(query), capture.text(query), "{file}: {query}"));
+        for (file, queries) in files {
+            let back: Db = import(&place, file);
+            for (query, found, expected) in queries.iter().map(|query| (query, back.text(query), capture.text(query))) {
+                let first = found.lines().zip(expected.lines()).find(|(found, expected)| found != expected);
+                let lines: [usize; 2] = [&found, &expected].map(|rows| rows.lines().count());
+                differences.extend((found != expected).then(|| format!("{file}: {query}: {lines:?} lines, {first:?}")));
+            }
+        }
     }
+    assert!(differences.is_empty(), "{differences:#?}");
     for relation in ["Processes", "Devices", "Events", "Dispatches", "Barriers", "Allocations", "Problems"] {
         let query: String = format!("SELECT * FROM {relation} ORDER BY 1, 2, 3");
         assert_eq!(place.db("a.db").text(&query), capture.text(&query), "{relation}");
