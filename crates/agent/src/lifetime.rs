@@ -33,6 +33,7 @@ pub fn close_in_child(which: Descriptor, descriptor: RawFd) {
 
 pub fn watch_forks() {
     unsafe extern "C" fn in_child() {
+        dl::allow_listing();
         session::forget_in_child();
         for descriptor in DESCRIPTORS.iter().map(|slot| slot.swap(-1, Relaxed)).filter(|&descriptor| descriptor >= 0) {
             // SAFETY: its owner is in the session that has just been forgotten, and is never dropped.
@@ -41,8 +42,8 @@ pub fn watch_forks() {
     }
     static WATCHING: AtomicBool = AtomicBool::new(false);
     if !WATCHING.swap(true, Relaxed) {
-        // SAFETY: the handler only stores to atomics and closes descriptors.
-        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        // SAFETY: the handlers only use atomics and close descriptors.
+        unsafe { libc::pthread_atfork(Some(dl::hold_listing), Some(dl::allow_listing), Some(in_child)) };
     }
 }
 

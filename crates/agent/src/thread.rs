@@ -185,7 +185,7 @@ impl Thread {
         self.within(Context { muted: true, steering: Steering::Reservations, ..self.context() }, work)
     }
 
-    /// An id for a call that begins now. Replay goes by ids, so this is higher than that of every call before it.
+    /// An id for a call that begins now. It is higher than that of every call before it.
     #[inline]
     pub fn next_event(&self, session: &Session, now: Ticks) -> EventId {
         self.event(session, now, true)

@@ -50,6 +50,8 @@ pub struct Live {
     work: FxHashMap<WorkId, (ThreadId, Work<Ticks>)>,
     done: Vec<(WorkId, Span)>,
     copies: FxHashMap<EventId, OpenCopy>,
+    /// The copies whose calls ended in this batch. Another thread may have handed over their pieces.
+    called: Vec<EventId>,
     ranges: FxHashMap<MarkerId, Marker<Ticks>>,
     range_ends: FxHashMap<MarkerId, Ticks>,
 }
@@ -73,6 +75,7 @@ impl Live {
             work,
             done,
             copies,
+            called: Vec::new(),
             ranges,
             range_ends,
         })
@@ -151,7 +154,7 @@ impl Live {
                 self.work.insert(work.kind.id(), (thread, work.clone()));
             }
             Record::Done(done) => self.done.push((done.work, gpu_times(done, &mut self.timebase))),
-            Record::Effect(effect) => self.effect(thread, effect)?,
+            Record::Effect(effect) => self.effect(thread, effect),
             Record::Marker(marker) => match marker.end.or_else(|| self.range_ends.remove(&marker.id)) {
                 Some(end) => self.marker(marker, Some(end))?,
                 None => drop(self.ranges.insert(marker.id, marker.clone())),
@@ -172,8 +175,8 @@ impl Live {
         self.sink.event(&Event::Marker(timeline::Marker { message, pid, tid, start, end, is_free: marker.is_free }))
     }
 
-    fn effect(&mut self, thread: ThreadId, effect: &Effect<Ticks>) -> io::Result<()> {
-        let Step::Transfer(transfer) = effect.step else { return Ok(()) };
+    fn effect(&mut self, thread: ThreadId, effect: &Effect<Ticks>) {
+        let Step::Transfer(transfer) = effect.step else { return };
         let ((pid, tid), [start, end]) = (self.who(thread), [effect.start, effect.end].map(|t| self.timebase.ns(t)));
         let bytes: Option<u64> = transfer.extent.into_iter().try_fold(1, u64::checked_mul);
         self.copies.entry(effect.event).or_default().described = Some(timeline::Work {
@@ -191,7 +194,7 @@ impl Live {
             }),
             ..Default::default()
         });
-        self.close_copy(effect.event)
+        self.called.push(effect.event);
     }
 
     /// Yields a HIP copy if all of it has ended.
@@ -293,6 +296,7 @@ impl Live {
                 self.done.push((id, span));
             }
         }
+        std::mem::take(&mut self.called).into_iter().try_for_each(|cause| self.close_copy(cause))?;
         self.sink.flush()
     }
 

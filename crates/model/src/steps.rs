@@ -213,6 +213,8 @@ pub enum Order {
     EnablePeer(Device),
     /// A launch on the stream also recorded its start event and its stop event, either of which may be 0.
     LaunchEvents([HipEvent; 2]),
+    /// This `hipLimit_t` of the device was set to this many bytes.
+    SetLimit(u32, u64),
 }
 
 #[cfg(test)]

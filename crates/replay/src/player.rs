@@ -186,6 +186,7 @@ impl Player<'_> {
                 given.try_for_each(|event| runtime.record_event(self.event(event)?, stream))
             }
             Order::EnablePeer(peer) => runtime.enable_peer(peer),
+            Order::SetLimit(limit, bytes) => runtime.set_limit(limit, bytes),
         }
     }
 }

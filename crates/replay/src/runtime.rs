@@ -258,6 +258,17 @@ impl Runtime {
         Ok(Duration::try_from_secs_f32(ms / 1000.0).unwrap_or_default())
     }
 
+    /// HIP 5.2 lacks the function, and the agent's stand-in then says that it is not supported.
+    pub fn set_limit(&self, limit: u32, bytes: u64) -> Result<()> {
+        const NAME: &str = "hipDeviceSetLimit";
+        let found: Symbol = Library::GLOBAL.symbol(NAME).ok_or(Error::NoAgent)?;
+        // SAFETY: that is its type, and it takes any numbers.
+        self.check(
+            unsafe { std::mem::transmute::<Symbol, extern "C" fn(u32, u64) -> Status>(found)(limit, bytes) },
+            NAME,
+        )
+    }
+
     pub fn enable_peer(&self, peer: Device) -> Result<()> {
         match call!(self.device_enable_peer_access(peer.0 as i32, 0) as "hipDeviceEnablePeerAccess") {
             Err(Error::Hip { status, .. }) if status == "hipErrorPeerAccessAlreadyEnabled" => Ok(()),

@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::num::NonZeroUsize;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 /// The address of a function or variable.
 pub type Symbol = NonZeroUsize;
@@ -119,6 +119,22 @@ impl Object {
     }
 }
 
+/// Whether a thread is listing the objects, or forking.
+static LISTING: AtomicBool = AtomicBool::new(false);
+
+/// Waits until no thread is in [`objects`], and keeps them out. Listing holds a lock of the linker's that a child of
+/// `fork` would inherit, so this goes before a fork, and [`allow_listing`] after it on both sides.
+pub extern "C" fn hold_listing() {
+    while LISTING.swap(true, Ordering::Acquire) {
+        std::thread::yield_now();
+    }
+}
+
+/// Undoes [`hold_listing`].
+pub extern "C" fn allow_listing() {
+    LISTING.store(false, Ordering::Release);
+}
+
 /// Every loaded object, in load order.
 pub fn objects() -> Vec<Object> {
     unsafe extern "C" fn push(info: *mut libc::dl_phdr_info, _: usize, list: *mut c_void) -> c_int {
@@ -134,7 +150,9 @@ pub fn objects() -> Vec<Object> {
         0
     }
     let mut list: Vec<Object> = Vec::new();
+    hold_listing();
     // SAFETY: the callback uses its pointer as the vector that it is.
     unsafe { libc::dl_iterate_phdr(Some(push), (&raw mut list).cast()) };
+    allow_listing();
     list
 }

@@ -108,6 +108,8 @@ pub enum Role {
     WaitEvent,
     /// It lets the current device reach the memory of another.
     EnablePeer,
+    /// It sets the size of the current device's stacks or heap.
+    SetLimit,
     /// It has a host function run in a stream's order.
     Callback,
     /// It begins to turn a stream's work into a graph.
@@ -238,6 +240,7 @@ impl Call {
             "hipEventSynchronize" | "hipEventQuery" => Role::SyncEvent,
             "hipStreamWaitEvent" => Role::WaitEvent,
             "hipDeviceEnablePeerAccess" => Role::EnablePeer,
+            "hipDeviceSetLimit" => Role::SetLimit,
             "hipStreamAddCallback" | "hipLaunchHostFunc" => Role::Callback,
             "hipStreamBeginCapture" | "hipStreamBeginCaptureToGraph" => Role::BeginCapture,
 

@@ -11,15 +11,15 @@ use rustix::fs::FallocateFlags;
 use rustix::process::Resource;
 
 use crate::clock::{Clock, Reading};
+use crate::descriptor::Kept;
 use crate::layout::{CHUNK_BYTES, Counter, HEADER_BYTES, Header, MAGIC, SharedReading};
 use crate::lock::{self, Lock, Seat};
 use crate::mapping::Mapping;
 
 /// An open spool.
 pub struct Spool {
-    pub(crate) file: File,
+    pub(crate) file: Kept,
     pub(crate) mapping: Mapping,
-    path: PathBuf,
     clock: Clock,
 }
 
@@ -67,10 +67,10 @@ impl Spool {
 
     /// Makes a new spool, private to its owner, whose writers wait once `cap` bytes are in use.
     pub fn create(folder: &Path, cap: usize) -> io::Result<Spool> {
-        let temporary = tempfile::Builder::new().prefix("hiptracer-").suffix(".spool").tempfile_in(folder)?;
-        allocate(temporary.as_file(), 0, HEADER_BYTES)?;
-        let mapping: Mapping = Mapping::new(temporary.as_file())?;
-        let (file, path) = temporary.keep()?;
+        let name = tempfile::Builder::new().prefix("hiptracer-").suffix(".spool").tempfile_in(folder)?.into_temp_path();
+        let file: Kept = Kept::open(&name)?;
+        let mapping: Mapping = file.with(|file| allocate(file, 0, HEADER_BYTES).and_then(|()| Mapping::new(file)))?;
+        name.keep()?;
         let (header, clock): (&Header, Clock) = (mapping.header(), Clock::best());
         header.table.store(hiptracer_rocm::calls::fingerprint(), Relaxed);
         header.cap_chunks.store((cap.saturating_sub(HEADER_BYTES) / CHUNK_BYTES) as u32, Relaxed);
@@ -83,24 +83,24 @@ impl Spool {
         // HIPTracer numbers events from 0. Other ids start from 1.
         header.counters[1..].iter().for_each(|counter| counter.0.store(1, Relaxed));
         header.magic.store(MAGIC, Release);
-        Ok(Spool { file, mapping, path: std::path::absolute(path)?, clock })
+        Ok(Spool { file, mapping, clock })
     }
 
     /// Opens a spool that this same release made.
     pub fn open(path: &Path) -> io::Result<Spool> {
-        let file: File = File::options().read(true).write(true).open(path)?;
-        let mapping: Mapping = Mapping::new(&file)?;
+        let file: Kept = Kept::open(path)?;
+        let mapping: Mapping = file.with(Mapping::new)?;
         let header: &Header = mapping.header();
         if header.magic.load(Acquire) != MAGIC || header.table.load(Relaxed) != hiptracer_rocm::calls::fingerprint() {
             return Err(io::Error::other("it was not made by this release of hiptracer"));
         }
         let clock: Clock = Clock { uses_tsc: header.uses_tsc.load(Relaxed) != 0 };
-        Ok(Spool { file, mapping, path: path.into(), clock })
+        Ok(Spool { file, mapping, clock })
     }
 
     /// Where it is.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.file.path
     }
 
     /// The clock that its entries are stamped with.
@@ -170,7 +170,7 @@ impl Spool {
 
     /// Takes a seat, unless another holds it.
     pub fn take(&self, seat: Seat) -> io::Result<Option<Lock>> {
-        Lock::take(&self.path, seat)
+        Lock::take(self.path(), seat)
     }
 
     /// Whether anyone holds this seat.

@@ -5,6 +5,7 @@
 //! Every entry carries its own ids, so reading one twice does no harm, and any process can take over collecting.
 
 pub mod clock;
+mod descriptor;
 mod entry;
 mod file;
 mod layout;

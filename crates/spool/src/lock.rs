@@ -9,6 +9,9 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::path::Path;
 
 use hiptracer_model::ProcessId;
+use memmap2::{Advice, MmapOptions, MmapRaw};
+
+use crate::descriptor::{self, Kept};
 
 /// What a lock stands for.
 #[derive(Clone, Copy, Debug)]
@@ -48,21 +51,30 @@ fn fcntl(file: &File, command: libc::c_int, kind: libc::c_int, start: i64, len: 
 }
 
 /// Whether another open file holds any of these bytes; a length of 0 means all from `start` on.
-pub(crate) fn is_held(file: &File, start: i64, len: i64) -> bool {
-    fcntl(file, libc::F_OFD_GETLK, libc::F_WRLCK, start, len).is_ok_and(|lock| lock.l_type != libc::F_UNLCK as i16)
+pub(crate) fn is_held(file: &Kept, start: i64, len: i64) -> bool {
+    file.with(|file| fcntl(file, libc::F_OFD_GETLK, libc::F_WRLCK, start, len))
+        .is_ok_and(|lock| lock.l_type != libc::F_UNLCK as i16)
 }
 
 /// A held seat.
 #[derive(Debug)]
-pub struct Lock(File);
+pub struct Lock {
+    file: File,
+    /// Keeps the file open, and so the lock held, if the program closes the descriptor.
+    _page: MmapRaw,
+}
 
 impl Lock {
     /// Takes the seat, unless another holds it.
     pub(crate) fn take(path: &Path, seat: Seat) -> io::Result<Option<Lock>> {
-        let file: File = File::options().read(true).write(true).open(path)?;
+        let file: File = descriptor::open(path)?;
         let kind: libc::c_int = if matches!(seat, Seat::Member) { libc::F_RDLCK } else { libc::F_WRLCK };
         match fcntl(&file, libc::F_OFD_SETLK, kind, seat.byte(), 1) {
-            Ok(_) => Ok(Some(Lock(file))),
+            Ok(_) => {
+                let page: MmapRaw = MmapOptions::new().len(1).map_raw_read_only(&file)?;
+                page.advise(Advice::DontFork)?;
+                Ok(Some(Lock { file, _page: page }))
+            }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
             Err(error) => Err(error),
         }
@@ -70,13 +82,13 @@ impl Lock {
 
     /// The descriptor that a forked child must close.
     pub fn descriptor(&self) -> RawFd {
-        self.0.as_raw_fd()
+        self.file.as_raw_fd()
     }
 }
 
 impl Drop for Lock {
     /// Closing would not be enough while a child that is between `fork` and `exec` has a copy.
     fn drop(&mut self) {
-        let _ = fcntl(&self.0, libc::F_OFD_SETLK, libc::F_UNLCK, 0, 0);
+        let _ = fcntl(&self.file, libc::F_OFD_SETLK, libc::F_UNLCK, 0, 0);
     }
 }

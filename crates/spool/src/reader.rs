@@ -1,5 +1,6 @@
 //! The collector's end of the spool.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::RawFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -103,7 +104,7 @@ impl<'a> Reader<'a> {
         let mut pieces: Vec<Piece> =
             self.used().map(piece).filter(|piece| piece.sealed || piece.from < piece.to).collect();
         // Touching the mapping beyond the end of a file that was cut short would raise SIGBUS.
-        let file_bytes: u64 = self.spool.file.metadata().map_or(0, |metadata| metadata.len());
+        let file_bytes: u64 = self.spool.file.with(File::metadata).map_or(0, |metadata| metadata.len());
         pieces.retain(|piece| chunk_offset(piece.chunk + 1) as u64 <= file_bytes);
         pieces.sort_unstable_by_key(|piece| piece.sequence);
         let mut full = pieces.iter().enumerate().filter(|(_, piece)| piece.sealed);

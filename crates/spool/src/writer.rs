@@ -1,6 +1,7 @@
 //! One thread's end of the spool. Appending takes no lock and makes no system call until the chunk is full.
 
 use std::arch::asm;
+use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -118,21 +119,20 @@ impl<'a> Writer<'a> {
             let Some(room) = self.room(words) else { continue };
             let [kind, id] = entry::encode_owner(owner);
             room[..DATA_HEAD_WORDS].copy_from_slice(&[entry::first_word(words, DATA, bytes as u32), kind, id, part]);
-            self.gather(&vectors)?;
+            self.spool.file.with(|file| self.gather(file, &vectors))?;
             self.publish(words);
         }
         Ok(())
     }
 
     /// Writes the body of a data entry whose room has been made.
-    fn gather(&self, vectors: &[libc::iovec]) -> io::Result<()> {
+    fn gather(&self, file: &File, vectors: &[libc::iovec]) -> io::Result<()> {
         let Some(chunk) = &self.chunk else { return Ok(()) };
         let mut offset: usize = chunk_offset(chunk.index) + 8 * (chunk.used + DATA_HEAD_WORDS);
         for group in vectors.chunks(libc::UIO_MAXIOV as usize) {
             let bytes: usize = group.iter().map(|vector| vector.iov_len).sum();
-            let file: i32 = self.spool.file.as_raw_fd();
             // SAFETY: the kernel checks the addresses, and the file's range is the unpublished part of our chunk.
-            match unsafe { libc::pwritev(file, group.as_ptr(), group.len() as i32, offset as i64) } {
+            match unsafe { libc::pwritev(file.as_raw_fd(), group.as_ptr(), group.len() as i32, offset as i64) } {
                 written if written == bytes as isize => offset += bytes,
                 -1 => return Err(io::Error::last_os_error()),
                 _ => return Err(io::Error::from_raw_os_error(libc::EFAULT)),
@@ -232,7 +232,7 @@ impl<'a> Writer<'a> {
                 // Waiting at the cap is no use when every chunk is some thread's open one.
                 state::UNBACKED if index >= cap && backlog => break,
                 state::UNBACKED if claim(state::UNBACKED) => {
-                    if file::allocate(&self.spool.file, chunk_offset(index), CHUNK_BYTES).is_err() {
+                    if self.spool.file.with(|file| file::allocate(file, chunk_offset(index), CHUNK_BYTES)).is_err() {
                         current.store(state::UNBACKED, Release);
                         break;
                     }

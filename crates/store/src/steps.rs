@@ -54,6 +54,7 @@ pub fn encode(step: &Step) -> [u64; COLUMNS] {
             Order::WaitEvent(event) => short(12, 0, event.0, 0, 0),
             Order::EnablePeer(device) => short(13, 0, device.0.into(), 0, 0),
             Order::LaunchEvents([start, stop]) => short(14, 0, start.0, stop.0, 0),
+            Order::SetLimit(limit, bytes) => short(15, 0, limit.into(), bytes, 0),
         },
     }
 }
@@ -89,6 +90,7 @@ pub fn decode(columns: [u64; COLUMNS]) -> Option<Step> {
         12 => Step::Order(Order::WaitEvent(event)),
         13 => Step::Order(Order::EnablePeer(Device(address as u32))),
         14 => Step::Order(Order::LaunchEvents([event, HipEvent(source)])),
+        15 => Step::Order(Order::SetLimit(address as u32, source)),
         _ => return None,
     })
 }

@@ -117,8 +117,22 @@ pub fn link(object: &Path, flags: &[&str]) -> PathBuf {
     // Unlike a RUNPATH, an RPATH also serves the libraries' own needs.
     link.arg(format!("-Wl,--disable-new-dtags,-rpath,{folder}"));
     link.args(STACK.iter().map(|_| format!("-Wl,--dynamic-linker={folder}/{LOADER}")));
-    cached("program", (), link.args(runtime))
+    cached("program", (), link.args(runtime).arg("-Wl,--no-as-needed").args(&*COMPILER_NEEDS))
 }
+
+/// HIP opens LLVM, whose own RUNPATH hides a program's RPATH. So in a stack, programs load what LLVM needs themselves.
+static COMPILER_NEEDS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let [loader, options @ ..] = &loader()[..] else { return Vec::new() };
+    let list: String = succeed(Command::new(loader).args(options).arg("--list").arg(runtime_library("libamd_comgr")));
+    let is_light = |path: &&str| {
+        !["LLVM", "clang", "libc.", "libm.", "libstdc", "libgcc", LOADER].iter().any(|name| path.contains(name))
+    };
+    list.lines()
+        .filter_map(|line| Some(line.split_once(" => ")?.1.rsplit_once(" (")?.0))
+        .filter(is_light)
+        .map(String::from)
+        .collect()
+});
 
 /// Compiles and links one source file.
 pub fn build(source: &Path, link_flags: &[&str]) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use hiptracer_model::{self as model, Device, Record};
+use hiptracer_model::{self as model, Device, ProblemKind, Record};
 use hiptracer_rocm::hsa::{Agent, Hsa, PointerInfo, Status, info};
 
 use super::Gpu;
@@ -63,6 +63,10 @@ impl Devices {
             for (number, &agent) in agents.iter().enumerate() {
                 let isa: String =
                     text(|room| (hsa.isa_get_info)(attribute(agent, info::AGENT_ISA), info::ISA_NAME, room));
+                if session.is_for_replay() && isa.contains("xnack+") {
+                    let message: &str = "with XNACK, kernels can use any host memory, and that is not recorded";
+                    session.problem(ProblemKind::Unfaithful, message);
+                }
                 session.record(&Record::Gpu(model::Gpu {
                     process: session.process,
                     device: Device(number as u32),

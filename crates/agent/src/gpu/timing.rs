@@ -146,15 +146,17 @@ impl Gpu {
         // SAFETY: neither has preconditions, and this library is never unmapped.
         unsafe { ((self.hsa.profile_copies)(true), libc::atexit(at_exit)) };
         let _ = guest::spawn("hiptracer-gpu", move || {
-            let mut objects: usize = 0;
+            let mut hooked: Vec<usize> = Vec::new();
             loop {
                 std::thread::sleep(TIMER);
                 match lock(&self.timing.timer_runs) {
                     runs if *runs => self.harvest(Search::Nearby),
                     _ => return,
                 }
-                if patching && std::mem::replace(&mut objects, dl::objects().len()) != objects {
+                let loaded = || dl::objects().iter().map(|object| object.bias).collect::<Vec<usize>>();
+                if let Some(now) = patching.then(loaded).filter(|now| *now != hooked) {
                     patch::hook_loaded_objects(false);
+                    hooked = now;
                 }
             }
         });

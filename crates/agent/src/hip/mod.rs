@@ -11,7 +11,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hiptracer_model::{Allocation, Device, Effect, HipEvent, MemoryKind, Order, ProblemKind, Record, Step, Stream};
+use hiptracer_model::{
+    Allocation, Device, Effect, HipEvent, MemoryKind, Order, ProblemKind, Record, Source, Step, Stream,
+};
 use hiptracer_rocm::calls::CallId;
 use hiptracer_rocm::hip::{Hip, PitchedPtr, Status};
 use hiptracer_rocm::roles::{Extent, Memory, Role};
@@ -138,6 +140,13 @@ pub fn after(
         }
         (Role::Free, _) => Some(Step::Free { address: frame.argument(0), waits: !frame.call.is_async() }),
         (_, Some(Prepared::Transfer(described))) => {
+            if session.is_for_replay()
+                && let Source::Memory(source) = described.transfer.src
+                && state.allocations.kind_at(source.address) == Some(MemoryKind::Managed)
+            {
+                let message: &str = "managed memory was copied, and what the CPU wrote there is not recorded";
+                session.problem(ProblemKind::Unfaithful, message);
+            }
             if session.settings.host_data {
                 snapshot::take(session, thread, &described, call, frame.call.is_async());
             }
@@ -212,6 +221,7 @@ fn order(frame: &Frame, role: Role, stream: &mut Stream) -> Option<Order> {
             Order::LaunchEvents([event(start), event(start + 1)])
         }
         Role::EnablePeer => Order::EnablePeer(Device(frame.argument(0) as u32)),
+        Role::SetLimit => Order::SetLimit(frame.argument(0) as u32, frame.argument(1)),
         _ => return None,
     })
 }

@@ -54,6 +54,21 @@ fn a_signal_to_the_command_ends_the_program_and_finishes_the_capture() {
 }
 
 #[test]
+fn forked_children_can_load_libraries() {
+    repeat(1, |place| drop(place.as_tool(FILE, "forks_and_loads").passes()));
+}
+
+#[test]
+fn a_program_may_close_and_reuse_the_tracers_descriptors() {
+    let place: Place = Place::new();
+    let db: Db = place.capture("", FILE, "closes_descriptors");
+    db.has_whole_launches(20);
+    db.has_no_problems();
+    assert_eq!(fs::read(place.path("mine")).unwrap(), []);
+    place.replay("").passes().printed(&["REPLAY VERIFIED"]);
+}
+
+#[test]
 fn the_call_that_a_program_hangs_in_is_shown() {
     let place: Place = Place::new();
     let running: Running = place.case("trace", FILE, "hangs").start();

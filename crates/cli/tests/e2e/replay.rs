@@ -190,9 +190,22 @@ fn what_cannot_be_replayed_is_named_when_recording_and_when_replaying() {
     place.replay("").fails(1, &["cannot replay", "hipGraphCreate"]);
     place.case("", "replayed.hip", "zero_copy").passes().said(&["what the CPU wrote there is not recorded"]);
     place.replay("").passes().said(&["what the CPU wrote there is not recorded"]);
+    place.case("", "replayed.hip", "managed_source").passes().said(&["managed memory was copied"]);
     place.case("", "replayed.hip", "registered_in_kernel").passes().said(&["unreplayable", "hipHostRegister"]);
     place.capture("trace", "replayed.hip", "simple");
     place.replay("").fails(1, &["only a timeline", "hiptracer record"]);
+}
+
+#[test]
+fn a_devices_limits_are_set_again() {
+    // HIP 5.2 has no way to set them.
+    if kit::rocm_version() > (5, 2) {
+        let place: Place = Place::new();
+        place.capture("", "replayed.hip", "stack_limit");
+        place.replay("-o again.db").passes();
+        let sql: &str = "SELECT Args FROM Events WHERE Name = 'hipDeviceSetLimit' AND Rc = 0";
+        assert_eq!(place.db("again.db").text(sql), "limit=hipLimitStackSize, value=4096");
+    }
 }
 
 #[test]

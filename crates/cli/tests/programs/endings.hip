@@ -1,10 +1,14 @@
 // Programs that fork, exec, or end in other ways than by returning.
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <cstring>
+#include <string>
 #include <thread>
 
 #include "kernels.h"
@@ -80,6 +84,33 @@ CASE(family) {
     else if ((children[index] = fork()) == 0) work(), _exit(0);
   }
   for (auto child : children) reap(child);
+  work();
+}
+
+// Each child needs the dynamic linker's locks, which no thread of the tracer may have held at the fork.
+CASE(forks_and_loads) {
+  work(1);
+  for (int round = 0; round < 100; round++) {
+    pid_t child = fork();
+    if (child == 0) alarm(60), _exit(!dlopen("libutil.so.1", RTLD_NOW));
+    reap(child);
+  }
+}
+
+// As a daemon might. The driver's descriptors stay, since the GPU would go with them.
+CASE(closes_descriptors) {
+  close(1);
+  work();
+  for (int number = 3; number < 1024; number++) {
+    char target[4096] = {};
+    std::string link = "/proc/self/fd/" + std::to_string(number);
+    if (readlink(link.c_str(), target, sizeof target - 1) > 0 && strstr(target, ".spool"))
+      CHECK(dup2(creat("mine", 0600), number) == number);
+  }
+  // The collector looks for dead processes once a second.
+  usleep(1300000);
+  puts("to whatever has the number of stdout"), fflush(stdout);
+  download(upload(counting(1 << 18)), 1 << 18);
   work();
 }
 

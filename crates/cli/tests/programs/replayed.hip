@@ -1,4 +1,5 @@
 // Programs that are recorded and replayed. Each checks its own results, which depend on its kernels.
+#include <dlfcn.h>
 #include <hip/hip_ext.h>
 
 #include <cstring>
@@ -245,6 +246,18 @@ CASE(graph) {
 }
 
 // The kernel reads what the CPU wrote straight into pinned memory.
+CASE(managed_source) {
+  unsigned *shared;
+  OK(hipMallocManaged(&shared, 256));
+  std::fill(shared, shared + 64, 1);
+  OK(hipMemcpy(on_device(64), shared, 256, hipMemcpyDefault));
+}
+
+CASE(stack_limit) {
+  auto set_limit = reinterpret_cast<hipError_t (*)(int, size_t)>(dlsym(RTLD_DEFAULT, "hipDeviceSetLimit"));
+  OK(set_limit(0, 4096));
+}
+
 CASE(zero_copy) {
   unsigned *shared, *values = on_device(64);
   OK(hipHostMalloc(&shared, 256));
