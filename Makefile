@@ -3,8 +3,11 @@ export PATH := $(PATH):$(or $(ROCM_PATH),/opt/rocm)/bin:$(HOME)/.cargo/bin
 
 .PHONY: all demo test test-stacks bench
 
+RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
+
 all:
 	cargo build --release --locked
+	$(RELEASE)/hiptracer install-links $(RELEASE)
 
 demo:
 	@scripts/setup demo
@@ -23,4 +26,4 @@ test-stacks:
 bench:
 	@scripts/setup demo
 	cargo build --release --locked -p hiptracer -p hiptracer-bench
-	target/release/hiptracer-bench $(BENCH_ARGS)
+	$(RELEASE)/hiptracer-bench $(BENCH_ARGS)

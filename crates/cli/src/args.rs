@@ -55,6 +55,8 @@ pub enum Command {
         #[arg(required = true, trailing_var_arg = true)]
         program: Vec<OsString>,
     },
+    /// Put libhiptracer.so, rtg_tracer.so, rocprof, rpt and rocm-timeline-generator.py in a folder
+    InstallLinks(crate::links::InstallLinks),
     /// Print the path of libhiptracer.so, for LD_PRELOAD and HSA_TOOLS_LIB
     LibPath {
         /// Print that of the virtual GPU's library instead

@@ -23,7 +23,8 @@ pub fn can_be_preloaded(path: &Path) -> bool {
 }
 
 impl Library {
-    fn file(self) -> (&'static str, &'static [u8]) {
+    /// Its name and its bytes.
+    pub fn file(self) -> (&'static str, &'static [u8]) {
         match self {
             Library::Agent => ("libhiptracer.so", include_bytes!(concat!(env!("OUT_DIR"), "/libhiptracer.so"))),
             Library::VirtualGpu => {

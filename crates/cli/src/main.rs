@@ -7,6 +7,7 @@ mod cut;
 mod export;
 mod gpu;
 mod libraries;
+mod links;
 mod program;
 mod record;
 mod replay;
@@ -30,7 +31,7 @@ use args::{Cli, Command};
 use libraries::Library;
 
 fn main() -> ExitCode {
-    let cli: Cli = Cli::parse();
+    let cli: Cli = Cli::parse_from(links::arguments());
     let ended: Result<ExitCode> = match cli.command.unwrap_or(Command::Record(cli.record)) {
         Command::Record(args) => record::command(&args.variables(), args.library.as_deref(), &args.recording),
         Command::Trace(args) => record::command(&args.variables(), None, &args.recording),
@@ -41,6 +42,7 @@ fn main() -> ExitCode {
         Command::Rocprof { words } => rocprof::command(&words),
         Command::Recover { file } => recover(&file),
         Command::Run { gpu, program } => run(&gpu, &program),
+        Command::InstallLinks(args) => links::install(&args),
         Command::LibPath { virtual_gpu } => lib_path(if virtual_gpu { Library::VirtualGpu } else { Library::Agent }),
     };
     ended.unwrap_or_else(|error| {

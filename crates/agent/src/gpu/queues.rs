@@ -26,16 +26,23 @@ const QUEUE_TYPE_COOPERATIVE: u32 = 2;
 #[derive(Default)]
 pub struct Queues {
     all: RwLock<Vec<Arc<Queue>>>,
-    /// Held while a cooperative queue is made.
-    cooperative: Mutex<()>,
+    cooperative: Mutex<Vec<Cooperative>>,
+}
+
+/// The runtime has one cooperative queue for each GPU, counts its users, and deletes it after the last. Destroying an
+/// intercept queue would delete it too. So all users share one, which is in the end abandoned.
+struct Cooperative {
+    agent: Agent,
+    handle: usize,
+    users: usize,
+    /// The runtime's own queue, of which this holds one use and the intercept queue another.
+    inner: usize,
 }
 
 pub struct Queue {
     id: QueueId,
     handle: usize,
     pub agent: Agent,
-    /// The runtime shares one such queue among all who ask, and deletes it itself. So it is wrapped once, for good.
-    cooperative: bool,
     /// Who reserved each slot. Writers can run ahead of the ring, so there are twice as many as it has.
     origins: Box<[OriginSlot]>,
     pub signals: Mutex<OwnSignals>,
@@ -155,14 +162,13 @@ unsafe extern "C" fn create(
     else {
         return plain();
     };
-    let cooperative: bool = kind == QUEUE_TYPE_COOPERATIVE;
-    let _alone = cooperative.then(|| lock(&gpu.queues.cooperative));
+    let mut cooperative = (kind == QUEUE_TYPE_COOPERATIVE).then(|| lock(&gpu.queues.cooperative));
     // SAFETY: the arguments are the caller's, and `made` is not null. The handler's pointer is the `Queue` in the list,
     // which stays there until the runtime's queue is destroyed.
     unsafe {
-        if let Some(shared) =
-            gpu.queues.all().iter().find(|queue| cooperative && queue.cooperative && queue.agent == agent)
+        if let Some(shared) = cooperative.iter_mut().flat_map(|all| all.iter_mut()).find(|shared| shared.agent == agent)
         {
+            shared.users += 1;
             *made = shared.handle as *mut hsa::Queue;
             return 0;
         }
@@ -176,18 +182,15 @@ unsafe extern "C" fn create(
             }
             return status;
         }
+        if let Some(all) = &mut cooperative {
+            let mut inner: *mut hsa::Queue = std::ptr::null_mut();
+            (hsa.queue_create)(agent, size, kind, on_error, data, private, group, &mut inner);
+            all.push(Cooperative { agent, handle: *made as usize, users: 1, inner: inner as usize });
+        }
         let id: QueueId = QueueId(gpu.session.spool.draw(Counter::Queue, 1));
         let origins = (0..2 * (**made).size.next_power_of_two()).map(|_| OriginSlot::default()).collect();
         let ring = Mutex::new((Room::new((**made).size), Vec::new()));
-        let queue = Arc::new(Queue {
-            id,
-            handle: *made as usize,
-            agent,
-            cooperative,
-            origins,
-            signals: Mutex::default(),
-            ring,
-        });
+        let queue = Arc::new(Queue { id, handle: *made as usize, agent, origins, signals: Mutex::default(), ring });
         gpu.queues.all.write().unwrap_or_else(PoisonError::into_inner).push(queue.clone());
         quietly(|| gpu.session.record(&Record::Queue(model::Queue { id, process: gpu.session.process, device })));
         (hsa.profile_queue)(*made, 1);
@@ -196,17 +199,24 @@ unsafe extern "C" fn create(
 }
 
 unsafe extern "C" fn destroy(handle: *mut hsa::Queue) -> Status {
-    let known = active().and_then(|gpu| Some((gpu, gpu.queues.find(handle)?)));
-    if let Some((gpu, queue)) = &known {
-        if queue.cooperative {
+    // SAFETY: the argument is the caller's, or the queue behind it.
+    let real = |handle: *mut hsa::Queue| unsafe { (attached().hsa.queue_destroy)(handle) };
+    let Some((gpu, queue)) = active().and_then(|gpu| Some((gpu, gpu.queues.find(handle)?))) else {
+        return real(handle);
+    };
+    let mut cooperative = lock(&gpu.queues.cooperative);
+    let inner: Option<*mut hsa::Queue> = match cooperative.iter().position(|shared| shared.handle == queue.handle) {
+        Some(index) if cooperative[index].users > 1 => {
+            cooperative[index].users -= 1;
             return 0;
         }
-        // It leaves the list first, since another queue may then be made at its address.
-        gpu.queues.all.write().unwrap_or_else(PoisonError::into_inner).retain(|other| !Arc::ptr_eq(other, queue));
-    }
-    // SAFETY: the argument is the caller's.
-    let status: Status = unsafe { (attached().hsa.queue_destroy)(handle) };
-    quietly(|| known.map(|(gpu, queue)| gpu.retire(&queue)));
+        index => index.map(|index| cooperative.swap_remove(index).inner as *mut hsa::Queue),
+    };
+    let _alone = inner.is_some().then_some(cooperative);
+    // It leaves the list first, since another queue may then be made at its address.
+    gpu.queues.all.write().unwrap_or_else(PoisonError::into_inner).retain(|other| !Arc::ptr_eq(other, &queue));
+    let status: Status = inner.map_or_else(|| real(handle), |inner| real(inner).max(real(inner)));
+    quietly(|| gpu.retire(&queue));
     status
 }
 

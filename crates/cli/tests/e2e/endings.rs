@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use hiptracer_testkit as kit;
 use rustix::process::Signal;
 
 use crate::harness::{DEFAULT, Db, Ended, Place, Running, program, repeat};
@@ -64,7 +65,7 @@ fn a_program_may_close_and_reuse_the_tracers_descriptors() {
     let db: Db = place.capture("", FILE, "closes_descriptors");
     db.has_whole_launches(20);
     db.has_no_problems();
-    assert_eq!(fs::read(place.path("mine")).unwrap(), []);
+    assert_eq!(fs::metadata(place.path("mine")).unwrap().len(), 0);
     place.replay("").passes().printed(&["REPLAY VERIFIED"]);
 }
 
@@ -103,7 +104,9 @@ fn when_the_command_is_killed_the_program_runs_on_and_its_loss_is_counted() {
         let db: Db = place.db(DEFAULT);
         db.has_whole_launches(10);
         let dropped: i64 = db.text("SELECT Count FROM Problems WHERE Kind = 'lost'").parse().unwrap();
-        assert_eq!(db.count("Events WHERE Name = 'hipGetDevice'") + dropped, 400_000);
+        // HIP 7 submits a few barriers as it shuts down.
+        let others: i64 = db.count("Events WHERE Name = 'hipGetDevice'") + dropped - 400_000;
+        assert!((0..=if kit::rocm_version() < (7, 0) { 0 } else { 10 }).contains(&others), "{others}");
     });
 }
 

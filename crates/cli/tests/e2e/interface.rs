@@ -67,7 +67,8 @@ fn a_recording_leaves_one_private_file_and_the_closing_lines() {
     let place: Place = Place::new();
     let ended = place.case("-t capture -o my.db -p", "replayed.hip", "simple").passes();
     assert_eq!(ended.stdout, "passed\n");
-    let lines: Vec<&str> = ended.stderr.lines().collect();
+    // Debian's ROCr 7.2 warns of signals that HIP leaves, traced or not.
+    let lines: Vec<&str> = ended.stderr.lines().filter(|line| !line.contains("SharedSignalPool")).collect();
     assert!(
         lines[0].strip_prefix("EVENTS REMAINING ").unwrap().parse::<u64>().is_ok() && lines[1] == "CAPTURE COMPLETE",
         "{lines:?}"

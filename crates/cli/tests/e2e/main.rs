@@ -7,6 +7,7 @@ mod export;
 mod files;
 mod harness;
 mod interface;
+mod links;
 mod loading;
 mod replay;
 mod rocprof;

@@ -240,7 +240,7 @@ CASE(named_kernel) {
   size_t size;
   float result;
   OK(hipModuleGetGlobal(&zeroed, &size, module, "zeroed"));
-  OK(hipMemcpyDtoH(&result, zeroed, 4));
+  OK(hipMemcpyDtoH(&result, static_cast<float *>(zeroed) + 7, 4));
   CHECK(result == 21);
 }
 
