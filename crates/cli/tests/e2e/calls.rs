@@ -45,6 +45,8 @@ fn hsa_and_driver_calls_nest_inside_hip_calls() {
     let allocation: String = inside(
         "Name = 'AMDKFD_IOC_ALLOC_MEMORY_OF_GPU' AND Args GLOB 'va_addr=0x*, size=8388608, handle=0x*' AND Rc = 0",
     );
+    // A newer thunk's function calls this one.
+    let allocation: String = allocation.replace("hsaKmtAllocMemoryAlign\n", "");
     assert_eq!(allocation, format!("AMDKFD_IOC_ALLOC_MEMORY_OF_GPU\nhipMalloc\n{thunk}hsa_amd_memory_pool_allocate"));
     assert_eq!(db.count("Events e JOIN Events p ON p.Id = e.ParentId WHERE e.StartNs < p.StartNs OR e.EndNs > p.EndNs OR e.Tid != p.Tid"), 0);
     assert_eq!(db.count("Events WHERE Name = 'hsa_init' AND Domain = 'hsa' AND Rc = 0"), 1);
