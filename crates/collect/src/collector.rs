@@ -56,7 +56,10 @@ impl Outcome {
     pub fn report(&self) {
         let Summary { events, dispatches, copies, problems, .. } = &self.summary;
         if let Some(path) = &self.path {
-            say(format_args!("{}: {events} calls, {dispatches} dispatches, {copies} copies", path.display()));
+            let counts =
+                [(events, "call", "calls"), (dispatches, "dispatch", "dispatches"), (copies, "copy", "copies")];
+            let counts = counts.map(|(&count, one, many)| format!("{count} {}", if count == 1 { one } else { many }));
+            say(format_args!("{}: {}", path.display(), counts.join(", ")));
         }
         problems.iter().for_each(|problem| say(format_args!("{problem}")));
     }

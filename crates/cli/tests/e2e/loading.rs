@@ -92,7 +92,6 @@ fn a_library_may_call_hip_before_main_and_after_it() {
 #[test]
 fn threads_load_modules_while_another_loops_dlopen() {
     repeat(1, |place| {
-        // HIP itself deadlocks if a constructor calls it while another thread is starting it, so the library is a plain one.
         let library: PathBuf = kit::build(&source("bystander.cpp"), &["-shared"]);
         place.case("", "traced.hip", "modules_and_dlopen").env("MODULE", module(&[])).env("LIBRARY", library).passes();
         let db: Db = place.db(DEFAULT);
