@@ -5,20 +5,18 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hiptracer_formats::Source;
-use hiptracer_formats::rocprof::{Options, Writer};
+use hiptracer_formats::rocprof::{Options, RAW_FILES, Writer};
 use hiptracer_model::timeline::Domain;
 
 use super::flags::Flags;
 use crate::source;
 
 const MAX_DEPTH: usize = 16;
-const KINDS: [&str; 7] =
-    ["hip_api_trace", "hsa_api_trace", "kfd_api_trace", "hcc_ops_trace", "async_copy_trace", "roctx_trace", "results"];
 
 /// The kind of a file that is named `PID_KIND.txt`.
 fn kind(path: &Path) -> Option<&'static str> {
     let (pid, kind): (&str, &str) = path.file_name()?.to_str()?.strip_suffix(".txt")?.split_once('_')?;
-    KINDS.into_iter().find(|known| *known == kind && pid.parse::<u32>().is_ok())
+    RAW_FILES.into_iter().find(|known| *known == kind && pid.parse::<u32>().is_ok())
 }
 
 fn search(folder: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<()> {
@@ -53,7 +51,7 @@ pub fn merge(flags: &Flags, output: &Path, options: Options) -> Result<()> {
         filter: Default::default(),
         ..options
     };
-    fs::create_dir_all(output).with_context(|| format!("cannot make the folder {}", output.display()))?;
+    super::make_folder(output)?;
     let mut writer: Writer = Writer::create(&output.join("results"), options)?;
     source::read(&Source::open(&files)?, &mut writer)?;
     super::write(writer)

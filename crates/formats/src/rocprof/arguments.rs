@@ -64,8 +64,9 @@ pub fn status(result: &str) -> Option<i64> {
 
 /// Undoes [`write`] for a HIP call, into `out`, and gives the kernel.
 pub fn read_hip<'a>(column: &'a str, out: &mut String) -> Option<&'a str> {
-    let Some(mut rest) = column.strip_prefix("( ").and_then(|rest| rest.strip_suffix("))")) else {
-        // The oldest files have the call's own text.
+    // Before 2021 there is no space after the first bracket, or there is the call's own `a=1` text.
+    let inside: Option<&str> = column.strip_prefix("( ").or(column.strip_prefix('(').filter(|_| !column.contains('=')));
+    let Some(mut rest) = inside.and_then(|rest| rest.strip_suffix("))")) else {
         out.push_str(column.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(column));
         return None;
     };

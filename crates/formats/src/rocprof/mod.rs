@@ -9,7 +9,7 @@ mod spill;
 mod write;
 
 pub(crate) use read::FORMAT;
-pub use write::{DispatchFilter, Options, Writer, Written, base_of, result_files};
+pub use write::{DispatchFilter, Options, RAW_FILES, Writer, Written, base_of, result_files};
 
 /// rocprof may number HIP and HSA calls separately, so the ids of HSA calls that we read have this bit.
 const HSA_ID: u64 = 1 << 40;

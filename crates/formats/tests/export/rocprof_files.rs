@@ -138,7 +138,7 @@ fn an_old_database_has_sections_in_place_of_pids() {
         CREATE TABLE HIP (BeginNs, EndNs, pid, tid, Name, args, "Index");
         CREATE TABLE OPS (BeginNs, EndNs, "dev-id", "queue-id", Name, pid, tid, "Index", "proc-id");
         CREATE TABLE rocTX (BeginNs, EndNs, pid, tid, Name, "Index");
-        INSERT INTO HIP VALUES (1000, 3000, 2, 42, 'hipModuleLaunchKernel', '( kernel(k(int)) f(0x1))', 7);
+        INSERT INTO HIP VALUES (1000, 3000, 2, 42, 'hipModuleLaunchKernel', '(kernel(k(int)) f(0x1))', 7);
         INSERT INTO OPS VALUES (4000, 9000, 0, 0, 'hcCommandKernel', 6, 0, 7, 41);
         INSERT INTO rocTX VALUES (500, 3500, 0, 42, '"phase"', 0);"#;
     sqlite3(&folder.path("old.db"), tables);

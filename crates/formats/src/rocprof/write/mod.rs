@@ -29,6 +29,7 @@ use device::Device;
 use dispatches::Dispatches;
 use host::Host;
 pub use options::{DispatchFilter, Options, base_of, result_files};
+pub use raw::RAW_FILES;
 use raw::Raw;
 use results::Results;
 

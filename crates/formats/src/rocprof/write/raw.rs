@@ -24,7 +24,8 @@ enum File {
     Kernels,
 }
 
-const NAMES: [&str; 7] =
+/// The raw files, without their pids and their `.txt`.
+pub const RAW_FILES: [&str; 7] =
     ["hip_api_trace", "hsa_api_trace", "kfd_api_trace", "hcc_ops_trace", "async_copy_trace", "roctx_trace", "results"];
 
 pub struct Raw {
@@ -113,7 +114,7 @@ impl Raw {
                     Some((_, output)) => output,
                     None => {
                         let pid: String = if has_pid { format!("{}_", key as u32) } else { String::new() };
-                        let name: PathBuf = self.folder.join(format!("{pid}{}.txt", NAMES[(key >> 32) as usize]));
+                        let name: PathBuf = self.folder.join(format!("{pid}{}.txt", RAW_FILES[(key >> 32) as usize]));
                         &mut slot.insert((part, Output::create(&name)?)).1
                     }
                 };
