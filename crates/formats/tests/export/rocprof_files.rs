@@ -11,14 +11,14 @@ use crate::rocprof::{convert, json_events, survives_cuts, text};
 const RAW: &str = "\
 ROCTracer (pid=41):
 5000000000 41:42 1:0:\"outer \"x\"\"
-5000001000:5000005000 41:42 hipMemcpy(dst=0x10, src=0x20, sizeBytes=24, kind=1) :11
-5000002000:5000003000 2:0 CopyHostToDevice:11:41
+5000001000:5000005000 41:42 hipMemcpy(dst=0x10, src=0x20, sizeBytes=24, kind=1) :0
+5000002000:5000003000 2:0 CopyHostToDevice:0:41
 PASSED!
-5000006000:5000009000 41:42 hipLaunchKernel(numBlocks={z=1, x=4}, stream=0x7f00) kernel=_Z7vecCopyPd :12
-5000010000:5000020000 2:1 KernelExecution:12:41
-5000020000:5000030000 2:1 ns::vecCopy(double*):12:41
-5000009100:5000009200 41:42 hsa_amd_memory_async_copy(0x1, {handle=5}) = 0 :13
-5000011000:5000012000 async-copy:13:41
+5000006000:5000009000 41:42 hipLaunchKernel(numBlocks={z=1, x=4}, stream=0x7f00) kernel=_Z7vecCopyPd :2
+5000010000:5000020000 2:1 KernelExecution:2:41
+5000020000:5000030000 2:1 ns::vecCopy(double*):2:41
+5000009100:5000009200 41:42 hsa_amd_memory_async_copy(0x1, {handle=5}) = 0 :3
+5000011000:5000012000 async-copy:3:41
 5000009300:5000009400 41:42 hsaKmtGetClockCounters(<uint32_t 0x0>, ) = 0
 5000009500 41:42 3:1:\"free\"
 5000009600 41:42 2:0:\"\"
@@ -48,15 +48,12 @@ fn raw_text_is_joined_however_it_was_saved() {
     for variant in [RAW, RAW.trim_end(), &windows] {
         let base: PathBuf = converted(&folder, variant);
         let kernels: &str = r#"SELECT Name, tid, "stream-id", "roctx-range", "Index" FROM OPS"#;
-        assert_eq!(
-            sql(&base, kernels),
-            "vecCopy(double*)|42|1|outer \"x\"|12\nns::vecCopy(double*)|42|1|outer \"x\"|12"
-        );
+        assert_eq!(sql(&base, kernels), "vecCopy(double*)|42|1|outer \"x\"|2\nns::vecCopy(double*)|42|1|outer \"x\"|2");
         assert_eq!(
             sql(&base, "SELECT Name, tid, DurationNs FROM COPY"),
             "CopyHostToDevice|42|1000\nasync-copy|42|1000"
         );
-        let calls: &str = "SELECT args FROM HIP WHERE \"Index\" = 12 UNION ALL SELECT args FROM KFD";
+        let calls: &str = "SELECT args FROM HIP WHERE \"Index\" = 2 UNION ALL SELECT args FROM KFD";
         assert_eq!(
             sql(&base, calls),
             "( kernel(vecCopy(double*)) numBlocks({z(1) x(4}) stream(1))\n(<uint32_t 0x0>, ) = 0"

@@ -122,7 +122,8 @@ fn call(span: Span, pid: Pid, tid: Tid, text: &str) -> Option<Parsed<'_>> {
     }
     call.domain = join::domain(name, result.is_some());
     let id: Option<u64> = id.and_then(|id| u64::from_str_radix(id, if is_hex { 16 } else { 10 }).ok());
-    (!name.is_empty()).then_some(Parsed::Call(call, id.filter(|&id| id != 0)))
+    // For HSA, 0 stands for no number. For HIP it is the first call of one of our own traces.
+    (!name.is_empty()).then_some(Parsed::Call(call, id.filter(|&id| id != 0 || result.is_none())))
 }
 
 /// `NAME (value)`, as it follows a line of the kernel table.

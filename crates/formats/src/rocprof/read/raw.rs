@@ -53,7 +53,7 @@ impl Reader {
     /// Whether a line that ends with the file has lost nothing, as far as the lines before it show.
     fn is_whole(&self, parsed: &Parsed, line: &str) -> bool {
         match (parsed, self.last_id) {
-            (Parsed::Call(_, Some(id)), Some(Some(last))) => id.ilog10() >= last.ilog10(),
+            (Parsed::Call(_, Some(id)), Some(Some(last))) => id.checked_ilog10() >= last.checked_ilog10(),
             (Parsed::Call(_, None), Some(None)) => line.ends_with(") = 0") || line.ends_with(") = void"),
             (Parsed::Call(..), _) => false,
             (Parsed::Operation(work), _) => work.pid.is_some() && work.pid == self.last_pid,
