@@ -66,6 +66,9 @@ pub fn register_as_tool() {
 pub extern "C" fn on_library_load() {
     quietly(|| {
         placement::find_next_functions();
+        if real::preloaded_copy().is_some_and(|found| !real::is_ours(found)) {
+            return session::never_begin();
+        }
         if real::is_preloaded() && std::env::var_os(var::TOOL).is_none_or(|tool| tool != Tool::Off.name()) {
             register_as_tool();
             if std::env::var_os(var::RUN).is_none() {

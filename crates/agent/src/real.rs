@@ -53,10 +53,15 @@ pub fn is_ours(address: Symbol) -> bool {
 
 /// Whether this library comes before the runtimes in the global scope, rather than being only their tool.
 pub fn is_preloaded() -> bool {
+    preloaded_copy().is_some()
+}
+
+/// An address in the first copy of this library in the global scope.
+pub fn preloaded_copy() -> Option<Symbol> {
     // The default scope of a library that was opened includes that library. The program's does not.
     let found: Option<Symbol> = Library::loaded(c"").and_then(|program| program.symbol("hiptracer_place_next"));
     dl::clear_error();
-    found.is_some()
+    found
 }
 
 #[cold]

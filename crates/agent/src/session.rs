@@ -79,6 +79,11 @@ pub fn begin_once(tool: Tool) -> Option<&'static Session> {
     session
 }
 
+/// Leaves this process to another copy of the library. Two would hook each other's hooks.
+pub fn never_begin() {
+    STATE.store(SETTLED, Release);
+}
+
 /// Leaves the parent's session to the parent.
 pub fn forget_in_child() {
     SESSION.store(std::ptr::null_mut(), Relaxed);

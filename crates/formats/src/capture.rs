@@ -12,7 +12,7 @@ use crate::input::Input;
 use crate::output::Output;
 use crate::source::Format;
 
-pub const FORMAT: Format = Format { name: "a hiptracer capture", recognises, read, joins: false };
+pub const FORMAT: Format = Format { name: "a hiptracer capture", recognises, read, joins: |_, _| false };
 
 fn recognises(input: &Input) -> bool {
     hiptracer_store::is_capture(input.head())

@@ -13,7 +13,7 @@ use crate::lifetimes::Lifetimes;
 use crate::source::Format;
 use crate::symbols::{Symbols, work_items};
 
-pub const FORMAT: Format = Format { name: "a HIPTracer capture", recognises, read, joins: false };
+pub const FORMAT: Format = Format { name: "a HIPTracer capture", recognises, read, joins: |_, _| false };
 
 const NO_TIMES: &str = "HIPTracer stored no times: each call's start is only its number, and nothing has a duration";
 const NO_NAMES: &str = "this HIPTracer stored no names of kernels, so each is named by its host address";

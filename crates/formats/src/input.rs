@@ -116,6 +116,11 @@ impl Input {
         &self.head
     }
 
+    /// Whether it goes on beyond its [`head`](Self::head).
+    pub fn is_long(&self) -> bool {
+        self.head.len() as u64 == HEAD_BYTES
+    }
+
     /// Whether it is an SQLite database.
     pub fn is_database(&self) -> bool {
         self.head.starts_with(SQLITE)

@@ -16,7 +16,7 @@ use crate::lifetimes::Lifetimes;
 use crate::source::Format;
 use crate::symbols::{Symbols, work_items};
 
-pub const FORMAT: Format = Format { name: "an rpd database", recognises, read, joins: false };
+pub const FORMAT: Format = Format { name: "an rpd database", recognises, read, joins: |_, _| false };
 
 const API: &str = "rocpd_api";
 const OP: &str = "rocpd_op";

@@ -1,5 +1,6 @@
 //! Recognises files by their contents, and reads any number of them as one run.
 
+use std::borrow::Cow;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -43,8 +44,8 @@ pub struct Format {
     pub recognises: fn(&Input) -> bool,
     /// Yields the events of some files, without finishing the sink.
     pub read: fn(&[Input], &mut dyn Sink) -> Result<()>,
-    /// Whether one run is spread over several files, so that those of one folder are read together.
-    pub joins: bool,
+    /// Whether two files of one folder are parts of one run, and so are read together.
+    pub joins: fn(&Input, &Input) -> bool,
 }
 
 /// Some files, which can be read any number of times.
@@ -53,6 +54,8 @@ pub struct Source {
     /// What is added to the times of each run.
     shifts: Vec<u64>,
     plan: Option<Plan>,
+    /// What a folder has that is not read.
+    passed_over: Vec<(ProblemKind, String)>,
 }
 
 /// Leaves out the files of a folder that repeat another in a poorer format.
@@ -65,7 +68,19 @@ fn drop_repeats(files: &mut Vec<(&'static Format, Input)>) {
 }
 
 fn recognise(input: &Input) -> Option<&'static Format> {
-    FORMATS.iter().find(|format| (format.recognises)(input))
+    let by_name = || Some(&crate::rtg::FORMAT).filter(|_| file_name(input.name()).starts_with("rtg_trace") && input.is_long());
+    FORMATS.iter().find(|format| (format.recognises)(input)).or_else(by_name)
+}
+
+fn file_name(path: &Path) -> Cow<'_, str> {
+    path.file_name().unwrap_or_default().to_string_lossy()
+}
+
+/// Whether a file that cannot be read may be a trace all the same.
+fn is_named_as_trace(path: &Path) -> bool {
+    let name: Cow<str> = file_name(path);
+    ["trace.txt", "_trace.csv", "results.json"].iter().any(|part| name.contains(part))
+        || name.split('.').skip(1).any(|extension| ["db", "rpd"].contains(&extension))
 }
 
 fn unknown(input: &Input) -> Error {
@@ -90,42 +105,54 @@ impl Source {
 
     /// Opens files, and takes a named text that no format recognises to be of this one.
     pub fn open_or(paths: &[PathBuf], text: Option<&'static Format>) -> Result<Source> {
-        let mut source: Source = Source { runs: Vec::new(), shifts: Vec::new(), plan: None };
+        let mut source: Source = Source { runs: Vec::new(), shifts: Vec::new(), plan: None, passed_over: Vec::new() };
         for path in paths {
             if !path.is_dir() {
                 let input: Input = Input::open(path)?;
                 let format = recognise(&input).or(text.filter(|_| !input.head().contains(&0)));
                 source.add(format.ok_or_else(|| unknown(&input))?, input);
-            } else if source.search(path, MAX_DEPTH)? == 0 {
-                return Err(Error::Input(path.clone(), "it is a folder with no trace in it; name a file".into()));
+            } else if source.search(path, MAX_DEPTH, false)? == 0 {
+                let reasons: String = source.passed_over.iter().map(|(_, reason)| format!("\n  {reason}")).collect();
+                return Err(Error::Input(path.clone(), format!("it is a folder with no trace in it; name a file{reasons}")));
             }
         }
         Ok(source)
     }
 
-    fn search(&mut self, folder: &Path, depth: usize) -> Result<usize> {
+    /// Returns how many traces it found. `has_results` says that a folder above has rocprof's results.
+    fn search(&mut self, folder: &Path, depth: usize, mut has_results: bool) -> Result<usize> {
         let entries = fs::read_dir(folder).map_err(|error| Error::Input(folder.into(), error.to_string()))?;
-        let (mut paths, mut found): (Vec<PathBuf>, usize) = (entries.flatten().map(|entry| entry.path()).collect(), 0);
+        let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
         paths.sort();
         let mut files: Vec<(&Format, Input)> = Vec::new();
-        for path in paths {
-            if path.is_dir() && depth > 1 {
-                found += self.search(&path, depth - 1)?;
-            } else if let Some(input) = path.is_file().then(|| Input::open(&path).ok()).flatten()
-                && let Some(format) = recognise(&input)
-            {
-                files.push((format, input));
-                found += 1;
+        // A tool leaves the file of a domain that had no events empty.
+        for path in paths.iter().filter(|path| path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)) {
+            match Input::open(path).and_then(|input| Ok((recognise(&input).ok_or_else(|| unknown(&input))?, input))) {
+                Ok(file) => files.push(file),
+                Err(error) if is_named_as_trace(path) => self.passed_over.push((ProblemKind::Lost, error.to_string())),
+                Err(_) => {}
             }
         }
+        let mut found: usize = files.len();
+        has_results |= files.iter().any(|(format, input)| format.name == rocprof::FORMAT.name && rocprof::is_result(input));
         drop_repeats(&mut files);
         files.into_iter().for_each(|(format, input)| self.add(format, input));
+        for path in paths.iter().filter(|path| path.is_dir() && depth > 1) {
+            if has_results && file_name(path).starts_with("rpl_data_") {
+                let message: String = format!("{} is taken to repeat the results above it; name it to read it", path.display());
+                self.passed_over.push((ProblemKind::Skipped, message));
+            } else {
+                found += self.search(path, depth - 1, has_results)?;
+            }
+        }
         Ok(found)
     }
 
     fn add(&mut self, format: &'static Format, input: Input) {
         let joins = |(other, inputs): &&mut (&Format, Vec<Input>)| {
-            format.joins && other.name == format.name && inputs[0].name().parent() == input.name().parent()
+            other.name == format.name
+                && inputs[0].name().parent() == input.name().parent()
+                && inputs.iter().all(|other| (format.joins)(other, &input))
         };
         match self.runs.iter_mut().find(joins) {
             Some((_, inputs)) => inputs.push(input),
@@ -188,6 +215,9 @@ impl Source {
                 let message: &str = &format!("{} is cut short", input.name().display());
                 sink.event(&Event::Problem(Problem { kind: ProblemKind::Lost, count: 1, message }))?;
             }
+        }
+        for (kind, message) in &self.passed_over {
+            sink.event(&Event::Problem(Problem { kind: *kind, count: 1, message }))?;
         }
         Ok(())
     }

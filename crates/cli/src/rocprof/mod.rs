@@ -17,7 +17,7 @@ use hiptracer_collect::{LiveSink, Outcome, Progress, identity, say};
 use hiptracer_formats::rocprof::{self, Options, Writer, Written};
 use hiptracer_formats::{Source, ctf};
 use hiptracer_model::settings::var;
-use hiptracer_model::timeline::{Event, Sink};
+use hiptracer_model::timeline::{Call, Event, Kernel, Sink, Work, WorkKind};
 use tempfile::TempDir;
 
 use crate::args::Variables;
@@ -102,12 +102,24 @@ fn program_command(flags: &Flags) -> Result<Command> {
     program::command(&here).or_else(|_| program::command(&words))
 }
 
-/// Passes on all but the calls that are traced only to place kernels and copies.
+/// Passes on the calls and kernels that the results have, under the same names.
 struct Shown<S>(S, Options);
 
 impl<S: Sink> Sink for Shown<S> {
     fn event(&mut self, event: &Event) -> io::Result<()> {
-        if matches!(event, Event::Call(call) if !self.1.shows(call)) { Ok(()) } else { self.0.event(event) }
+        let Shown(sink, options) = self;
+        match *event {
+            Event::Call(call) if !options.shows(&call) => Ok(()),
+            Event::Call(call) => {
+                sink.event(&Event::Call(Call { kernel: call.kernel.map(|name| options.kernel_name(name)), ..call }))
+            }
+            Event::Work(work @ Work { kind: WorkKind::Kernel(kernel), .. }) => {
+                let kind: WorkKind = WorkKind::Kernel(Kernel { name: options.kernel_name(kernel.name), ..kernel });
+                let is_kept: bool = options.filter.keeps_at_any_place(work.device, &kernel);
+                if is_kept { sink.event(&Event::Work(Work { kind, ..work })) } else { Ok(()) }
+            }
+            _ => sink.event(event),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -134,6 +146,9 @@ fn trace(flags: &Flags, mut options: Options) -> Result<ExitStatus> {
     let mut variables: Variables = flags.variables(&options);
     // In the name of a capture, % stands for other things.
     variables.push((var::OUTPUT, folder.path().join("capture.db").to_string_lossy().replace('%', "%%").into()));
+    if flags.ctf_format && options.filter.range.is_some() {
+        say(format_args!("range has no effect on the CTF trace, which is written before dispatches are numbered"));
+    }
     let ctf = flags.data.as_ref().filter(|_| flags.ctf_format).map(|data| ctf::Live::create(&data.join("CTF_trace")));
     let live: Option<LiveSink> = ctf.transpose()?.map(|ctf| Box::new(Shown(ctf, options.clone())) as LiveSink);
 

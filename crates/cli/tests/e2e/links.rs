@@ -17,6 +17,14 @@ fn each_installed_name_acts_as_the_tool_that_it_replaces() {
     tool("rocprof").arg("--hip-trace").arg(program("endings.hip")).arg("plain").passes();
     assert!(read("results.hip_stats.csv").contains("\"hipLaunchKernel\",10,"));
 
+    // With a second copy of the library left in the environment, the command's own copy traces.
+    let rocprof =
+        tool("rocprof").env("HSA_TOOLS_LIB", place.path("bin/rtg_tracer.so")).args(["--hip-trace", "-d", "raw"]);
+    rocprof.arg(program("endings.hip")).arg("plain").passes().said(&["rtg_tracer.so writes no text"]);
+    fs::write(place.path("results.1.db"), &fs::read(place.path("results.db")).unwrap()[..300]).unwrap();
+    place.hiptracer("export . -f sqlite -o all.db").passes().said(&["repeat the results above it", "results.1.db"]);
+    assert_eq!(place.db("all.db").count("Dispatches"), 10);
+
     let traced = place.as_tool("endings.hip", "plain").env("HSA_TOOLS_LIB", place.path("bin/rtg_tracer.so"));
     traced.env("HCC_PROFILE", "2").passes();
     let trace: String = place.files().into_iter().find(|name| name.starts_with("rtg_trace.txt.")).unwrap();

@@ -18,7 +18,7 @@ use crate::merge::Names;
 use crate::source::Format;
 use crate::symbols::Symbol;
 
-pub const FORMAT: Format = Format { name: "rocprofv3's rocpd", recognises, read, joins: false };
+pub const FORMAT: Format = Format { name: "rocprofv3's rocpd", recognises, read, joins: |_, _| false };
 
 const NODES: &str = "rocpd_info_node";
 /// The columns of [`Run::work`].

@@ -20,7 +20,7 @@ use crate::source::Format;
 use crate::symbols::Symbols;
 use crate::table::{Column, Header, Row, Table};
 
-pub const FORMAT: Format = Format { name: "rocprofv3's CSV", recognises: |input| kind(input).is_some(), read, joins: true };
+pub const FORMAT: Format = Format { name: "rocprofv3's CSV", recognises: |input| kind(input).is_some(), read, joins: |_, _| true };
 
 /// The kinds of file, in the order that they are read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

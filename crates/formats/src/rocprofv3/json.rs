@@ -20,7 +20,7 @@ use crate::source::Format;
 use crate::symbols::Symbol;
 use records::{Agent, CounterInfo, Counters, Handle, KernelSymbol, Message, Metadata, Operations, Record};
 
-pub const FORMAT: Format = Format { name: "rocprofv3's JSON", recognises, read, joins: false };
+pub const FORMAT: Format = Format { name: "rocprofv3's JSON", recognises, read, joins: |_, _| false };
 
 const ROOT: &str = "rocprofiler-sdk-tool";
 

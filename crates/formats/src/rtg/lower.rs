@@ -33,6 +33,8 @@ impl Style {
 pub struct Lower {
     style: Style,
     packets: u64,
+    /// The number that each process's GPU has in `profile:` lines, which have no pid.
+    devices: FxHashMap<(Option<Pid>, u32), u32>,
     /// The number that each queue has on its device.
     queues: FxHashMap<(Option<Pid>, u32, QueueId), u32>,
     queue_counts: FxHashMap<u32, u32>,
@@ -49,8 +51,8 @@ fn next<T: Copy + From<u8> + std::ops::AddAssign>(counter: &mut T) -> T {
 
 impl Lower {
     pub fn new(style: Style) -> Lower {
-        let (packets, queues, queue_counts, sequences, untimed) = Default::default();
-        Lower { style, packets, queues, queue_counts, sequences, untimed }
+        let (packets, devices, queues, queue_counts, sequences, untimed) = Default::default();
+        Lower { style, packets, devices, queues, queue_counts, sequences, untimed }
     }
 
     /// What had no end, and so no line.
@@ -128,6 +130,17 @@ impl Lower {
             .try_for_each(|side| take(&Record::Packet(Packet { thread, queue, agent, signal, id, kind, side })))
     }
 
+    /// Ranks each call their own GPU 0. Taken for one, their kernels would overlap, and rpt would drop that time.
+    fn device(&mut self, work: &Work) -> u32 {
+        let key: (Option<Pid>, u32) = (work.pid, work.device.unwrap_or_default().0);
+        if let Some(&number) = self.devices.get(&key) {
+            return number;
+        }
+        let is_free = |number: &u32| !self.devices.values().any(|taken| taken == number);
+        let number: u32 = [key.1].into_iter().chain(0..).find(is_free).unwrap_or(key.1);
+        *self.devices.entry(key).or_insert(number)
+    }
+
     fn profile<'a>(&mut self, work: &Work<'a>, span: Span) -> Profile<'a> {
         let (kind, name, bytes): (ProfileKind, &[u8], Option<u64>) = match &work.kind {
             WorkKind::Kernel(kernel) => (ProfileKind::Kernel, kernel.name.as_bytes(), None),
@@ -136,7 +149,7 @@ impl Lower {
                 (ProfileKind::Copy, copy.direction.map_or("UnknownCopy", |way| way.name()).as_bytes(), copy.bytes)
             }
         };
-        let device: u32 = work.device.unwrap_or_default().0;
+        let device: u32 = self.device(work);
         let queue: u32 = work.queue.map_or(0, |queue| {
             let number = || next(self.queue_counts.entry(device).or_default());
             *self.queues.entry((work.pid, device, queue)).or_insert_with(number)

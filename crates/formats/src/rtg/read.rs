@@ -21,7 +21,7 @@ use crate::sort::{Sorted, Sorter};
 use crate::source::Format;
 
 /// rtg_tracer's lines of 2021 and 2025, and the hcc runtime's.
-pub const FORMAT: Format = Format { name: "rtg_tracer or HCC_PROFILE text", recognises, read, joins: true };
+pub const FORMAT: Format = Format { name: "rtg_tracer or HCC_PROFILE text", recognises, read, joins: |_, _| true };
 
 const SORTER_BYTES: usize = 24 << 20;
 /// rtg_tracer's threads race for ids, so a few packets may share one.

@@ -218,3 +218,18 @@ fn results_cut_at_any_offset_keep_their_whole_rows() {
     let bytes: Vec<u8> = fs::read(write(&folder, "r", Options::default(), &calls).with_extension("db")).unwrap();
     survives_cuts(&bytes, (0..bytes.len()).step_by(509), |_| false);
 }
+
+#[test]
+fn results_keep_their_counters_and_runs_of_one_pid_stay_apart() {
+    let folder: Folder = Folder::new();
+    for name in ["r", "r.1"] {
+        write(&folder, name, Options::default(), &plain_run());
+    }
+    let counters: usize =
+        plain_run().iter().filter(|event| matches!(event, Event::Counter(Counter { value: Some(_), .. }))).count();
+    let sql: &str = "SELECT count(DISTINCT Pid), (SELECT count(Value) FROM Counters) FROM Dispatches";
+    let elsewhere: Folder = Folder::new();
+    let found: String = sqlite3(&elsewhere.import(&[folder.path("")]), sql);
+    assert_eq!(found.trim(), format!("2|{}", 2 * counters));
+    assert!(counters > 0);
+}

@@ -150,3 +150,15 @@ fn the_gui_trace_opens_with_every_record() {
     assert_eq!(perfetto.text("SELECT count(*), sum(dur) FROM slice"), "6|53000");
     assert_eq!(perfetto.text("SELECT name FROM slice WHERE ts = 1008000"), "\"q\\\"");
 }
+
+#[test]
+fn the_first_gpus_of_two_processes_are_two_resources() {
+    let line = |pid: u32, start: u64| {
+        let stop: u64 = start + 90_000;
+        format!(
+            "HSA: pid:{pid} tid:1 dispatch queue:1 agent:9000{pid} signal:0 name:'k{pid}' start:{start} stop:{stop} id:1\n"
+        )
+    };
+    let report: String = words(&[line(1, 1000), line(2, 1000), line(1, 500_000)].concat(), |_| {});
+    assert!(report.contains("Resource=GPU1") && report.contains("90.0 1 90.0 90.0 90.0 k2"), "{report}");
+}

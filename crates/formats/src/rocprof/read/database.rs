@@ -30,8 +30,9 @@ pub fn recognises(input: &Input) -> bool {
 pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
     let (database, mut record, mut has_kernels): (Database, Record, bool) =
         (Database::open(input)?, Record::default(), false);
+    // With both, the kernel table repeats the operations and lacks their calls, so it is read only for its counters.
+    let has_counters: bool = database.columns("KERN").iter().any(|name| Field::named(name) == Field::Counter);
     for (table, rows) in TABLES {
-        // With both, the kernel table repeats the operations, and lacks their calls.
         if !has(&database, table) || rows == Rows::Dispatches && has_kernels {
             continue;
         }
@@ -49,7 +50,11 @@ pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
                     _ => record.set(field, &cells.text(index).unwrap_or_default()),
                 }
             }
-            has_kernels |= table == "OPS" && names::unquoted(&record.name) != names::BARRIER;
+            let is_kernel: bool = table == "OPS" && names::unquoted(&record.name) != names::BARRIER;
+            if is_kernel && has_counters {
+                return Ok(());
+            }
+            has_kernels |= is_kernel;
             if !record.yield_as(rows, joiner)? {
                 database.lose(table);
             }

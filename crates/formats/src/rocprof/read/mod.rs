@@ -10,8 +10,10 @@ mod record;
 
 use std::ffi::OsStr;
 use std::path::Path;
+use std::time::Duration;
 
-use hiptracer_model::timeline::Sink;
+use hiptracer_model::ProblemKind;
+use hiptracer_model::timeline::{Event, Problem, Sink};
 
 use crate::error::Result;
 use crate::input::Input;
@@ -23,8 +25,11 @@ pub const FORMAT: Format = Format {
     name: "rocprof's results (.db, .json or .csv) or raw text",
     recognises: |input| Kind::of(input).is_some(),
     read,
-    joins: true,
+    joins: |one, other| base(one).zip(base(other)).is_none_or(|(one, other)| one == other),
 };
+
+/// Results that were written further apart than this may be of different runs.
+const WRITING_TIME: Duration = Duration::from_secs(2);
 
 /// The fullest come first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +66,18 @@ fn name(input: &Input) -> &Path {
     )
 }
 
+/// Whether a file is one of the results, which rocprof makes from the raw text.
+pub fn is_result(input: &Input) -> bool {
+    name(input).extension().is_some_and(|end| ["db", "json", "csv"].iter().any(|known| end == *known))
+        && !name(input).to_string_lossy().ends_with("stats.csv")
+}
+
+/// What the files of one run are called. Raw text goes with the default results, and statistics with any.
+fn base(input: &Input) -> Option<&OsStr> {
+    let is_statistics: bool = name(input).to_string_lossy().ends_with("stats.csv");
+    if is_result(input) { name(input).file_stem() } else { (!is_statistics).then_some("results".as_ref()) }
+}
+
 /// Whether rocprof made one file from the same records as the other, which is the one to read.
 fn repeats((kind, input): (Kind, &Input), (other_kind, other): (Kind, &Input)) -> bool {
     let (own, others) = (name(input).to_string_lossy(), name(other).to_string_lossy());
@@ -86,8 +103,16 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
         let remedy: &str = "name the run's .db, .json or kernel .csv, such as results.db, or its rpl_data folder";
         return Err(inputs[0].error(format!("it holds only rocprof's totals, and no events; {remedy}")));
     }
+    let (repeated, files): (Vec<_>, Vec<_>) = files.iter().copied().partition(|&file| files.iter().any(|&other| repeats(file, other)));
+    // rocprof leaves the files of an earlier run that a later one does not write.
+    let changed = |input: &Input| input.name().metadata().and_then(|file| file.modified()).ok();
+    let newest_read = files.iter().filter_map(|file| changed(file.1)).max().map(|time| time + WRITING_TIME);
+    for (_, input) in repeated.iter().filter(|file| changed(file.1) > newest_read) {
+        let message: &str = &format!("{} is newer than the fuller results beside it; name it alone to read it", input.name().display());
+        sink.event(&Event::Problem(Problem { kind: ProblemKind::Skipped, count: 1, message }))?;
+    }
     let (mut joiner, mut texts): (Joiner, Vec<&Input>) = (Joiner::new(sink), Vec::new());
-    for &(kind, input) in files.iter().filter(|&&file| !files.iter().any(|&other| repeats(file, other))) {
+    for (kind, input) in files {
         match kind {
             Kind::Database => database::read(input, &mut joiner)?,
             Kind::Json => json::read(input, &mut joiner)?,

@@ -156,10 +156,13 @@ impl Dispatches {
             }
             let mut work: Work = value.get()?;
             let WorkKind::Kernel(kernel) = work.kind else { return Ok(()) };
+            if kernel.is_copy && options.operations {
+                return Ok(());
+            }
             let in_queue: u64 = *queues.entry((work.pid, work.queue)).and_modify(|count| *count += 1).or_default();
             let index: u64 = written.dispatches;
             written.dispatches += 1;
-            if !options.filter.keeps(index, work.device, &kernel) || kernel.is_copy && options.operations {
+            if !options.filter.keeps(index, work.device, &kernel) {
                 return Ok(());
             }
             written.kept += 1;

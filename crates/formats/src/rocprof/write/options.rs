@@ -76,7 +76,8 @@ impl Options {
         !self.operations && self.has(Domain::Hsa)
     }
 
-    pub(super) fn kernel_name<'a>(&self, name: &'a str) -> &'a str {
+    /// What a kernel is called.
+    pub fn kernel_name<'a>(&self, name: &'a str) -> &'a str {
         if self.basenames { names::basename(name) } else { name }
     }
 }
@@ -94,10 +95,14 @@ pub struct DispatchFilter {
 
 impl DispatchFilter {
     pub(super) fn keeps(&self, index: u64, device: Option<Device>, kernel: &Kernel) -> bool {
+        self.range.as_ref().is_none_or(|range| range.contains(&index)) && self.keeps_at_any_place(device, kernel)
+    }
+
+    /// Whether a kernel passes all but the range.
+    pub fn keeps_at_any_place(&self, device: Option<Device>, kernel: &Kernel) -> bool {
         let is_part =
             |part: &String| kernel.name.contains(part) || kernel.mangled.is_some_and(|name| name.contains(part));
-        self.range.as_ref().is_none_or(|range| range.contains(&index))
-            && (self.devices.is_empty() || device.is_some_and(|device| self.devices.contains(&device)))
+        (self.devices.is_empty() || device.is_some_and(|device| self.devices.contains(&device)))
             && (self.kernels.is_empty() || self.kernels.iter().any(is_part))
     }
 }
