@@ -220,16 +220,12 @@ fn results_cut_at_any_offset_keep_their_whole_rows() {
 }
 
 #[test]
-fn results_keep_their_counters_and_runs_of_one_pid_stay_apart() {
-    let folder: Folder = Folder::new();
+fn runs_of_one_pid_stay_apart_and_unread_counters_are_named() {
+    let (folder, elsewhere): (Folder, Folder) = (Folder::new(), Folder::new());
     for name in ["r", "r.1"] {
         write(&folder, name, Options::default(), &plain_run());
     }
-    let counters: usize =
-        plain_run().iter().filter(|event| matches!(event, Event::Counter(Counter { value: Some(_), .. }))).count();
-    let sql: &str = "SELECT count(DISTINCT Pid), (SELECT count(Value) FROM Counters) FROM Dispatches";
-    let elsewhere: Folder = Folder::new();
-    let found: String = sqlite3(&elsewhere.import(&[folder.path("")]), sql);
-    assert_eq!(found.trim(), format!("2|{}", 2 * counters));
-    assert!(counters > 0);
+    let capture: PathBuf = elsewhere.import(&[folder.path("")]);
+    assert_eq!(sqlite3(&capture, "SELECT count(DISTINCT Pid) FROM Dispatches").trim(), "2");
+    assert!(sqlite3(&capture, "SELECT Message FROM Problems").contains("counters of a rocprof database are not read"));
 }

@@ -1,5 +1,8 @@
 //! `results.db`, of any age: tables and columns are found by name.
 
+use hiptracer_model::ProblemKind;
+use hiptracer_model::timeline::{Event, Problem};
+
 use super::join::Joiner;
 use super::record::{Field, Record, Rows};
 use crate::database::{Database, quoted};
@@ -30,10 +33,14 @@ pub fn recognises(input: &Input) -> bool {
 pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
     let (database, mut record, mut has_kernels): (Database, Record, bool) =
         (Database::open(input)?, Record::default(), false);
-    // With both, the kernel table repeats the operations and lacks their calls, so it is read only for its counters.
-    let has_counters: bool = database.columns("KERN").iter().any(|name| Field::named(name) == Field::Counter);
-    for (table, rows) in TABLES {
-        if !has(&database, table) || rows == Rows::Dispatches && has_kernels {
+    for (table, rows) in TABLES.into_iter().filter(|(table, _)| has(&database, table)) {
+        // With both, the kernel table repeats the operations, and lacks their calls.
+        if rows == Rows::Dispatches && has_kernels {
+            let count: usize = database.columns(table).iter().filter(|name| Field::named(name) == Field::Counter).count();
+            let message: &str = "counters of a rocprof database are not read; name its kernel table, the .csv, alone";
+            if count > 0 {
+                joiner.sink.event(&Event::Problem(Problem { kind: ProblemKind::Skipped, count: count as u64, message }))?;
+            }
             continue;
         }
         let mut columns: Vec<(Field, String)> =
@@ -50,11 +57,7 @@ pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
                     _ => record.set(field, &cells.text(index).unwrap_or_default()),
                 }
             }
-            let is_kernel: bool = table == "OPS" && names::unquoted(&record.name) != names::BARRIER;
-            if is_kernel && has_counters {
-                return Ok(());
-            }
-            has_kernels |= is_kernel;
+            has_kernels |= table == "OPS" && names::unquoted(&record.name) != names::BARRIER;
             if !record.yield_as(rows, joiner)? {
                 database.lose(table);
             }
