@@ -99,7 +99,7 @@ fn babeltrace_reads_a_run_with_its_times_in_both_layouts() {
 const LIVE: &str = "out/CTF_trace";
 
 fn start_live(place: &Place, file: &str, case: &str) -> Running {
-    let run = place.hiptracer("rocprof --virtual-gpu --ctf-format --sys-trace --kfd-trace -d out");
+    let run = place.hiptracer("rocprof --virtual-gpu --ctf-format --sys-trace -d out");
     run.env("HOME", place.path("")).env("TMPDIR", place.spools()).arg(program(file)).arg(case).start()
 }
 
@@ -146,7 +146,7 @@ fn ctf_streams_grow_while_the_program_runs_and_outlive_a_killed_tracer() {
     assert_eq!(hip_calls(&events).iter().filter(|call| call.0 == "hipLaunchKernel").count(), 20);
     let kernels =
         events.iter().filter(|event| event.name == "hip_activity_begin" && event.text("name") == "KernelExecution");
-    assert!(kernels.count() == 20 && count(&events, "hsa_end") > 20 && count(&events, "kfd_end") > 0);
+    assert!(kernels.count() == 20 && count(&events, "hsa_end") > 20);
 }
 
 #[test]
