@@ -93,7 +93,10 @@ impl Sink for CsvWriter {
         let mut outputs: Vec<Output> = Vec::new();
         for (relation, columns) in RELATIONS {
             let mut output: Output = Output::create(&self.folder.join(relation).with_extension("csv"))?;
-            write_relation(capture.sql().prepare(&format!("SELECT {columns} FROM {relation}")).map_err(temporary)?, &mut output)?;
+            write_relation(
+                capture.sql().prepare(&format!("SELECT {columns} FROM {relation}")).map_err(temporary)?,
+                &mut output,
+            )?;
             outputs.push(output);
         }
         // Older files give way only once all the new ones are whole.

@@ -101,7 +101,7 @@ impl<'a> Database<'a> {
         self.connection.column_exists(None, table, column).unwrap_or(false)
     }
 
-        pub fn columns(&self, table: &str) -> Vec<String> {
+    pub fn columns(&self, table: &str) -> Vec<String> {
         let query = self.connection.prepare(&format!("SELECT * FROM {}", quoted(table)));
         query.map(|query| query.column_names().into_iter().map(String::from).collect()).unwrap_or_default()
     }
@@ -112,8 +112,15 @@ impl<'a> Database<'a> {
     }
 
     /// Visits the rows of a table, which `columns` and `joins` know as `t`, in the order of their ids.
-    pub fn scan(&self, table: &str, columns: &str, joins: &str, mut each: impl FnMut(Cells) -> Result<()>) -> Result<()> {
-        let sql: String = format!("SELECT t.rowid, {columns} FROM {} t {joins} WHERE t.rowid >= ? ORDER BY 1", quoted(table));
+    pub fn scan(
+        &self,
+        table: &str,
+        columns: &str,
+        joins: &str,
+        mut each: impl FnMut(Cells) -> Result<()>,
+    ) -> Result<()> {
+        let sql: String =
+            format!("SELECT t.rowid, {columns} FROM {} t {joins} WHERE t.rowid >= ? ORDER BY 1", quoted(table));
         let mut query = match self.connection.prepare(&sql) {
             Ok(query) => query,
             Err(_) if self.input.is_cut_short() => {
@@ -158,8 +165,17 @@ impl<'a> Database<'a> {
 
     /// What `read` makes of the row that a query finds for an id, in or through this table.
     pub fn find<T>(&self, table: &str, sql: &str, id: u64, read: impl FnOnce(Cells) -> T) -> Option<T> {
-        let found = self.connection.prepare_cached(sql).and_then(|mut query| query.query_row([id as i64], |row| Ok(read(Cells(row)))));
-        found.inspect_err(|error| if *error != rusqlite::Error::QueryReturnedNoRows { self.lose(table) }).ok()
+        let found = self
+            .connection
+            .prepare_cached(sql)
+            .and_then(|mut query| query.query_row([id as i64], |row| Ok(read(Cells(row)))));
+        found
+            .inspect_err(|error| {
+                if *error != rusqlite::Error::QueryReturnedNoRows {
+                    self.lose(table)
+                }
+            })
+            .ok()
     }
 
     /// Says how many rows of a table were not read, if it is there.
@@ -200,7 +216,8 @@ impl<'a> Strings<'a> {
             (*known, *bytes) = Default::default();
         }
         let read = || {
-            let string: Option<Rc<str>> = self.database.find(&self.table, &self.sql, id, |row| row.text(0).map(Rc::from)).flatten();
+            let string: Option<Rc<str>> =
+                self.database.find(&self.table, &self.sql, id, |row| row.text(0).map(Rc::from)).flatten();
             *bytes += 64 + string.as_deref().map_or(0, str::len);
             string.unwrap_or_else(|| {
                 self.database.lose(&self.table);

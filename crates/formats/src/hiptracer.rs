@@ -49,7 +49,8 @@ fn read_one(database: &Database, sink: &mut dyn Sink) -> Result<()> {
             true => symbols.get(&row.text(12).unwrap_or_default()),
             false => symbols.get(&format!("kernel at {:#x}", row.integer(12).unwrap_or_default())),
         });
-        let pairs = [("ptr", 4), ("ptr", 6), ("dst", 7), ("src", 8)].map(|(name, at)| Some(format!("{name}={:#x}", row.integer(at)?)));
+        let pairs = [("ptr", 4), ("ptr", 6), ("dst", 7), ("src", 8)]
+            .map(|(name, at)| Some(format!("{name}={:#x}", row.integer(at)?)));
         let sizes = [("size", 5), ("sizeBytes", 9), ("kind", 10), ("sharedMemBytes", 19)];
         let sizes = sizes.map(|(name, at)| Some(format!("{name}={}", unsigned(row, at)?)));
         let args: String = pairs.into_iter().chain(sizes).flatten().collect::<Vec<String>>().join(", ");
@@ -60,7 +61,9 @@ fn read_one(database: &Database, sink: &mut dyn Sink) -> Result<()> {
         if status != Some(0) {
             return Ok(());
         }
-        let mut work = |kind: WorkKind| sink.event(&Event::Work(Work { cause: id, pid: Some(pid), stream, kind, ..Work::default() }));
+        let mut work = |kind: WorkKind| {
+            sink.event(&Event::Work(Work { cause: id, pid: Some(pid), stream, kind, ..Work::default() }))
+        };
         if let Some(symbol) = &symbol {
             let workgroup: Option<[u32; 3]> = row.triple(16);
             let (id, grid) = (Some(DispatchId(row.id())), work_items(row.triple(13), workgroup));
@@ -68,7 +71,8 @@ fn read_one(database: &Database, sink: &mut dyn Sink) -> Result<()> {
             launches += 1;
         } else if let Some(bytes) = unsigned(row, 9) {
             // The kind after these is `hipMemcpyDefault`.
-            let direction: Option<Direction> = row.small(10).and_then(|kind| Direction::ALL[..4].get(kind as usize).copied());
+            let direction: Option<Direction> =
+                row.small(10).and_then(|kind| Direction::ALL[..4].get(kind as usize).copied());
             work(WorkKind::Copy(Transfer { direction, bytes: Some(bytes), engine: None }))?;
         } else if let (Some(address), Some(bytes)) = (row.integer(4), unsigned(row, 5)) {
             let kind: MemoryKind = MemoryKind::Device;

@@ -23,7 +23,8 @@ impl Index {
             ON CONFLICT DO UPDATE SET value = value || ', ' || excluded.value WHERE typeof(value) = 'text'";
         let connection: &Connection = match &mut self.0 {
             Some(connection) => connection,
-            none => none.insert(Connection::open("").and_then(|new| new.execute_batch(BEGIN).map(|()| new)).map_err(failure)?),
+            none => none
+                .insert(Connection::open("").and_then(|new| new.execute_batch(BEGIN).map(|()| new)).map_err(failure)?),
         };
         connection.prepare_cached(ADD).and_then(|mut add| add.execute((id as i64, value))).map(drop).map_err(failure)
     }

@@ -148,7 +148,8 @@ impl Input {
 
     /// Opens it as a database, for reading only. Its views cannot be used, since one may never end.
     pub fn database(&self) -> Result<Connection> {
-        let flags: OpenFlags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
+        let flags: OpenFlags =
+            OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
         let path: PathBuf = std::path::absolute(self.path())?;
         let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
         let open = || -> rusqlite::Result<Connection> {

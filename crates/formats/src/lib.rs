@@ -6,50 +6,78 @@
 
 #![forbid(unsafe_code)]
 
-/// Declares items that the agent leaves out.
-macro_rules! with_files {
-    ($($item:item)*) => {$(#[cfg(feature = "files")] $item)*};
-}
-
 pub mod ctf;
 mod nul;
 pub mod rtg;
 
-with_files! {
-    mod capture;
-    pub mod chrome;
-    mod csv;
-    mod cut;
-    mod database;
-    mod error;
-    mod hiptracer;
-    mod index;
-    mod input;
-    pub mod json;
-    mod lifetimes;
-    mod lines;
-    mod mend;
-    mod merge;
-    mod output;
-    pub mod perfetto;
-    mod rocpd;
-    mod rocprofv3;
-    mod rpd;
-    pub mod rocprof;
-    mod sort;
-    mod source;
-    mod symbols;
-    pub mod table;
-    mod tracks;
+#[cfg(feature = "files")]
+mod capture;
+#[cfg(feature = "files")]
+pub mod chrome;
+#[cfg(feature = "files")]
+mod csv;
+#[cfg(feature = "files")]
+mod cut;
+#[cfg(feature = "files")]
+mod database;
+#[cfg(feature = "files")]
+mod error;
+#[cfg(feature = "files")]
+mod hiptracer;
+#[cfg(feature = "files")]
+mod index;
+#[cfg(feature = "files")]
+mod input;
+#[cfg(feature = "files")]
+pub mod json;
+#[cfg(feature = "files")]
+mod lifetimes;
+#[cfg(feature = "files")]
+mod lines;
+#[cfg(feature = "files")]
+mod mend;
+#[cfg(feature = "files")]
+mod merge;
+#[cfg(feature = "files")]
+mod output;
+#[cfg(feature = "files")]
+pub mod perfetto;
+#[cfg(feature = "files")]
+mod rocpd;
+#[cfg(feature = "files")]
+pub mod rocprof;
+#[cfg(feature = "files")]
+mod rocprofv3;
+#[cfg(feature = "files")]
+mod rpd;
+#[cfg(feature = "files")]
+mod sort;
+#[cfg(feature = "files")]
+mod source;
+#[cfg(feature = "files")]
+mod symbols;
+#[cfg(feature = "files")]
+pub mod table;
+#[cfg(feature = "files")]
+mod tracks;
 
-    pub use capture::CaptureWriter;
-    pub use crate::csv::CsvWriter;
-    pub use cut::Cut;
-    pub use error::{Error, Result};
-    pub use input::Input;
-    pub use lines::{Line, Lines};
-    pub use output::Output;
-    pub use rocpd::RocpdWriter;
-    pub use sort::{Key, Sorted, Sorter};
-    pub use source::{Format, Source};
-}
+#[cfg(feature = "files")]
+pub use crate::csv::CsvWriter;
+#[cfg(feature = "files")]
+pub use capture::CaptureWriter;
+#[cfg(feature = "files")]
+pub use cut::Cut;
+#[cfg(feature = "files")]
+pub use error::{Error, Result};
+#[cfg(feature = "files")]
+pub use input::Input;
+#[cfg(feature = "files")]
+pub use lines::{Line, Lines};
+#[cfg(feature = "files")]
+pub use output::Output;
+#[cfg(feature = "files")]
+pub use rocpd::RocpdWriter;
+#[cfg(feature = "files")]
+pub use sort::{Key, Sorted, Sorter};
+#[cfg(feature = "files")]
+pub use source::{Format, Source};

@@ -19,7 +19,8 @@ impl Lifetimes {
     /// Takes an allocation, whose end is not known yet.
     pub fn allocate(&mut self, memory: Allocation) -> io::Result<()> {
         let cause: u64 = memory.cause.map_or(u64::MAX, |cause| cause.0);
-        let words: [u64; 4] = [cause, memory.device.map_or(u64::MAX, |device| device.0.into()), memory.kind as u64, memory.bytes];
+        let words: [u64; 4] =
+            [cause, memory.device.map_or(u64::MAX, |device| device.0.into()), memory.kind as u64, memory.bytes];
         self.0.push([memory.pid.0.into(), memory.address, memory.start], words.map(u64::to_le_bytes).as_flattened())
     }
 
@@ -38,7 +39,8 @@ impl Lifetimes {
             }
             if let Ok(words) = <[[u8; 8]; 4]>::try_from(record.as_chunks().0) {
                 let [cause, device, kind, bytes] = words.map(u64::from_le_bytes);
-                let (cause, device) = ((cause != u64::MAX).then_some(EventId(cause)), device.try_into().ok().map(Device));
+                let (cause, device) =
+                    ((cause != u64::MAX).then_some(EventId(cause)), device.try_into().ok().map(Device));
                 let kind: MemoryKind = MemoryKind::ALL[kind as usize];
                 open = Some(Allocation { cause, pid, device, kind, address, bytes, start: time, end: None });
             }

@@ -20,7 +20,8 @@ pub const FORMAT: Format = Format { name: "an rpd database", recognises, read, j
 
 const API: &str = "rocpd_api";
 const OP: &str = "rocpd_op";
-const DETAILS: &str = "LEFT JOIN rocpd_kernelapi k ON k.api_ptr_id = t.id LEFT JOIN rocpd_copyapi c ON c.api_ptr_id = t.id";
+const DETAILS: &str =
+    "LEFT JOIN rocpd_kernelapi k ON k.api_ptr_id = t.id LEFT JOIN rocpd_copyapi c ON c.api_ptr_id = t.id";
 
 fn recognises(input: &Input) -> bool {
     let tables: Vec<String> = tables(input);
@@ -48,21 +49,27 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
 }
 
 fn check_version(database: &Database) -> Result<()> {
-    database.scan("rocpd_metadata", "tag, CAST(value AS TEXT)", "", |row| match (row.text(1).as_deref(), row.text(2).as_deref()) {
-        (Some("schema_version"), Some(found)) if !["2", "3"].contains(&found) => {
-            Err(database.input.error(format!("it has rpd schema {found:.20}, and only 2 and 3 are read; use a newer hiptracer")))
+    database.scan("rocpd_metadata", "tag, CAST(value AS TEXT)", "", |row| {
+        match (row.text(1).as_deref(), row.text(2).as_deref()) {
+            (Some("schema_version"), Some(found)) if !["2", "3"].contains(&found) => Err(database
+                .input
+                .error(format!("it has rpd schema {found:.20}, and only 2 and 3 are read; use a newer hiptracer"))),
+            _ => Ok(()),
         }
-        _ => Ok(()),
     })
 }
 
 /// A number from arguments such as `ptr=0x1000 | size=0x40`.
 fn argument(args: &str, name: &str) -> Option<u64> {
-    args.split('|').filter_map(|pair| pair.split_once('=')).find(|pair| pair.0.trim() == name).and_then(|pair| number(pair.1.trim()))
+    args.split('|')
+        .filter_map(|pair| pair.split_once('='))
+        .find(|pair| pair.0.trim() == name)
+        .and_then(|pair| number(pair.1.trim()))
 }
 
 fn calls(database: &Database, strings: &Strings, symbols: &mut Symbols, sink: &mut dyn Sink) -> Result<()> {
-    let texts: Strings = Strings::new(database, if database.has("rocpd_ustring") { "rocpd_ustring" } else { "rocpd_string" });
+    let texts: Strings =
+        Strings::new(database, if database.has("rocpd_ustring") { "rocpd_ustring" } else { "rocpd_string" });
     let mut lifetimes: Lifetimes = Lifetimes::default();
     let columns: &str = "pid, tid, start, end, apiName_id, args_id, coalesce(k.stream, c.stream), kernelName_id";
     database.scan(API, columns, DETAILS, |row| {
@@ -78,7 +85,14 @@ fn calls(database: &Database, strings: &Strings, symbols: &mut Symbols, sink: &m
         };
         match &*name {
             "UserMarker" => {
-                return Ok(sink.event(&Event::Marker(Marker { message: &args, pid, tid, start, end: Some(end), is_free: false }))?);
+                return Ok(sink.event(&Event::Marker(Marker {
+                    message: &args,
+                    pid,
+                    tid,
+                    start,
+                    end: Some(end),
+                    is_free: false,
+                }))?);
             }
             "hipMalloc" => allocate(MemoryKind::Device).map_or(Ok(()), |memory| lifetimes.allocate(memory))?,
             "hipFree" => argument(&args, "ptr").map_or(Ok(()), |address| lifetimes.free(pid, address, start))?,
@@ -88,7 +102,10 @@ fn calls(database: &Database, strings: &Strings, symbols: &mut Symbols, sink: &m
         let launched = row.integer(8).map(|_| symbols.get(&strings.of(row, 8)));
         Ok(sink.event(&Event::Call(Call {
             id,
-            domain: domains.into_iter().find(|(start, _)| name.starts_with(start)).map_or(Domain::Other, |found| found.1),
+            domain: domains
+                .into_iter()
+                .find(|(start, _)| name.starts_with(start))
+                .map_or(Domain::Other, |found| found.1),
             name: &name,
             args: Some(&*args).filter(|args| !args.is_empty()),
             kernel: launched.as_ref().map(|symbol| &symbol.name[..]).filter(|name| !name.is_empty()),
@@ -158,9 +175,15 @@ fn operations(database: &Database, strings: &Strings, symbols: &mut Symbols, sin
             let is_in_items: bool = row.integer(3).is_some_and(|sequence| sequence != 0)
                 || ["hipExtModuleLaunchKernel", "hipHccModuleLaunchKernel"].contains(&&*cause.name);
             let grid: Option<[u32; 3]> = if is_in_items { cause.grid } else { work_items(cause.grid, cause.workgroup) };
-            WorkKind::Kernel(Kernel { id: Some(DispatchId(row.id())), grid, workgroup: cause.workgroup, ..symbol.kernel() })
+            WorkKind::Kernel(Kernel {
+                id: Some(DispatchId(row.id())),
+                grid,
+                workgroup: cause.workgroup,
+                ..symbol.kernel()
+            })
         };
-        let (Cause { pid, tid, stream, .. }, device, queue) = (cause, row.small(1).map(Device), row.integer(2).map(QueueId));
+        let (Cause { pid, tid, stream, .. }, device, queue) =
+            (cause, row.small(1).map(Device), row.integer(2).map(QueueId));
         let (cause, span) = (call.map(EventId), row.span(4));
         Ok(sink.event(&Event::Work(Work { cause, pid, tid, device, queue, stream, span, kind, ..Work::default() }))?)
     })

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hiptracer_model::timeline::{Event, Problem, Sink};
 use hiptracer_model::ProblemKind;
+use hiptracer_model::timeline::{Event, Problem, Sink};
 use rustc_hash::FxHashSet;
 
 use crate::cut::{Cut, Plan};
@@ -61,14 +61,19 @@ pub struct Source {
 /// Leaves out the files of a folder that repeat another in a poorer format.
 fn drop_repeats(files: &mut Vec<(&'static Format, Input)>) {
     for (formats, run) in FAMILIES {
-        let place = |(format, input): &(&Format, Input)| Some((run(input)?, formats.iter().position(|other| other.name == format.name)?));
+        let place = |(format, input): &(&Format, Input)| {
+            Some((run(input)?, formats.iter().position(|other| other.name == format.name)?))
+        };
         let places: FxHashSet<(String, usize)> = files.iter().filter_map(place).collect();
-        files.retain(|file| place(file).is_none_or(|(run, rank)| !(0..rank).any(|better| places.contains(&(run.clone(), better)))));
+        files.retain(|file| {
+            place(file).is_none_or(|(run, rank)| !(0..rank).any(|better| places.contains(&(run.clone(), better))))
+        });
     }
 }
 
 fn recognise(input: &Input) -> Option<&'static Format> {
-    let by_name = || Some(&crate::rtg::FORMAT).filter(|_| file_name(input.name()).starts_with("rtg_trace") && input.is_long());
+    let by_name =
+        || Some(&crate::rtg::FORMAT).filter(|_| file_name(input.name()).starts_with("rtg_trace") && input.is_long());
     FORMATS.iter().find(|format| (format.recognises)(input)).or_else(by_name)
 }
 
@@ -85,7 +90,8 @@ fn is_named_as_trace(path: &Path) -> bool {
 
 fn unknown(input: &Input) -> Error {
     if let Some(column) = rocprofv3::csv::missing_column(input) {
-        return input.error(format!("it is like rocprofv3's CSV, but lacks the column {column}; use the original file"));
+        return input
+            .error(format!("it is like rocprofv3's CSV, but lacks the column {column}; use the original file"));
     }
     let cause: &str = match input.head() {
         [] => "it is empty",
@@ -113,7 +119,10 @@ impl Source {
                 source.add(format.ok_or_else(|| unknown(&input))?, input);
             } else if source.search(path, MAX_DEPTH, false)? == 0 {
                 let reasons: String = source.passed_over.iter().map(|(_, reason)| format!("\n  {reason}")).collect();
-                return Err(Error::Input(path.clone(), format!("it is a folder with no trace in it; name a file{reasons}")));
+                return Err(Error::Input(
+                    path.clone(),
+                    format!("it is a folder with no trace in it; name a file{reasons}"),
+                ));
             }
         }
         Ok(source)
@@ -134,12 +143,14 @@ impl Source {
             }
         }
         let mut found: usize = files.len();
-        has_results |= files.iter().any(|(format, input)| format.name == rocprof::FORMAT.name && rocprof::is_result(input));
+        has_results |=
+            files.iter().any(|(format, input)| format.name == rocprof::FORMAT.name && rocprof::is_result(input));
         drop_repeats(&mut files);
         files.into_iter().for_each(|(format, input)| self.add(format, input));
         for path in paths.iter().filter(|path| path.is_dir() && depth > 1) {
             if has_results && file_name(path).starts_with("rpl_data_") {
-                let message: String = format!("{} is taken to repeat the results above it; name it to read it", path.display());
+                let message: String =
+                    format!("{} is taken to repeat the results above it; name it to read it", path.display());
                 self.passed_over.push((ProblemKind::Skipped, message));
             } else {
                 found += self.search(path, depth - 1, has_results)?;
@@ -182,7 +193,8 @@ impl Source {
         };
         let epochs: Vec<Option<u64>> = self.runs.iter().filter(|_| self.runs.len() > 1).map(epoch).collect();
         let first: u64 = epochs.iter().flatten().copied().min().unwrap_or(0);
-        let shift = |epoch: Option<u64>| epoch.map(|epoch| epoch - first).filter(|&shift| shift > SAME_CLOCK_NS).unwrap_or(0);
+        let shift =
+            |epoch: Option<u64>| epoch.map(|epoch| epoch - first).filter(|&shift| shift > SAME_CLOCK_NS).unwrap_or(0);
         self.shifts = epochs.into_iter().map(shift).collect();
         self
     }
@@ -209,7 +221,7 @@ impl Source {
             } else {
                 names.begin();
                 let shift: u64 = self.shifts.get(index).copied().unwrap_or(0);
-(format.read)(inputs, &mut |event: &Event| sink.event(&shifted(names.rename(*event), shift)))?;
+                (format.read)(inputs, &mut |event: &Event| sink.event(&shifted(names.rename(*event), shift)))?;
             }
             for input in inputs.iter().filter(|input| input.is_cut_short()) {
                 let message: &str = &format!("{} is cut short", input.name().display());
@@ -222,4 +234,3 @@ impl Source {
         Ok(())
     }
 }
-

@@ -7,13 +7,15 @@ mod plugin;
 mod schema;
 mod streams;
 
-with_files! {
-    mod export;
-    mod labels;
-    mod rocprofv2;
+#[cfg(feature = "files")]
+mod export;
+#[cfg(feature = "files")]
+mod labels;
+#[cfg(feature = "files")]
+mod rocprofv2;
 
-    pub use export::{Export, Layout};
-}
+#[cfg(feature = "files")]
+pub use export::{Export, Layout};
 
 use std::io;
 use std::path::Path;

@@ -46,9 +46,15 @@ impl Cut {
     fn flags(&self) -> [Option<String>; 4] {
         let time = |flag: &str, time: Option<Duration>| time.map(|time| format!("--{flag} {time:?}").replace('µ', "u"));
         let pattern = |flag: &str, filter: &Filter| filter.keep.as_ref().map(|pattern| format!("--{flag} '{pattern}'"));
-        let times = [time("from", self.from), time("to", self.to)].into_iter().flatten().reduce(|a, b| format!("{a} {b}"));
+        let times =
+            [time("from", self.from), time("to", self.to)].into_iter().flatten().reduce(|a, b| format!("{a} {b}"));
         let devices = self.devices.iter().map(Device::to_string).reduce(|a, b| format!("{a},{b}"));
-        [times, pattern("marker", &self.marker), pattern("kernel", &self.kernel), devices.map(|list| format!("--device {list}"))]
+        [
+            times,
+            pattern("marker", &self.marker),
+            pattern("kernel", &self.kernel),
+            devices.map(|list| format!("--device {list}")),
+        ]
     }
 
     /// Whether it can leave anything out.
@@ -159,10 +165,12 @@ impl Plan {
     }
 
     fn keeps_work(&self, work: &Work, life: Option<Span>) -> bool {
-        let is_in = |calls: &IdSet<Pid>| work.cause.is_some_and(|call| calls.contains(work.pid.unwrap_or_default(), call.0));
+        let is_in =
+            |calls: &IdSet<Pid>| work.cause.is_some_and(|call| calls.contains(work.pid.unwrap_or_default(), call.0));
         // Without its call, the best sign of when work was launched is when it was handed over, and then when it began.
         let launch: Option<Span> = work.enqueued.or(life.map(|life| life.start)).map(moment);
-        let is_marked = || is_in(&self.calls[1]) || !is_in(&self.calls[0]) && launch.is_some_and(|at| self.is_marked(work.pid, at));
+        let is_marked =
+            || is_in(&self.calls[1]) || !is_in(&self.calls[0]) && launch.is_some_and(|at| self.is_marked(work.pid, at));
         self.cut.has_device(work.device)
             && life.map_or_else(|| !self.has_window() || is_in(&self.timely), |life| self.is_timely(life))
             && (!self.cut.marker.is_set() || is_marked())

@@ -33,7 +33,9 @@ impl Ranges {
     /// Whether a span shares a moment with a range of this process, or of any if it is unknown.
     pub fn touch(&self, pid: Option<Pid>, span: Span) -> bool {
         let touches = |spans: &Vec<Span>| {
-            spans.get(spans.partition_point(|range| range.end < span.start)).is_some_and(|range| range.start <= span.end)
+            spans
+                .get(spans.partition_point(|range| range.end < span.start))
+                .is_some_and(|range| range.start <= span.end)
         };
         pid.map_or_else(|| self.0.values().any(touches), |pid| self.0.get(&pid).is_some_and(touches))
     }

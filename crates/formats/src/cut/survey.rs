@@ -50,10 +50,14 @@ impl Survey {
 
     /// Fails for a filter that matches nothing by itself.
     pub fn check(&self, cut: &Cut) -> Result<()> {
-        let ([times, marker, kernel, _], length) = (cut.flags(), Duration::from_nanos(self.whole.unwrap_or_default().duration()));
-        let devices: String = self.devices.iter().map(Device::to_string).reduce(|a, b| format!("{a}, {b}")).unwrap_or("none".into());
+        let ([times, marker, kernel, _], length) =
+            (cut.flags(), Duration::from_nanos(self.whole.unwrap_or_default().duration()));
+        let devices: String =
+            self.devices.iter().map(Device::to_string).reduce(|a, b| format!("{a}, {b}")).unwrap_or("none".into());
         let faults: [Option<String>; 4] = [
-            times.filter(|_| cut.from > Some(length)).map(|flags| format!("{flags} matches nothing: the trace lasts {length:?}")),
+            times
+                .filter(|_| cut.from > Some(length))
+                .map(|flags| format!("{flags} matches nothing: the trace lasts {length:?}")),
             marker.filter(|_| self.ranges.is_empty()).map(|flag| format!("{flag} matches no marker or range")),
             kernel.filter(|_| !self.has_kernel).map(|flag| format!("{flag} matches no kernel, mangled or demangled")),
             (cut.devices.iter().find(|device| !self.devices.contains(device)))
@@ -62,4 +66,3 @@ impl Survey {
         faults.into_iter().flatten().next().map_or(Ok(()), |fault| Err(Error::Unmatched(fault)))
     }
 }
-

@@ -20,7 +20,9 @@ pub fn split(mut rest: &str) -> impl Iterator<Item = (&str, &str)> {
         });
         let piece: &str;
         (piece, rest) = end.map_or((rest, ""), |end| (&rest[..end], &rest[end + 2..]));
-        let is_name = |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_*.".contains(&byte));
+        let is_name = |name: &str| {
+            !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_*.".contains(&byte))
+        };
         Some(piece.split_once('=').filter(|(name, _)| is_name(name)).unwrap_or(("", piece)))
     })
 }

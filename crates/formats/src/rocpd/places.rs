@@ -60,25 +60,27 @@ fn new_guid() -> String {
 }
 
 impl Places {
-/// Lays out an empty database.
-pub fn new(connection: Connection) -> Result<Places> {
-    let guid: String = new_guid();
-    let suffix: String = format!("_{}", guid.replace('-', "_"));
-    let tables: String = include_str!("tables.sql")
-        .replace("_GUID", &suffix)
-        .replace("ROW,", &format!("id INTEGER PRIMARY KEY, guid TEXT NOT NULL DEFAULT '{guid}',"))
-        .replace("OWNER,", "nid INTEGER NOT NULL, pid INTEGER NOT NULL,")
-        .replace("EXTRA)", "extdata JSONB NOT NULL DEFAULT '{}')");
-    connection.execute_batch(&tables)?;
-    for table in tables.split("CREATE TABLE ").skip(1).filter_map(|table| table.split_once(&suffix)) {
-        connection.execute_batch(&format!("CREATE VIEW {0} AS SELECT * FROM {0}{suffix}", table.0))?;
+    /// Lays out an empty database.
+    pub fn new(connection: Connection) -> Result<Places> {
+        let guid: String = new_guid();
+        let suffix: String = format!("_{}", guid.replace('-', "_"));
+        let tables: String = include_str!("tables.sql")
+            .replace("_GUID", &suffix)
+            .replace("ROW,", &format!("id INTEGER PRIMARY KEY, guid TEXT NOT NULL DEFAULT '{guid}',"))
+            .replace("OWNER,", "nid INTEGER NOT NULL, pid INTEGER NOT NULL,")
+            .replace("EXTRA)", "extdata JSONB NOT NULL DEFAULT '{}')");
+        connection.execute_batch(&tables)?;
+        for table in tables.split("CREATE TABLE ").skip(1).filter_map(|table| table.split_once(&suffix)) {
+            connection.execute_batch(&format!("CREATE VIEW {0} AS SELECT * FROM {0}{suffix}", table.0))?;
+        }
+        connection.execute_batch(include_str!("views.sql"))?;
+        let sql: String = format!(
+            "INSERT INTO rocpd_metadata{suffix}(tag, value) VALUES ('schema_version', ?), ('uuid', ?), ('guid', ?)"
+        );
+        connection.execute(&sql, [SCHEMA, &suffix, &guid])?;
+        let (strings, symbols, nodes, homes, agents, rows, taken, next_free) = Default::default();
+        Ok(Places { connection, suffix, strings, symbols, nodes, homes, agents, rows, taken, next_free })
     }
-    connection.execute_batch(include_str!("views.sql"))?;
-    let sql: String = format!("INSERT INTO rocpd_metadata{suffix}(tag, value) VALUES ('schema_version', ?), ('uuid', ?), ('guid', ?)");
-    connection.execute(&sql, [SCHEMA, &suffix, &guid])?;
-    let (strings, symbols, nodes, homes, agents, rows, taken, next_free) = Default::default();
-Ok(Places { connection, suffix, strings, symbols, nodes, homes, agents, rows, taken, next_free })
-}
 
     /// A table of this file, with some of its columns.
     pub fn target(&self, table: &str, columns: &str) -> String {
@@ -123,7 +125,8 @@ Ok(Places { connection, suffix, strings, symbols, nodes, homes, agents, rows, ta
             Agent::Cpu => ("CPU", Some(0), Some(0)),
             Agent::Gpu(device) => ("GPU", device.map(|device| device.0), device.map(|device| u64::from(device.0) + 1)),
         };
-        let columns: &str = "id, nid, pid, type, absolute_index, logical_index, type_index, name, product_name, user_name";
+        let columns: &str =
+            "id, nid, pid, type, absolute_index, logical_index, type_index, name, product_name, user_name";
         let row = cells![id, home.nid, home.pid, kind, place, place, index, target, name, name];
         insert(&self.connection, &self.target("info_agent", columns), row)
     }
@@ -143,10 +146,14 @@ Ok(Places { connection, suffix, strings, symbols, nodes, homes, agents, rows, ta
             insert(&self.connection, &self.target(table, "id, nid, pid, name"), cells![id, nid, pid, name])
         };
         match (table, number) {
-            (Table::Thread, _) => insert(&self.connection, &self.target("info_thread", "id, nid, pid, tid"), cells![id, nid, pid, number]),
-            (Table::Track, _) => {
-                insert(&self.connection, &self.target("track", "id, nid, pid, tid, name_id"), cells![id, nid, pid, number, category])
+            (Table::Thread, _) => {
+                insert(&self.connection, &self.target("info_thread", "id, nid, pid, tid"), cells![id, nid, pid, number])
             }
+            (Table::Track, _) => insert(
+                &self.connection,
+                &self.target("track", "id, nid, pid, tid, name_id"),
+                cells![id, nid, pid, number, category],
+            ),
             (Table::Queue, None) => named("info_queue", DEFAULT_QUEUE),
             (Table::Queue, Some(number)) => named("info_queue", &format!("Queue {number}")),
             (Table::Stream, None) => named("info_stream", DEFAULT_STREAM),

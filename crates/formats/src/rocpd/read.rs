@@ -12,9 +12,9 @@ use crate::error::Result;
 use crate::index::Index;
 use crate::input::Input;
 use crate::lifetimes::Lifetimes;
+use crate::merge::Names;
 use crate::rocprofv3::{Memory, SCRATCH, add_argument, add_value, api, copy, correlation};
 use crate::sort::{Sorted, Sorter};
-use crate::merge::Names;
 use crate::source::Format;
 use crate::symbols::Symbol;
 
@@ -76,7 +76,8 @@ impl Run<'_> {
     fn scan(&self, name: &str, columns: &str, each: impl FnMut(Cells) -> Result<()>) -> Result<()> {
         let others = [("e", "event", "event_id"), ("k", "track", "track_id"), ("n", "info_node", "nid")];
         let used = others.into_iter().filter(|(alias, ..)| columns.contains(&format!(" {alias}.")));
-        let join = |(alias, table, id)| format!(" LEFT JOIN {} {alias} ON {alias}.rowid = t.{id}", quoted(&self.table(table)));
+        let join =
+            |(alias, table, id)| format!(" LEFT JOIN {} {alias} ON {alias}.rowid = t.{id}", quoted(&self.table(table)));
         self.database.scan(&self.table(name), columns, &used.map(join).collect::<String>(), each)
     }
 
@@ -85,7 +86,10 @@ impl Run<'_> {
             let (tag, value) = (row.text(1).unwrap_or_default(), row.text(2).unwrap_or_default());
             if tag == "schema_version" && value.split('.').next() != Some(SCHEMA) {
                 let remedy: &str = "run rocprofv3 with `-f csv` or `-f json`, or use a newer hiptracer";
-                return Err(self.database.input.error(format!("it has rocpd schema {value:.20}, and only {SCHEMA} is read; {remedy}")));
+                return Err(self
+                    .database
+                    .input
+                    .error(format!("it has rocpd schema {value:.20}, and only {SCHEMA} is read; {remedy}")));
             }
             if tag == PROBLEM
                 && let [kind, count, message] = value.splitn(3, ' ').collect::<Vec<&str>>()[..]
@@ -102,7 +106,12 @@ impl Run<'_> {
         self.scan("info_process", "t.pid, n.hostname, t.command", |row| {
             let (pid, host, command) = (Pid(row.small(1).unwrap_or_default()), row.text(2), row.text(3));
             rows.pids.insert(row.id(), pid);
-            Ok(sink.event(&Event::Process(Process { pid, host: host.as_deref(), rank: None, command: command.as_deref() }))?)
+            Ok(sink.event(&Event::Process(Process {
+                pid,
+                host: host.as_deref(),
+                rank: None,
+                command: command.as_deref(),
+            }))?)
         })?;
         self.scan("info_thread", "tid", |row| {
             rows.tids.insert(row.id(), Tid(row.integer(1).unwrap_or_default()));
@@ -111,10 +120,13 @@ impl Run<'_> {
         self.scan("info_agent", "CASE type WHEN 'GPU' THEN type_index END, pid, product_name, name", |row| {
             let Some(device) = row.small(1).map(Device) else { return Ok(()) };
             rows.gpus.insert(row.id(), device);
-            let (pid, name, target) = (row.integer(2).and_then(|id| rows.pids.get(&id).copied()), row.text(3), row.text(4));
+            let (pid, name, target) =
+                (row.integer(2).and_then(|id| rows.pids.get(&id).copied()), row.text(3), row.text(4));
             Ok(sink.event(&Event::Gpu(Gpu { pid, device, name: name.as_deref(), target: target.as_deref() }))?)
         })?;
-        for (ids, (table, name)) in rows.defaults.iter_mut().zip([("info_queue", DEFAULT_QUEUE), ("info_stream", DEFAULT_STREAM)]) {
+        for (ids, (table, name)) in
+            rows.defaults.iter_mut().zip([("info_queue", DEFAULT_QUEUE), ("info_stream", DEFAULT_STREAM)])
+        {
             self.scan(table, "name", |row| {
                 ids.extend(row.text(1).is_some_and(|text| text == name).then(|| row.id()));
                 Ok(())
@@ -251,7 +263,11 @@ impl Run<'_> {
                 continue;
             }
             for (counter, value) in sums.drain(..) {
-                sink.event(&Event::Counter(Counter { dispatch, name: names.get(&counter).map_or("?", String::as_str), value }))?;
+                sink.event(&Event::Counter(Counter {
+                    dispatch,
+                    name: names.get(&counter).map_or("?", String::as_str),
+                    value,
+                }))?;
             }
             let Some(([of, _, id], _)) = record else { break };
             (event, dispatch) = (Some(of), DispatchId(id));

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use hiptracer_model::timeline::{Allocation, Call, Domain, Event, Kernel, Marker, Problem, Sink, Span, Transfer, Work, WorkKind};
+use hiptracer_model::timeline::{
+    Allocation, Call, Domain, Event, Kernel, Marker, Problem, Sink, Span, Transfer, Work, WorkKind,
+};
 use hiptracer_model::{Direction, EventId, MemoryKind, ProblemKind};
 use hiptracer_store::cells;
 use hiptracer_store::import::{Batch, Ids, draft, insert};
-use rusqlite::types::ValueRef;
 use rusqlite::Result;
+use rusqlite::types::ValueRef;
 
 use super::places::{Agent, Home, Places};
 use super::{MARKERS, PROBLEM, arguments};
@@ -44,7 +46,10 @@ const COLUMNS: [(&str, &str); 8] = [
         group_segment_size, private_segment_size, grid_size_x, grid_size_y, grid_size_z,
         workgroup_size_x, workgroup_size_y, workgroup_size_z",
     ),
-    ("memory_copy", "nid, pid, tid, start, end, queue_id, stream_id, region_name_id, event_id, name_id, src_agent_id, dst_agent_id, size"),
+    (
+        "memory_copy",
+        "nid, pid, tid, start, end, queue_id, stream_id, region_name_id, event_id, name_id, src_agent_id, dst_agent_id, size",
+    ),
     ("memory_allocate", "nid, pid, tid, start, end, event_id, agent_id, type, level, address, size"),
     // This one waits for its dispatches in a temporary table.
     ("counters", "dispatch_id, name, value"),
@@ -117,7 +122,8 @@ impl RocpdWriter {
 
     fn marker(&mut self, marker: &Marker) -> Result<()> {
         let (home, extdata) = (self.places.home(marker.pid)?, serde_json::json!({ "message": marker.message }));
-        let (event, tid) = (self.add_event(MARKERS, 0, 0, &extdata.to_string())?, self.places.thread(home, Some(marker.tid))?);
+        let (event, tid) =
+            (self.add_event(MARKERS, 0, 0, &extdata.to_string())?, self.places.thread(home, Some(marker.tid))?);
         let end: u64 = self.end(marker.start, marker.end)?;
         if end == marker.start {
             let track: u64 = self.places.track(home, tid)?;
@@ -137,14 +143,20 @@ impl RocpdWriter {
         };
         let home @ Home { nid, pid } = self.places.home(work.pid.unwrap_or_default())?;
         let (stack, places) = (self.stack(home, work.cause), &mut self.places);
-        let (tid, queue, stream) = (places.thread(home, work.tid)?, places.queue(home, work.queue)?, places.stream(home, work.stream)?);
+        let (tid, queue, stream) =
+            (places.thread(home, work.tid)?, places.queue(home, work.queue)?, places.stream(home, work.stream)?);
         let (gpu, region) = (Agent::Gpu(work.device), places.string("")?);
         let event: u64 = self.add_event(category, stack, stack, "{}")?;
         if let WorkKind::Kernel(kernel @ Kernel { lds, scratch, .. }) = work.kind {
             let agent: u64 = self.places.agent(home, gpu)?;
-            let (symbol, id) = (self.places.symbol(home, agent, &kernel)?, self.dispatches.define(0, kernel.id.map(|id| id.0)));
-            let [[gx, gy, gz], [wx, wy, wz]] = [kernel.grid, kernel.workgroup].map(|sides| sides.map_or([None; 3], |sides| sides.map(Some)));
-            let row = cells![nid, pid, tid, start, end, queue, stream, region, event, agent, symbol, id, lds, scratch, gx, gy, gz, wx, wy, wz];
+            let (symbol, id) =
+                (self.places.symbol(home, agent, &kernel)?, self.dispatches.define(0, kernel.id.map(|id| id.0)));
+            let [[gx, gy, gz], [wx, wy, wz]] =
+                [kernel.grid, kernel.workgroup].map(|sides| sides.map_or([None; 3], |sides| sides.map(Some)));
+            let row = cells![
+                nid, pid, tid, start, end, queue, stream, region, event, agent, symbol, id, lds, scratch, gx, gy, gz,
+                wx, wy, wz
+            ];
             self.push(Table::Dispatch, row)?;
         } else if let WorkKind::Copy(Transfer { direction, bytes, .. }) = work.kind {
             let (from, to): (Agent, Agent) = match direction {
@@ -155,7 +167,10 @@ impl RocpdWriter {
             };
             let name: u64 = self.places.string(direction.map_or("MEMORY_COPY_NONE", |way| DIRECTIONS[way as usize]))?;
             let (from, to) = (self.places.agent(home, from)?, self.places.agent(home, to)?);
-            self.push(Table::Copy, cells![nid, pid, tid, start, end, queue, stream, region, event, name, from, to, bytes])?;
+            self.push(
+                Table::Copy,
+                cells![nid, pid, tid, start, end, queue, stream, region, event, name, from, to, bytes],
+            )?;
         }
         Ok(())
     }
@@ -164,11 +179,17 @@ impl RocpdWriter {
         let home @ Home { nid, pid } = self.places.home(memory.pid)?;
         let is_host: bool = matches!(memory.kind, MemoryKind::Pinned | MemoryKind::Registered);
         let agent: u64 = self.places.agent(home, if is_host { Agent::Cpu } else { Agent::Gpu(memory.device) })?;
-        let (tid, level) = (self.places.thread(home, None)?, if memory.kind == MemoryKind::Mapped { "VIRTUAL" } else { "REAL" });
+        let (tid, level) =
+            (self.places.thread(home, None)?, if memory.kind == MemoryKind::Mapped { "VIRTUAL" } else { "REAL" });
         let freed = memory.end.map(|end| ("FREE", end, 0, 0));
-        for (kind, time, bytes, stack) in [("ALLOC", memory.start, memory.bytes, self.stack(home, memory.cause))].into_iter().chain(freed) {
+        for (kind, time, bytes, stack) in
+            [("ALLOC", memory.start, memory.bytes, self.stack(home, memory.cause))].into_iter().chain(freed)
+        {
             let event: u64 = self.add_event("MEMORY_ALLOCATION", stack, 0, "{}")?;
-            self.push(Table::Memory, cells![nid, pid, tid, time, time, event, agent, kind, level, memory.address, bytes])?;
+            self.push(
+                Table::Memory,
+                cells![nid, pid, tid, time, time, event, agent, kind, level, memory.address, bytes],
+            )?;
         }
         Ok(())
     }

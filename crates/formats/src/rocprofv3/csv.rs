@@ -20,7 +20,8 @@ use crate::source::Format;
 use crate::symbols::Symbols;
 use crate::table::{Column, Header, Row, Table};
 
-pub const FORMAT: Format = Format { name: "rocprofv3's CSV", recognises: |input| kind(input).is_some(), read, joins: |_, _| true };
+pub const FORMAT: Format =
+    Format { name: "rocprofv3's CSV", recognises: |input| kind(input).is_some(), read, joins: |_, _| true };
 
 /// The kinds of file, in the order that they are read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,7 +70,9 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     }
     sets.retain(|_, files| files.iter().any(|((kind, _), _)| !matches!(kind, Kind::Agents | Kind::Statistics)));
     if sets.is_empty() {
-        return Err(inputs[0].error("it has no events, only rocprofv3's summary; name the _trace.csv files of that run"));
+        return Err(
+            inputs[0].error("it has no events, only rocprofv3's summary; name the _trace.csv files of that run")
+        );
     }
     let mut names: Names = Names::default();
     for files in sets.values_mut() {
@@ -151,7 +154,8 @@ columns! {
 }
 
 fn small(row: Row, column: Column) -> Result<Option<u32>> {
-    let narrow = |value: u64| value.try_into().map_err(|_| row.error(column, "it is too large; correct it, or delete the row"));
+    let narrow =
+        |value: u64| value.try_into().map_err(|_| row.error(column, "it is too large; correct it, or delete the row"));
     row.integer(column)?.map(narrow).transpose()
 }
 
@@ -214,8 +218,15 @@ impl Set {
             Kind::Agents => {
                 let (node, is_gpu): (u64, bool) = (row.required(c.node)?, word(row, c.node_type) == "GPU");
                 let device: Device = Device(self.agents.values().flatten().count() as u32);
-                if !self.agents.contains_key(&node) && self.agents.entry(node).or_insert(is_gpu.then_some(device)).is_some() {
-                    sink.event(&Event::Gpu(Gpu { pid, device, name: row.text(c.product), target: row.text(c.target) }))?;
+                if !self.agents.contains_key(&node)
+                    && self.agents.entry(node).or_insert(is_gpu.then_some(device)).is_some()
+                {
+                    sink.event(&Event::Gpu(Gpu {
+                        pid,
+                        device,
+                        name: row.text(c.product),
+                        target: row.text(c.target),
+                    }))?;
                 }
             }
             Kind::Calls => {
@@ -227,7 +238,8 @@ impl Set {
             }
             Kind::Kernels | Kind::Counters => {
                 // Each guid numbers its own dispatches.
-                let id: Option<DispatchId> = row.integer(c.dispatch)?.map(|id| DispatchId(id.wrapping_add(place << 40)));
+                let id: Option<DispatchId> =
+                    row.integer(c.dispatch)?.map(|id| DispatchId(id.wrapping_add(place << 40)));
                 let is_new: bool = id.is_none_or(|id| self.dispatches.insert((), id.0));
                 if is_new || kind == Kind::Kernels {
                     let symbol = self.symbols.get(word(row, c.kernel));
@@ -247,7 +259,11 @@ impl Set {
                     sink.event(&Event::Work(Work { span, kind: WorkKind::Kernel(kernel), ..work }))?;
                 }
                 if let (Kind::Counters, Some(dispatch)) = (kind, id) {
-                    sink.event(&Event::Counter(Counter { dispatch, name: word(row, c.counter), value: row.real(c.value)? }))?;
+                    sink.event(&Event::Counter(Counter {
+                        dispatch,
+                        name: word(row, c.counter),
+                        value: row.real(c.value)?,
+                    }))?;
                 }
             }
             Kind::Copies => {

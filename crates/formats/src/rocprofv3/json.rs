@@ -91,7 +91,8 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     Ok(())
 }
 
-const REORDERED: &str = "its records come before the names that they use; use the file as rocprofv3 wrote it, with its keys unsorted";
+const REORDERED: &str =
+    "its records come before the names that they use; use the file as rocprofv3 wrote it, with its keys unsorted";
 
 #[derive(Clone, Copy)]
 struct Value<'a> {
@@ -102,7 +103,10 @@ struct Value<'a> {
 
 impl Value<'_> {
     fn error(self, cause: impl std::fmt::Display) -> Error {
-        self.input.error(format!("a value of {} is not as rocprofv3 writes it ({cause}); restore it, or delete it", self.path))
+        self.input.error(format!(
+            "a value of {} is not as rocprofv3 writes it ({cause}); restore it, or delete it",
+            self.path
+        ))
     }
 
     fn parse<T: DeserializeOwned>(self) -> Result<T> {
@@ -138,9 +142,15 @@ impl Run {
         match part {
             Part::Metadata => {
                 let Metadata { pid, node, command } = value.parse()?;
-                let (host, command): (_, Option<String>) = (node.map(|node| node.hostname), command.map(|words| words.join(" ")));
+                let (host, command): (_, Option<String>) =
+                    (node.map(|node| node.hostname), command.map(|words| words.join(" ")));
                 self.pid = Pid(pid);
-                sink.event(&Event::Process(Process { pid: self.pid, host: host.as_deref(), rank: None, command: command.as_deref() }))?;
+                sink.event(&Event::Process(Process {
+                    pid: self.pid,
+                    host: host.as_deref(),
+                    rank: None,
+                    command: command.as_deref(),
+                }))?;
             }
             Part::Agent => {
                 let agent: Agent = value.parse()?;
@@ -151,7 +161,9 @@ impl Run {
                     sink.event(&Event::Gpu(Gpu { pid: Some(self.pid), device, name, target }))?;
                 }
             }
-            Part::CounterInfo => self.counters.extend([value.parse().map(|info: CounterInfo| (info.id.handle, info.name))?]),
+            Part::CounterInfo => {
+                self.counters.extend([value.parse().map(|info: CounterInfo| (info.id.handle, info.name))?])
+            }
             Part::Operations => self.operations.push(value.parse()?),
             Part::Message => value.parse().and_then(|text: Message| Ok(self.messages.add(text.key, text.value)?))?,
             Part::Symbol => {
@@ -166,7 +178,8 @@ impl Run {
                 let dispatch: DispatchId = self.kernel(&record, value, sink)?;
                 records.iter().for_each(|record| add_value(&mut sums, record.counter_id.handle, record.value));
                 for (counter, sum) in sums {
-                    let name: &String = self.counters.get(&counter).ok_or_else(|| value.error("its counter has no name"))?;
+                    let name: &String =
+                        self.counters.get(&counter).ok_or_else(|| value.error("its counter has no name"))?;
                     sink.event(&Event::Counter(Counter { dispatch, name, value: sum }))?;
                 }
             }
@@ -220,15 +233,18 @@ impl Run {
             let device: Option<Device> = self.device(record.dst_agent_id).or(self.device(record.src_agent_id));
             sink.event(&Event::Work(Work { device, ..self.work(record, copy(name, record.bytes)) }))?;
         } else if part == Part::Memory {
-            let address: u64 = record.address.as_deref().and_then(number).ok_or_else(|| value.error("it has no address"))?;
+            let address: u64 =
+                record.address.as_deref().and_then(number).ok_or_else(|| value.error("it has no address"))?;
             let (device, bytes) = (self.device(record.agent_id), record.allocation_size);
-            Memory { operation: name, cause: id, pid, device, address, bytes, start, end }.add_to(&mut self.lifetimes)?;
+            Memory { operation: name, cause: id, pid, device, address, bytes, start, end }
+                .add_to(&mut self.lifetimes)?;
         } else {
             let mut args: String = String::new();
             record.args.iter().flatten().for_each(|argument| add_argument(&mut args, &argument.name, &argument.value));
             let message = category.starts_with("MARKER").then(|| self.messages.get(record.correlation_id.internal));
             let message: Option<String> = message.transpose()?.flatten();
-            let (parent, tid) = (correlation(record.correlation_id.ancestor), Tid(record.thread_id.unwrap_or_default()));
+            let (parent, tid) =
+                (correlation(record.correlation_id.ancestor), Tid(record.thread_id.unwrap_or_default()));
             let args: Option<&str> = record.args.as_ref().map(|_| &args[..]);
             let call: Call = Call { id, parent, name, args, pid, tid, start, end: Some(end), ..Call::default() };
             sink.event(&api(category, call, message.as_deref()))?;

@@ -28,8 +28,18 @@ pub const SCRATCH: &str = "records of scratch memory are not read";
 pub fn prefix(input: &Input) -> Option<String> {
     const WHOLE: [&str; 3] = ["results", "agent_info", "counter_collection"];
     const DOMAINS: [&str; 12] = [
-        "hip_api", "hsa_api", "marker_api", "rccl_api", "rocdecode_api", "rocjpeg_api", "hip", "kernel", "memory_copy",
-        "memory_allocation", "scratch_memory", "domain",
+        "hip_api",
+        "hsa_api",
+        "marker_api",
+        "rccl_api",
+        "rocdecode_api",
+        "rocjpeg_api",
+        "hip",
+        "kernel",
+        "memory_copy",
+        "memory_allocation",
+        "scratch_memory",
+        "domain",
     ];
     let name = input.name().file_name()?.to_string_lossy();
     let stem: &str = name.trim_end_matches(".gz").rsplit_once('.')?.0;

@@ -52,7 +52,9 @@ impl Json for Vec<u8> {
         let fraction: u32 = (ns % 1000) as u32;
         let digits: [u8; 3] = [fraction / 100, fraction / 10 % 10, fraction % 10].map(|digit| b'0' + digit as u8);
         self.number(ns / 1000).put([b'.', digits[0], digits[1], digits[2]]);
-        self.truncate(self.len() - usize::from(fraction.is_multiple_of(10)) - usize::from(fraction.is_multiple_of(100)));
+        self.truncate(
+            self.len() - usize::from(fraction.is_multiple_of(10)) - usize::from(fraction.is_multiple_of(100)),
+        );
         self
     }
 }

@@ -66,8 +66,12 @@ mod tests {
             let mut lanes: Lanes = Lanes::default();
             let mut choose = |(start, end): (u64, u64)| lanes.choose(Span { start, end });
             assert!((0..before).all(|n| choose((n, n + 1)) == 0));
-            let spans = [(10, 20), (20, 30), (20, 30), (22, 25), (0, 40), (39, 50), (5, 15), (38, 45), (50, 60), (50, 61)];
-            assert_eq!(spans.map(|(start, end)| choose((before + start, before + end))), [0, 0, 0, 0, 0, 1, 1, 2, 0, 1]);
+            let spans =
+                [(10, 20), (20, 30), (20, 30), (22, 25), (0, 40), (39, 50), (5, 15), (38, 45), (50, 60), (50, 61)];
+            assert_eq!(
+                spans.map(|(start, end)| choose((before + start, before + end))),
+                [0, 0, 0, 0, 0, 1, 1, 2, 0, 1]
+            );
         }
     }
 }

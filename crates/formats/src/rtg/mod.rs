@@ -13,21 +13,34 @@ mod record;
 pub use live::{Layout, Live};
 pub use lower::Style;
 
-with_files! {
-    mod chrome;
-    mod cursor;
-    mod events;
-    mod export;
-    mod lanes;
-    mod parse;
-    mod profile;
-    mod read;
-    pub mod rpt;
-    mod scan;
-    mod strace;
-    pub mod timeline;
+#[cfg(feature = "files")]
+mod chrome;
+#[cfg(feature = "files")]
+mod cursor;
+#[cfg(feature = "files")]
+mod events;
+#[cfg(feature = "files")]
+mod export;
+#[cfg(feature = "files")]
+mod lanes;
+#[cfg(feature = "files")]
+mod parse;
+#[cfg(feature = "files")]
+mod profile;
+#[cfg(feature = "files")]
+mod read;
+#[cfg(feature = "files")]
+pub mod rpt;
+#[cfg(feature = "files")]
+mod scan;
+#[cfg(feature = "files")]
+mod strace;
+#[cfg(feature = "files")]
+pub mod timeline;
 
-    pub use export::Export;
-    pub use read::FORMAT;
-    pub use scan::Traces;
-}
+#[cfg(feature = "files")]
+pub use export::Export;
+#[cfg(feature = "files")]
+pub use read::FORMAT;
+#[cfg(feature = "files")]
+pub use scan::Traces;

@@ -31,7 +31,9 @@ impl Family {
 pub enum Parsed<'a> {
     Record(Record<'a>),
     /// A `profile:` line from when the hcc runtime gave only durations.
-    Untimed { has_id: bool },
+    Untimed {
+        has_id: bool,
+    },
     /// It begins as a record does, and is none.
     Damaged(Family),
     /// Anything else, with the family's word that it holds, if any.

@@ -7,7 +7,8 @@ use super::cursor::Cursor;
 use super::parse::{Family, Parsed};
 use super::record::{Operation, Profile, ProfileKind, Record};
 
-pub const KINDS: [ProfileKind; 4] = [ProfileKind::Kernel, ProfileKind::Barrier, ProfileKind::Copy, ProfileKind::SlowCopy];
+pub const KINDS: [ProfileKind; 4] =
+    [ProfileKind::Kernel, ProfileKind::Barrier, ProfileKind::Copy, ProfileKind::SlowCopy];
 
 /// Parses what follows `profile:`, unless it is a program's own use of that word.
 #[inline]
@@ -44,8 +45,8 @@ fn operation(line: &mut Cursor) -> Option<Operation> {
 fn fields(kind: ProfileKind, mut line: Cursor<'_>) -> Option<Parsed<'_>> {
     let rest: &[u8] = line.spaces().0;
     // A name may hold semicolons of its own.
-    let (name, mut line): (&[u8], Cursor) =
-        memchr_iter(b';', rest).find_map(|at| Some((rest[..at].trim_ascii_end(), after_duration(Cursor(&rest[at..]))?)))?;
+    let (name, mut line): (&[u8], Cursor) = memchr_iter(b';', rest)
+        .find_map(|at| Some((rest[..at].trim_ascii_end(), after_duration(Cursor(&rest[at..]))?)))?;
     let times: [Option<u64>; 3] = [time(&mut line), time(&mut line), time(&mut line)];
     let id: Option<Operation> = match line.spaces().skip("#") {
         Some(line) => Some(operation(line)?),

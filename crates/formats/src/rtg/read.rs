@@ -137,7 +137,9 @@ fn find_causes(mut by_thread: Sorted, by_id: &mut Sorter) -> io::Result<()> {
                 let cause: u64 = if thread == [pid, tid] && time - 1 <= end { call } else { 0 };
                 by_id.push([pid, packet_of(line)?.id, 0], &join(cause, line))?;
             }
-            (id, rest) if thread != [pid, tid] || split(rest).0 > end => (thread, call, end) = ([pid, tid], id, split(rest).0),
+            (id, rest) if thread != [pid, tid] || split(rest).0 > end => {
+                (thread, call, end) = ([pid, tid], id, split(rest).0)
+            }
             _ => {}
         }
     }

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
-use hiptracer_model::timeline::{Event, Problem};
 use hiptracer_model::ProblemKind;
+use hiptracer_model::timeline::{Event, Problem};
 
 use super::parse::{self, Family, Parsed};
 use super::read::FORMAT;
@@ -45,11 +45,15 @@ impl Traces {
     pub(super) fn lines(&self, tell: Tell, mut take: impl FnMut(&Line, &Parsed) -> io::Result<()>) -> Result<()> {
         for input in &self.texts {
             lines(input, &mut take)?.each(|problem| {
-tell(problem);
-Ok(())
-})?;
+                tell(problem);
+                Ok(())
+            })?;
             if input.is_cut_short() {
-                tell(&Problem { kind: ProblemKind::Lost, count: 1, message: &format!("{} is cut short", input.name().display()) });
+                tell(&Problem {
+                    kind: ProblemKind::Lost,
+                    count: 1,
+                    message: &format!("{} is cut short", input.name().display()),
+                });
             }
         }
         Ok(())
@@ -114,7 +118,11 @@ impl Lost<'_> {
             (ProblemKind::Lost, "has no ending, so it may be cut short and is left out; if it is whole, end it"),
         ];
         for (&Losses { count, first }, (kind, what)) in self.lines.iter().zip(KINDS).filter(|kind| kind.0.count > 0) {
-            tell(&Problem { kind, count, message: &format!("line {first} of {} {what}", self.input.name().display()) })?;
+            tell(&Problem {
+                kind,
+                count,
+                message: &format!("line {first} of {} {what}", self.input.name().display()),
+            })?;
         }
         Ok(())
     }

@@ -66,7 +66,8 @@ impl Strace {
             return Some(Step::Unfinished);
         }
         let call: &[u8] = line.take(memrchr(b'<', line.0)?);
-        let (duration, text): (u64, &[u8]) = (seconds(line.skip("<")?)?, call[..memmem::rfind(call, b" = ")?].trim_ascii());
+        let (duration, text): (u64, &[u8]) =
+            (seconds(line.skip("<")?)?, call[..memmem::rfind(call, b" = ")?].trim_ascii());
         let resumed: Option<&[u8]> = Cursor(text).skip("<... ").map(|rest| rest.take_while(|byte| byte != b' '));
         let (start, text): (u64, Vec<u8>) = match resumed {
             Some(name) => self.0.remove(&(tid, name.into()))?,

@@ -36,10 +36,15 @@ pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
     for (table, rows) in TABLES.into_iter().filter(|(table, _)| has(&database, table)) {
         // With both, the kernel table repeats the operations, and lacks their calls.
         if rows == Rows::Dispatches && has_kernels {
-            let count: usize = database.columns(table).iter().filter(|name| Field::named(name) == Field::Counter).count();
+            let count: usize =
+                database.columns(table).iter().filter(|name| Field::named(name) == Field::Counter).count();
             let message: &str = "counters of a rocprof database are not read; name its kernel table, the .csv, alone";
             if count > 0 {
-                joiner.sink.event(&Event::Problem(Problem { kind: ProblemKind::Skipped, count: count as u64, message }))?;
+                joiner.sink.event(&Event::Problem(Problem {
+                    kind: ProblemKind::Skipped,
+                    count: count as u64,
+                    message,
+                }))?;
             }
             continue;
         }

@@ -103,12 +103,14 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
         let remedy: &str = "name the run's .db, .json or kernel .csv, such as results.db, or its rpl_data folder";
         return Err(inputs[0].error(format!("it holds only rocprof's totals, and no events; {remedy}")));
     }
-    let (repeated, files): (Vec<_>, Vec<_>) = files.iter().copied().partition(|&file| files.iter().any(|&other| repeats(file, other)));
+    let (repeated, files): (Vec<_>, Vec<_>) =
+        files.iter().copied().partition(|&file| files.iter().any(|&other| repeats(file, other)));
     // rocprof leaves the files of an earlier run that a later one does not write.
     let changed = |input: &Input| input.name().metadata().and_then(|file| file.modified()).ok();
     let newest_read = files.iter().filter_map(|file| changed(file.1)).max().map(|time| time + WRITING_TIME);
     for (_, input) in repeated.iter().filter(|file| changed(file.1) > newest_read) {
-        let message: &str = &format!("{} is newer than the fuller results beside it; name it alone to read it", input.name().display());
+        let message: &str =
+            &format!("{} is newer than the fuller results beside it; name it alone to read it", input.name().display());
         sink.event(&Event::Problem(Problem { kind: ProblemKind::Skipped, count: 1, message }))?;
     }
     let (mut joiner, mut texts): (Joiner, Vec<&Input>) = (Joiner::new(sink), Vec::new());

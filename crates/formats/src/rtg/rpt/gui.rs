@@ -39,7 +39,10 @@ impl Gui {
         *last = lane.max(*last);
         let json: &mut Vec<u8> = &mut self.event;
         json.clear();
-        json.put("{ \"pid\":0, \"tid\":").number(u64::from(id.queue) + lane * LANE_STRIDE).put(", \"ts\":").number(start);
+        json.put("{ \"pid\":0, \"tid\":")
+            .number(u64::from(id.queue) + lane * LANE_STRIDE)
+            .put(", \"ts\":")
+            .number(start);
         json.put(", \"dur\":").number(duration).put(", \"ph\":\"X\", \"name\":\"").escaped(name.as_bytes());
         json.put("\", \"args\":{\"dev.queue.op\":\"").number(id.device).put(".").number(id.queue).put(".");
         json.number(id.sequence).put("\", \"stop\":").number(row.span.end / 1000).put(" } },\n");
@@ -49,7 +52,10 @@ impl Gui {
     pub fn finish(mut self) -> io::Result<()> {
         let mut name = |what: &str, tid: u64, name: &str, end: &str| {
             let arguments: String = format!("\"args\": {{ \"name\" : \"{name}\" }}");
-            writeln!(self.output, "{{ \"name\": \"{what}\", \"ph\": \"M\", \"pid\": 0, \"tid\":{tid}, {arguments} }}{end}")
+            writeln!(
+                self.output,
+                "{{ \"name\": \"{what}\", \"ph\": \"M\", \"pid\": 0, \"tid\":{tid}, {arguments} }}{end}"
+            )
         };
         for (queue, (_, last)) in &self.queues {
             name("thread_name", *queue, &format!("stream:{queue}"), ",")?;

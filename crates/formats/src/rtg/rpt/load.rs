@@ -126,7 +126,8 @@ impl Loader<'_> {
     fn text(&mut self, time: Option<u64>, line: &[u8]) -> io::Result<()> {
         // A marker is on no line.
         let number: u64 = if time.is_some() { 0 } else { self.lines };
-        let matches = self.options.region.each_ref().map(|end| end.as_ref().is_some_and(|end| end.matches(number, line)));
+        let matches =
+            self.options.region.each_ref().map(|end| end.as_ref().is_some_and(|end| end.matches(number, line)));
         if matches == [false; 2] && (!self.options.text_trace || self.options.hide_text) {
             return Ok(());
         }

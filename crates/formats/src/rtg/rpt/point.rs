@@ -52,7 +52,9 @@ impl Point {
     pub(super) fn why_missing(&self, blocks: u64) -> String {
         match self {
             Point::Line(number) => format!("there is no line {number}; -t lists the records with their lines"),
-            Point::Time(ns) => format!("no record starts {} ms after the first; -t lists their times", *ns as f64 / 1e6),
+            Point::Time(ns) => {
+                format!("no record starts {} ms after the first; -t lists their times", *ns as f64 / 1e6)
+            }
             Point::Text(nth, pattern) => {
                 format!("{blocks} blocks of text match {:?}, not {nth}; -t lists the text", pattern.as_str())
             }

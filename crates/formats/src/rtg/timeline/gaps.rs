@@ -62,7 +62,8 @@ impl Gaps {
             let end: u64 = start + !duration;
             if gpu.replace(key) != Some(key) {
                 let agent = self.agents.iter().find(|(_, other)| **other == key);
-                let device: u64 = agent.map_or((!(key as u32)).into(), |(&(pid, agent), _)| rows.agent_number(pid, agent));
+                let device: u64 =
+                    agent.map_or((!(key as u32)).into(), |(&(pid, agent), _)| rows.agent_number(pid, agent));
                 (pid, busy_until) = (-1001 - device as i64, end);
                 name_process(json, pid, &format!("GAP GPU {device}"));
             } else if start == last_start {

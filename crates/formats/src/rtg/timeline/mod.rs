@@ -7,8 +7,8 @@ mod rows;
 use std::io::{self, Write};
 use std::path::Path;
 
-use hiptracer_model::timeline::{Problem, Span, text};
 use hiptracer_model::ProblemKind;
+use hiptracer_model::timeline::{Problem, Span, text};
 use rustc_hash::FxHashSet;
 
 use self::counts::{Count, Counts};
@@ -158,7 +158,11 @@ impl Converter<'_> {
                     self.workgroups.insert((workgroup, name.into()));
                 }
                 named(json, name).put("\", \"ph\":\"X\", \"ts\":").micros(tick).put(", \"dur\":1");
-                (Track::Thread(Api::Hsa, packet.thread), Span { start: tick, end: tick.saturating_add(HOST_NS) }, "\"s\"")
+                (
+                    Track::Thread(Api::Hsa, packet.thread),
+                    Span { start: tick, end: tick.saturating_add(HOST_NS) },
+                    "\"s\"",
+                )
             }
             Side::Gpu(span) => {
                 if self.options.gaps && matches!(packet.kind, PacketKind::Dispatch(_) | PacketKind::Copy(_)) {

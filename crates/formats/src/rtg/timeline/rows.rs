@@ -144,8 +144,13 @@ impl Rows {
             Track::Copies(pid, agent) => {
                 let agent: u64 = self.copy_agents.of((pid, agent));
                 // Perfetto takes tid 0 for the tid that equals the pid, which may be a queue's, as pid 1 is.
-                let clashes: bool = self.by_process && agent == 0 && pid.0 < 64_000 && (1..=64).contains(&(pid.0 % 1000));
-                (self.group(pid, 0), Some(if clashes { 999 } else { agent * 1000 }), Label::Gpu(format!("{agent}.copy")))
+                let clashes: bool =
+                    self.by_process && agent == 0 && pid.0 < 64_000 && (1..=64).contains(&(pid.0 % 1000));
+                (
+                    self.group(pid, 0),
+                    Some(if clashes { 999 } else { agent * 1000 }),
+                    Label::Gpu(format!("{agent}.copy")),
+                )
             }
             Track::Hcc(device, queue) => {
                 (self.other(-1 - i64::from(device), format!("HCC GPU {device}")), Some(queue.into()), Label::None)
