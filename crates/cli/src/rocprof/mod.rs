@@ -150,7 +150,9 @@ fn trace(flags: &Flags, mut options: Options) -> Result<ExitStatus> {
         say(format_args!("range has no effect on the CTF trace, which is written before dispatches are numbered"));
     }
     let ctf = flags.data.as_ref().filter(|_| flags.ctf_format).map(|data| ctf::Live::create(&data.join("CTF_trace")));
-    let live: Option<LiveSink> = ctf.transpose()?.map(|ctf| Box::new(Shown(ctf, options.clone())) as LiveSink);
+    let ctf: Option<ctf::Live> =
+        ctf.transpose()?.inspect(|ctf| say(format_args!("writing {}", ctf.folder().display())));
+    let live: Option<LiveSink> = ctf.map(|ctf| Box::new(Shown(ctf, options.clone())) as LiveSink);
 
     let (status, outcome) = record::record(vec![command], &agent, &variables, Progress::new(true), live)?;
     let written: Result<()> = match outcome {
