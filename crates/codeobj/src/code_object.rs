@@ -231,6 +231,14 @@ impl<'a> CodeObject<'a> {
         if found { Ok(records) } else { Err(Error::MetadataMissing { field: "an NT_AMDGPU_METADATA note" }) }
     }
 
+    /// The contents of the section called `name`, which are empty if there is none.
+    pub(crate) fn section(&self, name: &str) -> Result<&'a [u8]> {
+        let sections = self.sections()?;
+        let names = self.header.section_strings(LE, self.data, sections).map_err(malformed("the section names"))?;
+        let found = sections.iter().find(|section| section.name(LE, names) == Ok(name.as_bytes()));
+        found.map_or(Ok(&[]), |section| self.section_bytes("named section", section))
+    }
+
     fn sections(&self) -> Result<&'a [ElfSection]> {
         let sections = self.header.section_headers(LE, self.data).map_err(malformed("the section headers"))?;
         at_most("section count", sections.len() as u64, MAX_SECTIONS)?;

@@ -29,8 +29,10 @@ mod descriptor;
 mod error;
 mod image;
 pub mod limits;
+mod lines;
 mod metadata;
 mod msgpack;
+mod occupancy;
 mod source;
 mod target;
 
@@ -41,5 +43,7 @@ pub use demangle::demangle;
 pub use descriptor::{KernelDescriptor, RegisterCounts, UserSgpr};
 pub use error::{Error, Result};
 pub use image::{ImageKind, code_object_for, image_len};
+pub use lines::{LineTable, SourceLine};
 pub use metadata::{Access, AddressSpace, Argument, Kernel};
+pub use occupancy::Occupancy;
 pub use target::TargetId;

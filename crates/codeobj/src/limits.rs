@@ -14,7 +14,7 @@ pub const MAX_BUNDLE_ENTRIES: u64 = 4096;
 pub const MAX_ENTRY_ID: u64 = 1024;
 /// Sections in a code object.
 pub const MAX_SECTIONS: u64 = 1 << 20;
-/// How many times the size of a code object its symbols' names may add up to, given that names can overlap.
+/// How many times the size of a code object its symbols' names, or its line tables, may add up to: both can overlap.
 pub const MAX_NAME_SHARING: u64 = 16;
 /// Levels of nesting in a metadata value that this crate skips.
 pub const MAX_METADATA_DEPTH: u64 = 32;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use hiptracer_codeobj::{Bundle, CodeObject, KernelDescriptor, UserSgpr};
+use hiptracer_codeobj::{Bundle, CodeObject, KernelDescriptor, LineTable, Occupancy, SymbolKind, UserSgpr};
 
 use crate::*;
 
@@ -190,4 +190,56 @@ fn version_4() {
 #[test]
 fn version_5() {
     assert!(compare_version(5), "hipcc does not write this version");
+}
+
+/// Compiles `source` to the code object `elf`, in a new folder that also gets its assembly.
+fn compile(name: &str, source: &str, processor: &str) -> PathBuf {
+    let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("codeobj-{name}-{}", std::process::id()));
+    fs::create_dir_all(&dir).unwrap();
+    fs::write(dir.join("kernels.hip"), source).unwrap();
+    let options = ["-O2", "-g", "--save-temps", "--cuda-device-only", "--no-gpu-bundle-output", "-c", "kernels.hip"];
+    run(&dir, "hipcc", &[&options[..], &["-o", "elf", &format!("--offload-arch={processor}")]].concat());
+    dir
+}
+
+#[test]
+fn occupancy_is_what_the_compiler_says() {
+    let clobbers = ["v3", "v23", "v24", "v63", "v64", "v84", "v128", "v255", "s79", "s90", "s101"];
+    let kernel = |register: &str| {
+        let attributes: &str = "__attribute__((global, amdgpu_flat_work_group_size(1, 64)))";
+        format!(r#"extern "C" {attributes} void uses_{register}() {{ asm volatile("" ::: "{register}"); }}"#)
+    };
+    for processor in ["gfx908", "gfx90a", "gfx1030"] {
+        let dir: PathBuf = compile("occupancy", &clobbers.map(kernel).join("\n"), processor);
+        let assembly = fs::read_to_string(dir.join(format!("kernels-hip-amdgcn-amd-amdhsa-{processor}.s"))).unwrap();
+        let theirs = assembly.lines().filter_map(|line| line.strip_prefix("; Occupancy: ")?.parse().ok());
+        let file: Vec<u8> = fs::read(dir.join("elf")).unwrap();
+        let object = CodeObject::parse(&file).unwrap();
+        let ours = object.kernels().unwrap().into_iter().map(|kernel| {
+            Occupancy::of(&kernel, &object.descriptor(&kernel.name).unwrap().1, &target(processor)).unwrap().waves
+        });
+        assert_eq!(ours.collect::<Vec<u32>>(), theirs.collect::<Vec<u32>>(), "{processor}");
+        fs::remove_dir_all(dir).unwrap();
+    }
+}
+
+#[test]
+fn source_lines_are_those_of_llvm_addr2line_and_damaged_ones_cause_no_panic() {
+    let dir: PathBuf = compile("lines", include_str!("../fixtures/kernels.hip"), "gfx90a");
+    let file: Vec<u8> = fs::read(dir.join("elf")).unwrap();
+    let object = CodeObject::parse(&file).unwrap();
+    let functions = object.symbols().unwrap().into_iter().filter(|symbol| symbol.kind == SymbolKind::Function);
+    let addresses: Vec<u64> = functions.flat_map(|it| (it.address..it.address + it.size).step_by(4)).collect();
+    fs::write(dir.join("addresses"), addresses.iter().map(|it| format!("{it:#x} ")).collect::<String>()).unwrap();
+    let (theirs, table) =
+        (run(&dir, "llvm-addr2line", &["-s", "-e", "elf", "@addresses"]), LineTable::read(&object).unwrap());
+    assert!(theirs.lines().count() == addresses.len() && theirs.contains("kernels.hip:17\n"), "{theirs}");
+    for (&address, theirs) in addresses.iter().zip(theirs.lines()) {
+        let ours = table.find(address).map(|line| line.to_string().rsplit('/').next().unwrap().to_owned());
+        assert_eq!(ours.as_deref(), theirs.split(' ').next().filter(|line| !line.ends_with(":0")), "{address:#x}");
+    }
+    let read =
+        |at: usize| CodeObject::parse(&patched(&file, at, &[0xff; 3])).and_then(|object| LineTable::read(&object));
+    assert!((0..file.len() - 3).step_by(7).filter(|&at| read(at).is_err()).count() > 10);
+    fs::remove_dir_all(dir).unwrap();
 }
