@@ -10,8 +10,10 @@ use hiptracer_isa::{DecodeError, Instruction};
 use crate::executor::lock;
 use crate::memory::TranslationCache;
 use crate::scalar::{Condition, Control};
+use crate::sequence::Steps;
 use crate::simd::Simd;
 use crate::step::{Environment, Lowering, Step};
+use crate::strict::{BlockChecks, Histories};
 use crate::{Access, Cause, Config, Target};
 
 /// Blocks overlap where a branch lands inside one, so their length bounds how much is decoded twice.
@@ -21,9 +23,11 @@ const MAX_STEPS: usize = 96;
 pub(crate) struct Block {
     pub start: u64,
     pub end: u64,
-    pub steps: Vec<Step>,
-    /// Each step's distance from `start`.
+    pub steps: Steps,
+    /// Each instruction's distance from `start`.
     offsets: Vec<u16>,
+    /// Absent unless the executor is strict.
+    pub checks: Option<BlockChecks>,
 }
 
 impl Block {
@@ -37,6 +41,7 @@ pub(crate) struct Kernel {
     pub descriptor: KernelDescriptor,
     pub environment: Environment,
     pub target: Target,
+    pub histories: Mutex<Histories>,
     blocks: Mutex<Blocks>,
 }
 
@@ -50,9 +55,16 @@ impl Kernel {
     pub fn new(address: u64, descriptor: KernelDescriptor, config: &Config) -> Kernel {
         let target = TargetId { processor: config.target.name().into(), sramecc: Some(config.sram_ecc), xnack: None };
         let simd = if config.portable { Simd::PORTABLE } else { Simd::detect() };
-        let environment = Environment { registers: descriptor.registers(&target), simd, sram_ecc: config.sram_ecc };
+        let Config { sram_ecc, strict, .. } = *config;
+        let environment = Environment { registers: descriptor.registers(&target), simd, sram_ecc, strict };
         let blocks = Blocks { by_start: HashMap::new(), extent: address..address + KernelDescriptor::SIZE as u64 };
-        Kernel { descriptor, environment, target: config.target, blocks: Mutex::new(blocks) }
+        Kernel {
+            descriptor,
+            environment,
+            target: config.target,
+            histories: Mutex::default(),
+            blocks: Mutex::new(blocks),
+        }
     }
 
     /// Whether anything that was decoded may lie in `range`.
@@ -63,11 +75,12 @@ impl Kernel {
 
     #[cold]
     fn block(&self, start: u64, memory: &mut TranslationCache<'_>) -> Arc<Block> {
-        if let Some(block) = lock(&self.blocks).by_start.get(&start) {
-            return block.clone();
-        }
+        let number: usize = match &lock(&self.blocks).by_start {
+            known if let Some(block) = known.get(&start) => return block.clone(),
+            known => known.len(),
+        };
         // The lock is not held meanwhile: decoding calls the driver, which may be invalidating code under its own.
-        let block = Arc::new(self.decode(start, memory));
+        let block = Arc::new(self.decode(start, Steps::new(number), memory));
         // An address that is unmapped now may be mapped by the next dispatch.
         if !matches!(block.steps.last(), Some(Step::Fail(Cause::Unmapped { .. }))) {
             let mut blocks = lock(&self.blocks);
@@ -77,8 +90,9 @@ impl Kernel {
         block
     }
 
-    fn decode(&self, start: u64, memory: &mut TranslationCache<'_>) -> Block {
-        let mut block = Block { start, end: start, steps: Vec::new(), offsets: Vec::new() };
+    fn decode(&self, start: u64, steps: Steps, memory: &mut TranslationCache<'_>) -> Block {
+        let mut block = Block { start, end: start, steps, offsets: Vec::new(), checks: None };
+        let mut instructions: Vec<Instruction> = Vec::new();
         loop {
             let pc = block.end;
             let fetched = fetch(self.target, pc, memory);
@@ -90,12 +104,14 @@ impl Kernel {
                 step,
                 Step::Fail(_)
                     | Step::Branch(Condition::Always, _)
-                    | Step::Control(Control::End | Control::Barrier { .. } | Control::Jump { .. })
+                    | Step::Control(Control::Pause(_) | Control::Jump { .. })
             );
-            block.steps.push(step);
+            instructions.extend(fetched.instruction);
+            block.steps.push(step.handler(self.environment.simd), step);
             block.offsets.push(pc.wrapping_sub(start) as u16);
             block.end = pc.wrapping_add(fetched.size as u64);
-            if last || block.steps.len() == MAX_STEPS {
+            if last || block.steps.is_full() || block.offsets.len() == MAX_STEPS {
+                block.checks = self.environment.strict.then(|| BlockChecks::new(&instructions));
                 return block;
             }
         }

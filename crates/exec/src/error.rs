@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use hiptracer_isa::Hazard;
+
 /// Why a dispatch did not run to its end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -97,14 +99,9 @@ pub enum Cause {
         /// How many registers of this kind the wave has.
         allocated: u32,
     },
-    /// An access lies beyond the workgroup's LDS.
-    #[error("LDS access at {offset:#x}, beyond the workgroup's {allocated} bytes")]
-    LdsOutOfRange {
-        /// The address within LDS.
-        offset: u32,
-        /// The workgroup's allocation in bytes.
-        allocated: u32,
-    },
+    /// A strict check failed.
+    #[error(transparent)]
+    Strict(Violation),
     /// An access lies beyond the work-item's scratch.
     #[error("scratch access at {offset:#x}, beyond the work-item's {allocated} bytes")]
     ScratchOutOfRange {
@@ -119,6 +116,46 @@ pub enum Cause {
         /// The instruction's immediate.
         id: u8,
     },
+}
+
+/// What a chip runs without a fault, but not reliably as it was meant. Only a strict executor reports it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Violation {
+    /// An access lies beyond the workgroup's LDS. Otherwise such a load gives zero, and such a store is dropped.
+    #[error("LDS access at {offset:#x}, beyond the workgroup's {allocated} bytes")]
+    LdsOutOfRange {
+        /// The address within LDS.
+        offset: u32,
+        /// The workgroup's allocation in bytes.
+        allocated: u32,
+    },
+    /// The kernel uses VCC, the XNACK mask or the scratch base, and also one of the last registers of its allocation,
+    /// where a chip keeps those.
+    #[error(
+        "use of s{index}, when the last {reserved} of the kernel's {allocated} SGPRs are needed for VCC and the like"
+    )]
+    ReservedSgpr {
+        /// The highest general register that was used.
+        index: u32,
+        /// How many registers the named ones take.
+        reserved: u32,
+        /// How many the descriptor allocates.
+        allocated: u32,
+    },
+    /// A register is read or overwritten while a load into it may be outstanding.
+    #[error("use of {file}{index} with no sufficient s_waitcnt for the load at pc {load:#x}")]
+    MissingWait {
+        /// The kind of register.
+        file: RegisterFile,
+        /// Its number.
+        index: u32,
+        /// The address of the load.
+        load: u64,
+    },
+    /// An instruction follows another too closely.
+    #[error("only {0}")]
+    MissingWaitStates(Hazard),
 }
 
 /// A kind of memory access.

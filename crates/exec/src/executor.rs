@@ -28,13 +28,15 @@ pub struct Config {
     pub sram_ecc: bool,
     /// Whether to leave the processor's vector extensions unused even if it has them.
     pub portable: bool,
+    /// Whether to fault on code that a chip would run with unreliable results: see [`Violation`](crate::Violation).
+    pub strict: bool,
 }
 
 impl Config {
-    /// The defaults for `target`: a thread for each available core, room for 4096 waves, and SRAM ECC.
+    /// The defaults for `target`: a thread for each available core, room for 4096 waves, SRAM ECC and strictness.
     pub fn new(target: Target) -> Config {
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        Config { target, threads, resident_waves: 4096, sram_ecc: true, portable: false }
+        Config { target, threads, resident_waves: 4096, sram_ecc: true, portable: false, strict: true }
     }
 }
 

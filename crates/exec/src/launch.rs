@@ -201,6 +201,7 @@ impl<'a> Launch<'a> {
         wave.scratch = self.scratch_base() + u64::from(scratch_offset);
         wave.at_barrier = false;
         wave.gws_round = None;
+        wave.record.restart();
 
         let architected_scratch = self.kernel.target == Target::Gfx942;
         if architected_scratch {

@@ -16,14 +16,16 @@ mod memory;
 mod row;
 mod scalar;
 mod schedule;
+mod sequence;
 mod simd;
 mod step;
+mod strict;
 mod vector;
 mod wave;
 mod workgroup;
 
 pub use dispatch::{Dispatch, Host, Message, Scratch, Stats};
-pub use error::{Access, Cause, Error, Fault, RegisterFile};
+pub use error::{Access, Cause, Error, Fault, RegisterFile, Violation};
 pub use executor::{Config, Executor};
 pub use hiptracer_isa::Target;
 pub use memory::{Memory, Region};

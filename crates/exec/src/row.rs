@@ -87,11 +87,27 @@ impl Row {
     /// Whether each lane's value is `step` more than the one before, modulo 2³².
     #[inline(always)]
     pub fn has_step(&self, step: u32) -> bool {
-        let mut differences = 0;
-        for lane in 0..LANES {
-            differences |= self[lane].wrapping_sub(lane as u32 * step) ^ self[0];
+        let mut differences: [u32; CHUNK] = [0; CHUNK];
+        for (index, chunk) in self.as_chunks::<CHUNK>().0.iter().enumerate() {
+            for lane in 0..CHUNK {
+                differences[lane] |= chunk[lane].wrapping_sub((index * CHUNK + lane) as u32 * step) ^ self[0];
+            }
         }
-        differences == 0
+        // If LLVM sees the comparison, it makes one for each chunk and packs their results, which is slower.
+        black_box(differences) == [0; CHUNK]
+    }
+
+    /// The lanes of `mask` that hold the same value as the first of them.
+    #[inline(always)]
+    pub fn like_the_first(&self, mask: u64) -> u64 {
+        let first: u32 = self[first_lane(mask)];
+        mask & self.mask_where(|value| value == first)
+    }
+
+    /// The value that all the lanes of `mask` hold, if they agree.
+    #[inline(always)]
+    pub fn uniform(&self, mask: u64) -> Option<u32> {
+        (self.has_step(0) || self.like_the_first(mask) == mask).then(|| self[first_lane(mask)])
     }
 
     /// The mask of the lanes whose value passes `test`.

@@ -82,7 +82,7 @@ impl<'a> Job<'a> {
         let memory = TranslationCache::new(self.memory);
         let mut worker = Worker {
             job: self,
-            machine: Machine { launch: self.launch, memory, results, lds: Vec::new(), instructions: 0 },
+            machine: Machine::new(self.launch, memory, results),
             spare,
             claimed: 0..0,
             running: Vec::new(),

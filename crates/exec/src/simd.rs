@@ -4,7 +4,11 @@
 //! here, which is why the functions on hot paths are `#[inline(always)]`.
 #![allow(unsafe_code)]
 
+use crate::interpreter::{Flow, Machine};
 use crate::row::Row;
+use crate::step::Step;
+use crate::vector::VectorAlu;
+use crate::wave::Wave;
 
 /// Whether to use AVX2. Holding one that says so proves that the processor has it.
 #[derive(Clone, Copy)]
@@ -53,6 +57,37 @@ impl Simd {
     }
 }
 
+/// What a kind of step does, for steps that gain from the wider instructions.
+pub(crate) trait Handle {
+    /// It should be `#[inline(always)]`.
+    fn run(step: &Step, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow;
+}
+
+/// A function that runs one kind of step, and that this processor can run.
+#[derive(Clone, Copy)]
+pub(crate) struct Handler(unsafe fn(&Step, &mut Wave, &mut Machine<'_>) -> Flow);
+
+impl Handler {
+    pub fn new(function: fn(&Step, &mut Wave, &mut Machine<'_>) -> Flow) -> Handler {
+        Handler(function)
+    }
+
+    pub fn of<H: Handle>(simd: Simd) -> Handler {
+        for_avx2! {
+            unsafe fn avx2<H: Handle>(step: &Step, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow {
+                H::run(step, wave, machine)
+            }
+        }
+        Handler(if simd.avx2 { avx2::<H> } else { H::run })
+    }
+
+    #[inline(always)]
+    pub fn run(self, step: &Step, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow {
+        // SAFETY: the function's only requirement is the processor's extensions, which were checked as it was chosen.
+        unsafe { self.0(step, wave, machine) }
+    }
+}
+
 /// The rows that hold the low and the high words of three sources.
 pub(crate) type Inputs = [[u16; 2]; 3];
 
@@ -69,11 +104,14 @@ type Pointer = unsafe fn(&[Box<Row>], &Inputs, u64, &mut Row, &mut Row) -> u64;
 pub(crate) struct LaneLoops {
     portable: Pointer,
     avx2: Pointer,
+    /// Runs a whole step around `avx2`, which it calls directly.
+    avx2_step: Handler,
 }
 
 impl LaneLoops {
     pub fn of<L: LaneLoop>() -> LaneLoops {
         for_avx2! {
+            #[inline(never)]
             unsafe fn avx2<L: LaneLoop>(
                 rows: &[Box<Row>],
                 inputs: &Inputs,
@@ -84,11 +122,19 @@ impl LaneLoops {
                 L::run(rows, inputs, mask, low, high)
             }
         }
-        LaneLoops { portable: L::run, avx2: avx2::<L> }
+        unsafe fn avx2_step<L: LaneLoop>(step: &Step, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow {
+            let Step::Vector(alu) = step else { unreachable!() };
+            alu.run(ChosenLoop(avx2::<L>), Simd { avx2: true }, wave, machine)
+        }
+        LaneLoops { portable: L::run, avx2: avx2::<L>, avx2_step: Handler(avx2_step::<L>) }
     }
 
-    pub fn choose(self, simd: Simd) -> ChosenLoop {
-        ChosenLoop(if simd.avx2 { self.avx2 } else { self.portable })
+    /// The loop, and the handler of the steps that use it.
+    pub fn choose(self, simd: Simd) -> (ChosenLoop, Handler) {
+        match simd.avx2 {
+            true => (ChosenLoop(self.avx2), self.avx2_step),
+            false => (ChosenLoop(self.portable), Handler::new(VectorAlu::run_portably)),
+        }
     }
 }
 

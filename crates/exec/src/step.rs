@@ -4,13 +4,14 @@ use hiptracer_codeobj::RegisterCounts;
 use hiptracer_isa::{Format, Instruction, Operand, Slot, Type, register};
 
 use crate::access::VectorAccess;
+use crate::interpreter::{Flow, Machine};
 use crate::scalar::{Condition, Control, SaveExec, ScalarAccess, ScalarAlu};
-use crate::simd::Simd;
+use crate::simd::{Handler, Simd};
 use crate::vector::{CrossLane, Matrix, VectorAlu};
-use crate::wave::{APERTURES, FIRST_VGPR, ScalarSource};
+use crate::wave::{APERTURES, FIRST_VGPR, ScalarSource, Wave};
 use crate::{Cause, RegisterFile, access, scalar, vector};
 
-/// An explicit tag makes the interpreter's dispatch a single table jump.
+/// An explicit tag makes it cheap for a handler to check that it has its own kind.
 #[repr(u8)]
 pub(crate) enum Step {
     /// An instruction that only affects timing.
@@ -28,6 +29,33 @@ pub(crate) enum Step {
     Fail(Cause),
 }
 
+impl Step {
+    /// What runs the step, unless it does nothing.
+    pub fn handler(&self, simd: Simd) -> Option<Handler> {
+        Some(match self {
+            Step::Nop => return None,
+            Step::Scalar(ScalarAlu { handler, .. })
+            | Step::SaveExec(SaveExec { handler, .. })
+            | Step::Vector(VectorAlu { handler, .. }) => *handler,
+            Step::ScalarAccess(_) => Handler::new(ScalarAccess::run),
+            Step::Branch(condition, _) => condition.handler(),
+            Step::Control(control) => control.handler(),
+            Step::Access(access) => access.handler(simd),
+            Step::CrossLane(_) | Step::Matrix(_) | Step::Fail(_) => Handler::new(Step::run_other),
+        })
+    }
+
+    fn run_other(&self, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow {
+        match self {
+            Step::CrossLane(exchange) => exchange.run(wave, &mut machine.results[0], machine.launch.simd()),
+            Step::Matrix(matrix) => matrix.run(wave, machine.launch.simd()),
+            Step::Fail(cause) => return machine.flow(Err(*cause)),
+            _ => unreachable!(),
+        }
+        Flow::Next
+    }
+}
+
 /// What a valid instruction that has no implementation fails with.
 pub(crate) const UNSUPPORTED: Cause = Cause::Unsupported("instruction");
 const BAD_OPERAND: Cause = Cause::Unsupported("kind of operand");
@@ -38,6 +66,7 @@ pub(crate) struct Environment {
     pub registers: RegisterCounts,
     pub simd: Simd,
     pub sram_ecc: bool,
+    pub strict: bool,
 }
 
 /// An instruction on its way to becoming a [`Step`].

@@ -5,6 +5,7 @@ use std::ops::Range;
 use hiptracer_isa::register::{EXEC, M0, SCC};
 
 use crate::row::{ALL_LANES, Row, join};
+use crate::strict::Record;
 
 /// A wave's first rows, where the two words of three sources are put after their modifiers are applied.
 const STAGING_ROWS: u16 = 6;
@@ -49,6 +50,8 @@ pub(crate) struct Wave {
     pub at_barrier: bool,
     /// The round of a global barrier that the wave has arrived at.
     pub gws_round: Option<u64>,
+    /// What the strict checks remember.
+    pub record: Record,
 }
 
 impl Default for Wave {
@@ -62,6 +65,7 @@ impl Default for Wave {
             scratch: 0,
             at_barrier: false,
             gws_round: None,
+            record: Record::default(),
         }
     }
 }

@@ -4,6 +4,8 @@
 //! [`Slot`]. An [`Instruction`] is read and written through those slots and through [`Field`]s, so the decoder and the
 //! encoder share one description of where every bit lies. It prints as LLVM's disassembler would.
 //!
+//! [`Effects`] lists the registers that an instruction uses, and [`Pipeline`] knows the wait states between instructions.
+//!
 //! Image, typed-buffer, export and interpolation instructions are not described: compute code does not use them.
 //!
 //! ```
@@ -20,6 +22,8 @@
 
 mod control;
 mod decode;
+mod effects;
+mod hazard;
 mod instruction;
 mod layout;
 mod operand;
@@ -29,6 +33,8 @@ mod target;
 
 pub use control::{DppControl, HardwareRegister, WaitCounts};
 pub use decode::DecodeError;
+pub use effects::{Effects, Registers, Unit};
+pub use hazard::{Hazard, Pipeline};
 pub use instruction::{EncodeError, Instruction};
 pub use layout::{Field, Form, Format};
 pub use operand::{Operand, Slot, Type, register};

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use hiptracer_isa::{DecodeError, EncodeError, Field, Form, Instruction, Op, Operand, Slot, Target, Type};
+use hiptracer_isa::{
+    DecodeError, Effects, EncodeError, Field, Form, Hazard, Instruction, Op, Operand, Pipeline, Slot, Target, Type,
+};
 
 /// Finds an LLVM tool on PATH, under its plain or a versioned name, or else in ROCm's own copy of LLVM.
 fn llvm(name: &str) -> Command {
@@ -33,10 +35,62 @@ fn rebuild(decoded: &Instruction) -> Result<Instruction, EncodeError> {
     Ok(built)
 }
 
-/// Checks every instruction that llvm-objdump finds in `file`, and returns the ops that it met.
-fn check_code_object(file: &Path, target: Target) -> HashSet<Op> {
-    let listing = output(llvm("llvm-objdump").args(["-d", &format!("--mcpu={target}")]).arg(file));
-    let (mut ops, mut problems) = (HashSet::new(), Vec::new());
+/// The oldest LLVM that is supported knows gfx942's instructions under the name of its prototype.
+fn processor(target: Target) -> &'static str {
+    let probe = llvm("llvm-mc").args(["-triple=amdgcn", "-mcpu=gfx942", "/dev/null"]).output().unwrap();
+    if target == Target::Gfx942 && !probe.stderr.is_empty() { "gfx940" } else { target.name() }
+}
+
+/// The hazards of code that runs straight through, each with the position of its second instruction.
+fn hazards(code: impl Iterator<Item = Instruction>) -> impl Iterator<Item = (usize, Hazard)> {
+    let mut pipeline: Pipeline = Pipeline::default();
+    code.enumerate().filter_map(move |(index, instruction)| {
+        let hazard: Option<Hazard> = pipeline.issue(index as u64, &Effects::of(instruction)).err();
+        if matches!(instruction.op(), Op::SBranch | Op::SEndpgm | Op::SSetpcB64 | Op::SSwappcB64) {
+            pipeline = Pipeline::default();
+        }
+        Some((index, hazard?))
+    })
+}
+
+/// What was met in some code objects.
+#[derive(Default)]
+struct Census {
+    instructions: usize,
+    ops: HashSet<Op>,
+    nops: usize,
+    /// Those that would leave a hazard if they were one wait state shorter.
+    needed_nops: usize,
+    hazards: Vec<String>,
+}
+
+impl Census {
+    fn add(&mut self, code: &[Instruction]) {
+        const REACH: usize = 20;
+        self.instructions += code.len();
+        self.ops.extend(code.iter().map(Instruction::op));
+        let describe =
+            |(at, hazard): (usize, Hazard)| format!("{}; {}: {hazard}", code[hazard.first as usize], code[at]);
+        self.hazards.extend(hazards(code.iter().copied()).map(describe));
+        for (index, mut nop) in code.iter().copied().enumerate().filter(|(_, it)| it.op() == Op::SNop) {
+            let shorter =
+                nop.get(Field::Immediate).checked_sub(1).map(|less| nop.set(Field::Immediate, less)).map(|_| nop);
+            let before = code[index.saturating_sub(REACH)..index].iter().copied();
+            let after = code[index + 1..].iter().copied().take(REACH);
+            // Code objects are padded with long runs of them.
+            if before.clone().rev().take(3).chain(after.clone().take(3)).filter(|it| it.op() == Op::SNop).count() < 3 {
+                self.nops += 1;
+                self.needed_nops += usize::from(hazards(before.chain(shorter).chain(after)).next().is_some());
+            }
+        }
+    }
+}
+
+/// Checks every instruction that llvm-objdump finds in `file`.
+fn check_code_object(file: &Path, target: Target, census: &mut Census) {
+    let processor: &str = processor(target);
+    let listing = output(llvm("llvm-objdump").args(["-d", &format!("--mcpu={processor}")]).arg(file));
+    let (mut code, mut problems) = (Vec::new(), Vec::new());
     for (text, comment) in listing.lines().filter_map(|line| line.split_once("//")) {
         let words = comment.split_whitespace().skip(1).map_while(|word| u32::from_str_radix(word, 16).ok());
         let bytes: Vec<u8> = words.flat_map(u32::to_le_bytes).collect();
@@ -45,10 +99,12 @@ fn check_code_object(file: &Path, target: Target) -> HashSet<Op> {
         let ours_text = ours.map(|ours| ours.to_string());
         // Some versions mark a literal that could have been inline, and others print it as if it were.
         let same_text = ours_text.as_deref() == Ok(text.trim()) || text.contains("lit(");
+        // LLVM 15 disassembles the prototype's matrix instructions as gfx908's.
+        let same_text = same_text || processor == "gfx940" && text.contains("v_mfma");
         if !same_text || rebuilt != Ok(Ok(bytes.clone())) {
             problems.push(format!("`{}` {bytes:02x?} became {ours_text:?} {rebuilt:02x?}", text.trim()));
         }
-        ops.extend(ours.map(|ours| ours.op()));
+        code.extend(ours);
     }
     assert!(
         problems.is_empty(),
@@ -56,20 +112,37 @@ fn check_code_object(file: &Path, target: Target) -> HashSet<Op> {
         problems.len(),
         problems[..problems.len().min(40)].join("\n")
     );
-    ops
+    census.add(&code);
+}
+
+/// Compiles a file of this folder, and checks the result. The compiler must have left no hazard.
+fn check_compiled(source: &str, target: Target, level: &str) -> Census {
+    let (folder, mut census) = (tempfile::tempdir().unwrap(), Census::default());
+    let (source, object) = (Path::new(env!("CARGO_MANIFEST_DIR")).join(source), folder.path().join("object"));
+    // With XNACK the compiler would also put `s_nop` between loads.
+    let processor: String = format!("--offload-arch={}:xnack-", processor(target));
+    let options = [level, &processor, "--cuda-device-only", "--no-gpu-bundle-output", "-c"];
+    output(Command::new("hipcc").args(options).arg(source).arg("-o").arg(&object));
+    check_code_object(&object, target, &mut census);
+    assert_eq!(census.hazards, [""; 0], "{target}");
+    census
 }
 
 #[test]
 fn compiled_code_disassembles_as_in_llvm_and_encodes_to_the_same_bytes() {
-    let folder = tempfile::tempdir().unwrap();
-    let (source, object) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels.hip"), folder.path().join("object"));
-    for (target, level) in [(Target::Gfx90a, "-O0"), (Target::Gfx90a, "-O3"), (Target::Gfx908, "-O2")] {
-        let options =
-            [level, &format!("--offload-arch={target}"), "--cuda-device-only", "--no-gpu-bundle-output", "-c"];
-        output(Command::new("hipcc").args(options).arg(&source).arg("-o").arg(&object));
-        let ops = check_code_object(&object, target).len();
+    let builds = [(Target::Gfx90a, "-O0"), (Target::Gfx90a, "-O3"), (Target::Gfx908, "-O2"), (Target::Gfx942, "-O2")];
+    for (target, level) in builds {
+        let ops: usize = check_compiled("tests/kernels.hip", target, level).ops.len();
         assert!(ops > 150, "only {ops} kinds of instruction were checked");
+    }
+}
+
+#[test]
+fn matrix_products_need_nearly_all_the_wait_states_that_the_compiler_gives_them() {
+    for target in Target::ALL {
+        let Census { nops, needed_nops, .. } = check_compiled("tests/matrix.hip", target, "-O2");
+        // LLVM is sometimes more careful than the manuals.
+        assert!(nops > 30 && 100 * needed_nops >= 85 * nops, "{target}: {needed_nops} of {nops} are needed");
     }
 }
 
@@ -77,14 +150,23 @@ fn compiled_code_disassembles_as_in_llvm_and_encodes_to_the_same_bytes() {
 #[test]
 #[ignore = "set CODE_OBJECTS to a folder of code objects whose names end in their targets"]
 fn a_folder_of_code_objects_disassembles_as_in_llvm() {
-    let mut ops = HashSet::new();
+    let mut census: Census = Census::default();
     for entry in std::fs::read_dir(std::env::var_os("CODE_OBJECTS").expect("CODE_OBJECTS is not set")).unwrap() {
         let file = entry.unwrap().path();
         let target = Target::ALL.into_iter().find(|target| file.to_string_lossy().ends_with(target.name()));
-        ops.extend(check_code_object(&file, target.expect("a file's name does not end in its target")));
+        check_code_object(&file, target.expect("a file's name does not end in its target"), &mut census);
     }
-    assert!(!ops.is_empty());
-    println!("{} kinds of instruction", ops.len());
+    let Census { instructions, ops, nops, needed_nops, hazards } = census;
+    assert!(
+        !ops.is_empty() && hazards.is_empty(),
+        "{} hazards: {:#?}",
+        hazards.len(),
+        &hazards[..hazards.len().min(20)]
+    );
+    println!(
+        "{instructions} instructions of {} kinds agree; no hazards; {needed_nops} of {nops} s_nop are needed",
+        ops.len()
+    );
 }
 
 /// An instance of `op` with a different register in each slot.
@@ -134,9 +216,6 @@ fn instance(target: Target, op: Op, form: Form) -> Option<Instruction> {
 fn llvm_assembles_our_text_of_every_row_to_our_bytes() {
     let folder = tempfile::tempdir().unwrap();
     let source = folder.path().join("source.s");
-    // The oldest LLVM that is supported knows gfx942's instructions under the name of its prototype.
-    let knows_gfx942 =
-        llvm("llvm-mc").args(["-triple=amdgcn", "-mcpu=gfx942", "/dev/null"]).output().unwrap().stderr.is_empty();
     for target in Target::ALL {
         let forms = [Form::Plain, Form::Long, Form::Sdwa, Form::Dpp];
         let all: Vec<_> = Op::all(target)
@@ -145,8 +224,7 @@ fn llvm_assembles_our_text_of_every_row_to_our_bytes() {
         let text: String =
             all.iter().enumerate().map(|(index, instruction)| format!("row{index}:\n{instruction}\n")).collect();
         std::fs::write(&source, text).unwrap();
-        let processor = if target == Target::Gfx942 && !knows_gfx942 { "gfx940" } else { target.name() };
-        let options = ["-triple=amdgcn-amd-amdhsa", &format!("-mcpu={processor}"), "--show-encoding"];
+        let options = ["-triple=amdgcn-amd-amdhsa", &format!("-mcpu={}", processor(target)), "--show-encoding"];
         let result = llvm("llvm-mc").args(options).arg(&source).output().unwrap();
         let listing = String::from_utf8(result.stdout).unwrap();
 

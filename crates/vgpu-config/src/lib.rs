@@ -18,7 +18,7 @@ pub const NULL_PRODUCT_NAME: &str = "hiptracer null GPU";
 /// The most devices that one process can have.
 pub const MAX_DEVICES: u32 = 16;
 
-const OPTIONS: &str = "null, devices=N, small-bar, clock-offset=NS, clock-drift=PPM and threads=N";
+const OPTIONS: &str = "null, lenient, devices=N, small-bar, clock-offset=NS, clock-drift=PPM and threads=N";
 
 /// A GPU architecture that the virtual GPU can present.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -86,6 +86,8 @@ pub struct Config {
     pub arch: Arch,
     /// Whether `null` was asked for. [`Config::executes`] says whether kernels run.
     pub null: bool,
+    /// Whether the strict checks are off, so that code which a chip may get wrong runs without a fault.
+    pub lenient: bool,
     /// The number of devices, from 1 to [`MAX_DEVICES`].
     pub devices: u32,
     /// Whether the host, and other devices, cannot reach a device's memory.
@@ -103,6 +105,7 @@ impl Default for Config {
         Config {
             arch: Arch::default(),
             null: false,
+            lenient: false,
             devices: 1,
             small_bar: false,
             clock_offset_ns: 0,
@@ -138,6 +141,7 @@ impl Config {
         };
         match (name, value) {
             ("null", None) => self.null = true,
+            ("lenient", None) => self.lenient = true,
             ("small-bar", None) => self.small_bar = true,
             ("devices", _) => self.devices = number(1..=MAX_DEVICES.into())? as u32,
             ("clock-offset", _) => self.clock_offset_ns = number(-OFFSET..=OFFSET)?,
@@ -167,6 +171,7 @@ impl fmt::Display for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let options = [
             self.null.then(|| "null".into()),
+            self.lenient.then(|| "lenient".into()),
             (self.devices != 1).then(|| format!("devices={}", self.devices)),
             self.small_bar.then(|| "small-bar".into()),
             (self.clock_offset_ns != 0).then(|| format!("clock-offset={}", self.clock_offset_ns)),
@@ -233,7 +238,7 @@ mod tests {
 
     #[test]
     fn every_option_survives_printing() {
-        let text = "gfx1201:null,devices=4,small-bar,clock-offset=-5000,clock-drift=250,threads=3";
+        let text = "gfx1201:null,lenient,devices=4,small-bar,clock-offset=-5000,clock-drift=250,threads=3";
         let config: Config = text.parse().unwrap();
         assert_eq!((config.devices, config.clock_offset_ns, config.clock_drift_ppm), (4, -5000, 250));
         assert_eq!(config.to_string(), text);

@@ -59,6 +59,7 @@ impl Device {
         let executor = target.map(|target| {
             let mut settings = hiptracer_exec::Config::new(target);
             settings.threads = config.threads.unwrap_or(settings.threads);
+            settings.strict = !config.lenient;
             Executor::new(settings)
         });
         let (render_node, doorbells) = (store.open(Some(id))?, store.allocate_doorbells()?);

@@ -1,7 +1,7 @@
 //! The state of the process's driver, and how it comes to exist and is forgotten at a fork.
 
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use hiptracer_vgpu_config::{Config, VARIABLE};
@@ -31,6 +31,8 @@ pub struct Driver {
     pub events: Events,
     /// Whether the runtime takes a queue's errors as exceptions, as all but the oldest do.
     pub exceptions_enabled: AtomicBool,
+    /// The address of the runtime's list of code objects for debuggers, or 0.
+    pub debug_list: AtomicU64,
     pub queues: Queues,
     pub waker: Waker,
     pub listings: Listings,
@@ -51,6 +53,7 @@ impl Driver {
             svm: Mutex::default(),
             events: Events::default(),
             exceptions_enabled: AtomicBool::new(false),
+            debug_list: AtomicU64::new(0),
             queues: Queues::default(),
             waker: Waker::default(),
             listings: Listings::default(),

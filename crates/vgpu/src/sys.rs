@@ -1,5 +1,6 @@
 //! Small services of the operating system, in the forms that a guest in a foreign process needs.
 
+use std::ffi::CStr;
 use std::fmt;
 use std::io;
 use std::mem::MaybeUninit;
@@ -43,6 +44,17 @@ pub fn anonymous_file(contents: &[u8]) -> Result<OwnedFd, Errno> {
     check_file_size(contents.len() as u64)?;
     let file = memfd_create("hiptracer-vgpu-file", MemfdFlags::CLOEXEC)?;
     if rustix::io::pwrite(&file, contents, 0)? == contents.len() { Ok(file) } else { Err(Errno::NOSPC) }
+}
+
+/// The address of a symbol that the program or one of its libraries exports, or 0.
+pub fn global_symbol(name: &CStr) -> u64 {
+    // SAFETY: the name is a C string, and neither result is dereferenced.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        // The program must not find this failure when it asks for one of its own.
+        libc::dlerror();
+        address as u64
+    }
 }
 
 /// Starts a thread that none of the program's signals is delivered to, and that wakes promptly.

@@ -131,6 +131,7 @@ impl Node<'_> {
 
     fn gpu_properties(&self, gpu: DeviceId) -> Entry {
         const DOORBELLS_64_BIT: u64 = 2 << 12;
+        const SRAM_ECC: u64 = 1 << 26;
         const SVM_API: u64 = 1 << 27;
         // Without this, ROCm 6 and later cannot be initialised again after a shutdown.
         const DEBUG_FIRMWARE: u64 = 1 << 29;
@@ -171,7 +172,7 @@ impl Node<'_> {
             // Newer firmware makes the runtime use another scratch protocol on gfx942 and gfx950.
             ("fw_version", if self.config.arch == Arch::Gfx950 { 20 } else { 78 }),
             ("sdma_fw_version", 8),
-            ("capability", DOORBELLS_64_BIT | SVM_API | DEBUG_FIRMWARE),
+            ("capability", DOORBELLS_64_BIT | SVM_API | DEBUG_FIRMWARE | if major == 9 { SRAM_ECC } else { 0 }),
             ("unique_id", gpu.gpu_id().into()),
             ("num_xcc", 1),
         ])

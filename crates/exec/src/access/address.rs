@@ -4,14 +4,18 @@ use hiptracer_isa::register::FLAT_SCRATCH;
 
 use super::transfer::{Offsets, Transfer};
 use super::{Action, Addressing, VectorAccess};
-use crate::interpreter::Machine;
+use crate::interpreter::{Flow, Machine};
 use crate::memory::Window;
 use crate::row::{LANES, Row, first_lane, join, lanes};
+use crate::step::Step;
 use crate::wave::Wave;
-use crate::{Access, Cause};
+use crate::{Access, Cause, Violation};
 
 /// Scratch interleaves the lanes' dwords, so a lane's consecutive dwords are this far apart.
 const SCRATCH_STRIDE: u32 = 4 * LANES as u32;
+
+/// rocBLAS's Tensile kernels clear registers by loading them from here, far beyond any LDS.
+const CLEARING_ADDRESS: u32 = 0xf0_0000;
 
 /// A buffer resource descriptor.
 pub(crate) struct Resource {
@@ -49,22 +53,18 @@ fn offset_row(wave: &Wave, row: Option<u16>, offset: u32) -> Row {
     }
 }
 
-/// The lanes of `mask` that hold the same value as the first of them.
-#[inline(always)]
-fn like_the_first(row: &Row, mask: u64) -> u64 {
-    let first = row[first_lane(mask)];
-    mask & row.mask_where(|value| value == first)
-}
-
 impl VectorAccess {
-    #[inline(always)]
-    pub fn run(&self, wave: &mut Wave, machine: &mut Machine<'_>) -> Result<(), Cause> {
-        machine.launch.simd().run(
+    /// Runs any access.
+    #[inline(never)]
+    pub fn run(step: &Step, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow {
+        let Step::Access(access) = step else { unreachable!() };
+        let result = machine.launch.simd().run(
             wave,
-            machine,
+            &mut *machine,
             #[inline(always)]
-            |wave, machine| self.access(wave, machine),
-        )
+            |wave, machine| access.access(wave, machine),
+        );
+        machine.flow(result)
     }
 
     #[inline(always)]
@@ -77,8 +77,7 @@ impl VectorAccess {
         let whole = self.transfer(0);
         match self.addressing {
             Addressing::Pointer { address, generic } => {
-                let high = wave.row(address + 1);
-                if !high.has_step(0) && like_the_first(high, exec) != exec {
+                if wave.row(address + 1).uniform(exec).is_none() {
                     return self.through_scattered_pointers(wave, machine, address, generic);
                 }
                 self.through_pointers(wave, machine, address, generic, exec)?;
@@ -111,7 +110,17 @@ impl VectorAccess {
             }
         }
         self.commit(wave, machine, exec);
-        Ok(())
+        if self.into_lds { self.pass_to_lds(wave, machine) } else { Ok(()) }
+    }
+
+    /// Stores what was loaded in consecutive dwords of LDS, from M0 and the instruction's offset on.
+    #[cold]
+    fn pass_to_lds(&self, wave: &mut Wave, machine: &mut Machine<'_>) -> Result<(), Cause> {
+        const STAGING_ROW: u16 = 0;
+        wave.row_mut(STAGING_ROW).clone_from(&machine.results[0]);
+        let store = Transfer { action: Action::Store { shift: 0 }, bytes: 4, data: [STAGING_ROW; 2], result: 0 };
+        let start = (wave.m0() & 0xffff) + self.offset as u32;
+        lds(machine, wave, store, &Row::from_fn(|lane| 4 * lane as u32), start, wave.exec())
     }
 
     /// The instruction's first access, or its second if it is paired.
@@ -134,6 +143,7 @@ impl VectorAccess {
         let dispatch = machine.launch.dispatch;
         let (low, base) = (wave.row(address), join(0, wave.row(address + 1)[first_lane(mask)]));
         if generic && base == dispatch.lds_aperture {
+            machine.flats_in_lds.insert(self.pc);
             lds(machine, wave, self.transfer(0), low, self.offset as u32, mask)
         } else if generic && base == dispatch.scratch_aperture {
             let offsets = offset_row(wave, Some(address), self.offset as u32);
@@ -154,7 +164,7 @@ impl VectorAccess {
     ) -> Result<(), Cause> {
         let mut remaining = wave.exec();
         while remaining != 0 {
-            let group = like_the_first(wave.row(address + 1), remaining);
+            let group = wave.row(address + 1).like_the_first(remaining);
             self.through_pointers(wave, machine, address, generic, group)?;
             self.commit(wave, machine, group);
             remaining &= !group;
@@ -230,13 +240,36 @@ fn lds(
             let addresses = Row::from_fn(|lane| addresses[lane].wrapping_add(offset));
             let offsets = Offsets::new(&addresses, mask, transfer.bytes);
             if offsets.greatest as usize + transfer.bytes > machine.lds.len() {
-                return Err(Cause::LdsOutOfRange { offset: offsets.greatest, allocated: machine.lds.len() as u32 });
+                return partly_beyond_lds(machine, wave, transfer, &addresses, mask, offsets.greatest);
             }
             transfer
                 .run(Window::exclusive(&mut machine.lds), 0, &offsets, wave, &mut machine.results)
                 .map_err(|offset| Cause::Misaligned { address: offset.into() })
         },
     )
+}
+
+/// The lanes beyond the allocation, of which one is at `offset`, load zero and store nothing.
+#[cold]
+fn partly_beyond_lds(
+    machine: &mut Machine<'_>,
+    wave: &Wave,
+    transfer: Transfer,
+    addresses: &Row,
+    mask: u64,
+    offset: u32,
+) -> Result<(), Cause> {
+    let allocated = machine.lds.len();
+    let clears = matches!(transfer.action, Action::Load(_)) && addresses.uniform(mask) == Some(CLEARING_ADDRESS);
+    if machine.launch.kernel.environment.strict && !clears {
+        return Err(Cause::Strict(Violation::LdsOutOfRange { offset, allocated: allocated as u32 }));
+    }
+    let inside = mask & addresses.mask_where(|address| address as usize + transfer.bytes <= allocated);
+    if inside != 0 {
+        lds(machine, wave, transfer, addresses, 0, inside)?;
+    }
+    transfer.clear_results(&mut machine.results, !inside);
+    Ok(())
 }
 
 /// Accesses each lane's own scratch. `base` is the wave's, plus that of a stack frame scaled by the number of lanes.
@@ -311,8 +344,7 @@ fn buffer(
             global(machine, wave, transfer, resource.base + start as u64, &addresses, mask)?;
         }
         if mask != wave.exec() {
-            let results = &mut machine.results[transfer.result..][..transfer.bytes.div_ceil(4)];
-            results.iter_mut().for_each(|result| result.set_lanes(!mask, |_| 0));
+            transfer.clear_results(&mut machine.results, !mask);
         }
         Ok(())
     };

@@ -1,10 +1,12 @@
 //! Vector memory access: flat, global, scratch, buffer and LDS instructions.
 //!
 //! Every kind of addressing is reduced to a base and a row of 32-bit offsets (`address`), and the data then moves
-//! through one window on host memory (`transfer`).
+//! through one window on host memory (`transfer`, `pattern`). The commonest accesses skip most of that (`direct`).
 
 mod address;
 mod atomic;
+mod direct;
+mod pattern;
 mod transfer;
 
 pub(crate) use address::Resource;
@@ -29,6 +31,9 @@ pub(crate) struct VectorAccess {
     /// The first row that is written, and how many are.
     dst: u16,
     dst_rows: u8,
+    /// Whether a load goes to LDS instead.
+    into_lds: bool,
+    pc: u64,
 }
 
 enum Addressing {
@@ -101,7 +106,9 @@ pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
         (_, Format::Scratch) => {
             Addressing::Scratch { base: lowering.scalar(Slot::Src2)?, offsets: lowering.row(Slot::Src0) }
         }
-        _ if instruction.flag(Field::Lds) => return Err(Cause::Unsupported("load straight into LDS")),
+        (_, Format::Flat | Format::Global) if instruction.flag(Field::Lds) => {
+            return Err(Cause::Unsupported("global load straight into LDS"));
+        }
         (_, Format::Mubuf) => {
             let (address, indexed) = (lowering.row(Slot::Src0), instruction.flag(Field::Idxen));
             Addressing::Buffer {
@@ -123,14 +130,22 @@ pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
         Some("byte" | "ubyte" | "sbyte") => 1,
         Some("short" | "ushort" | "sshort") => 2,
         Some("format") => return Err(Cause::Unsupported("formatted buffer access")),
+        _ if into_lds(lowering) => 4,
         _ => 4 * lowering.width(if verb == "load" { Slot::Dst } else { Slot::Src1 }),
     };
+    if into_lds(lowering) && !matches!(what, "ubyte" | "sbyte" | "ushort" | "sshort" | "dword" if verb == "load") {
+        return Err(Cause::UnknownInstruction);
+    }
     let action = match verb {
         "load" => load(lowering, what.starts_with("sbyte") || what == "sshort"),
         "store" => store(lowering),
         _ => Action::Atomic(Atomic::of_memory(what)?),
     };
     Ok(build(lowering, addressing, offset, action, bytes))
+}
+
+fn into_lds(lowering: &Lowering<'_>) -> bool {
+    lowering.instruction.format() == Format::Mubuf && lowering.instruction.flag(Field::Lds)
 }
 
 fn lower_lds(lowering: &Lowering<'_>) -> Result<Step, Cause> {
@@ -179,5 +194,7 @@ fn build(lowering: &Lowering<'_>, addressing: Addressing, offset: i32, action: A
         data: [first, lowering.row(Slot::Src2).unwrap_or(last)],
         dst: lowering.row(Slot::Dst).unwrap_or(0),
         dst_rows: lowering.width(Slot::Dst),
+        into_lds: into_lds(lowering),
+        pc: lowering.pc,
     })
 }

@@ -2,14 +2,15 @@
 
 use std::convert::identity;
 
+use super::pattern::{load, store};
 use super::{Action, Atomic};
 use crate::interpreter::Machine;
-use crate::memory::{Plain, Window};
-use crate::row::{ALL_LANES, CHUNK, LANES, Row, first_lane, join, lanes};
+use crate::memory::Window;
+use crate::row::{ALL_LANES, Row, first_lane, join, lanes};
 use crate::wave::{Results, Wave};
 use crate::{Access, Cause};
 
-/// The offsets that a wave accesses, and their pattern.
+/// The offsets that a wave accesses, and their bounds.
 pub(super) struct Offsets<'a> {
     row: &'a Row,
     /// The active lanes, of which there is at least one.
@@ -17,8 +18,6 @@ pub(super) struct Offsets<'a> {
     bytes: usize,
     pub least: u32,
     pub greatest: u32,
-    /// Whether all lanes are active and each one's bytes follow the previous one's.
-    contiguous: bool,
 }
 
 impl<'a> Offsets<'a> {
@@ -26,12 +25,8 @@ impl<'a> Offsets<'a> {
     pub fn new(row: &'a Row, mask: u64, bytes: usize) -> Self {
         let mut filled;
         let mut active = row;
-        if mask == ALL_LANES {
-            if row.has_step(bytes as u32) && row[0] < row[LANES - 1] {
-                return Offsets { row, mask, bytes, least: row[0], greatest: row[LANES - 1], contiguous: true };
-            }
-        } else {
-            filled = Row([row[first_lane(mask)]; LANES]);
+        if mask != ALL_LANES {
+            filled = Row([row[first_lane(mask)]; _]);
             filled.set_lanes(mask, |lane| row[lane]);
             active = &filled;
         }
@@ -39,7 +34,7 @@ impl<'a> Offsets<'a> {
         for &offset in active.iter() {
             (least, greatest) = (least.min(offset), greatest.max(offset));
         }
-        Offsets { row, mask, bytes, least, greatest, contiguous: false }
+        Offsets { row, mask, bytes, least, greatest }
     }
 
     /// How many bytes there are from the first that is accessed to the last.
@@ -47,28 +42,6 @@ impl<'a> Offsets<'a> {
     pub fn span(&self) -> usize {
         (self.greatest - self.least) as usize + self.bytes
     }
-
-    /// The lanes whose bytes follow the previous lane's, and those whose bytes are the same. Only active lanes count,
-    /// and the first of a chunk needs only to be active.
-    #[inline(always)]
-    fn neighbours(&self) -> (u64, u64) {
-        const FIRSTS: u64 = u64::from_le_bytes([1; 8]);
-        if self.contiguous {
-            return (ALL_LANES, 0);
-        }
-        let mut previous = Row::default();
-        previous[1..].copy_from_slice(&self.row[..LANES - 1]);
-        let steps = Row::from_fn(|lane| self.row[lane].wrapping_sub(previous[lane]));
-        let wraps = self.greatest.checked_add(self.bytes as u32).is_none();
-        let following = if wraps { 0 } else { steps.mask_where(|step| step == self.bytes as u32) };
-        (self.mask & (following | FIRSTS), self.mask & (steps.mask_where(|step| step == 0) | FIRSTS))
-    }
-}
-
-/// The bits of `mask` for the `index`th chunk.
-#[inline(always)]
-fn chunk_of(mask: u64, index: usize) -> u8 {
-    (mask >> (index * CHUNK)) as u8
 }
 
 /// One access by each lane.
@@ -106,27 +79,30 @@ impl Transfer {
     ) -> Result<(), u32> {
         let results = &mut results[self.result..];
         let data = &wave.rows[self.data[0].into()..];
-        match (self.action, self.bytes) {
-            (Action::Load(_), 1) => load::<u8, 1>(window, origin, offsets, results),
-            (Action::Load(_), 2) => load::<u16, 1>(window, origin, offsets, results),
-            (Action::Load(_), 4) => load::<u32, 1>(window, origin, offsets, results),
-            (Action::Load(_), 8) => load::<u32, 2>(window, origin, offsets, results),
-            (Action::Load(_), 12) => load::<u32, 3>(window, origin, offsets, results),
-            (Action::Load(_), _) => load::<u32, 4>(window, origin, offsets, results),
-            (Action::Store { shift }, 1) => store::<_, 1>(window, origin, offsets, data, |word| (word >> shift) as u8),
-            (Action::Store { shift }, 2) => store::<_, 1>(window, origin, offsets, data, |word| (word >> shift) as u16),
-            (Action::Store { .. }, 4) => store::<_, 1>(window, origin, offsets, data, identity),
-            (Action::Store { .. }, 8) => store::<_, 2>(window, origin, offsets, data, identity),
-            (Action::Store { .. }, 12) => store::<_, 3>(window, origin, offsets, data, identity),
-            (Action::Store { .. }, _) => store::<_, 4>(window, origin, offsets, data, identity),
+        let (start, row, mask) = (u64::from(origin).wrapping_neg(), offsets.row, offsets.mask);
+        let moved: Option<()> = match (self.action, self.bytes) {
+            (Action::Load(_), 1) => load::<u8, 1>(window, start, row, mask, results),
+            (Action::Load(_), 2) => load::<u16, 1>(window, start, row, mask, results),
+            (Action::Load(_), 4) => load::<u32, 1>(window, start, row, mask, results),
+            (Action::Load(_), 8) => load::<u32, 2>(window, start, row, mask, results),
+            (Action::Load(_), 12) => load::<u32, 3>(window, start, row, mask, results),
+            (Action::Load(_), _) => load::<u32, 4>(window, start, row, mask, results),
+            (Action::Store { shift }, 1) => store::<_, 1>(window, start, row, mask, data, |word| (word >> shift) as u8),
+            (Action::Store { shift }, 2) => store::<_, 1>(window, start, row, mask, data, |it| (it >> shift) as u16),
+            (Action::Store { .. }, 4) => store::<_, 1>(window, start, row, mask, data, identity),
+            (Action::Store { .. }, 8) => store::<_, 2>(window, start, row, mask, data, identity),
+            (Action::Store { .. }, 12) => store::<_, 3>(window, start, row, mask, data, identity),
+            (Action::Store { .. }, _) => store::<_, 4>(window, start, row, mask, data, identity),
             (Action::Atomic(atomic), _) => {
-                for lane in lanes(offsets.mask) {
-                    let offset = offsets.row[lane];
-                    let old = window.update((offset - origin) as usize, atomic.wide, self.change(atomic, wave, lane));
-                    set_old(results, atomic, lane, old.ok_or(offset)?);
+                for lane in lanes(mask) {
+                    let old =
+                        window.update((row[lane] - origin) as usize, atomic.wide, self.change(atomic, wave, lane));
+                    set_old(results, atomic, lane, old.ok_or(row[lane])?);
                 }
+                Some(())
             }
-        }
+        };
+        assert!(moved.is_some(), "the window does not hold the access");
         Ok(())
     }
 
@@ -169,6 +145,12 @@ impl Transfer {
         Ok(())
     }
 
+    /// Gives the lanes `mask` zero in place of what they would have loaded.
+    #[inline(always)]
+    pub fn clear_results(self, results: &mut Results, mask: u64) {
+        results[self.result..][..self.bytes.div_ceil(4)].iter_mut().for_each(|result| result.set_lanes(mask, |_| 0));
+    }
+
     /// What `lane`'s atomic does to the value in memory.
     #[inline(always)]
     fn change(self, atomic: Atomic, wave: &Wave, lane: usize) -> impl Fn(u64) -> u64 {
@@ -183,89 +165,5 @@ fn set_old(results: &mut [Box<Row>], atomic: Atomic, lane: usize, old: u64) {
     results[0][lane] = old as u32;
     if atomic.wide {
         results[1][lane] = (old >> 32) as u32;
-    }
-}
-
-/// Loads `N` values of `T` in each lane. Inactive lanes of `results` may be overwritten.
-///
-/// A wave over a two-dimensional tile is seldom regular as a whole, but its chunks are, so each is looked at alone.
-#[inline(always)]
-fn load<T: Plain + Into<u32>, const N: usize>(
-    window: Window<'_>,
-    origin: u32,
-    offsets: &Offsets<'_>,
-    results: &mut [Box<Row>],
-) {
-    let results = &mut results[..N];
-    if offsets.contiguous && N == 1 {
-        let values: [T; LANES] = window.read((offsets.least - origin) as usize);
-        *results[0] = Row::from_fn(|lane| values[lane].into());
-        return;
-    }
-    let (following, same) = offsets.neighbours();
-    for index in 0..LANES / CHUNK {
-        let first = offsets.row[index * CHUNK].wrapping_sub(origin) as usize;
-        let mut words = [[0; CHUNK]; N];
-        if chunk_of(following, index) == u8::MAX {
-            let values: [[T; N]; CHUNK] = window.read(first);
-            for (word, chunk) in words.iter_mut().enumerate() {
-                for lane in 0..CHUNK {
-                    chunk[lane] = values[lane][word].into();
-                }
-            }
-        } else if chunk_of(same, index) == u8::MAX {
-            let value: [T; N] = window.read(first);
-            for word in 0..N {
-                words[word] = [value[word].into(); CHUNK];
-            }
-        } else {
-            for lane in lanes(chunk_of(offsets.mask, index).into()) {
-                let lane = index * CHUNK + lane;
-                let value: [T; N] = window.read((offsets.row[lane] - origin) as usize);
-                for word in 0..N {
-                    results[word][lane] = value[word].into();
-                }
-            }
-            continue;
-        }
-        for word in 0..N {
-            results[word].as_chunks_mut().0[index] = words[word];
-        }
-    }
-}
-
-/// Stores `N` values from each lane, each narrowed by `narrow`. Where lanes overlap, the highest wins.
-#[inline(always)]
-fn store<T: Plain + Default, const N: usize>(
-    window: Window<'_>,
-    origin: u32,
-    offsets: &Offsets<'_>,
-    data: &[Box<Row>],
-    narrow: impl Fn(u32) -> T,
-) {
-    let data = &data[..N];
-    if offsets.contiguous && N == 1 {
-        return window.write((offsets.least - origin) as usize, data[0].map(narrow));
-    }
-    let (following, _) = offsets.neighbours();
-    for index in 0..LANES / CHUNK {
-        let first = offsets.row[index * CHUNK].wrapping_sub(origin) as usize;
-        if chunk_of(following, index) == u8::MAX {
-            let mut values = [[T::default(); N]; CHUNK];
-            for (lane, value) in values.iter_mut().enumerate() {
-                for word in 0..N {
-                    value[word] = narrow(data[word][index * CHUNK + lane]);
-                }
-            }
-            window.write(first, values);
-            continue;
-        }
-        for lane in lanes(chunk_of(offsets.mask, index).into()) {
-            let (lane, mut value) = (index * CHUNK + lane, [T::default(); N]);
-            for word in 0..N {
-                value[word] = narrow(data[word][lane]);
-            }
-            window.write((offsets.row[lane] - origin) as usize, value);
-        }
     }
 }

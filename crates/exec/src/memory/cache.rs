@@ -33,6 +33,14 @@ impl<'a> TranslationCache<'a> {
         if access == Access::Write && !window.writable() { Err(Cause::ReadOnly { address }) } else { Ok(window) }
     }
 
+    /// The whole of the region that holds `address`, and where it starts, if it is at hand and allows `access`.
+    #[inline(always)]
+    pub fn cached(&self, address: u64, access: Access) -> Option<(Window<'_>, u64)> {
+        let region: &Region = self.regions.iter().find(|region| region.device().contains(&address))?;
+        let start: u64 = region.device().start;
+        (access != Access::Write || region.writable()).then(|| (region.window(start), start))
+    }
+
     #[cold]
     fn insert(&mut self, address: u64) -> Option<usize> {
         let region = self.memory.translate(address).filter(|region| region.device().contains(&address))?;

@@ -94,17 +94,25 @@ impl<'a> Window<'a> {
         self.start.wrapping_add(offset)
     }
 
+    /// Where a `T` at `offset` is, if it lies in the window.
     #[inline(always)]
-    pub fn read<T: Plain>(self, offset: usize) -> T {
-        // SAFETY: `at` checked that the bytes are in the window, and any bytes are a valid `T`.
-        unsafe { self.at(offset, size_of::<T>()).cast::<T>().read_unaligned() }
+    fn place<T>(self, offset: usize) -> Option<*mut T> {
+        (offset < self.len.saturating_sub(size_of::<T>() - 1)).then(|| self.start.wrapping_add(offset).cast())
     }
 
     #[inline(always)]
-    pub fn write<T: Plain>(self, offset: usize, value: T) {
-        assert!(self.writable);
-        // SAFETY: `at` checked that the bytes are in the window, which is writable.
-        unsafe { self.at(offset, size_of::<T>()).cast::<T>().write_unaligned(value) }
+    pub fn get<T: Plain>(self, offset: usize) -> Option<T> {
+        let place: *mut T = self.place(offset)?;
+        // SAFETY: the bytes are in the window, and any bytes are a valid `T`.
+        Some(unsafe { place.read_unaligned() })
+    }
+
+    #[inline(always)]
+    pub fn set<T: Plain>(self, offset: usize, value: T) -> Option<()> {
+        let place: *mut T = self.place(offset).filter(|_| self.writable)?;
+        // SAFETY: the bytes are in the window, which is writable.
+        unsafe { place.write_unaligned(value) };
+        Some(())
     }
 
     /// Fills `out` from the start of the window.
@@ -125,12 +133,8 @@ impl<'a> Window<'a> {
     #[inline(always)]
     pub fn update(self, offset: usize, wide: bool, change: impl Fn(u64) -> u64) -> Option<u64> {
         if !self.shared {
-            let old = if wide { self.read::<u64>(offset) } else { self.read::<u32>(offset).into() };
-            if wide {
-                self.write(offset, change(old))
-            } else {
-                self.write(offset, change(old) as u32)
-            }
+            let old = if wide { self.get::<u64>(offset)? } else { self.get::<u32>(offset)?.into() };
+            if wide { self.set(offset, change(old)) } else { self.set(offset, change(old) as u32) }?;
             return Some(old);
         }
         assert!(self.writable);

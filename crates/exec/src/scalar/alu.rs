@@ -4,14 +4,27 @@ use hiptracer_isa::register::EXEC;
 use hiptracer_isa::{Field, Format, Op, Slot};
 
 use crate::Cause;
+use crate::interpreter::Flow;
+use crate::simd::Handler;
 use crate::step::{Lowering, Step, UNSUPPORTED};
 use crate::wave::{ScalarSource, Wave};
 
-/// From two zero-extended sources and SCC to a result and SCC.
-type Function = fn(u64, u64, bool) -> (u64, bool);
+/// Matches an op with a function, and makes a handler that gives that function to the step's `run`.
+macro_rules! handlers {
+    ($op:ident, $kind:path, { $($pattern:pat => $function:expr,)* }) => {
+        Some(match $op {
+            $($pattern => Handler::new(|step, wave, _| {
+                let $kind(step) = step else { unreachable!() };
+                step.run(wave, $function);
+                Flow::Next
+            }),)*
+            _ => return None,
+        })
+    };
+}
 
 pub(crate) struct ScalarAlu {
-    function: Function,
+    pub handler: Handler,
     sources: [ScalarSource; 2],
     dst: u8,
     /// How many registers the result has: 0, 1 or 2.
@@ -19,9 +32,10 @@ pub(crate) struct ScalarAlu {
 }
 
 impl ScalarAlu {
+    /// `function` goes from two zero-extended sources and SCC to a result and SCC.
     #[inline(always)]
-    pub fn run(&self, wave: &mut Wave) {
-        let (result, scc) = (self.function)(self.sources[0].read(wave), self.sources[1].read(wave), wave.scc());
+    fn run(&self, wave: &mut Wave, function: impl Fn(u64, u64, bool) -> (u64, bool)) {
+        let (result, scc) = function(self.sources[0].read(wave), self.sources[1].read(wave), wave.scc());
         wave.set_scc(scc);
         match self.width {
             1 => wave.set_scalar(self.dst, result as u32),
@@ -33,7 +47,7 @@ impl ScalarAlu {
 
 /// Combines a source with EXEC, into EXEC.
 pub(crate) struct SaveExec {
-    combine: fn(u64, u64) -> u64,
+    pub handler: Handler,
     source: ScalarSource,
     dst: u8,
     /// Whether `dst` gets the new mask instead of the old.
@@ -42,9 +56,9 @@ pub(crate) struct SaveExec {
 
 impl SaveExec {
     #[inline(always)]
-    pub fn run(&self, wave: &mut Wave) {
+    fn run(&self, wave: &mut Wave, combine: impl Fn(u64, u64) -> u64) {
         let old = wave.exec();
-        let new = (self.combine)(self.source.read(wave), old);
+        let new = combine(self.source.read(wave), old);
         wave.set_pair(self.dst, if self.saves_new { new } else { old });
         wave.set_pair(EXEC, new);
         wave.set_scc(new != 0);
@@ -59,9 +73,9 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
     let dst = if width > 0 { lowering.scalar_register(Slot::Dst)? } else { 0 };
     let (first, second, old) =
         (lowering.scalar(Slot::Src0)?, lowering.scalar(Slot::Src1)?, lowering.scalar(Slot::Dst)?);
-    if let Some(combine) = exec_function(op) {
+    if let Some(handler) = exec_function(op) {
         let saves_new = matches!(op, SAndn1WrexecB64 | SAndn2WrexecB64);
-        return Ok(Step::SaveExec(SaveExec { combine, source: first, dst, saves_new }));
+        return Ok(Step::SaveExec(SaveExec { handler, source: first, dst, saves_new }));
     }
     let immediate = instruction.get(Field::Immediate);
     let immediate = if op.mnemonic().ends_with("u32") { immediate } else { immediate as i16 as u32 };
@@ -73,13 +87,13 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
         _ if instruction.format() == Format::Sopk => [first, immediate],
         _ => [first, second],
     };
-    let function = arithmetic(op).or_else(|| bitwise(op)).or_else(|| comparison(op)).ok_or(UNSUPPORTED)?;
-    Ok(Step::Scalar(ScalarAlu { function, sources, dst, width }))
+    let handler = arithmetic(op).or_else(|| bitwise(op)).or_else(|| comparison(op)).ok_or(UNSUPPORTED)?;
+    Ok(Step::Scalar(ScalarAlu { handler, sources, dst, width }))
 }
 
-fn exec_function(op: Op) -> Option<fn(u64, u64) -> u64> {
+fn exec_function(op: Op) -> Option<Handler> {
     use Op::*;
-    Some(match op {
+    handlers!(op, Step::SaveExec, {
         SAndSaveexecB64 => |a, exec| a & exec,
         SOrSaveexecB64 => |a, exec| a | exec,
         SXorSaveexecB64 => |a, exec| a ^ exec,
@@ -90,7 +104,6 @@ fn exec_function(op: Op) -> Option<fn(u64, u64) -> u64> {
         SNandSaveexecB64 => |a, exec| !(a & exec),
         SNorSaveexecB64 => |a, exec| !(a | exec),
         SXnorSaveexecB64 => |a, exec| !(a ^ exec),
-        _ => return None,
     })
 }
 
@@ -121,9 +134,9 @@ fn signed(value: u64) -> i64 {
     (value as i32).into()
 }
 
-fn arithmetic(op: Op) -> Option<Function> {
+fn arithmetic(op: Op) -> Option<Handler> {
     use Op::*;
-    Some(match op {
+    handlers!(op, Step::Scalar, {
         SMovB32 | SMovB64 | SMovkI32 | SGetpcB64 => |a, _, scc| (a, scc),
         SCselectB32 | SCselectB64 | SCmovB32 | SCmovB64 | SCmovkI32 => |a, b, scc| pick(scc, a, b),
         SAddU32 => |a, b, _| carried(a + b),
@@ -147,7 +160,6 @@ fn arithmetic(op: Op) -> Option<Function> {
         SAbsdiffI32 => |a, b, _| nonzero(signed(a.wrapping_sub(b)).unsigned_abs()),
         SSextI32I8 => |a, _, scc| (a as i8 as u64, scc),
         SSextI32I16 => |a, _, scc| (a as i16 as u64, scc),
-        _ => return None,
     })
 }
 
@@ -171,9 +183,9 @@ fn any_in_quad(value: u64) -> u64 {
     (value | value >> 1 | value >> 2 | value >> 3) & 0x1111_1111_1111_1111
 }
 
-fn bitwise(op: Op) -> Option<Function> {
+fn bitwise(op: Op) -> Option<Handler> {
     use Op::*;
-    Some(match op {
+    handlers!(op, Step::Scalar, {
         SAndB32 | SAndB64 => |a, b, _| nonzero(a & b),
         SOrB32 | SOrB64 => |a, b, _| nonzero(a | b),
         SXorB32 | SXorB64 => |a, b, _| nonzero(a ^ b),
@@ -226,13 +238,12 @@ fn bitwise(op: Op) -> Option<Function> {
         SWqmB32 | SWqmB64 => |a, _, _| nonzero(any_in_quad(a) * 15),
         SQuadmaskB32 | SQuadmaskB64 => |a, _, _| nonzero((0..16).map(|i| (any_in_quad(a) >> (4 * i) & 1) << i).sum()),
         SBitreplicateB64B32 => |a, _, scc| ((0..32).map(|bit| ((a >> bit & 1) * 3) << (2 * bit)).sum(), scc),
-        _ => return None,
     })
 }
 
-fn comparison(op: Op) -> Option<Function> {
+fn comparison(op: Op) -> Option<Handler> {
     use Op::*;
-    Some(match op {
+    handlers!(op, Step::Scalar, {
         SCmpEqI32 | SCmpEqU32 | SCmpEqU64 | SCmpkEqI32 | SCmpkEqU32 => |a, b, _| (0, a == b),
         SCmpLgI32 | SCmpLgU32 | SCmpLgU64 | SCmpkLgI32 | SCmpkLgU32 => |a, b, _| (0, a != b),
         SCmpGtU32 | SCmpkGtU32 => |a, b, _| (0, a > b),
@@ -247,6 +258,5 @@ fn comparison(op: Op) -> Option<Function> {
         SBitcmp1B32 => |a, b, _| (0, a >> (b & 31) & 1 == 1),
         SBitcmp0B64 => |a, b, _| (0, a >> (b & 63) & 1 == 0),
         SBitcmp1B64 => |a, b, _| (0, a >> (b & 63) & 1 == 1),
-        _ => return None,
     })
 }

@@ -2,12 +2,13 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use hiptracer_isa::register::M0;
+use hiptracer_isa::register::{M0, VCC};
 use hiptracer_isa::{Field, HardwareRegister, Op, Slot};
 
 use crate::interpreter::{Flow, Pause};
 use crate::launch::Launch;
 use crate::row::first_lane;
+use crate::simd::Handler;
 use crate::step::{Lowering, Step, UNSUPPORTED};
 use crate::wave::{ScalarSource, Wave, mode};
 use crate::{Cause, Message, RegisterFile};
@@ -24,14 +25,37 @@ pub(crate) enum Condition {
     AnyExec(bool),
 }
 
+impl Condition {
+    pub fn handler(self) -> Handler {
+        macro_rules! branch_if {
+            (|$wave:ident| $test:expr) => {
+                Handler::new(|step, $wave, _| {
+                    let Step::Branch(_, target) = step else { unreachable!() };
+                    if $test { leave($wave, *target, Flow::Jump) } else { Flow::Next }
+                })
+            };
+        }
+        match self {
+            Condition::Always => branch_if!(|wave| true),
+            Condition::Scc(true) => branch_if!(|wave| wave.scc()),
+            Condition::Scc(false) => branch_if!(|wave| !wave.scc()),
+            Condition::AnyVcc(true) => branch_if!(|wave| wave.pair(VCC) != 0),
+            Condition::AnyVcc(false) => branch_if!(|wave| wave.pair(VCC) == 0),
+            Condition::AnyExec(true) => branch_if!(|wave| wave.exec() != 0),
+            Condition::AnyExec(false) => branch_if!(|wave| wave.exec() == 0),
+        }
+    }
+}
+
+#[inline(always)]
+fn leave(wave: &mut Wave, pc: u64, flow: Flow) -> Flow {
+    wave.pc = pc;
+    flow
+}
+
 pub(crate) enum Control {
-    End,
-    Barrier {
-        resume: u64,
-    },
-    Sleep {
-        resume: u64,
-    },
+    /// Ends its block, so the wave resumes where that does.
+    Pause(Pause),
     /// Jumps, after saving a return address in a pair of registers if there is a `link`.
     Jump {
         target: ScalarSource,
@@ -104,9 +128,9 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Option<Step>, Cause> {
         SCbranchVccnz => return branch(Condition::AnyVcc(true)),
         SCbranchExecz => return branch(Condition::AnyExec(false)),
         SCbranchExecnz => return branch(Condition::AnyExec(true)),
-        SEndpgm => Control::End,
-        SBarrier => Control::Barrier { resume },
-        SSleep => Control::Sleep { resume },
+        SEndpgm => Control::Pause(Pause::Ended),
+        SBarrier => Control::Pause(Pause::Barrier),
+        SSleep => Control::Pause(Pause::Slept),
         SSetpcB64 => Control::Jump { target: source?, link: None },
         SSwappcB64 => Control::Jump { target: source?, link: Some((dst?, resume)) },
         SCallB64 => Control::Jump { target: ScalarSource::constant(target?), link: Some((dst?, resume)) },
@@ -138,19 +162,28 @@ fn field_mask(field: HardwareRegister) -> u32 {
 }
 
 impl Control {
-    pub fn run(&self, wave: &mut Wave, launch: &Launch<'_>) -> Result<Flow, Cause> {
+    pub fn handler(&self) -> Handler {
+        match self {
+            Control::Pause(Pause::Ended) => Handler::new(|_, _, _| Flow::Pause(Pause::Ended)),
+            Control::Pause(Pause::Barrier) => Handler::new(|_, _, _| Flow::Pause(Pause::Barrier)),
+            _ => Handler::new(|step, wave, machine| {
+                let Step::Control(control) = step else { unreachable!() };
+                control.run(wave, machine.launch).unwrap_or_else(|cause| machine.flow(Err(cause)))
+            }),
+        }
+    }
+
+    fn run(&self, wave: &mut Wave, launch: &Launch<'_>) -> Result<Flow, Cause> {
         let gws_operands =
             |wave: &Wave, value, id: u32| (id + (wave.m0() >> 16), wave.row(value)[first_lane(wave.exec())]);
         match *self {
-            Control::End => return Ok(Flow::Pause(Pause::Ended, 0)),
-            Control::Barrier { resume } => return Ok(Flow::Pause(Pause::Barrier, resume)),
-            Control::Sleep { resume } => return Ok(Flow::Pause(Pause::Slept, resume)),
+            Control::Pause(pause) => return Ok(Flow::Pause(pause)),
             Control::Jump { target, link } => {
                 let target = target.read(wave);
                 if let Some((dst, resume)) = link {
                     wave.set_pair(dst, resume);
                 }
-                return Ok(Flow::Jump(target));
+                return Ok(leave(wave, target, Flow::Jump));
             }
             Control::Fence => fence(Ordering::SeqCst),
             Control::Message(immediate) => launch.host.message(Message { immediate, m0: wave.m0() }),
@@ -186,7 +219,7 @@ impl Control {
             Control::GwsBarrier { value, id, pc } => {
                 let (id, others) = gws_operands(wave, value, id);
                 if !launch.gws.pass(id, others, &mut wave.gws_round) {
-                    return Ok(Flow::Pause(Pause::Slept, pc));
+                    return Ok(leave(wave, pc, Flow::Pause(Pause::Slept)));
                 }
             }
         }

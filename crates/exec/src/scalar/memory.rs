@@ -3,6 +3,7 @@
 use hiptracer_isa::Slot;
 
 use crate::access::{Atomic, Resource};
+use crate::interpreter::{Flow, Machine};
 use crate::memory::TranslationCache;
 use crate::row::join;
 use crate::step::{Lowering, Step, UNSUPPORTED};
@@ -49,19 +50,34 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
 }
 
 impl ScalarAccess {
+    pub fn run(step: &Step, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow {
+        let Step::ScalarAccess(access) = step else { unreachable!() };
+        if access.load_at_once(wave, &machine.memory).is_some() {
+            return Flow::Next;
+        }
+        let result = access.run_by_dwords(wave, &mut machine.memory);
+        machine.flow(result)
+    }
+
+    /// Nearly every wave starts by loading its arguments.
     #[inline(always)]
-    pub fn run(&self, wave: &mut Wave, memory: &mut TranslationCache<'_>) -> Result<(), Cause> {
-        // Nearly every wave starts by loading its arguments.
-        if let (Action::Load, false) = (&self.action, self.buffer) {
-            let address = wave.pair(self.base).wrapping_add(self.offset(wave)) & !3;
-            let window = memory.window(address, Access::Read)?;
-            if window.len() >= 4 * usize::from(self.dwords) {
-                (0..self.dwords)
-                    .for_each(|index| wave.set_scalar(self.data + index, window.read(4 * usize::from(index))));
-                return Ok(());
+    fn load_at_once(&self, wave: &mut Wave, memory: &TranslationCache<'_>) -> Option<()> {
+        let (Action::Load, false) = (&self.action, self.buffer) else { return None };
+        let address = wave.pair(self.base).wrapping_add(self.offset(wave)) & !3;
+        let (window, start) = memory.cached(address, Access::Read)?;
+        let (offset, data) = ((address - start) as usize, &mut wave.scalars[self.data.into()..]);
+        // Tests instead of a `match`, which would become a jump that is hard to predict.
+        if self.dwords & 1 != 0 {
+            data[0] = window.get(offset)?;
+        } else if self.dwords & 2 != 0 {
+            *data.first_chunk_mut::<2>()? = window.get(offset)?;
+        } else {
+            window.get::<u32>(offset + 4 * usize::from(self.dwords - 1))?;
+            for (index, four) in data[..self.dwords.into()].as_chunks_mut::<4>().0.iter_mut().enumerate() {
+                *four = window.get(offset + 16 * index)?;
             }
         }
-        self.run_by_dwords(wave, memory)
+        Some(())
     }
 
     #[inline(always)]

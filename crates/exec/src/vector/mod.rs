@@ -15,6 +15,7 @@ pub(crate) mod math;
 mod matrix;
 mod modifiers;
 mod packed;
+mod rounding;
 pub(crate) mod small_float;
 
 pub(crate) use cross_lane::CrossLane;
@@ -22,15 +23,18 @@ use hiptracer_isa::register::{EXEC, VCC};
 use hiptracer_isa::{Field, Format, Op, Slot, Type};
 pub(crate) use matrix::Matrix;
 use modifiers::Modifiers;
+use rounding::Rounded;
 
 use crate::Cause;
-use crate::row::LANES;
-use crate::simd::{ChosenLoop, Inputs, LaneLoops};
-use crate::step::{Environment, Lowering, Step, UNSUPPORTED};
+use crate::interpreter::{Flow, Machine};
+use crate::row::{ALL_LANES, LANES, Row};
+use crate::simd::{ChosenLoop, Handler, Inputs, LaneLoops, Simd};
+use crate::step::{Lowering, Step, UNSUPPORTED};
 use crate::wave::{Results, ScalarSource, UNIFORM_ROWS, Wave};
 
 /// A vector instruction whose lanes are independent.
 pub(crate) struct VectorAlu {
+    pub handler: Handler,
     lanes: ChosenLoop,
     inputs: Inputs,
     /// The scalar sources, which are first copied to every lane of their rows.
@@ -43,6 +47,7 @@ pub(crate) struct VectorAlu {
     /// Which of [`Wave::unusual_modes`] rule out the plain path.
     modified_by: u32,
     modifiers: Box<Modifiers>,
+    rounded: Option<Rounded>,
 }
 
 /// One word of a scalar source, which is a register ORed with a constant, and the uniform row that is to hold it.
@@ -102,15 +107,6 @@ fn behaviour(lowering: &Lowering<'_>) -> Result<Behaviour, Cause> {
     Ok(Behaviour { swap: name.starts_with("v_subrev") || name.starts_with("v_subbrev"), ..loops.into() })
 }
 
-/// Whether the destination is also the third source.
-fn accumulates(op: Op) -> bool {
-    use Op::*;
-    matches!(
-        op,
-        VMacF16 | VMacF32 | VFmacF32 | VFmacF64 | VPkFmacF16 | VDot2cF32F16 | VDot2cI32I16 | VDot4cI32I8 | VDot8cI32I4
-    )
-}
-
 pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
     use Op::*;
     let instruction = lowering.instruction;
@@ -126,7 +122,7 @@ pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
     if behaviour.swap {
         slots.swap(0, 1);
     }
-    if accumulates(op) {
+    if op.accumulates() {
         slots[2] = Slot::Dst;
     }
     let mut inputs = Inputs::default();
@@ -144,12 +140,15 @@ pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
             let low = Broadcast::add(&mut broadcasts, source.word(false));
             inputs[position] = [low, if wide { Broadcast::add(&mut broadcasts, source.word(true)) } else { low }];
         }
+        inputs[position] = modifiers::words(instruction, slot).map(|high| inputs[position][usize::from(high)]);
     }
     let mask_out = lowering.has(Slot::MaskDst).then(|| lowering.scalar_register(Slot::MaskDst)).transpose()?;
     let to_exec = op.mnemonic().starts_with("v_cmpx");
     let modifiers = Modifiers::new(instruction, slots)?;
+    let (lanes, handler) = behaviour.loops.choose(lowering.environment.simd);
     Ok(Step::Vector(VectorAlu {
-        lanes: behaviour.loops.choose(lowering.environment.simd),
+        handler,
+        lanes,
         inputs,
         broadcasts: broadcasts.into(),
         mask_in,
@@ -158,63 +157,73 @@ pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
         mask_out: mask_out.map(|register| MaskOut { register, invert: behaviour.invert, to_exec }),
         modified_by: modifiers.needed_in_modes(),
         modifiers: Box::new(modifiers),
+        rounded: Rounded::of(op),
     }))
 }
 
 impl VectorAlu {
-    #[inline(always)]
-    pub fn is_plain(&self, wave: &Wave) -> bool {
-        self.modified_by & wave.unusual_modes() == 0
+    pub fn run_portably(step: &Step, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow {
+        let Step::Vector(alu) = step else { unreachable!() };
+        alu.run(alu.lanes, Simd::PORTABLE, wave, machine)
     }
 
+    /// Every loop has a copy of this, so all but the usual case is called instead of being inlined.
     #[inline(always)]
-    pub fn run_plain(&self, wave: &mut Wave, results: &mut Results) {
-        self.broadcast(wave);
-        let mask = self.compute(wave, &self.inputs, results);
-        self.commit(wave, results, self.dst, wave.exec(), mask);
+    pub fn run(&self, lanes: ChosenLoop, simd: Simd, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow {
+        self.broadcast(wave, simd);
+        if self.modified_by & wave.unusual_modes() != 0 {
+            return self.run_modified(wave, machine);
+        }
+        let [low, high, ..] = &mut machine.results;
+        let mask = lanes.run(&wave.rows, &self.inputs, self.mask_in.read(wave), low, high);
+        self.commit(wave, &mut machine.results, self.dst, wave.exec(), mask, simd);
+        Flow::Next
     }
 
-    pub fn run_modified(&self, wave: &mut Wave, results: &mut Results, environment: &Environment) -> Result<(), Cause> {
+    #[inline(never)]
+    fn run_modified(&self, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow {
+        let environment = &machine.launch.kernel.environment;
+        let (mut inputs, mut dst) = (self.inputs, self.dst);
+        if let Err(cause) = self.modifiers.index(wave, &mut inputs, &mut dst, environment) {
+            return machine.flow(Err(cause));
+        }
         environment.simd.run(
             wave,
-            results,
+            &mut machine.results,
             #[inline(always)]
             |wave, results| {
-                self.broadcast(wave);
-                let (mut inputs, mut dst) = (self.inputs, self.dst);
-                self.modifiers.index(wave, &mut inputs, &mut dst, environment)?;
-                let enabled = self.modifiers.prepare(wave, &mut inputs)?;
-                let mask = self.compute(wave, &inputs, results);
+                let (enabled, mut mask) = (self.modifiers.prepare(wave, &mut inputs), self.mask_in.read(wave));
+                match (self.rounded.filter(|rounded| rounded.applies(wave)), &mut *results) {
+                    (Some(rounded), _) => rounded.run(wave, &inputs, enabled, mask, results),
+                    (None, [low, high, ..]) => mask = self.lanes.run(&wave.rows, &inputs, mask, low, high),
+                }
                 self.modifiers.finish(wave, results, dst);
-                self.commit(wave, results, dst, enabled, mask);
-                Ok(())
+                self.commit(wave, results, dst, enabled, mask, environment.simd);
             },
-        )
+        );
+        Flow::Next
     }
 
     #[inline(always)]
-    fn broadcast(&self, wave: &mut Wave) {
+    fn broadcast(&self, wave: &mut Wave, simd: Simd) {
         for broadcast in &self.broadcasts {
             let value = wave.scalar(broadcast.register) | broadcast.constant;
             let row = wave.row_mut(broadcast.row);
             if row[0] != value {
-                row.0 = [value; LANES];
+                fill(row, value, simd);
             }
         }
     }
 
     #[inline(always)]
-    fn compute(&self, wave: &Wave, inputs: &Inputs, [low, high, ..]: &mut Results) -> u64 {
-        self.lanes.run(&wave.rows, inputs, self.mask_in.read(wave), low, high)
-    }
-
-    #[inline(always)]
-    fn commit(&self, wave: &mut Wave, results: &mut Results, dst: u16, enabled: u64, mask: u64) {
-        if self.dst_rows > 0 {
-            wave.commit(dst, &mut results[0], enabled);
-        }
-        if self.dst_rows > 1 {
-            wave.commit(dst + 1, &mut results[1], enabled);
+    fn commit(&self, wave: &mut Wave, results: &mut Results, dst: u16, enabled: u64, mask: u64, simd: Simd) {
+        if self.dst_rows > 0 && enabled != ALL_LANES {
+            blend(wave, &mut results[..self.dst_rows.into()], dst, enabled, simd);
+        } else if self.dst_rows > 0 {
+            wave.commit(dst, &mut results[0], ALL_LANES);
+            if self.dst_rows > 1 {
+                wave.commit(dst + 1, &mut results[1], ALL_LANES);
+            }
         }
         if let Some(out) = self.mask_out {
             let mask = enabled & if out.invert { !mask } else { mask };
@@ -224,4 +233,28 @@ impl VectorAlu {
             }
         }
     }
+}
+
+#[inline(always)]
+fn fill(row: &mut Row, value: u32, simd: Simd) {
+    simd.run(
+        row,
+        value,
+        #[inline(always)]
+        |row, value| row.0 = [value; LANES],
+    );
+}
+
+#[inline(always)]
+fn blend(wave: &mut Wave, results: &mut [Box<Row>], dst: u16, enabled: u64, simd: Simd) {
+    simd.run(
+        wave,
+        results,
+        #[inline(always)]
+        move |wave, results| {
+            for (row, result) in (dst..).zip(results) {
+                wave.commit(row, result, enabled);
+            }
+        },
+    );
 }

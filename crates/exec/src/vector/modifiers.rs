@@ -3,6 +3,7 @@
 use hiptracer_isa::{DppControl, Field, Form, Format, Instruction, Op, Slot, Type};
 
 use super::lane::Lane;
+use super::rounding::rounding_bits;
 use super::small_float::Half;
 use crate::row::{LANES, Row, lanes};
 use crate::simd::Inputs;
@@ -30,8 +31,6 @@ struct SourceModifiers {
     wide: bool,
     /// The source's type, if it is a float that modes apply to.
     float: Option<Type>,
-    /// For a pair of floats: which of the two registers each takes.
-    words: Option<[bool; 2]>,
     shuffled: bool,
     select: Option<Select>,
     /// For the low and the high word: the sign bits that `abs` clears and that `neg` flips.
@@ -101,6 +100,12 @@ pub(super) fn source_type(instruction: &Instruction, slot: Slot) -> Option<Type>
     if single { Some(Type::F32) } else { instruction.operand_type(slot) }
 }
 
+/// Whether the low and the high word of a source each come from its second register.
+pub(super) fn words(instruction: &Instruction, slot: Slot) -> [bool; 2] {
+    let number = source_number(slot).filter(|_| instruction.operand_type(slot) == Some(Type::PkF32));
+    number.map_or([false, true], |number| [Field::OpSel, Field::OpSelHi].map(|field| instruction.flag(field(number))))
+}
+
 /// `ty`, if it is a float and `op` does arithmetic on it rather than only moving or inspecting its bits.
 fn arithmetic_float(op: Op, ty: Type) -> Option<Type> {
     let bitwise = matches!(op, Op::VCndmaskB32 | Op::VPkMovB32) || op.mnemonic().contains("class");
@@ -109,15 +114,6 @@ fn arithmetic_float(op: Op, ty: Type) -> Option<Type> {
 
 fn denormal_bits(ty: Type) -> u32 {
     if matches!(ty, Type::F32 | Type::PkF32) { mode::DENORMALS_32 } else { mode::DENORMALS_16_64 }
-}
-
-/// The bits of MODE that ask for a result of type `ty` to be rounded otherwise than the host does.
-fn rounding_bits(ty: Type) -> u32 {
-    match ty {
-        Type::F32 | Type::PkF32 => mode::ROUND_32,
-        Type::F64 => mode::ROUND_16_64,
-        _ => mode::ROUND_16_64 | mode::FP16_OVERFLOW,
-    }
 }
 
 /// Of a pair of denormal bits, the one that keeps sources and the one that keeps results.
@@ -145,7 +141,7 @@ impl SourceModifiers {
                 source.select = (ty == Type::F16).then_some(Select::Widen { high: halves[0] });
                 (source.clear[0], source.flip[0]) = (sign(neg_high, 31), sign(neg, 31));
             }
-            Type::PkF32 => (source.words, source.flip) = (swizzle, [sign(neg, 31), sign(neg_high, 31)]),
+            Type::PkF32 => source.flip = [sign(neg, 31), sign(neg_high, 31)],
             Type::PkF16 | Type::PkB16 => {
                 (source.select, source.flip[0]) = (swizzle.map(Select::Halves), sign(neg, 15) | sign(neg_high, 31));
             }
@@ -222,7 +218,7 @@ impl Modifiers {
 
     /// The bits of [`Wave::unusual_modes`] for which the instruction needs more than its plain loop.
     pub fn needed_in_modes(&self) -> u32 {
-        let always = self.sources.iter().any(|source| source.changes_bits() || source.words.is_some())
+        let always = self.sources.iter().any(SourceModifiers::changes_bits)
             || self.float_result.is_some() && (self.clamp || self.scale.is_some())
             || self.destination.is_some();
         let sources =
@@ -263,10 +259,7 @@ impl Modifiers {
 
     /// Redirects `inputs` to modified copies where needed, and returns the lanes that are to be written.
     #[inline(always)]
-    pub fn prepare(&self, wave: &mut Wave, inputs: &mut Inputs) -> Result<u64, Cause> {
-        if self.float_result.is_some_and(|ty| wave.mode & rounding_bits(ty) != 0) {
-            return Err(Cause::Unsupported("rounding mode"));
-        }
+    pub fn prepare(&self, wave: &mut Wave, inputs: &mut Inputs) -> u64 {
         let mut enabled = wave.exec();
         let mut fed = 0;
         if let Some(dpp) = &self.dpp {
@@ -274,9 +267,6 @@ impl Modifiers {
             enabled &= dpp.allowed & if dpp.zero_fill { u64::MAX } else { fed };
         }
         for (position, (source, rows)) in self.sources.iter().zip(inputs).enumerate() {
-            if let Some(words) = source.words {
-                *rows = words.map(|high| rows[usize::from(high)]);
-            }
             let flushed = source.float.filter(|&ty| wave.mode & denormal_bits(ty) & KEEP_SOURCES == 0);
             if !source.changes_bits() && flushed.is_none() {
                 continue;
@@ -293,7 +283,7 @@ impl Modifiers {
             *wave.row_mut(staging[0]) = low;
             *rows = staging;
         }
-        Ok(enabled)
+        enabled
     }
 
     #[inline(always)]

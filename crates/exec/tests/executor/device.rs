@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use hiptracer_codeobj::{CodeObject, Kernel, TargetId, code_object_for};
+use hiptracer_codeobj::{CodeObject, Kernel};
 use hiptracer_exec::{Config, Dispatch, Error, Executor, Host, Memory, Message, Region, Scratch, Stats, Target};
 
 use crate::tools;
@@ -106,11 +106,9 @@ impl Device {
         self.executor.run(dispatch, self, self)
     }
 
-    /// Loads this device's code object from a bundle. It must need no relocation.
-    pub fn load(&self, bundle: &[u8]) -> Vec<Loaded> {
-        let target = TargetId { processor: self.executor.config().target.name().into(), sramecc: None, xnack: None };
-        let file = code_object_for(bundle, &target).unwrap();
-        let object = CodeObject::parse(&file).unwrap();
+    /// Loads a code object, which must need no relocation.
+    pub fn load(&self, file: &[u8]) -> Vec<Loaded> {
+        let object = CodeObject::parse(file).unwrap();
         let mut image = Vec::new();
         for segment in object.segments().unwrap() {
             image.resize(image.len().max((segment.address + segment.size) as usize), 0);
@@ -178,7 +176,7 @@ impl Device {
     /// address of `data` in `s[0:1]`, the base of scratch in `s[2:3]`, the workgroup's id in `s[4:6]`, its own offset
     /// in scratch in `s7` and its work-item ids in `v0`.
     pub fn assembly(&self, text: &str, data: &Buffer) -> Dispatch {
-        self.machine_code(&words(&tools::assemble(text)), data).0
+        self.machine_code(&words(&tools::assemble(self.executor.config().target, text)), data).0
     }
 
     /// The same for machine code. Also returns the buffer that holds the descriptor and, from word 64, the code.

@@ -5,7 +5,7 @@ use std::process::Command;
 use hiptracer_exec::Target;
 
 use crate::device::{Device, Random, words};
-use crate::tools;
+use crate::{random, tools};
 
 // These match the prelude.
 const WORKGROUP: u32 = 128;
@@ -55,20 +55,27 @@ fn pairs(words: &[u32]) -> Vec<u64> {
     words.chunks(2).map(|pair| u64::from(pair[1]) << 32 | u64::from(pair[0])).collect()
 }
 
-fn check(source: &str, items: u32) {
-    let source = tools::kernel_source(source);
-    let folder = tempfile::tempdir().unwrap();
-    let (program, inputs_file) = (folder.path().join("program"), folder.path().join("inputs"));
-    let options = ["-x", "c++", "-std=c++17", "-O1", "-ffp-contract=off", "-pthread"];
-    tools::output(Command::new(tools::llvm("clang++")).args(options).arg(&source).arg("-o").arg(&program));
-
+fn check(file: &str, items: u32) {
+    let text: String = std::fs::read_to_string(format!("{}/tests/kernels/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let builds = [(Target::Gfx90a, "-O0"), (Target::Gfx90a, "-O2"), (Target::Gfx908, "-O3"), (Target::Gfx942, "-O2")];
+    let problems: Vec<String> = compare(&text, items, "-O1", &builds);
+    assert!(problems.is_empty(), "{}", problems.join("\n"));
+}
+
+/// Runs each of the `builds` of a source, and describes how they differ from the CPU's at `cpu_level`.
+fn compare(text: &str, items: u32, cpu_level: &str, builds: &[(Target, &str)]) -> Vec<String> {
+    let folder = tools::source_folder(text);
+    let (program, inputs_file) = (folder.path().join("program"), folder.path().join("inputs"));
+    let options =
+        ["-x", "c++", "-std=c++17", "-ffp-contract=off", "-fwrapv", "-pthread", "source.hip", "-o", "program"];
+    tools::output(Command::new(tools::llvm("clang++")).current_dir(&folder).arg(cpu_level).args(options));
+
     let mut expected = std::collections::HashMap::new();
     let mut problems = Vec::new();
-    for (target, level) in builds.into_iter().filter(|&(target, _)| tools::hipcc_knows(target)) {
+    for &(target, level) in builds {
         // One build also proves the code that processors without AVX2 run.
         let device = Device::with(target, |config| config.portable = target == Target::Gfx908);
-        let kernels = device.load(&tools::compile(&source, target, &[level, "-ffp-contract=off"]));
+        let kernels = device.load(&tools::compile(folder.path(), target, &[level, "-ffp-contract=off", "-fwrapv"]));
         assert!(!kernels.is_empty());
         for kernel in &kernels {
             let name = &kernel.metadata.name;
@@ -102,6 +109,35 @@ fn check(source: &str, items: u32) {
             }
         }
     }
+    problems
+}
+
+/// One seed, or those of `HIPTRACER_TEST_SEEDS=FIRST..END`.
+fn check_random_kernels(level: &str) {
+    let seeds: String = std::env::var("HIPTRACER_TEST_SEEDS").unwrap_or("0..1".into());
+    let (first, end): (&str, &str) = seeds.split_once("..").expect("HIPTRACER_TEST_SEEDS is not FIRST..END");
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let text: String = random::source(seed, 8);
+        let problems: Vec<String> = compare(&text, 512, level, &Target::ALL.map(|target| (target, level)));
+        let copy: String = format!("{}/random{seed}.hip", env!("CARGO_TARGET_TMPDIR"));
+        assert!(problems.is_empty(), "{}\nin {copy} ({:?})", problems.join("\n"), std::fs::write(&copy, text));
+    }
+}
+
+#[test]
+fn unoptimised_random_kernels_equal_the_cpus() {
+    check_random_kernels("-O0");
+}
+
+#[test]
+fn optimised_random_kernels_equal_the_cpus() {
+    check_random_kernels("-O2");
+}
+
+#[test]
+fn directed_rounding_equals_the_cpus() {
+    let problems: Vec<String> =
+        compare(include_str!("../kernels/rounding.hip"), 16384, "-O0", &[(Target::Gfx90a, "-O2")]);
     assert!(problems.is_empty(), "{}", problems.join("\n"));
 }
 

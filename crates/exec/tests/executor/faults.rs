@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use hiptracer_exec::{Access, Cause, Dispatch, Error, Fault, RegisterFile};
 
-use crate::device::{Device, LDS_APERTURE, Random};
+use crate::device::{Device, Random};
 
 fn fault_of(device: &Device, dispatch: &Dispatch) -> Fault {
     match device.run(dispatch) {
@@ -96,11 +96,7 @@ fn registers_beyond_the_descriptors_counts_fault() {
 }
 
 #[test]
-fn lds_and_scratch_have_bounds() {
-    let beyond_lds = Cause::LdsOutOfRange { offset: 512, allocated: 512 };
-    assert_eq!(cause_of("v_lshlrev_b32 v1, 3, v0\n ds_write_b64 v1, v[2:3] offset:8").0, beyond_lds);
-    let flat = format!("v_mov_b32 v2, 512\n v_mov_b32 v3, {}\n flat_load_ubyte v1, v[2:3]", LDS_APERTURE >> 32);
-    assert_eq!(cause_of(&flat).0, beyond_lds);
+fn scratch_has_bounds() {
     let scratch = "s_mov_b64 flat_scratch, s[2:3]\n v_mov_b32 v1, 12\n scratch_load_dwordx2 v[2:3], v1, off";
     assert_eq!(cause_of(scratch).0, Cause::ScratchOutOfRange { offset: 12, allocated: 16 });
 }
@@ -108,8 +104,7 @@ fn lds_and_scratch_have_bounds() {
 #[test]
 fn what_is_not_implemented_says_so_instead_of_giving_a_wrong_result() {
     assert_eq!(cause_of("v_cubeid_f32 v1, v0, v0, v0").0, Cause::Unsupported("instruction"));
-    let round_up = "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 2), 1\n v_add_f32 v1, v0, v0";
-    assert_eq!(cause_of(round_up).0, Cause::Unsupported("rounding mode"));
+    assert_eq!(cause_of("ds_add_u32 v1, v0 gds").0, Cause::Unsupported("GDS access"));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::device::{Device, words};
 fn lanes_on(device: &Device, text: &str) -> [u32; 64] {
     let data = device.buffer(&from_fn::<_, 320, _>(|index| 1000 + index as u32));
     let text = format!(
-        "v_mov_b32 v1, 99\n v_lshlrev_b32 v63, 2, v0\n {text}\n s_waitcnt 0
+        "v_mov_b32 v1, 99\n v_lshlrev_b32 v63, 2, v0\n s_nop 1\n {text}\n s_waitcnt 0
         s_mov_b64 exec, -1\n global_store_dword v63, v1, s[0:1] offset:1024\n s_endpgm"
     );
     device.run(&Dispatch { lds_bytes: 1024, ..device.assembly(&text, &data) }).unwrap();
@@ -89,6 +89,30 @@ fn the_mode_register_controls_denormals_and_output_modifiers() {
     assert_result(one, 0, "v_add_f32 v1, v2, v3 mul:4", one);
     assert_result(one, 0, "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 6), 0\n v_add_f32 v1, v2, v3 mul:4", four);
     assert_result(f32::NAN.to_bits(), 0, "v_add_f32 v1, v2, v3 clamp", 0);
+}
+
+#[test]
+fn halves_round_in_each_direction_and_can_saturate() {
+    // 1 + 3 * 2^-12 lies three quarters of the way from 1 to the next half, and the high halves are the negatives.
+    let (ones, bits, greatest) = (0xbc00_3c00, 0x9200_1200, 0xfbff_7bff);
+    let in_mode = |field: &str, text: &str| format!("s_setreg_imm32_b32 hwreg(HW_REG_MODE, {field}\n {text}");
+    for (mode, sum, double) in [(1, 0xbc00_3c01, 0xfbff_7c00), (2, 0xbc01_3c00, 0xfc00_7bff), (3, ones, greatest)] {
+        let add: String = in_mode(&format!("2, 2), {mode}"), "v_pk_add_f16 v1, v2, v3");
+        assert_result(ones, bits, &add, sum);
+        assert_result(greatest, greatest, &add, double);
+    }
+    let saturating: String = in_mode("23, 1), 1", "v_pk_add_f16 v1, v2, v3");
+    assert_result(ones, bits, &saturating, 0xbc01_3c01);
+    assert_result(0x7c00_7bff, greatest, &saturating, 0x7c00_7bff);
+    assert_result(1.0009_f32.to_bits(), 0, &in_mode("2, 2), 3", "v_cvt_f16_f32 v1, v2"), 0x3c00);
+}
+
+#[test]
+fn a_buffer_load_can_go_straight_into_lds() {
+    let text = "s_mov_b64 s[8:9], s[0:1]\n s_mov_b32 s10, 400\n s_mov_b32 m0, 16\n s_mov_b32 s11, 0x20000
+        v_lshlrev_b32 v2, 3, v0\n buffer_load_dword v2, s[8:11], 0 offen offset:4 lds\n s_waitcnt 0
+        ds_read_b32 v1, v63 offset:20";
+    assert_lanes(text, |lane| if lane < 50 { 1001 + 2 * lane } else { 0 });
 }
 
 #[test]

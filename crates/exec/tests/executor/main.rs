@@ -5,5 +5,7 @@ mod differential;
 mod faults;
 mod instructions;
 mod matrix;
+mod random;
 mod scheduling;
+mod strict;
 mod tools;

@@ -94,7 +94,7 @@ fn a_wave_can_interrupt_the_host_and_wait_for_its_answer() {
     let device = Device::new();
     let data = device.buffer(&[0; 2]);
     let text = "
-        s_mov_b32 m0, 42\n s_sendmsg sendmsg(MSG_INTERRUPT)\n v_mov_b32 v1, 0
+        s_mov_b32 m0, 42\n v_mov_b32 v1, 0\n s_sendmsg sendmsg(MSG_INTERRUPT)
         wait: s_sleep 1\n global_load_dword v2, v1, s[0:1] glc\n s_waitcnt vmcnt(0)\n v_cmp_eq_u32 vcc, 0, v2
         s_cbranch_vccnz wait
         global_store_dword v1, v2, s[0:1] offset:4\n s_endpgm";
@@ -137,8 +137,12 @@ fn a_barrier_does_not_wait_for_waves_that_have_ended() {
 fn rewritten_code_runs_once_its_range_is_invalidated() {
     let device = Device::new();
     let data = device.buffer(&[0]);
-    let storing =
-        |value| words(&tools::assemble(&format!("s_mov_b32 s8, {value}\n s_store_dword s8, s[0:1], 0\n s_endpgm")));
+    let storing = |value| {
+        words(&tools::assemble(
+            Target::Gfx90a,
+            &format!("s_mov_b32 s8, {value}\n s_store_dword s8, s[0:1], 0\n s_endpgm"),
+        ))
+    };
     let (dispatch, image) = device.machine_code(&storing(1), &data);
     let run = || device.run(&dispatch).map(|_| data.read()[0]).unwrap();
     assert_eq!(run(), 1);

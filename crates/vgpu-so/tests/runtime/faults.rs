@@ -51,6 +51,31 @@ fn a_trap_is_an_exception() {
 }
 
 #[test]
+fn a_memory_fault_names_the_kernel_the_line_the_address_and_the_nearest_allocation() {
+    let outcome = stopped_by_runtime("device.hip", "store_past_the_end", MEMORY_FAULT);
+    let [place, allocation] = outcome.stdout.lines().collect::<Vec<&str>>()[..] else { panic!("{outcome:#?}") };
+    outcome.complained_of(&["kernel overrun: ", place, allocation]);
+}
+
+#[test]
+fn a_failed_assertion_is_printed_and_stops_the_kernel() {
+    let outcome = stopped_by_runtime("device.hip", "failed_assertion", EXCEPTION);
+    outcome.complained_of(&["kernel insist", "trap 2"]);
+    let printed: String = format!("{}{}", outcome.stdout, outcome.stderr);
+    assert!(
+        printed.starts_with("held\n") && printed.contains("assertion `threadIdx.x < limit' failed"),
+        "{outcome:#?}"
+    );
+}
+
+#[test]
+fn strict_checks_are_on_unless_the_device_is_lenient() {
+    let outcome = stopped_by_runtime("device.hip", "missing_wait", ILLEGAL_INSTRUCTION);
+    outcome.complained_of(&["kernel hasty: ", "device.hip:", "use of v9 with no sufficient s_waitcnt", "`lenient`"]);
+    crate::computes("device.hip", "missing_wait", "gfx90a:lenient");
+}
+
+#[test]
 fn the_command_processor_checks_addresses() {
     stopped_by_runtime("queues.cpp", "unmapped_signal", MEMORY_FAULT).complained_of(&["address 0x123408"]);
 }

@@ -28,7 +28,8 @@ fn scratch_path(name: &str) -> PathBuf {
 
 /// Builds a program, or with `-shared` among the `flags` a library.
 pub fn build(file: &str, flags: &[&str]) -> PathBuf {
-    hiptracer_testkit::build(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(file), flags)
+    let source: PathBuf = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(file);
+    hiptracer_testkit::link(&hiptracer_testkit::compile(&source, &["-fPIC", "-c", "-g1"]), flags)
 }
 
 /// A run that has not started.
@@ -47,6 +48,8 @@ impl Run {
         command.arg(program).env("HIPTRACER_VIRTUAL_GPU", gpu).env("HIPTRACER_VIRTUAL_GPU_LOG", &log);
         // Some cases end in a crash, and some runtimes then write a dump into the current folder.
         command.current_dir(env!("CARGO_TARGET_TMPDIR")).env("HSA_DISABLE_COREDUMP_ON_EXCEPTION", "1");
+        // Otherwise ROCr says that a stack's program has its code in /proc/self/exe, which is the stack's loader.
+        command.envs(hiptracer_testkit::loader().first().map(|_| ("HSA_LOADER_ENABLE_MMAP_URI", "1")));
         Run { command, log }
     }
 

@@ -32,6 +32,21 @@ fn kernels_can_call_the_host() {
 }
 
 #[test]
+fn kernels_can_allocate_memory() {
+    computes("device.hip", "device_malloc", "gfx90a");
+}
+
+#[test]
+fn a_cooperative_launch_may_fill_the_device() {
+    computes("device.hip", "cooperative_launch", "gfx90a");
+}
+
+#[test]
+fn a_kernel_and_the_host_can_wait_for_each_other() {
+    computes("device.hip", "kernel_waits_for_the_host", "gfx90a");
+}
+
+#[test]
 fn intercept_queues_lose_nothing() {
     let tool = build("intercept.cpp", &["-shared"]);
     for gpu in ["gfx90a", "gfx90a:null"] {

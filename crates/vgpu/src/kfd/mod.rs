@@ -12,12 +12,12 @@ use std::sync::atomic::Ordering;
 use rustix::io::Errno;
 
 use self::caller::Caller;
-use crate::clock;
 use crate::device::{LDS_APERTURE, SCRATCH_APERTURE};
 use crate::driver::Driver;
 use crate::events::EventId;
 use crate::memory::ADDRESS_LIMIT;
 use crate::queue::{Engine, QueueId, Ring};
+use crate::{clock, sys};
 
 /// Performs an ioctl. Returns `None` if it is not a KFD request on one of the driver's files.
 ///
@@ -38,6 +38,9 @@ pub unsafe fn ioctl(fd: RawFd, request: u32, argument: *mut c_void) -> Option<Re
 fn perform(driver: &'static Driver, number: u8, caller: &Caller) -> Result<(), Errno> {
     match number {
         abi::GET_VERSION => caller.with(|version| {
+            // The oldest runtimes do not pass this with RUNTIME_ENABLE. A queue must not look for it later, since the
+            // thread that waits for the queue may hold the dynamic linker's lock.
+            driver.debug_list.store(sys::global_symbol(c"_amdgpu_r_debug"), Ordering::Relaxed);
             *version = abi::VERSION;
             Ok(())
         }),
@@ -62,6 +65,7 @@ fn perform(driver: &'static Driver, number: u8, caller: &Caller) -> Result<(), E
 
         abi::RUNTIME_ENABLE => caller.with(|args: &mut abi::RuntimeEnable| {
             driver.exceptions_enabled.store(args.mode & abi::RUNTIME_ENABLED != 0, Ordering::Relaxed);
+            driver.debug_list.store(args.debug, Ordering::Relaxed);
             // Otherwise the runtime would try to dump the waves itself, through the debugger's ioctls.
             args.capabilities = abi::DRIVER_DUMPS_CORE;
             Ok(())

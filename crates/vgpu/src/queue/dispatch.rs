@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering;
 
-use hiptracer_exec::{Access, Cause, Dispatch, Error, Executor, Host, Message, Scratch};
+use hiptracer_exec::{Access, Cause, Dispatch, Error, Executor, Host, Message, Scratch, Stats};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::aql::field;
-use super::{Halt, Processor, QueueError, blit, symbol};
+use super::{Halt, Processor, QueueError, blit, source, symbol};
 use crate::device::{LDS_APERTURE, SCRATCH_APERTURE};
 use crate::events::EventId;
 use crate::memory::{MemoryFault, Reason};
@@ -56,25 +56,26 @@ impl Descriptor {
 
 impl Processor {
     pub(super) fn dispatch(&mut self, packet: &Packet, index: u64, slot: u64) -> Result<(), Halt> {
-        if let Err(halt) = self.run_kernel(packet, index, slot) {
-            return Err(match symbol::kernel_name(&self.device.space, packet.descriptor) {
-                Some(name) => halt.during(format_args!("kernel {name}")),
-                None => halt.during(format_args!("nameless kernel at {:#x}", packet.descriptor)),
-            });
-        }
+        let ran: Result<Stats, Halt> = self.run_kernel(packet, index, slot);
+        let name = || symbol::kernel_name(&self.device.space, packet.descriptor);
+        let stats: Stats = ran.map_err(|halt| match name() {
+            Some(name) => halt.during(format_args!("kernel {name}")),
+            None => halt.during(format_args!("nameless kernel at {:#x}", packet.descriptor)),
+        })?;
         if let Some(log) = &self.driver.log {
-            log.record(self.device.id, self.id, symbol::kernel_name(&self.device.space, packet.descriptor).as_deref());
+            log.record(self.device.id, self.id, stats, name().as_deref());
         }
         Ok(())
     }
 
-    fn run_kernel(&mut self, packet: &Packet, index: u64, slot: u64) -> Result<(), Halt> {
+    fn run_kernel(&mut self, packet: &Packet, index: u64, slot: u64) -> Result<Stats, Halt> {
         let descriptor: Descriptor = self.port.read(packet.descriptor)?;
         if packet.private_bytes != 0 {
             self.acquire_scratch(packet.private_bytes, descriptor.is_wave32())?;
         }
+        let mut stats: Stats = Stats::default();
         match &self.device.executor {
-            Some(executor) => self.execute(executor, packet, index, slot)?,
+            Some(executor) => stats = self.execute(executor, packet, index, slot)?,
             None if descriptor.is_rocr_blit() => blit::perform(&mut self.port, packet.kernarg, packet.grid[0])?,
             None => {}
         }
@@ -83,7 +84,7 @@ impl Processor {
             // The runtime clears the signal first and the property last.
             self.wait_until(|queue| Ok(queue.queue_properties()? & USE_SCRATCH_ONCE == 0))?;
         }
-        Ok(())
+        Ok(stats)
     }
 
     /// Queues start without scratch. The runtime sizes it from the packet at the read index, when asked.
@@ -103,7 +104,7 @@ impl Processor {
         Ok(Scratch { descriptor, bytes: u64::from(waves) * u64::from(kib_per_wave) * 1024 })
     }
 
-    fn execute(&mut self, executor: &Executor, packet: &Packet, index: u64, slot: u64) -> Result<(), Halt> {
+    fn execute(&mut self, executor: &Executor, packet: &Packet, index: u64, slot: u64) -> Result<Stats, Halt> {
         let dispatch = Dispatch {
             descriptor: packet.descriptor,
             packet: slot,
@@ -118,7 +119,11 @@ impl Processor {
             lds_aperture: LDS_APERTURE,
             scratch_aperture: SCRATCH_APERTURE,
         };
-        executor.run(&dispatch, &*self.device.space, self).map(drop).map_err(classify)
+        executor.run(&dispatch, &*self.device.space, self).map_err(|error| {
+            let debug_list: u64 = self.driver.debug_list.load(Ordering::Relaxed);
+            let line = if let Error::Fault(fault) = &error { source::source_line(debug_list, fault.pc) } else { None };
+            line.into_iter().fold(classify(error), Halt::during)
+        })
     }
 }
 
@@ -138,8 +143,10 @@ fn classify(error: Error) -> Halt {
         Cause::ReadOnly { address } => {
             Halt::Memory(MemoryFault { address, access: Access::Write, reason: Reason::ReadOnly }, message)
         }
-        Cause::Misaligned { .. } | Cause::LdsOutOfRange { .. } | Cause::ScratchOutOfRange { .. } => {
-            Halt::Queue(QueueError::MemoryViolation, message)
+        Cause::Misaligned { .. } | Cause::ScratchOutOfRange { .. } => Halt::Queue(QueueError::MemoryViolation, message),
+        Cause::Strict(_) => {
+            let message = format!("{message}; a chip would run on, and so does this device with the option `lenient`");
+            Halt::Queue(QueueError::IllegalInstruction, message)
         }
         Cause::Trap { .. } => Halt::Queue(QueueError::Exception, message),
         _ => Halt::Queue(QueueError::IllegalInstruction, message),

@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use hiptracer_exec::Stats;
 use hiptracer_vgpu_config::LOG_VARIABLE;
 use rustix::fs::{self, Mode, OFlags};
 
@@ -23,9 +24,10 @@ impl DispatchLog {
         fs::open(&path, flags, Mode::from_raw_mode(0o666)).map(DispatchLog).map_err(complain).ok()
     }
 
-    pub fn record(&self, device: DeviceId, queue: QueueId, name: Option<&str>) {
+    pub fn record(&self, device: DeviceId, queue: QueueId, stats: Stats, name: Option<&str>) {
         let (pid, name) = (std::process::id(), name.unwrap_or("-"));
-        let line = format!("dispatch pid={pid} device={} queue={} name={name}\n", device.0, queue.0);
+        let work = format_args!("waves={} instructions={}", stats.waves, stats.instructions);
+        let line = format!("dispatch pid={pid} device={} queue={} {work} name={name}\n", device.0, queue.0);
         if rustix::io::write(&self.0, line.as_bytes()) != Ok(line.len()) {
             report(format_args!("{LOG_VARIABLE}: cannot write the line for a dispatch of {name}"));
         }

@@ -8,6 +8,7 @@ mod log;
 mod pm4;
 mod sdma;
 mod signal;
+mod source;
 mod symbol;
 mod wait;
 

@@ -1,0 +1,191 @@
+//! Which loads `s_waitcnt` has proved complete.
+//!
+//! Memory instructions take a ticket from their stream, and a loaded register holds its load's ticket. Vector memory
+//! and LDS complete in order, so a count of N leaves at most their last N outstanding. Scalar instructions complete
+//! in any order, and only a count of 0 says anything of them. A flat instruction counts as vector memory, unless a lane
+//! of it reached LDS: then it too may complete out of order, and both counts must be 0.
+
+use hiptracer_isa::{Effects, Field, Format, Op, Operand, Registers, Slot, Unit, WaitCounts};
+
+use super::Found;
+use crate::code::Block;
+use crate::{RegisterFile, Violation};
+
+/// The flat instructions that have reached LDS, in the block that is running.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct FlatsInLds(u128);
+
+impl FlatsInLds {
+    /// Each takes 8 bytes, and a block is shorter than 1 KiB.
+    fn bit(pc: u64) -> u128 {
+        1 << (pc / 8 % 128)
+    }
+
+    pub fn insert(&mut self, pc: u64) {
+        self.0 |= FlatsInLds::bit(pc);
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Stream {
+    #[default]
+    Vector,
+    Lds,
+    /// Scalar memory and GDS.
+    Unordered,
+    Flat,
+}
+
+impl Stream {
+    fn of(effects: &Effects) -> Option<Stream> {
+        match effects.unit {
+            Unit::VectorMemory if effects.instruction.format() == Format::Flat => Some(Stream::Flat),
+            Unit::VectorMemory => Some(Stream::Vector),
+            Unit::Lds if !effects.instruction.flag(Field::Gds) => Some(Stream::Lds),
+            Unit::Lds | Unit::ScalarMemory => Some(Stream::Unordered),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Event {
+    /// A register is read, or written by something other than a load.
+    Use(u16),
+    Issue(Stream),
+    /// The instruction just issued loads this register.
+    Load(u16),
+    Wait(WaitCounts),
+}
+
+/// What a block does that the scoreboard must follow, each with the position of its instruction.
+pub(super) struct Events(Vec<(u8, Event)>);
+
+impl Events {
+    pub fn new(block: &[Effects]) -> Events {
+        let mut events: Vec<(u8, Event)> = Vec::new();
+        // A register that was ready stays so until it is loaded again.
+        let mut ready: [bool; Registers::LIMIT] = [false; Registers::LIMIT];
+        for (index, effects) in (0..).zip(block) {
+            let stream: Option<Stream> = Stream::of(effects);
+            let written = effects.writes().into_iter().filter(|_| stream.is_none());
+            for number in effects.reads().into_iter().chain(written).flat_map(Registers::numbers) {
+                if !std::mem::replace(&mut ready[usize::from(number)], true) {
+                    events.push((index, Event::Use(number)));
+                }
+            }
+            if let Some(stream) = stream {
+                events.push((index, Event::Issue(stream)));
+                for number in effects.named(Slot::Dst).numbers() {
+                    ready[usize::from(number)] = false;
+                    events.push((index, Event::Load(number)));
+                }
+            } else if effects.instruction.op() == Op::SWaitcnt {
+                let immediate: u16 = effects.instruction.get(Field::Immediate) as u16;
+                events.push((index, Event::Wait(WaitCounts::from_bits(immediate))));
+            }
+        }
+        Events(events)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Load {
+    stream: Stream,
+    ticket: u64,
+    pc: u64,
+}
+
+/// One wave's loads. Tickets go on counting from one wave to the next, so nothing needs clearing between them.
+#[derive(Default)]
+pub(super) struct Scoreboard {
+    /// Each register's last load. Empty until it is needed.
+    loads: Vec<Load>,
+    /// For each stream: the last ticket taken, and the last known to be complete.
+    issued: [u64; 4],
+    complete: [u64; 4],
+    /// The last flat tickets that the vector counter and the LDS counter have let through.
+    flat_by_vm: u64,
+    flat_by_lgkm: u64,
+}
+
+impl Scoreboard {
+    /// Takes every load to be complete.
+    #[inline(always)]
+    pub fn drain(&mut self) {
+        self.wait(WaitCounts { vm: 0, exp: 0, lgkm: 0 });
+    }
+
+    #[inline(always)]
+    fn wait(&mut self, WaitCounts { vm, lgkm, .. }: WaitCounts) {
+        let [vector, lds, unordered, flat] = self.issued;
+        let [old_vector, old_lds, old_unordered, _] = self.complete;
+        self.flat_by_vm = if vm == 0 { flat } else { self.flat_by_vm };
+        self.flat_by_lgkm = if lgkm == 0 { flat } else { self.flat_by_lgkm };
+        self.complete = [
+            old_vector.max(vector.saturating_sub(vm.into())),
+            old_lds.max(lds.saturating_sub(lgkm.into())),
+            if lgkm == 0 { unordered } else { old_unordered },
+            self.flat_by_vm.min(self.flat_by_lgkm),
+        ];
+    }
+
+    #[inline(always)]
+    fn is_outstanding(&self, load: &Load) -> bool {
+        load.ticket > self.complete[load.stream as usize]
+    }
+
+    /// Whether an outstanding `load` lands before a new one of `stream`, or has been pushed out by later ones: a wave
+    /// stalls rather than let a counter overflow.
+    #[cold]
+    fn is_harmless(&self, load: &Load, stream: Option<Stream>) -> bool {
+        let later: u64 = self.issued[load.stream as usize] - load.ticket;
+        match load.stream {
+            Stream::Vector => stream == Some(Stream::Vector) || later >= WaitCounts::NONE.vm.into(),
+            Stream::Lds => stream == Some(Stream::Lds) || later >= WaitCounts::NONE.lgkm.into(),
+            Stream::Flat => stream == Some(Stream::Vector) && load.ticket <= self.flat_by_lgkm,
+            Stream::Unordered => false,
+        }
+    }
+
+    #[inline(always)]
+    fn check(&self, number: u16, stream: Option<Stream>) -> Result<(), Violation> {
+        let load: &Load = &self.loads[usize::from(number)];
+        if !self.is_outstanding(load) || self.is_harmless(load, stream) {
+            return Ok(());
+        }
+        let (file, index): (RegisterFile, u8) = match Registers::operand(number) {
+            Operand::Vector(index) => (RegisterFile::Vector, index),
+            Operand::Accumulator(index) => (RegisterFile::Accumulator, index),
+            _ => (RegisterFile::Scalar, number as u8),
+        };
+        Err(Violation::MissingWait { file, index: index.into(), load: load.pc })
+    }
+
+    /// Follows the first `count` instructions of `block`.
+    #[inline(always)]
+    pub fn follow(&mut self, events: &Events, block: &Block, count: usize, flats: FlatsInLds) -> Result<(), Found> {
+        if self.loads.is_empty() {
+            self.loads.resize(Registers::LIMIT, Load::default());
+        }
+        let mut stream: Stream = Stream::Vector;
+        for &(index, event) in events.0.iter().take_while(|(index, _)| usize::from(*index) < count) {
+            let found = |violation: Violation| (usize::from(index), violation);
+            match event {
+                Event::Use(number) => self.check(number, None).map_err(found)?,
+                Event::Issue(issued) => {
+                    let global: bool = issued == Stream::Flat && flats.0 & FlatsInLds::bit(block.pc(index.into())) == 0;
+                    stream = if global { Stream::Vector } else { issued };
+                    self.issued[stream as usize] += 1;
+                }
+                Event::Load(number) => {
+                    self.check(number, Some(stream)).map_err(found)?;
+                    let (ticket, pc): (u64, u64) = (self.issued[stream as usize], block.pc(index.into()));
+                    self.loads[usize::from(number)] = Load { stream, ticket, pc };
+                }
+                Event::Wait(counts) => self.wait(counts),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,174 @@
+//! Which registers an instruction reads and writes, and which part of the chip runs it.
+
+use std::ops::Range;
+
+use crate::{Field, Form, Format, Instruction, Op, Operand, Slot, register};
+
+/// A run of registers, numbered across all files: scalar registers, then vector registers, then accumulators.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Registers {
+    first: u16,
+    end: u16,
+}
+
+const FIRST_VECTOR: u16 = 256;
+/// An operand that starts at the last register of a file reaches up to 31 beyond it.
+const FIRST_ACCUMULATOR: u16 = FIRST_VECTOR + 288;
+
+impl Registers {
+    /// One more than the greatest number.
+    pub const LIMIT: usize = FIRST_ACCUMULATOR as usize + 288;
+    pub(crate) const VCC: Registers = Registers::new(register::VCC as u16, 2);
+    pub(crate) const EXEC: Registers = Registers::new(register::EXEC as u16, 2);
+    pub(crate) const M0: Registers = Registers::new(register::M0 as u16, 1);
+
+    const fn new(first: u16, count: u16) -> Registers {
+        Registers { first, end: first + count }
+    }
+
+    /// The registers' numbers. A scalar register's is its own.
+    pub fn numbers(self) -> Range<u16> {
+        self.first..self.end
+    }
+
+    /// The register with one of those numbers.
+    pub fn operand(number: u16) -> Operand {
+        match number {
+            ..FIRST_VECTOR => Operand::Scalar(number as u8),
+            FIRST_VECTOR..FIRST_ACCUMULATOR => Operand::Vector((number - FIRST_VECTOR) as u8),
+            _ => Operand::Accumulator((number - FIRST_ACCUMULATOR) as u8),
+        }
+    }
+
+    /// Whether the runs share a register.
+    pub fn overlaps(self, other: Registers) -> bool {
+        self.first < other.end && other.first < self.end
+    }
+
+    /// These, if they are scalar registers, and otherwise none.
+    pub fn scalar(self) -> Registers {
+        if self.first < FIRST_VECTOR { self } else { Registers::default() }
+    }
+
+    /// These, if they are vector registers or accumulators, and otherwise none.
+    pub fn vector(self) -> Registers {
+        if self.first < FIRST_VECTOR { Registers::default() } else { self }
+    }
+}
+
+/// The part of the chip that runs an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Scalar arithmetic and control.
+    Scalar,
+    /// Scalar loads, stores and clocks.
+    ScalarMemory,
+    /// Vector arithmetic other than matrix products.
+    Vector,
+    /// Matrix products.
+    Matrix,
+    /// LDS, GDS and lane permutation.
+    Lds,
+    /// Buffer, flat, global and scratch access.
+    VectorMemory,
+}
+
+/// An instruction with its registers looked up. EXEC counts as read only where it is an operand, and registers are
+/// those that the instruction names, whatever `s_set_gpr_idx_on` adds to them.
+#[derive(Clone, Copy, Debug)]
+pub struct Effects {
+    /// The instruction.
+    pub instruction: Instruction,
+    /// What runs it.
+    pub unit: Unit,
+    /// Indexed by slot.
+    named: [Registers; Slot::ALL.len()],
+    also_read: Registers,
+    also_written: Registers,
+}
+
+impl Op {
+    /// Whether the destination is also the addend.
+    pub fn accumulates(self) -> bool {
+        use Op::*;
+        matches!(self, VMacF16 | VMacF32 | VFmacF32 | VFmacF64 | VPkFmacF16)
+            || matches!(self, VDot2cF32F16 | VDot2cI32I16 | VDot4cI32I8 | VDot8cI32I4)
+    }
+}
+
+impl Effects {
+    /// Looks up the registers of `instruction`.
+    pub fn of(instruction: Instruction) -> Effects {
+        use Format::*;
+        use Op::*;
+        let mut named: [Registers; Slot::ALL.len()] = Default::default();
+        for (slot, operand, ty) in instruction.operands() {
+            let first: u16 = match operand {
+                Operand::Scalar(index) => index.into(),
+                Operand::Vector(index) => FIRST_VECTOR + u16::from(index),
+                Operand::Accumulator(index) => FIRST_ACCUMULATOR + u16::from(index),
+                _ => continue,
+            };
+            named[slot as usize] = Registers::new(first, ty.registers() as u16);
+        }
+        let (op, name): (Op, &str) = (instruction.op(), instruction.op().mnemonic());
+        let also_read: Registers = match op {
+            VDivFmasF32 | VDivFmasF64 | SCbranchVccz | SCbranchVccnz => Registers::VCC,
+            _ if op.accumulates() || op == VSwapB32 => named[Slot::Dst as usize],
+            _ => Registers::default(),
+        };
+        let also_written: Registers = match (op, op.format()) {
+            (VSwapB32, _) => named[Slot::Src0 as usize],
+            (SSetGprIdxOn | SSetGprIdxIdx | SSetGprIdxMode, _) => Registers::M0,
+            (_, Vopc) if name.starts_with("v_cmpx") => Registers::EXEC,
+            (_, Sop1) if name.ends_with("exec_b64") => Registers::EXEC,
+            _ => Registers::default(),
+        };
+        let unit: Unit = match op.format() {
+            Sop1 | Sop2 | Sopc | Sopk | Sopp => Unit::Scalar,
+            Smem => Unit::ScalarMemory,
+            Vop1 | Vop2 | Vopc | Vop3 | Vop3p => Unit::Vector,
+            Mfma => Unit::Matrix,
+            Ds => Unit::Lds,
+            Mubuf | Flat | Global | Scratch => Unit::VectorMemory,
+        };
+        Effects { instruction, unit, named, also_read, also_written }
+    }
+
+    /// The registers in `slot`; none if it is unused or holds a constant.
+    pub fn named(&self, slot: Slot) -> Registers {
+        self.named[slot as usize]
+    }
+
+    /// What the instruction reads. Some of the runs are empty.
+    pub fn reads(&self) -> [Registers; 5] {
+        let [_, _, first, second, third, fourth] = self.named;
+        [first, second, third, fourth, self.also_read]
+    }
+
+    /// What it writes. Some of the runs are empty.
+    pub fn writes(&self) -> [Registers; 3] {
+        [self.named(Slot::Dst), self.named(Slot::MaskDst), self.also_written]
+    }
+
+    /// How many wait states it provides to the instructions around it.
+    pub fn wait_states(&self) -> u8 {
+        if self.op() == Op::SNop { 1 + (self.instruction.get(Field::Immediate) & 15) as u8 } else { 1 }
+    }
+
+    pub(crate) fn op(&self) -> Op {
+        self.instruction.op()
+    }
+
+    pub(crate) fn is_dpp(&self) -> bool {
+        self.instruction.form() == Form::Dpp
+    }
+
+    pub(crate) fn reads_any(&self, registers: Registers) -> bool {
+        self.reads().iter().any(|read| read.overlaps(registers))
+    }
+
+    pub(crate) fn writes_any(&self, registers: Registers) -> bool {
+        self.writes().iter().any(|written| written.overlaps(registers))
+    }
+}

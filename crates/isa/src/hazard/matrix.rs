@@ -1,0 +1,140 @@
+//! The wait states around matrix and dot products. Most depend on how many passes the product takes.
+
+use super::Need;
+use crate::{Effects, Op, Registers, Slot, Target, Unit};
+
+/// The most wait states that anything needs after a matrix product.
+pub(super) const REACH: u8 = 19;
+
+const READ_AS_FACTOR: &str = "a matrix product, then another that multiplies its result";
+const READ_AS_ADDEND: &str = "a matrix product, then another that adds to its result";
+const READ: &str = "a matrix product, then a read of its result";
+const OVERWRITTEN: &str = "a matrix product, then a write over its result";
+const ADDEND_OVERWRITTEN: &str = "a matrix product, then a write over its addend";
+
+/// The pipeline that computes a product. Before gfx942, singles go through `Xdl` too.
+#[derive(Clone, Copy, PartialEq)]
+enum Pipe {
+    Xdl,
+    Single,
+    Double,
+}
+
+#[derive(Clone, Copy)]
+struct Product {
+    pipe: Pipe,
+    passes: u8,
+    result: Registers,
+    addend: Registers,
+}
+
+impl Product {
+    /// From a name like `v_mfma_f32_16x16x4f16` or `v_mfma_f32_16x16x4_4b_f16`.
+    fn of(effects: &Effects) -> Option<Product> {
+        let name: &str = (effects.unit == Unit::Matrix).then(|| effects.op().mnemonic())?;
+        let mut shape = name.split('_').nth(3)?.split(|letter: char| !letter.is_ascii_digit());
+        let (size, length): (u8, u8) = (shape.next()?.parse().ok()?, shape.nth(1)?.parse().ok()?);
+        let gfx942: bool = effects.instruction.target() == Target::Gfx942;
+        let (pipe, passes): (Pipe, u8) = match size {
+            4 if name.ends_with("f64") => (Pipe::Double, 4),
+            _ if name.ends_with("f64") => (Pipe::Double, 8),
+            _ if gfx942 && name.ends_with("_f32") => (Pipe::Single, size / 2),
+            _ if gfx942 && (length >= 8 || name.ends_with("xf32")) => (Pipe::Xdl, size / 4),
+            _ => (Pipe::Xdl, size / 2),
+        };
+        let result: Registers = effects.named(Slot::Dst);
+        let addend: Registers = if name.starts_with("v_smfmac") { result } else { effects.named(Slot::Src2) };
+        Some(Product { pipe, passes, result, addend })
+    }
+
+    /// The wait states until the result is in its registers.
+    fn latency(self) -> u8 {
+        match (self.pipe, self.passes) {
+            (Pipe::Single, _) | (Pipe::Double, 4) => self.passes + 2,
+            _ => self.passes + 3,
+        }
+    }
+}
+
+pub(super) fn rules(first: &Effects, second: &Effects, need: &mut Need) {
+    let gfx908: bool = first.instruction.target() == Target::Gfx908;
+    match Product::of(first) {
+        Some(product) if gfx908 => after_gfx908_product(product, second, need),
+        Some(product) => match Product::of(second) {
+            Some(next) => between_products(product, next, second, need),
+            None => after_product(product, second, need),
+        },
+        None if first.unit == Unit::Vector => after_vector(first, second, gfx908, need),
+        None => {}
+    }
+}
+
+fn multiplies(product: &Effects, registers: Registers) -> bool {
+    product.named(Slot::Src0).overlaps(registers) || product.named(Slot::Src1).overlaps(registers)
+}
+
+fn after_vector(first: &Effects, second: &Effects, gfx908: bool, need: &mut Need) {
+    let (result, matrix): (Registers, bool) = (first.named(Slot::Dst).vector(), second.unit == Unit::Matrix);
+    let feeds: bool = matrix || gfx908 && second.op() == Op::VAccvgprWriteB32;
+    need.rule(feeds && first.writes_any(Registers::EXEC), 4, "a VALU write of EXEC, then a matrix instruction");
+    if gfx908 && first.op() == Op::VAccvgprWriteB32 {
+        let states: u8 = if matrix && !multiplies(second, result) { 1 } else { 3 };
+        return need.rule(second.reads_any(result), states, "v_accvgpr_write, then a read of that accumulator");
+    }
+    let dot: bool = !gfx908 && first.op().mnemonic().starts_with("v_dot");
+    let rule: &str = "a VALU write of a VGPR, then a matrix instruction that reads it";
+    need.rule(feeds && !dot && second.reads_any(result), 2, rule);
+    if dot && !matrix {
+        // Only the addend of the same instruction is forwarded.
+        let uses: bool = match second.op() == first.op() {
+            true => multiplies(second, result),
+            false => second.reads_any(result) || second.writes_any(result),
+        };
+        need.rule(uses, 3, "a dot product, then another use of its result");
+    }
+    let stores: bool = matches!(second.unit, Unit::Lds | Unit::VectorMemory) && second.reads_any(result);
+    let rule: &str = "v_accvgpr_read, then a memory access that reads its result";
+    need.rule(gfx908 && first.op() == Op::VAccvgprReadB32 && stores, 2, rule);
+}
+
+fn after_gfx908_product(product: Product, second: &Effects, need: &mut Need) {
+    let Product { passes, result, addend, .. } = product;
+    if second.unit == Unit::Matrix {
+        let next: Registers = second.named(Slot::Src2);
+        need.rule(next != result && next.overlaps(result), 2, READ_AS_ADDEND);
+        need.rule(multiplies(second, result), 4, READ_AS_FACTOR);
+    } else {
+        need.rule(second.reads_any(result), passes + 2, READ);
+        need.rule(second.writes_any(result), passes - 1, OVERWRITTEN);
+        need.rule(second.writes_any(addend), passes.saturating_sub(3), ADDEND_OVERWRITTEN);
+    }
+}
+
+fn between_products(product: Product, next: Product, second: &Effects, need: &mut Need) {
+    let gfx942: bool = second.instruction.target() == Target::Gfx942;
+    let Product { pipe, passes, result, .. } = product;
+    need.rule(multiplies(second, result), product.latency(), READ_AS_FACTOR);
+    let states: u8 = match (pipe, next.pipe) {
+        (Pipe::Double | Pipe::Single, Pipe::Xdl) => 0,
+        (Pipe::Double, Pipe::Double) if passes == 4 && next.passes == 4 => 4,
+        _ if next.addend == result => 2 * u8::from(gfx942 && passes == 2),
+        (Pipe::Double, _) => passes + u8::from(passes > 4),
+        (Pipe::Xdl, _) => passes + u8::from(gfx942 || next.pipe == Pipe::Double),
+        (Pipe::Single, _) => passes,
+    };
+    need.rule(next.addend.overlaps(result), states, READ_AS_ADDEND);
+}
+
+fn after_product(product: Product, second: &Effects, need: &mut Need) {
+    let Product { pipe, passes, result, addend } = product;
+    let stores_doubles: bool = pipe == Pipe::Double && second.unit != Unit::Vector;
+    let read: u8 = if stores_doubles { passes / 4 * 9 } else { product.latency() };
+    need.rule(second.reads_any(result), read, READ);
+    // The manuals ask this only of the VALU. LLVM also makes loads wait.
+    if second.unit == Unit::Vector {
+        need.rule(second.writes_any(result), product.latency(), OVERWRITTEN);
+        need.rule(pipe == Pipe::Xdl && second.writes_any(addend), passes - 1, ADDEND_OVERWRITTEN);
+    }
+    let fused: bool = matches!(second.op(), Op::VFmaF64 | Op::VFmacF64);
+    need.rule(pipe == Pipe::Double && fused, 2, "a matrix product of doubles, then v_fma_f64");
+}
