@@ -41,6 +41,8 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         words: Vec<OsString>,
     },
+    /// Show the GPU code in a program, a library, a code object or a capture
+    Inspect(crate::inspect::Inspect),
     /// Complete a capture whose run was killed
     Recover {
         /// The name that the capture was to have

@@ -6,6 +6,7 @@ mod args;
 mod cut;
 mod export;
 mod gpu;
+mod inspect;
 mod libraries;
 mod links;
 mod program;
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         Command::Timeline(args) => timeline::command(&args),
         Command::Rpt(args) => rpt::command(&args),
         Command::Rocprof { words } => rocprof::command(&words),
+        Command::Inspect(args) => inspect::command(&args),
         Command::Recover { file } => recover(&file),
         Command::Run { gpu, program } => run(&gpu, &program),
         Command::InstallLinks(args) => links::install(&args),

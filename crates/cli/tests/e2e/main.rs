@@ -6,6 +6,7 @@ mod endings;
 mod export;
 mod files;
 mod harness;
+mod inspect;
 mod interface;
 mod links;
 mod loading;
