@@ -6,6 +6,7 @@
 
 mod capture;
 mod formats;
+mod kernels;
 mod overhead;
 mod peer;
 mod report;
@@ -32,7 +33,7 @@ struct Args {
         long,
         value_name = "PART",
         value_delimiter = ',',
-        default_value = "calls,launches,volume,rtg-speed,rtg-memory"
+        default_value = "calls,launches,volume,rtg-speed,rtg-memory,kernels"
     )]
     only: Vec<Part>,
     /// Also measure the tracer that these variables load; may be repeated
@@ -70,6 +71,8 @@ enum Part {
     RtgSpeed,
     /// Their memory on twenty million, which need 5 GB of disk
     RtgMemory,
+    /// The virtual GPU's speed against scalar C
+    Kernels,
 }
 
 fn main() -> Result<()> {
@@ -99,6 +102,9 @@ fn main() -> Result<()> {
     }
     if args.only.contains(&Part::RtgMemory) {
         rtg::memory(&bench, &mut report)?;
+    }
+    if args.only.contains(&Part::Kernels) {
+        kernels::measure(&bench, args.rounds, &mut report)?;
     }
     report.end();
     Ok(())

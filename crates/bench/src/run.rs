@@ -21,6 +21,7 @@ pub struct Bench {
     virtual_gpu: String,
     workload: Vec<OsString>,
     pub scratch: TempDir,
+    pub stack: Option<PathBuf>,
 }
 
 /// A run under `hiptracer trace`.
@@ -61,8 +62,24 @@ impl Bench {
         let hiptracer: PathBuf = std::path::absolute(hiptracer)?;
         let virtual_gpu: String = workload::succeed(Command::new(&hiptracer).args(["lib-path", "--virtual-gpu"]))?;
         let scratch: TempDir = TempDir::with_prefix_in("bench-", std::path::absolute(scratch)?)?;
-        let workload: Vec<OsString> = workload::build(scratch.path(), stack)?;
-        Ok(Bench { hiptracer, virtual_gpu: virtual_gpu.trim_end().into(), workload, scratch })
+        let workload: Vec<OsString> =
+            workload::build(&scratch.path().join("workload"), include_str!("../workload.hip"), &[], stack)?;
+        Ok(Bench {
+            hiptracer,
+            virtual_gpu: virtual_gpu.trim_end().into(),
+            workload,
+            scratch,
+            stack: stack.map(Into::into),
+        })
+    }
+
+    /// Runs a program untraced on a virtual GPU, and returns what it printed and the device's log.
+    pub fn on_device(&self, program: &[OsString], arguments: &[&str], device: &str) -> Result<(String, String)> {
+        let (mut command, folder) = self.command(Path::new(&program[0]))?;
+        command.env("LD_PRELOAD", &self.virtual_gpu).env("HIPTRACER_VIRTUAL_GPU", device);
+        command.env("HIPTRACER_VIRTUAL_GPU_LOG", "log").args(&program[1..]).args(arguments);
+        check_status(command.status()?, folder.path())?;
+        Ok((fs::read_to_string(folder.path().join("stdout"))?, fs::read_to_string(folder.path().join("log"))?))
     }
 
     /// The major and minor version of the HIP that the workload gets.

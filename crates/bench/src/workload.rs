@@ -103,19 +103,21 @@ pub fn succeed(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-/// Builds the program in `folder` with the host's compilers, and returns the words that start it.
-pub fn build(folder: &Path, stack: Option<&Path>) -> Result<Vec<OsString>> {
-    let [source, object, program]: [PathBuf; 3] = ["workload.hip", "workload.o", "workload"].map(|n| folder.join(n));
+/// Builds `program` from HIP source and further objects with the host's compilers, and returns the words that start it.
+pub fn build(program: &Path, text: &str, objects: &[PathBuf], stack: Option<&Path>) -> Result<Vec<OsString>> {
+    let ([source, object], program) = (["hip", "o"].map(|end| program.with_extension(end)), program.to_owned());
     let stack: Option<(PathBuf, PathBuf)> = stack.map(find_runtime).transpose()?;
-    fs::write(&source, include_str!("../workload.hip"))?;
+    fs::write(&source, text)?;
     let mut hipcc: Command = Command::new("hipcc");
     hipcc.args(["-O2", "-std=c++17", "-fPIC", "-pthread", "--offload-arch=gfx90a"]).arg(source);
+    succeed(hipcc.args(["-c", "-o"]).arg(&object))?;
     let Some((libraries, runtime)) = stack else {
-        succeed(hipcc.arg("-o").arg(&program))?;
+        let mut link: Command = Command::new("hipcc");
+        succeed(link.args(["-pthread", "--offload-arch=gfx90a"]).arg(object).args(objects).arg("-o").arg(&program))?;
         return Ok(vec![program.into()]);
     };
-    succeed(hipcc.args(["-c", "-o"]).arg(&object))?;
     let mut link: Command = Command::new("c++");
+    link.args(objects);
     succeed(link.args([&object, &runtime]).args(["-pthread", "-Wl,--allow-shlib-undefined", "-o"]).arg(&program))?;
     Ok([libraries.join("ld-linux-x86-64.so.2"), "--library-path".into(), libraries, program].map(Into::into).into())
 }

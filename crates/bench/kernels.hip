@@ -1,0 +1,135 @@
+// Times textbook kernels and scalar.c on the same work, and requires equal results.
+// For each that is named it prints: the name, the repeats, and the seconds that C and the kernel took over them.
+#include <hip/hip_runtime.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#define OK(call) ((call) == hipSuccess ? (void)0 : (fprintf(stderr, "failed: %s\n", #call), exit(1)))
+
+extern "C" {
+void scalar_saxpy(int n, float a, const float *x, float *y);
+void scalar_reduction(int n, const float *in, float *total);
+void scalar_product(int n, const float *a, const float *b, float *c);
+void scalar_stencil(int n, const float *in, float *out);
+void scalar_mandelbrot(int n, float *out);
+
+__global__ void saxpy(int n, float a, const float *x, float *y) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) y[i] = a * x[i] + y[i];
+}
+
+// A tree in LDS, with one element for each work-item.
+__global__ void reduction(int n, const float *in, float *total) {
+  __shared__ float sums[256];
+  int id = threadIdx.x, i = blockIdx.x * 256 + id;
+  sums[id] = i < n ? in[i] : 0;
+  for (int half = 128; half > 0; half /= 2) {
+    __syncthreads();
+    if (id < half) sums[id] += sums[id + half];
+  }
+  if (id == 0) atomicAdd(total, sums[0]);
+}
+
+__global__ void product(int n, const float *a, const float *b, float *c) {
+  __shared__ float left[16][16], right[16][16];
+  int tx = threadIdx.x, ty = threadIdx.y, x = blockIdx.x * 16 + tx, y = blockIdx.y * 16 + ty;
+  float sum = 0;
+  for (int tile = 0; tile < n; tile += 16) {
+    left[ty][tx] = a[y * n + tile + tx];
+    right[ty][tx] = b[(tile + ty) * n + x];
+    __syncthreads();
+    for (int k = 0; k < 16; k++) sum += left[ty][k] * right[k][tx];
+    __syncthreads();
+  }
+  c[y * n + x] = sum;
+}
+
+__global__ void stencil(int n, const float *in, float *out) {
+  int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y, i = y * n + x;
+  if (x > 0 && y > 0 && x < n - 1 && y < n - 1)
+    out[i] = 0.5f * in[i] + 0.125f * (in[i - 1] + in[i + 1] + in[i - n] + in[i + n]);
+}
+
+__global__ void mandelbrot(int n, float *out) {
+  // A fused product would change where the edge of the set falls.
+#pragma clang fp contract(off)
+  int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y, steps = 0;
+  float cr = x * (3.0f / 1024) - 2, ci = y * (3.0f / 1024) - 1.5f, r = 0, i = 0;
+  for (; steps < 256 && r * r + i * i < 4; steps++) {
+    float next = r * r - i * i + cr;
+    i = 2 * r * i + ci;
+    r = next;
+  }
+  out[y * n + x] = steps;
+}
+}
+
+constexpr int SIDE = 2048, COUNT = SIDE * SIDE;
+constexpr double LEAST_SECONDS = 0.2;
+
+static void run_scalar(const std::string &name, const float *in, float *out) {
+  if (name == "saxpy") scalar_saxpy(COUNT, 2, in, out);
+  if (name == "reduction") scalar_reduction(COUNT, in, out);
+  if (name == "product") scalar_product(512, in, in + COUNT / 2, out);
+  if (name == "stencil") scalar_stencil(SIDE, in, out);
+  if (name == "mandelbrot") scalar_mandelbrot(1024, out);
+}
+
+static void launch(const std::string &name, const float *in, float *out) {
+  dim3 tile(16, 16);
+  if (name == "saxpy") saxpy<<<COUNT / 256, 256>>>(COUNT, 2, in, out);
+  if (name == "reduction") reduction<<<COUNT / 256, 256>>>(COUNT, in, out);
+  if (name == "product") product<<<dim3(32, 32), tile>>>(512, in, in + COUNT / 2, out);
+  if (name == "stencil") stencil<<<dim3(SIDE / 16, SIDE / 16), tile>>>(SIDE, in, out);
+  if (name == "mandelbrot") mandelbrot<<<dim3(64, 64), tile>>>(1024, out);
+}
+
+static void measure(const std::string &name, const std::vector<float> &input, const float *in, float *out) {
+  std::vector<float> expected(COUNT), found(COUNT);
+  OK(hipMemcpy(out, found.data(), sizeof(float) * COUNT, hipMemcpyHostToDevice));
+  int repeats = 0;
+  std::chrono::duration<double> scalar{};
+  for (auto start = std::chrono::steady_clock::now(); scalar.count() < LEAST_SECONDS; repeats++) {
+    run_scalar(name, input.data(), expected.data());
+    scalar = std::chrono::steady_clock::now() - start;
+  }
+  hipEvent_t start, end;
+  OK(hipEventCreate(&start));
+  OK(hipEventCreate(&end));
+  OK(hipEventRecord(start));
+  for (int repeat = 0; repeat < repeats; repeat++) launch(name, in, out);
+  OK(hipEventRecord(end));
+  // The runtime's own wait would spin, on a core that the device needs.
+  while (hipEventQuery(end) == hipErrorNotReady) usleep(5000);
+  float milliseconds;
+  OK(hipEventElapsedTime(&milliseconds, start, end));
+  OK(hipMemcpy(found.data(), out, sizeof(float) * COUNT, hipMemcpyDeviceToHost));
+  if (found != expected) fprintf(stderr, "%s differs from its C\n", name.c_str()), exit(1);
+  printf("%s %d %f %f\n", name.c_str(), repeats, scalar.count(), milliseconds / 1000);
+}
+
+int main(int count, char **names) {
+  // Small whole numbers around zero, whose sums are exact in any order.
+  std::vector<float> input(COUNT);
+  unsigned seed = 1;
+  for (float &value : input) value = int(((seed = seed * 1664525 + 1013904223) >> 8) % 5) - 2;
+  float *in, *out;
+  OK(hipMalloc(&in, sizeof(float) * COUNT));
+  OK(hipMalloc(&out, sizeof(float) * COUNT));
+  OK(hipMemcpy(in, input.data(), sizeof(float) * COUNT, hipMemcpyHostToDevice));
+  // The first launch loads the code.
+  mandelbrot<<<1, 1>>>(1, out);
+  OK(hipDeviceSynchronize());
+  for (int index = 1; index < count; index++) measure(names[index], input, in, out);
+
+  timespec before, after;
+  sleep(1);
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &before);
+  sleep(1);
+  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &after);
+  printf("idle 1 1 %f\n", after.tv_sec - before.tv_sec + (after.tv_nsec - before.tv_nsec) * 1e-9);
+}
