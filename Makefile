@@ -1,7 +1,7 @@
 # AMD's ROCm and rustup's Rust are found in their usual places even if they are not on PATH.
 export PATH := $(PATH):$(or $(ROCM_PATH),/opt/rocm)/bin:$(HOME)/.cargo/bin
 
-.PHONY: all demo test test-stacks bench
+.PHONY: all demo test test-stacks test-workloads bench
 
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
@@ -22,6 +22,12 @@ test-stacks:
 	@scripts/setup test
 	@scripts/setup stacks
 	@scripts/test-stacks
+
+# Other projects' tests on the virtual GPU. WORKLOADS_ARGS=--quick runs the share for CI.
+test-workloads:
+	@scripts/setup workloads
+	cargo build --locked
+	tests/workloads/run $(WORKLOADS_ARGS)
 
 bench:
 	@scripts/setup demo

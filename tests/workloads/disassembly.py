@@ -1,0 +1,39 @@
+"""Compares the decoder, printer, encoder and wait-state rules with llvm-objdump over whole libraries."""
+import os
+import subprocess
+
+from suites import HERE, LIBRARIES, library, root, tensile
+
+# Of rocBLAS's and ggml's code objects, which take gigabytes, one in this many is compared.
+STRIDE = 8
+# Tensile's files repeat a few kinds of kernel, and reach 100 MB.
+LARGEST_TENSILE_FILE = 2 << 20
+
+
+def compare(hiptracer, target, quick, scratch):
+    """Returns whether all agrees."""
+    def extract(file, folder):
+        subprocess.run([hiptracer, "inspect", "--target", target, "--extract", folder, file], check=True,
+                       stdout=subprocess.DEVNULL)
+
+    sources = {"rocRAND": ([library(root("rocrand"), "librocrand")], 1)}
+    if not quick:
+        blas = root("blas")
+        kernels = [path for path in sorted(tensile(blas).glob(f"*{target}*co")) if path.stat().st_size < LARGEST_TENSILE_FILE]
+        sources |= {"rocBLAS": ([library(blas, "librocblas")], STRIDE), "Tensile": (kernels[::STRIDE], 1),
+                    "ggml": ([blas / LIBRARIES / "ggml/backends0/libggml-hip.so"], STRIDE)}
+    agrees = True
+    for name, (files, stride) in sources.items():
+        folder = scratch / name
+        for file in files:
+            extract(file, folder)
+        for index, path in enumerate(sorted(folder.iterdir())):
+            if index % stride:
+                path.unlink()
+        print(f"  {name}:", flush=True)
+        test = "cargo test --quiet --locked -p hiptracer-isa --test llvm -- --ignored --nocapture --quiet".split()
+        run = subprocess.run(test, cwd=HERE, env=os.environ | {"CODE_OBJECTS": str(folder)}, capture_output=True, text=True)
+        summary = [line for line in run.stdout.splitlines() if "instructions" in line]
+        print("    " + "\n".join(summary) if run.returncode == 0 else run.stdout + run.stderr, flush=True)
+        agrees &= run.returncode == 0
+    return agrees
