@@ -31,7 +31,7 @@ def compare(hiptracer, target, quick, scratch):
             if index % stride:
                 path.unlink()
         print(f"  {name}:", flush=True)
-        test = "cargo test --quiet --locked -p hiptracer-isa --test llvm -- --ignored --nocapture --quiet".split()
+        test = "cargo test --quiet --locked -p hiptracer-isa --test llvm -- --ignored --nocapture".split()
         run = subprocess.run(test, cwd=HERE, env=os.environ | {"CODE_OBJECTS": str(folder)}, capture_output=True, text=True)
         summary = [line for line in run.stdout.splitlines() if "instructions" in line]
         print("    " + "\n".join(summary) if run.returncode == 0 else run.stdout + run.stderr, flush=True)
