@@ -6,32 +6,38 @@ Usage: generate_table.py LLVM_MC > src/generated/table.rs      (LLVM 22 made the
 Each opcode is tried with a different register number in each field. The text that comes back gives its name, the
 fields that it uses and their widths. Only what a field's bits mean (float, integer, packed) is read from the name.
 """
+
 import itertools
 import re
 import subprocess
 import sys
+from collections.abc import Iterator
+
+# Fixed bits, position of the opcode, opcodes, bytes, and the values to try in each field.
+Format = tuple[int, int, range, int, list[list[int]]]
+# The type in each slot.
+Signature = dict[int, str]
 
 TARGETS = ["gfx908", "gfx90a", "gfx942"]
 DST, MASK, SRC0, SRC1, SRC2, SRC3 = SLOTS = 16, 80, 32, 48, 64, 96
 
 
-def scalar(slot, shift):
+def scalar(slot: int, shift: int) -> list[int]:
     return [slot << shift, 0]
 
 
-def source(slot, shift):
+def source(slot: int, shift: int) -> list[int]:
     return [(256 + slot) << shift, slot << shift, 0]
 
 
-def memory(segment, saddr):
+def memory(segment: int, saddr: list[int]) -> Format:
     fields = [scalar(SRC0, 32), scalar(SRC1, 40), scalar(DST, 56), saddr, [1 << 16, 0]]
     return 0xDC000000 | segment << 14, 18, range(128), 8, fields
 
 
 THREE = [scalar(DST, 0), source(SRC0, 32), source(SRC1, 41), source(SRC2, 50)]
 SADDR = [SRC2 << 48]
-# Format: fixed bits, position of the opcode, opcodes, bytes, and the values to try in each field.
-FORMATS = {
+FORMATS: dict[str, Format] = {
     "Sop2": (0x80000000, 23, range(0x60), 4, [scalar(DST, 16), scalar(SRC0, 0), scalar(SRC1, 8)]),
     "Sopk": (0xB0000000, 23, range(0x1D), 4, [scalar(DST, 16)]),
     "Sop1": (0xBE800000, 8, range(256), 4, [scalar(DST, 16), scalar(SRC0, 0)]),
@@ -43,10 +49,20 @@ FORMATS = {
     "Vopc": (0x7C000000, 17, range(256), 4, [source(SRC0, 0), scalar(SRC1, 9)]),
     "Vop3": (0xD0000000, 16, range(0x380), 8, THREE + [scalar(MASK, 8)]),
     "Vop3p": (0xD3800000, 16, range(128), 8, THREE + [[0, 3 << 59 | 1 << 14]]),
-    "Ds": (0xD8000000, 17, range(256), 8,
-           [scalar(SRC0, 32), scalar(SRC1, 40), scalar(SRC2, 48), scalar(DST, 56), [0, 1 << 16]]),
-    "Mubuf": (0xE0000000, 18, range(128), 8,
-              [[SRC0 << 32 | 1 << 12, 0], scalar(SRC1, 40), scalar(SRC2 // 4, 48), scalar(SRC3, 56)]),
+    "Ds": (
+        0xD8000000,
+        17,
+        range(256),
+        8,
+        [scalar(SRC0, 32), scalar(SRC1, 40), scalar(SRC2, 48), scalar(DST, 56), [0, 1 << 16]],
+    ),
+    "Mubuf": (
+        0xE0000000,
+        18,
+        range(128),
+        8,
+        [[SRC0 << 32 | 1 << 12, 0], scalar(SRC1, 40), scalar(SRC2 // 4, 48), scalar(SRC3, 56)],
+    ),
     "Flat": memory(0, [0]),
     "Global": memory(2, [0x7F << 48]),
     "Scratch": memory(1, SADDR),
@@ -55,17 +71,17 @@ PROMOTED = {"Vopc": 0, "Vop2": 0x100, "Vop1": 0x140}
 WIDE = {1: "B32", 2: "B64", 3: "B96", 4: "B128", 8: "B256", 16: "B512", 32: "B1024"}
 
 
-def disassemble(target, words):
+def disassemble(target: str, words: list[tuple[int, int]]) -> Iterator[tuple[int, str]]:
     """Yields (bits, text) for those of `words`, each (bits, bytes), that decode cleanly."""
     lines = ("[" + ",".join(hex(b) for b in bits.to_bytes(size, "little")) + "]\n" for bits, size in words)
     command = [sys.argv[1], "-triple=amdgcn-amd-amdhsa", f"-mcpu={target}", "--disassemble", "--show-encoding"]
-    output = subprocess.run(command, input="".join(lines), capture_output=True, text=True).stdout
-    for text, encoding in re.findall(r"^\s*(\w.*?)\s*; encoding: \[(.*)\]", output, re.M):
+    output = subprocess.run(command, input="".join(lines), capture_output=True, text=True, check=False).stdout
+    for text, encoding in re.findall(r"^\s*(\w.*?)\s*; encoding: \[(.*)\]", output, re.MULTILINE):
         if "invalid" not in text.lower():
             yield int.from_bytes(bytes(int(b, 16) for b in encoding.split(",")), "little"), text
 
 
-def registers(text):
+def registers(text: str) -> dict[int, tuple[str, int]]:
     """Maps each slot that `text` mentions to (register file, dwords)."""
     found = {}
     for file, one, first, last in re.findall(r"\b([sva])(?:(\d+)\b|\[(\d+):(\d+)\])", text):
@@ -74,7 +90,7 @@ def registers(text):
     return found
 
 
-def probe(target, form, fields=None, size=None):
+def probe(target: str, form: str, fields: list[list[int]] | None = None, size: int | None = None) -> dict[int, str]:
     """Maps each opcode of a format to the text that shows the most operands."""
     fixed, shift, opcodes, own_size, own_fields = FORMATS[form]
     size = size or own_size
@@ -84,7 +100,7 @@ def probe(target, form, fields=None, size=None):
         # These opcodes are followed by a constant.
         constant = size == 4 and opcode in {"Vop2": (0x17, 0x18, 0x24, 0x25), "Sopk": (0x14,)}.get(form, ())
         words.append((bits | 0x1234 << 32, 8) if constant else (bits, size))
-    best = {}
+    best: dict[int, str] = {}
     for bits, text in disassemble(target, words):
         opcode = (bits & 0xFFFFFFFF ^ fixed) >> shift & (1 << opcodes[-1].bit_length()) - 1
         if opcode not in best or len(registers(text)) > len(registers(best[opcode])):
@@ -92,7 +108,7 @@ def probe(target, form, fields=None, size=None):
     return best
 
 
-def vector_types(name):
+def vector_types(name: str) -> dict[int, str]:
     """The element types of a vector instruction's result and three sources, such as "f16"."""
     types = re.findall(r"_([fiub]\d+|bf8|fp8|ubyte\d)(?=_|$)", name) or ["b32"]
     result, operand = types[0], types[-1]
@@ -118,12 +134,12 @@ def vector_types(name):
     return dict(zip((DST, SRC0, SRC1, SRC2), [result] + sources))
 
 
-def vector_signature(name, found):
+def vector_signature(name: str, found: dict[int, tuple[str, int]]) -> Signature:
     signature = {}
     for slot, element in vector_types(name).items():
         if slot not in found:
             continue
-        file, dwords = found[slot]
+        _, dwords = found[slot]
         if re.match(r"v_s?mfma", name):
             signature[slot] = WIDE[dwords]
         elif dwords == 1:
@@ -144,7 +160,7 @@ def vector_signature(name, found):
     return signature
 
 
-def signature_of(form, name, text):
+def signature_of(form: str, name: str, text: str) -> Signature:
     found = registers(text)
     if form.startswith("Vop"):
         return vector_signature(name, found)
@@ -167,7 +183,7 @@ def signature_of(form, name, text):
     return signature
 
 
-def rows_of(target):
+def rows_of(target: str) -> Iterator[tuple[str, str, int, Signature, list[str]]]:
     """Yields (name, format, opcode, signature, flags)."""
     long = probe(target, "Vop3")
     for form in FORMATS:
@@ -192,28 +208,29 @@ def rows_of(target):
             yield name, kind, opcode, signature_of(form, name, text), flags
 
 
-def main():
-    table = {}
+def main() -> None:
+    opcodes: dict[tuple[str, str], list[str]] = {}
+    forms: dict[tuple[str, str], tuple[Signature, list[str]]] = {}
     for column, target in enumerate(TARGETS):
         for name, form, opcode, signature, flags in rows_of(target):
-            row = table.setdefault((name, form), {"opcodes": ["NO"] * len(TARGETS)})
-            row["opcodes"][column] = str(opcode)
-            row.update(signature=signature, flags=flags)
+            opcodes.setdefault((name, form), ["NO"] * len(TARGETS))[column] = str(opcode)
+            forms[name, form] = signature, flags
     print("// Written by generate_table.py. Do not edit.")
     print(f"// Variant, mnemonic, format, opcode on [{' '.join(TARGETS)}], type in each slot, other forms.")
     print("instructions! {")
     order = list(FORMATS) + ["Mfma"]
-    variants = set()
-    for (name, form), row in sorted(table.items(), key=lambda item: order.index(item[0][1])):
+    variants: set[str] = set()
+    for (name, form), (signature, flags) in sorted(forms.items(), key=lambda item: order.index(item[0][1])):
         variant = "".join(part.capitalize() for part in name.split("_"))
         # An instruction that changed its format between targets has a row for each.
         variant += form if variant in variants else ""
         variants.add(variant)
-        types = [row["signature"].get(slot, "No") for slot in SLOTS]
+        types = [signature.get(slot, "No") for slot in SLOTS]
         while types and types[-1] == "No":
             types.pop()
-        opcodes, flags = " ".join(row["opcodes"]), " ".join(row["flags"])
-        print(f'    {variant} "{name}" {form} [{opcodes}] ({" ".join(types)}) [{flags}]')
+        print(
+            f'    {variant} "{name}" {form} [{" ".join(opcodes[name, form])}] ({" ".join(types)}) [{" ".join(flags)}]'
+        )
     print("}")
 
 

@@ -1,6 +1,8 @@
 """Compares the decoder, printer, encoder and wait-state rules with llvm-objdump over whole libraries."""
+
 import os
 import subprocess
+from pathlib import Path
 
 from suites import HERE, LIBRARIES, library, root, tensile
 
@@ -10,18 +12,25 @@ STRIDE = 8
 LARGEST_TENSILE_FILE = 2 << 20
 
 
-def compare(hiptracer, target, quick, scratch):
+def compare(hiptracer: str, target: str, quick: bool, scratch: Path) -> bool:
     """Returns whether all agrees."""
-    def extract(file, folder):
-        subprocess.run([hiptracer, "inspect", "--target", target, "--extract", folder, file], check=True,
-                       stdout=subprocess.DEVNULL)
+
+    def extract(file: Path, folder: Path) -> None:
+        subprocess.run(
+            [hiptracer, "inspect", "--target", target, "--extract", folder, file], check=True, stdout=subprocess.DEVNULL
+        )
 
     sources = {"rocRAND": ([library(root("rocrand"), "librocrand")], 1)}
     if not quick:
         blas = root("blas")
-        kernels = [path for path in sorted(tensile(blas).glob(f"*{target}*co")) if path.stat().st_size < LARGEST_TENSILE_FILE]
-        sources |= {"rocBLAS": ([library(blas, "librocblas")], STRIDE), "Tensile": (kernels[::STRIDE], 1),
-                    "ggml": ([blas / LIBRARIES / "ggml/backends0/libggml-hip.so"], STRIDE)}
+        kernels = [
+            path for path in sorted(tensile(blas).glob(f"*{target}*co")) if path.stat().st_size < LARGEST_TENSILE_FILE
+        ]
+        sources |= {
+            "rocBLAS": ([library(blas, "librocblas")], STRIDE),
+            "Tensile": (kernels[::STRIDE], 1),
+            "ggml": ([blas / LIBRARIES / "ggml/backends0/libggml-hip.so"], STRIDE),
+        }
     agrees = True
     for name, (files, stride) in sources.items():
         folder = scratch / name
@@ -31,8 +40,22 @@ def compare(hiptracer, target, quick, scratch):
             if index % stride:
                 path.unlink()
         print(f"  {name}:", flush=True)
-        test = "cargo test --quiet --locked -p hiptracer-isa --test llvm -- --ignored --nocapture".split()
-        run = subprocess.run(test, cwd=HERE, env=os.environ | {"CODE_OBJECTS": str(folder)}, capture_output=True, text=True)
+        test = [
+            "cargo",
+            "test",
+            "--quiet",
+            "--locked",
+            "-p",
+            "hiptracer-isa",
+            "--test",
+            "llvm",
+            "--",
+            "--ignored",
+            "--nocapture",
+        ]
+        run = subprocess.run(
+            test, cwd=HERE, env=os.environ | {"CODE_OBJECTS": str(folder)}, capture_output=True, text=True, check=False
+        )
         summary = [line for line in run.stdout.splitlines() if "instructions" in line]
         print("    " + "\n".join(summary) if run.returncode == 0 else run.stdout + run.stderr, flush=True)
         agrees &= run.returncode == 0

@@ -1,12 +1,13 @@
 """Runs a suite's cases on the virtual GPU, and decides which of them count."""
+
 import hashlib
 import os
 import re
 import select
 import subprocess
 from collections import defaultdict
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
-from typing import Callable
 
 DRIVER = "hiptracer virtual GPU: "
 
@@ -14,6 +15,7 @@ DRIVER = "hiptracer virtual GPU: "
 @dataclass
 class Program:
     """Something that runs any of its cases, in their order here, and prints a line as each ends."""
+
     name: str
     cases: list[str]
     command: Callable[[list[str]], list[str]]
@@ -35,7 +37,7 @@ class Tally:
     failures: list[tuple[str, str]] = field(default_factory=list)
 
     @property
-    def counted(self):
+    def counted(self) -> int:
         return self.passed + len(self.failures)
 
 
@@ -45,15 +47,22 @@ class Device:
     target: str
     patience: float
 
-    def start(self, program, command, options):
+    def start(self, program: Program, command: list[str], options: str) -> subprocess.Popen[bytes]:
         variables = {name: value for name, value in os.environ.items() if not name.startswith("HIPTRACER_")}
         variables |= program.variables
         variables["LD_PRELOAD"] = f"{self.library} {program.variables.get('LD_PRELOAD', '')}"
         variables |= {"HIPTRACER_VIRTUAL_GPU": f"{self.target}:{options}", "HSA_DISABLE_COREDUMP_ON_EXCEPTION": "1"}
-        return subprocess.Popen(["stdbuf", "-oL", *command], env=variables, cwd=program.folder, bufsize=0,
-                                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        return subprocess.Popen(
+            ["stdbuf", "-oL", *command],
+            env=variables,
+            cwd=program.folder,
+            bufsize=0,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
 
-    def lines(self, process):
+    def lines(self, process: subprocess.Popen[bytes]) -> Iterator[str]:
         """Yields what a process prints, and last how it ended. One that falls silent is killed."""
         rest = b""
         with process:
@@ -67,13 +76,13 @@ class Device:
             process.kill()
         yield f"took over {self.patience:g} s"
 
-    def output(self, program, command):
+    def output(self, program: Program, command: list[str]) -> list[str]:
         lines = list(self.lines(self.start(program, command, "null")))
         if lines[-1] != "ended with status 0":
             raise SystemExit(f"{' '.join(command)} failed:\n" + "\n".join(lines[-20:]))
         return lines[:-1]
 
-    def run(self, program, cases, options=""):
+    def run(self, program: Program, cases: Container[str], options: str = "") -> dict[str, str | None]:
         """Gives each case's cause of failure, or None. A crash is blamed on the first case with no verdict."""
         causes = {}
         while left := [case for case in program.cases if case in cases and case not in causes]:
@@ -91,12 +100,12 @@ class Device:
         return causes
 
 
-def cause(lines):
+def cause(lines: list[str]) -> str:
     faults = [line.split(DRIVER)[1] for line in lines if DRIVER in line]
     return faults[0] if faults else " | ".join(line for line in lines[-4:] if line)[-400:]
 
 
-def judge(device, program, only):
+def judge(device: Device, program: Program, only: str) -> dict[str, Tally]:
     """Takes each group's cases in the order of their names' hashes, until enough fail on the null device, and runs those."""
     group = program.group or (lambda _: program.name)
     candidates, chosen = defaultdict(list), []
@@ -112,7 +121,9 @@ def judge(device, program, only):
             tallies[group(case)].uncounted += not why
     for case, why in device.run(program, chosen).items():
         if why and "`lenient`" in why:
-            why = f"{why.split('; a chip')[0]}; with lenient: {device.run(program, [case], 'lenient')[case] or 'passes'}"
+            why = (
+                f"{why.split('; a chip')[0]}; with lenient: {device.run(program, [case], 'lenient')[case] or 'passes'}"
+            )
         if why:
             tallies[group(case)].failures.append((case, why))
         else:

@@ -1,13 +1,15 @@
 """Where each third-party suite comes from, and how its programs are run."""
+
 import csv
 import fcntl
 import os
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
-from runner import Program
+from runner import Device, Program
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hiptracer/workloads"
@@ -15,7 +17,7 @@ LIBRARIES = "usr/lib/x86_64-linux-gnu"
 PACKAGES = {"rocrand": "librocrand1-tests", "blas": "libggml0,libggml0-backend-hip,librocblas4-bench"}
 
 
-def root(name):
+def root(name: str) -> Path:
     """Unpacks Debian's packages, with the ROCm that they need, unless that has been done. The host gets nothing."""
     folder, partial = CACHE / name, CACHE / f"{name}.partial"
     CACHE.mkdir(parents=True, exist_ok=True)
@@ -25,26 +27,36 @@ def root(name):
             print(f"workloads: unpacking {PACKAGES[name]} in {folder}", flush=True)
             shutil.rmtree(partial, ignore_errors=True)
             # A cached copy of the archive may be older than its release files allow.
-            subprocess.run(["mmdebstrap", "--quiet", '--aptopt=Acquire::Check-Valid-Until "false"', "--variant=extract",
-                            f"--include={PACKAGES[name]}", "sid", partial], check=True)
+            subprocess.run(
+                [
+                    "mmdebstrap",
+                    "--quiet",
+                    '--aptopt=Acquire::Check-Valid-Until "false"',
+                    "--variant=extract",
+                    f"--include={PACKAGES[name]}",
+                    "sid",
+                    partial,
+                ],
+                check=True,
+            )
             partial.rename(folder)
     return folder
 
 
-def library(folder, name):
+def library(folder: Path, name: str) -> Path:
     """The file of a library, whose name has its version."""
     return max((folder / LIBRARIES).glob(f"{name}.so.*"), key=lambda path: len(path.name))
 
 
-def loader(folder, *names):
+def loader(folder: Path, *names: str) -> list[str]:
     """The words that start one of a root's programs. It also prints the versions that Debian supplied."""
     print("  with", ", ".join(library(folder, name).name for name in ["libamdhip64", *names]), flush=True)
     libraries = folder / LIBRARIES
     return [str(libraries / "ld-linux-x86-64.so.2"), "--library-path", f"{libraries}:{libraries}/blas"]
 
 
-def rocrand(device, quick, _scratch):
-    def verdict(line):
+def rocrand(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
+    def verdict(line: str) -> tuple[str, bool] | None:
         found = re.match(r"\[ +(OK|FAILED) +\] ([^ ,]+)", line)
         return found and (found[2], found[1] == "OK")
 
@@ -53,8 +65,13 @@ def rocrand(device, quick, _scratch):
         if quick and not re.search(r"_kernel_|philox|sobol32", path.name):
             continue
         words = [*start, str(path)]
-        program = Program(path.name, [], lambda cases: [*words, f"--gtest_filter={':'.join(cases)}"], verdict,
-                          lambda _: 3 if quick else 12)
+        program = Program(
+            path.name,
+            [],
+            lambda cases: [*words, f"--gtest_filter={':'.join(cases)}"],
+            verdict,
+            lambda _: 3 if quick else 12,
+        )
         suite = ""
         for line in filter(str.strip, device.output(program, [*words, "--gtest_list_tests"])):
             if not line.startswith(" "):
@@ -64,21 +81,28 @@ def rocrand(device, quick, _scratch):
         yield program
 
 
-def tensile(folder):
+def tensile(folder: Path) -> Path:
     return next((folder / LIBRARIES).glob("rocblas/*/library"))
 
 
-def ggml(device, _quick, _scratch):
-    def verdict(line):
+def ggml(device: Device, _quick: bool, _scratch: Path) -> Iterator[Program]:
+    def verdict(line: str) -> tuple[str, bool] | None:
         found = re.search(r"([A-Z\d_]+\(.*\)): .*?(OK|FAIL)", line)
         return found and (found[1], found[2] == "OK")
 
     folder = root("blas")
     words = [*loader(folder, "libggml"), str(folder / "usr/libexec/x86_64-linux-gnu/ggml/test-backend-ops")]
-    program = Program("ggml", [], lambda cases: [*words, "-b", "ROCm0", "-o", ",".join(cases)], verdict,
-                      lambda name: 40 if name == "MUL_MAT" else 3, {"ROCBLAS_TENSILE_LIBPATH": str(tensile(folder))},
-                      # It looks for its backends in the current folder too.
-                      str(folder / LIBRARIES / "ggml/backends0"), lambda case: case.split("(")[0])
+    program = Program(
+        "ggml",
+        [],
+        lambda cases: [*words, "-b", "ROCm0", "-o", ",".join(cases)],
+        verdict,
+        lambda name: 40 if name == "MUL_MAT" else 3,
+        {"ROCBLAS_TENSILE_LIBPATH": str(tensile(folder))},
+        # It looks for its backends in the current folder too.
+        str(folder / LIBRARIES / "ggml/backends0"),
+        lambda case: case.split("(")[0],
+    )
     listing = device.output(program, [*words, "support", "-b", "ROCm0", "--output", "csv"])
     rows = csv.DictReader(line for line in listing if line.startswith('"'))
     cases = dict.fromkeys(f"{row['op_name']}({row['op_params']})" for row in rows if row["supported"] == "1")
@@ -87,14 +111,22 @@ def ggml(device, _quick, _scratch):
     yield program
 
 
-def rocblas(_device, _quick, scratch):
+def rocblas(_device: Device, _quick: bool, scratch: Path) -> Iterator[Program]:
     folder, stub = root("blas"), scratch / "rocblas_bench.so"
     subprocess.run(["cc", "-shared", "-fPIC", HERE / "rocblas_bench.c", "-o", stub], check=True)
     words = [*loader(folder, "librocblas"), str(folder / "usr/libexec/rocm/librocblas4-bench/rocblas-bench")]
     variables = {"ROCBLAS_TENSILE_LIBPATH": str(tensile(folder)), "LD_PRELOAD": str(stub)}
-    shapes = [(64, 64, 64, "NN"), (128, 96, 256, "NT"), (67, 131, 45, "TN"), (256, 256, 128, "TT"), (512, 384, 130, "NN")]
+    shapes = [
+        (64, 64, 64, "NN"),
+        (128, 96, 256, "NT"),
+        (67, 131, 45, "TN"),
+        (256, 256, 128, "TT"),
+        (512, 384, 130, "NN"),
+    ]
     precisions = {
-        "f32": "-f gemm -r f32_r", "f64": "-f gemm -r f64_r", "f16": "-f gemm -r f16_r",
+        "f32": "-f gemm -r f32_r",
+        "f64": "-f gemm -r f64_r",
+        "f16": "-f gemm -r f16_r",
         "f16 summed in f32": "-f gemm_ex -r f16_r --compute_type f32_r",
         "bf16 summed in f32": "-f gemm_ex -r bf16_r --compute_type f32_r",
     }
@@ -102,32 +134,53 @@ def rocblas(_device, _quick, scratch):
         cases = [f"{options} -m {m} -n {n} -k {k} --transposeA {a} --transposeB {b}" for m, n, k, (a, b) in shapes]
         state = {}
 
-        def command(cases):
+        def command(cases: list[str]) -> list[str]:
             state.clear()
             state["case"] = cases[0]
-            return [*words, *cases[0].split(), *"--alpha 1 --beta 2 --initialization rand_int -v 1 -i 1 -j 0".split()]
+            return [
+                *words,
+                *cases[0].split(),
+                *["--alpha", "1", "--beta", "2", "--initialization", "rand_int", "-v", "1", "-i", "1", "-j", "0"],
+            ]
 
         # It ends with status 0 whatever the result. Its inputs are small integers, so even halves are near exact.
-        def verdict(line):
+        def verdict(line: str) -> tuple[str, bool] | None:
             values = [value.strip() for value in line.split(",")]
             if "norm_error_1" in values:
                 state["columns"] = [index for index, value in enumerate(values) if value.startswith("norm_error")]
             elif columns := state.pop("columns", None):
                 return state["case"], all(float(values[index]) <= (1e-3 if "16" in name else 1e-6) for index in columns)
+            return None
 
         yield Program(f"GEMM {name}", cases, command, verdict, lambda _: len(cases), variables)
 
 
-def rocprim(device, _quick, scratch):
+def rocprim(device: Device, _quick: bool, scratch: Path) -> Iterator[Program]:
     program, state = scratch / "rocprim", {}
     include = HERE.parent.parent / "crates/testkit/include"
-    subprocess.run(["hipcc", "-O2", "-std=c++17", f"--offload-arch={device.target}", f"-I{include}",
-                    HERE / "rocprim.hip", "-o", program], check=True)
+    subprocess.run(
+        [
+            "hipcc",
+            "-O2",
+            "-std=c++17",
+            f"--offload-arch={device.target}",
+            f"-I{include}",
+            HERE / "rocprim.hip",
+            "-o",
+            program,
+        ],
+        check=True,
+    )
 
-    def command(cases):
+    def command(cases: list[str]) -> list[str]:
         state["case"] = cases[0]
         return [str(program), cases[0]]
 
-    cases = re.findall(r"^CASE\((\w+)\)", (HERE / "rocprim.hip").read_text(), re.M)
-    yield Program("rocprim", cases, command, lambda line: (state["case"], True) if line == "passed" else None,
-                  lambda _: len(cases))
+    cases = re.findall(r"^CASE\((\w+)\)", (HERE / "rocprim.hip").read_text(), re.MULTILINE)
+    yield Program(
+        "rocprim",
+        cases,
+        command,
+        lambda line: (state["case"], True) if line == "passed" else None,
+        lambda _: len(cases),
+    )
