@@ -20,6 +20,8 @@ pub fn rocm_folder() -> PathBuf {
 
 fn spawn(program: PathBuf, virtual_gpu: Option<&Config>, output: &NamedTempFile) -> Result<Child> {
     let mut command: Command = Command::new(program);
+    // A tracer that is meant for the program would trace this too.
+    command.env_remove("HSA_TOOLS_LIB");
     libraries::preload(&mut command, None, virtual_gpu)?;
     Ok(command.stdin(Stdio::null()).stdout(output.reopen()?).stderr(Stdio::null()).spawn()?)
 }
