@@ -21,7 +21,7 @@ test:
 test-stacks:
 	@scripts/setup test
 	@scripts/setup stacks
-	@scripts/test-stacks
+	@scripts/test-stacks $(TEST_ARGS)
 
 # Other projects' tests on the virtual GPU. WORKLOADS_ARGS=--quick runs the share for CI.
 test-workloads:

@@ -101,11 +101,11 @@ mod tests {
 
     #[test]
     fn every_kind_comes_back_as_it_was() {
-        for kind in 0..15 {
+        for kind in 0..16 {
             let step: Step = decode([kind, 2, 0x2000, -3i64 as u64, 5, 6, 7, 8, 9, 10, 11]).unwrap();
             assert_eq!(encode(&step)[0], kind);
             assert_eq!(decode(encode(&step)), Some(step));
         }
-        assert_eq!(decode([15; COLUMNS]), None);
+        assert_eq!(decode([16; COLUMNS]), None);
     }
 }
