@@ -1,6 +1,6 @@
 //! What changes in events when separate runs are read as one.
 
-use hiptracer_model::timeline::{Event, WorkKind};
+use hiptracer_model::timeline::{Attributes, Event, Subject, WorkKind};
 use hiptracer_model::{DispatchId, Pid};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,6 +16,9 @@ pub fn shifted<'a>(mut event: Event<'a>, shift: u64) -> Event<'a> {
         Event::Work(work) => {
             let (start, end) = work.span.as_mut().map(|span| (&mut span.start, &mut span.end)).unzip();
             [start, end, work.enqueued.as_mut()]
+        }
+        Event::Attributes(Attributes { subject: Subject::Range(_, span), .. }) => {
+            [Some(&mut span.start), Some(&mut span.end), None]
         }
         Event::Epoch(epoch) => return Event::Epoch(epoch.saturating_sub(shift)),
         _ => return event,
@@ -67,6 +70,12 @@ impl Names {
                 work.pid.iter_mut().for_each(|pid| self.pid(pid));
                 if let WorkKind::Kernel(kernel) = &mut work.kind {
                     kernel.id.iter_mut().for_each(|id| self.dispatch(id));
+                }
+            }
+            Event::Attributes(attributes) => {
+                self.pid(&mut attributes.pid);
+                if let Subject::Dispatch(id) = &mut attributes.subject {
+                    self.dispatch(id);
                 }
             }
             Event::Epoch(_) | Event::Problem(_) => {}

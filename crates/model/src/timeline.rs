@@ -56,6 +56,8 @@ pub enum Event<'a> {
     Counter(Counter<'a>),
     /// Something that is missing.
     Problem(Problem<'a>),
+    /// What a source says of a process, a dispatch or a range, beyond the fields of its event.
+    Attributes(Attributes<'a>),
 }
 
 /// When something began and ended.
@@ -112,17 +114,19 @@ pub enum Domain {
     Hsa,
     /// The kernel driver and its thunk.
     Kfd,
-    /// Any other, such as RCCL, a framework or the C library.
+    /// Any other, such as RCCL, a framework's operators or the C library.
     Other,
+    /// A frame of Python's call stack. PyTorch names it `FILE(LINE): FUNCTION`.
+    Python,
 }
 
 impl Domain {
     /// Every domain.
-    pub const ALL: [Domain; 4] = [Domain::Hip, Domain::Hsa, Domain::Kfd, Domain::Other];
+    pub const ALL: [Domain; 5] = [Domain::Hip, Domain::Hsa, Domain::Kfd, Domain::Other, Domain::Python];
 
     /// Its name in a capture.
     pub fn name(self) -> &'static str {
-        ["hip", "hsa", "kfd", "other"][self as usize]
+        ["hip", "hsa", "kfd", "other", "python"][self as usize]
     }
 
     /// The domain of this name.
@@ -142,7 +146,7 @@ pub struct Call<'a> {
     pub domain: Domain,
     /// The function.
     pub name: &'a str,
-    /// Its arguments, without brackets around them.
+    /// Its arguments, without brackets around them. From a JSON trace they are a JSON object.
     pub args: Option<&'a str>,
     /// The status that it returned.
     pub status: Option<i64>,
@@ -340,6 +344,28 @@ pub struct Problem<'a> {
     pub message: &'a str,
 }
 
+/// What a source says of a process, a dispatch or a range, beyond the fields of its event.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attributes<'a> {
+    /// The process.
+    pub pid: Pid,
+    /// What they describe.
+    pub subject: Subject,
+    /// A JSON object, with the source's own keys.
+    pub json: &'a str,
+}
+
+/// What some [`Attributes`] describe.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Subject {
+    /// The process as a whole.
+    Process,
+    /// A dispatch.
+    Dispatch(DispatchId),
+    /// The range of this thread that has these times.
+    Range(Tid, Span),
+}
+
 impl Event<'_> {
     /// When it began and ended, if it has times. What never ended counts as ending when it began.
     pub fn span(&self) -> Option<Span> {
@@ -348,6 +374,7 @@ impl Event<'_> {
             Event::Marker(marker) => (marker.start, marker.end),
             Event::Allocation(allocation) => (allocation.start, allocation.end),
             Event::Work(work) => return work.span,
+            Event::Attributes(_) => return None,
             Event::Epoch(_) | Event::Process(_) | Event::Gpu(_) | Event::Counter(_) | Event::Problem(_) => return None,
         };
         Some(Span { start, end: end.unwrap_or(start) })

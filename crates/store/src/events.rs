@@ -5,8 +5,8 @@ use std::iter::Peekable;
 
 use hiptracer_model::counting::CounterSource;
 use hiptracer_model::timeline::{
-    Allocation, Barrier, Call, Counter, Domain, Engine, Event, Gpu, Kernel, Marker, Problem, Process, Sink, Span,
-    Transfer, Work, WorkKind,
+    Allocation, Attributes, Barrier, Call, Counter, Domain, Engine, Event, Gpu, Kernel, Marker, Problem, Process, Sink,
+    Span, Subject, Transfer, Work, WorkKind,
 };
 use hiptracer_model::{BarrierKind, Device, Direction, DispatchId, EventId, MemoryKind, Pid, QueueId, Stream, Tid};
 use rusqlite::Row;
@@ -121,8 +121,8 @@ impl Capture {
         self.read(false, sink)
     }
 
-    /// Yields the same several times as fast, without barriers, the arguments and kernels of calls, and the threads,
-    /// streams and signals of work. A cause may be a call that was left out.
+    /// Yields the same several times as fast, without barriers, attributes, the arguments and kernels of calls, and
+    /// the threads, streams and signals of work. A cause may be a call that was left out.
     pub fn brief_events(&self, sink: &mut dyn Sink) -> Result<()> {
         self.read(true, sink)
     }
@@ -140,6 +140,7 @@ impl Capture {
             Reader::barriers,
             Reader::markers,
             Reader::memory,
+            Reader::attributes,
         ]
         .into_iter()
         .try_for_each(|part| part(&reader, sink))?;
@@ -324,10 +325,11 @@ impl Reader<'_> {
         // Equal bytes are stored as the same blocks.
         let columns: String = format!(
             "{PID}, Submitter, w.Device, Queue, Direction, Bytes, Engine, w.Process, s.Address, s.Source,
-            CASE Direction WHEN 1 THEN (SELECT group_concat(Block) FROM raw_parts WHERE OwnerKind = 0 AND Owner = s.Event) END"
+            CASE Direction WHEN 1 THEN (SELECT group_concat(Block) FROM raw_parts WHERE OwnerKind = 0 AND Owner = s.Event) END,
+            Pageable, Content"
         );
         let from: &str = "raw_copies w LEFT JOIN raw_processes p ON p.Id = w.Process
-            LEFT JOIN raw_steps s ON s.Event = w.Event AND Kind = 2";
+            LEFT JOIN raw_steps s ON s.Event = w.Event AND Kind = 2 LEFT JOIN raw_copy_sources ON Copy = w.Id";
         let mut reachable: Option<Reachable> = None;
         self.rows(&self.work_query(&columns, from), |row| {
             let (direction, bytes, named) = (numbered(&Direction::ALL, row, 11)?, bits(row, 12)?, text(row, 13)?);
@@ -345,6 +347,8 @@ impl Reader<'_> {
                 sides.zip(reachable.as_mut()).and_then(|(sides, it)| it.is_pageable(process, time, sides));
             let content: Option<u64> =
                 text(row, 17)?.map(|blocks| BuildHasherDefault::<DefaultHasher>::new().hash_one(blocks));
+            let is_pageable: Option<bool> = is_pageable.or(row.get(18)?);
+            let content: Option<u64> = content.or(bits(row, 19)?);
             let copy: WorkKind = WorkKind::Copy(Transfer { direction, bytes, engine, is_pageable, content });
             sink.event(&self.work(row, Some(&place(row, 7)?), copy)?).map_err(Error::Sink)
         })
@@ -371,6 +375,23 @@ impl Reader<'_> {
             let (pid, tid) = threads.get(integer(row, 1)?)?.copied().unwrap_or_default();
             sink.event(&Event::Marker(Marker { message, pid, tid, start, end, is_free: row.get(4)? }))
                 .map_err(Error::Sink)
+        })
+    }
+
+    fn attributes(&self, sink: &mut dyn Sink) -> Result<()> {
+        if self.is_brief {
+            return Ok(());
+        }
+        let sql: &str = "SELECT Pid, Dispatch, Tid, Start, Duration, Json FROM raw_attributes a
+            LEFT JOIN raw_threads t ON t.Id = Thread LEFT JOIN raw_processes p ON p.Id = a.Process";
+        self.each(sink, sql, |row| {
+            let subject: Subject = match (bits(row, 1)?, self.times(row, 3)?) {
+                (Some(dispatch), _) => Subject::Dispatch(DispatchId(dispatch)),
+                (None, (start, Some(end))) => Subject::Range(Tid(bits(row, 2)?.unwrap_or(0)), Span { start, end }),
+                (None, (_, None)) => Subject::Process,
+            };
+            let pid: Pid = pid(row, 0)?.unwrap_or_default();
+            Ok(Event::Attributes(Attributes { pid, subject, json: text(row, 5)?.unwrap_or("{}") }))
         })
     }
 

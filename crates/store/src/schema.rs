@@ -5,7 +5,8 @@ use rusqlite::{Connection, Result, params};
 use crate::header::{APPLICATION_ID, FORMAT_VERSION, Header};
 
 /// What each version adds to the one before.
-const TABLES: [&str; FORMAT_VERSION as usize] = [include_str!("schema.sql"), include_str!("schema_2.sql")];
+const TABLES: [&str; FORMAT_VERSION as usize] =
+    [include_str!("schema.sql"), include_str!("schema_2.sql"), include_str!("schema_3.sql")];
 const VIEWS: &str = include_str!("views.sql");
 
 fn missing_tables(connection: &Connection) -> Result<String> {

@@ -72,6 +72,10 @@ SELECT m.Id AS Id, Message, Pid, Tid,
     coalesce(Bytes, CAST(Message AS BLOB)) AS Bytes
 FROM raw_markers m LEFT JOIN raw_threads t ON t.Id = Thread LEFT JOIN raw_processes p ON p.Id = Process;
 
+CREATE VIEW Attributes AS
+SELECT Pid, Dispatch AS DispatchId, m.Id AS MarkerId, Json
+FROM raw_attributes a LEFT JOIN raw_markers m USING (Thread, Start, Duration) LEFT JOIN raw_processes p ON p.Id = Process;
+
 CREATE VIEW Instrumented AS
 SELECT Dispatch AS DispatchId, max(Tool) AS Tool, max(iif(Kind = 0, Count, NULL)) AS Waves,
     max(Kind) = 3 AND count(*) = max(Part) + 1 AS Complete,

@@ -271,6 +271,8 @@ impl Sink for Analysis<'_> {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         match event {
             Event::Call(call) if call.domain == Domain::Other && is_rpds_own(call.name) => {}
+            // Python's frames would crowd the operators and annotations out of the table of ranges.
+            Event::Call(call) if call.domain == Domain::Python => _ = self.place(call.pid, call.start),
             // A framework's functions are the program's code, as far as ROCm is concerned.
             Event::Call(call) if call.domain == Domain::Other => self.range(call.pid, call.name, call.start, call.end),
             Event::Call(call) => {
@@ -301,6 +303,7 @@ impl Sink for Analysis<'_> {
             }
             Event::Counter(_) => self.has_counters = true,
             Event::Problem(problem) => self.problem(problem),
+            Event::Attributes(_) => {}
         }
         Ok(())
     }

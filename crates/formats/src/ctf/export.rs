@@ -162,7 +162,9 @@ impl Sink for Export {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         match event {
             Event::Epoch(epoch) => drop(self.epoch.get_or_insert(*epoch)),
-            Event::Marker(_) | Event::Call(Call { domain: Domain::Other, .. }) if self.layout == Layout::Plugin => {
+            Event::Marker(_) | Event::Call(Call { domain: Domain::Other | Domain::Python, .. })
+                if self.layout == Layout::Plugin =>
+            {
                 self.omitted += 1;
                 return Ok(());
             }

@@ -11,7 +11,7 @@ use std::io;
 use std::time::Duration;
 
 use hiptracer_model::settings::Filter;
-use hiptracer_model::timeline::{Event, Kernel, Sink, Span, Work, WorkKind};
+use hiptracer_model::timeline::{Event, Kernel, Sink, Span, Subject, Work, WorkKind};
 use hiptracer_model::{Device, Numbers, Pid, ProblemKind};
 use hiptracer_store::import::IdSet;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -142,6 +142,7 @@ fn owner(event: &Event) -> Option<Option<Pid>> {
         Event::Allocation(memory) => Some(Some(memory.pid)),
         Event::Work(work) => Some(work.pid),
         Event::Gpu(gpu) => gpu.pid.map(Some),
+        Event::Attributes(attributes) => Some(Some(attributes.pid)),
         Event::Epoch(_) | Event::Counter(_) | Event::Problem(_) => None,
     }
 }
@@ -179,7 +180,7 @@ impl Plan {
                 Ok(())
             })?;
         }
-        if survey.has_counters {
+        if survey.refers_to_dispatches {
             let mut kernels: Verdicts = Verdicts::default();
             pass(&mut |event: &Event| {
                 if let Event::Work(Work { kind: WorkKind::Kernel(Kernel { id: Some(id), .. }), .. }) = event {
@@ -238,6 +239,11 @@ impl Plan {
             }
             (Event::Work(work), life) => self.keeps_work(work, life),
             (Event::Counter(counter), _) => self.dispatches.contains((), counter.dispatch.0),
+            (Event::Attributes(attributes), _) => match attributes.subject {
+                Subject::Process => true,
+                Subject::Dispatch(id) => self.dispatches.contains((), id.0),
+                Subject::Range(_, span) => begins(attributes.pid, span),
+            },
             (Event::Gpu(gpu), _) => self.cut.has_device(Some(gpu.device)),
             _ => true,
         }
@@ -255,7 +261,7 @@ impl Plan {
                 {
                     beside(work);
                 }
-                left_out += u64::from(!matches!(event, Event::Gpu(_) | Event::Process(_)));
+                left_out += u64::from(!matches!(event, Event::Gpu(_) | Event::Process(_) | Event::Attributes(_)));
                 return Ok(());
             }
             has_match |= match event {

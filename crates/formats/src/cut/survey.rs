@@ -21,7 +21,8 @@ pub struct Survey {
     processes: BTreeSet<Pid>,
     /// The processes of the chosen ranks.
     pub ranked: FxHashSet<Pid>,
-    pub has_counters: bool,
+    /// Whether it has counters or attributes, which are kept with their dispatches.
+    pub refers_to_dispatches: bool,
     pub has_untimed_work: bool,
 }
 
@@ -57,7 +58,7 @@ impl Survey {
                     found.has_kernel = found.has_kernel
                         || matches!(&work.kind, WorkKind::Kernel(kernel) if kernels.keeps_kernel(&cut.kernel, kernel));
                 }
-                Event::Counter(_) => found.has_counters = true,
+                Event::Counter(_) | Event::Attributes(_) => found.refers_to_dispatches = true,
                 _ => {}
             }
             Ok(())

@@ -109,7 +109,7 @@ impl RocpdWriter {
             Domain::Hsa => "HSA_CORE_API",
             Domain::Kfd => "KFD_API",
             Domain::Other if call.name.starts_with("nccl") => "RCCL_API",
-            Domain::Other => "OTHER_API",
+            Domain::Other | Domain::Python => "OTHER_API",
         };
         let home: Home = self.places.home(call.pid)?;
         let (stack, parent) = (self.calls.define(home.pid, call.id.map(stack_id)), self.stack(home, call.parent));
@@ -202,7 +202,7 @@ impl RocpdWriter {
 
     fn take(&mut self, event: &Event) -> Result<()> {
         match event {
-            Event::Epoch(_) => Ok(()),
+            Event::Epoch(_) | Event::Attributes(_) => Ok(()),
             Event::Process(process) => self.places.process(process).map(drop),
             Event::Gpu(gpu) => {
                 let home: Home = self.places.home(gpu.pid.unwrap_or_default())?;

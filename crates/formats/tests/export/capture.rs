@@ -19,7 +19,7 @@ fn sqlite3_reads_every_relation_with_null_for_the_unknown() {
     let folder: Folder = Folder::new();
     let capture = folder.write("a.db", CaptureWriter::create, &whole_run());
     let ask = |sql: &str| sqlite3(&capture, sql);
-    assert_eq!(ask("PRAGMA integrity_check; PRAGMA user_version"), "ok\n2");
+    assert_eq!(ask("PRAGMA integrity_check; PRAGMA user_version"), "ok\n3");
     ask(&ask("SELECT 'SELECT * FROM ' || name || ';' FROM sqlite_master WHERE type = 'view'"));
     assert_eq!(
         ask("SELECT * FROM Events WHERE Id IN (1, 8)"),
@@ -42,6 +42,10 @@ fn sqlite3_reads_every_relation_with_null_for_the_unknown() {
     );
     assert_eq!(ask("SELECT Kind, Queue FROM Barriers"), "NULL|NULL\nor|3");
     assert_eq!(ask("SELECT * FROM EventMalloc; SELECT Id, Size, Kind FROM EventMemcpy"), "1|NULL|16|64\n3|24|2");
+    assert_eq!(
+        ask("SELECT Pid, DispatchId, (SELECT Message FROM Markers WHERE Id = MarkerId), Json FROM Attributes"),
+        "7|NULL|NULL|{\"of\":1}\n7|1|NULL|{\"of\":2}\n7|NULL|step|{\"of\":3}"
+    );
     assert_eq!(ask("SELECT * FROM Problems"), format!("lost|3|{ODD}"));
 }
 

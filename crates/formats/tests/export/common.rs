@@ -120,10 +120,12 @@ pub fn whole_run() -> Vec<Event<'static>> {
     let barrier: Barrier = Barrier { kind: Some(BarrierKind::Or), waits_for: [1, 0, u64::MAX, 0, 5] };
     let blit: Kernel = Kernel { is_copy: true, ..kernel(6, "__amd_rocclr_fillBuffer") };
     let bare: Kernel = Kernel { id: Some(DispatchId(5)), name: "bare", ..Kernel::default() };
+    let attributes = |subject: Subject, json| Event::Attributes(Attributes { pid: Pid(7), subject, json });
+    let pageable: Transfer = Transfer { is_pageable: Some(true), content: Some(u64::MAX), ..Transfer::default() };
     let mut events: Vec<Event> = vec![
         Event::Epoch(1_700_000_000_000_000_000),
         Event::Work(Work { kind: WorkKind::Kernel(bare), ..Work::default() }),
-        Event::Work(Work { kind: WorkKind::Copy(Transfer::default()), ..Work::default() }),
+        Event::Work(Work { kind: WorkKind::Copy(pageable), ..Work::default() }),
         Event::Work(Work { kind: WorkKind::Barrier(Barrier::default()), ..Work::default() }),
         Event::Work(Work {
             signal: Some(9),
@@ -139,6 +141,9 @@ pub fn whole_run() -> Vec<Event<'static>> {
             ..call(7, "hipLaunchKernel", 0, 5)
         }),
         Event::Call(Call { id: Some(EventId(8)), name: "hipFree", start: T + 950, ..Call::default() }),
+        attributes(Subject::Process, r#"{"of":1}"#),
+        attributes(Subject::Dispatch(DispatchId(1)), r#"{"of":2}"#),
+        attributes(Subject::Range(Tid(8), span(90, 210).unwrap()), r#"{"of":3}"#),
         Event::Marker(Marker { end: None, ..marker("open", 850, 0) }),
         Event::Counter(Counter {
             dispatch: DispatchId(5),

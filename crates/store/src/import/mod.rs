@@ -7,7 +7,7 @@ mod ids;
 
 use std::path::Path;
 
-use hiptracer_model::timeline::{Call, Domain, Event, Kernel, Work, WorkKind};
+use hiptracer_model::timeline::{Attributes, Call, Domain, Event, Kernel, Subject, Work, WorkKind};
 use hiptracer_model::{Device, EventId, Pid, QueueId, Stream, Tid, is_runtime_kernel};
 use hiptracer_rocm::calls::CallId;
 use rusqlite::{Connection, Result};
@@ -43,6 +43,9 @@ pub struct Importer {
     markers: Batch,
     allocations: Batch,
     counters: Batch,
+    attributes: Batch,
+    copy_sources: Batch,
+    last_copy: u64,
 }
 
 /// An event has 0 for a pid or a tid that its source lacks.
@@ -75,12 +78,15 @@ impl Importer {
                 "raw_barriers(Event, Stream, Enqueued, Start, Duration, Signal, Queue, Kind, A, B, C, D, E)",
             ),
             copies: Batch::new(
-                "raw_copies(Event, Stream, Enqueued, Start, Duration, Signal, Process, Device, Queue, Submitter,
+                "raw_copies(Id, Event, Stream, Enqueued, Start, Duration, Signal, Process, Device, Queue, Submitter,
                     Direction, Bytes, Engine)",
             ),
             markers: Batch::new("raw_markers(Thread, Start, Duration, Message, Free)"),
             allocations: Batch::new("raw_allocations"),
             counters: Batch::new("Counters(DispatchId, Name, Value, Source, Note)"),
+            attributes: Batch::new("raw_attributes"),
+            copy_sources: Batch::new("raw_copy_sources"),
+            last_copy: 0,
         })
     }
 
@@ -173,13 +179,31 @@ impl Importer {
             WorkKind::Copy(copy) => {
                 let (device, queue, tid) = (device.map(|id| id.0), queue.map(|id| id.0), tid.map(|id| id.0));
                 let (way, engine) = (copy.direction.map(|way| way as u8), copy.engine.map(|engine| engine.name()));
+                self.last_copy += 1;
+                let id: u64 = self.last_copy;
+                if copy.is_pageable.is_some() || copy.content.is_some() {
+                    self.copy_sources.push(&self.connection, cells![id, copy.is_pageable, copy.content])?;
+                }
                 let row = cells![
-                    cause, stream, enqueued, start, duration, signal, process, device, queue, tid, way, copy.bytes,
+                    id, cause, stream, enqueued, start, duration, signal, process, device, queue, tid, way, copy.bytes,
                     engine
                 ];
                 self.copies.push(&self.connection, row)
             }
         }
+    }
+
+    fn attributes(&mut self, &Attributes { pid, subject, json }: &Attributes) -> Result<()> {
+        let process: u64 = self.process(pid)?;
+        let [dispatch, thread, start, duration]: [Option<u64>; 4] = match subject {
+            Subject::Process => [None; 4],
+            Subject::Dispatch(id) => [Some(self.dispatch_ids.refer(0, id.0)), None, None, None],
+            Subject::Range(tid, span) => {
+                let duration: u64 = span.end.wrapping_sub(span.start);
+                [None, Some(self.thread(pid, tid)?), Some(self.time(span.start)), Some(duration)]
+            }
+        };
+        self.attributes.push(&self.connection, cells![process, dispatch, thread, start, duration, json])
     }
 
     /// Stores an event.
@@ -199,6 +223,7 @@ impl Importer {
             }
             Event::Call(call) => self.call(call)?,
             Event::Work(work) => self.work(work)?,
+            Event::Attributes(attributes) => self.attributes(attributes)?,
             Event::Marker(marker) => {
                 let (thread, start) = (self.thread(marker.pid, marker.tid)?, self.time(marker.start));
                 let duration: Option<u64> = marker.end.map(|end| end.wrapping_sub(marker.start));
@@ -231,8 +256,19 @@ impl Importer {
 
     /// Completes the file.
     pub fn finish(&mut self) -> Result<()> {
-        let Importer { calls, dispatches, barriers, copies, markers, allocations, counters, .. } = self;
-        for batch in [calls, dispatches, barriers, copies, markers, allocations, counters] {
+        let Importer {
+            calls,
+            dispatches,
+            barriers,
+            copies,
+            markers,
+            allocations,
+            counters,
+            attributes,
+            copy_sources,
+            ..
+        } = self;
+        for batch in [calls, dispatches, barriers, copies, markers, allocations, counters, attributes, copy_sources] {
             batch.flush(&self.connection)?;
         }
         let origin: u64 = self.origin.unwrap_or(0);

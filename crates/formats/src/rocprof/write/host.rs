@@ -102,7 +102,7 @@ impl Pass {
             Domain::Hip => (Table::Hip, section::HIP),
             Domain::Hsa => (Table::Hsa, section::HSA),
             Domain::Kfd => (Table::Kfd, section::KFD),
-            Domain::Other => {
+            Domain::Other | Domain::Python => {
                 return self.marker(&Marker { message: name, pid, tid, start, end, is_free: false }, tid.0, out);
             }
         };

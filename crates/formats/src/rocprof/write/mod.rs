@@ -142,7 +142,9 @@ impl Sink for Writer {
                 self.dispatches.add_gpu(&gpu);
                 Ok(())
             }
-            Event::Epoch(_) | Event::Process(_) | Event::Allocation(_) | Event::Problem(_) => Ok(()),
+            Event::Epoch(_) | Event::Process(_) | Event::Allocation(_) | Event::Problem(_) | Event::Attributes(_) => {
+                Ok(())
+            }
         }
     }
 
