@@ -11,6 +11,7 @@ mod kernels;
 mod overhead;
 mod peer;
 mod probes;
+mod pytorch;
 mod recording;
 mod report;
 mod rtg;
@@ -36,7 +37,7 @@ struct Args {
         long,
         value_name = "PART",
         value_delimiter = ',',
-        default_value = "calls,launches,volume,recording,rtg-speed,rtg-memory,kernels,probes,report"
+        default_value = "calls,launches,volume,recording,rtg-speed,rtg-memory,kernels,probes,report,pytorch"
     )]
     only: Vec<Part>,
     /// Also measure the tracer that these variables load; may be repeated
@@ -82,6 +83,8 @@ enum Part {
     Probes,
     /// The time and memory of `report` on twenty million events
     Report,
+    /// The same on a PyTorch trace of 2 GB
+    Pytorch,
 }
 
 fn main() -> Result<()> {
@@ -123,6 +126,9 @@ fn main() -> Result<()> {
     }
     if args.only.contains(&Part::Report) {
         answers::measure(&bench, &args.conversions, args.rounds, &mut report)?;
+    }
+    if args.only.contains(&Part::Pytorch) {
+        pytorch::measure(&bench, args.rounds, &mut report)?;
     }
     report.end();
     Ok(())

@@ -6,12 +6,13 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use hiptracer_collect::say;
-use hiptracer_formats::{Cut, Input, RelationWriter, Source, chrome, ctf, perfetto, rtg};
+use hiptracer_formats::{Cut, Input, RelationWriter, Source, chrome, ctf, kineto, perfetto, rocprof, rtg};
 use hiptracer_model::Numbers;
 use hiptracer_model::timeline::Sink;
 use hiptracer_store::Capture;
 
 use crate::cut::CutArgs;
+use crate::outputs::{self, Force, Outputs};
 use crate::{dataset, source};
 
 #[derive(Args)]
@@ -25,6 +26,8 @@ pub struct Export {
     /// The file or folder to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+    #[command(flatten)]
+    force: Force,
     /// For CTF, whose events and files to write [default: rocprofv2]
     #[arg(long)]
     layout: Option<Layout>,
@@ -41,6 +44,8 @@ enum Format {
     Perfetto,
     /// Chrome's JSON trace events
     Chrome,
+    /// PyTorch's JSON, for TraceLens and Holistic Trace Analysis; OUT is FILE.json[.gz], or a folder for several ranks
+    Kineto,
     /// A folder in the Common Trace Format, for Trace Compass and babeltrace2
     Ctf,
     /// One capture that holds all the files
@@ -90,6 +95,7 @@ fn writer(args: &Export, source: &Source) -> Result<Box<dyn Sink>> {
     match format {
         Format::Perfetto => Ok(Box::new(perfetto::create(output)?)),
         Format::Chrome => Ok(Box::new(chrome::create(output)?)),
+        Format::Kineto => Ok(Box::new(kineto::Writer::new(output, source::tell))),
         Format::Ctf => Ok(Box::new(ctf::Export::create(output, layout, source::tell)?)),
         Format::Sqlite => Ok(Box::new(hiptracer_formats::CaptureWriter::create(output)?)),
         Format::Rocpd => Ok(Box::new(hiptracer_formats::RocpdWriter::create(output, source::tell)?)),
@@ -97,7 +103,25 @@ fn writer(args: &Export, source: &Source) -> Result<Box<dyn Sink>> {
         Format::Parquet => with_traces(RelationWriter::create_parquet(output)?, args, source),
         Format::Rtg => Ok(Box::new(rtg::Export::create(output, rtg::Style::FULL, source::tell)?)),
         Format::Hcc => Ok(Box::new(rtg::Export::create(output, rtg::Style::HCC, source::tell)?)),
-        Format::Rocprof => Ok(Box::new(crate::rocprof::exporter(output, source)?)),
+        Format::Rocprof => Ok(Box::new(crate::rocprof::exporter(output)?)),
+    }
+}
+
+/// The files that the format writes.
+fn outputs(&Export { format, ref output, force, .. }: &Export) -> Outputs {
+    match format {
+        Format::Perfetto => force.file(output, outputs::PERFETTO),
+        Format::Chrome => force.file(output, outputs::CHROME),
+        Format::Kineto if kineto::Writer::is_one_file(output) => force.file(output, outputs::KINETO),
+        Format::Kineto => force.files(outputs::kineto_ranks(output)),
+        // Its writer takes only a folder that holds nothing but a CTF trace, which no command reads.
+        Format::Ctf => force.files(Vec::new()),
+        Format::Sqlite => force.file(output, outputs::CAPTURE),
+        Format::Rocpd => force.file(output, outputs::ROCPD),
+        Format::Csv => force.files(outputs::relations(output, "csv", outputs::CSV)),
+        Format::Parquet => force.files(outputs::relations(output, "parquet", outputs::PARQUET)),
+        Format::Rtg | Format::Hcc => force.file(output, outputs::RTG),
+        Format::Rocprof => force.files(outputs::rocprof_results(&rocprof::base_of(output), &Default::default())),
     }
 }
 
@@ -106,7 +130,7 @@ pub fn command(args: &Export) -> Result<ExitCode> {
     let has_traces: bool = matches!(args.format, Format::Csv | Format::Parquet);
     anyhow::ensure!(args.dispatch.is_none() || has_traces, "--dispatch needs --format csv or parquet");
     anyhow::ensure!(args.layout.is_none() || matches!(args.format, Format::Ctf), "--layout needs --format ctf");
-    let source: Source = source::open(&args.files, Some(&args.output))?;
+    let source: Source = source::open(&args.files, Some(&outputs(args)))?;
     if matches!(args.format, Format::Parquet) && dataset::has_ranks(&source)? {
         dataset::write(source, &cut, args.dispatch.as_ref(), &args.output)?;
     } else {

@@ -15,6 +15,7 @@ mod help;
 mod inspect;
 mod libraries;
 mod links;
+mod outputs;
 mod plain;
 mod probing;
 mod program;

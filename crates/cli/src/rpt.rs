@@ -9,6 +9,7 @@ use hiptracer_formats::Error;
 use hiptracer_formats::rtg::Traces;
 use hiptracer_formats::rtg::rpt::{self, Options, Point};
 
+use crate::outputs::{CHROME, Force, Outputs};
 use crate::source;
 
 #[derive(clap::Args)]
@@ -22,6 +23,8 @@ pub struct Args {
     /// Also write the records as Chrome's JSON
     #[arg(short, long, value_name = "JSON_FILE")]
     gui_trace: Option<PathBuf>,
+    #[command(flatten)]
+    force: Force,
     /// The first record of the region of interest: @LINE, ^MILLISECONDS, or [COUNT]%REGEX for the one after a text
     #[arg(short = 'r', long, value_name = "POINT")]
     roi_start: Option<Point>,
@@ -66,7 +69,8 @@ pub fn command(args: &Args) -> Result<ExitCode> {
         echo: args.db,
     };
     options.gaps.sort_unstable();
-    let traces: Traces = source::open_traces(std::slice::from_ref(&args.file), args.gui_trace.as_deref())?;
+    let json: Option<Outputs> = args.gui_trace.as_deref().map(|path| args.force.file(path, CHROME));
+    let traces: Traces = source::open_traces(std::slice::from_ref(&args.file), json.as_ref())?;
     match rpt::report(&traces, &options, &mut BufWriter::new(io::stdout().lock()), &source::tell) {
         // A pager or `head` has seen enough.
         Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => {}

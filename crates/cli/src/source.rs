@@ -1,12 +1,13 @@
 //! Opens and reads the files that a command is given.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use hiptracer_collect::{self as collect, say};
 use hiptracer_formats::{Format, Source, rtg};
 use hiptracer_model::timeline::{Event, Problem, Sink};
+
+use crate::outputs::Outputs;
 
 /// Completes the capture of this name, if a killed run left one.
 pub fn recover(file: &Path) -> Result<()> {
@@ -19,25 +20,21 @@ pub fn recover(file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Opens files, unless the command's output would replace one of them.
-pub fn open(files: &[PathBuf], output: Option<&Path>) -> Result<Source> {
-    open_or(files, output, None)
+/// Opens files, unless one of the command's outputs would destroy a file.
+pub fn open(files: &[PathBuf], outputs: Option<&Outputs>) -> Result<Source> {
+    open_or(files, outputs, None)
 }
 
 /// Opens files as rtg_tracer's tools do: `-` is standard input, and any text may have a trace's lines in it.
-pub fn open_traces(files: &[PathBuf], output: Option<&Path>) -> Result<rtg::Traces> {
+pub fn open_traces(files: &[PathBuf], outputs: Option<&Outputs>) -> Result<rtg::Traces> {
     let path = |file: &PathBuf| if file == Path::new("-") { "/dev/stdin".into() } else { file.clone() };
-    open_or(&files.iter().map(path).collect::<Vec<PathBuf>>(), output, Some(&rtg::FORMAT)).map(rtg::Traces::new)
+    open_or(&files.iter().map(path).collect::<Vec<PathBuf>>(), outputs, Some(&rtg::FORMAT)).map(rtg::Traces::new)
 }
 
-fn open_or(files: &[PathBuf], output: Option<&Path>, text: Option<&'static Format>) -> Result<Source> {
+fn open_or(files: &[PathBuf], outputs: Option<&Outputs>, text: Option<&'static Format>) -> Result<Source> {
     files.iter().try_for_each(|file| recover(file))?;
-    let (source, output) = (Source::open_or(files, text)?, output.and_then(|output| fs::canonicalize(output).ok()));
-    if let Some((_, input)) =
-        source.inputs().find(|(_, input)| output.is_some() && fs::canonicalize(input.name()).ok() == output)
-    {
-        bail!("the output would replace the input {}; name another with -o", input.name().display());
-    }
+    let source: Source = Source::open_or(files, text)?;
+    outputs.map_or(Ok(()), |outputs| outputs.check(source.inputs().map(|(_, input)| input.name())))?;
     Ok(source)
 }
 

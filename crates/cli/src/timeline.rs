@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
+use hiptracer_formats::rtg::Traces;
 use hiptracer_formats::rtg::timeline::{self, Options};
 
+use crate::outputs::{CHROME, Force};
 use crate::source;
 
 const DEFAULT_OUTPUT: &str = "out.json";
@@ -30,6 +32,8 @@ pub struct Args {
     /// The JSON file [default: out.json]
     #[arg(short, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    force: Force,
     /// Group the rows by process, not by domain
     #[arg(short = 'p')]
     by_process: bool,
@@ -69,6 +73,7 @@ pub fn command(args: &Args) -> Result<ExitCode> {
     log.flush()?;
     ensure!(!files.is_empty(), "no input is left; name a trace other than the output");
     let options: Options = Options { flows, gaps, kernel_names, by_process, verbose, workgroups };
-    timeline::convert(&source::open_traces(&files, Some(output))?, options, output, &mut log, &source::tell)?;
+    let traces: Traces = source::open_traces(&files, Some(&args.force.file(output, CHROME)))?;
+    timeline::convert(&traces, options, output, &mut log, &source::tell)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -13,6 +13,7 @@ use hiptracer_spool::{Batch, Reader};
 use hiptracer_store::{Summary, Writer};
 
 use crate::error::{Error, Result};
+use crate::guard::{CAPTURE, Guard};
 use crate::identity::with_tag;
 use crate::ingest::Ingest;
 use crate::live::{Live, LiveSink};
@@ -176,7 +177,9 @@ impl<'a> Collector<'a> {
                 &format!("no dispatch matched the kernel filter {:?}", pattern.as_str()),
             );
         }
-        let (live, outcome): (Option<Live>, Result<Outcome>) = (self.live.take(), self.conclude(false));
+        // The program itself may have written a file of that name meanwhile.
+        let keep_older: bool = Guard::new(settings.force).check(&self.recording.partial.output, CAPTURE).is_err();
+        let (live, outcome): (Option<Live>, Result<Outcome>) = (self.live.take(), self.conclude(keep_older));
         let problems: &[Problem] = outcome.as_ref().map_or(&[], |outcome| &outcome.summary.problems);
         live.and_then(|live| live.finish(problems).err()).iter().for_each(say_cut);
         progress.end(outcome.as_ref().is_ok_and(|outcome| outcome.path.is_some()));
@@ -226,7 +229,7 @@ fn conclude(partial: &Partial, store: StoreResult<Writer>, keep_older: bool) -> 
             if keep_older && output.exists() {
                 let older: PathBuf = with_tag(output, "older");
                 fs::rename(output, &older).map_err(|error| Error::Output(older.clone(), error))?;
-                say(format_args!("the capture that had its name is now {}", older.display()));
+                say(format_args!("the file that had its name is now {}", older.display()));
             }
             partial.publish(output)?;
             Ok(Outcome { path: Some(output.into()), summary })

@@ -15,6 +15,9 @@ pub enum Error {
     /// The capture cannot be put where it was asked for.
     #[error("cannot write the capture {}: {}; name another file with -o or HIPTRACER_EVENTDB", .0.display(), .1)]
     Output(PathBuf, io::Error),
+    /// The capture would destroy a file.
+    #[error("{0} (HIPTRACER_FORCE=1 for a bare preload)")]
+    Refused(#[from] crate::guard::Refusal),
     /// The capture could not be written.
     #[error("cannot write the capture {}: {}", .0.display(), .1)]
     Store(PathBuf, hiptracer_store::Error),

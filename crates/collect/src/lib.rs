@@ -5,6 +5,7 @@
 
 mod collector;
 mod error;
+pub mod guard;
 pub mod identity;
 mod ingest;
 mod live;

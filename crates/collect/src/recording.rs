@@ -16,6 +16,7 @@ use hiptracer_spool::{Lock, Seat, Spool, clock};
 use hiptracer_store::{Capture, Header, Writer};
 
 use crate::error::{Error, Result};
+use crate::guard::{CAPTURE, Guard};
 use crate::identity;
 use crate::progress::say;
 
@@ -205,6 +206,7 @@ impl Recording {
         own_run: Option<&str>,
     ) -> Result<(Partial, Option<(Spool, Lock)>)> {
         let wanted: PathBuf = check_output(output)?;
+        Guard::new(settings.force).check(output, CAPTURE)?;
         let run: String = own_run.map_or_else(identity::run, String::from);
         let spare: PathBuf = identity::with_tag(&wanted, &format!("{}.{}", identity::host(), std::process::id()));
         let mut partial: Partial = Partial::of(wanted);

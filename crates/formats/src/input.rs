@@ -82,7 +82,7 @@ impl Input {
         self.head = head;
         // A job may have thousands of captures, which are known by their first bytes.
         if hiptracer_store::is_capture(&self.head) {
-            self.head = self.head[..self.head.len().min(100)].into();
+            self.shorten_head();
         }
         if self.gzip && self.is_database() {
             let plain: NamedTempFile = copy_of(self.decoded()?)?;
@@ -119,6 +119,11 @@ impl Input {
     /// Its first mebibyte, or a capture's header.
     pub fn head(&self) -> &[u8] {
         &self.head
+    }
+
+    /// Keeps only the start of its [`head`](Self::head), once its format is known and its reader needs no more.
+    pub(crate) fn shorten_head(&mut self) {
+        self.head = self.head[..self.head.len().min(100)].into();
     }
 
     /// Whether it goes on beyond its [`head`](Self::head).

@@ -11,6 +11,22 @@ use crate::input::Input;
 const MAX_DEPTH: usize = 100;
 const MAX_VALUE: usize = 16 << 20;
 
+/// The bytes that matter within a string, within an array or an object, and outside both, as bits of [`STOPS`].
+const STRING_STOP: u8 = 1;
+const NESTED_STOP: u8 = 2;
+const TOP_STOP: u8 = 4;
+static STOPS: [u8; 256] = {
+    let mut stops: [u8; 256] = [0; 256];
+    stops[b'"' as usize] = STRING_STOP | NESTED_STOP | TOP_STOP;
+    stops[b'\\' as usize] = STRING_STOP;
+    stops[b',' as usize] = TOP_STOP;
+    stops[b'{' as usize] = NESTED_STOP | TOP_STOP;
+    stops[b'}' as usize] = NESTED_STOP | TOP_STOP;
+    stops[b'[' as usize] = NESTED_STOP | TOP_STOP;
+    stops[b']' as usize] = NESTED_STOP | TOP_STOP;
+    stops
+};
+
 /// Whether a document was all there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -37,9 +53,31 @@ impl Ending {
 /// A path has `/key` for a member and `/*` for every item of an array: `/traceEvents/*`. Only the structure around the
 /// values is checked, so parse each one. A value may have 16 MiB, and nesting may be 100 deep.
 pub fn each_value(input: &Input, paths: &[&str], mut take: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<Ending> {
+    scan_document(input, paths, &mut take, None)
+}
+
+/// Takes the key and the text of a member of the top level.
+pub type TakeMember<'a> = &'a mut dyn FnMut(&str, &str);
+
+/// As [`each_value`], and also hands `rest` each member of the top level that no path leads into.
+pub fn each_value_and_rest(
+    input: &Input,
+    paths: &[&str],
+    mut take: impl FnMut(usize, &[u8]) -> Result<()>,
+    rest: TakeMember,
+) -> Result<Ending> {
+    scan_document(input, paths, &mut take, Some(&mut |key, value| rest(key, value)))
+}
+
+fn scan_document<'a>(
+    input: &'a Input,
+    paths: &'a [&'a str],
+    take: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
+    rest: Option<TakeMember<'a>>,
+) -> Result<Ending> {
     let bytes = BufReader::with_capacity(256 << 10, input.bytes()?);
-    let mut scanner: Scanner = Scanner { input, bytes, offset: 0, value: Vec::new(), path: Vec::new(), paths };
-    match scanner.walk(&mut take) {
+    let mut scanner: Scanner = Scanner { input, bytes, offset: 0, value: Vec::new(), path: Vec::new(), paths, rest };
+    match scanner.walk(take) {
         Ok(()) => Ok(Ending::Whole),
         Err(Stop::Cut) => Ok(Ending::Cut),
         Err(Stop::Failed(error)) => Err(error),
@@ -60,6 +98,7 @@ struct Scanner<'a> {
     value: Vec<u8>,
     path: Vec<u8>,
     paths: &'a [&'a str],
+    rest: Option<TakeMember<'a>>,
 }
 
 impl Scanner<'_> {
@@ -97,7 +136,12 @@ impl Scanner<'_> {
         }
         let is_below = |path: &&str| path.as_bytes().strip_prefix(&self.path[..]).is_some_and(|p| p.starts_with(b"/"));
         if !matches!(first, b'{' | b'[') || !self.paths.iter().any(is_below) {
-            return self.scan(false);
+            let is_member: bool = self.path.iter().filter(|&&byte| byte == b'/').count() == 1;
+            self.scan(is_member && self.rest.is_some())?;
+            if let Some(rest) = self.rest.as_mut().filter(|_| is_member) {
+                rest(&String::from_utf8_lossy(&self.path[1..]), &String::from_utf8_lossy(&self.value));
+            }
+            return Ok(());
         }
         self.consume(1);
         let length: usize = self.path.len();
@@ -127,22 +171,34 @@ impl Scanner<'_> {
         loop {
             self.fill()?;
             let (buffer, mut end): (&[u8], Option<usize>) = (self.bytes.buffer(), None);
-            for (index, &byte) in buffer.iter().enumerate() {
+            let mut next: usize = usize::from(std::mem::take(&mut is_escaped));
+            while end.is_none() {
+                // Most bytes mean nothing to the structure, and are passed over by one test each.
+                let stops: u8 = if in_string {
+                    STRING_STOP
+                } else if depth == 0 {
+                    TOP_STOP
+                } else {
+                    NESTED_STOP
+                };
+                while next < buffer.len() && STOPS[usize::from(buffer[next])] & stops == 0 {
+                    next += 1;
+                }
+                let (index, Some(&byte)) = (next, buffer.get(next)) else { break };
+                next += 1;
                 match byte {
-                    _ if is_escaped => is_escaped = false,
-                    b'\\' if in_string => is_escaped = true,
+                    b'\\' => {
+                        is_escaped = next == buffer.len();
+                        next += 1;
+                    }
                     b'"' if in_string && depth == 0 => end = Some(index + 1),
                     b'"' => in_string = !in_string,
-                    _ if in_string => {}
                     b'{' | b'[' if depth == MAX_DEPTH => return Err(self.fail("it nests over 100 deep")),
                     b'{' | b'[' => depth += 1,
                     b'}' | b']' | b',' if depth == 0 => end = Some(index),
                     b'}' | b']' if depth == 1 => end = Some(index + 1),
                     b'}' | b']' => depth -= 1,
                     _ => {}
-                }
-                if end.is_some() {
-                    break;
                 }
             }
             let length: usize = end.unwrap_or(buffer.len());

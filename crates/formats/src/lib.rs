@@ -29,6 +29,8 @@ mod input;
 #[cfg(feature = "files")]
 pub mod json;
 #[cfg(feature = "files")]
+pub mod kineto;
+#[cfg(feature = "files")]
 mod lifetimes;
 #[cfg(feature = "files")]
 mod lines;
@@ -53,6 +55,8 @@ mod rocprofv3;
 #[cfg(feature = "files")]
 mod rpd;
 #[cfg(feature = "files")]
+mod slices;
+#[cfg(feature = "files")]
 mod sort;
 #[cfg(feature = "files")]
 mod source;
@@ -76,9 +80,11 @@ pub use lines::{Line, Lines};
 #[cfg(feature = "files")]
 pub use output::Output;
 #[cfg(feature = "files")]
+pub use recognise::recognise;
+#[cfg(feature = "files")]
 pub use relations::{CsvWriter, RelationWriter, dataset};
 #[cfg(feature = "files")]
-pub use rocpd::RocpdWriter;
+pub use rocpd::{FORMAT as ROCPD_FORMAT, RocpdWriter};
 #[cfg(feature = "files")]
 pub use sort::{Key, Sorted, Sorter};
 #[cfg(feature = "files")]

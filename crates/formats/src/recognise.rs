@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::source::{Format, Source};
-use crate::{capture, hiptracer, rocpd, rocprof, rocprofv3, rpd};
+use crate::{capture, chrome, hiptracer, kineto, perfetto, rocpd, rocprof, rocprofv3, rpd};
 
 /// The first that recognises a file reads it.
 const FORMATS: &[Format] = &[
@@ -18,9 +18,12 @@ const FORMATS: &[Format] = &[
     rocpd::FORMAT,
     rpd::FORMAT,
     hiptracer::FORMAT,
+    perfetto::FORMAT,
     rocprofv3::json::FORMAT,
+    kineto::FORMAT,
     rocprofv3::csv::FORMAT,
     rocprof::FORMAT,
+    chrome::FORMAT,
     // Last, since any text may have a line of it.
     crate::rtg::FORMAT,
 ];
@@ -28,6 +31,13 @@ const FORMATS: &[Format] = &[
 /// Formats in which a tool writes the same run side by side, the fullest first, and what such files' names share.
 type Family = (&'static [Format], fn(&Input) -> Option<String>);
 const FAMILIES: &[Family] = &[(&[rocpd::FORMAT, rocprofv3::json::FORMAT, rocprofv3::csv::FORMAT], rocprofv3::prefix)];
+
+/// Formats for viewers, the fullest first. Such a file usually repeats another trace, so in a folder it is read only
+/// if nothing fuller is there. Of PyTorch's format, that goes only for our own exports.
+const FOR_VIEWERS: [&Format; 3] = [&kineto::FORMAT, &perfetto::FORMAT, &chrome::FORMAT];
+
+/// Files that are for viewers, each with its format's place in [`FOR_VIEWERS`].
+type ViewerFiles = Vec<(usize, Input)>;
 
 /// How deep a folder is searched for traces.
 const MAX_DEPTH: usize = 4;
@@ -45,10 +55,27 @@ fn drop_repeats(files: &mut Vec<(&'static Format, Input)>) {
     }
 }
 
-fn recognise(input: &Input) -> Option<&'static Format> {
+/// The format of a file, if it is a trace.
+pub fn recognise(input: &Input) -> Option<&'static Format> {
     let by_name =
         || Some(&crate::rtg::FORMAT).filter(|_| file_name(input.name()).starts_with("rtg_trace") && input.is_long());
     FORMATS.iter().find(|format| (format.recognises)(input)).or_else(by_name)
+}
+
+/// Opens a trace. A job has thousands of PyTorch's, so only the start of each stays in memory.
+fn open_trace(path: &Path, text: Option<&'static Format>) -> Result<(&'static Format, Input)> {
+    let mut input: Input = Input::open(path)?;
+    let format: &Format =
+        recognise(&input).or(text.filter(|_| !input.head().contains(&0))).ok_or_else(|| unknown(&input))?;
+    if format.name == kineto::FORMAT.name {
+        input.shorten_head();
+    }
+    Ok((format, input))
+}
+
+fn viewer_rank(format: &Format, input: &Input) -> Option<usize> {
+    let is_from_pytorch: bool = format.name == kineto::FORMAT.name && !kineto::is_export(input);
+    FOR_VIEWERS.iter().position(|other| other.name == format.name).filter(|_| !is_from_pytorch)
 }
 
 fn file_name(path: &Path) -> Cow<'_, str> {
@@ -58,8 +85,8 @@ fn file_name(path: &Path) -> Cow<'_, str> {
 /// Whether a file that cannot be read may be a trace all the same.
 fn is_named_as_trace(path: &Path) -> bool {
     let name: Cow<str> = file_name(path);
-    ["trace.txt", "_trace.csv", "results.json"].iter().any(|part| name.contains(part))
-        || name.split('.').skip(1).any(|extension| ["db", "rpd"].contains(&extension))
+    ["trace.txt", "_trace.csv", "results.json", "trace.json"].iter().any(|part| name.contains(part))
+        || name.split('.').skip(1).any(|extension| ["db", "rpd", "pftrace"].contains(&extension))
 }
 
 /// For a capture that was set aside, as `run.older.db` or `run.incomplete.db`, the one that has its name.
@@ -95,10 +122,9 @@ impl Source {
         let mut source: Source = Source::default();
         for path in paths {
             if !path.is_dir() {
-                let input: Input = Input::open(path)?;
-                let format = recognise(&input).or(text.filter(|_| !input.head().contains(&0)));
-                source.add(format.ok_or_else(|| unknown(&input))?, input);
-            } else if source.search(path, MAX_DEPTH, false)? == 0 {
+                let (format, input) = open_trace(path, text)?;
+                source.add(format, input);
+            } else if !source.add_folder(path)? {
                 let reasons: String = source.passed_over.iter().map(|(_, reason)| format!("\n  {reason}")).collect();
                 return Err(Error::Input(
                     path.clone(),
@@ -109,8 +135,31 @@ impl Source {
         Ok(source)
     }
 
-    /// Returns how many traces it found. `has_results` says that a folder above has rocprof's results.
-    fn search(&mut self, folder: &Path, depth: usize, mut has_results: bool) -> Result<usize> {
+    /// Adds the traces in a folder and below it, and says whether there are any.
+    fn add_folder(&mut self, folder: &Path) -> Result<bool> {
+        let mut for_viewers: ViewerFiles = Vec::new();
+        let has_others: bool = self.search(folder, MAX_DEPTH, false, &mut for_viewers)? > 0;
+        let fullest: Option<usize> = for_viewers.iter().map(|(rank, _)| *rank).min().filter(|_| !has_others);
+        for (rank, input) in for_viewers {
+            if Some(rank) == fullest {
+                self.add(FOR_VIEWERS[rank], input);
+            } else {
+                let message: String =
+                    format!("{} is taken to repeat a fuller trace; name it to read it", input.name().display());
+                self.passed_over.push((ProblemKind::Skipped, message));
+            }
+        }
+        Ok(has_others || fullest.is_some())
+    }
+
+    /// Returns how many traces it added. `has_results` says that a folder above has rocprof's results.
+    fn search(
+        &mut self,
+        folder: &Path,
+        depth: usize,
+        mut has_results: bool,
+        for_viewers: &mut ViewerFiles,
+    ) -> Result<usize> {
         let entries = fs::read_dir(folder).map_err(|error| Error::Input(folder.into(), error.to_string()))?;
         let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
         paths.sort();
@@ -123,7 +172,8 @@ impl Source {
                 self.passed_over.push((ProblemKind::Skipped, message));
                 continue;
             }
-            match Input::open(path).and_then(|input| Ok((recognise(&input).ok_or_else(|| unknown(&input))?, input))) {
+            match open_trace(path, None) {
+                Ok((format, input)) if let Some(rank) = viewer_rank(format, &input) => for_viewers.push((rank, input)),
                 Ok(file) => files.push(file),
                 Err(error) if is_named_as_trace(path) => self.passed_over.push((ProblemKind::Lost, error.to_string())),
                 Err(_) => {}
@@ -147,7 +197,7 @@ impl Source {
                     format!("{} is taken to repeat the results above it; name it to read it", path.display());
                 self.passed_over.push((ProblemKind::Skipped, message));
             } else {
-                found += self.search(path, depth - 1, has_results)?;
+                found += self.search(path, depth - 1, has_results, for_viewers)?;
             }
         }
         Ok(found)

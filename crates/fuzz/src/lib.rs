@@ -12,7 +12,7 @@ mod traces;
 pub type Target = fn(&[u8]) -> Option<()>;
 
 /// Each target, with its name.
-pub const TARGETS: [(&str, Target); 7] = [
+pub const TARGETS: [(&str, Target); 11] = [
     ("spool", spool::collect),
     ("capture", capture::read),
     ("code", code::image),
@@ -20,6 +20,10 @@ pub const TARGETS: [(&str, Target); 7] = [
     ("inputs", text::inputs),
     ("expressions", text::expression),
     ("traces", traces::read),
+    ("pytorch", traces::pytorch),
+    ("chrome", traces::chrome),
+    ("pftrace", traces::pftrace),
+    ("folders", traces::folder),
 ];
 
 #[cfg(test)]

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use hiptracer_analysis::counters::Summary;
 use hiptracer_analysis::run::{Analysis, Options};
-use hiptracer_formats::Source;
 use hiptracer_formats::rtg::{self, Traces, rpt, timeline};
+use hiptracer_formats::{Format, Source, kineto, perfetto};
 use hiptracer_model::timeline::{Event, Sink};
 use tempfile::TempDir;
 
@@ -17,6 +17,43 @@ pub fn report<E>(read: impl FnOnce(&mut dyn Sink) -> Result<(), E>) -> Option<()
     read(&mut |event: &Event| analysis.event(event).and(counters.event(event))).ok()?;
     std::hint::black_box((analysis.answers(), counters.kernels()));
     Some(())
+}
+
+/// Reports on a file of one format, and exports it as PyTorch's.
+fn read_as(format: &Format, bytes: &[u8]) -> Option<()> {
+    let folder: TempDir = TempDir::new().expect("there is no temporary folder");
+    let files: [PathBuf; 1] = [folder.path().join("trace")];
+    std::fs::write(&files[0], bytes).expect("there is no room");
+    let source: Source = Source::open(&files).ok()?;
+    source.inputs().next().filter(|(found, _)| found.name == format.name)?;
+    let mut export: kineto::Writer = kineto::Writer::new(&folder.path().join("export"), |_| {});
+    report(|sink| source.read(&mut |event: &Event| sink.event(event).and(export.event(event))))?;
+    export.finish().ok()
+}
+
+pub fn pytorch(bytes: &[u8]) -> Option<()> {
+    read_as(&kineto::FORMAT, bytes)
+}
+
+pub fn chrome(bytes: &[u8]) -> Option<()> {
+    read_as(&hiptracer_formats::chrome::FORMAT, bytes)
+}
+
+pub fn pftrace(bytes: &[u8]) -> Option<()> {
+    read_as(&perfetto::FORMAT, bytes)
+}
+
+/// A folder of files, each after a line `==> NAME <==`, as `tail -n +1 *` prints them.
+pub fn folder(bytes: &[u8]) -> Option<()> {
+    let folder: TempDir = TempDir::new().expect("there is no temporary folder");
+    for part in String::from_utf8_lossy(bytes).split("==> ").take(16) {
+        let Some((name, contents)) = part.split_once(" <==\n") else { continue };
+        let name: String = name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '.', "_");
+        // A name that no file can have is passed over.
+        let _ = std::fs::write(folder.path().join(name), contents);
+    }
+    let source: Source = Source::open(&[folder.path().into()]).ok()?;
+    report(|sink| source.read(sink))
 }
 
 pub fn read(bytes: &[u8]) -> Option<()> {

@@ -12,6 +12,8 @@ use crate::{ProbeTool, Probing};
 pub mod var {
     /// The capture file.
     pub const OUTPUT: &str = "HIPTRACER_EVENTDB";
+    /// Let the capture replace a file that is no capture.
+    pub const FORCE: &str = "HIPTRACER_FORCE";
     /// What the agent does; see [`super::Tool`].
     pub const TOOL: &str = "HIPTRACER_TOOL";
     /// Print each call as it is collected.
@@ -165,6 +167,8 @@ pub struct Selection {
 pub struct Settings {
     /// The capture file, before `%p` and the like are filled in.
     pub output: PathBuf,
+    /// Whether the capture may replace a file that is no capture.
+    pub force: bool,
     /// What the agent does.
     pub tool: Tool,
     /// The probes that a capture's kernels get, if any.
@@ -212,6 +216,7 @@ impl Settings {
         let host_data: bool = !source.flag(var::SKIP_HOST_DATA)? && tool == Tool::Capture;
         Ok(Settings {
             output: source.0(var::OUTPUT).map_or_else(|| DEFAULT_OUTPUT.into(), PathBuf::from),
+            force: source.flag(var::FORCE)?,
             tool,
             probing: probes.map(|tool| Probing { tool, kernels, dispatches, launches }),
             debug: source.flag(var::DEBUG)?,

@@ -33,6 +33,8 @@ pub struct Doctor {
     /// The report, to attach to a bug [default with --self-test: hiptracer-doctor.txt]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    force: crate::outputs::Force,
     /// Give up on a step that runs this long
     #[arg(long, value_name = "TIME", default_value = "2min", value_parser = parse_duration)]
     timeout: Duration,
@@ -64,6 +66,7 @@ pub fn command(args: &Doctor) -> Result<ExitCode> {
     }
     // A name that cannot be written is better found before the work than after it.
     let path: Option<PathBuf> = args.output.clone().or_else(|| args.self_test.then(|| REPORT.into()));
+    path.iter().try_for_each(|path| args.force.guard().check(path, crate::outputs::DOCTOR_REPORT))?;
     let unwritable = |path: &PathBuf| format!("cannot write {}; name another file with -o", path.display());
     let file: Option<File> = path.as_ref().map(|it| File::create(it).with_context(|| unwritable(it))).transpose()?;
 

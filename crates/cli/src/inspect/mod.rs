@@ -36,6 +36,8 @@ pub struct Inspect {
     /// Also write each code object that is shown to this folder
     #[arg(long, value_name = "FOLDER")]
     extract: Option<PathBuf>,
+    #[command(flatten)]
+    force: crate::outputs::Force,
 }
 
 /// What a file turned out to hold.
@@ -98,6 +100,7 @@ fn show(args: &Inspect, object: &Object<'_>, bytes: &[u8], first: bool, out: &mu
     if let Some(folder) = &args.extract {
         let name = args.file.file_name().unwrap_or_default().display();
         let path: PathBuf = folder.join(format!("{name}.{}.{}", object.number, object.processor()));
+        args.force.guard().reading([&args.file]).check(&path, crate::outputs::CODE_OBJECT)?;
         let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, bytes));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }

@@ -7,6 +7,7 @@ use clap::Args;
 use hiptracer_model::settings::{self, var};
 
 use crate::args::{Gpu, Variables, pattern};
+use crate::outputs::Force;
 
 /// What `record` and `trace` share.
 #[derive(Args)]
@@ -14,6 +15,8 @@ pub struct Recording {
     /// The capture; %p, %h and %r stand for the pid, the host and the rank [default: tracer-default.db]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    #[command(flatten)]
+    force: Force,
     /// Trace calls of the HSA runtime
     #[arg(long)]
     hsa: bool,
@@ -120,6 +123,7 @@ impl Recording {
         let flags = [
             (var::TOOL, Some(tool.into())),
             (var::OUTPUT, self.output.clone().map(OsString::from)),
+            (var::FORCE, switch(self.force.force)),
             (var::DOMAINS, (!domains.is_empty()).then(|| domains.into())),
             (var::DEBUG, switch(self.debug)),
         ];

@@ -16,6 +16,7 @@ pub use self::programs::Programs;
 use crate::args::Variables;
 use crate::counters::CounterArgs;
 use crate::libraries::{self, Library};
+use crate::outputs::{CAPTURE, Guard};
 use crate::{gpu, program, signals};
 
 /// `record` and `trace`.
@@ -26,6 +27,9 @@ pub fn command(
     counters: Option<&CounterArgs>,
 ) -> Result<ExitCode> {
     program::command(&args.program)?;
+    let Settings { output, force, .. } = settings(variables)?;
+    let guard: Guard = Guard::new(force).running(program::find(&args.program[0])).reading(&args.program[1..]);
+    guard.check(&identity::output_name(&output, std::process::id(), identity::rank()), CAPTURE)?;
     let agent: PathBuf = library.map_or_else(|| Library::Agent.path(), check_library)?;
     let virtual_gpu = args.gpu.virtual_gpu.as_ref();
     gpu::require(virtual_gpu)?;
@@ -43,6 +47,12 @@ pub fn command(
         say(format_args!("no GPU runtime was hooked in {}: {}", name.display(), program::why_unhooked(name)));
     }
     Ok(signals::end_as(status))
+}
+
+/// The settings that these variables give, with the environment's for the rest.
+fn settings(variables: &Variables) -> Result<Settings> {
+    let given = |name: &str| variables.iter().find(|variable| variable.0 == name).map(|variable| variable.1.clone());
+    Ok(Settings::read(|name| given(name).or_else(|| std::env::var_os(name)), Tool::Capture)?)
 }
 
 fn check_library(given: &Path) -> Result<PathBuf> {
@@ -65,10 +75,10 @@ pub fn record(
     progress: Progress,
     live: Option<LiveSink>,
 ) -> Result<(ExitStatus, Option<Outcome>)> {
-    let given = |name: &str| variables.iter().find(|variable| variable.0 == name).map(|variable| variable.1.clone());
-    let settings: Settings = Settings::read(|name| given(name).or_else(|| std::env::var_os(name)), Tool::Capture)?;
+    let settings: Settings = settings(variables)?;
     let name = |pid: u32| identity::output_name(&settings.output, pid, identity::rank());
     collect::check_output(&name(std::process::id()))?;
+    Guard::new(settings.force).check(&name(std::process::id()), CAPTURE)?;
 
     let (spool, run) = (collect::new_spool(&settings)?, identity::new_run());
     let spool_path: PathBuf = spool.0.path().into();

@@ -59,6 +59,8 @@ pub struct Replay {
     /// Record the replay into this capture
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub force: crate::outputs::Force,
     /// What to record of it
     #[arg(short, long, default_value = "capture", value_parser = crate::probing::TOOLS)]
     pub tool: String,
@@ -81,6 +83,8 @@ pub struct Extract {
     /// The new capture
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
+    #[command(flatten)]
+    pub force: crate::outputs::Force,
     #[command(flatten)]
     pub comparing: Comparing,
     #[command(flatten)]

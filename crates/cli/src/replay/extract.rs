@@ -28,7 +28,7 @@ pub fn command(args: &args::Extract) -> Result<ExitCode> {
 }
 
 fn supervise(args: &args::Extract) -> Result<ExitCode> {
-    let capture: Capture = open_for(&args.file, Some(&args.output))?;
+    let capture: Capture = open_for(&args.file, Some(&args.output), args.force)?;
     let process: ProcessId = kernels::process_of(&capture, DispatchId(args.dispatch))?;
     hiptracer_collect::check_output(&args.output)?;
     let beside: PathBuf = std::path::absolute(&args.output)?.parent().map(Path::to_path_buf).unwrap_or_default();

@@ -9,7 +9,6 @@ mod report;
 mod worker;
 
 use std::fmt::Arguments;
-use std::fs;
 use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -23,6 +22,7 @@ use hiptracer_replay::{self as replay, Dump, FindNan, Options, Probe, Replacemen
 use hiptracer_store::Capture;
 
 use crate::args::Variables;
+use crate::outputs::{self, Force};
 use crate::record::{self, Programs};
 use crate::source;
 use args::Replay;
@@ -48,11 +48,9 @@ fn open(file: &Path) -> Result<Capture> {
 }
 
 /// Opens a capture that a command will make `output` from, and says what may go wrong in a replay of it.
-fn open_for(file: &Path, output: Option<&PathBuf>) -> Result<Capture> {
+fn open_for(file: &Path, output: Option<&PathBuf>, force: Force) -> Result<Capture> {
     let capture: Capture = open(file)?;
-    if output.is_some_and(|output| fs::canonicalize(output).ok() == fs::canonicalize(file).ok()) {
-        bail!("-o names the same file, which would be replaced; name another");
-    }
+    output.map_or(Ok(()), |output| force.guard().reading([file]).check(output, outputs::CAPTURE))?;
     let mut doubts = capture.problems()?;
     doubts.retain(|problem| matches!(problem.kind, ProblemKind::Unfaithful | ProblemKind::Interrupted));
     doubts.iter().for_each(|problem| say(format_args!("{problem}")));
@@ -69,13 +67,21 @@ fn check_ending(status: ExitStatus, report: &Report) -> Result<()> {
     }
 }
 
+fn dump_folder(args: &Replay, dispatch: u64) -> PathBuf {
+    args.into.clone().unwrap_or_else(|| format!("dispatch-{dispatch}").into())
+}
+
 fn supervise(args: &Replay) -> Result<ExitCode> {
     // The filters of probes choose what is counted, too.
     let mut variables: Variables =
         args.probes.variables(if args.counters.is_given() { "instrcount" } else { &args.tool });
     let probed: Option<PathBuf> = crate::probing::replay_output(&args.file, &args.tool);
     let output: Option<&PathBuf> = args.output.as_ref().or(probed.as_ref());
-    let capture: Capture = open_for(&args.file, output)?;
+    let capture: Capture = open_for(&args.file, output, args.force)?;
+    variables.extend(args.force.force.then(|| (var::FORCE, "1".into())));
+    if let Some(dispatch) = args.dump {
+        args.force.files(outputs::dumped_buffers(&dump_folder(args, dispatch))).check([&args.file])?;
+    }
     kernels::replacements(&capture, &args.replace)?;
     let processes: Vec<ProcessId> = match args.until.or(args.dump) {
         Some(dispatch) => vec![kernels::process_of(&capture, DispatchId(dispatch))?],
@@ -116,10 +122,9 @@ fn supervise(args: &Replay) -> Result<ExitCode> {
 fn work(args: &Replay, task: &Task) -> Result<ExitCode> {
     let capture: Capture = Capture::open(&task.file)?;
     let replacements: Vec<Replacement> = kernels::replacements(&capture, &args.replace)?;
-    let folder = |dispatch: u64| args.into.clone().unwrap_or_else(|| format!("dispatch-{dispatch}").into());
     let line = |line: &str| show(format_args!("{line}"));
     let mut dump: Option<Dump> =
-        args.dump.map(|id| Dump::new(DispatchId(id), folder(id), args.comparing.element, &line));
+        args.dump.map(|id| Dump::new(DispatchId(id), dump_folder(args, id), args.comparing.element, &line));
     let mut find: Option<FindNan> = args.find_nan.map(FindNan::new);
     let options: Options = Options {
         until: args.until.map(DispatchId),

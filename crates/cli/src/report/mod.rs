@@ -25,6 +25,7 @@ use question::Reply;
 use serde::Serialize;
 
 use crate::cut::CutArgs;
+use crate::outputs::{Force, Outputs, PAGE};
 
 /// How many rows the tables of counters and probes have unless the user says.
 const DETAILED_ROWS: usize = 20;
@@ -43,6 +44,8 @@ pub struct Report {
     /// Write one page with charts and a timeline, which needs no network, in place of the text
     #[arg(long, value_name = "OUT")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    force: Force,
     /// Give all advice that has this share of the GPUs' time at stake [default: 1% or 5%, by the rule]
     #[arg(long, value_name = "PERCENT", value_parser = crate::args::percent)]
     least: Option<f64>,
@@ -80,7 +83,8 @@ impl Report {
             least_share: self.least.map(|percent| percent / 100.0),
             wants_overview: self.html.is_some(),
         };
-        let Reply { answers: run, source, choice, has_counters } = question.ask(&self.files, self.html.as_deref())?;
+        let page: Option<Outputs> = self.html.as_deref().map(|path| self.force.file(path, PAGE));
+        let Reply { answers: run, source, choice, has_counters } = question.ask(&self.files, page.as_ref())?;
         let mut instrumented: Vec<analysis::probed::Kernel> = Vec::new();
         let Cut { processes, ranks, .. } = self.cut.cut();
         let is_kept = |it: &Process| {

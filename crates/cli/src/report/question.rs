@@ -1,7 +1,7 @@
 //! Reads files once for the answers of `report` or `diff`.
 
 use std::cell::{Cell, RefCell};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use hiptracer_analysis::run::{Analysis, Answers, Options, Scope};
@@ -12,6 +12,7 @@ use hiptracer_model::timeline::{Event, Kernel, Sink};
 use hiptracer_model::{DispatchId, Numbers, Pid};
 
 use crate::cut::CutArgs;
+use crate::outputs::Outputs;
 use crate::source;
 
 pub struct Question<'a> {
@@ -51,7 +52,7 @@ impl Choice<'_> {
 }
 
 impl<'a> Question<'a> {
-    pub fn ask(&self, files: &[PathBuf], output: Option<&Path>) -> Result<Reply<'a>> {
+    pub fn ask(&self, files: &[PathBuf], output: Option<&Outputs>) -> Result<Reply<'a>> {
         // A kernel that is not asked about still keeps its GPU busy, so it is not cut out.
         let mut cut: Cut = self.cut.cut();
         let choice: Choice = Choice { names: std::mem::take(&mut cut.kernel), ids: self.dispatches };

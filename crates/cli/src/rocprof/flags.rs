@@ -44,6 +44,8 @@ pub struct Flags {
     /// The kernel table; the other results share its base [default: results.csv, or after the input file]
     #[arg(short, value_name = "NAME.csv")]
     pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub force: crate::outputs::Force,
     /// Keep the raw text files in a folder below this one
     #[arg(short, value_name = "DIR")]
     pub data: Option<PathBuf>,

@@ -9,7 +9,7 @@ use hiptracer_formats::rocprof::{Options, RAW_FILES, Writer};
 use hiptracer_model::timeline::Domain;
 
 use super::flags::Flags;
-use crate::source;
+use crate::{outputs, source};
 
 const MAX_DEPTH: usize = 16;
 
@@ -51,6 +51,7 @@ pub fn merge(flags: &Flags, output: &Path, options: Options) -> Result<()> {
         filter: Default::default(),
         ..options
     };
+    flags.force.files(outputs::rocprof_results(&output.join("results"), &options)).check(&files)?;
     super::make_folder(output)?;
     let mut writer: Writer = Writer::create(&output.join("results"), options)?;
     source::read(&Source::open(&files)?, &mut writer)?;

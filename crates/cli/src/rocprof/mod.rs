@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, ExitStatus};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use hiptracer_collect::{LiveSink, Outcome, Progress, identity, say};
 use hiptracer_counters::Input;
 use hiptracer_formats::rocprof::{self, Options, Writer, Written};
@@ -24,7 +24,7 @@ use tempfile::TempDir;
 use crate::args::Variables;
 use crate::counters::{Job, files, list};
 use crate::libraries::{self, Library};
-use crate::{gpu, program, record, signals, source};
+use crate::{gpu, outputs, program, record, signals, source};
 use defaults::Defaults;
 use flags::{Flags, Switch};
 
@@ -57,14 +57,9 @@ fn job(flags: &Flags, input: &Input) -> Result<Option<Job>> {
     Job::new(input, flags.metrics.as_deref(), flags.verbose, flags.gpu.virtual_gpu.as_ref()).map(Some)
 }
 
-/// The sink of `export`, unless one of its files would replace an input.
-pub fn exporter(output: &Path, source: &Source) -> Result<Writer> {
+/// The sink of `export`.
+pub fn exporter(output: &Path) -> Result<Writer> {
     let base: PathBuf = rocprof::base_of(output);
-    for file in rocprof::result_files(&base).iter().filter_map(|file| fs::canonicalize(file).ok()) {
-        if source.inputs().any(|(_, input)| fs::canonicalize(input.name()).is_ok_and(|input| input == file)) {
-            bail!("the output would replace the input {}; name another with -o", file.display());
-        }
-    }
     if base.starts_with(output) {
         make_folder(output)?;
     }
@@ -147,7 +142,10 @@ impl<S: Sink> Sink for Shown<S> {
 }
 
 fn trace(flags: &Flags, mut options: Options, job: Option<Job>) -> Result<ExitStatus> {
-    program_command(flags)?;
+    let command: Command = program_command(flags)?;
+    let given = [&flags.input, &flags.metrics].into_iter().flatten().map(|path| path.as_os_str());
+    let inputs = given.chain([command.get_program()]).chain(command.get_args());
+    flags.force.files(outputs::rocprof_results(&base(flags), &options)).check(inputs)?;
     let agent: PathBuf = Library::Agent.path()?;
     let virtual_gpu = flags.gpu.virtual_gpu.as_ref();
     gpu::require(virtual_gpu)?;

@@ -1,15 +1,14 @@
 //! `view`: hands a trace to the Perfetto UI, which runs in the browser and fetches it from this machine.
 
+mod launcher;
 mod server;
 
-use std::env;
-use std::ffi::OsString;
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -103,21 +102,6 @@ fn secret_path(file: &Path) -> Result<String> {
     Ok(format!("/{:032x}/{title}.pftrace", u128::from_le_bytes(secret)))
 }
 
-fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
-}
-
-/// Starts the user's browser, if one is named or there is a screen here to show it on.
-fn open(link: &str) {
-    let has_screen: bool =
-        variable("DISPLAY").or(variable("WAYLAND_DISPLAY")).is_some() && variable("SSH_CONNECTION").is_none();
-    let Some(browser) = variable("BROWSER").or(has_screen.then(|| "xdg-open".into())) else { return };
-    match Command::new(&browser).arg(link).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
-        Ok(mut child) => drop(std::thread::spawn(move || child.wait())),
-        Err(error) => say(format_args!("cannot start {}: {error}; open the link yourself", browser.display())),
-    }
-}
-
 fn explain(ui: &Ui, port: u16, path: &str) {
     let tunnel: String = format!("ssh -N -L {UI_PORT}:127.0.0.1:{port} {}", identity::host());
     if port == UI_PORT {
@@ -144,7 +128,7 @@ pub fn command(args: &View) -> Result<ExitCode> {
     explain(&args.ui, port, &path);
     writeln!(io::stdout(), "{link}").context("cannot print the link")?;
     if !args.no_open {
-        open(&link);
+        launcher::open(&link);
     }
     Server { file, path, origin: args.ui.origin.clone() }.run(&listener)
 }

@@ -35,11 +35,14 @@ fn a_capture_comes_back_from_every_format_that_is_also_read() {
     let capture: Db = trace(&place);
     let all: &[&str] = &[CALLS, KERNELS, COPIES, MARKERS];
     assert!(all.iter().chain([&DMA_COPIES]).all(|query| capture.count(&format!("({query})")) > 2));
-    let formats: [(&str, &str, &[Readable]); 5] = [
+    let formats: [(&str, &str, &[Readable]); 8] = [
         ("sqlite", "a.db", &[("a.db", all)]),
         ("rocpd", "b.db", &[("b.db", all)]),
         ("rtg", "c.txt", &[("c.txt", &[CALLS, ALL_KERNELS, DMA_COPIES, MARKERS])]),
         ("hcc", "d.txt", &[("d.txt", &[ALL_KERNELS, DMA_COPIES])]),
+        ("chrome", "f.json", &[("f.json", all)]),
+        ("perfetto", "g.pftrace", &[("g.pftrace", all)]),
+        ("kineto", "h", &[("h", all)]),
         ("rocprof", "e.csv", &[("e.db", all), ("e.json", all), ("e.csv", &[KERNELS])]),
     ];
     let mut differences: Vec<String> = Vec::new();

@@ -160,7 +160,7 @@ fn a_replay_can_be_recorded_and_replayed() {
     let place: Place = Place::new();
     place.capture("", "replayed.hip", "symbols");
     fs::rename(place.path(DEFAULT), place.path("first.db")).unwrap();
-    place.replay("first.db -o ./first.db").fails(1, &["the same file"]);
+    place.replay("first.db -o ./first.db").fails(1, &["would replace the input first.db"]);
     place.replay("first.db -o tracer-default.db").passes().said(&["CAPTURE COMPLETE"]);
     assert_eq!(
         place.db(DEFAULT).text("SELECT KernelName FROM Dispatches WHERE NOT Runtime"),

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
 use hiptracer_testkit::Perfetto;
 use rustix::process::Signal;
@@ -124,12 +125,24 @@ fn serve_ui() -> u16 {
 fn the_perfetto_ui_opens_the_link_that_the_browser_is_given() {
     let (place, ui): (Place, u16) = (Place::new(), serve_ui());
     job::write(&place, [0, 8]);
-    fs::write(place.path("browser"), "#!/bin/sh\nprintf %s \"$1\" >part && mv part link").unwrap();
+    fs::write(place.path("browser"), "#!/bin/sh\nprintf %s \"$*\" >part && mv part link").unwrap();
     fs::set_permissions(place.path("browser"), fs::Permissions::from_mode(0o755)).unwrap();
     let run: Run = place.hiptracer(&format!("view job --ui http://127.0.0.1:{ui}/index.html"));
-    let served: Served = Served::start(run.env("BROWSER", place.path("browser")));
+    let mut served: Served = Served::start(run.env("BROWSER", place.path("browser")).env("TMPDIR", place.spools()));
     place.wait_for("link");
-    assert_eq!(fs::read_to_string(place.path("link")).unwrap(), served.link);
+    // Any user can list the browser's arguments, so they name a private page and not the secret.
+    let page: PathBuf = fs::read_to_string(place.path("link")).unwrap().into();
+    assert_eq!(page.parent(), Some(&*place.spools()));
+    assert!(!page.to_string_lossy().contains(served.path.split('/').nth(1).unwrap()));
+    assert_eq!(page.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let mut browser: Browser = Browser::start(&[(ui, ui), (9001, served.port)]);
+    browser.open_file(&page);
+    wait_until("the page to lead to the link", || {
+        let history: Value = browser.call("Page.getNavigationHistory", serde_json::json!({}));
+        let asked = browser.seen("Page.frameRequestedNavigation", "/url");
+        format!("{history} {asked:?}").contains(&served.link)
+    })
+    .unwrap();
 
     // As through the tunnel that the command suggests.
     let mut browser: Browser = Browser::start(&[(ui, ui), (9001, served.port)]);
@@ -146,4 +159,6 @@ fn the_perfetto_ui_opens_the_link_that_the_browser_is_given() {
             .then(it => it.firstRow({n: 0}).n)"#,
     );
     assert_eq!(count, 32);
+    served.stop().unwrap().by_signal(Signal::INT);
+    assert!(!page.exists());
 }

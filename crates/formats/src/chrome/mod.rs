@@ -1,5 +1,8 @@
 //! Chrome's trace event format: JSON, with an event on each line, and microseconds to three places.
 
+pub(crate) mod event;
+mod read;
+
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -9,6 +12,7 @@ use crate::json::write_string;
 use crate::nul::without_nul;
 use crate::output::Output;
 use crate::tracks::{Detail, Lane, LaneKind, Slice, Timeline, Viewer};
+pub use read::FORMAT;
 
 /// Readers hold microseconds in doubles, which keep the nanoseconds of times up to this: 26 days.
 const EXACT_NS: u64 = 1 << 51;

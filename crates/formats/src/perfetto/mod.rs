@@ -1,6 +1,8 @@
 //! Perfetto's own format: one sequence of track events, with interned names.
 
 mod proto;
+mod read;
+mod wire;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -12,6 +14,7 @@ use crate::output::Output;
 use crate::tracks::{Detail, Lane, LaneKind, Slice, Timeline, Viewer};
 use proto::{Message, annotation, clock, clock_snapshot, counter, event, interned, interned_data, packet};
 use proto::{process, thread, trace, track};
+pub use read::FORMAT;
 
 /// When the interned texts take this much memory, their numbering begins again.
 const INTERNED_BYTES: usize = 24 << 20;

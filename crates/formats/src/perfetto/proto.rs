@@ -12,19 +12,22 @@ fields! {
     trace { PACKET = 1 }
     packet {
         CLOCK_SNAPSHOT = 6, TIMESTAMP = 8, SEQUENCE_ID = 10, TRACK_EVENT = 11, INTERNED_DATA = 12, SEQUENCE_FLAGS = 13,
-        TRACK_DESCRIPTOR = 60
+        TRACE_STATS = 35, COMPRESSED_PACKETS = 50, TIMESTAMP_CLOCK_ID = 58, DEFAULTS = 59, TRACK_DESCRIPTOR = 60
     }
+    defaults { TRACK_EVENT = 11, TIMESTAMP_CLOCK_ID = 58 }
+    trace_stats { BUFFER_STATS = 1 }
+    buffer_stats { CHUNKS_OVERWRITTEN = 3, CHUNKS_DISCARDED = 18 }
     clock_snapshot { CLOCKS = 1 }
-    clock { ID = 1, TIMESTAMP = 2 }
-    track { UUID = 1, NAME = 2, PROCESS = 3, THREAD = 4, PARENT_UUID = 5, COUNTER = 8 }
-    process { PID = 1, NAME = 6, LABELS = 8 }
+    clock { ID = 1, TIMESTAMP = 2, IS_INCREMENTAL = 3, UNIT_NS = 4 }
+    track { UUID = 1, NAME = 2, PROCESS = 3, THREAD = 4, PARENT_UUID = 5, COUNTER = 8, STATIC_NAME = 10 }
+    process { PID = 1, COMMAND_LINE = 2, NAME = 6, LABELS = 8 }
     thread { PID = 1, TID = 2, NAME = 5 }
     counter { UNIT = 3 }
     event {
-        CATEGORY_IIDS = 3, ANNOTATIONS = 4, TYPE = 9, NAME_IID = 10, TRACK_UUID = 11, COUNTER_VALUE = 30, DOUBLE_COUNTER_VALUE = 44, FLOW_IDS = 47,
-        TERMINATING_FLOW_IDS = 48
+        CATEGORY_IIDS = 3, ANNOTATIONS = 4, TYPE = 9, NAME_IID = 10, TRACK_UUID = 11, CATEGORIES = 22, NAME = 23,
+        COUNTER_VALUE = 30, DOUBLE_COUNTER_VALUE = 44, FLOW_IDS = 47, TERMINATING_FLOW_IDS = 48
     }
-    annotation { NAME_IID = 1, UINT = 3, INT = 4, DOUBLE = 5, STRING = 6, POINTER = 7, STRING_IID = 17 }
+    annotation { NAME_IID = 1, BOOL = 2, UINT = 3, INT = 4, DOUBLE = 5, STRING = 6, POINTER = 7, NAME = 10, STRING_IID = 17 }
     interned_data { CATEGORIES = 1, EVENT_NAMES = 2, ANNOTATION_NAMES = 3, ANNOTATION_STRINGS = 29 }
     interned { IID = 1, TEXT = 2 }
 }

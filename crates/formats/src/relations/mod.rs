@@ -111,6 +111,11 @@ fn write_event_types(files: &mut Files, from: &Capture) -> io::Result<()> {
 }
 
 impl RelationWriter {
+    /// The names of the files that it may write, without their extension.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        RELATIONS.iter().map(|relation| relation.0).chain(PROBED).chain(["EventTypes", "Accesses", "Paths"])
+    }
+
     /// Begins a folder of CSV files, which may exist. Files of other names in it are left alone.
     pub fn create(folder: &Path) -> io::Result<RelationWriter> {
         RelationWriter::new(folder, "CSV", csv::begin)

@@ -18,6 +18,7 @@ use crate::sort::{Sorted, Sorter};
 use crate::source::Format;
 use crate::symbols::Symbol;
 
+/// rocprofv3's database.
 pub const FORMAT: Format = Format { name: "rocprofv3's rocpd", recognises, read, joins: |_, _| false };
 
 const NODES: &str = "rocpd_info_node";

@@ -5,10 +5,11 @@
 mod arguments;
 mod names;
 mod read;
-mod spill;
+pub(crate) mod spill;
 mod write;
 
-pub(crate) use read::{FORMAT, is_result};
+pub use read::FORMAT;
+pub(crate) use read::is_result;
 pub use write::{DispatchFilter, Options, RAW_FILES, Writer, Written, base_of, result_files};
 
 /// rocprof may number HIP and HSA calls separately, so the ids of HSA calls that we read have this bit.

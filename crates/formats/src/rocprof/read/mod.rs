@@ -21,6 +21,7 @@ use crate::source::Format;
 use crate::table::Header;
 use join::Joiner;
 
+/// rocprof's results and raw text.
 pub const FORMAT: Format = Format {
     name: "rocprof's results (.db, .json or .csv) or raw text",
     recognises: |input| Kind::of(input).is_some(),

@@ -93,7 +93,10 @@ pub(super) fn named(base: &Path, ending: &str) -> PathBuf {
     OsString::from_iter([base.as_os_str(), ".".as_ref(), ending.as_ref()]).into()
 }
 
-/// The results with this base that hold events, and could thus be inputs too.
-pub fn result_files(base: &Path) -> [PathBuf; 3] {
-    ["csv", "json", "db"].map(|ending| named(base, ending))
+/// The results with this base that these options may write.
+pub fn result_files(base: &Path, options: &Options) -> Vec<PathBuf> {
+    const WITH_STATISTICS: [&str; 8] =
+        ["db", "json", "sysinfo.txt", "stats.csv", "copy_stats.csv", "hip_stats.csv", "hsa_stats.csv", "kfd_stats.csv"];
+    let endings = WITH_STATISTICS.into_iter().filter(|_| options.statistics);
+    options.kernel_table.then_some("csv").into_iter().chain(endings).map(|ending| named(base, ending)).collect()
 }
