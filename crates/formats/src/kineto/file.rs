@@ -210,9 +210,10 @@ impl File {
         let dispatch = if let WorkKind::Kernel(kernel) = work.kind { kernel.id } else { None };
         let attributes: String = self.attributes_of(dispatch.map(Subject::Dispatch));
         let mut args: Object = Object::default();
-        // Readers expect every kernel to have one, and no call has 0.
-        args.add("correlation", Some(work.cause.map_or(0, |call| call.0)));
+        args.add("correlation", work.cause);
         args.merge(&attributes);
+        // Readers expect all work to have one, and no call has 0.
+        args.add("correlation", Some(0));
         args.add("device", Some(track.0));
         args.add("stream", Some(track.1));
         args.add("hsa_queue", work.queue);

@@ -72,13 +72,22 @@ fn every_kind_of_event_is_read_to_the_nanosecond() {
 #[test]
 fn a_capture_and_an_export_lose_nothing() {
     let folder: Folder = Folder::new();
-    let trace: PathBuf = save(&folder, "trace.json", TRACE.replace("\"correlation\": 3, ", ""));
+    let trace: PathBuf = save(&folder, "trace.json", TRACE);
     let capture: PathBuf = folder.import(std::slice::from_ref(&trace));
-    // A capture also knows the thread of each launch.
-    let events = |path: &Path| read(path).unwrap().join("\n").replace("tid: Some(Tid(41))", "tid: None");
+    // A capture also knows the thread of each launch, and keeps a missing launch's id only among the attributes.
+    let events = |path: &Path| {
+        let mut events: Vec<String> = read(path).unwrap();
+        for event in &mut events {
+            *event = event.replace("tid: Some(Tid(41))", "tid: None").replace("Some(EventId(3))", "None");
+        }
+        events.sort();
+        events
+    };
     assert_eq!(events(&capture), events(&trace));
 
-    let parse = |text: &str| serde_json::from_str::<Value>(&text.replace(": inf", ": null")).unwrap();
+    let parse = |text: &str| {
+        serde_json::from_str::<Value>(&text.replace(": inf", ": null").replace("_Z6orphanv", "orphan()")).unwrap()
+    };
     let written: PathBuf = folder.convert(&[capture], "out.json", writer);
     let (before, after): (Value, Value) = (parse(TRACE), parse(&fs::read_to_string(&written).unwrap()));
     for key in ["deviceProperties", "distributedInfo", "baseTimeNanoseconds"] {
@@ -92,7 +101,7 @@ fn a_capture_and_an_export_lose_nothing() {
         };
         let twin: &Value =
             after["traceEvents"].as_array().unwrap().iter().find(is_twin).unwrap_or_else(|| panic!("{event}"));
-        for (key, value) in event["args"].as_object().into_iter().flatten().filter(|it| *it.1 != 3) {
+        for (key, value) in event["args"].as_object().into_iter().flatten() {
             assert_eq!(&twin["args"][key], value, "{event}");
         }
     }
