@@ -40,7 +40,7 @@ mod write;
 pub use bundle::{Bundle, BundleEntry};
 pub use code_object::{CodeObject, Segment, Symbol, SymbolKind};
 #[cfg(feature = "demangle")]
-pub use demangle::demangle;
+pub use demangle::{demangle, function_path};
 pub use descriptor::{KernelDescriptor, RegisterCounts, UserSgpr};
 pub use error::{Error, Result};
 pub use image::{ImageKind, code_object_for, image_len};

@@ -22,5 +22,9 @@ pub const MAX_METADATA_DEPTH: u64 = 32;
 pub const MAX_KERNARG_SIZE: u64 = 16 << 20;
 /// Bytes in a name before and after demangling; a few back references can stand for gigabytes of text.
 pub const MAX_DEMANGLED_NAME: usize = 256 << 10;
-/// Template parameters with arguments after a conversion operator, in a name that is to be demangled.
-pub const MAX_AMBIGUOUS_TEMPLATES: usize = 8;
+/// Levels of nesting in a name that is to be demangled. A template that is another's argument takes three.
+pub const MAX_MANGLING_DEPTH: u32 = 256;
+/// Levels of nesting in a demangled name, to which back references and each scope add.
+pub const MAX_DEMANGLED_DEPTH: u32 = 512;
+/// Parts of a name that are visited while it is printed.
+pub const MAX_DEMANGLING_STEPS: u32 = 4 << 20;

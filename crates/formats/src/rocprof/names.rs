@@ -63,17 +63,7 @@ pub fn descriptor(name: &str) -> String {
 
 /// A function's name without its scope, result, template arguments and parameters.
 pub fn basename(name: &str) -> &str {
-    let mut rest: &str = name.trim_end_matches(' ');
-    while let Some((open, close)) = [('(', ')'), ('<', '>'), ('[', ']')].into_iter().find(|pair| rest.ends_with(pair.1))
-    {
-        let mut depth: isize = 0;
-        let start: Option<usize> = rest.rfind(|letter: char| {
-            depth += isize::from(letter == close) - isize::from(letter == open);
-            depth == 0
-        });
-        rest = rest[..start.unwrap_or(0)].trim_end_matches(' ');
-    }
-    rest.rsplit([' ', ':']).next().filter(|base| !base.is_empty()).unwrap_or(name)
+    hiptracer_codeobj::function_path(name).pop().unwrap_or(name)
 }
 
 pub fn is_async_copy(call: &Call) -> bool {
@@ -102,6 +92,14 @@ mod tests {
             ("(anonymous namespace)::é(int)", "é"),
             ("copyBuffer.kd", "copyBuffer.kd"),
             ("odd)", "odd)"),
+            (
+                "void (anonymous namespace)::each<V::operator<<(int)::'lambda'(int)>(V::operator<<(int)::'lambda'(int))",
+                "each",
+            ),
+            ("void each<V::operator>(int)::{lambda(int)#1}, a<b<int> > >(int)", "each"),
+            ("std::enable_if<(8 > 0) && 1 < 2, void>::type f<&a::operator<<int>(int)>(int)", "f"),
+            ("void g<int>(int*) requires sizeof (T) > 1", "g"),
+            ("a::operator()(int) const &", "operator()"),
         ] {
             assert_eq!(basename(name), base);
         }
