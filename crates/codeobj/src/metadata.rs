@@ -13,7 +13,7 @@ pub struct Kernel {
     pub symbol: String,
     /// Bytes in the argument segment, hidden arguments included.
     pub kernarg_size: u32,
-    /// The alignment of the argument segment: a power of two.
+    /// The alignment of the argument segment. The loader ignores it, and GCC gives 0.
     pub kernarg_align: u32,
     /// Bytes of LDS for each workgroup, before any that the launch adds.
     pub group_segment_size: u32,
@@ -209,10 +209,6 @@ impl<'a> Record<'a> {
             }
         );
         at_most(".kernarg_segment_size", kernarg_size.into(), MAX_KERNARG_SIZE)?;
-        if !kernarg_align.is_power_of_two() {
-            let found = kernarg_align.into();
-            return Err(Error::BadValue { field: ".kernarg_segment_align", found, expected: "a power of two" });
-        }
         Ok(Kernel {
             name: self.name.to_owned(),
             symbol: self.symbol.to_owned(),

@@ -10,8 +10,8 @@ pub struct Config {
     pub target: Target,
     /// The most threads that work on one dispatch, the caller included. Helpers start only for long dispatches.
     pub threads: usize,
-    /// How many waves of one dispatch may be in flight when they wait for one another. It should be at least what
-    /// the device's topology promises, since cooperative launches rely on that.
+    /// How many waves of one dispatch may be in flight when they wait for one another. It should be what the
+    /// device's topology says. Cooperative launches rely on no fewer, and tools size their buffers for no more.
     pub resident_waves: u32,
     /// Whether the device has SRAM ECC, with which a 16-bit load clears the other half of its register.
     pub sram_ecc: bool,

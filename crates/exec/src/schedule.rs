@@ -50,6 +50,9 @@ struct Job<'a> {
     next_workgroup: AtomicU64,
     slots: u32,
     next_slot: AtomicU32,
+    /// The slots of threads that have no workgroups left to start.
+    #[expect(clippy::vec_box)]
+    returned_slots: Mutex<Vec<Box<Workgroup>>>,
     failed: AtomicBool,
     outcome: Mutex<Result<Stats, Error>>,
 }
@@ -72,6 +75,7 @@ pub(crate) fn run(
         next_workgroup: AtomicU64::new(0),
         slots: launch.slots(config.resident_waves),
         next_slot: AtomicU32::new(0),
+        returned_slots: Mutex::default(),
         failed: AtomicBool::new(false),
         outcome: Mutex::new(Ok(Stats::default())),
     };
@@ -111,6 +115,11 @@ impl<'a> Job<'a> {
 
     fn has_unclaimed_workgroups(&self) -> bool {
         self.next_workgroup.load(Relaxed) < self.launch.workgroups
+    }
+
+    fn take_slot(&self) -> Option<Box<Workgroup>> {
+        let unused = self.next_slot.fetch_update(Relaxed, Relaxed, |slot| (slot < self.slots).then_some(slot + 1));
+        unused.ok().map(|slot| Box::new(Workgroup::in_slot(slot))).or_else(|| lock(&self.returned_slots).pop())
     }
 
     fn recruit<'scope>(&'a self, scope: &'scope Scope<'scope, 'a>) {
@@ -196,18 +205,21 @@ impl<'a> Worker<'a> {
     /// Starts one more workgroup, unless there is none left or no slot for it.
     fn admit(&mut self) -> bool {
         let job = self.job;
-        if self.claimed.is_empty() && !job.has_unclaimed_workgroups() {
-            return false;
-        }
-        // The slot comes first: a thread without one must not claim workgroups that it cannot run.
-        if self.finished.is_empty() {
-            let slot = job.next_slot.fetch_update(Relaxed, Relaxed, |slot| (slot < job.slots).then_some(slot + 1));
-            let Ok(slot) = slot else { return false };
-            self.finished.push(Box::new(Workgroup::in_slot(slot)));
-        }
-        if self.claimed.is_empty() {
+        if self.claimed.is_empty() && job.has_unclaimed_workgroups() {
+            // The slot comes first: a thread without one must not claim workgroups that it cannot run.
+            if !self.find_slot() {
+                return false;
+            }
             let first = job.next_workgroup.fetch_add(job.batch, Relaxed);
             self.claimed = first..(first + job.batch).min(job.launch.workgroups);
+        }
+        if self.claimed.is_empty() {
+            // Another thread may need them for the rest of its claim, if the grid fills the device.
+            lock(&job.returned_slots).append(&mut self.finished);
+            return false;
+        }
+        if !self.find_slot() {
+            return false;
         }
         let Some(index) = self.claimed.next() else { return false };
         let Some(mut workgroup) = self.finished.pop() else { return false };
@@ -215,5 +227,13 @@ impl<'a> Worker<'a> {
         self.stats.waves += u64::from(workgroup.start(job.launch, index));
         self.running.push(workgroup);
         true
+    }
+
+    /// Whether this thread has a free slot, or can take one.
+    fn find_slot(&mut self) -> bool {
+        if self.finished.is_empty() {
+            self.finished.extend(self.job.take_slot());
+        }
+        !self.finished.is_empty()
     }
 }

@@ -7,8 +7,9 @@
 //! 3. It fills the chunk. Then it notes its next ticket there, and *seals* the chunk by storing its cursor at the start.
 //! 4. The host reads sealed chunks, and grants them again.
 //!
-//! A wave holds one chunk, and gives it up before it waits for another. So with more chunks than resident waves, none
-//! waits for anything but the host, and nothing is ever dropped.
+//! A wave holds one chunk, and gives it up before it waits for another. So with more chunks than started waves, none
+//! waits for anything but the host, and nothing is ever dropped. With fewer, waves at a barrier could hold the chunks
+//! that the rest of their workgroups wait for. A pool therefore serves one queue at a time.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU32;

@@ -14,9 +14,12 @@ use hiptracer_isa::{Op, Operand, Slot, Target};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::frame::{Frame, Vector};
-use crate::program::{Flow, Text};
+use crate::program::{Convention, Flow, Text};
 use crate::spacing::spaced;
 use crate::{Code, Label, Launch, Needs, Probe, Program, Refusal, Step};
+
+/// The function of libgomp that each of GCC's OpenMP and OpenACC kernels calls first.
+const GCC_KERNEL_PROLOGUE: &str = "gomp_gcn_enter_kernel";
 
 /// How the kernel is going to run.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +43,10 @@ pub struct Rewritten {
     pub spill: Option<u32>,
     /// How many bytes of the original code it holds.
     pub original_bytes: usize,
+    /// The original's descriptor, which may ask for fewer registers.
+    pub original: KernelDescriptor,
+    /// Whether the kernel [could wait for other workgroups](Program::can_poll).
+    pub can_poll: bool,
 }
 
 /// Rewrites the kernels of one code object.
@@ -47,6 +54,7 @@ pub struct Rewriter {
     file: Arc<[u8]>,
     id: TargetId,
     target: Target,
+    convention: Convention,
     writer: KernelWriter,
     /// By symbol: each descriptor and its address.
     kernels: FxHashMap<String, (u64, KernelDescriptor)>,
@@ -80,8 +88,10 @@ impl Rewriter {
         let texts: Vec<(u64, Range<usize>)> = executable
             .map(|text| (text.address, text.file_offset as usize..text.file_offset as usize + text.bytes.len()))
             .collect();
+        let is_by_gcc: bool = of_kind(SymbolKind::Function).any(|symbol| symbol.name == GCC_KERNEL_PROLOGUE);
+        let convention: Convention = if is_by_gcc { Convention::Gcc } else { Convention::Llvm };
         let writer: KernelWriter = KernelWriter::new(&object)?;
-        Ok(Rewriter { file, id, target, writer, kernels, texts, functions, ends })
+        Ok(Rewriter { file, id, target, convention, writer, kernels, texts, functions, ends })
     }
 
     /// What the code was compiled for.
@@ -98,7 +108,8 @@ impl Rewriter {
         let outside: Refusal = Refusal::Unsupported { what: "an entry outside the code", pc: entry };
         let (start, bytes) = self.texts.iter().find(holds_entry).cloned().ok_or(outside)?;
         let (functions, ends): (&[u64], &[u64]) = (&self.functions, &self.ends);
-        let text: Text<'_> = Text { target: self.target, start, bytes: &self.file[bytes], functions, ends };
+        let text: Text<'_> =
+            Text { target: self.target, convention: self.convention, start, bytes: &self.file[bytes], functions, ends };
         let program: Program = Program::discover(&text, entry)?;
 
         let needs: Needs = probe.prepare(&program)?;
@@ -126,6 +137,8 @@ impl Rewriter {
             descriptor,
             spill: launch.spill(),
             original_bytes: program.steps().iter().map(|step| usize::from(step.size)).sum(),
+            original,
+            can_poll: program.can_poll(),
         })
     }
 }

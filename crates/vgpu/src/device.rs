@@ -10,7 +10,7 @@ use hiptracer_vgpu_config::Config;
 use rustix::io::Errno;
 
 use crate::counters::Counters;
-use crate::hardware::DeviceId;
+use crate::hardware::{DeviceId, resident_waves};
 use crate::memory::{AddressSpace, Buffer, Store};
 
 /// One GPU.
@@ -32,6 +32,7 @@ impl Device {
         let executor = target.map(|target| {
             let mut settings = hiptracer_exec::Config::new(target);
             settings.threads = config.threads.unwrap_or(settings.threads);
+            settings.resident_waves = resident_waves(config.arch);
             settings.strict = !config.lenient;
             Executor::new(settings)
         });

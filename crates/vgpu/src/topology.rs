@@ -5,7 +5,7 @@
 
 use hiptracer_vgpu_config::{Arch, Config};
 
-use crate::hardware::{COMPUTE_UNITS, DeviceId, ENGINE_MHZ, SHADER_ENGINES, VRAM_BYTES};
+use crate::hardware::{COMPUTE_UNITS, ComputeUnit, DeviceId, ENGINE_MHZ, SHADER_ENGINES, VRAM_BYTES};
 
 const CACHES: u32 = 2;
 
@@ -144,26 +144,22 @@ impl Node<'_> {
         const DEBUG_FIRMWARE: u64 = 1 << 29;
         let (major, minor, stepping) = self.config.arch.version();
         let engines: u64 = SHADER_ENGINES * u64::from(self.config.xccs);
-        let (simds_per_cu, wave_size, waves_per_simd) = match self.config.arch {
-            Arch::Gfx908 => (4, 64, 10),
-            Arch::Gfx90a | Arch::Gfx942 | Arch::Gfx950 => (4, 64, 8),
-            Arch::Gfx1030 | Arch::Gfx1100 | Arch::Gfx1201 => (2, 32, 16),
-        };
+        let unit = ComputeUnit::of(self.config.arch);
         properties(&[
             ("cpu_cores_count", 0),
-            ("simd_count", COMPUTE_UNITS * simds_per_cu),
+            ("simd_count", COMPUTE_UNITS * unit.simds),
             ("mem_banks_count", 1),
             ("caches_count", CACHES.into()),
             ("io_links_count", self.links().into()),
             ("simd_id_base", simd_id_base(gpu)),
-            ("max_waves_per_simd", waves_per_simd),
+            ("max_waves_per_simd", unit.waves_per_simd),
             ("lds_size_in_kb", if self.config.arch == Arch::Gfx950 { 160 } else { 64 }),
             ("num_gws", 64),
-            ("wave_front_size", wave_size),
+            ("wave_front_size", unit.wave_size),
             ("array_count", engines),
             ("simd_arrays_per_engine", 1),
             ("cu_per_simd_array", COMPUTE_UNITS / engines),
-            ("simd_per_cu", simds_per_cu),
+            ("simd_per_cu", unit.simds),
             ("max_slots_scratch_cu", 32),
             ("gfx_target_version", (major * 10_000 + minor * 100 + stepping).into()),
             ("vendor_id", 0x1002),

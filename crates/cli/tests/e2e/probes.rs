@@ -7,7 +7,7 @@ use hiptracer_testkit as kit;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 
-use crate::harness::{DEFAULT, Db, Ended, Place, Run, source};
+use crate::harness::{DEFAULT, Db, Ended, Place, Run, repeat, source};
 
 fn record(place: &Place, words: &str, case: &str) -> Run {
     let program = kit::link(&place.compile(&source("probed.hip"), &["-fPIC", "-c", "-gline-tables-only"]), &[]);
@@ -111,6 +111,26 @@ fn a_trace_larger_than_its_buffers_is_whole_and_small() {
 }
 
 #[test]
+fn workgroups_of_any_width_pass_their_barriers_in_several_streams() {
+    repeat(2, |place| {
+        record(place, "-t memtrace", "barriers").passes();
+        let db: Db = place.db(DEFAULT);
+        assert_eq!(db.text("SELECT count(*), sum(Complete) FROM Instrumented"), "8|8");
+        let items: u32 = 40 * 1024 + 42 * 960 + 53 * 705 + 213 * 129;
+        assert_eq!(db.text("SELECT sum(Lanes) FROM AccessSites WHERE Space = 'global'"), (2 * items).to_string());
+    });
+}
+
+#[test]
+fn a_program_can_end_while_a_probed_kernel_runs() {
+    repeat(2, |place| {
+        let ended: Ended = record(place, "-t memtrace", "unfinished").passes();
+        let is_whole: bool = place.db(DEFAULT).text("SELECT Waves, Complete FROM Instrumented") == "2048|1";
+        assert!(is_whole || ended.stderr.contains("lost (1): instrumented"), "{ended:#?}");
+    });
+}
+
+#[test]
 fn filters_choose_kernels_and_dispatches_and_a_replay_takes_the_captures_ids() {
     let place: Place = Place::new();
     let probed =
@@ -150,6 +170,11 @@ fn probes_that_would_hang_a_chip_are_left_out() {
         .passes()
         .said(&["(1): crowded() ran without probes: it is cooperative"]);
     assert_eq!(place.db(DEFAULT).text("SELECT Waves, Complete FROM Instrumented"), "224|1");
+
+    record(&place, "-t memtrace", "fills_the_gpu")
+        .passes()
+        .said(&["(1): persistent(int*) ran without probes: its workgroups may wait for each other"]);
+    assert_eq!(place.db(DEFAULT).text("SELECT Waves, Complete FROM Instrumented ORDER BY 1"), "224|1\n256|1");
 
     record(&place, "-t instrcount --virtual-gpu=gfx90a:no-atomics", "divergent")
         .passes()

@@ -43,6 +43,21 @@ __global__ void indirect() { atomicAdd(&total, operations[threadIdx.x % 2](threa
 // 80 SGPRs leave a SIMD room for eight waves. With the probes' there is room for seven.
 __global__ void crowded() { asm volatile("v_readfirstlane_b32 s69, v0" ::: "s69", "v0"); }
 
+// The same, and each workgroup waits until all have started.
+__global__ void persistent(int *started) {
+  asm volatile("v_readfirstlane_b32 s69, v0" ::: "s69", "v0");
+  if (threadIdx.x == 0) atomicAdd(started, 1);
+  while (__atomic_load_n(started, __ATOMIC_RELAXED) < gridDim.x) __builtin_amdgcn_s_sleep(1);
+}
+
+// No wave passes a barrier before every wave of its workgroup has been given somewhere to write its records.
+__global__ void rotate(int *out) {
+  __shared__ int values[1024];
+  values[threadIdx.x] = threadIdx.x;
+  __syncthreads();
+  out[blockIdx.x * blockDim.x + threadIdx.x] = values[(threadIdx.x + 1) % blockDim.x];
+}
+
 // The host is asked for a block of this size while the kernel runs.
 __global__ void take_block(float **block) { *block = static_cast<float *>(malloc(8192)), **block = 1; }
 __global__ void free_block(float **block) { free(*block); }
@@ -107,6 +122,14 @@ CASE(cooperative) {
   OK(hipDeviceSynchronize());
 }
 
+CASE(fills_the_gpu) {
+  int units;
+  OK(hipDeviceGetAttribute(&units, hipDeviceAttributeMultiprocessorCount, 0));
+  for (int waves : {7, 8}) persistent<<<units * waves, 256>>>(reinterpret_cast<int *>(floats(1)));
+  crowded<<<units * 8, 256>>>();
+  OK(hipDeviceSynchronize());
+}
+
 CASE(fault) {
   float *out = floats(64);
   fill<<<1, 64>>>(out + (1 << 26), 4);
@@ -137,4 +160,29 @@ CASE(large) {
   fill<<<count / 256, 256>>>(other, count);
   OK(hipDeviceSynchronize());
   CHECK(at(other + count - 1) == 1);
+}
+
+// Each of four streams has workgroups of another width, and over twice the waves that the GPU holds.
+CASE(barriers) {
+  const int widths[] = {1024, 960, 705, 129}, waves = 640;
+  int *out;
+  OK(hipHostMalloc(&out, 4 * waves * 64 * sizeof *out));
+  hipStream_t streams[4];
+  for (hipStream_t &stream : streams) OK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+  auto workgroups = [&](int index) { return waves / ((widths[index] + 63) / 64); };
+  // The first round makes the queues and rewrites the kernel, so that the launches of the second overlap.
+  for (int round = 0; round < 2; round++) {
+    for (int index = 0; index < 4; index++)
+      rotate<<<workgroups(index), widths[index], 0, streams[index]>>>(out + index * waves * 64);
+    OK(hipDeviceSynchronize());
+  }
+  for (int index = 0; index < 4; index++)
+    for (int item = 0; item < workgroups(index) * widths[index]; item++)
+      CHECK(out[index * waves * 64 + item] == (item + 1) % widths[index]);
+}
+
+// The program ends while its waves still wait for the host to read their records.
+CASE(unfinished) {
+  const int count = 1 << 17;
+  fill<<<count / 256, 256>>>(floats(count), count - 1);
 }

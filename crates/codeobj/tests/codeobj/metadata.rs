@@ -70,12 +70,16 @@ fn unknown_values_of_every_type_are_skipped() {
 }
 
 #[test]
+fn the_alignment_of_0_that_gcc_writes_is_read() {
+    assert_eq!(kernels_of(&[&document(".kernarg_segment_align", &[0])]).unwrap()[0].kernarg_align, 0);
+}
+
+#[test]
 fn hostile_values_are_refused() {
     let refusal = |key, value: &[u8]| message(kernels_of(&[&document(key, value)]));
     assert_eq!(refusal(".new", &vec![0x91; 1 << 20]), "metadata nesting is 33, above the limit of 32");
     assert!(refusal(".args", &[0xdd, 0xff, 0xff, 0xff, 0xff]).contains("outside the data"));
     assert_eq!(refusal(".args", &[0x91, 0x80]), "the metadata lacks .offset");
     assert!(refusal(".vgpr_count", &[0xff]).ends_with("is not an unsigned 32-bit integer"));
-    assert_eq!(refusal(".kernarg_segment_align", &[0]), ".kernarg_segment_align is 0, expected a power of two");
     assert!(refusal(".kernarg_segment_size", &[0xce, 0xff, 0, 0, 0]).contains("above the limit"));
 }

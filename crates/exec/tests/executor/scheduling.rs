@@ -90,6 +90,22 @@ fn a_grid_barrier_holds_every_workgroup_in_each_round() {
 }
 
 #[test]
+fn a_grid_that_exactly_fills_the_device_is_resident_however_threads_share_it() {
+    let device = Device::with(Target::Gfx90a, |config| (config.threads, config.resident_waves) = (3, 384));
+    // Each workgroup counts itself in, and waits until all have.
+    let text = "
+        v_mov_b32 v1, 0\n v_mov_b32 v2, 1\n global_atomic_add v1, v2, s[0:1]
+        wait: s_sleep 1\n s_load_dword s8, s[0:1], 0 glc\n s_waitcnt lgkmcnt(0)\n s_cmpk_eq_u32 s8, 384
+        s_cbranch_scc0 wait\n s_endpgm";
+    let count = device.buffer(&[0]);
+    let dispatch = Dispatch { grid: [384, 1, 1], workgroup: [1, 1, 1], ..device.assembly(text, &count) };
+    for _ in 0..20 {
+        count.write(&[0]);
+        assert_eq!(device.run(&dispatch).unwrap().workgroups, 384);
+    }
+}
+
+#[test]
 fn a_wave_can_interrupt_the_host_and_wait_for_its_answer() {
     let device = Device::new();
     let data = device.buffer(&[0; 2]);

@@ -1,4 +1,4 @@
-//! The host's side of `memtrace`, `instrtrace` and `instrcount`, for one GPU.
+//! The host's side of `memtrace`, `instrtrace` and `instrcount`, for one queue at a time.
 
 mod parts;
 mod reader;

@@ -11,15 +11,28 @@ use super::traits::{self, Traits};
 use super::{Flow, Program, Step, Usage, addresses};
 use crate::Refusal;
 
-/// Where compiled functions keep their return address.
-const RETURN_ADDRESS: Operand = Operand::Scalar(30);
 const ABORT: u32 = 2;
 /// Code repeats its instructions, so those of this many bits of a hash are remembered.
 const RECENT_BITS: u32 = 12;
 
+/// How a code object's functions call each other.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Convention {
+    /// LLVM's, or whatever code that was written in assembly does.
+    Llvm,
+    Gcc,
+}
+
+impl Convention {
+    fn return_address(self) -> Operand {
+        Operand::Scalar(if self == Convention::Gcc { 18 } else { 30 })
+    }
+}
+
 /// The segment of a code object that holds a kernel's code.
 pub(crate) struct Text<'a> {
     pub target: Target,
+    pub convention: Convention,
     pub start: u64,
     pub bytes: &'a [u8],
     /// Where the functions other than kernels start, in order.
@@ -83,7 +96,7 @@ impl Program {
             steps = Vec::from_iter(covered.into_values().map(|(_, stretch)| &steps[stretch])).concat();
         }
         let mut program: Program = Program { target: text.target, steps, entry: 0, landings: Vec::new(), usage };
-        program.link(entry, &landings, &guesses)?;
+        program.link(entry, &landings, &guesses, text.convention)?;
         Ok(program)
     }
 }
@@ -157,7 +170,10 @@ impl Search<'_> {
             SSetGprIdxOn => self.usage.unnamed_vectors = true,
             op @ (SSetpcB64 | SSwappcB64) => {
                 let guessed: bool = self.guesses.contains_key(&pc);
-                if op == SSetpcB64 && !guessed && instruction.operand(Slot::Src0) == Some(RETURN_ADDRESS) {
+                if op == SSetpcB64
+                    && !guessed
+                    && instruction.operand(Slot::Src0) == Some(self.text.convention.return_address())
+                {
                     step.flow = Flow::Return;
                 } else {
                     step.flow = Flow::Indirect { call: op == SSwappcB64, likely: None };

@@ -3,7 +3,7 @@
 use hiptracer_isa::Op;
 use rustc_hash::FxHashMap;
 
-use super::{Flow, Program, Step};
+use super::{Convention, Flow, Program, Step};
 use crate::Refusal;
 
 impl Program {
@@ -24,6 +24,7 @@ impl Program {
         entry: u64,
         landings: &[u64],
         guesses: &FxHashMap<u64, (u64, Option<u64>)>,
+        convention: Convention,
     ) -> Result<(), Refusal> {
         self.entry = self.lead(entry)?;
         self.landings = landings.iter().map(|&pc| self.lead(pc)).collect::<Result<_, _>>()?;
@@ -62,7 +63,7 @@ impl Program {
             (self.usage.unnamed_scalars, self.usage.unnamed_vectors) = (true, true);
         }
         self.glue()?;
-        self.find_live_scc();
+        self.find_live_scc(convention);
         // Such a jump is rewritten into comparisons.
         match indirect.into_iter().map(|index| &self.steps[index]).find(|step| step.scc_live) {
             Some(step) => Err(Refusal::Unsupported { what: "an indirect jump over which SCC is kept", pc: step.pc }),
@@ -87,7 +88,7 @@ impl Program {
         Ok(())
     }
 
-    fn find_live_scc(&mut self) {
+    fn find_live_scc(&mut self, convention: Convention) {
         let calls = |step: &Step| matches!(step.flow, Flow::Call(_) | Flow::Indirect { call: true, .. });
         let resumptions: Vec<usize> = (1..self.steps.len()).filter(|&index| calls(&self.steps[index - 1])).collect();
         let mut changed: bool = true;
@@ -98,6 +99,8 @@ impl Program {
             for index in (0..self.steps.len()).rev() {
                 let after: bool = match self.steps[index].flow {
                     Flow::Next => next,
+                    // GCC keeps nothing in SCC over a call. It seems to, since it saves SCC around each `s_getpc_b64`.
+                    Flow::Indirect { .. } | Flow::Return if convention == Convention::Gcc => false,
                     Flow::Fork(target) => next || self.steps[target].scc_live,
                     Flow::Jump(target) | Flow::Call(target) => self.steps[target].scc_live,
                     Flow::Indirect { .. } => on_return || on_landing,

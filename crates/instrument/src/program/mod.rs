@@ -7,8 +7,8 @@ mod traits;
 
 use std::ops::Range;
 
-pub(crate) use discover::Text;
-use hiptracer_isa::{Instruction, Target};
+pub(crate) use discover::{Convention, Text};
+use hiptracer_isa::{Field, Instruction, Target};
 
 /// Where a wave goes after an instruction. A number is an index of [`Program::steps`], or an address until all are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -132,6 +132,15 @@ impl Program {
     /// The instructions, by address.
     pub fn steps(&self) -> &[Step] {
         &self.steps
+    }
+
+    /// Whether it could see what another workgroup writes while it runs. That takes a load that passes the caches, or an
+    /// atomic that returns a value, and both have a cache bit set.
+    pub fn can_poll(&self) -> bool {
+        let is_coherent = |instruction: &Instruction| instruction.flag(Field::Glc) || instruction.flag(Field::Scc);
+        let mut coherent =
+            self.steps.iter().map(|step| &step.instruction).filter(|instruction| is_coherent(instruction));
+        coherent.any(|instruction| ["_load", "_atomic"].iter().any(|word| instruction.op().mnemonic().contains(word)))
     }
 
     /// The steps, cut after each change of EXEC and into basic blocks. All of a run execute equally often, and start

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use hiptracer_codeobj::{CodeObject, Kernel, Occupancy};
-use hiptracer_instrument::{Placement, Plan, Refusal, Rewriter, Rewritten, Tracer};
+use hiptracer_codeobj::{CodeObject, Kernel, KernelDescriptor, Occupancy, TargetId};
+use hiptracer_instrument::{Placement, Plan, Refusal, Rewriter};
 use rustc_hash::FxHashMap;
 
 use super::runtime::{Loaded, Runtime};
+use super::tracers::{Lease, TracerId};
 use crate::guest::lock;
 
 /// A workgroup of up to this many work-items needs one wave's registers on each of a compute unit's SIMDs.
@@ -16,18 +17,39 @@ const ITEMS_ON_ALL_SIMDS: u32 = 4 * 64;
 /// A kernel with probes, or why there is none.
 type Attempt = Result<Arc<Probed>, String>;
 
+/// What a rewritten kernel was made for.
+#[derive(PartialEq, Eq, Hash)]
+struct Variant {
+    name: String,
+    workgroup_size: u32,
+    tracer: TracerId,
+}
+
 pub struct Probed {
     pub loaded: Loaded,
     pub plan: Plan,
     /// The bytes of each work-item's scratch that it takes for itself, if any.
     pub spill: Option<Range<u32>>,
-    /// How many of its waves a SIMD has registers for.
-    waves_on_a_simd: u32,
+    /// Whether it could wait for its other workgroups.
+    pub can_poll: bool,
+    pub room: Room,
+    /// The room that the kernel has without probes.
+    pub original_room: Room,
 }
 
-impl Probed {
-    pub fn workgroups_on_a_compute_unit(&self, items: u32) -> u32 {
-        4 * self.waves_on_a_simd / items.div_ceil(64).max(1)
+/// How many of a kernel's waves a SIMD has registers for.
+#[derive(Clone, Copy)]
+pub struct Room(u32);
+
+impl Room {
+    fn of(descriptor: &KernelDescriptor, kernel: &Kernel, target: &TargetId) -> Room {
+        let without_lds = Kernel { group_segment_size: 0, ..kernel.clone() };
+        Room(Occupancy::of(&without_lds, descriptor, target).map_or(0, |occupancy| occupancy.waves))
+    }
+
+    /// How many workgroups of this many work-items a compute unit holds.
+    pub fn workgroups(self, items: u32) -> u32 {
+        4 * self.0 / items.div_ceil(64).max(1)
     }
 }
 
@@ -36,14 +58,7 @@ pub struct Object {
     base: u64,
     file: Arc<[u8]>,
     rewriter: OnceLock<Result<Rewriter, Refusal>>,
-    /// By name, and by the size of workgroup that it was made for.
-    kernels: Mutex<FxHashMap<(String, u32), (Runtime, Attempt)>>,
-}
-
-fn waves_on_a_simd(rewriter: &Rewriter, rewritten: &Rewritten) -> Option<u32> {
-    let mut kernel: Kernel = CodeObject::parse(&rewritten.object).ok()?.kernels().ok()?.pop()?;
-    kernel.group_segment_size = 0;
-    Occupancy::of(&kernel, &rewritten.descriptor, rewriter.target()).map(|occupancy| occupancy.waves)
+    kernels: Mutex<FxHashMap<Variant, (Runtime, Attempt)>>,
 }
 
 impl Object {
@@ -52,25 +67,28 @@ impl Object {
     }
 
     /// The kernel of this name, for workgroups of this many work-items.
-    pub fn kernel(&self, name: &str, items: u32, tracer: &Tracer, runtime: Runtime) -> Attempt {
+    pub fn kernel(&self, name: &str, items: u32, lease: &Lease, runtime: Runtime) -> Attempt {
         let workgroup_size: u32 = items.next_multiple_of(ITEMS_ON_ALL_SIMDS);
         let make = || -> Result<Arc<Probed>, Box<dyn std::error::Error>> {
             let rewriter = self.rewriter.get_or_init(|| Rewriter::new(self.file.clone())).as_ref();
             let rewriter: &Rewriter = rewriter.map_err(Refusal::clone)?;
             let (rewritten, plan) =
-                tracer.rewrite(rewriter, name, Placement { base: Some(self.base), workgroup_size })?;
-            let waves_on_a_simd: u32 = waves_on_a_simd(rewriter, &rewritten).unwrap_or(0);
+                lease.tracer.rewrite(rewriter, name, Placement { base: Some(self.base), workgroup_size })?;
+            let kernel: Kernel = CodeObject::parse(&rewritten.object)?.kernels()?.pop().ok_or("it has no metadata")?;
             let spill: Option<Range<u32>> = rewritten.spill.map(|at| at..rewritten.descriptor.private_segment_size());
             let refused = |status| format!("the runtime does not load it once rewritten (status {status:#x})");
             Ok(Arc::new(Probed {
                 loaded: runtime.load(rewritten.object, name).map_err(refused)?,
                 plan,
                 spill,
-                waves_on_a_simd,
+                can_poll: rewritten.can_poll,
+                room: Room::of(&rewritten.descriptor, &kernel, rewriter.target()),
+                original_room: Room::of(&rewritten.original, &kernel, rewriter.target()),
             }))
         };
         let attempt = || (runtime, make().map_err(|error| error.to_string()));
-        lock(&self.kernels).entry((name.into(), workgroup_size)).or_insert_with(attempt).1.clone()
+        let variant = Variant { name: name.into(), workgroup_size, tracer: lease.id };
+        lock(&self.kernels).entry(variant).or_insert_with(attempt).1.clone()
     }
 
     pub fn unload(&self) {

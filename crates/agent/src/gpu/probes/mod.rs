@@ -5,6 +5,7 @@
 
 mod kernels;
 mod runtime;
+mod tracers;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,13 +15,14 @@ use std::time::Duration;
 
 use hiptracer_codeobj::demangle;
 use hiptracer_instrument::{Shape, Tracer};
-use hiptracer_model::{CodeId, DispatchId, Probing, ProblemKind, Record};
+use hiptracer_model::{CodeId, DispatchId, Probing, ProblemKind, QueueId, Record};
 use hiptracer_rocm::dl::Symbol;
-use hiptracer_rocm::hsa::{Agent, Packet, Status};
+use hiptracer_rocm::hsa::{Packet, Status};
 use hiptracer_rocm::hsa_loading::{HsaLoading, SystemEvent, number};
-use kernels::Object;
+use kernels::{Object, Room};
 pub use runtime::Runtime;
 use rustc_hash::FxHashMap;
+use tracers::{Lease, Tracers};
 
 use super::queue::Queue;
 use super::{Gpu, active, attached};
@@ -36,8 +38,7 @@ pub struct Probes {
     settings: &'static Probing,
     loading: HsaLoading,
     objects: Mutex<FxHashMap<CodeId, Arc<Object>>>,
-    /// One for each GPU that has been used, by its agent.
-    tracers: Mutex<FxHashMap<u64, Arc<Tracer>>>,
+    tracers: Tracers,
     /// How many of its own kernels the process has dispatched.
     launches: AtomicU64,
     /// Wakes the draining thread, if it could be started.
@@ -54,7 +55,7 @@ unsafe extern "C" fn on_system_event(event: *const SystemEvent, _: usize) -> Sta
         active().and_then(|gpu| gpu.probes.as_ref()).filter(|_| kind == number::GPU_MEMORY_FAULT_EVENT)
     {
         let mut sink = |part| probes.session.record(&Record::Probed(part));
-        quietly(|| probes.find_tracer(agent).map(|tracer| tracer.salvage(address, &mut sink)));
+        quietly(|| probes.tracers.of_gpu(agent).iter().for_each(|tracer| tracer.salvage(address, &mut sink)));
     }
     number::STATUS_ERROR
 }
@@ -116,35 +117,39 @@ impl Probes {
     ) -> Result<(), String> {
         let runtime: Runtime = Runtime { hsa: &attached().hsa, loading: &self.loading, agent: queue.agent };
         let bell: &SyncSender<()> = self.bell.get_or_init(|| self.start()).as_ref().ok_or("no thread could start")?;
-        let (tracer, Packet { grid, workgroup, .. }) = (self.tracer(runtime)?, *packet);
+        let lease: Lease = self.lease(runtime, queue.id)?;
+        let Packet { grid, workgroup, .. } = *packet;
         let items: u32 = workgroup.into_iter().map(u32::from).fold(1, u32::saturating_mul).min(1024);
-        let probed = object.kernel(name, items, &tracer, runtime)?;
+        let probed = object.kernel(name, items, &lease, runtime)?;
         let along = |axis: usize| grid[axis].div_ceil(workgroup[axis].max(1).into());
         let workgroups: u32 = (0..3).map(along).fold(1, u32::saturating_mul);
-        let room = || runtime.cooperative_compute_units() * probed.workgroups_on_a_compute_unit(items);
-        if queue.is_cooperative && workgroups > room() {
+        let fits = |room: Room, units: u32| workgroups <= units * room.workgroups(items);
+        if queue.is_cooperative && !fits(probed.room, runtime.cooperative_compute_units()) {
             return Err(
                 "it is cooperative, and with the probes' registers its grid would not fit the GPU at once".into()
             );
+        }
+        // A persistent kernel is sized to fit the GPU, and waits for all its workgroups without telling the runtime.
+        let fits_gpu = |room: Room| fits(room, runtime.compute_units());
+        if probed.can_poll && fits_gpu(probed.original_room) && !fits_gpu(probed.room) {
+            return Err("its workgroups may wait for each other, and with the probes' registers they would no longer \
+                fit the GPU at once"
+                .into());
         }
         if probed.spill.as_ref().is_some_and(|spill| packet.private_size > spill.start) {
             return Err("it leaves no register free, and is launched with more scratch than it declares".into());
         }
         let mut sink = |part| thread.record(&Record::Probed(part));
-        let word = tracer.begin(id, &probed.plan, Shape { grid, workgroup }, &mut sink);
+        let word = lease.tracer.begin(id, &probed.plan, Shape { grid, workgroup }, &mut sink);
         (packet.word, packet.kernel_object) = (word.map_err(|refusal| refusal.to_string())?, probed.loaded.descriptor);
         packet.private_size = probed.spill.as_ref().map_or(packet.private_size, |spill| spill.end);
         let _ = bell.try_send(());
         Ok(())
     }
 
-    fn find_tracer(&self, agent: Agent) -> Option<Arc<Tracer>> {
-        lock(&self.tracers).get(&agent.0).cloned()
-    }
-
-    fn tracer(&self, runtime: Runtime) -> Result<Arc<Tracer>, &'static str> {
-        if let Some(known) = self.find_tracer(runtime.agent) {
-            return Ok(known);
+    fn lease(&self, runtime: Runtime, queue: QueueId) -> Result<Lease, &'static str> {
+        if let Some(lease) = self.tracers.lease(runtime.agent, queue) {
+            return Ok(lease);
         }
         // Waves would draw the same ticket, and wait for ever.
         if runtime.lacks_atomics() {
@@ -152,18 +157,14 @@ impl Probes {
         }
         let allocate = Box::new(move |bytes: usize| runtime.allocate(bytes));
         let new: Tracer = Tracer::new(self.settings.tool, runtime.resident_waves(), allocate);
-        Ok(lock(&self.tracers).entry(runtime.agent.0).or_insert(Arc::new(new)).clone())
-    }
-
-    fn tracers(&self) -> Vec<Arc<Tracer>> {
-        lock(&self.tracers).values().cloned().collect()
+        Ok(self.tracers.add(runtime.agent, queue, new))
     }
 
     fn start(&'static self) -> Option<SyncSender<()>> {
         let (bell, rung) = sync_channel(1);
         let drain = move || {
             for () in rung {
-                while *lock(&self.is_open) && !self.tracers().iter().all(|tracer| tracer.is_idle()) {
+                while *lock(&self.is_open) && !self.tracers.all().iter().all(|tracer| tracer.is_idle()) {
                     if quietly(|| self.drain(false)) != Some(true) {
                         std::thread::sleep(REST);
                     }
@@ -179,7 +180,7 @@ impl Probes {
         let is_open = lock(&self.is_open);
         thread::with(self.session, |thread| {
             let (mut sink, mut any) = (|part| thread.record(&Record::Probed(part)), false);
-            for tracer in self.tracers().iter().filter(|_| *is_open) {
+            for tracer in self.tracers.all().iter().filter(|_| *is_open) {
                 any |= tracer.drain(&mut sink);
                 if last {
                     tracer.flush(&mut sink);
