@@ -129,7 +129,9 @@ fn ordinary_instructions_need_their_wait_states() {
         ("s_mov_b32 m0, 0", "buffer_load_dword v1, s[8:11], 0 offen lds", [1, 1, 1]),
         (write, dpp, [2, 2, 2]),
         (narrow, dpp, [5, 5, 5]),
-        (compare, "v_cndmask_b32 v4, v0, v0, vcc", [0, 0, 2]),
+        (compare, "v_cndmask_b32 v4, v0, v0, vcc", [0, 0, 0]),
+        ("v_cmp_eq_u32 s[14:15], v0, v0", "v_cndmask_b32 v4, v0, 0, s[14:15]", [0, 0, 0]),
+        (compare, "v_mov_b32 v4, vcc_lo", [0, 0, 2]),
         (compare, "v_addc_co_u32 v4, vcc, v0, v0, vcc", [0, 0, 0]),
         (narrow, "v_readfirstlane_b32 s12, v0", [0, 0, 4]),
         (write, "v_readfirstlane_b32 s12, v4", [0, 0, 1]),
@@ -184,6 +186,11 @@ fn matrix_products_need_their_wait_states() {
         (small, "v_fma_f64 v[8:9], v[4:5], v[4:5], v[4:5]", [2, 2]),
     ];
     check_pairs([Gfx90a, Gfx942], &pairs);
+
+    let device: Device = Device::with(Gfx942, |_| {});
+    let stored_after =
+        |nops: u8| run(&device, &format!("{large}\n s_barrier\n s_nop {}\n ds_write_b32 v1, a2", nops - 1));
+    assert!(stored_after(13).is_none() && stored_after(12).is_some());
 }
 
 #[test]

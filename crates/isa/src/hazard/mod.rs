@@ -9,6 +9,10 @@ use std::fmt;
 
 use crate::{Effects, Field, Format, HardwareRegister, Op, Registers, Slot, Target, Unit};
 
+/// The wait states that `s_barrier` gives a matrix product before it. No manual says how long a barrier takes. This is
+/// the least that rocBLAS's products of doubles rely on.
+const BARRIER_STATES: u8 = 5;
+
 /// A pair of instructions with too few wait states between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hazard {
@@ -56,7 +60,10 @@ impl Pipeline {
             (states > found).then_some(Hazard { first: first.pc, rule, needed: states, found })
         });
         let states: u8 = effects.wait_states();
-        self.recent.iter_mut().for_each(|issued| issued.elapsed += states);
+        for issued in &mut self.recent {
+            let is_long: bool = effects.op() == Op::SBarrier && issued.effects.unit == Unit::Matrix;
+            issued.elapsed += if is_long { BARRIER_STATES } else { states };
+        }
         self.recent.push(Issued { pc, effects: *effects, elapsed: 0, reach: reach(effects) });
         self.recent.retain(|issued| issued.elapsed < issued.reach);
         hazard.map_or(Ok(()), Err)
@@ -171,7 +178,8 @@ fn is_transcendental(op: Op) -> bool {
 fn between_gfx942_vectors(first: &Effects, second: &Effects, need: &mut Need) {
     use Op::*;
     const WHOLE_REGISTER: u32 = 6;
-    let carries: bool = matches!(second.op(), VAddcCoU32 | VSubbCoU32 | VSubbrevCoU32);
+    // The manual asks no wait for a carry. A selection's mask is one too: rocBLAS uses it straight after a comparison.
+    let carries: bool = matches!(second.op(), VCndmaskB32 | VAddcCoU32 | VSubbCoU32 | VSubbrevCoU32);
     let sources: &[Registers] = &second.reads()[..if carries { 2 } else { 5 }];
     let constant: bool = sources.iter().any(|source| first.writes_any(source.scalar()));
     need.rule(constant, 2, "a VALU write of an SGPR, then a VALU read of it");
