@@ -11,7 +11,7 @@ use vgpu::{Errno, kfd};
 use crate::{fail, interpose, keeping_errno, next};
 
 /// Offers a C string to the driver. Null is left for libc to refuse.
-fn offer<T>(text: *const c_char, action: impl FnOnce(&CStr) -> Option<T>) -> Option<T> {
+pub fn offer<T>(text: *const c_char, action: impl FnOnce(&CStr) -> Option<T>) -> Option<T> {
     // SAFETY: every caller has the pointer from a C function that requires a string there.
     (!text.is_null()).then(|| keeping_errno(|| action(unsafe { CStr::from_ptr(text) })))?
 }
@@ -41,6 +41,15 @@ interpose! {
     } else { fail(Errno::NOSYS, -1) }
 
     fn open64(path: *const c_char, _flags: c_int, _mode: c_uint) -> c_int {
+        offer(path, files::open).map(descriptor)
+    } else { fail(Errno::NOSYS, -1) }
+
+    // The GPU's paths are absolute, so the folder does not matter.
+    fn openat(_folder: c_int, path: *const c_char, _flags: c_int, _mode: c_uint) -> c_int {
+        offer(path, files::open).map(descriptor)
+    } else { fail(Errno::NOSYS, -1) }
+
+    fn openat64(_folder: c_int, path: *const c_char, _flags: c_int, _mode: c_uint) -> c_int {
         offer(path, files::open).map(descriptor)
     } else { fail(Errno::NOSYS, -1) }
 

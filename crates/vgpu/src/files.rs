@@ -28,16 +28,32 @@ fn sysfs(path: &str) -> Option<Result<Entry, Errno>> {
 /// Opens one of the GPU's files. The descriptor is closed on `exec`.
 pub fn open(path: &CStr) -> Option<Result<OwnedFd, Errno>> {
     let path = path.to_str().ok()?;
-    if path == "/dev/kfd" {
-        return Some(Driver::start().and_then(|driver| driver.store.open(None)));
-    }
-    if let Some(minor) = path.strip_prefix("/dev/dri/renderD") {
-        return open_render_node(minor.parse().ok()?);
+    if let Some(node) = open_node(path) {
+        return Some(node);
     }
     Some(sysfs(path)?.and_then(|entry| match entry {
         Entry::File(text) => anonymous_file(text.as_bytes()),
         Entry::Folder(_) => Err(Errno::ISDIR),
     }))
+}
+
+/// A real file of the same kind and mode as one of the GPU's, for `stat` and `access` to be asked about in its place.
+pub fn stand_in(path: &CStr) -> Option<Result<&'static CStr, Errno>> {
+    let path: &str = path.to_str().ok()?;
+    if let Some(node) = open_node(path) {
+        return Some(node.map(|_| c"/dev/null"));
+    }
+    Some(sysfs(path)?.map(|entry| match entry {
+        Entry::File(_) => c"/proc/version",
+        Entry::Folder(_) => c"/proc",
+    }))
+}
+
+fn open_node(path: &str) -> Option<Result<OwnedFd, Errno>> {
+    if path == "/dev/kfd" {
+        return Some(Driver::start().and_then(|driver| driver.store.open(None)));
+    }
+    open_render_node(path.strip_prefix("/dev/dri/renderD")?.parse().ok()?)
 }
 
 /// Opens `/dev/dri/renderD{minor}`.

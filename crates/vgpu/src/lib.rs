@@ -28,3 +28,8 @@ mod sys;
 mod topology;
 
 pub use rustix::io::Errno;
+
+/// Whether this process has opened any of the GPU's files.
+pub fn is_in_use() -> bool {
+    driver::Driver::current().is_some()
+}

@@ -123,10 +123,8 @@ CASE(memory_from_hsa) {
 }
 
 CASE(array) {
-  hipArray *array;
-  hipChannelFormatDesc format = hipCreateChannelDesc<float>();
-  hipIpcMemHandle_t handle;
-  printf("%d %d\n", hipMallocArray(&array, &format, 16, 16), hipIpcGetMemHandle(&handle, on_device(1)));
+  // The virtual GPU has no images, and this is a call about them that succeeds without any.
+  OK(hipDestroyTextureObject(nullptr));
 }
 
 // HIP_MEMCPY3D, whose numbers grew in ROCm 6.

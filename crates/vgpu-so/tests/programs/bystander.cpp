@@ -2,10 +2,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <string>
 
 #include "check.h"
 
@@ -41,6 +43,27 @@ CASE(errno_is_as_libc_leaves_it) {
   CHECK(ioctl(kfd, GET_VERSION, nullptr) == -1 && errno == EFAULT);
   CHECK(ioctl(kfd, _IOR('K', 0x7f, int), version) == -1 && errno == EINVAL);
   CHECK(!fopen("/sys/devices/virtual/kfd/kfd/topology/nodes/2/gpu_id", "r") && errno == ENOENT);
+}
+
+// The kind of file that every way of asking agrees on, or 0 if each finds none.
+static unsigned kind(const std::string &name) {
+  const char *path = name.c_str();
+  struct stat plain = {}, of_link = {}, relative = {};
+  struct statx extended = {};
+  int results[] = {stat(path, &plain), lstat(path, &of_link), fstatat(AT_FDCWD, path, &relative, 0),
+                   statx(AT_FDCWD, path, 0, STATX_TYPE, &extended), access(path, R_OK), faccessat(AT_FDCWD, path, R_OK, 0)};
+  for (int result : results) CHECK(result == results[0] && (result == 0 || errno == ENOENT));
+  for (unsigned mode : {of_link.st_mode, relative.st_mode, unsigned(extended.stx_mode)})
+    CHECK((mode & S_IFMT) == (plain.st_mode & S_IFMT));
+  return plain.st_mode & S_IFMT;
+}
+
+CASE(the_gpus_files_exist) {
+  const std::string nodes = "/sys/class/kfd/kfd/topology/nodes";
+  CHECK(kind(nodes + "/2") == S_IFDIR && kind(nodes + "/2/properties") == S_IFREG && kind(nodes + "/3") == 0);
+  CHECK(kind("/dev/kfd") == S_IFCHR && kind("/dev/dri/renderD177") == S_IFCHR && kind("/dev/dri/renderD178") == 0);
+  CHECK(kind("/") == S_IFDIR && kind("/no such file") == 0);
+  CHECK(openat(AT_FDCWD, (nodes + "/2/gpu_id").c_str(), O_RDONLY) >= 0);
 }
 
 CASE(a_child_cannot_use_its_parents_driver) {

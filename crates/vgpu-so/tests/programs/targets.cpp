@@ -16,6 +16,21 @@ CASE(name) {
   puts(properties);
 }
 
+// Programs that use textures ask first.
+CASE(no_images) {
+  int has_images = -1;
+  OK(hipDeviceGetAttribute(&has_images, hipDeviceAttributeImageSupport, 0));
+  CHECK(has_images == 0);
+}
+
+// HIP takes the alignment of pitched memory from that of images.
+CASE(pitched) {
+  void *plane;
+  size_t pitch = 0;
+  OK(hipMallocPitch(&plane, &pitch, 300, 7));
+  CHECK(pitch == 512);
+}
+
 // Pitched copies between pinned and device memory go to the copy engine as windows.
 CASE(windows) {
   const size_t pitch = 1024, rows = 300, width = 520, device_pitch = 768, size = pitch * rows;

@@ -16,6 +16,11 @@ fn errno_is_as_libc_leaves_it() {
 }
 
 #[test]
+fn the_gpus_files_exist_however_they_are_asked_about() {
+    Run::case("bystander.cpp", "the_gpus_files_exist", "gfx90a:devices=2").passes();
+}
+
+#[test]
 fn a_child_cannot_use_its_parents_driver() {
     Run::case("bystander.cpp", "a_child_cannot_use_its_parents_driver", "gfx90a").passes();
 }
@@ -28,9 +33,10 @@ fn device_threads_block_signals() {
 #[test]
 fn only_the_intended_symbols_are_exported() {
     let symbols = succeed(Command::new("nm").args(["--dynamic", "--defined-only", "--just-symbols"]).arg(&*LIBRARY));
-    let libc: Vec<_> =
+    let others: Vec<_> =
         symbols.lines().filter(|name| !name.starts_with("amdgpu_") && !name.starts_with("drm")).collect();
-    let expected =
-        ["closedir", "fopen", "fopen64", "ioctl", "open", "open64", "opendir", "popen", "readdir", "readdir64"];
-    assert_eq!(libc, expected);
+    let expected = "__fxstatat __fxstatat64 __lxstat __lxstat64 __xstat __xstat64 access closedir eaccess euidaccess \
+        faccessat fopen fopen64 fstatat fstatat64 hsa_agent_get_info ioctl lstat lstat64 open open64 openat openat64 \
+        opendir popen readdir readdir64 stat stat64 statx";
+    assert_eq!(others.join(" "), expected);
 }

@@ -38,6 +38,15 @@ targets!(
 );
 
 #[test]
+fn the_device_has_pitched_memory_and_says_that_it_has_no_images() {
+    Run::case(PROGRAM, "pitched", "gfx90a").passes();
+    // An older HIP has pitched memory only with images.
+    if rocm_version() >= (6, 2) {
+        Run::case(PROGRAM, "no_images", "gfx90a").passes();
+    }
+}
+
+#[test]
 fn hip_reports_the_product_name() {
     assert_eq!(Run::case(PROGRAM, "name", "").passes().stdout, "hiptracer virtual GPU\npassed\n");
     assert_eq!(Run::case(PROGRAM, "name", "gfx90a:null").passes().stdout, "hiptracer null GPU\npassed\n");
