@@ -3,6 +3,7 @@
 mod defaults;
 mod flags;
 mod merge;
+mod results_name;
 mod system;
 
 use std::ffi::{OsStr, OsString};
@@ -13,7 +14,7 @@ use std::process::{Command, ExitCode, ExitStatus};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use hiptracer_collect::{LiveSink, Outcome, Progress, identity, say};
+use hiptracer_collect::{LiveSink, Outcome, Progress, say};
 use hiptracer_counters::Input;
 use hiptracer_formats::rocprof::{self, Options, Writer, Written};
 use hiptracer_formats::{Source, ctf};
@@ -95,11 +96,10 @@ fn raw_folder(flags: &Flags, temporary: &Path) -> Result<Option<PathBuf>> {
     Ok(Some(data.join(format!("rpl_data_{time}_{}/{input}_results_{time}", std::process::id()))))
 }
 
-/// What the names of the results start with. Ranks that name none do not share one.
+/// What the names of the results start with.
 fn base(flags: &Flags) -> PathBuf {
-    let mut name: OsString = flags.input.as_deref().and_then(Path::file_stem).unwrap_or("results".as_ref()).into();
-    name.extend(identity::rank().filter(|&rank| rank > 0).map(|rank| OsString::from(format!(".{rank}"))));
-    flags.output.as_ref().map_or(name.into(), |output| output.with_extension(""))
+    let stem: &OsStr = flags.input.as_deref().and_then(Path::file_stem).unwrap_or("results".as_ref());
+    flags.output.as_ref().map_or_else(|| results_name::for_this_rank(stem).into(), |output| output.with_extension(""))
 }
 
 fn program_command(flags: &Flags) -> Result<Command> {

@@ -181,6 +181,17 @@ fn the_program_keeps_its_words_and_its_status() {
 }
 
 #[test]
+fn an_input_file_for_one_rank_names_that_ranks_results() {
+    let place: Place = Place::new();
+    fs::write(place.path("profile-3.txt"), "range : 0 : 9\n").unwrap();
+    let as_rank = |rank: &str| place.hiptracer("rocprof --virtual-gpu -i profile-3.txt true").env("SLURM_PROCID", rank);
+    as_rank("3").passes();
+    assert_eq!(place.files(), ["profile-3.csv", "profile-3.txt"]);
+    as_rank("0").env("SLURM_NTASKS", "4").passes();
+    assert_eq!(place.files(), ["profile-3.0.csv", "profile-3.csv", "profile-3.txt"]);
+}
+
+#[test]
 fn mistakes_are_named_before_the_program_runs() {
     let place: Place = Place::new();
     fs::write(place.path("pmc.txt"), "\npmc : SQ_WAVS\n").unwrap();
