@@ -5,7 +5,9 @@ import re
 import subprocess
 from pathlib import Path
 
-from suites import HERE, LIBRARIES, library, root, tensile
+from recipes import BLAS, ROCRAND
+from roots import HERE, LIBRARIES, library, root
+from suites import tensile
 
 # Of rocBLAS's and ggml's code objects, which take gigabytes, one in this many is compared.
 STRIDE = 8
@@ -23,9 +25,9 @@ def compare(hiptracer: str, target: str, quick: bool, only: str, scratch: Path) 
             [hiptracer, "inspect", "--target", target, "--extract", folder, file], check=True, stdout=subprocess.DEVNULL
         )
 
-    sources = {"rocRAND": ([library(root("rocrand"), "librocrand")], 1)}
+    sources = {"rocRAND": ([library(root(ROCRAND), "librocrand")], 1)}
     if not quick:
-        blas = root("blas")
+        blas = root(BLAS)
         kernels = [
             path for path in sorted(tensile(blas).glob(f"*{target}*co")) if path.stat().st_size < LARGEST_TENSILE_FILE
         ]

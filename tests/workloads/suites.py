@@ -1,58 +1,21 @@
 """Where each third-party suite comes from, and how its programs are run."""
 
 import csv
-import fcntl
-import os
 import re
-import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+import roots
+from recipes import BLAS, ROCRAND
+from roots import HERE, LIBRARIES, library, root
 from runner import Device, Program
-
-HERE = Path(__file__).resolve().parent
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hiptracer/workloads"
-LIBRARIES = "usr/lib/x86_64-linux-gnu"
-PACKAGES = {"rocrand": "librocrand1-tests", "blas": "libggml0,libggml0-backend-hip,librocblas4-bench"}
-
-
-def root(name: str) -> Path:
-    """Unpacks Debian's packages, with the ROCm that they need, unless that has been done. The host gets nothing."""
-    folder, partial = CACHE / name, CACHE / f"{name}.partial"
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with open(CACHE / f"{name}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            print(f"workloads: unpacking {PACKAGES[name]} in {folder}", flush=True)
-            shutil.rmtree(partial, ignore_errors=True)
-            # A cached copy of the archive may be older than its release files allow.
-            subprocess.run(
-                [
-                    "mmdebstrap",
-                    "--quiet",
-                    '--aptopt=Acquire::Check-Valid-Until "false"',
-                    "--variant=extract",
-                    f"--include={PACKAGES[name]}",
-                    "sid",
-                    partial,
-                ],
-                check=True,
-            )
-            partial.rename(folder)
-    return folder
-
-
-def library(folder: Path, name: str) -> Path:
-    """The file of a library, whose name has its version."""
-    return max((folder / LIBRARIES).glob(f"{name}.so.*"), key=lambda path: len(path.name))
 
 
 def loader(folder: Path, *names: str) -> list[str]:
     """The words that start one of a root's programs. It also prints the versions that Debian supplied."""
     print("  with", ", ".join(library(folder, name).name for name in ["libamdhip64", *names]), flush=True)
-    libraries = folder / LIBRARIES
-    return [str(libraries / "ld-linux-x86-64.so.2"), "--library-path", f"{libraries}:{libraries}/blas"]
+    return roots.loader(folder)
 
 
 def rocrand(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
@@ -60,8 +23,8 @@ def rocrand(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
         found = re.match(r"\[ +(OK|FAILED|SKIPPED) +\] ([^ ,]+)", line)
         return found and (found[2], {"OK": True, "FAILED": False}.get(found[1]))
 
-    start = loader(root("rocrand"), "librocrand")
-    for path in sorted(root("rocrand").glob("usr/libexec/rocm/librocrand1-tests/test_*")):
+    start = loader(root(ROCRAND), "librocrand")
+    for path in sorted(root(ROCRAND).glob("usr/libexec/rocm/librocrand1-tests/test_*")):
         if quick and not re.search(r"_kernel_(?!scrambled)|philox|sobol32_qrng", path.name):
             continue
         words = [*start, str(path)]
@@ -92,7 +55,7 @@ def ggml(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
         found = re.search(r"([A-Z\d_]+\(.*\)): .*?(OK|FAIL)", line)
         return found and (found[1], found[2] == "OK")
 
-    folder = root("blas")
+    folder = root(BLAS)
     words = [*loader(folder, "libggml"), str(folder / "usr/libexec/x86_64-linux-gnu/ggml/test-backend-ops")]
     program = Program(
         "ggml",
@@ -115,7 +78,7 @@ def ggml(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
 
 
 def rocblas(_device: Device, quick: bool, scratch: Path) -> Iterator[Program]:
-    folder, stub = root("blas"), scratch / "rocblas_bench.so"
+    folder, stub = root(BLAS), scratch / "rocblas_bench.so"
     subprocess.run(["cc", "-shared", "-fPIC", HERE / "rocblas_bench.c", "-o", stub], check=True)
     words = [*loader(folder, "librocblas"), str(folder / "usr/libexec/rocm/librocblas4-bench/rocblas-bench")]
     variables = {"ROCBLAS_TENSILE_LIBPATH": str(tensile(folder)), "LD_PRELOAD": str(stub)}

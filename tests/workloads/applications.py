@@ -1,0 +1,144 @@
+"""Real applications: how each is made ready to run, and what hiptracer must do with it."""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import recipes
+from jobs import REPLAYING, TRACING, Job, Step
+from roots import CACHE, HERE, LIBRARIES, Recipe, library, lock, root
+from sandbox import Failure, Sandbox
+
+DRIVERS = HERE / "drivers"
+
+
+def openmm(sandbox: Sandbox, _quick: bool) -> Job:
+    return Job(sandbox, "gfx942", "python3 openmm_salt.py", "computeNonbonded")
+
+
+def cupy_job(sandbox: Sandbox, operations: str, kernel: str) -> Job:
+    sandbox.variables["ROCM_HOME"] = "/usr"
+    (sandbox.work / "versions").write_text("ROCTRACER_4.0 { global: *; };")
+    sandbox.output("gcc -shared -fPIC roctracer.c -Wl,--version-script=versions -o libroctracer64.so.4")
+    return Job(sandbox, "gfx942", f"python3 cupy_arrays.py {operations}", kernel)
+
+
+def cupy(sandbox: Sandbox, quick: bool) -> Job:
+    return cupy_job(sandbox, "elementwise sort" if quick else "elementwise sort softmax argmax scan fft", "cupy_tanh")
+
+
+def cupy_blas(sandbox: Sandbox, _quick: bool) -> Job:
+    # hipBLAS links rocSOLVER, which takes 600 MB. No product calls it, so functions that trap stand in for it.
+    imports = sandbox.output(f"nm --dynamic --undefined-only --just-symbols /{LIBRARIES}/libhipblas.so.3").split()
+    traps = [f"void {name}(void) {{ __builtin_trap(); }}" for name in imports if name.startswith("rocsolver_")]
+    (sandbox.work / "rocsolver.c").write_text("\n".join(traps))
+    sandbox.output("gcc -shared -fPIC rocsolver.c -o librocsolver.so.0")
+    return cupy_job(sandbox, "gemm16 gemm32 gemm64", "Cijk_")
+
+
+def triton(sandbox: Sandbox, _quick: bool) -> Job:
+    sandbox.variables["TRITON_LIBHIP_PATH"] = f"/{LIBRARIES}/libamdhip64.so"
+    return Job(sandbox, "gfx942", "python3 triton_kernels.py norm product attention", "attention")
+
+
+def language_model() -> Path:
+    """The model's file, which is downloaded and converted once."""
+    model = CACHE / "smollm2-135m-instruct.gguf"
+    with lock("model"):
+        if not model.exists():
+            print(f"workloads: making {model}", flush=True)
+            with tempfile.TemporaryDirectory(dir=CACHE) as site:
+                wheels = ["gguf==0.19.*", "huggingface_hub", "ml_dtypes", "safetensors"]
+                subprocess.run(["pip3", "install", "--quiet", "--no-compile", "--target", site, *wheels], check=True)
+                convert = [sys.executable, "-B", str(DRIVERS / "smollm_to_gguf.py"), f"{site}/model"]
+                subprocess.run(convert, env=os.environ | {"PYTHONPATH": site}, check=True)
+                Path(site, "model").rename(model)
+    return model
+
+
+def llama(sandbox: Sandbox, quick: bool) -> Job:
+    """The most likely words after a prompt must be those that llama.cpp finds with the CPU alone."""
+    shutil.copy(language_model(), sandbox.work / "model.gguf")
+    # HIP 6 opens itself by this name, which only the development package has.
+    (sandbox.work / "libamdhip64.so").symlink_to(f"/{LIBRARIES}/libamdhip64.so.6")
+    prompt, tokens = ("One, two,", 1) if quick else ("The capital of France is", 8)
+    options = f"--temp 0 --ctx-size 256 --threads 1 --no-warmup --no-conversation --fit off --predict {tokens}"
+    command = f"llama-completion --model model.gguf {options} --prompt '{prompt}'"
+    expected = sandbox.output(f"{command} --device none")
+    print(f"  {'on the CPU':<26} {expected.strip()!r}", flush=True)
+    if not expected.strip().removeprefix(prompt):
+        raise Failure("the CPU adds nothing to the prompt")
+    return Job(sandbox, "gfx90a", f"{command} --gpu-layers 99", "mul_mat_vec_q", lambda output: output == expected)
+
+
+def rccl(sandbox: Sandbox, _quick: bool) -> Job:
+    sandbox.variables |= {
+        # RCCL opens sockets even within one process. These keep it to the loopback interface.
+        "NCCL_SOCKET_IFNAME": "lo",
+        "NCCL_IB_DISABLE": "1",
+        "NCCL_RAS_ENABLE": "0",
+        "RCCL_MSCCL_ENABLE": "0",
+        # RCCL asks for this on a GPU with older firmware, which the virtual GPU says that it has.
+        "HSA_NO_SCRATCH_RECLAIM": "1",
+    }
+    sandbox.output("g++ -D__HIP_PLATFORM_AMD__ collectives.cpp -lrccl -lamdhip64 -o collectives")
+    return Job(sandbox, "gfx942:devices=2", "./collectives", "ncclDevKernel")
+
+
+def openmp_clang(sandbox: Sandbox, _quick: bool) -> Job:
+    # With -g, clang 21 crashes on the reduction.
+    sandbox.output("clang-21 -O2 -fopenmp --offload-arch=gfx942 -nogpuinc heat.c -o heat")
+    return Job(sandbox, "gfx942", "./heat", "__omp_offloading_")
+
+
+def openmp_gcc(sandbox: Sandbox, _quick: bool) -> Job:
+    sandbox.output("gcc-16 -O2 -g -fopenmp -foffload=amdgcn-amdhsa -foffload-options=-march=gfx90a heat.c -o heat")
+    return Job(sandbox, "gfx90a", "./heat", "spread._omp_fn.")
+
+
+def modern_names(sandbox: Sandbox, _quick: bool) -> Job:
+    sandbox.output("hipcc -O1 -std=c++20 --offload-arch=gfx942 modern_names.hip -o modern_names")
+    return Job(sandbox, "gfx942", "./modern_names", "constrained")
+
+
+def rocprof_basenames(job: Job) -> str:
+    job.sandbox.output(f"hiptracer rocprof --virtual-gpu={job.gpu} --basenames on {job.command}")
+    with open(job.sandbox.work / "results.csv") as results:
+        names = {row["KernelName"] for row in csv.DictReader(results)}
+    if names != {"typed", "valued", "constrained", "enabled", "apply"}:
+        raise Failure(f"the names are {names}")
+    return ", ".join(sorted(names))
+
+
+APPLICATIONS: dict[str, tuple[Recipe, Callable[[Sandbox, bool], Job], list[Step]]] = {
+    "openmm": (recipes.OPENMM, openmm, REPLAYING),
+    "cupy": (recipes.CUPY, cupy, REPLAYING),
+    "cupy-blas": (recipes.CUPY_BLAS, cupy_blas, REPLAYING),
+    "triton": (recipes.TRITON, triton, REPLAYING),
+    "llama": (recipes.BLAS, llama, REPLAYING),
+    "rccl": (recipes.RCCL, rccl, TRACING),
+    "openmp-clang": (recipes.OPENMP_CLANG, openmp_clang, [*TRACING, Job.probe]),
+    "openmp-gcc": (recipes.OPENMP_GCC, openmp_gcc, [*TRACING, Job.probe]),
+    "modern-names": (recipes.HIPCC, modern_names, [*TRACING, rocprof_basenames]),
+}
+
+
+def check(name: str, hiptracer: Path, quick: bool, patience: float, scratch: Path) -> bool:
+    """Takes an application through its steps, and returns whether each showed what it must."""
+    recipe, prepare, steps = APPLICATIONS[name]
+    folder = root(recipe)
+    print("  with", library(folder, "libamdhip64").name, flush=True)
+    shutil.copytree(DRIVERS, scratch, dirs_exist_ok=True)
+    shutil.copy(hiptracer, scratch / "hiptracer")
+    try:
+        job = prepare(Sandbox(folder, scratch, patience), quick)
+        job.perform(steps if quick else [*steps, Job.fails_on_the_null_device])
+    except Failure as failure:
+        print(f"FAILED: {failure}", flush=True)
+        return False
+    return True

@@ -1,0 +1,29 @@
+"""The packages of each workload."""
+
+from roots import Recipe
+
+ROCRAND = Recipe("rocrand", "librocrand1-tests", on_rocm_7=False)
+BLAS = Recipe(
+    "blas",
+    "libggml0 libggml0-backend-hip librocblas4-bench llama.cpp-tools coreutils",
+    on_rocm_7=False,
+    unused_files="*/library/*gfx803* */library/*gfx90[06]* */library/*gfx1[01]*",
+)
+OPENMM = Recipe("openmm", "python3", wheels="openmm==8.6.* openmm-hip-7==8.6.*")
+CUPY = Recipe(
+    "cupy", "python3 librocfft0 librocthrust-dev librocprim-dev libhipcub-dev", wheels="cupy-rocm-7-0==14.2.*"
+)
+CUPY_BLAS = Recipe(
+    "cupy-blas",
+    f"{CUPY.packages} libhipblas3",
+    wheels=CUPY.wheels,
+    unused_packages="librocsolver0",
+    unused_files="*/library/*gfx803* */library/*gfx90[068a]* */library/*gfx1[012]*",
+)
+TRITON = Recipe("triton", "python3 libpython3-dev", wheels="triton==3.9.* numpy")
+RCCL = Recipe("rccl", "librccl-dev")
+OPENMP_CLANG = Recipe(
+    "openmp-clang", "clang-21 lld-21 clang-tools-21 liboffload-21-dev libomp-21-dev rocm-device-libs-21"
+)
+OPENMP_GCC = Recipe("openmp-gcc", "gcc-16-offload-amdgcn")
+HIPCC = Recipe("hipcc", "hipcc")
