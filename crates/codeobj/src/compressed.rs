@@ -89,9 +89,18 @@ pub(crate) fn expand(image: &[u8]) -> Result<Vec<u8>> {
     let header = Header::read(&mut over_slice(image))?;
     let stream_len = header.total_size.unwrap_or(image.len() as u64).saturating_sub(header.len);
     let stream = slice(image, "compressed bundle data", header.len, stream_len)?;
-    let limit = stream_len.saturating_mul(MAX_EXPANSION_RATIO).clamp(FREE_EXPANSION, MAX_IMAGE_SIZE);
-    let declared = at_most("expanded bundle size", header.expanded_size, limit)?;
-    let expanded = decode(header.method, stream, declared as usize)?;
+    expand_stream(header.method, stream, header.expanded_size)
+}
+
+/// What a zstd frame holds, which must have this size.
+pub(crate) fn expand_zstd(frame: &[u8], size: u64) -> Result<Vec<u8>> {
+    expand_stream(Method::Zstd, frame, size)
+}
+
+fn expand_stream(method: Method, stream: &[u8], size: u64) -> Result<Vec<u8>> {
+    let limit = (stream.len() as u64).saturating_mul(MAX_EXPANSION_RATIO).clamp(FREE_EXPANSION, MAX_IMAGE_SIZE);
+    let declared = at_most("expanded bundle size", size, limit)?;
+    let expanded = decode(method, stream, declared as usize)?;
     if expanded.len() as u64 == declared { Ok(expanded) } else { Err(Error::WrongExpandedSize { declared }) }
 }
 

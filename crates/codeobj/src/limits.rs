@@ -12,6 +12,10 @@ pub const MAX_ZSTD_BLOCKS: u64 = 1 << 20;
 pub const MAX_BUNDLE_ENTRIES: u64 = 4096;
 /// Bytes in the id of a bundle entry.
 pub const MAX_ENTRY_ID: u64 = 1024;
+/// Code objects in a kpack archive.
+pub const MAX_KPACK_OBJECTS: u64 = 1 << 20;
+/// Bytes in a kpack archive's table of contents.
+pub const MAX_KPACK_CONTENTS: u64 = 256 << 20;
 /// Sections in a code object.
 pub const MAX_SECTIONS: u64 = 1 << 20;
 /// How many times the size of a code object its symbols' names, or its line tables, may add up to: both can overlap.

@@ -21,6 +21,10 @@ impl<'a> Cursor<'a> {
         self.read(field, "an unsigned 32-bit integer", |rest| decode::read_int(rest).ok())
     }
 
+    pub fn u64(&mut self, field: &'static str) -> Result<u64> {
+        self.read(field, "an unsigned integer", |rest| decode::read_int(rest).ok())
+    }
+
     pub fn bool(&mut self, field: &'static str) -> Result<bool> {
         self.read(field, "a boolean", |rest| decode::read_bool(rest).ok())
     }

@@ -1,6 +1,7 @@
 //! `inspect`: the GPU code in a program, a library, a bundle, a code object or a capture.
 
 mod describe;
+mod kpack;
 mod listing;
 pub mod objects;
 mod text;

@@ -9,13 +9,16 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use hiptracer_codeobj::{Bundle, ImageKind, image_len, limits};
-use hiptracer_model::DataOwner;
+use hiptracer_codeobj::{Bundle, ImageKind, Kpack, image_len, limits};
+use hiptracer_collect::say;
+use hiptracer_model::{DataOwner, ProblemKind};
 use hiptracer_store::Capture;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian, ReadCache, ReadCacheOps, elf};
 
-type Visit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
+use super::kpack;
+
+pub type Visit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
 /// Gives `visit` each code object in turn.
 pub fn each(path: &Path, visit: Visit<'_>) -> Result<()> {
@@ -27,14 +30,17 @@ pub fn each(path: &Path, visit: Visit<'_>) -> Result<()> {
     let whole: Range<u64> = 0..file.metadata()?.len();
     match ImageKind::of(&head) {
         _ if hiptracer_store::is_capture(&head) => in_capture(&Capture::open(path)?, visit),
+        _ if Kpack::has_magic(&head) => kpack::in_archive(&file, None, visit).map(drop),
         Ok(ImageKind::Elf) if head.get(18..20) == Some(&elf::EM_AMDGPU.0.to_le_bytes()) => visit(&read(&file, whole)?),
-        Ok(ImageKind::Elf) => in_bundles(&file, fat_binary(&file)?, visit),
+        Ok(ImageKind::Elf) => in_library(path, &file, visit),
         Ok(_) => in_bundles(&file, whole, visit),
-        Err(_) => bail!("it is not a program, a library, an offload bundle, a code object or a capture"),
+        Err(_) => {
+            bail!("it is not a program, a library, an offload bundle, a kpack archive, a code object or a capture")
+        }
     }
 }
 
-fn read(file: &File, range: Range<u64>) -> Result<Vec<u8>> {
+pub fn read(file: &File, range: Range<u64>) -> Result<Vec<u8>> {
     let (size, limit): (u64, u64) = (range.end - range.start, limits::MAX_IMAGE_SIZE);
     ensure!(range.end <= file.metadata()?.len(), "it is cut short");
     ensure!(size <= limit, "its code takes {size} bytes, above the limit of {limit}");
@@ -64,15 +70,23 @@ impl ReadCacheOps for Cursor<'_> {
     }
 }
 
-/// Where a host's ELF file keeps its bundles.
-fn fat_binary(file: &File) -> Result<Range<u64>> {
-    let cache: ReadCache<Cursor<'_>> = ReadCache::new(Cursor(file));
+/// Where a section of a host's ELF file lies, if it has that section.
+fn section(file: &File, name: &str) -> Result<Option<Range<u64>>> {
+    let cache = ReadCache::new(Cursor(file));
     let sections = elf::FileHeader64::<LittleEndian>::parse(&cache)?.sections(LittleEndian, &cache)?;
-    let section = sections.section_by_name(LittleEndian, b".hip_fatbin");
-    let (start, size): (u64, u64) = section.and_then(|(_, section)| section.file_range(LittleEndian)).context(
+    let section = sections.section_by_name(LittleEndian, name.as_bytes());
+    let place: Option<(u64, u64)> = section.and_then(|(_, section)| section.file_range(LittleEndian));
+    Ok(place.map(|(start, size)| start..start.saturating_add(size)))
+}
+
+fn in_library(path: &Path, file: &File, visit: Visit<'_>) -> Result<()> {
+    if let Some(reference) = section(file, ".rocm_kpack_ref")? {
+        return kpack::of_library(path, &read(file, reference)?, visit);
+    }
+    let bundles: Range<u64> = section(file, ".hip_fatbin")?.context(
         "it has no .hip_fatbin section; if it loads or compiles its kernels as it runs, inspect a capture of it",
     )?;
-    Ok(start..start.saturating_add(size))
+    in_bundles(file, bundles, visit)
 }
 
 /// The linker puts the bundles of all object files one after another, with zeros between them.
@@ -97,6 +111,7 @@ fn in_bundles(file: &File, mut rest: Range<u64>, visit: Visit<'_>) -> Result<()>
 
 /// Code that was loaded several times, as on each device, is visited once.
 fn in_capture(capture: &Capture, visit: Visit<'_>) -> Result<()> {
+    capture.problems()?.iter().filter(|it| it.kind == ProblemKind::Lost).for_each(|it| say(format_args!("{it}")));
     let (hasher, mut seen): (RandomState, HashSet<u64>) = Default::default();
     for process in capture.processes()? {
         for code in capture.code_objects(process.id)? {
