@@ -50,6 +50,60 @@ hipChannelFormatDesc hipCreateChannelDesc(int x, int y, int z, int w, hipChannel
 void __hipRegisterManagedVar(void *module, void *pointer, void *initialValue, const char *name, size_t size,
                              unsigned align);
 
+// Calls that are newer than HIP 7.2. Types that its headers lack are given by what they are passed as.
+typedef struct ihipExecutionCtx_t *hipExecutionCtx_t;
+typedef struct ihipDevResourceDesc_t *hipDevResourceDesc_t;
+hipError_t hipDevResourceGenerateDesc(hipDevResourceDesc_t *phDesc, void *resources, unsigned nbResources);
+hipError_t hipDevSmResourceSplit(void *result, unsigned nbGroups, const void *input, void *remainder, unsigned flags,
+                                 void *groupParams);
+hipError_t hipDevSmResourceSplitByCount(void *result, unsigned *nbGroups, const void *input, void *remainder,
+                                        unsigned flags, unsigned minCount);
+hipError_t hipDeviceFlushGPUDirectRDMAWrites(int target, int scope);
+hipError_t hipDeviceGetDevResource(int device, void *resource, int type);
+hipError_t hipDeviceGetExecutionCtx(hipExecutionCtx_t *ctx, int device);
+hipError_t hipDeviceGetLuid(char *luid, unsigned *deviceNodeMask, int device);
+hipError_t hipExecutionCtxDestroy(hipExecutionCtx_t ctx);
+hipError_t hipExecutionCtxGetDevResource(hipExecutionCtx_t ctx, void *resource, int type);
+hipError_t hipExecutionCtxGetDevice(int *device, hipExecutionCtx_t ctx);
+hipError_t hipExecutionCtxGetId(hipExecutionCtx_t ctx, unsigned long long *ctxId);
+hipError_t hipExecutionCtxRecordEvent(hipExecutionCtx_t ctx, hipEvent_t event);
+hipError_t hipExecutionCtxStreamCreate(hipStream_t *stream, hipExecutionCtx_t greenctx, unsigned flags, int priority);
+hipError_t hipExecutionCtxSynchronize(hipExecutionCtx_t ctx);
+hipError_t hipExecutionCtxWaitEvent(hipExecutionCtx_t ctx, hipEvent_t event);
+hipError_t hipGreenCtxCreate(hipExecutionCtx_t *ctx, hipDevResourceDesc_t desc, int device, unsigned flags);
+hipError_t hipStreamGetDevResource(hipStream_t hStream, void *resource, int type);
+hipError_t hipInitDevice(int device, unsigned deviceFlags, unsigned flags);
+hipError_t hipExtDisableLogging();
+hipError_t hipExtEnableLogging();
+hipError_t hipExtSetLoggingParams(size_t log_level, size_t log_size, size_t log_mask);
+hipError_t hipGetProcAddress_spt(const char *symbol, void **pfn, int hipVersion, uint64_t flags,
+                                 hipDriverProcAddressQueryResult *symbolStatus);
+hipError_t hipKernelGetAttribute(int *pi, hipFunction_attribute attrib, hipKernel_t kernel, int dev);
+hipError_t hipKernelGetFunction(hipFunction_t *pFunc, hipKernel_t kernel);
+hipError_t hipKernelGetParamInfo(hipKernel_t kernel, size_t paramIndex, size_t *paramOffset, size_t *paramSize);
+hipError_t hipKernelSetAttribute(hipFunction_attribute attrib, int value, hipKernel_t kernel, int dev);
+hipError_t hipKernelSetAttributeForDevice(hipKernel_t kernel, hipFuncAttribute attr, int value, int device);
+hipError_t hipLibraryGetGlobal(void **dptr, size_t *bytes, hipLibrary_t library, const char *name);
+hipError_t hipLibraryGetManaged(void **dptr, size_t *bytes, hipLibrary_t library, const char *name);
+hipError_t hipModuleEnumerateFunctions(void *functions, unsigned numFunctions, hipModule_t mod);
+hipError_t hipOccupancyMaxActiveClusters(int *numClusters, const void *f, const void *config);
+hipError_t hipOccupancyMaxPotentialClusterSize(int *clusterSize, const void *f, const void *config);
+hipError_t hipMemGetDefaultMemPool(hipMemPool_t *memPool, hipMemLocation *location, hipMemAllocationType type);
+hipError_t hipMemGetMemPool(hipMemPool_t *pool, hipMemLocation *location, hipMemAllocationType type);
+hipError_t hipMemSetMemPool(hipMemLocation *location, hipMemAllocationType type, hipMemPool_t pool);
+hipError_t hipMipmappedArrayGetMemoryRequirements(void *memoryRequirements, hipMipmappedArray_t mipmap, int device);
+hipError_t hipMemcpyWithAttributesAsync(void *dst, const void *src, size_t size, void *attr, hipStream_t stream);
+hipError_t hipMemcpy3DWithAttributesAsync(hipMemcpy3DBatchOp *op, unsigned long long flags, hipStream_t stream);
+hipError_t hipExtMemcpyBatchAsync(void *dsts, void *srcs, void *sizes, void *sizesDst, void *waits, void *signals,
+                                  size_t count, void *attrs, void *attrsIdxs, size_t numAttrs, hipStream_t stream);
+#define RANGES void *dptrs, void *sizes, size_t count
+#define LOCATIONS hipMemLocation *prefetchLocs, void *prefetchLocIdxs, size_t numPrefetchLocs
+hipError_t hipMemPrefetchBatchAsync(RANGES, LOCATIONS, unsigned long long flags, hipStream_t stream);
+hipError_t hipMemDiscardBatchAsync(RANGES, unsigned long long flags, hipStream_t stream);
+hipError_t hipDrvMemDiscardBatchAsync(RANGES, unsigned long long flags, hipStream_t stream);
+hipError_t hipMemDiscardAndPrefetchBatchAsync(RANGES, LOCATIONS, unsigned long long flags, hipStream_t stream);
+hipError_t hipDrvMemDiscardAndPrefetchBatchAsync(RANGES, LOCATIONS, unsigned long long flags, hipStream_t stream);
+
 void roctxMarkA(const char *message);
 int roctxRangePushA(const char *message);
 int roctxRangePop();

@@ -3,7 +3,7 @@
 #![allow(non_snake_case, reason = "the names are ROCm's")]
 
 use std::arch::naked_asm;
-use std::ffi::{c_int, c_ulong, c_void};
+use std::ffi::{c_char, c_int, c_ulong, c_void};
 
 use hiptracer_agent as agent;
 use hiptracer_rocm::hsa::RootTable;
@@ -44,6 +44,9 @@ macro_rules! forward {
 forward! {
     OnLoad(table: *const RootTable) -> bool = agent::on_hsa_load;
     OnUnload() -> () = agent::on_hsa_unload;
+    rocprofiler_register_library_api_table(
+        library: *const c_char, import: usize, version: u32, tables: *mut *mut c_void, count: u64, id: *mut c_void
+    ) -> u32 = agent::register_tables;
     mmap(at: *mut c_void, len: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> *mut c_void = agent::mmap;
     mmap64(at: *mut c_void, len: usize, access: c_int, flags: c_int, file: c_int, offset: i64) -> *mut c_void = agent::mmap;
     munmap(at: *mut c_void, len: usize) -> c_int = agent::munmap;
@@ -52,6 +55,12 @@ forward! {
     _Exit(status: c_int) -> ! = agent::exit_now;
     hiptracer_place_next(address: u64, bytes: u64) -> bool = agent::place_next;
     hiptracer_steer_from(address: u64) -> () = agent::steer_from;
+}
+
+/// AddressSanitizer asks for its defaults by this name. Without this one, it refuses to start behind a preloaded library.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    agent::SANITIZER_OPTION.as_ptr()
 }
 
 /// Jumps to the function that the agent chooses. A call would put this library in the place of the real caller, from

@@ -3,6 +3,7 @@
 use hiptracer_model::{EventId, Stream, Ticks};
 use hiptracer_rocm::calls::{Domain, Returns};
 use hiptracer_rocm::dl::Symbol;
+use hiptracer_rocm::graph_roles::GraphCall;
 use hiptracer_rocm::hip::Status;
 use hiptracer_rocm::roles::Role;
 use hiptracer_spool::CallHead;
@@ -14,7 +15,7 @@ use crate::plan::Plan;
 use crate::session::thread::{self, Thread};
 use crate::session::{self, Session};
 use crate::startup::{self, Agent};
-use crate::{environment, hip, markers, real};
+use crate::{environment, gpu, hip, markers, real};
 
 /// Stands in for the function of `frame`, and returns what it did.
 #[inline(always)]
@@ -35,7 +36,8 @@ fn trace_plain(session: &'static Session, thread: &Thread, plan: &Plan, frame: &
     let start: Ticks = Some(clock.now()).filter(|&now| session.is_tracing(now))?;
     let id: EventId = thread.next_harmless_event(session, start);
     thread.write(|writer| writer.open_call(frame.id, id, start));
-    let stream: Option<Stream> = if plan.stream.is_some() { Some(plan.stream(frame)) } else { plan.implied_stream };
+    let handle: Option<Stream> = if plan.stream.is_some() { Some(plan.stream(frame)) } else { plan.implied_stream };
+    let stream: Option<Stream> = handle.map(|handle| session.streams.identify(thread, handle));
     let inner: Context =
         Context { parent: Some(id), cause: Some(id), stream, steering: Steering::Reservations, ..Context::OUTSIDE };
     let result: u64 = thread.enter(inner, false, || frame.forward(real));
@@ -43,17 +45,35 @@ fn trace_plain(session: &'static Session, thread: &Thread, plan: &Plan, frame: &
     let head: CallHead = CallHead { call: frame.id, id, parent: None, start, end: clock.now(), status };
     match &plan.simple {
         Some(simple) => {
-            thread.write(|writer| writer.call(&head, Simple::WORDS, |room| frame.copy(simple, status == 0, room)))
+            let copy = |room: &mut [u64]| {
+                let copied: (usize, u32) = frame.copy(simple, status == 0, room);
+                identify_stream(session, thread, plan, room);
+                copied
+            };
+            thread.write(|writer| writer.call(&head, Simple::WORDS, copy))
         }
-        None => write(thread, plan, frame, &head, result),
+        None => write(session, thread, plan, frame, &head, result),
     };
     Some(result)
 }
 
+/// Turns the handle among a call's values into the stream that it stands for.
+#[inline(always)]
+fn identify_stream(session: &Session, thread: &Thread, plan: &Plan, values: &mut [u64]) {
+    if let Some(word) = plan.stream_word {
+        values[word] = session.streams.identify(thread, Stream(values[word])).0;
+    }
+}
+
 #[inline(never)]
-fn write(thread: &Thread, plan: &Plan, frame: &Frame, head: &CallHead, result: u64) -> Option<()> {
+fn write(session: &Session, thread: &Thread, plan: &Plan, frame: &Frame, head: &CallHead, result: u64) -> Option<()> {
     let words: usize = plan.words + if plan.has_text { frame.text_words() } else { 0 };
-    thread.write(|writer| writer.call(head, words, |room| frame.encode(result, head.status == 0, room)))
+    let encode = |room: &mut [u64]| {
+        let encoded: (usize, u32) = frame.encode(result, head.status == 0, room);
+        identify_stream(session, thread, plan, room);
+        encoded
+    };
+    thread.write(|writer| writer.call(head, words, encode))
 }
 
 #[inline(never)]
@@ -106,7 +126,7 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
     let inner: Context = Context {
         parent: if recorded { id } else { outer.parent },
         cause: outer.cause.or(id),
-        stream: if is_hip { Some(stream) } else { outer.stream },
+        stream: if is_hip { Some(session.streams.identify(thread, stream)) } else { outer.stream },
         steering: outer.steering.max(hip::steering(plan.role)),
         muted: false,
         described: outer.described
@@ -122,9 +142,21 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
 
     let id: EventId = id.unwrap_or_default();
     let status: i32 = frame.status(result);
+    if status == 0 {
+        match (plan.role, inner.cause) {
+            (Role::CreateStream(..), _) => {
+                frame.output(0).into_iter().for_each(|new| session.streams.created(Stream(new)))
+            }
+            (Role::Launch(_) | Role::LaunchMany(_) | Role::Graph(GraphCall::Launch), Some(cause)) => {
+                let is_captured = || thread.muted(|| agent.hip.is_captured(stream));
+                quietly(|| gpu::audit_launch(session, cause, matches!(plan.role, Role::Graph(_)), is_captured));
+            }
+            _ => {}
+        }
+    }
     if recorded {
         let head: CallHead = CallHead { call: frame.id, id, parent: outer.parent, start, end, status };
-        write(thread, plan, frame, &head, result);
+        write(session, thread, plan, frame, &head, result);
     }
     if has_effect {
         let returned: hip::Returned = hip::Returned { id, start, end, succeeded: status == 0, stream, tracing };

@@ -51,8 +51,7 @@ pub fn find() -> Option<CallId> {
     let depth: usize = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) } as usize;
     let objects: Vec<Object> = dl::objects();
     frames[..depth].iter().rev().find_map(|&address| {
-        let object: &Object =
-            objects.iter().find(|object| object.segment_at(libc::PT_LOAD, address as usize).is_some())?;
+        let object: &Object = objects.iter().find(|object| object.holds(address as usize))?;
         let hook: usize = usize::from_le_bytes(read(object, slot_called(object, address as usize)?)?);
         CallId::all().find(|&id| stubs::stub(id) == hook && id.call().domain() == Domain::Hip)
     })

@@ -4,10 +4,11 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use hiptracer_collect::say;
 use hiptracer_model::settings::Tool;
-use hiptracer_model::{ProblemKind, Record, Ticks};
+use hiptracer_model::{ProblemKind, Record, Runtime, Ticks};
 use hiptracer_rocm::calls::CallId;
 use hiptracer_rocm::dl;
 use hiptracer_rocm::hsa::{RootTable, Tables};
+use hiptracer_rocm::installs::Install;
 
 use crate::gpu::{self, Gpu};
 use crate::guest::quietly;
@@ -69,6 +70,10 @@ pub fn on_hsa_unload() {
 fn attach(agent: &'static Agent, tables: &Tables, patching: bool) -> Result<(), String> {
     let session: &'static Session = &agent.session;
     let Some(gpu) = gpu::attach(session, &agent.hip.ledger, &agent.hip.packets, tables)? else { return Ok(()) };
+    if let Some(Install { library, release }) = Install::loaded() {
+        let library: String = library.display().to_string();
+        session.record(&Record::Runtime(Runtime { process: session.process, release, library }));
+    }
     // Tracing goes outside the GPU's hooks, and only around the calls that are wanted.
     for id in CallId::all().filter(|id| session.plans[id.index()].wanted) {
         if let Some(slot) = tables.slot(id).filter(|slot| slot.load(Acquire) != 0) {

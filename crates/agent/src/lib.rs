@@ -25,6 +25,7 @@ mod patch;
 mod placement;
 mod plan;
 mod real;
+mod register;
 mod rtg;
 mod session;
 mod standalone;
@@ -32,8 +33,10 @@ mod startup;
 mod stubs;
 
 pub use dlsym::choose_dlsym;
+pub use hiptracer_model::settings::SANITIZER_OPTION;
 pub use hsa_tool::{on_hsa_load, on_hsa_unload};
 pub use kfd::ioctl;
 pub use lifetime::{exit_now, on_library_load, on_library_unload};
 pub use placement::{mmap, munmap, place_next, steer_from};
+pub use register::register_tables;
 pub use stubs::trampoline;

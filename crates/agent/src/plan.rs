@@ -1,7 +1,7 @@
 //! What is worked out once for each function, so that its calls need not.
 
 use hiptracer_model::Stream;
-use hiptracer_rocm::calls::{Call, Domain, Param, Passing};
+use hiptracer_rocm::calls::{Call, Domain, Param, Passing, Type};
 use hiptracer_rocm::hip::STREAM_PER_THREAD;
 use hiptracer_rocm::roles::Role;
 
@@ -20,12 +20,20 @@ pub struct Plan {
     pub words: usize,
     pub has_text: bool,
     pub stream: Option<&'static Param>,
+    /// Which word of its values holds a stream's handle.
+    pub stream_word: Option<usize>,
     /// For a HIP call, the stream that it works on when it is given none.
     pub implied_stream: Option<Stream>,
     /// Set if there is nothing to do but to record its calls.
     pub plain: bool,
     /// Set if its values can be copied as they are passed.
     pub simple: Option<Simple>,
+}
+
+/// A text takes any number of words, so a stream that comes after one has no fixed place.
+fn stream_word(call: &Call) -> Option<usize> {
+    let before: &[Param] = &call.params[..call.params.iter().position(|param| param.ty == Type::Stream)?];
+    before.iter().map(|param| (param.passing != Passing::Text).then(|| param.ty.words())).sum()
 }
 
 impl Plan {
@@ -38,6 +46,7 @@ impl Plan {
             words: call.params.iter().map(|param| param.ty.words()).sum::<usize>() + 1,
             has_text,
             stream: call.stream().filter(|param| param.passing == Passing::Value),
+            stream_word: stream_word(call),
             implied_stream: (call.domain() == Domain::Hip)
                 .then(|| Stream(if call.has_stream_per_thread() { STREAM_PER_THREAD } else { 0 })),
             plain: wanted

@@ -42,9 +42,10 @@ pub fn offer(id: CallId, real: usize) -> bool {
     REAL[id.index()].fetch_update(AcqRel, Acquire, unset).map_or_else(|current| current == real, |_| true)
 }
 
-#[cold]
-fn resolve(id: CallId, caller: usize) -> Option<Symbol> {
-    let look = |library: Library| library.symbol(id.call().symbol).filter(|&found| !is_ours(found));
+/// The function that one of our exports hides: the next in the global scope, or else the one that the library at
+/// `caller` would get, or else any library's.
+pub fn find(symbol: &str, caller: usize) -> Option<Symbol> {
+    let look = |library: Library| library.symbol(symbol).filter(|&found| !is_ours(found));
     let look_in = |path: CString| {
         let library: Library = Library::loaded(&path)?;
         let found: Option<Symbol> = look(library);
@@ -54,10 +55,14 @@ fn resolve(id: CallId, caller: usize) -> Option<Symbol> {
         }
         found
     };
-    let found: Option<Symbol> = look(Library::NEXT).or_else(|| look_in(dl::path_at(caller)?)).or_else(|| {
+    look(Library::NEXT).or_else(|| look_in(dl::path_at(caller)?)).or_else(|| {
         dl::objects().into_iter().map(|object| object.path).filter(|path| !path.is_empty()).find_map(look_in)
-    });
-    match found {
+    })
+}
+
+#[cold]
+fn resolve(id: CallId, caller: usize) -> Option<Symbol> {
+    match find(id.call().symbol, caller) {
         Some(found) => adopt(id, found),
         None if id.call().domain() == Domain::Roctx => {
             let _ = REAL[id.index()].compare_exchange(0, ABSENT, AcqRel, Acquire);

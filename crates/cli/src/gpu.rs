@@ -73,9 +73,38 @@ fn resting_in(nodes: &Path, drm: &Path) -> Vec<(u32, PathBuf)> {
     property(nodes, "drm_render_minor").into_iter().filter(is_rdna).map(file).filter(rests).collect()
 }
 
+/// What to tell a user who counts, if any GPU has its peak TOPS limiter on. rocprofv3 turns the limiter off while it
+/// counts. That changes how the whole GPU is throttled and outlives the process, so it is left to the user.
+pub fn limiter_warning() -> Option<String> {
+    limiter_warning_in(Path::new(NODES), Path::new("/sys/class/drm"))
+}
+
+fn limiter_warning_in(nodes: &Path, drm: &Path) -> Option<String> {
+    let file = |(_, minor): (u32, u32)| drm.join(format!("renderD{minor}/device/ptl/ptl_enable"));
+    let is_on = |file: &PathBuf| fs::read_to_string(file).is_ok_and(|state| state.trim() == "enabled");
+    let files = property(nodes, "drm_render_minor").into_iter().map(file).filter(is_on);
+    let files: Vec<String> = files.map(|file| file.display().to_string()).collect();
+    let cause: &str = "the GPU's peak TOPS limiter is on, and some counters do not count while it is";
+    (!files.is_empty()).then(|| format!("{cause}; to turn it off, write 0 as root to {}", files.join(" and ")))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_limiter_that_is_on_gets_a_warning() {
+        let folder = tempfile::tempdir().unwrap();
+        let (node, limiter) = (folder.path().join("1"), folder.path().join("renderD128/device/ptl"));
+        [&node, &limiter].into_iter().for_each(|it| fs::create_dir_all(it).unwrap());
+        fs::write(node.join("properties"), "drm_render_minor 128\n").unwrap();
+        let warning = || limiter_warning_in(folder.path(), folder.path());
+        assert_eq!(warning(), None);
+        fs::write(limiter.join("ptl_enable"), "disabled\n").unwrap();
+        assert_eq!(warning(), None);
+        fs::write(limiter.join("ptl_enable"), "enabled\n").unwrap();
+        assert!(warning().unwrap().ends_with("renderD128/device/ptl/ptl_enable"));
+    }
 
     #[test]
     fn only_rdna_at_a_usual_power_level_rests() {

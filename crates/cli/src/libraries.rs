@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, bail};
+use hiptracer_model::settings::SANITIZER_OPTION;
 use hiptracer_vgpu_config::{self as vgpu, Config};
 use rustix::fs::StatVfsMountFlags;
 
@@ -117,5 +118,11 @@ pub fn preload(command: &mut Command, agent: Option<&Path>, virtual_gpu: Option<
     }
     let list: Vec<&OsStr> = list.iter().chain(&driver).map(|path| path.as_os_str()).collect();
     command.env("LD_PRELOAD", list.join(OsStr::new(":")));
+    // The agent offers this as a default too, but a program's own defaults hide those.
+    let mut options = OsString::from(SANITIZER_OPTION.to_str()?);
+    if let Some(own) = std::env::var_os("ASAN_OPTIONS") {
+        options.extend([OsStr::new(":"), &own]);
+    }
+    command.env("ASAN_OPTIONS", options);
     Ok(())
 }

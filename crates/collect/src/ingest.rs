@@ -120,6 +120,7 @@ impl Ingest {
             }
             Record::Probed(part) => self.store.probed(&part)?,
             Record::Gpu(gpu) => self.store.gpu(&gpu)?,
+            Record::Runtime(runtime) => self.store.runtime(&runtime)?,
             Record::Sample(sample) => self.store.sample(&sample)?,
             Record::Queue(queue) => self.store.queue(&queue)?,
             Record::Code(code) => self.store.code(&code)?,

@@ -137,7 +137,7 @@ impl Live {
                 let (device, compute_units) = (gpu.device, gpu.compute_units);
                 self.sink.event(&Event::Gpu(timeline::Gpu { pid, device, name, target, compute_units }))?;
             }
-            Record::Sample(_) => {}
+            Record::Sample(_) | Record::Runtime(_) => {}
             Record::Thread(new) => drop(self.threads.insert(new.id, *new)),
             Record::Queue(queue) => drop(self.queues.insert(queue.id, *queue)),
             Record::Kernel(kernel) => {

@@ -97,7 +97,8 @@ fn text(&Argument { value, was_read, first, rest }: &Argument, as_format: bool) 
         _ if own => "0x%x".into(),
         (Type::Signed(_), word) => (word as i64).to_string(),
         (Type::Unsigned(_), word) => word.to_string(),
-        (Type::Hex | Type::Stream, word) => format!("{word:#x}"),
+        (Type::Hex, word) => format!("{word:#x}"),
+        (Type::Stream, word) => Stream(word).handle().to_string(),
         (Type::Float, word) => f32::from_bits(word as u32).to_string(),
         (Type::Enum(names), word) => {
             enum_name(names, word as i64).map_or_else(|| (word as i64).to_string(), String::from)

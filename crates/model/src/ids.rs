@@ -45,7 +45,7 @@ numbers! {
     MarkerId(u64) "{}";
     /// A GPU, numbered as HIP numbers it in that process.
     Device(u32) "{}";
-    /// A HIP stream's handle in the recorded process; 0 is the null stream.
+    /// A HIP stream's handle in the recorded process, perhaps [numbered](Stream::numbered); 0 is the null stream.
     Stream(u64) "{:#x}";
     /// A HIP event's handle in the recorded process.
     HipEvent(u64) "{:#x}";
@@ -74,4 +74,21 @@ pub enum DataOwner {
     Copy(EventId),
     /// The ELF file of this code object.
     Code(CodeId),
+}
+
+impl Stream {
+    /// A handle is an address, and so has no more bits than this.
+    const HANDLE_BITS: u32 = 48;
+
+    /// The stream that has this handle after `earlier` others have had it. The first keeps the plain handle.
+    #[inline]
+    pub fn numbered(self, earlier: u16) -> Stream {
+        Stream(self.0 | u64::from(earlier) << Self::HANDLE_BITS)
+    }
+
+    /// The handle that the program used for it.
+    #[inline]
+    pub fn handle(self) -> Stream {
+        Stream(self.0 & ((1 << Self::HANDLE_BITS) - 1))
+    }
 }

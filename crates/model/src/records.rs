@@ -45,6 +45,19 @@ pub enum Record {
     Inner(InnerEffect<Ticks>),
     /// Probes found this.
     Probed(crate::Probed),
+    /// A process runs on this HIP runtime.
+    Runtime(Runtime),
+}
+
+/// The HIP runtime of a process.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Runtime {
+    /// The process.
+    pub process: ProcessId,
+    /// HIP's major and minor version, if its files tell.
+    pub release: Option<(u32, u32)>,
+    /// The path of its library.
+    pub library: String,
 }
 
 /// A traced process.

@@ -63,7 +63,9 @@ pub const DEFAULT_OUTPUT: &str = "tracer-default.db";
 pub fn tool_variables(library: &Path, get: impl Fn(&str) -> Option<OsString>) -> Vec<(&'static str, OsString)> {
     const TOOLS: &str = "HSA_TOOLS_LIB";
     // Without this, AMD's builds ignore the list above once any library offers itself to rocprofiler-register.
-    const KEEP_OLD_TOOLS: &str = "HSA_TOOLS_ROCPROFILER_V1_TOOLS";
+    const KEEP_OLD_TOOLS: (&str, &str) = ("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
+    // With this, rocprofiler-sdk uses intercept queues, which it can share with the agent. Its other way hangs on them.
+    const SHARE_QUEUES: (&str, &str) = ("ROCPROFILER_QUEUE_INTERPOSITION", "0");
     let mut missing: Vec<(&str, OsString)> = Vec::new();
     // The runtime splits the list at spaces outside double quotes.
     let mut entry: OsString = library.into();
@@ -76,9 +78,14 @@ pub fn tool_variables(library: &Path, get: impl Fn(&str) -> Option<OsString>) ->
     } else if !list.as_encoded_bytes().windows(entry.len()).any(|part| part == entry.as_encoded_bytes()) {
         missing.push((TOOLS, [list, entry].join(OsStr::new(" "))));
     }
-    missing.extend(get(KEEP_OLD_TOOLS).is_none().then(|| (KEEP_OLD_TOOLS, "1".into())));
+    for (name, value) in [KEEP_OLD_TOOLS, SHARE_QUEUES] {
+        missing.extend(get(name).is_none_or(|now| now != value).then(|| (name, value.into())));
+    }
     missing
 }
+
+/// Lets AddressSanitizer start although a preloaded library comes before it. Ours define no allocator, so it loses nothing.
+pub const SANITIZER_OPTION: &std::ffi::CStr = c"verify_asan_link_order=0";
 
 /// What the agent does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

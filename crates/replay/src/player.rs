@@ -135,8 +135,8 @@ fn prepare(capture: &Capture, process: ProcessId) -> Result<(Runtime, Memory, Mo
         Ok::<(), Error>(())
     })?;
     memory.reserve()?;
-    let runtime: Runtime =
-        Runtime::start(memory.ends().chain(ends).filter(|end| QUIET_RANGE.contains(end)).max().unwrap_or(0))?;
+    let highest: u64 = memory.ends().chain(ends).filter(|end| QUIET_RANGE.contains(end)).max().unwrap_or(0);
+    let runtime = Runtime::start(highest, capture.runtime(process)?.and_then(|recorded| recorded.release))?;
     // No two had the same address, so all can be there from the start.
     let mut modules: Modules = Modules::default();
     for code in &code {

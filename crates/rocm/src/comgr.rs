@@ -1,9 +1,11 @@
 //! The compiler library that every HIP runtime brings, since it compiles its own copy kernels with it.
 
 use std::ffi::{CStr, CString, c_char};
+use std::path::PathBuf;
 use std::ptr::null_mut;
 
 use crate::dl::Library;
+use crate::installs::Install;
 
 const SOURCE: u32 = 1;
 const LOG: u32 = 5;
@@ -34,11 +36,16 @@ fn check(status: u32, what: &str) -> Result<(), String> {
 }
 
 impl Comgr {
-    /// The copy that a running HIP has loaded, or else the one on the library path.
+    /// The copy that a running HIP has loaded, or else the one beside HIP, or else the one on the library path.
     pub fn find() -> Result<Comgr, String> {
         let names: [&CStr; 3] = [c"libamd_comgr.so.3", c"libamd_comgr.so.2", c"libamd_comgr.so"];
         let loaded: Option<Library> = names.into_iter().find_map(Library::loaded);
-        let library: Option<Library> = loaded.or_else(|| names.into_iter().find_map(|name| Library::open(name).ok()));
+        let beside_hip = |name: &CStr| {
+            let path: PathBuf = Install::loaded()?.library.with_file_name(name.to_str().ok()?);
+            CString::new(path.into_os_string().into_encoded_bytes()).ok()
+        };
+        let mut paths = names.into_iter().filter_map(beside_hip).chain(names.map(CString::from));
+        let library: Option<Library> = loaded.or_else(|| paths.find_map(|path| Library::open(&path).ok()));
         let library: Library = library.ok_or("libamd_comgr.so is not on the library path")?;
         // SAFETY: these are that library's functions, and its handle is never closed.
         unsafe { Comgr::new(|name| library.symbol(name)) }.map_err(|name| format!("libamd_comgr.so lacks {name}"))

@@ -3,8 +3,10 @@
 //! Each of these but [`objects`] takes the linker's lock, which a thread holds while it runs a library's
 //! constructors. A caller must therefore hold no lock that such a constructor could want.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::num::NonZeroUsize;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 /// The address of a function or variable.
@@ -100,6 +102,28 @@ pub fn path_at(address: usize) -> Option<CString> {
     }
 }
 
+/// The folders in which the linker looks for a library that the program names, apart from its cache.
+pub fn search_path() -> Vec<PathBuf> {
+    const RTLD_DI_SERINFO: c_int = 4;
+    const RTLD_DI_SERINFOSIZE: c_int = 5;
+    let Some(Library(program)) = Library::loaded(c"") else { return Vec::new() };
+    // A `Dl_serinfo` is two words, its size and a count, and then two words for each folder, its name and some flags.
+    let mut words: Vec<usize> = vec![0; 4];
+    // SAFETY: the first request fills only the first two words, and the second no more than the size that they give.
+    // The names are C strings within that size.
+    unsafe {
+        if libc::dlinfo(program as *mut c_void, RTLD_DI_SERINFOSIZE, words.as_mut_ptr().cast()) != 0 {
+            return Vec::new();
+        }
+        words.resize(words[0].div_ceil(size_of::<usize>()).max(4), 0);
+        if libc::dlinfo(program as *mut c_void, RTLD_DI_SERINFO, words.as_mut_ptr().cast()) != 0 {
+            return Vec::new();
+        }
+        let names = words[2..].iter().step_by(2).take(words[1] as u32 as usize);
+        names.map(|&name| OsStr::from_bytes(CStr::from_ptr(name as *const c_char).to_bytes()).into()).collect()
+    }
+}
+
 /// An executable or library in this process.
 #[derive(Debug)]
 pub struct Object {
@@ -112,6 +136,21 @@ pub struct Object {
 }
 
 impl Object {
+    /// The loaded object that holds `address`. Unlike [`path_at`], this does not wait for a library's constructor.
+    pub fn at(address: usize) -> Option<Object> {
+        objects().into_iter().find(|object| object.holds(address))
+    }
+
+    /// Whether `address` is in its code or its data.
+    pub fn holds(&self, address: usize) -> bool {
+        self.segment_at(libc::PT_LOAD, address).is_some()
+    }
+
+    /// Its file, which is empty for the program.
+    pub fn file(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.path.as_bytes()))
+    }
+
     /// The segment of this type that holds `address`.
     pub fn segment_at(&self, kind: u32, address: usize) -> Option<&libc::Elf64_Phdr> {
         let offset: u64 = address.wrapping_sub(self.bias) as u64;

@@ -58,6 +58,8 @@ pub enum BatchForm {
     Linear,
     /// `(count, hipMemcpy3DBatchOp *)`
     Volume,
+    /// `(hipMemcpy3DBatchOp *)`
+    OneVolume,
 }
 
 /// How a call has its stream write a value in memory, or wait for one.

@@ -1,8 +1,8 @@
 //! The HIP functions that hiptracer itself calls. Their signatures are the same from ROCm 5.2 to 7.2.
 
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{c_char, c_void};
 
-use crate::dl::{Library, Symbol};
+use crate::dl::Symbol;
 use crate::hip_types::{Access, AllocateNode, Dim3, HostNode, KernelNode, LaunchEntry, PhysicalProperties};
 
 /// A `hipError_t`.
@@ -33,25 +33,6 @@ pub const COPY_DEFAULT: u32 = 4;
 
 /// `hipStreamCallback_t`
 pub type StreamCallback = unsafe extern "C" fn(stream: u64, status: Status, data: *mut c_void);
-
-/// Loads the HIP runtime of `ROCM_PATH`, the library path or `/opt/rocm`, in that order, or says why it cannot.
-pub fn open() -> Result<Library, String> {
-    let names = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5", "libamdhip64.so"];
-    let folders = std::env::var("ROCM_PATH").ok().map(|root| format!("{root}/lib/")).into_iter();
-    let mut reason: String = "libamdhip64.so is not on the library path or in /opt/rocm".into();
-    for folder in folders.chain([String::new(), "/opt/rocm/lib/".into()]) {
-        for path in names.iter().filter_map(|name| CString::new(format!("{folder}{name}")).ok()) {
-            match Library::open(&path) {
-                Ok(library) => return Ok(library),
-                Err(error) if !error.starts_with(&*path.to_string_lossy()) || !error.contains("No such file") => {
-                    reason = error
-                }
-                Err(_) => {}
-            }
-        }
-    }
-    Err(reason)
-}
 
 functions! {
     /// Entry points of one HIP runtime. Handles and device addresses are plain numbers.

@@ -3,7 +3,8 @@
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
-use crate::calls::{CallId, Entry};
+use crate::calls::{CALLS, CallId, Entry};
+use crate::hsa_descriptors::{CopyOperation, QueueDescriptor};
 
 /// An `hsa_status_t`; 0 is success.
 pub type Status = u32;
@@ -21,7 +22,8 @@ pub struct Signal(pub u64);
 /// `amd_signal_t`: a signal as the GPU sees it.
 #[repr(C)]
 pub struct SignalBlock {
-    kind: i64,
+    /// Negative for the doorbell of a hardware queue.
+    pub kind: i64,
     /// The signal's value.
     pub value: AtomicI64,
     event: [u64; 2],
@@ -29,21 +31,36 @@ pub struct SignalBlock {
     pub start: AtomicU64,
     /// When that packet ended.
     pub end: AtomicU64,
-    rest: [u64; 6],
-    /// When the last copy by a DMA engine to use it ended. ROCr keeps this just after the block, at a place that it has
-    /// frozen for signals which processes share.
-    pub dma_end: AtomicU64,
+    rest: [u64; 2],
 }
+
+/// The offset from a signal's block at which ROCr keeps the end time of the last copy by a DMA engine. The place is
+/// frozen, since processes share signals.
+pub const DMA_END_OFFSET: u64 = 96;
 
 /// `hsa_queue_t`
 #[repr(C)]
 pub struct Queue {
     kind: u32,
-    features: u32,
-    ring: u64,
-    doorbell: Signal,
+    /// Bit 0 is set if it takes kernel dispatches.
+    pub features: u32,
+    /// The first slot of its ring.
+    pub ring: *const Packet,
+    /// Storing to this signal tells the queue that there are new packets.
+    pub doorbell: Signal,
     /// How many packets it holds: a power of two.
     pub size: u32,
+}
+
+/// The start of `amd_queue_t`, which is what the handle of a GPU's queue points to.
+#[repr(C)]
+pub struct QueueBlock {
+    public: [u64; 7],
+    /// The index of the next slot to be reserved.
+    pub write_index: AtomicU64,
+    between: [u64; 8],
+    /// The index of the next packet to be taken from the ring.
+    pub read_index: AtomicU64,
 }
 
 /// An AQL packet. The fields between the header and the completion signal are named as in a kernel dispatch.
@@ -57,7 +74,7 @@ pub struct Packet {
     /// Work-items in a workgroup.
     pub workgroup: [u16; 3],
     reserved0: u16,
-    /// Work-items in the grid.
+    /// Work-items in the grid. An extended dispatch has other fields here; see [`Packet::work_items`].
     pub grid: [u32; 3],
     /// Scratch bytes for each work-item.
     pub private_size: u32,
@@ -67,18 +84,19 @@ pub struct Packet {
     pub kernel_object: u64,
     /// The address of its arguments.
     pub kernarg: u64,
-    /// Reserved, and ignored by the hardware. HIP puts an id here for profilers.
+    /// Ignored by the hardware, so HIP puts an id here for profilers. In an extended dispatch, a signal to wait for.
     pub word: u64,
     /// Decremented when the packet is done.
     pub completion: Signal,
 }
 
-const _: () = assert!(size_of::<Packet>() == 64 && std::mem::offset_of!(SignalBlock, dma_end) == 96);
+const _: () = assert!(size_of::<Packet>() == 64 && size_of::<SignalBlock>() == 64);
+const _: () = assert!(std::mem::offset_of!(QueueBlock, read_index) == 128);
 
-/// The packets that a timeline shows.
+/// What a packet asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PacketKind {
-    /// A kernel dispatch.
+    /// A kernel dispatch, plain or extended.
     Dispatch,
     /// Waits for all of up to five signals.
     BarrierAnd,
@@ -86,6 +104,10 @@ pub enum PacketKind {
     BarrierOr,
     /// Waits for one signal to meet a condition.
     BarrierValue,
+    /// Flushes caches, reads counters or calls a tool back. A timeline leaves it out.
+    Command,
+    /// A type, or a format of AMD's, that this release does not know.
+    Unknown,
 }
 
 impl Packet {
@@ -103,23 +125,48 @@ impl Packet {
         Packet { header: nop.header | BARRIER_BIT | RELEASE_SYSTEM, ..nop }
     }
 
-    /// Its kind, unless it is of one that a timeline leaves out, such as a cache flush.
+    /// Its type, and for a packet of AMD's own (type 0) its format.
     #[inline]
-    pub fn kind(&self) -> Option<PacketKind> {
-        match (self.header & 0xff, self.setup & 0xff) {
-            (2, _) => Some(PacketKind::Dispatch),
-            (3, _) => Some(PacketKind::BarrierAnd),
-            (5, _) => Some(PacketKind::BarrierOr),
-            (0, 2) => Some(PacketKind::BarrierValue),
-            _ => None,
+    pub fn type_and_format(&self) -> (u8, Option<u8>) {
+        let kind: u8 = self.header as u8;
+        (kind, (kind == 0).then_some(self.setup as u8))
+    }
+
+    /// Its kind.
+    #[inline]
+    pub fn kind(&self) -> PacketKind {
+        const PM4_BUFFER: u8 = 1;
+        const INTERCEPT_MARKER: u8 = 0xfe;
+        match self.type_and_format() {
+            (2, _) | (0, Some(3)) => PacketKind::Dispatch,
+            (3, _) => PacketKind::BarrierAnd,
+            (5, _) => PacketKind::BarrierOr,
+            (0, Some(2)) => PacketKind::BarrierValue,
+            (0, Some(PM4_BUFFER | INTERCEPT_MARKER)) => PacketKind::Command,
+            _ => PacketKind::Unknown,
         }
+    }
+
+    /// The workgroups in a cluster, if it is an extended dispatch (`hsa_amd_ext_kernel_dispatch_packet_t`).
+    #[inline]
+    pub fn cluster(&self) -> Option<[u32; 3]> {
+        let [x, y, z, _hints] = self.grid[2].to_le_bytes().map(u32::from);
+        (self.type_and_format() == (0, Some(3))).then_some([x, y, z])
+    }
+
+    /// The work-items in the grid of a dispatch. An extended dispatch counts clusters in their place.
+    #[inline]
+    pub fn work_items(&self) -> [u32; 3] {
+        let Some(cluster) = self.cluster() else { return self.grid };
+        let clusters: [u32; 3] = [self.grid[0], self.grid[1] & 0xffff, self.grid[1] >> 16];
+        [0, 1, 2].map(|axis| clusters[axis].saturating_mul(cluster[axis]).saturating_mul(self.workgroup[axis].into()))
     }
 
     /// The signals that a barrier waits for, with 0 in the unused places.
     pub fn dependencies(&self) -> [u64; 5] {
         // SAFETY: a packet is 64 bytes of integers with no padding.
         let [_, a, b, c, d, e, _, _] = unsafe { std::mem::transmute::<Packet, [u64; 8]>(*self) };
-        if self.kind() == Some(PacketKind::BarrierValue) { [a, 0, 0, 0, 0] } else { [a, b, c, d, e] }
+        if self.kind() == PacketKind::BarrierValue { [a, 0, 0, 0, 0] } else { [a, b, c, d, e] }
     }
 }
 
@@ -206,6 +253,20 @@ functions! {
     intercept_create = "hsa_amd_queue_intercept_create": fn(Agent, u32, u32, usize, usize, u32, u32, *mut *mut Queue) -> Status;
     intercept_register = "hsa_amd_queue_intercept_register": fn(*mut Queue, PacketHandler, *mut c_void) -> Status;
     queue_destroy = "hsa_queue_destroy": fn(*mut Queue) -> Status;
+    queue_inactivate = "hsa_queue_inactivate": fn(*mut Queue) -> Status;
+    queue_set_priority = "hsa_amd_queue_set_priority": fn(*mut Queue, u32) -> Status;
+    queue_set_cu_mask = "hsa_amd_queue_cu_set_mask": fn(*mut Queue, u32, *const u32) -> Status;
+    shut_down = "hsa_shut_down": fn() -> Status;
+    signal_store_relaxed = "hsa_signal_store_relaxed": fn(Signal, i64) -> ();
+    signal_store_release = "hsa_signal_store_screlease": fn(Signal, i64) -> ();
+    load_index_acquire = "hsa_queue_load_write_index_scacquire": fn(*mut Queue) -> u64;
+    load_index_relaxed = "hsa_queue_load_write_index_relaxed": fn(*mut Queue) -> u64;
+    store_index_relaxed = "hsa_queue_store_write_index_relaxed": fn(*mut Queue, u64) -> ();
+    store_index_release = "hsa_queue_store_write_index_screlease": fn(*mut Queue, u64) -> ();
+    swap_index_acquire_release = "hsa_queue_cas_write_index_scacq_screl": fn(*mut Queue, u64, u64) -> u64;
+    swap_index_acquire = "hsa_queue_cas_write_index_scacquire": fn(*mut Queue, u64, u64) -> u64;
+    swap_index_relaxed = "hsa_queue_cas_write_index_relaxed": fn(*mut Queue, u64, u64) -> u64;
+    swap_index_release = "hsa_queue_cas_write_index_screlease": fn(*mut Queue, u64, u64) -> u64;
     reserve_acquire_release = "hsa_queue_add_write_index_scacq_screl": fn(*mut Queue, u64) -> u64;
     reserve_acquire = "hsa_queue_add_write_index_scacquire": fn(*mut Queue, u64) -> u64;
     reserve_relaxed = "hsa_queue_add_write_index_relaxed": fn(*mut Queue, u64) -> u64;
@@ -228,8 +289,17 @@ functions! {
     executable_destroy = "hsa_executable_destroy": fn(u64) -> Status;
 }
 
-/// `hsa_amd_memory_async_copy_on_engine`, which ROCm 5.6 added.
-pub type CopyOnEngine = unsafe extern "C" fn(u64, Agent, u64, Agent, u64, u32, usize, Signal, u32, bool) -> Status;
+optional_functions! {
+    /// The runtime's functions that ROCm 5.2 lacks, as they were before a tool replaced any.
+    NewerHsa:
+    copy_on_engine = "hsa_amd_memory_async_copy_on_engine":
+        fn(u64, Agent, u64, Agent, u64, u32, usize, Signal, u32, bool) -> Status;
+    batch_copy = "hsa_amd_memory_async_batch_copy": fn(*const CopyOperation, u32, u32, usize) -> Status;
+    queue_get_info = "hsa_amd_queue_get_info": fn(*mut Queue, u32, *mut c_void) -> Status;
+    create_queues = "hsa_amd_queue_create": fn(Agent, *mut QueueDescriptor, u32) -> Status;
+    counted_acquire = "hsa_amd_counted_queue_acquire": fn(Agent, u32, u32, usize, usize, u64, *mut *mut Queue) -> Status;
+    counted_release = "hsa_amd_counted_queue_release": fn(*mut Queue) -> Status;
+}
 
 /// `ApiTableVersion`, which starts every table. The entries follow it.
 #[repr(C)]
@@ -302,6 +372,28 @@ impl Tables {
             Entry::HsaAmd(slot) => self.amd.get(slot),
             Entry::Export(_) | Entry::Ioctl(_) => None,
         }
+    }
+
+    /// The slots at the ends of the tables that are newer than the table of calls, each with its table's name and
+    /// its number there.
+    pub fn unknown(&self) -> impl Iterator<Item = (&'static str, usize, &'static AtomicUsize)> {
+        let (mut core, mut amd): (usize, usize) = Default::default();
+        for call in CALLS {
+            match call.entry {
+                Entry::HsaCore(slot) => core = core.max(slot + 1),
+                Entry::HsaAmd(slot) => amd = amd.max(slot + 1),
+                Entry::Export(_) | Entry::Ioctl(_) => {}
+            }
+        }
+        let beyond = |table: &'static str, slots: &'static [AtomicUsize], known: usize| {
+            slots.iter().enumerate().skip(known).map(move |(number, slot)| (table, number, slot))
+        };
+        beyond("core", self.core, core).chain(beyond("AMD extension", self.amd, amd))
+    }
+
+    /// An address within the runtime's library.
+    pub fn address(&self) -> usize {
+        self.core.as_ptr() as usize
     }
 
     /// The slot of the call with this name, if this runtime has it.

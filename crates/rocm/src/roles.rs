@@ -140,6 +140,8 @@ impl Call {
             "hipMemcpy" | "hipMemcpyWithStream" | "hipMemcpyHtoD" | "hipMemcpyDtoH" | "hipMemcpyDtoD" => {
                 Role::Copy(CopyForm::Linear)
             }
+            "hipMemcpyWithAttributes" => Role::Copy(CopyForm::Linear),
+            "hipMemcpy3DWithAttributes" => Role::CopyMany(BatchForm::OneVolume),
             "hipMemcpyPeer" => Role::Copy(CopyForm::Peer),
             "hipMemcpyToSymbol" => Role::Copy(CopyForm::ToSymbol),
             "hipMemcpyFromSymbol" => Role::Copy(CopyForm::FromSymbol),
@@ -175,6 +177,7 @@ impl Call {
             "hipStreamCreate" | "hipExtStreamCreateWithCUMask" => Role::CreateStream(None, None),
             "hipStreamCreateWithFlags" => Role::CreateStream(Some(1), None),
             "hipStreamCreateWithPriority" => Role::CreateStream(Some(1), Some(2)),
+            "hipExecutionCtxStreamCreate" => Role::CreateStream(Some(2), Some(3)),
             "hipStreamDestroy" => Role::DestroyStream,
             "hipStreamSynchronize" | "hipStreamQuery" => Role::SyncStream,
             "hipDeviceSynchronize" | "hipCtxSynchronize" => Role::SyncDevice,
@@ -256,7 +259,10 @@ mod tests {
                 }
                 Role::WaitEvent => &[Type::Stream, Hex],
                 Role::RecordEvent => &[Hex, Type::Stream],
-                Role::CreateStream(_, Some(_)) => &[Type::Stream, Unsigned(4), Signed(4)],
+                Role::CreateStream(Some(flags), Some(priority)) => {
+                    assert_eq!([call.params[flags].ty, call.params[priority].ty], [Unsigned(4), Signed(4)]);
+                    &[Type::Stream]
+                }
                 _ => continue,
             };
             let actual: Vec<Type> = call.params.iter().take(expected.len()).map(|param| param.ty).collect();

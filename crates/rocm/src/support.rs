@@ -41,12 +41,13 @@ mod tests {
     }
 
     #[test]
-    fn only_textures_graphics_and_sharing_are_unsupported() {
+    fn only_textures_graphics_sharing_and_four_others_are_unsupported() {
         let textures = ["Array", "Tex", "Surface", "hipMemcpyAto", "hipMemcpyDtoA", "hipMemcpyHtoA"];
         let others = ["hipGL", "hipGraphics", "External", "hipIpc", "Export", "Import", "GetHandle"];
         let mut rest: BTreeSet<&str> = names(Support::Unsupported);
         rest.retain(|name| !textures.iter().chain(&others).any(|part| name.contains(part)));
-        assert_eq!(rest, BTreeSet::new());
+        let contexts = ["hipExecutionCtxRecordEvent", "hipExecutionCtxSynchronize", "hipExecutionCtxWaitEvent"];
+        assert_eq!(rest, contexts.into_iter().chain(["hipExtMemcpyBatchAsync"]).collect());
     }
 
     /// `HIPTRACER_TEST_UPDATE=1` writes the page.

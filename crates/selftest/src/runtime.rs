@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use hiptracer_rocm::aqlprofile::{Aqlprofile, GetExtensionTable};
 use hiptracer_rocm::dl::{self, Library, Symbol};
-use hiptracer_rocm::hip::{self, Hip, Status};
+use hiptracer_rocm::hip::{Hip, Status};
+use hiptracer_rocm::installs;
 
 use crate::Result;
 
@@ -19,7 +20,7 @@ pub struct Runtime {
 impl Runtime {
     /// Loads the one that a replay would use, and does not start it.
     pub fn open() -> Result<Runtime> {
-        let library: Library = hip::open()?;
+        let library: Library = installs::open(None)?;
         // SAFETY: these are HIP's functions, or a preloaded tool's stand-ins for them, and neither is unloaded.
         let hip = unsafe { Hip::new(|name| library.symbol(name).and(Library::GLOBAL.symbol(name))) };
         Ok(Runtime { hip: hip.map_err(|name| format!("the one here lacks {name}"))?, library })

@@ -18,6 +18,7 @@ mod program;
 mod reachable;
 mod reader;
 mod regions;
+mod runtimes;
 mod samples;
 mod schema;
 mod steps;

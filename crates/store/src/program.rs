@@ -122,7 +122,7 @@ fn operation(row: &Row) -> Result<Operation> {
         Some(step) => Action::Step(step),
         None => return Err(Error::Damaged(format!("event {event} has an unknown effect"))),
     };
-    let (thread, device, stream) = (ThreadId(bits(row, 4)?), Device(row.get(6)?), Stream(bits(row, 7)?));
+    let (thread, device, stream) = (ThreadId(bits(row, 4)?), Device(row.get(6)?), Stream(bits(row, 7)?).handle());
     let (at, step, name, end) = (row.get(0)?, EventId(bits(row, 1)?), row.get(3)?, row.get(5)?);
     Ok(Operation { event, step, name, at, end, thread, device, stream, action })
 }

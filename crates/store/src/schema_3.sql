@@ -6,3 +6,6 @@ CREATE TABLE raw_attributes(Process INT, Dispatch INT, Thread INT, Start INT, Du
 -- For imported copies: whether the host's side was pageable, and a number that uploads of equal bytes share.
 -- A recording works both out from its steps.
 CREATE TABLE raw_copy_sources(Copy INTEGER PRIMARY KEY, Pageable INT, Content INT);
+
+-- The HIP runtime of each process. Major and Minor are its version.
+CREATE TABLE raw_runtimes(Process INTEGER PRIMARY KEY, Major INT, Minor INT, Library TEXT);

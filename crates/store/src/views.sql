@@ -7,6 +7,9 @@ FROM Capture;
 
 CREATE VIEW Processes AS SELECT Pid, Host, Rank, Command FROM raw_processes;
 
+CREATE VIEW Runtimes AS SELECT Pid, Major || '.' || Minor AS HipVersion, Library
+FROM raw_runtimes LEFT JOIN raw_processes p ON p.Id = Process;
+
 CREATE VIEW Devices AS SELECT Pid, Device, Name, Target, ComputeUnits
 FROM raw_gpus LEFT JOIN raw_gpu_sizes USING (Process, Device) LEFT JOIN raw_processes p ON p.Id = Process;
 

@@ -149,7 +149,7 @@ impl Writer {
         Ok(self.connection.prepare_cached(sql)?.execute(row)?)
     }
 
-    fn put(&self, sql: &str, row: impl Params) -> Result<()> {
+    pub(crate) fn put(&self, sql: &str, row: impl Params) -> Result<()> {
         self.run(sql, row).map(drop)
     }
 

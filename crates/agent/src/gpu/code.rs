@@ -12,7 +12,7 @@ use hiptracer_model::{
     self as model, Argument, Code, CodeId, DataOwner, Device, Direction, KernelId, ProblemKind, Record, Resources,
     is_runtime_kernel,
 };
-use hiptracer_rocm::hsa::{Agent, Hsa, Loader, Status, info};
+use hiptracer_rocm::hsa::{Agent, Hsa, Loader, Packet, Status, info};
 use hiptracer_spool::Counter;
 use rustc_hash::FxHashMap;
 
@@ -274,10 +274,11 @@ impl Kernel {
     ///
     /// # Safety
     /// As for [`block`](Self::block).
-    pub unsafe fn copies(&self, gpu: &Gpu, kernarg: u64) -> Option<(Direction, u64)> {
+    pub unsafe fn copies(&self, gpu: &Gpu, packet: &Packet) -> Option<(Direction, u64)> {
         // SAFETY: by the contract.
-        let block: Vec<u8> = is_runtime_kernel(&self.name).then(|| unsafe { self.block(kernarg) })?;
-        blits::describe(gpu, &self.name, &self.places().map(|place| &block[place]).collect::<Vec<&[u8]>>())
+        let block: Vec<u8> = is_runtime_kernel(&self.name).then(|| unsafe { self.block(packet.kernarg) })?;
+        let rows: u32 = packet.work_items()[1] / u32::from(packet.workgroup[1].max(1));
+        blits::describe(gpu, &self.name, &self.places().map(|place| &block[place]).collect::<Vec<&[u8]>>(), rows)
     }
 
     /// The arguments that replay needs of a dispatch, if the kernel's code object is stored.

@@ -1,12 +1,14 @@
 //! Copies and fills that are asked of the HSA runtime.
 
 use hiptracer_model::{
-    Direction, Dma, DmaId, Effect, EventId, Place, Record, Source, Step, Stream, Ticks, Transfer, Work, WorkId,
-    WorkKind,
+    Device, Direction, Dma, DmaId, Effect, EventId, Place, ProblemKind, Record, Source, Step, Stream, Ticks, Transfer,
+    Work, WorkId, WorkKind,
 };
 use hiptracer_rocm::hsa::{Agent, PitchedPtr, Signal, Status};
+use hiptracer_rocm::hsa_descriptors::{CopyEnd, CopyEntry, CopyOperation};
 use hiptracer_spool::Counter;
 
+use super::timing::User;
 use super::{Gpu, Hooks, active, attached};
 use crate::context::{Context, Steering};
 use crate::guest::quietly;
@@ -17,6 +19,7 @@ pub fn hooks() -> Hooks {
         ("hsa_amd_memory_async_copy", async_copy as _),
         ("hsa_amd_memory_async_copy_on_engine", async_copy_on_engine as _),
         ("hsa_amd_memory_async_copy_rect", async_copy_rect as _),
+        ("hsa_amd_memory_async_batch_copy", batch_copy as _),
         ("hsa_amd_profiling_async_copy_enable", profile_copies as _),
         ("hsa_memory_copy", memory_copy as _),
         ("hsa_amd_memory_fill", memory_fill as _),
@@ -51,7 +54,7 @@ unsafe extern "C" fn async_copy_on_engine(
     engine: u32,
     force: bool,
 ) -> Status {
-    let real = attached().copy_on_engine.expect("only a slot that exists is hooked");
+    let real = attached().newer.copy_on_engine.expect("only a slot that exists is hooked");
     // SAFETY: the arguments are the caller's.
     dma((dst, src, bytes), done, || unsafe { real(dst, to, src, from, bytes, count, waits, done, engine, force) })
 }
@@ -84,36 +87,107 @@ unsafe extern "C" fn async_copy_rect(
     }
 }
 
+unsafe extern "C" fn batch_copy(list: *const CopyOperation, count: u32, wait_count: u32, waits: usize) -> Status {
+    let real = attached().newer.batch_copy.expect("only a slot that exists is hooked");
+    // SAFETY: the arguments are the caller's.
+    let real = || unsafe { real(list, count, wait_count, waits) };
+    let Some(gpu) = active().filter(|_| !list.is_null()) else { return real() };
+    let mut batches: Vec<Batch> = Vec::new();
+    let mut is_known: bool = true;
+    // SAFETY: the caller passes that many operations.
+    for operation in unsafe { std::slice::from_raw_parts(list, count as usize) } {
+        // SAFETY: the runtime reads the same lists.
+        let entries: Option<Vec<CopyEntry>> = unsafe { operation.entries() };
+        is_known &= entries.is_some();
+        let entries: Vec<CopyEntry> = entries.unwrap_or_default();
+        match batches.iter_mut().rfind(|batch| batch.done == operation.completion) {
+            Some(batch) => {
+                batch.decrements += 1;
+                batch.entries.extend(entries);
+            }
+            None => batches.push(Batch { done: operation.completion, decrements: 1, entries }),
+        }
+    }
+    let status: Status = submit(gpu, &batches, real);
+    if status == 0 && !is_known {
+        let message: &str = "batched copies of a kind that this hiptracer does not know are missing; try a newer one";
+        quietly(|| gpu.session.problem(ProblemKind::Lost, message));
+    }
+    status
+}
+
 /// Timestamps stay on, whatever the program asks.
 unsafe extern "C" fn profile_copies(enable: bool) -> Status {
     // SAFETY: it has no preconditions.
     unsafe { (attached().hsa.profile_copies)(enable || active().is_some()) }
 }
 
+/// Copies that share a completion signal, and so their times.
+struct Batch {
+    done: Signal,
+    decrements: i64,
+    entries: Vec<CopyEntry>,
+}
+
 fn dma((dst, src, bytes): (u64, u64, u64), done: Signal, real: impl FnOnce() -> Status) -> Status {
     let Some(gpu) = active() else { return real() };
-    // All comes first: once the copy is under way, another thread may free its memory and its signal.
-    let work: Option<Option<Work<Ticks>>> = quietly(|| {
-        let (context, shared): (Context, bool) = (thread::context(), gpu.settle(done));
-        let (to, from, enqueued) = (gpu.device_at(dst), gpu.device_at(src), gpu.session.spool.clock().now());
-        let id: DmaId = DmaId(
-            (!context.muted && gpu.session.is_tracing(enqueued)).then(|| gpu.session.spool.draw(Counter::Dma, 1))?,
-        );
-        if !shared && gpu.can_time(done) {
-            gpu.watch(done, None, (WorkId::Dma(id), enqueued));
-        }
-        let direction: Direction = Direction::between(from.is_some(), to.is_some());
-        let kind: WorkKind =
-            WorkKind::Dma(Dma { id, process: gpu.session.process, device: to.or(from), direction, bytes });
-        Some(Work { event: context.cause, stream: context.stream, enqueued, described: context.described, kind })
-    });
+    let entries: Vec<CopyEntry> = vec![CopyEntry { dst: CopyEnd::At(dst), src: CopyEnd::At(src), bytes }];
+    submit(gpu, &[Batch { done, decrements: 1, entries }], real)
+}
+
+/// Has `real` start some copies, and records them if it does.
+fn submit(gpu: &'static Gpu, batches: &[Batch], real: impl FnOnce() -> Status) -> Status {
+    // All comes first: once a copy is under way, another thread may free its memory and its signal.
+    let work: Option<Vec<Work<Ticks>>> = quietly(|| batches.iter().flat_map(|batch| gpu.prepare(batch)).collect());
     let status: Status = real();
-    match work.flatten() {
-        Some(work) if status == 0 => drop(quietly(|| gpu.session.record(&Record::Submitted(work)))),
-        _ if status != 0 => gpu.forget(done),
-        _ => {}
+    if status == 0 {
+        quietly(|| work.into_iter().flatten().for_each(|work| gpu.session.record(&Record::Submitted(work))));
+    } else {
+        batches.iter().for_each(|batch| gpu.forget(batch.done));
     }
     status
+}
+
+impl Gpu {
+    /// Has a batch timed, and describes it: one copy for each direction and device, with the sum of those bytes.
+    fn prepare(&self, batch: &Batch) -> Vec<Work<Ticks>> {
+        let context: Context = thread::context();
+        let is_shared: bool = self.settle(batch.done);
+        let enqueued: Ticks = self.session.spool.clock().now();
+        if context.muted || !self.session.is_tracing(enqueued) || batch.entries.is_empty() {
+            return Vec::new();
+        }
+        let mut copies: Vec<Dma> = Vec::new();
+        for entry in &batch.entries {
+            let [to, from]: [Option<Device>; 2] = [entry.dst, entry.src].map(|end| match end {
+                CopyEnd::At(address) => self.device_at(address),
+                CopyEnd::OfAgent(agent) => self.devices.of(Agent(agent)),
+            });
+            let direction: Direction = Direction::between(from.is_some(), to.is_some());
+            let device: Option<Device> = to.or(from);
+            match copies.iter_mut().find(|copy| copy.direction == direction && copy.device == device) {
+                Some(copy) => copy.bytes = copy.bytes.saturating_add(entry.bytes),
+                None => {
+                    let process = self.session.process;
+                    copies.push(Dma { id: DmaId::default(), process, device, direction, bytes: entry.bytes });
+                }
+            }
+        }
+        let count: u64 = copies.len() as u64;
+        let first: u64 = self.session.spool.draw(Counter::Dma, count);
+        if !is_shared {
+            self.watch(batch.done, User::Copies(count), batch.decrements, (WorkId::Dma(DmaId(first)), enqueued));
+        }
+        let Context { cause: event, stream, described, .. } = context;
+        let work = |(copy, id): (Dma, u64)| Work {
+            event,
+            stream,
+            enqueued,
+            described,
+            kind: WorkKind::Dma(Dma { id: DmaId(id), ..copy }),
+        };
+        copies.into_iter().zip(first..).map(work).collect()
+    }
 }
 
 /// Makes a call that is done when it returns, and records its step unless HIP made it, which has a step of its own.

@@ -1,31 +1,38 @@
 //! GPU activity, seen from inside the HSA runtime, so that it shows whatever library or language caused it.
 
+mod audit;
 mod blits;
 mod code;
 mod copies;
+mod counted_queues;
 mod counters;
+mod creation;
 mod devices;
+mod doorbell;
 mod packets;
 mod pools;
 mod probes;
 mod queue;
+mod queue_descriptors;
 mod queues;
 mod room;
 mod signals;
 mod timing;
+mod unknown_entries;
 
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use hiptracer_model::Allocation;
 use hiptracer_rocm::dl::Symbol;
-use hiptracer_rocm::hsa::{CopyOnEngine, Hsa, Tables};
+use hiptracer_rocm::hsa::{Hsa, NewerHsa, Tables};
 
+pub use audit::audit_launch;
 pub use code::words;
 pub use packets::{Packet, Packets};
+pub use queue_descriptors::keep_attributes;
 
 use crate::ledger::Ledger;
-use crate::library;
 use crate::session::{self, Session};
 
 /// The agent's view of one initialisation of the HSA runtime.
@@ -34,10 +41,13 @@ pub struct Gpu {
     ledger: &'static Ledger,
     packets: &'static Packets,
     hsa: Hsa,
-    copy_on_engine: Option<CopyOnEngine>,
+    newer: NewerHsa,
+    audit: audit::Audit,
     devices: devices::Devices,
     code: code::Kernels,
     queues: queues::Queues,
+    creation: creation::Creation,
+    counted_queues: counted_queues::Pool,
     timing: timing::Timing,
     counting: Option<counters::Counting>,
     probes: Option<probes::Probes>,
@@ -99,20 +109,30 @@ pub fn attach(
     tables: &Tables,
 ) -> Result<Option<&'static Gpu>, String> {
     let find = |name: &str| Symbol::new(tables.named(name)?.load(Acquire));
-    // The library may be on the runtime's list under two names.
-    if find("hsa_queue_create").is_some_and(library::is_ours) {
-        return Ok(None);
-    }
+    let hooks: Hooks = [
+        creation::hooks(),
+        queue_descriptors::hooks(),
+        counted_queues::hooks(),
+        doorbell::hooks(),
+        copies::hooks(),
+        code::hooks(),
+        pools::hooks(),
+        timing::hooks(),
+    ]
+    .concat();
+    // The runtime offers its tables to rocprofiler-register and then to its tools, and may have a tool under two names.
+    let Some(audit) = audit::Audit::new(session, tables, &hooks) else { return Ok(None) };
     // SAFETY: the tables hold the runtime's functions, or those of an earlier tool.
     let hsa: Hsa = unsafe { Hsa::new(find) }.map_err(|name| format!("the HSA runtime's table lacks {name}"))?;
-    // SAFETY: likewise.
-    let copy_on_engine = find("hsa_amd_memory_async_copy_on_engine")
-        .map(|found| unsafe { std::mem::transmute::<Symbol, CopyOnEngine>(found) });
     let gpu: &'static Gpu = Box::leak(Box::new(Gpu {
         session,
         ledger,
         packets,
-        copy_on_engine,
+        // SAFETY: likewise.
+        newer: unsafe { NewerHsa::new(find) },
+        audit,
+        creation: creation::Creation::default(),
+        counted_queues: counted_queues::Pool::default(),
         devices: devices::Devices::find(&hsa, session),
         code: code::Kernels::new(&hsa),
         queues: queues::Queues::default(),
@@ -124,10 +144,10 @@ pub fn attach(
         hsa,
     }));
     GPU.store(std::ptr::from_ref(gpu).cast_mut(), Release);
-    for (name, hook) in
-        [queues::hooks(), copies::hooks(), code::hooks(), pools::hooks(), timing::hooks()].into_iter().flatten()
-    {
-        tables.named(name).into_iter().for_each(|slot| slot.store(hook as usize, Release));
+    for (name, hook) in hooks {
+        if let Some(slot) = tables.named(name).filter(|slot| slot.load(Acquire) != 0) {
+            slot.store(hook as usize, Release);
+        }
     }
     Ok(Some(gpu))
 }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::code::Kernel;
 use crate::guest::lock;
+use crate::session::thread;
 
 /// A packet can be kept back by one that another thread is still writing, but not for this long.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -42,7 +43,9 @@ impl Packets {
         self.arrived.notify_all();
     }
 
+    /// The packets of a call that this thread has just made. If the call wrote none to a traced queue, none will come.
     pub fn take(&self, call: EventId, expected: usize) -> Vec<Packet> {
+        let expected: usize = if thread::wrote_packets(call) { expected } else { 0 };
         let is_short = |all: &mut FxHashMap<EventId, Vec<Packet>>| all.get(&call).map_or(0, Vec::len) < expected;
         let waited = self.arrived.wait_timeout_while(lock(&self.by_call), PATIENCE, is_short);
         waited.unwrap_or_else(PoisonError::into_inner).0.remove(&call).unwrap_or_default()

@@ -1,34 +1,55 @@
 //! What is kept of one queue.
-//!
-//! The thread that sees a packet is not always the one that wrote it: HIP's streams share queues, and whoever rings the
-//! doorbell passes on all that are ready. So the call behind a packet is noted when its slot is reserved.
 
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use hiptracer_model::{Device, EventId, QueueId, Stream};
-use hiptracer_rocm::hsa::{Agent, Packet};
+use hiptracer_rocm::hsa::{self, Agent, Packet, QueueBlock, Signal};
 
 use super::room::Room;
 use super::signals::OwnSignals;
 use crate::context::Context;
+use crate::guest::lock;
 use crate::session::thread;
 
 pub struct Queue {
     pub id: QueueId,
     pub handle: usize,
+    pub doorbell: Signal,
     pub agent: Agent,
     pub device: Device,
     pub is_cooperative: bool,
-    /// Who reserved each slot. Writers can run ahead of the ring, so there are twice as many as it has.
-    origins: Box<[OriginSlot]>,
+    /// The slots in the ring that the program writes to. The hardware's ring has as many.
+    pub size: u64,
+    /// The address of the first of those slots.
+    slots: usize,
+    /// Held while the write index changes, and while the doorbell rings.
+    pub feed: Mutex<Feed>,
+    /// The last write index that was hidden from the runtime.
+    pub hidden_index: AtomicU64,
+    /// Whether packets wait in the program's ring for room in the hardware's. It changes only under `feed`.
+    pub is_backed_up: AtomicBool,
     pub signals: Mutex<OwnSignals>,
     /// The room in the hardware's ring, and a buffer for packets on their way there.
     pub ring: Mutex<(Room, Vec<Packet>)>,
 }
 
+/// The program's side of a queue.
+#[derive(Default)]
+pub struct Feed {
+    /// The slots that the runtime has yet to take, in order, with the calls that reserved them.
+    pub reservations: VecDeque<(Range<u64>, Origin)>,
+    /// Set before the runtime's queue is destroyed.
+    pub is_closed: bool,
+}
+
 /// The call that a packet came from.
+///
+/// The thread that sees a packet is not always the one that wrote it: HIP's streams share queues, and whoever rings the
+/// doorbell passes on all that are ready. So the call is noted when it reserves the packet's slot.
 #[derive(Clone, Copy)]
 pub struct Origin {
     pub cause: Option<EventId>,
@@ -38,61 +59,82 @@ pub struct Origin {
     pub collects: bool,
 }
 
-/// An [`Origin`]. The packet's header, which is stored with release, orders these.
-#[derive(Default)]
-struct OriginSlot {
-    /// The packet's index plus one, and five flags in the low bits.
-    tag: AtomicU64,
-    cause: AtomicU64,
-    stream: AtomicU64,
-}
-
 impl Origin {
-    fn here() -> Origin {
+    /// The call that this thread is in.
+    pub fn here() -> Origin {
         let Context { cause, stream, muted, described, collects, .. } = thread::context();
         Origin { cause, stream, muted, described, collects }
+    }
+
+    /// The context in which a thread that is in `outer` passes on this call's packets.
+    pub fn within(self, outer: Context) -> Context {
+        let Origin { cause, stream, muted, described, collects } = self;
+        Context { cause, stream, muted, described, collects, ..outer }
     }
 }
 
 impl Queue {
-    /// Takes the size of the runtime's ring.
-    pub fn new(id: QueueId, handle: usize, agent: Agent, device: Device, is_cooperative: bool, size: u32) -> Queue {
-        let origins: Box<[OriginSlot]> = (0..2 * size.next_power_of_two()).map(|_| OriginSlot::default()).collect();
-        let ring: Mutex<(Room, Vec<Packet>)> = Mutex::new((Room::new(size), Vec::new()));
-        Queue { id, handle, agent, device, is_cooperative, origins, signals: Mutex::default(), ring }
+    pub fn new(
+        id: QueueId,
+        made: &hsa::Queue,
+        agent: Agent,
+        device: Device,
+        is_cooperative: bool,
+        room: Room,
+    ) -> Queue {
+        Queue {
+            id,
+            handle: std::ptr::from_ref(made) as usize,
+            doorbell: made.doorbell,
+            agent,
+            device,
+            is_cooperative,
+            size: made.size.into(),
+            slots: made.ring as usize,
+            feed: Mutex::default(),
+            hidden_index: AtomicU64::new(0),
+            is_backed_up: AtomicBool::new(false),
+            signals: Mutex::default(),
+            ring: Mutex::new((room, Vec::new())),
+        }
     }
 
-    /// Notes that this thread's call has reserved some slots.
-    #[inline]
-    pub fn reserved(&self, first: u64, count: u64) {
-        let origin: Origin = Origin::here();
-        (0..count.min(self.origins.len() as u64)).for_each(|offset| self.note(first.wrapping_add(offset), origin));
+    /// The indexes of the program's ring. They are there while the queue is in the list, or its feed is not closed.
+    pub fn indexes(&self) -> &QueueBlock {
+        // SAFETY: the handle points to such a block until the runtime's queue is destroyed, which comes after both.
+        unsafe { &*(self.handle as *const QueueBlock) }
     }
 
-    fn slot(&self, index: u64) -> &OriginSlot {
-        &self.origins[index as usize & (self.origins.len() - 1)]
+    /// The write index, as the program knows it.
+    pub fn write_index(&self) -> u64 {
+        self.indexes().write_index.load(Acquire).max(self.hidden_index.load(Acquire))
     }
 
-    fn note(&self, index: u64, Origin { cause, stream, muted, described, collects }: Origin) {
-        let slot: &OriginSlot = self.slot(index);
-        slot.cause.store(cause.unwrap_or_default().0, Relaxed);
-        slot.stream.store(stream.unwrap_or_default().0, Relaxed);
-        let flags: [bool; 5] = [collects, described, muted, stream.is_some(), cause.is_some()];
-        slot.tag.store(flags.into_iter().fold(index + 1, |tag, flag| tag << 1 | u64::from(flag)), Relaxed);
+    /// How many of the program's packets wait for room in the hardware's ring.
+    pub fn waiting(&self) -> u64 {
+        let left = || self.write_index().saturating_sub(self.indexes().read_index.load(Acquire));
+        if self.is_backed_up.load(Relaxed) { left() } else { 0 }
     }
 
-    /// A slot that was reserved some other way is put down to the thread that rings the doorbell.
-    pub fn origin(&self, index: u64) -> Origin {
-        let slot: &OriginSlot = self.slot(index);
-        match slot.tag.load(Relaxed) {
-            tag if tag >> 5 == index + 1 => Origin {
-                cause: (tag & 1 != 0).then(|| EventId(slot.cause.load(Relaxed))),
-                stream: (tag & 2 != 0).then(|| Stream(slot.stream.load(Relaxed))),
-                muted: tag & 4 != 0,
-                described: tag & 8 != 0,
-                collects: tag & 16 != 0,
-            },
-            _ => Origin::here(),
+    /// Ends all use of the runtime's queue by threads of ours.
+    pub fn close(&self) {
+        lock(&self.feed).is_closed = true;
+    }
+
+    /// The packets that the runtime gives its handler. ROCm 7.2.0 gives a place in the ring and a count that may run
+    /// past its end, and the rest of the packets are then at its start.
+    ///
+    /// # Safety
+    /// The arguments must be the handler's, and the slices are valid until that returns.
+    pub unsafe fn batch<'a>(&self, packets: *const Packet, count: usize) -> [&'a [Packet]; 2] {
+        let slot: usize = (packets as usize).wrapping_sub(self.slots) / size_of::<Packet>();
+        let before_end: usize = if slot < self.size as usize { count.min(self.size as usize - slot) } else { count };
+        // SAFETY: by the contract, and a batch is no longer than the ring.
+        unsafe {
+            [
+                std::slice::from_raw_parts(packets, before_end),
+                std::slice::from_raw_parts(self.slots as *const Packet, count - before_end),
+            ]
         }
     }
 }

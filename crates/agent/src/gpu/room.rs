@@ -1,12 +1,12 @@
 //! Keeps the hardware's ring from overflowing.
 //!
-//! A program looks for room in the intercept queue, which always seems empty, so nothing else would hold it back. The
-//! runtime's own handling of a full ring aborts or spins in ROCm 5.2, and has asserts that fire in 7.2. The ring's read
-//! index is out of a tool's reach, so an empty barrier is put in at every eighth of the ring to show how far the GPU
-//! has read. A program waits here a little before it would have waited without us.
+//! A program looks for room in the intercept queue, which the runtime empties at each doorbell, so nothing else would
+//! hold it back. The runtime's own handling of a full ring aborts or spins in ROCm 5.2, and has asserts that fire in 7.2.
+//! The ring's read index is out of a tool's reach, so an empty barrier is put in at every eighth of the ring to show how
+//! far the GPU has read.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use hiptracer_rocm::hsa::{Packet, Signal};
 
@@ -17,9 +17,17 @@ use crate::session::thread::Thread;
 /// The runtime keeps a slot for a barrier of its own, and the read index may lag a finished packet by one.
 const MARGIN: u64 = 4;
 const SPINS_BEFORE_SLEEP: u32 = 200;
+/// How long packets that no doorbell hook has made room for wait, before the runtime is left to cope with them.
+const LAST_RESORT: Duration = Duration::from_secs(60);
+
+/// The most slots that one of the program's packets takes: itself, a fence, and a milestone.
+pub const PLAIN_GROWTH: u64 = 3;
+/// The same when counters, or another tool, put packets around it.
+pub const WIDE_GROWTH: u64 = 12;
 
 pub struct Room {
     size: u64,
+    growth: u64,
     written: u64,
     /// The GPU has read this many packets at least.
     read: u64,
@@ -30,9 +38,10 @@ pub struct Room {
 }
 
 impl Room {
-    pub fn new(size: u32) -> Room {
+    pub fn new(size: u32, growth: u64) -> Room {
         Room {
             size: size.into(),
+            growth,
             written: 0,
             read: 0,
             milestones: VecDeque::new(),
@@ -41,21 +50,28 @@ impl Room {
         }
     }
 
-    /// How many of the program's packets may go to [`make`](Self::make) at once.
+    /// How many of the program's packets may go to [`take`](Self::take) at once.
     pub fn batch(&self) -> usize {
         (self.size as usize / 16).max(1)
     }
 
-    /// Waits until there is room for these packets, and adds a milestone to them if one is due.
-    pub fn make(&mut self, gpu: &Gpu, thread: &Thread, packets: &mut Vec<Packet>) {
+    fn free(&self) -> u64 {
+        self.size.saturating_sub(self.written + MARGIN - self.read)
+    }
+
+    /// Waits until this many slots are free, or no milestone is left to wait for. Says whether that came in time.
+    fn wait(&mut self, slots: u64, patience: Duration) -> bool {
         let mut spins: u32 = 0;
-        while self.written + packets.len() as u64 + MARGIN - self.read > self.size
+        let mut began: Option<Instant> = None;
+        while self.free() < slots
             && let Some(&(signal, position)) = self.milestones.front()
         {
             if is_done(signal) {
                 self.read = position;
                 self.milestones.pop_front();
                 self.spare.push(signal);
+            } else if began.get_or_insert_with(Instant::now).elapsed() >= patience {
+                return false;
             } else if spins < SPINS_BEFORE_SLEEP {
                 spins += 1;
                 std::thread::yield_now();
@@ -63,12 +79,25 @@ impl Room {
                 std::thread::sleep(Duration::from_micros(50));
             }
         }
+        true
+    }
+
+    /// How many of the program's packets are sure to fit, unless none does within this time.
+    #[inline]
+    pub fn admits(&mut self, patience: Duration) -> Option<u64> {
+        self.wait(self.growth, patience).then(|| (self.free() / self.growth).max(1))
+    }
+
+    /// Takes slots for these packets, and adds a milestone to them if one is due.
+    pub fn take(&mut self, gpu: &Gpu, thread: &Thread, packets: &mut Vec<Packet>) {
+        self.wait(packets.len() as u64, LAST_RESORT);
         self.written += packets.len() as u64;
         if self.written - self.last_milestone >= self.size / 8
             && let Some(signal) = gpu.fresh_signal(thread, &mut self.spare)
         {
             packets.push(Packet::nop(signal));
-            (self.written, self.last_milestone) = (self.written + 1, self.written + 1);
+            self.written += 1;
+            self.last_milestone = self.written;
             self.milestones.push_back((signal, self.written));
         }
     }

@@ -1,10 +1,11 @@
 //! Completion signals, read without calling the runtime.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
 
 use hiptracer_model::{Ticks, WorkId};
-use hiptracer_rocm::hsa::{Signal, SignalBlock};
+use hiptracer_rocm::hsa::{DMA_END_OFFSET, Signal, SignalBlock};
 
 /// A piece of work, and when it was handed over.
 pub type Timed = (WorkId, Ticks);
@@ -22,9 +23,15 @@ pub fn block(signal: Signal) -> &'static SignalBlock {
     unsafe { &*(signal.0 as *const SignalBlock) }
 }
 
-/// The raw end times in a signal, of a packet and of a DMA engine's copy.
-pub fn ends(signal: Signal) -> [u64; 2] {
-    [block(signal).end.load(Acquire), block(signal).dma_end.load(Acquire)]
+/// The raw time at which the last packet to use a signal ended.
+pub fn packet_end(signal: Signal) -> u64 {
+    block(signal).end.load(Acquire)
+}
+
+/// The raw time at which the last copy by a DMA engine to use a signal ended.
+pub fn dma_end(signal: Signal) -> u64 {
+    // SAFETY: the runtime takes only its own signals for copies, and each has this word after its block.
+    unsafe { &*((signal.0 + DMA_END_OFFSET) as *const AtomicU64) }.load(Acquire)
 }
 
 /// Whether a signal that held 1 has been counted down.

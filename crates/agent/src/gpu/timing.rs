@@ -7,18 +7,18 @@
 //!
 //! Nothing here waits for the GPU. Times are gathered when signals run short, after calls that wait, and on a timer.
 
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hiptracer_model::{Done, Record, WorkId};
+use hiptracer_model::{DmaId, Done, Record, WorkId};
 use hiptracer_rocm::hsa::{Agent, Hsa, Packet, Signal, Status, info};
 use hiptracer_spool::clock::now_ns;
 use rustc_hash::FxHashMap;
 
 use super::queue::Queue;
-use super::signals::{OwnSignals, Timed, block, ends, is_done};
+use super::signals::{OwnSignals, Timed, block, dma_end, is_done, packet_end};
 use super::{Gpu, Hooks, active, attached};
 use crate::guest::{self, lock, quietly};
 use crate::session::thread::{self, Thread};
@@ -34,19 +34,40 @@ pub enum Search {
     All,
 }
 
+/// What counts a signal down.
+#[derive(Clone, Copy)]
+pub enum User {
+    /// A packet on this agent.
+    Packet(Agent),
+    /// This many copies with consecutive ids, which all get the signal's times.
+    Copies(u64),
+}
+
+impl User {
+    /// The raw end times in its signal. The runtime makes a copy with a DMA engine or with a packet of its own.
+    fn ends(self, signal: Signal) -> [u64; 2] {
+        [packet_end(signal), if matches!(self, User::Copies(_)) { dma_end(signal) } else { 0 }]
+    }
+}
+
 /// A use of one of the program's signals.
 struct Watch {
     timed: Timed,
-    /// The agent that runs the packet; `None` for a copy.
-    agent: Option<Agent>,
-    /// What [`ends`] gave before.
+    user: User,
+    /// The signal's value once the work is done.
+    last_value: i64,
+    /// What [`User::ends`] gave before.
     before: [u64; 2],
 }
 
 impl Watch {
     /// Whether the GPU has written this use's times. The value cannot tell, since its owner may have reset it.
     fn is_stamped(&self, signal: Signal) -> bool {
-        ends(signal).into_iter().zip(self.before).any(|(now, before)| now != before && now != 0)
+        self.user.ends(signal).into_iter().zip(self.before).any(|(now, before)| now != before && now != 0)
+    }
+
+    fn is_counted_down(&self, signal: Signal) -> bool {
+        block(signal).value.load(Acquire) <= self.last_value
     }
 }
 
@@ -65,7 +86,13 @@ pub fn hooks() -> Hooks {
         // SAFETY: the argument is the caller's.
         unsafe { (attached().hsa.signal_destroy)(signal) }
     }
-    vec![("hsa_signal_destroy", destroy as _)]
+    /// By the time that the runtime unloads its tools, it no longer converts times.
+    unsafe extern "C" fn shut_down() -> Status {
+        quietly(|| active().map(|gpu| gpu.gather_times(Search::All)));
+        // SAFETY: it has no preconditions.
+        unsafe { (attached().hsa.shut_down)() }
+    }
+    vec![("hsa_signal_destroy", destroy as _), ("hsa_shut_down", shut_down as _)]
 }
 
 fn to_ns(ticks: u64, frequency: u64) -> u64 {
@@ -115,6 +142,7 @@ impl Gpu {
         extern "C" fn at_exit() {
             quietly(|| active().map(Gpu::stop_timer));
         }
+        self.audit.note_own_hooks();
         // SAFETY: neither has preconditions, and this library is never unmapped.
         unsafe { ((self.hsa.profile_copies)(true), libc::atexit(at_exit)) };
         let _ = guest::spawn("hiptracer-gpu", move || {
@@ -132,19 +160,17 @@ impl Gpu {
     fn stop_timer(&self) {
         *lock(&self.timing.timer_runs) = false;
         self.harvest(Search::All);
+        self.queues.all().iter().for_each(|queue| self.audit.packets_left_in(queue));
     }
 
     /// The runtime is shutting down, and takes all signals with it.
     pub fn unload(&self) {
+        let queues: Vec<Arc<Queue>> = self.queues.all().clone();
+        queues.iter().for_each(|queue| queue.close());
         self.counting.iter().for_each(|counting| counting.close());
         self.stop_timer();
         self.probes.iter().for_each(|probes| probes.close());
         self.timing.unloaded.store(true, Relaxed);
-    }
-
-    /// Whether one decrement will bring this signal to zero.
-    pub fn can_time(&self, signal: Signal) -> bool {
-        signal.0 != 0 && block(signal).value.load(Acquire) == 1
     }
 
     /// Has a packet timed. Returns a packet that must follow it, if any.
@@ -157,8 +183,7 @@ impl Gpu {
         timed: Timed,
     ) -> Option<Packet> {
         let theirs: Signal = packet.completion;
-        if !shared && self.can_time(theirs) {
-            self.watch(theirs, Some(queue.agent), timed);
+        if !shared && self.watch(theirs, User::Packet(queue.agent), 1, timed) {
             return None;
         }
         let mut signals = lock(&queue.signals);
@@ -184,9 +209,14 @@ impl Gpu {
         Some(signal)
     }
 
-    /// Has a packet on this agent, or else a copy, timed by the signal that it has been given.
-    pub fn watch(&self, signal: Signal, agent: Option<Agent>, timed: Timed) {
-        lock(&self.timing.watched).insert(signal, Watch { timed, agent, before: ends(signal) });
+    /// Has work that decrements a signal this many times timed by that signal, and says whether it will be. It will not
+    /// be if the value shows that other work counts the signal down too. rocprofiler-sdk counts down from 0.
+    pub fn watch(&self, signal: Signal, user: User, decrements: i64, timed: Timed) -> bool {
+        let last_value: Option<i64> =
+            (signal.0 != 0).then(|| block(signal).value.load(Acquire).saturating_sub(decrements));
+        let Some(last_value @ (-1 | 0)) = last_value else { return false };
+        lock(&self.timing.watched).insert(signal, Watch { timed, user, last_value, before: user.ends(signal) });
+        true
     }
 
     /// Ends the watch on a signal whose copy was refused.
@@ -203,35 +233,44 @@ impl Gpu {
         };
         let finished: bool = watch.is_stamped(signal);
         if finished {
-            thread::with(self.session, |thread| self.report(thread, signal, watch.agent, watch.timed));
+            thread::with(self.session, |thread| self.report(thread, signal, watch.user, watch.timed));
         }
         !finished
     }
 
     pub fn harvest(&self, search: Search) {
         self.probes.iter().for_each(|probes| _ = probes.drain(matches!(search, Search::All)));
+        self.gather_times(search);
+    }
+
+    fn gather_times(&self, search: Search) {
+        self.audit.check_tables();
         thread::with(self.session, |thread| {
             for queue in self.queues.all().iter() {
                 self.reclaim(thread, queue.agent, &mut lock(&queue.signals), search);
             }
             lock(&self.timing.watched).retain(|&signal, watch| {
-                let finished: bool = is_done(signal);
-                if finished && watch.is_stamped(signal) {
-                    self.report(thread, signal, watch.agent, watch.timed);
+                let is_counted_down: bool = watch.is_counted_down(signal);
+                // The last search also takes work whose signal has been reset since.
+                let is_timed: bool = (is_counted_down || matches!(search, Search::All)) && watch.is_stamped(signal);
+                if is_timed {
+                    self.report(thread, signal, watch.user, watch.timed);
                 }
-                !finished
+                !is_counted_down && !is_timed
             });
         });
     }
 
     pub fn is_idle(&self) -> bool {
-        let is_running = |signal: Signal, (work, _): Timed| matches!(work, WorkId::Dispatch(_)) && !is_done(signal);
-        let has_lent =
-            |queue: &Queue| lock(&queue.signals).lent.iter().rev().any(|&(signal, timed)| is_running(signal, timed));
-        !self.queues.all().iter().any(|queue| has_lent(queue))
-            && !lock(&self.timing.watched)
-                .iter()
-                .any(|(&signal, watch)| is_running(signal, watch.timed) && !watch.is_stamped(signal))
+        let is_dispatch = |(work, _): Timed| matches!(work, WorkId::Dispatch(_));
+        let is_busy = |queue: &Queue| {
+            let signals = lock(&queue.signals);
+            queue.waiting() > 0 || signals.lent.iter().rev().any(|&(ours, timed)| is_dispatch(timed) && !is_done(ours))
+        };
+        let is_running = |(&signal, watch): (&Signal, &Watch)| {
+            is_dispatch(watch.timed) && !watch.is_counted_down(signal) && !watch.is_stamped(signal)
+        };
+        !self.queues.all().iter().any(|queue| is_busy(queue)) && !lock(&self.timing.watched).iter().any(is_running)
     }
 
     /// Gathers the last times of a queue that has been destroyed, and destroys its signals.
@@ -257,7 +296,7 @@ impl Gpu {
             if is_done(signal) {
                 // The runtime would convert a time that was never written into a believable one.
                 if block(signal).end.load(Relaxed) != 0 {
-                    self.report(thread, signal, Some(agent), timed);
+                    self.report(thread, signal, User::Packet(agent), timed);
                 }
                 signals.lent.remove(running);
                 signals.spare.push(signal);
@@ -267,20 +306,27 @@ impl Gpu {
         }
     }
 
-    /// Records the times in a signal, of a packet on this agent or else of a copy.
-    fn report(&self, thread: &Thread, signal: Signal, agent: Option<Agent>, (work, enqueued): Timed) {
+    /// Records the times in a signal.
+    fn report(&self, thread: &Thread, signal: Signal, user: User, (work, enqueued): Timed) {
         let mut times: [u64; 2] = [0; 2];
         // SAFETY: the signal is alive, and `times` is an output of that size.
         let status: Status = thread.muted(|| unsafe {
-            match agent {
-                Some(agent) => (self.hsa.dispatch_time)(agent, signal, &mut times),
-                None => (self.hsa.copy_time)(signal, &mut times),
+            match user {
+                User::Packet(agent) => (self.hsa.dispatch_time)(agent, signal, &mut times),
+                User::Copies(_) => (self.hsa.copy_time)(signal, &mut times),
             }
         });
         let (frequency, offset) = self.timing.system_clock;
         let [start, end] = times.map(|ticks| to_ns(ticks, frequency).wrapping_add(offset));
-        if status == 0 && start <= end {
-            thread.record(&Record::Done(Done { work, enqueued, start, end }));
+        if status != 0 || start > end {
+            return;
+        }
+        let record = |work: WorkId| thread.record(&Record::Done(Done { work, enqueued, start, end }));
+        match (work, user) {
+            (WorkId::Dma(first), User::Copies(count)) => {
+                (first.0..first.0 + count).for_each(|id| record(WorkId::Dma(DmaId(id))));
+            }
+            _ => record(work),
         }
     }
 }

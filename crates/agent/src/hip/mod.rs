@@ -81,6 +81,11 @@ impl State {
         self.api.get_or_init(Api::find).as_ref()
     }
 
+    /// Whether work on this stream only becomes part of a graph.
+    pub fn is_captured(&self, stream: Stream) -> bool {
+        self.captured_node(stream).is_some()
+    }
+
     /// If work on this stream only becomes part of a graph, the node that it last added.
     fn captured_node(&self, stream: Stream) -> Option<u64> {
         self.api().filter(|_| stream != Stream(0) && self.captures.load(Relaxed))?.captured_node(stream)
@@ -255,7 +260,7 @@ fn succeeded(site: &Site, thread: &Thread, frame: &Frame, role: Role, prepared: 
                 start,
                 end,
                 device: owner.unwrap_or(site.device),
-                stream,
+                stream: site.session.streams.identify(thread, stream),
                 step,
             }));
         }

@@ -216,6 +216,7 @@ pub fn requests(state: &State, frame: &Frame, role: Role) -> Option<Vec<Request>
             Role::CopyMany(BatchForm::Volume) => {
                 raw::list(at(1), at(0)).into_iter().map(|copy| batch_copy(state, copy)).collect()
             }
+            Role::CopyMany(BatchForm::OneVolume) => Some(vec![batch_copy(state, raw::value(at(0))?)?]),
             Role::Value(ValueForm::Write(bytes)) => Some(write_value(state, at(1), at(2), bytes).collect()),
             Role::Value(ValueForm::Wait) => Some(vec![Request::Wait]),
             Role::Value(ValueForm::Batch) => Some(value_operations(state, at(2), at(1))),

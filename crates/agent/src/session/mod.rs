@@ -1,5 +1,6 @@
 //! The recording that this process takes part in. It begins with the first GPU call, and lasts as long as the process.
 
+mod streams;
 pub mod thread;
 
 use std::num::NonZeroU64;
@@ -28,6 +29,7 @@ pub struct Session {
     pub plans: Box<[Plan]>,
     pub hsa_init: CallId,
     pub paused: AtomicBool,
+    pub streams: streams::Streams,
     window: Range<Ticks>,
     /// Within the window, tracing lasts the first number of ticks in every second number of them.
     period: Option<(u64, NonZeroU64)>,
@@ -73,6 +75,7 @@ impl Session {
             period: selection
                 .period
                 .and_then(|period| Some((ticks(period.length), NonZeroU64::new(ticks(period.every))?))),
+            streams: streams::Streams::default(),
             problems: Mutex::default(),
             standalone,
             _alive: alive,

@@ -8,7 +8,7 @@ use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 
-use hiptracer_model::{self as model, EventId, MarkerId, Record, ThreadId, Ticks};
+use hiptracer_model::{self as model, EventId, MarkerId, Record, Stream, ThreadId, Ticks};
 use hiptracer_spool::{Counter, Writer};
 
 use crate::context::{Context, Steering};
@@ -37,6 +37,10 @@ pub struct Thread {
     is_inside: Cell<bool>,
     /// Means nothing outside a call.
     context: Cell<Context>,
+    /// The last call that wrote packets to a traced queue.
+    last_writer: Cell<Option<EventId>>,
+    /// Its `hipStreamPerThread`, once it has used that.
+    pub own_stream: Cell<Option<Stream>>,
     /// The open ranges, with `None` for one opened while tracing was off.
     pub ranges: RefCell<ManuallyDrop<Vec<Option<MarkerId>>>>,
 }
@@ -53,6 +57,8 @@ thread_local! {
             next_id: Cell::new(NO_BLOCK.end),
             is_inside: Cell::new(false),
             context: Cell::new(Context::OUTSIDE),
+            last_writer: Cell::new(None),
+            own_stream: Cell::new(None),
             ranges: RefCell::new(ManuallyDrop::new(Vec::new())),
         }
     };
@@ -72,6 +78,12 @@ pub fn with<T>(session: &'static Session, work: impl FnOnce(&Thread) -> T) -> T 
 /// The calls that this thread is inside.
 pub fn context() -> Context {
     THREAD.with(Thread::context)
+}
+
+/// Whether a call that this thread has just made wrote packets to a traced queue.
+#[inline]
+pub fn wrote_packets(call: EventId) -> bool {
+    THREAD.with(|thread| thread.last_writer.get() == Some(call))
 }
 
 /// Runs as the thread exits. A later destructor that calls HIP takes a new chunk, which is sealed with its process.
@@ -108,6 +120,7 @@ impl Thread {
         self.ranges.borrow_mut().fill(None);
         self.session.set(session);
         self.id.set(id);
+        self.own_stream.set(None);
         self.block.set(NO_BLOCK);
         self.next_id.set(NO_BLOCK.end);
         retire_at_exit();
@@ -128,6 +141,14 @@ impl Thread {
 
     pub fn record(&self, record: &Record) {
         self.write(|writer| writer.record(record));
+    }
+
+    /// Notes that a call, if it is the one that this thread is in, has written packets to a traced queue.
+    #[inline]
+    pub fn note_packets(&self, cause: Option<EventId>) {
+        if cause.is_some() && cause == self.context().cause {
+            self.last_writer.set(cause);
+        }
     }
 
     /// The calls that it is inside.

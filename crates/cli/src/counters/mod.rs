@@ -105,6 +105,9 @@ impl Job {
         if targets.is_empty() {
             bail!("the driver's topology in /sys/class/kfd names no GPU, so counters cannot be chosen; check rocminfo");
         }
+        if let Some(warning) = virtual_gpu.is_none().then(crate::gpu::limiter_warning).flatten() {
+            hiptracer_collect::say(format_args!("{warning}"));
+        }
         let mut requests: Vec<Request> = requests(&input.counters, &files::metrics(metrics)?, &targets)?;
         requests.iter_mut().filter(|_| verbose).for_each(Request::add_events_as_columns);
         let believes_all: bool = virtual_gpu.is_some_and(|config| config.planted);

@@ -32,7 +32,7 @@ pub enum Grade {
 pub struct Finding {
     pub grade: Grade,
     pub text: String,
-    remedy: Option<String>,
+    pub remedy: Option<String>,
 }
 
 impl Finding {

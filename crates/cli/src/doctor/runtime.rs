@@ -3,12 +3,13 @@
 use anyhow::{Result, ensure};
 use hiptracer_counters::{Definitions, MetricsFile, Request};
 use hiptracer_isa::Target;
-use hiptracer_model::Gpu;
+use hiptracer_model::{Gpu, ProblemKind};
+use hiptracer_rocm::installs::{self, Install};
 use hiptracer_store::Capture;
 use hiptracer_vgpu_config::{NULL_PRODUCT_NAME, PRODUCT_NAME};
 
 use super::checks::count;
-use super::findings::{Finding, Findings};
+use super::findings::{Finding, Findings, Grade};
 use super::part::{SURVEY, Survey};
 use super::runner::{Ran, Runner};
 use crate::counters::targets;
@@ -74,19 +75,31 @@ pub fn without_aqlprofile(outcome: &str) -> Finding {
 }
 
 fn counters(gpu: &Gpu, has_aqlprofile: bool) -> Finding {
-    lack_of_counters(gpu, has_aqlprofile).unwrap_or_else(|| match has_aqlprofile {
+    let is_real: bool = gpu.name != PRODUCT_NAME && gpu.name != NULL_PRODUCT_NAME;
+    let limited = || crate::gpu::limiter_warning().filter(|_| is_real && has_aqlprofile);
+    let lack: Option<Finding> = lack_of_counters(gpu, has_aqlprofile)
+        .or_else(|| limited().map(|warning| Finding { grade: Grade::Limited, ..Finding::of_error(warning) }));
+    lack.unwrap_or_else(|| match has_aqlprofile {
         true => Finding::ok(format!("aqlprofile loads, and the counters of {} are defined", processor(gpu))),
         false => without_aqlprofile("only waves and instructions are counted"),
     })
 }
 
+fn other_install(Install { library, release }: Install) -> String {
+    let name: String = release.map_or_else(|| "HIP".into(), |(major, minor)| format!("HIP {major}.{minor}"));
+    format!("There is also {name} at {}; set ROCM_PATH to check that one", library.display())
+}
+
 fn release(survey: &Survey, ran: &Result<Ran>) -> Finding {
     let files: Vec<String> = survey.files.iter().map(|file| file.display().to_string()).collect();
-    let (files, [oldest, newest]) = (files.join("\n"), TESTED);
+    let others =
+        installs::all().into_iter().filter(|other| !files.is_empty() && !survey.files.contains(&other.library));
+    let files: String = files.iter().cloned().chain(others.map(other_install)).collect::<Vec<String>>().join("\n");
+    let [oldest, newest] = TESTED;
     match (survey.version, ran) {
         (None, Err(error)) if files.is_empty() => Finding::failed(
             format!("no HIP runtime could be loaded: {error}"),
-            "install ROCm, or set ROCM_PATH or LD_LIBRARY_PATH to find it",
+            "install ROCm, activate the Python environment that has it, or set ROCM_PATH or LD_LIBRARY_PATH to find it",
         ),
         (None, _) => Finding::ok(files),
         (Some(it), _) if (oldest..=newest).contains(&it) => Finding::ok(format!("HIP {}.{}\n{files}", it.0, it.1)),
@@ -101,6 +114,9 @@ fn release(survey: &Survey, ran: &Result<Ran>) -> Finding {
 fn hooks(runner: &mut Runner) -> Result<(Vec<Gpu>, Finding)> {
     runner.run("trace --hip --hsa --kfd -o hooks.db -- PART touch")?.ended_with(&[0])?;
     let capture: Capture = Capture::open(&runner.path("hooks.db"))?;
+    let lost = capture.problems()?.into_iter().filter(|problem| problem.kind == ProblemKind::Lost);
+    let lost: Vec<String> = lost.map(|problem| problem.message).collect();
+    ensure!(lost.is_empty(), "a trace is not whole:\n{}", lost.join("\n"));
     let hooks: [(&str, &str); 5] = [
         ("HIP calls", "Events WHERE Domain = 'hip'"),
         ("HSA calls", "Events WHERE Domain = 'hsa'"),

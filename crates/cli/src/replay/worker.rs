@@ -10,9 +10,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hiptracer_collect::say;
-use hiptracer_model::ProcessId;
 use hiptracer_model::settings::{Tool, var};
+use hiptracer_model::{ProcessId, Runtime};
 use hiptracer_replay::{self as replay, Divergence, Observer, Options, Tally};
+use hiptracer_rocm::installs;
 use hiptracer_store::{Action, Capture, Launch, Operation};
 use hiptracer_vgpu_config::{Config, NULL_PRODUCT_NAME};
 use tempfile::NamedTempFile;
@@ -20,6 +21,7 @@ use tempfile::NamedTempFile;
 use super::report::{Note, Report};
 use super::show;
 use crate::libraries::{self, Library};
+use crate::plain::Plain;
 use crate::{args, gpu, program};
 
 /// The variables that tell a worker which process of which capture to replay, and where to add its notes.
@@ -54,6 +56,23 @@ fn choose_gpu(given: &args::Gpu, capture: &Capture) -> Result<Option<Config>> {
     Ok(Some(config))
 }
 
+/// Says so if the release that a capture was made with is nowhere to be found. The capture has that runtime's path, but
+/// a capture may come from anybody, so no library is loaded on its word.
+fn warn_of_other_release(capture: &Capture) -> Result<()> {
+    let Some(process) = capture.processes()?.into_iter().next() else { return Ok(()) };
+    if let Some(Runtime { release: Some((major, minor)), library, .. }) = capture.runtime(process.id)?
+        && std::env::var_os("ROCM_PATH").is_none()
+        && installs::all().iter().all(|install| install.release != Some((major, minor)))
+    {
+        say(format_args!(
+            "it was recorded on HIP {major}.{minor} ({}), which was not found, so another release replays it; to choose \
+             one, activate its Python environment or set ROCM_PATH",
+            Plain(&library)
+        ));
+    }
+    Ok(())
+}
+
 /// This very command again. Going through `/proc` keeps it right when it was started through another dynamic linker.
 fn this_command() -> Result<Command> {
     let mut words = program::own_words()?.into_iter();
@@ -64,6 +83,7 @@ fn this_command() -> Result<Command> {
 
 impl Workers {
     pub fn new(capture: &Capture, given: &args::Gpu) -> Result<Workers> {
+        warn_of_other_release(capture)?;
         Ok(Workers {
             virtual_gpu: choose_gpu(given, capture)?,
             agent: Library::Agent.path()?,

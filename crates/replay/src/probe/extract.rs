@@ -91,6 +91,7 @@ impl Output {
             self.writer.process(process)?;
             self.writer.thread(&model::Thread { id: THREAD, process: process.id, tid: process.pid })?;
         }
+        scene.capture.runtime(scene.process)?.map_or(Ok(()), |runtime| self.writer.runtime(&runtime))?;
         for gpu in scene
             .capture
             .gpus()?

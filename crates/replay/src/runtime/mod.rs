@@ -28,6 +28,7 @@ use std::time::Duration;
 use hiptracer_model::Device;
 use hiptracer_rocm::dl::{Library, Symbol};
 use hiptracer_rocm::hip::{Hip, OptionalHip, Status};
+use hiptracer_rocm::installs::{self, Release};
 
 use crate::error::{Error, Result};
 pub use code::{Function, Module, Queued};
@@ -60,10 +61,11 @@ fn lacking(name: &str) -> Error {
 
 impl Runtime {
     /// Loads and starts HIP. If this replay is itself recorded, the runtime's own memory is kept above `highest`.
-    pub fn start(highest: u64) -> Result<Runtime> {
+    /// It takes a runtime of the `recorded` release if there is one.
+    pub fn start(highest: u64, recorded: Option<Release>) -> Result<Runtime> {
         let agent = |name: &str| Library::GLOBAL.symbol(name).ok_or(Error::NoAgent);
         let (place_next, steer_from) = (agent("hiptracer_place_next")?, agent("hiptracer_steer_from")?);
-        let library: Library = hiptracer_rocm::hip::open().map_err(Error::NoRuntime)?;
+        let library: Library = installs::open(recorded).map_err(Error::NoRuntime)?;
         let hsa = |name: &str| library.symbol(name).ok_or_else(|| lacking(name));
         // The global scope is used, so that a preloaded tool sees the calls.
         let find = |name: &str| library.symbol(name).and(Library::GLOBAL.symbol(name));

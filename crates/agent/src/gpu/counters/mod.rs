@@ -104,7 +104,7 @@ impl Counting {
         id: Option<DispatchId>,
         outgoing: &mut Vec<Packet>,
     ) -> Option<()> {
-        let gpu: &Gpu = active().filter(|_| original.kind() == Some(PacketKind::Dispatch))?;
+        let gpu: &Gpu = active().filter(|_| original.kind() == PacketKind::Dispatch)?;
         let turns: &Turns = self.devices.get(queue.device.0 as usize)?.get()?;
         let chosen: Option<DispatchId> = self.choose(gpu.code.at(original.kernel_object).name(), queue.device, id);
         if let Some(dispatch) = chosen {
