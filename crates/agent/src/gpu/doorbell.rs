@@ -19,9 +19,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Duration;
 
+use hiptracer_model::Ticks;
 use hiptracer_rocm::hsa::{self, Signal};
 
-use super::queue::{Feed, Origin, Queue};
+use super::queue::{Feed, Origin, Queue, Reservation};
 use super::{Gpu, Hooks, active, attached};
 use crate::guest::{self, lock, quietly};
 use crate::session::thread;
@@ -118,7 +119,7 @@ fn reserve(gpu: &Gpu, queue: &Queue, next: impl Fn(u64) -> Option<u64>) -> u64 {
     let mut feed = lock(&queue.feed);
     let (Ok(first) | Err(first)) = queue.indexes().write_index.fetch_update(AcqRel, Acquire, &next);
     if let Some(end) = next(first).filter(|&end| end > first) {
-        feed.reservations.push_back((first..end, origin));
+        feed.reservations.push_back(Reservation { slots: first..end, origin, left_at: None });
     }
     first
 }
@@ -127,13 +128,19 @@ fn reserve(gpu: &Gpu, queue: &Queue, next: impl Fn(u64) -> Option<u64>) -> u64 {
 #[inline]
 fn ring(gpu: &'static Gpu, queue: &Arc<Queue>) {
     let mut feed = lock(&queue.feed);
-    if queue.is_backed_up.load(Relaxed) {
-        pass_on(gpu, queue, &mut feed, Duration::ZERO);
+    let patience: Duration = match queue.is_backed_up.load(Relaxed) {
+        true => Duration::ZERO,
+        false if thread::context().collects => RECORDING_PATIENCE,
+        false => PATIENCE,
+    };
+    if pass_on(gpu, queue, &mut feed, patience) {
         return;
     }
-    let patience: Duration = if thread::context().collects { RECORDING_PATIENCE } else { PATIENCE };
-    if !pass_on(gpu, queue, &mut feed, patience) {
-        queue.is_backed_up.store(true, Relaxed);
+    let now: Ticks = gpu.session.spool.clock().now();
+    for reserved in feed.reservations.iter_mut().rev().take_while(|reserved| reserved.left_at.is_none()) {
+        reserved.left_at = Some(now);
+    }
+    if !queue.is_backed_up.swap(true, Relaxed) {
         // Starting a thread calls the dynamic linker.
         drop(feed);
         let shared: Arc<Queue> = queue.clone();
@@ -162,16 +169,17 @@ fn pass_on(gpu: &Gpu, queue: &Queue, feed: &mut Feed, patience: Duration) -> boo
     let written: u64 = indexes.write_index.load(Acquire);
     let mut read: u64 = indexes.read_index.load(Acquire);
     while read < written {
-        while feed.reservations.pop_front_if(|(slots, _)| slots.end <= read).is_some() {}
+        while feed.reservations.pop_front_if(|reserved| reserved.slots.end <= read).is_some() {}
         // Slots that were reserved some other way are put down to the thread that rings.
-        let (end_of_call, origin): (u64, Origin) = match feed.reservations.front() {
-            Some((slots, origin)) if slots.start <= read => (slots.end, *origin),
-            Some((slots, _)) => (slots.start, Origin::here()),
-            None => (written, Origin::here()),
+        let (end_of_call, origin, left_at): (u64, Origin, Option<Ticks>) = match feed.reservations.front() {
+            Some(Reservation { slots, origin, left_at }) if slots.start <= read => (slots.end, *origin, *left_at),
+            Some(later) => (later.slots.start, Origin::here(), None),
+            None => (written, Origin::here(), None),
         };
         let Some(admitted) = lock(&queue.ring).0.admits(patience) else { return false };
         let end_of_ring: u64 = (read | (queue.size - 1)) + 1;
         let end: u64 = written.min(end_of_call).min(end_of_ring).min(read + admitted);
+        queue.batch_left_at.store(left_at.unwrap_or_default().0, Relaxed);
         if end < written {
             queue.hidden_index.store(written, Release);
             indexes.write_index.fetch_sub(written - end, AcqRel);
@@ -179,6 +187,7 @@ fn pass_on(gpu: &Gpu, queue: &Queue, feed: &mut Feed, patience: Duration) -> boo
         // SAFETY: it is the doorbell of a queue that is alive.
         let store = || unsafe { (gpu.hsa.signal_store_release)(queue.doorbell, (end - 1) as i64) };
         thread::with(gpu.session, |thread| thread.within(origin.within(thread.context()), store));
+        queue.batch_left_at.store(0, Relaxed);
         if end < written {
             indexes.write_index.fetch_add(written - end, AcqRel);
         }

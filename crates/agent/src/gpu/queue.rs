@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use hiptracer_model::{Device, EventId, QueueId, Stream};
+use hiptracer_model::{Device, EventId, QueueId, Stream, Ticks};
 use hiptracer_rocm::hsa::{self, Agent, Packet, QueueBlock, Signal};
 
 use super::room::Room;
@@ -32,6 +32,8 @@ pub struct Queue {
     pub hidden_index: AtomicU64,
     /// Whether packets wait in the program's ring for room in the hardware's. It changes only under `feed`.
     pub is_backed_up: AtomicBool,
+    /// The [`Reservation::left_at`] of the batch that the runtime is taking, or 0.
+    pub batch_left_at: AtomicU64,
     pub signals: Mutex<OwnSignals>,
     /// The room in the hardware's ring, and a buffer for packets on their way there.
     pub ring: Mutex<(Room, Vec<Packet>)>,
@@ -40,10 +42,18 @@ pub struct Queue {
 /// The program's side of a queue.
 #[derive(Default)]
 pub struct Feed {
-    /// The slots that the runtime has yet to take, in order, with the calls that reserved them.
-    pub reservations: VecDeque<(Range<u64>, Origin)>,
+    /// The slots that the runtime has yet to take, in order.
+    pub reservations: VecDeque<Reservation>,
     /// Set before the runtime's queue is destroyed.
     pub is_closed: bool,
+}
+
+/// Slots that one call has reserved.
+pub struct Reservation {
+    pub slots: Range<u64>,
+    pub origin: Origin,
+    /// When a doorbell first left them in the ring for lack of room.
+    pub left_at: Option<Ticks>,
 }
 
 /// The call that a packet came from.
@@ -94,6 +104,7 @@ impl Queue {
             feed: Mutex::default(),
             hidden_index: AtomicU64::new(0),
             is_backed_up: AtomicBool::new(false),
+            batch_left_at: AtomicU64::new(0),
             signals: Mutex::default(),
             ring: Mutex::new((room, Vec::new())),
         }
@@ -114,6 +125,12 @@ impl Queue {
     pub fn waiting(&self) -> u64 {
         let left = || self.write_index().saturating_sub(self.indexes().read_index.load(Acquire));
         if self.is_backed_up.load(Relaxed) { left() } else { 0 }
+    }
+
+    /// When the program handed over the batch that the runtime is taking, if that is not now.
+    #[inline]
+    pub fn handed_over(&self) -> Option<Ticks> {
+        Some(Ticks(self.batch_left_at.load(Relaxed))).filter(|ticks| ticks.0 != 0)
     }
 
     /// Ends all use of the runtime's queue by threads of ours.

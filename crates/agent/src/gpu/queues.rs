@@ -99,7 +99,7 @@ impl Gpu {
         packet: &mut Packet,
         id: &mut Option<DispatchId>,
     ) -> Option<Packet> {
-        let enqueued: Ticks = self.session.spool.clock().now();
+        let enqueued: Ticks = queue.handed_over().unwrap_or_else(|| self.session.spool.clock().now());
         // Even a packet that is not recorded overwrites the times in its signal.
         let signal_is_shared: bool = self.settle(packet.completion);
         let kind: PacketKind = (!origin.muted).then(|| packet.kind())?;

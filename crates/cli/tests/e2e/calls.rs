@@ -105,6 +105,8 @@ fn every_function_that_the_runtime_exports_is_hooked() {
 
     let mut extra: Vec<String> = ours;
     extra.retain(|name| !["hip", "hsaKmt", "roct"].iter().any(|part| name.contains(part)));
+    let others = ["__asan_default_options", "rocprofiler_register_library_api_table"];
+    extra.retain(|name| !others.contains(&name.as_str()));
     assert_eq!(
         extra,
         ["OnLoad", "OnUnload", "_Exit", "_exit", "dlsym", "hsa_init", "ioctl", "mmap", "mmap64", "munmap"]
