@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::run::{Named, Times};
+use crate::spelling::identity;
 use crate::words::short_names;
 
 /// Which of a kernel's or a function's times are compared.
@@ -95,9 +96,9 @@ pub fn compare(runs: [&[Named]; 2], Thresholds { measure, share, least_ns }: Thr
     // One that only takes another's place, as after a renaming, makes nothing worse.
     let has_grown: bool = total_ns[1] as f64 > total_ns[0] as f64 * (1.0 + share);
     let mut pairs: Vec<(&Named, [Option<Times>; 2])> = runs[0].iter().map(|it| (it, [Some(it.times), None])).collect();
-    let places: FxHashMap<&str, usize> = runs[0].iter().map(|it| &*it.name).zip(0..).collect();
+    let places: FxHashMap<String, usize> = runs[0].iter().map(|it| identity(&it.name)).zip(0..).collect();
     for row in runs[1] {
-        match places.get(&*row.name) {
+        match places.get(&identity(&row.name)) {
             Some(&place) => pairs[place].1[1] = Some(row.times),
             None => pairs.push((row, [None, Some(row.times)])),
         }

@@ -6,4 +6,5 @@ pub mod counters;
 pub mod diff;
 pub mod probed;
 pub mod run;
+mod spelling;
 pub mod words;

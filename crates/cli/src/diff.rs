@@ -18,7 +18,7 @@ use crate::args::percent;
 use crate::cut::CutArgs;
 use crate::plain::Plain;
 use crate::replay::args::Comparing;
-use crate::report::{Question, show, table};
+use crate::report::{Question, failures, show, table};
 
 #[derive(Args)]
 pub struct Diff {
@@ -75,6 +75,8 @@ enum Part {
 #[derive(Serialize)]
 struct Outcome {
     regressions: usize,
+    /// Whether each run has all its events, and finished all its work.
+    is_whole: [bool; 2],
     wall_ns: [u64; 2],
     kernels: Option<Differences>,
     copies: Option<Differences>,
@@ -122,7 +124,10 @@ impl Diff {
         };
         let answers: Answers =
             question.ask(&[file.into()], None).with_context(|| format!("in {}", file.display()))?.answers;
-        answers.problems.iter().for_each(|problem| say(format_args!("{}: {}", file.display(), Plain(problem))));
+        let others = answers.problems.iter().filter(|problem| !answers.lost.contains(problem)).cloned();
+        for line in failures::lines(&answers, self.top.max(5)).into_iter().chain(others) {
+            say(format_args!("{}: {}", file.display(), Plain(&line)));
+        }
         Ok(answers)
     }
 
@@ -164,6 +169,9 @@ impl Diff {
             part.iter().try_for_each(|found| self.write_part(title, found, out))?;
         }
         match outcome.regressions as u64 {
+            0 if outcome.is_whole.contains(&false) => {
+                writeln!(out, "\nINCONCLUSIVE: a run has lost events or unfinished work, which may hide a regression")
+            }
             0 => writeln!(out, "\nNO REGRESSION beyond {}%", self.threshold),
             count => writeln!(
                 out,
@@ -210,8 +218,16 @@ pub fn command(args: &Diff) -> Result<ExitCode> {
     );
     let changes = [&kernels, &copies, &calls, &span].into_iter().flatten().flat_map(|found| &found.changes);
     let regressions: usize = changes.filter(|change| change.is_regression).count();
-    let outcome: Outcome =
-        Outcome { regressions, wall_ns: runs.each_ref().map(|run| run.wall_ns), kernels, copies, calls, span };
+    let is_whole: [bool; 2] = runs.each_ref().map(|run| run.lost.is_empty() && run.unfinished.is_empty());
+    let outcome: Outcome = Outcome {
+        regressions,
+        is_whole,
+        wall_ns: runs.each_ref().map(|run| run.wall_ns),
+        kernels,
+        copies,
+        calls,
+        span,
+    };
     show(|out| args.write(&outcome, out))?;
-    Ok(if regressions > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if regressions > 0 || is_whole.contains(&false) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

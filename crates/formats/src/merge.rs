@@ -4,9 +4,6 @@ use hiptracer_model::timeline::{Attributes, Event, Subject, WorkKind};
 use hiptracer_model::{DispatchId, Pid};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// A pid that an earlier file has taken is raised by this, which is beyond Linux's largest.
-const PID_STRIDE: u32 = 10_000_000;
-
 /// An event on a clock that started this much earlier.
 pub fn shifted<'a>(mut event: Event<'a>, shift: u64) -> Event<'a> {
     let times: [Option<&mut u64>; 3] = match &mut event {
@@ -32,6 +29,8 @@ pub fn shifted<'a>(mut event: Event<'a>, shift: u64) -> Event<'a> {
 pub struct Names {
     taken: FxHashSet<Pid>,
     pids: FxHashMap<Pid, Pid>,
+    /// The new id of this run's first process.
+    first: Option<Pid>,
     dispatch_offset: u64,
     next_dispatch: u64,
 }
@@ -40,6 +39,7 @@ impl Names {
     /// Begins another run.
     pub fn begin(&mut self) {
         self.pids.clear();
+        self.first = None;
         self.dispatch_offset = self.next_dispatch;
     }
 
@@ -47,10 +47,25 @@ impl Names {
         *pid = *self.pids.entry(*pid).or_insert_with(|| {
             let mut free: Pid = *pid;
             while !self.taken.insert(free) {
-                free.0 = free.0.wrapping_add(PID_STRIDE);
+                free.0 = free.0.wrapping_add(Pid::STRIDE);
             }
             free
         });
+        self.first.get_or_insert(*pid);
+    }
+
+    /// The process of work that names none: its run's first, or else a new one. It is never another run's.
+    fn unnamed(&mut self) -> Pid {
+        self.first.unwrap_or_else(|| {
+            let mut pid = Pid::default();
+            self.pid(&mut pid);
+            pid
+        })
+    }
+
+    /// The new ids of this run's processes so far.
+    pub fn processes(&self) -> impl Iterator<Item = Pid> {
+        self.pids.values().copied()
     }
 
     fn dispatch(&mut self, id: &mut DispatchId) {
@@ -68,6 +83,7 @@ impl Names {
             Event::Counter(counter) => self.dispatch(&mut counter.dispatch),
             Event::Work(work) => {
                 work.pid.iter_mut().for_each(|pid| self.pid(pid));
+                work.pid.get_or_insert_with(|| self.unnamed());
                 if let WorkKind::Kernel(kernel) = &mut work.kind {
                     kernel.id.iter_mut().for_each(|id| self.dispatch(id));
                 }

@@ -1,7 +1,11 @@
 //! Reads any number of files as one run.
 
-use hiptracer_model::timeline::{Event, Problem, Sink, Span, Work};
+use std::cell::RefCell;
+use std::path::Path;
+
+use hiptracer_model::timeline::{Event, Problem, Sink, Span};
 use hiptracer_model::{Pid, ProblemKind};
+use rustc_hash::FxHashMap;
 
 use crate::cut::{Cut, Plan};
 use crate::error::Result;
@@ -30,6 +34,8 @@ pub struct Source {
     /// What is added to the times of each run.
     shifts: Vec<u64>,
     plan: Option<Plan>,
+    /// If there are several runs, the one that each process has been read from.
+    runs_of: RefCell<FxHashMap<Pid, usize>>,
     /// What a folder has that is not read.
     pub(crate) passed_over: Vec<(ProblemKind, String)>,
 }
@@ -100,11 +106,18 @@ impl Source {
 
     /// Yields its events, without finishing the sink.
     pub fn read(&self, sink: &mut dyn Sink) -> Result<()> {
-        self.read_beside(sink, &mut |_| {})
+        self.read_beside(sink, None)
     }
 
-    /// Also tells `beside` of the work that a cut leaves out although it ran on a kept GPU at a kept time.
-    pub fn read_beside(&self, sink: &mut dyn Sink, beside: &mut dyn FnMut(&Work)) -> Result<()> {
+    /// If there are several runs, the largest file of the one that a process has been read from.
+    pub fn file_of(&self, pid: Pid) -> Option<&Path> {
+        let inputs: &[Input] = &self.runs[*self.runs_of.borrow().get(&pid)?].1;
+        inputs.iter().map(Input::name).max_by_key(|name| name.metadata().map_or(0, |file| file.len()))
+    }
+
+    /// Also tells `beside` what a cut leaves out that bears on the kept time: the work that ran then on a kept GPU,
+    /// and some work and a call from beyond each edge of the window.
+    pub fn read_beside(&self, sink: &mut dyn Sink, beside: Option<&mut dyn FnMut(&Event)>) -> Result<()> {
         match &self.plan {
             Some(plan) => plan.apply(&|sink| self.read_whole(sink), sink, beside),
             None => self.read_whole(sink),
@@ -120,6 +133,7 @@ impl Source {
                 names.begin();
                 let shift: u64 = self.shifts.get(index).copied().unwrap_or(0);
                 (format.read)(inputs, &mut |event: &Event| sink.event(&shifted(names.rename(*event), shift)))?;
+                self.runs_of.borrow_mut().extend(names.processes().map(|pid| (pid, index)));
             }
             for input in inputs.iter().filter(|input| input.is_cut_short()) {
                 let message: &str = &format!("{} is cut short", input.name().display());

@@ -92,3 +92,8 @@ impl Stream {
         Stream(self.0 & ((1 << Self::HANDLE_BITS) - 1))
     }
 }
+
+impl Pid {
+    /// A pid that an earlier run has taken is raised by this, which is beyond Linux's largest.
+    pub const STRIDE: u32 = 10_000_000;
+}

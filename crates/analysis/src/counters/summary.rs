@@ -11,6 +11,8 @@ use hiptracer_model::{Device, DispatchId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
+use crate::spelling::identity;
+
 /// One counter from one source, over the dispatches of a kernel.
 #[derive(Debug, Serialize)]
 pub struct Row {
@@ -89,13 +91,16 @@ impl<F> Summary<F> {
     /// The kernels that have counters, in the order of their first dispatches.
     pub fn kernels(&self) -> Vec<Kernel> {
         let (mut kernels, mut places): (Vec<Kernel>, FxHashMap<&str, usize>) = Default::default();
+        let mut identities: FxHashMap<String, usize> = FxHashMap::default();
         let mut rows: FxHashMap<(usize, String, CounterSource), usize> = FxHashMap::default();
         let mut derivers: FxHashMap<(Vec<&str>, Option<&str>), Deriver> = FxHashMap::default();
         for (dispatch, cells) in &self.cells {
             let Some((name, device)) = self.kernels.get(dispatch) else { continue };
             let place: usize = *places.entry(name).or_insert_with(|| {
-                kernels.push(Kernel { name: name.to_string(), dispatches: 0, counters: Vec::new() });
-                kernels.len() - 1
+                *identities.entry(identity(name)).or_insert_with(|| {
+                    kernels.push(Kernel { name: name.to_string(), dispatches: 0, counters: Vec::new() });
+                    kernels.len() - 1
+                })
             });
             let Kernel { dispatches, counters, .. } = &mut kernels[place];
             *dispatches += 1;

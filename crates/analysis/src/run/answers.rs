@@ -6,8 +6,15 @@ use serde::Serialize;
 /// The answers for one run, which may have many processes and files.
 #[derive(Debug, Default, Serialize)]
 pub struct Answers {
-    /// From the first call or GPU work to the last. Of marked ranges, the most time that they have on one GPU.
+    /// From the first call or GPU work to the last. Of marked ranges, the most time that they have on one GPU. Of
+    /// runs that share no clock, the longest.
     pub wall_ns: u64,
+    /// The problems that say that events are missing. If there are any, no gap has a known cause.
+    pub lost: Vec<String>,
+    /// The GPU work that never finished, the earliest first.
+    pub unfinished: Vec<Unfinished>,
+    /// The calls that failed or never returned, the earliest first.
+    pub failed_calls: Vec<FailedCall>,
     /// The processes, by rank.
     pub processes: Vec<Process>,
     /// Each GPU that had work, once for each process that gave it some.
@@ -36,6 +43,36 @@ pub struct Answers {
     pub problems: Vec<String>,
 }
 
+/// The calls of one function that failed in one way.
+#[derive(Clone, Debug, Serialize)]
+pub struct FailedCall {
+    /// The function.
+    pub name: String,
+    /// What it returned, unless it never did.
+    pub status: Option<i64>,
+    /// The name of that status, such as `hipErrorInvalidValue`.
+    pub error: Option<&'static str>,
+    /// How many calls there were.
+    pub count: u64,
+    /// When the first began.
+    pub first_ns: u64,
+}
+
+/// The dispatches of one kernel, or the copies of one direction, that one GPU was given and did not finish.
+#[derive(Clone, Debug, Serialize)]
+pub struct Unfinished {
+    /// The kernel, or such as `a HostToDevice copy`.
+    pub name: String,
+    /// Such as `rank 3 GPU 0`.
+    pub label: String,
+    /// The process.
+    pub pid: Pid,
+    /// How many there were.
+    pub count: u64,
+    /// When the first was handed to the GPU.
+    pub first_ns: u64,
+}
+
 /// A process.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Process {
@@ -47,6 +84,8 @@ pub struct Process {
     pub host: Option<String>,
     /// Its command line.
     pub command: Option<String>,
+    /// Its file, if the report is of several runs.
+    pub file: Option<String>,
 }
 
 /// A summary of durations. Percentiles of more than 256 values are right to within 1%.
@@ -143,7 +182,7 @@ pub struct Idle {
     pub runtime_ns: u64,
     /// The work had long been launched, and had not started.
     pub queued_ns: u64,
-    /// The trace has no call for the work that followed.
+    /// The trace has no call for the work that followed, or has lost events.
     pub unknown_ns: u64,
     /// After the last work.
     pub after_ns: u64,
@@ -241,9 +280,11 @@ pub struct Memory {
 pub struct Range {
     /// The message.
     pub name: String,
-    /// The time of the GPU work that the process launched while one was open.
+    /// The time of the GPU work that their own threads launched in them.
     pub gpu_ns: u64,
-    /// Their times on the host.
+    /// The time of the GPU work that the process's other threads launched meanwhile.
+    pub other_threads_gpu_ns: u64,
+    /// Their times on the host. A range inside another of this row, on the same thread, is left out.
     #[serde(flatten)]
     pub times: Times,
 }
@@ -255,7 +296,7 @@ pub struct Cluster {
     pub ranks: Vec<Rank>,
     /// The most compute time of a rank, over the mean, less one.
     pub imbalance: f64,
-    /// The ranks that others wait for, worst first.
+    /// The ranks that others wait for, worst first. None is named if work is lost or unfinished.
     pub stragglers: Vec<u32>,
     /// The share of the collectives' time in which compute ran too.
     pub overlap: Option<f64>,

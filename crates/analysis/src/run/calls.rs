@@ -131,7 +131,9 @@ impl Calls {
                 by_thread[thread].push(place);
             }
         }
-        Index { by_id: self.ids.order(), id_hint: 0, hints: vec![0; by_thread.len()], by_thread, calls: self }
+        let mut tids: Vec<Tid> = vec![Tid::default(); by_thread.len()];
+        self.threads.iter().for_each(|(&tid, &thread)| tids[thread] = tid);
+        Index { tids, by_id: self.ids.order(), id_hint: 0, hints: vec![0; by_thread.len()], by_thread, calls: self }
     }
 }
 
@@ -142,6 +144,8 @@ pub fn key(id: Option<EventId>) -> u64 {
 
 pub struct Index {
     calls: Calls,
+    /// At the number of each thread.
+    pub tids: Vec<Tid>,
     by_id: Column,
     id_hint: usize,
     /// The outermost calls of each thread, in order.

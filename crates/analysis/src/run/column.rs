@@ -57,11 +57,16 @@ impl Column {
 
     /// The places of its numbers from the least up. Equal ones keep their order.
     pub fn order(&self) -> Column {
-        if (0..self.len()).map(|index| self.get(index)).is_sorted() {
-            return (0..self.len() as u64).collect();
+        Column::order_by(self.len(), |place| self.get(place))
+    }
+
+    /// The places below `length`, in the order of their keys. Equal ones keep their order.
+    pub fn order_by<K: Ord>(length: usize, key: impl Fn(usize) -> K) -> Column {
+        if (0..length).map(&key).is_sorted() {
+            return (0..length as u64).collect();
         }
-        let mut places: Vec<u32> = (0..self.len() as u32).collect();
-        places.sort_by_key(|&place| self.get(place as usize));
+        let mut places: Vec<u32> = (0..length as u32).collect();
+        places.sort_by_key(|&place| key(place as usize));
         places.into_iter().map(u64::from).collect()
     }
 }

@@ -39,24 +39,19 @@ impl Distribution {
 
     #[inline]
     pub fn add(&mut self, value: u64) {
-        self.add_many(value, 1);
         self.total = self.total.saturating_add(value);
-    }
-
-    #[inline]
-    fn add_many(&mut self, value: u64, count: u64) {
         self.least = if self.count == 0 { value } else { self.least.min(value) };
         self.most = self.most.max(value);
         let was_exact: bool = self.is_exact();
-        self.count += count;
+        self.count += 1;
         if self.is_exact() {
-            return self.numbers.extend(std::iter::repeat_n(value, count as usize));
+            return self.numbers.push(value);
         }
         if was_exact {
             self.first = bucket(self.least);
             std::mem::take(&mut self.numbers).into_iter().for_each(|value| *self.slot(value) += 1);
         }
-        *self.slot(value) += count;
+        *self.slot(value) += 1;
     }
 
     #[inline]
@@ -80,14 +75,6 @@ impl Distribution {
         }
         let buckets = self.numbers.iter().zip(self.first..).filter(|(count, _)| **count > 0);
         buckets.map(|(&count, bucket)| (middle(bucket).clamp(self.least, self.most), count)).collect()
-    }
-
-    pub fn merge(&mut self, other: &Distribution) {
-        other.values().into_iter().for_each(|(value, count)| self.add_many(value, count));
-        if other.count > 0 {
-            (self.least, self.most) = (self.least.min(other.least), self.most.max(other.most));
-            self.total = self.total.saturating_add(other.total);
-        }
     }
 
     /// A percentile is the least value that is no less than that share of them.
@@ -115,10 +102,8 @@ mod tests {
         for (count, shift) in [(1, 30), (100, 30), (256, 30), (257, 30), (9000, 20), (9000, 58), (9000, 0)] {
             let mut values: Vec<u64> =
                 (1..=count).map(|it: u64| it.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> shift).collect();
-            let mut parts: [Distribution; 2] = Default::default();
-            values.iter().enumerate().for_each(|(index, &value)| parts[usize::from(index % 3 > 0)].add(value));
-            let [mut all, other] = parts;
-            all.merge(&other);
+            let mut all = Distribution::default();
+            values.iter().for_each(|&value| all.add(value));
             values.sort_unstable();
             let times: Times = all.times().unwrap();
             let total: u64 = values.iter().fold(0, |sum: u64, value| sum.saturating_add(*value));

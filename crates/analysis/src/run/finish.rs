@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 
-use hiptracer_model::{Device, Pid};
+use hiptracer_model::timeline::Span;
+use hiptracer_model::{Device, Pid, ProblemKind};
 
 use super::Analysis;
 use super::advice::{self, Wording};
-use super::answers::{Answers, Copies, DeviceTime, Gap, Memory, Named, Process, Slice, Times};
+use super::answers::{Answers, Copies, DeviceTime, Gap, Memory, Named, Process, Slice, Times, Unfinished};
 use super::cluster::{self, Collectives};
+use super::stakes::Rule;
 use super::sweep::{LongGap, Swept};
 use super::work::{Shape, direction_name};
 use crate::words::{clipped, short_names};
@@ -20,6 +22,17 @@ fn ranked<T>(rows: impl Iterator<Item = Option<T>>, times: fn(&T) -> Times) -> (
     kept.sort_by_key(|(_, row)| Reverse(times(row).total_ns));
     kept.iter().zip(0..).for_each(|((place, _), rank)| ranks[*place] = Some(rank));
     (kept.into_iter().map(|(_, row)| row).collect(), ranks)
+}
+
+/// The longest time for which some process was always alive.
+fn longest_stretch(lives: &mut [Span]) -> u64 {
+    lives.sort_unstable();
+    let mut stretch: Span = lives.first().copied().unwrap_or_default();
+    let lengths = lives.iter().map(|&life| {
+        stretch = if life.start > stretch.end { life } else { Span { end: stretch.end.max(life.end), ..stretch } };
+        stretch.duration()
+    });
+    lengths.max().unwrap_or(0)
 }
 
 impl DeviceTime {
@@ -42,6 +55,16 @@ impl Analysis<'_> {
         }
     }
 
+    /// The time between processes counts only if their clock is known to be one. Otherwise they may be runs of
+    /// different days, or ranks on hosts that were started on different days.
+    fn wall_ns(&mut self) -> u64 {
+        if !self.has_wall_times && !self.has_window {
+            return longest_stretch(&mut self.lives);
+        }
+        let start: u64 = self.lives.iter().map(|life| life.start).min().unwrap_or(0);
+        self.lives.iter().map(|life| life.end - start).max().unwrap_or(0)
+    }
+
     /// What to call a process's GPU, or its memory on none.
     fn labeller(&self) -> impl Fn(Pid, Option<Device>) -> String {
         let mut pids: Vec<Pid> =
@@ -50,12 +73,19 @@ impl Analysis<'_> {
         pids.dedup();
         let mut ranks: Vec<Option<u32>> = pids.iter().map(|pid| self.processes[pid].rank).collect();
         ranks.sort_unstable();
+        let mut files: Vec<&Option<String>> = pids.iter().map(|pid| &self.processes[pid].file).collect();
+        files.sort_unstable();
         move |pid, device| {
-            let rank: Option<u32> = self.processes[&pid].rank;
+            let Process { rank, file, .. } = &self.processes[&pid];
+            let rank: Option<u32> = *rank;
+            let has_own_file: bool = files.get(files.partition_point(|other| *other < file) + 1) != Some(&file);
+            // A process that its file does not name has the id 0, or that id raised past those of earlier files.
+            let own_file: Option<&String> = file.as_ref().filter(|_| has_own_file && pid.0 % Pid::STRIDE == 0);
             let is_shared: bool = ranks.get(ranks.partition_point(|other| *other < rank) + 1) == Some(&rank);
             let parts: [Option<String>; 3] = [
                 rank.map(|rank| format!("rank {rank}")),
-                (is_shared || rank.is_none() && pids.len() > 1).then(|| format!("pid {pid}")),
+                (is_shared || rank.is_none() && pids.len() > 1)
+                    .then(|| own_file.map_or_else(|| format!("pid {pid}"), String::clone)),
                 device.map(|device| format!("GPU {device}")),
             ];
             parts.into_iter().flatten().collect::<Vec<String>>().join(" ")
@@ -66,6 +96,12 @@ impl Analysis<'_> {
     pub fn answers(mut self) -> Answers {
         self.close();
         self.number_ranks();
+        let wall_ns: u64 = self.wall_ns();
+        let lost = self.problems.iter().filter(|problem| problem.kind == ProblemKind::Lost);
+        let lost: Vec<String> = lost.map(ToString::to_string).collect();
+        if !lost.is_empty() {
+            self.swept.iter_mut().for_each(Swept::forget_causes);
+        }
         let (origin, catalogue) = (self.origin.unwrap_or(0), &self.catalogue);
         let short: Vec<String> = short_names(&catalogue.kernels.all.iter().map(|it| &*it.0).collect::<Vec<&str>>());
         let kernels = catalogue.kernels.all.iter().zip(&short).map(|((name, it), short)| {
@@ -134,17 +170,28 @@ impl Analysis<'_> {
         });
         let mut memory: Vec<Memory> = memory.collect();
         memory.sort_by_key(|it| Reverse(it.peak_bytes));
+        let unfinished: Vec<Unfinished> = self.failures.work(origin, &label);
         drop(label);
 
         let mut processes: Vec<Process> = self.processes.values().cloned().collect();
         processes.sort_by_key(|process| process.rank);
         let pairs: Vec<(&DeviceTime, &Collectives)> = devices.iter().map(|(time, its)| (time, *its)).collect();
-        let cluster = cluster::compare(&processes, &pairs, self.has_wall_times, &mut self.stakes);
+        let mut cluster = cluster::compare(&processes, &pairs, self.has_wall_times, &mut self.stakes);
         cluster::stake_collectives(&pairs, cluster.as_ref(), &mut self.stakes);
         advice::stake_frees(&mut self.stakes, &self.functions);
+        if !lost.is_empty() {
+            self.stakes.retain(Rule::holds_with_lost_work);
+        }
+        if !lost.is_empty() || !unfinished.is_empty() {
+            self.stakes.retain(|rule| rule != Rule::Imbalance);
+            cluster.iter_mut().for_each(|cluster| cluster.stragglers.clear());
+        }
         let marked: Option<u64> = devices.iter().map(|it| it.0.wall_ns).max().filter(|_| self.has_ranges);
         let mut answers: Answers = Answers {
-            wall_ns: marked.unwrap_or(self.life.unwrap_or_default().duration()),
+            wall_ns: marked.unwrap_or(wall_ns),
+            lost,
+            unfinished,
+            failed_calls: self.failures.calls(origin),
             processes,
             devices: devices.into_iter().map(|(time, _)| time).collect(),
             advice: Vec::new(),

@@ -9,6 +9,7 @@ mod calls;
 mod cluster;
 mod column;
 mod distribution;
+mod failures;
 mod finish;
 mod gaps;
 mod memory;
@@ -27,7 +28,7 @@ use std::io;
 
 pub use answers::*;
 use hiptracer_codeobj::TargetId;
-use hiptracer_model::timeline::{self, Domain, Event, Kernel, Sink, Span, Transfer, Work, WorkKind};
+use hiptracer_model::timeline::{self, Domain, Event, Kernel, Marker, Sink, Span, Transfer, Work, WorkKind};
 use hiptracer_model::{Device, Direction, Pid, ProblemKind, is_copy_kernel};
 use rustc_hash::FxHashMap;
 pub use scope::Scope;
@@ -35,11 +36,12 @@ pub use scope::Scope;
 use advice::{Chip, Finder, Judged};
 use calls::{Calls, Functions, Index};
 use distribution::Distribution;
+use failures::Failures;
 use memory::Pools;
 use ranges::{Messages, Ranges};
 use stakes::Stakes;
 use sweep::{Context, Swept};
-use work::{Catalogue, Pieces, Shape};
+use work::{Catalogue, CopyShape, Pieces, Shape, direction_name, direction_place};
 
 /// What to analyse.
 #[derive(Clone, Copy, Default)]
@@ -48,6 +50,8 @@ pub struct Options<'a> {
     pub is_chosen: Option<&'a dyn Fn(&Kernel) -> bool>,
     /// The times that count in each process, where filters have left events out.
     pub scope: Option<&'a dyn Fn(Pid) -> Scope>,
+    /// The file that a process is from, where there are several runs.
+    pub file: Option<&'a dyn Fn(Pid) -> Option<String>>,
     /// When the first event began, where filters may have left it out.
     pub origin: Option<u64>,
     /// The size of the GPUs, in place of what the trace says.
@@ -99,11 +103,15 @@ pub struct Analysis<'a> {
     stakes: Stakes,
     judged: Judged,
     problems: Vec<hiptracer_model::Problem>,
-    /// The first start of any event, and the span of calls and work.
+    failures: Failures,
+    /// The first start of any event.
     origin: Option<u64>,
-    life: Option<Span>,
+    /// The span of each process's calls and work, within the window.
+    lives: Vec<Span>,
+    has_window: bool,
     has_wall_times: bool,
     has_counters: bool,
+    /// Whether GPU work was left out of the trace on request.
     has_holes: bool,
     /// Whether only some ranges of time count.
     has_ranges: bool,
@@ -144,28 +152,63 @@ impl<'a> Analysis<'a> {
         self.current
     }
 
-    /// When some work ran and the place of its process, unless it is a barrier or a part of a copy.
+    /// When some work ran, or else was handed over, and the place of its process, whose life then includes that.
+    /// Barriers and the parts of a copy have neither.
     #[inline]
     fn locate(&mut self, work: &Work) -> Option<(Span, usize)> {
         let is_work: bool = !matches!(work.kind, WorkKind::Barrier(_) | WorkKind::Kernel(Kernel { is_copy: true, .. }));
-        let span: Span = work.span.filter(|_| is_work)?;
+        let span: Span = work.span.or(work.enqueued.map(|start| Span { start, end: start })).filter(|_| is_work)?;
         // A source that names no process has only one.
         let pid: Pid = work.pid.or(self.open.first().map(|open| open.pid)).unwrap_or_default();
-        Some((span, self.place(pid, span.start)))
+        let place: usize = self.place(pid, span.start);
+        widen(&mut self.open[place].life, span);
+        Some((span, place))
     }
 
-    /// Takes work that a filter left out. Its time is neither busy nor idle.
-    pub fn beside(&mut self, work: &Work) {
-        if let Some((span, place)) = self.locate(work) {
-            self.open[place].devices.entry(work.device).or_default().push(span, self.catalogue.place(Shape::Beside), 0);
+    /// Takes an event that a filter left out. It shows that its process was alive. The time of such work is neither
+    /// busy nor idle, and work beyond a window makes a gap of the idle time at that edge.
+    pub fn beside(&mut self, event: &Event) {
+        match event {
+            Event::Work(work) if work.span.is_some() => {
+                let Some((span, place)) = self.locate(work) else { return };
+                let shape: usize = self.catalogue.place(Shape::Beside);
+                self.open[place].devices.entry(work.device).or_default().push(span, shape, 0, None);
+            }
+            Event::Call(call) => {
+                let place: usize = self.place(call.pid, call.start);
+                widen(&mut self.open[place].life, Span { start: call.start, end: call.end.unwrap_or(call.start) });
+            }
+            _ => {}
         }
+    }
+
+    #[cold]
+    fn unfinished(&mut self, work: &Work, enqueued: u64, place: usize) {
+        let (name, shape): (String, usize) = match &work.kind {
+            WorkKind::Kernel(kernel) => {
+                // Asking lets `--kernel` find a kernel that only ever hung.
+                _ = self.options.is_chosen.map(|is_chosen| is_chosen(kernel));
+                (kernel.name.into(), self.catalogue.kernel(kernel, u64::MAX, false))
+            }
+            WorkKind::Copy(copy) => {
+                let direction: usize = direction_place(copy);
+                let shape: CopyShape = CopyShape { direction, is_tiny: None, is_pageable: None, is_repeat: None };
+                (format!("a {} copy", direction_name(direction)), self.catalogue.place(Shape::Copy(shape)))
+            }
+            WorkKind::Barrier(_) => return,
+        };
+        let open: &mut Open = &mut self.open[place];
+        self.failures.unfinished(open.pid, work.device, &name, enqueued);
+        open.devices.entry(work.device).or_default().add_unfinished(enqueued, shape);
     }
 
     #[inline]
     fn work(&mut self, work: &Work) {
         let Some((span, place)) = self.locate(work) else { return };
+        if work.span.is_none() {
+            return self.unfinished(work, span.start, place);
+        }
         let open: &mut Open = &mut self.open[place];
-        widen(&mut open.life, span);
         let cause: u64 = calls::key(work.cause);
         let kind: WorkKind = match work.kind {
             // Its source gives only the kernel with which HIP copied.
@@ -179,7 +222,7 @@ impl<'a> Analysis<'a> {
             WorkKind::Kernel(kernel) => {
                 let is_chosen: bool = self.options.is_chosen.is_none_or(|is_chosen| is_chosen(kernel));
                 let shape: usize = self.catalogue.kernel(kernel, span.duration(), is_chosen);
-                open.devices.entry(work.device).or_default().push(span, shape, cause);
+                open.devices.entry(work.device).or_default().push(span, shape, cause, work.tid);
             }
             WorkKind::Copy(copy) if copy.direction == Some(Direction::HostToHost) => {
                 self.catalogue.copy(copy, span.duration(), &mut Pieces::default());
@@ -187,24 +230,23 @@ impl<'a> Analysis<'a> {
             WorkKind::Copy(copy) => {
                 let pieces: &mut Pieces = open.devices.entry(work.device).or_default();
                 let shape: usize = self.catalogue.copy(copy, span.duration(), pieces);
-                pieces.push(span, shape, cause);
+                pieces.push(span, shape, cause, work.tid);
             }
             WorkKind::Barrier(_) => {}
         }
     }
 
     #[inline]
-    fn range(&mut self, pid: Pid, message: &str, start: u64, end: Option<u64>) {
+    fn range(&mut self, &Marker { message, pid, tid, start, end, is_free, .. }: &Marker) {
         let place: usize = self.place(pid, start);
         if let Some(end) = end.filter(|&end| end > start) {
-            self.open[place].ranges.add(message, Span { start, end }, &mut self.messages);
+            self.open[place].ranges.add(message, Span { start, end }, (!is_free).then_some(tid), &mut self.messages);
         }
     }
 
     fn problem(&mut self, &timeline::Problem { kind, count, message }: &timeline::Problem) {
-        let is_unseen: bool =
+        self.has_holes |=
             kind == ProblemKind::Skipped && (message.contains("paused") || message.starts_with("dispatches were"));
-        self.has_holes |= is_unseen || kind == ProblemKind::Lost;
         match self.problems.iter_mut().rev().take(1000).find(|known| known.kind == kind && known.message == message) {
             Some(known) => known.count = known.count.saturating_add(count),
             None => self.problems.push(hiptracer_model::Problem { kind, count, message: message.into() }),
@@ -216,12 +258,15 @@ impl<'a> Analysis<'a> {
         self.places.clear();
         for mut open in std::mem::take(&mut self.open) {
             let (pid, first): (Pid, usize) = (open.pid, self.swept.len());
-            self.processes.entry(pid).or_insert_with(|| Process { pid, ..Process::default() });
+            let process: &mut Process = self.processes.entry(pid).or_insert(Process { pid, ..Process::default() });
+            process.file = self.options.file.and_then(|file| file(pid));
             let scope: Scope = self.options.scope.map(|scope| scope(pid)).unwrap_or_default();
-            open.life.into_iter().for_each(|life| widen(&mut self.life, scope.clip(life)));
+            self.lives.extend(open.life.map(|life| scope.clip(life)));
+            self.has_window |= scope.window != Scope::default().window;
             self.has_ranges |= scope.ranges.is_some();
             let mut calls: Index = open.calls.index();
-            for (device, pieces) in open.devices {
+            for (device, mut pieces) in open.devices {
+                pieces.run_unfinished_until(open.life.unwrap_or_default().end);
                 let mut context: Context = Context {
                     shapes: &self.catalogue.shapes,
                     functions: &self.functions,
@@ -231,8 +276,11 @@ impl<'a> Analysis<'a> {
                     delays: &mut self.delays,
                     wants_overview: self.options.wants_overview,
                 };
-                let swept: Swept = sweep::sweep(&pieces, &mut context, |moment, ns| open.ranges.launched(moment, ns));
-                if swept.uses.iter().any(|used| used.alone.count > 0) {
+                let swept: Swept =
+                    sweep::sweep(&pieces, &mut context, |moment, thread, ns| open.ranges.launched(moment, thread, ns));
+                // A GPU that is idle for a whole window is shown. One that a marked range does not use is not.
+                let is_idle_window: bool = scope.ranges.is_none() && swept.time.wall_ns > 0;
+                if is_idle_window || swept.uses.iter().any(|used| used.alone.count > 0) {
                     self.judge(pid, device, swept);
                 }
             }
@@ -274,15 +322,19 @@ impl Sink for Analysis<'_> {
             // Python's frames would crowd the operators and annotations out of the table of ranges.
             Event::Call(call) if call.domain == Domain::Python => _ = self.place(call.pid, call.start),
             // A framework's functions are the program's code, as far as ROCm is concerned.
-            Event::Call(call) if call.domain == Domain::Other => self.range(call.pid, call.name, call.start, call.end),
+            Event::Call(call) if call.domain == Domain::Other => {
+                let timeline::Call { name: message, pid, tid, start, end, .. } = *call;
+                self.range(&Marker { message, pid, tid, start, end, ..Marker::default() });
+            }
             Event::Call(call) => {
+                self.failures.call(call);
                 let place: usize = self.place(call.pid, call.start);
                 let open: &mut Open = &mut self.open[place];
                 open.calls.add(call, &mut self.functions);
                 widen(&mut open.life, Span { start: call.start, end: call.end.unwrap_or(call.start) });
             }
             Event::Work(work) => self.work(work),
-            Event::Marker(marker) => self.range(marker.pid, marker.message, marker.start, marker.end),
+            Event::Marker(marker) => self.range(marker),
             Event::Allocation(memory) => {
                 let place: usize = self.place(memory.pid, memory.start);
                 self.open[place].memory.add(memory);
@@ -295,7 +347,7 @@ impl Sink for Analysis<'_> {
             Event::Process(timeline::Process { pid, host, rank, command }) => {
                 let known: Process = self.processes.remove(pid).unwrap_or_default();
                 let (host, command) = (host.map(Into::into).or(known.host), command.map(Into::into).or(known.command));
-                self.processes.insert(*pid, Process { pid: *pid, rank: rank.or(known.rank), host, command });
+                self.processes.insert(*pid, Process { pid: *pid, rank: rank.or(known.rank), host, command, ..known });
             }
             Event::Gpu(timeline::Gpu { pid, device, name, target, compute_units }) => {
                 let (name, target) = (name.map(Into::into), target.map(Into::into));

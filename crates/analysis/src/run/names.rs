@@ -21,6 +21,11 @@ impl<T> Names<T> {
         self.places.get(name).copied()
     }
 
+    /// Makes another name stand for the one at a place.
+    pub fn alias(&mut self, name: &str, place: usize) {
+        self.places.insert(name.into(), place);
+    }
+
     /// A name's place in `all`.
     #[inline]
     pub fn place(&mut self, name: &str, new: impl FnOnce() -> T) -> usize {

@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
+use hiptracer_model::Tid;
 use hiptracer_model::timeline::Span;
+use rustc_hash::FxHashMap;
 
 use super::answers::Range;
 use super::column::{Column, seek};
@@ -15,28 +17,117 @@ const MOST_MESSAGES: usize = 10_000;
 const MOST_ALIKE: usize = 12;
 const OTHERS: &str = "(other ranges)";
 
+/// The lane of the ranges that belong to no thread, and of the work whose thread is unknown.
+const NO_THREAD: usize = 0;
+/// The lane of the work of threads that have no ranges.
+const UNMARKED: usize = 1;
+
+/// Some ranges, and the GPU work that was launched in them.
 #[derive(Default)]
-struct Tally {
+struct Totals {
     times: Distribution,
-    gpu_ns: u64,
+    /// By their own threads.
+    own_ns: u64,
+    /// By any thread.
+    all_ns: u64,
+}
+
+struct Tally {
+    /// Its place in [`Messages::families`].
+    family: usize,
+    totals: Totals,
 }
 
 /// The ranges of all processes, by message.
 #[derive(Default)]
 pub struct Messages {
     names: Names<Tally>,
+    /// The messages that differ only in their numbers. One may nest in another, so their sum is not their total.
+    families: Names<Totals>,
     folded: String,
 }
 
 /// The ranges of one process.
 #[derive(Default)]
 pub struct Ranges {
+    /// The lane of each thread that has ranges. They follow [`UNMARKED`].
+    threads: FxHashMap<Tid, usize>,
     starts: Column,
     durations: Column,
     messages: Column,
-    /// When each piece of GPU work was launched, and how long it ran.
+    lanes: Column,
+    /// When each piece of GPU work was launched, in which lane, and how long it ran.
     launches: Column,
+    launch_lanes: Column,
     work: Column,
+}
+
+/// Launches in the order of time, with the running sum of their work.
+#[derive(Default)]
+struct Launches {
+    moments: Column,
+    sums: Column,
+    sum: u64,
+    hint: usize,
+}
+
+impl Launches {
+    fn push(&mut self, moment: u64, ns: u64) {
+        self.moments.push(moment);
+        self.sum = self.sum.saturating_add(ns);
+        self.sums.push(self.sum);
+    }
+
+    /// The time of the work that was launched in a span.
+    #[inline]
+    fn within(&mut self, span: Span) -> u64 {
+        if span.end <= span.start {
+            return 0;
+        }
+        self.hint = seek(self.moments.len(), self.hint, |index| self.moments.get(index) < span.start);
+        let end: usize = seek(self.moments.len(), self.hint, |index| self.moments.get(index) < span.end);
+        let sum_before = |index: usize| index.checked_sub(1).map_or(0, |last| self.sums.get(last));
+        sum_before(end) - sum_before(self.hint)
+    }
+}
+
+/// The launches of a process: all of them, and those of each lane.
+struct Work {
+    all: Launches,
+    lanes: Vec<Launches>,
+}
+
+/// How far the ranges of each row have been counted: in any lane, and in each.
+struct Counted {
+    any_lane: Vec<u64>,
+    by_lane: FxHashMap<(usize, usize), u64>,
+}
+
+impl Counted {
+    fn new(rows: usize) -> Counted {
+        Counted { any_lane: vec![0; rows], by_lane: FxHashMap::default() }
+    }
+
+    /// Counts a range towards a row, apart from what earlier ranges of that row have covered.
+    #[inline]
+    fn add(&mut self, row: usize, lane: usize, span: Span, work: &mut Work, totals: &mut Totals) {
+        let uncounted = |until: &mut u64| {
+            let start: u64 = span.start.max(*until);
+            *until = span.end.max(*until);
+            Span { start, end: span.end }
+        };
+        let own: Span = uncounted(self.by_lane.entry((row, lane)).or_default());
+        // Ranges of no thread, such as a server's requests, are each their own even where one lies within another.
+        if own.end > own.start || lane == NO_THREAD {
+            totals.times.add(span.duration());
+        }
+        let own_ns: u64 = match lane {
+            NO_THREAD => work.all.within(own),
+            lane => work.lanes[lane].within(own).saturating_add(work.lanes[NO_THREAD].within(own)),
+        };
+        totals.own_ns = totals.own_ns.saturating_add(own_ns);
+        totals.all_ns = totals.all_ns.saturating_add(work.all.within(uncounted(&mut self.any_lane[row])));
+    }
 }
 
 /// Puts a message in `folded` with `#` for each number.
@@ -53,18 +144,33 @@ fn fold(message: &str, folded: &mut String) {
     folded.push_str(rest);
 }
 
+impl Totals {
+    fn row(&self, name: &str) -> Option<Range> {
+        // Work of an unknown thread may have been given to the ranges of several.
+        let gpu_ns: u64 = self.own_ns.min(self.all_ns);
+        Some(Range {
+            name: name.into(),
+            gpu_ns,
+            other_threads_gpu_ns: self.all_ns - gpu_ns,
+            times: self.times.times()?,
+        })
+    }
+}
+
 impl Messages {
     #[inline]
     fn place(&mut self, message: &str) -> usize {
-        if self.names.all.len() < MOST_MESSAGES {
-            return self.names.place(message, Tally::default);
-        }
         self.names.find(message).unwrap_or_else(|| {
             fold(message, &mut self.folded);
-            self.names.find(&self.folded).unwrap_or_else(|| {
-                let has_room: bool = self.names.all.len() < 2 * MOST_MESSAGES;
-                self.names.place(if has_room { &self.folded } else { OTHERS }, Tally::default)
-            })
+            let (name, family): (&str, &str) = match self.names.all.len() {
+                ..MOST_MESSAGES => (message, &self.folded),
+                count if count < 2 * MOST_MESSAGES || self.names.find(&self.folded).is_some() => {
+                    (&self.folded, &self.folded)
+                }
+                _ => (OTHERS, OTHERS),
+            };
+            let new = || Tally { family: self.families.place(family, Totals::default), totals: Totals::default() };
+            self.names.place(name, new)
         })
     }
 
@@ -73,26 +179,14 @@ impl Messages {
     }
 
     pub fn rows(&self) -> Vec<Range> {
-        let (mut families, mut folded): (Names<Vec<usize>>, String) = Default::default();
-        for (place, (message, _)) in self.names.all.iter().enumerate() {
-            fold(message, &mut folded);
-            let family: usize = families.place(&folded, Vec::new);
-            families.all[family].1.push(place);
-        }
-        let row = |name: &str, places: &[usize]| {
-            let (mut times, mut gpu_ns): (Distribution, u64) = Default::default();
-            for (_, tally) in places.iter().map(|&place| &self.names.all[place]) {
-                times.merge(&tally.times);
-                gpu_ns = gpu_ns.saturating_add(tally.gpu_ns);
-            }
-            Some(Range { name: name.into(), gpu_ns, times: times.times()? })
-        };
+        let mut members: Vec<Vec<usize>> = vec![Vec::new(); self.families.all.len()];
+        self.names.all.iter().enumerate().for_each(|(place, (_, tally))| members[tally.family].push(place));
         let mut rows: Vec<Range> = Vec::new();
-        for (family, places) in &families.all {
+        for ((family, totals), places) in self.families.all.iter().zip(members) {
             if places.len() > MOST_ALIKE || self.names.find(family).is_some() {
-                rows.extend(row(family, places));
+                rows.extend(totals.row(family));
             } else {
-                rows.extend(places.iter().filter_map(|&place| row(self.message(place), &[place])));
+                rows.extend(places.iter().filter_map(|&place| self.names.all[place].1.totals.row(self.message(place))));
             }
         }
         rows.sort_by_key(|row| Reverse(row.times.total_ns));
@@ -101,51 +195,59 @@ impl Messages {
 }
 
 impl Ranges {
+    /// Notes a range. One with no thread is the whole process's.
     #[inline]
-    pub fn add(&mut self, message: &str, span: Span, messages: &mut Messages) {
-        let place: usize = messages.place(message);
-        messages.names.all[place].1.times.add(span.duration());
+    pub fn add(&mut self, message: &str, span: Span, thread: Option<Tid>, messages: &mut Messages) {
+        let next: usize = UNMARKED + 1 + self.threads.len();
+        self.lanes.push(thread.map_or(NO_THREAD, |thread| *self.threads.entry(thread).or_insert(next)) as u64);
         self.starts.push(span.start);
         self.durations.push(span.duration());
-        self.messages.push(place as u64);
+        self.messages.push(messages.place(message) as u64);
     }
 
     /// Notes a piece of GPU work, after the last range.
     #[inline]
-    pub fn launched(&mut self, moment: u64, ns: u64) {
+    pub fn launched(&mut self, moment: u64, thread: Option<Tid>, ns: u64) {
         if self.starts.len() > 0 {
+            let lane: usize = thread.map_or(NO_THREAD, |thread| self.threads.get(&thread).copied().unwrap_or(UNMARKED));
             self.launches.push(moment);
+            self.launch_lanes.push(lane as u64);
             self.work.push(ns);
         }
     }
 
-    /// Gives each message the work that was launched in its ranges, once even where they overlap. Returns the
-    /// innermost message at each of `moments`, which are in order.
+    fn sorted_work(&self) -> Work {
+        let lanes: Vec<Launches> = (0..=UNMARKED + self.threads.len()).map(|_| Launches::default()).collect();
+        let mut work = Work { all: Launches::default(), lanes };
+        let order: Column = self.launches.order();
+        for place in (0..order.len()).map(|index| order.get(index) as usize) {
+            work.all.push(self.launches.get(place), self.work.get(place));
+            work.lanes[self.launch_lanes.get(place) as usize].push(self.launches.get(place), self.work.get(place));
+        }
+        work
+    }
+
+    /// Counts the ranges, and the work that was launched in them. Returns the innermost message at each of
+    /// `moments`, which are in order.
     pub fn finish(self, messages: &mut Messages, moments: &[u64]) -> Vec<Option<usize>> {
-        let (order, mut sum): (Column, u64) = (self.launches.order(), 0);
-        let places = || (0..order.len()).map(|index| order.get(index) as usize);
-        let launches: Column = places().map(|place| self.launches.get(place)).collect();
-        let running = places().map(|place| self.work.get(place)).map(|ns| {
-            sum = sum.saturating_add(ns);
-            sum
-        });
-        let sums: Column = [0].into_iter().chain(running).collect();
-        let (order, mut counted_until, mut hint) = (self.starts.order(), vec![0u64; messages.names.all.len()], 0usize);
+        let mut work: Work = self.sorted_work();
+        let mut by_message = Counted::new(messages.names.all.len());
+        let mut by_family = Counted::new(messages.families.all.len());
         let mut innermost: Vec<Option<(u64, usize)>> = vec![None; moments.len()];
         let mut next_moment: usize = 0;
+        // Of two ranges that start together, the longer is the outer.
+        let order: Column =
+            Column::order_by(self.starts.len(), |place| (self.starts.get(place), Reverse(self.durations.get(place))));
         for place in (0..order.len()).map(|index| order.get(index) as usize) {
-            let (start, ns, message) =
-                (self.starts.get(place), self.durations.get(place), self.messages.get(place) as usize);
-            let (from, end): (u64, u64) = (start.max(counted_until[message]), start + ns);
-            if end > from {
-                hint = seek(launches.len(), hint, |index| launches.get(index) < from);
-                let last: usize = seek(launches.len(), hint, |index| launches.get(index) < end);
-                let tally: &mut Tally = &mut messages.names.all[message].1;
-                tally.gpu_ns = tally.gpu_ns.saturating_add(sums.get(last) - sums.get(hint));
-                counted_until[message] = end;
-            }
-            next_moment += moments[next_moment..].iter().take_while(|&&moment| moment < start).count();
-            for at in (next_moment..moments.len()).take_while(|&at| moments[at] < end) {
+            let ns: u64 = self.durations.get(place);
+            let span = Span { start: self.starts.get(place), end: self.starts.get(place) + ns };
+            let message = self.messages.get(place) as usize;
+            let lane = self.lanes.get(place) as usize;
+            let Tally { family, totals } = &mut messages.names.all[message].1;
+            by_message.add(message, lane, span, &mut work, totals);
+            by_family.add(*family, lane, span, &mut work, &mut messages.families.all[*family].1);
+            next_moment += moments[next_moment..].iter().take_while(|&&moment| moment < span.start).count();
+            for at in (next_moment..moments.len()).take_while(|&at| moments[at] < span.end) {
                 innermost[at] = innermost[at].filter(|known| known.0 < ns).or(Some((ns, message)));
             }
         }

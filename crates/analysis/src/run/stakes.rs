@@ -37,6 +37,17 @@ pub enum Rule {
     ExposedCollectives,
 }
 
+impl Rule {
+    /// Whether it still holds when the GPU ran work that the trace lacks. The others rest on gaps, or on there being
+    /// nothing beside some work.
+    pub fn holds_with_lost_work(self) -> bool {
+        matches!(
+            self,
+            Rule::PageableCopies | Rule::RepeatedUploads | Rule::AllocationLoop | Rule::Occupancy | Rule::Scratch
+        )
+    }
+}
+
 /// What a line of evidence is about. Each number is a place in the table of its kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
@@ -70,6 +81,10 @@ impl Stakes {
         if stake.detail.as_ref().is_none_or(|known| known.0 < amount.ns) {
             stake.detail = Some((amount.ns, detail()));
         }
+    }
+
+    pub fn retain(&mut self, is_kept: impl Fn(Rule) -> bool) {
+        self.0.retain(|&rule, _| is_kept(rule));
     }
 
     pub fn total(&self, rule: Rule) -> Amount {

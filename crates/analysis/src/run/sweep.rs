@@ -1,8 +1,9 @@
 //! Goes through one GPU's work in the order of time.
 
+use hiptracer_model::Tid;
 use hiptracer_model::timeline::Span;
 
-use super::answers::{DeviceTime, Slice, Track};
+use super::answers::{DeviceTime, Idle, Slice, Track};
 use super::calls::{Class, Functions, Index, Kept};
 use super::cluster::Collectives;
 use super::distribution::Distribution;
@@ -99,6 +100,14 @@ impl Solitude {
 }
 
 impl Swept {
+    /// Takes back the cause of every gap. Work that the trace has lost may have run in any of them.
+    pub fn forget_causes(&mut self) {
+        let Idle { before_ns, after_ns, .. } = self.time.idle;
+        let unknown_ns: u64 = self.time.idle_ns - before_ns - after_ns;
+        self.time.idle = Idle { before_ns, unknown_ns, after_ns, ..Idle::default() };
+        self.longest.iter_mut().for_each(|gap| gap.cause = Cause::Unknown);
+    }
+
     #[inline]
     fn gap(&mut self, gap: Span, shape: usize, launch: Option<Launch>, context: &mut Context) {
         for span in context.scope.parts(gap) {
@@ -116,13 +125,14 @@ impl Swept {
     }
 }
 
-/// There must be some work. `launched` is told when each piece was launched, and its duration.
-pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u64, u64)) -> Swept {
+/// There must be some work. `launched` is told when each piece was launched, by which thread, and its duration.
+pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u64, Option<Tid>, u64)) -> Swept {
     let mut swept: Swept = Swept { uses: vec![Use::default(); context.shapes.len()], ..Swept::default() };
     let ([mut all, mut kernels], mut tracks): ([Union; 2], [Union; 3]) = Default::default();
     let functions: &Functions = context.functions;
     let (order, mut solitude) = (pieces.starts.order(), Solitude::default());
-    let first: u64 = pieces.starts.get(order.get(0) as usize).max(context.scope.window.start);
+    let window: Span = context.scope.window;
+    let first: u64 = pieces.starts.get(order.get(0) as usize).clamp(window.start, window.end);
     let (mut idle_from, mut thread): (u64, Option<usize>) = (first, None);
     for place in (0..order.len()).map(|index| order.get(index) as usize) {
         let (start, ns, shape) =
@@ -164,7 +174,10 @@ pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u6
             }
             _ => {}
         }
-        launched(launch.map_or(start, |call| call.span.start), ns);
+        match launch {
+            Some(call) => launched(call.span.start, Some(context.calls.tids[call.thread]), ns),
+            None => launched(start, pieces.thread(place), ns),
+        }
         swept.uses[shape].alone.count += 1;
         all.add(span);
         tracks[track as usize].add(span);

@@ -198,7 +198,7 @@ fn a_long_run_has_a_bounded_overview_and_few_ranges() {
     let slices: &[Slice] = &answers.devices[0].slices;
     assert!((5000..=overview::MOST_SLICES).contains(&slices.len()), "{}", slices.len());
     assert_eq!(slices.iter().map(|it| it.count).sum::<u64>(), 40_000);
-    let [Range { name, gpu_ns, times }] = &answers.ranges[..] else { panic!("{}", answers.ranges.len()) };
+    let [Range { name, gpu_ns, times, .. }] = &answers.ranges[..] else { panic!("{}", answers.ranges.len()) };
     assert_eq!((&**name, *gpu_ns, times.count), ("step #", 800_000 * US, 40_000));
 }
 
@@ -212,8 +212,7 @@ fn time_that_a_filter_leaves_out_is_not_idle() {
     let scope = |_: Pid| Scope { ranges: ranges.clone(), ..Scope::default() };
     let mut analysis: Analysis = Analysis::new(Options { scope: Some(&scope), ..Options::default() });
     run.events.iter().for_each(|event| analysis.event(event).unwrap());
-    let Event::Work(work) = other.events[0] else { unreachable!() };
-    analysis.beside(&work);
+    analysis.beside(&other.events[0]);
     let gpu: DeviceTime = analysis.answers().devices.remove(0);
     assert_eq!([gpu.kernels_ns, gpu.idle_ns], [200 * US, (50 + 20 + 10) * US]);
 }
@@ -292,4 +291,97 @@ fn absurd_times_and_sizes_do_not_overflow() {
         ]);
     }
     assert_eq!(run.answers_with(Options { wants_overview: true, ..Options::default() }).wall_ns, u64::MAX);
+}
+
+#[test]
+fn lost_events_leave_gaps_without_a_cause_and_without_advice() {
+    let mut run: Run = Run::default();
+    for start in [0, 5000] {
+        let cause: Option<EventId> = run.call("hipLaunchKernel", start, 5);
+        run.work(cause, WorkKind::Kernel(Kernel { name: "a", scratch: Some(8), ..Kernel::default() }), start + 10, 90);
+    }
+    assert_eq!(rules(&run.answers()), [("host-busy", 4900), ("scratch", 180)]);
+    run.events.push(Event::Problem(timeline::Problem { kind: ProblemKind::Lost, count: 3, message: "a queue" }));
+    let answers: Answers = run.answers();
+    assert_eq!(rules(&answers), [("scratch", 180)]);
+    assert_eq!(answers.devices[0].idle, Idle { before_ns: 10 * US, unknown_ns: 4910 * US, ..Idle::default() });
+    assert_eq!(answers.devices[0].longest_gaps[0].cause, "unknown");
+    assert!(answers.lost[0].contains("a queue"));
+}
+
+#[test]
+fn a_range_counts_once_and_has_its_own_threads_work() {
+    let mut run: Run = Run::default();
+    run.range("copy", 0, 50);
+    run.range("copy", 0, 100);
+    run.range("copy", 60, 20);
+    run.kernel("own", 65, 70, 7);
+    // More than twelve are one row, in which they nest too.
+    (0..13).for_each(|depth| run.range(format!("level {depth}").leak(), 200 + depth, 100 - 2 * depth));
+    run.kernel("own", 250, 260, 3);
+    run.tid = Tid(2);
+    run.kernel("other", 10, 20, 30);
+    let Span { start, end } = run.span(5, 300);
+    run.events.push(Event::Marker(Marker {
+        message: "free",
+        start,
+        end: Some(end),
+        is_free: true,
+        ..Marker::default()
+    }));
+    let row = |it: &Range| (it.name.clone(), it.times.count, [it.times.total_ns, it.gpu_ns, it.other_threads_gpu_ns]);
+    let expected = [("free", [300, 40, 0]), ("copy", [100, 7, 30]), ("level #", [100, 3, 0])];
+    assert_eq!(
+        run.answers().ranges.iter().map(row).collect::<Vec<_>>(),
+        expected.map(|(name, us)| (name.to_string(), 1, us.map(|us| us * US)))
+    );
+}
+
+#[test]
+fn only_real_failures_are_listed() {
+    let mut run: Run = Run::default();
+    for (domain, name, status, parent) in [
+        (Domain::Hip, "hipMalloc", 2, None),
+        (Domain::Hip, "hipMalloc", 2, None),
+        (Domain::Hip, "hipMalloc", 0, None),
+        (Domain::Hip, "hipGetLastError", 2, None),
+        (Domain::Hip, "hipEventQuery", 600, None),
+        (Domain::Hsa, "hsa_amd_memory_pool_allocate", 0x1008, Some(EventId(1))),
+        (Domain::Hsa, "hsa_queue_load_write_index_relaxed", 0x1008, None),
+        (Domain::Hsa, "hsa_queue_create", 0x1008, None),
+    ] {
+        run.events.push(Event::Call(Call {
+            domain,
+            name,
+            status: Some(status),
+            parent,
+            end: Some(1),
+            ..Call::default()
+        }));
+    }
+    let failed: Vec<FailedCall> = run.answers().failed_calls;
+    assert_eq!(
+        failed.iter().map(|it| (&*it.name, it.error.unwrap(), it.count)).collect::<Vec<_>>(),
+        [("hipMalloc", "hipErrorOutOfMemory", 2), ("hsa_queue_create", "HSA_STATUS_ERROR_OUT_OF_RESOURCES", 1)]
+    );
+}
+
+#[test]
+fn a_gpu_with_unfinished_work_is_not_idle() {
+    let mut run: Run = Run::default();
+    run.kernel("a", 0, 10, 90);
+    for (name, us) in [("behind", 60), ("spin", 50)] {
+        let kind: WorkKind = WorkKind::Kernel(Kernel { name, ..Kernel::default() });
+        run.events.push(Event::Work(Work {
+            device: Some(Device(0)),
+            enqueued: Some(us * US),
+            kind,
+            ..Work::default()
+        }));
+    }
+    run.call("hipStreamQuery", 995, 5);
+    let answers: Answers = run.answers();
+    assert_eq!(answers.unfinished.iter().map(|it| &*it.name).collect::<Vec<&str>>(), ["spin", "behind"]);
+    assert_eq!([answers.devices[0].kernels_ns, answers.devices[0].idle_ns], [990 * US, 10 * US]);
+    assert_eq!(answers.kernels.len(), 1);
 }

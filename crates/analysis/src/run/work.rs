@@ -1,13 +1,14 @@
 //! Kernels and copies: their times by name, and what each GPU ran when.
 
-use hiptracer_model::Direction;
 use hiptracer_model::timeline::{Kernel, Span, Transfer};
+use hiptracer_model::{Direction, Tid};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::answers::Track;
 use super::column::Column;
 use super::distribution::Distribution;
 use super::names::Names;
+use crate::spelling::identity;
 
 /// A kernel that is shorter than this takes little longer than its launch.
 pub const TINY_NS: u64 = 10_000;
@@ -67,6 +68,11 @@ impl CopyShape {
     }
 }
 
+/// A copy's place in [`Catalogue::copies`].
+pub fn direction_place(copy: &Transfer) -> usize {
+    copy.direction.map_or(Direction::ALL.len(), |direction| direction as usize)
+}
+
 /// The name of the direction at this place of [`Catalogue::copies`].
 pub fn direction_name(place: usize) -> &'static str {
     Direction::ALL.get(place).map_or("Unknown", |direction| direction.name())
@@ -95,7 +101,10 @@ pub struct CopyTally {
 /// What all processes share.
 #[derive(Default)]
 pub struct Catalogue {
+    /// Each has the first spelling of its name that was seen.
     pub kernels: Names<KernelTally>,
+    /// The place in `kernels` of each [`identity`].
+    identities: FxHashMap<String, usize>,
     /// By direction, with the unknown last.
     pub copies: [CopyTally; Direction::ALL.len() + 1],
     pub shapes: Vec<Shape>,
@@ -111,16 +120,40 @@ pub struct Pieces {
     pub shapes: Column,
     /// The keys of their calls.
     pub causes: Column,
+    /// One more than the id of the thread that handed each over, or 0.
+    threads: Column,
+    /// When the last of them ended.
+    end: u64,
+    /// The first work that never finished: when it was handed over, and its shape.
+    unfinished: Option<(u64, usize)>,
     uploaded: FxHashSet<u64>,
 }
 
 impl Pieces {
     #[inline]
-    pub fn push(&mut self, span: Span, shape: usize, cause: u64) {
+    pub fn push(&mut self, span: Span, shape: usize, cause: u64, thread: Option<Tid>) {
         self.starts.push(span.start);
         self.durations.push(span.duration());
         self.shapes.push(shape as u64);
         self.causes.push(cause);
+        self.threads.push(thread.map_or(0, |thread| thread.0.wrapping_add(1)));
+        self.end = self.end.max(span.end);
+    }
+
+    #[inline]
+    pub fn thread(&self, place: usize) -> Option<Tid> {
+        self.threads.get(place).checked_sub(1).map(Tid)
+    }
+
+    pub fn add_unfinished(&mut self, enqueued: u64, shape: usize) {
+        self.unfinished = self.unfinished.filter(|first| first.0 <= enqueued).or(Some((enqueued, shape)));
+    }
+
+    /// A GPU that has unfinished work is not idle. That work runs from the end of all other work until this moment.
+    pub fn run_unfinished_until(&mut self, end: u64) {
+        if let Some((enqueued, shape)) = self.unfinished.take() {
+            self.push(Span { start: enqueued.max(self.end), end }, shape, 0, None);
+        }
     }
 
     fn has_seen(&mut self, content: u64) -> bool {
@@ -141,11 +174,19 @@ impl Catalogue {
         })
     }
 
+    /// The place of a name that has not been seen in this spelling.
+    #[cold]
+    fn add_name(&mut self, name: &str) -> usize {
+        let new = || KernelTally { is_collective: is_collective(name), times: Distribution::default() };
+        let place: usize = *self.identities.entry(identity(name)).or_insert_with(|| self.kernels.place(name, new));
+        self.kernels.alias(name, place);
+        place
+    }
+
     /// Counts a dispatch, and gives its shape's place.
     #[inline]
     pub fn kernel(&mut self, kernel: &Kernel, ns: u64, is_chosen: bool) -> usize {
-        let new = || KernelTally { is_collective: is_collective(kernel.name), times: Distribution::default() };
-        let place: usize = self.kernels.place(kernel.name, new);
+        let place: usize = self.kernels.find(kernel.name).unwrap_or_else(|| self.add_name(kernel.name));
         let tally: &mut KernelTally = &mut self.kernels.all[place].1;
         if is_chosen {
             tally.times.add(ns);
@@ -169,7 +210,7 @@ impl Catalogue {
 
     /// Counts a copy, and gives its shape's place.
     pub fn copy(&mut self, copy: &Transfer, ns: u64, pieces: &mut Pieces) -> usize {
-        let direction: usize = copy.direction.map_or(Direction::ALL.len(), |direction| direction as usize);
+        let direction: usize = direction_place(copy);
         let tally: &mut CopyTally = &mut self.copies[direction];
         tally.times.add(ns);
         tally.without_size += u64::from(copy.bytes.is_none());

@@ -29,6 +29,7 @@ pub fn write(run: &Answers, top: Option<usize>, out: &mut dyn Write) -> Result<(
         return Ok(());
     }
     match run.advice.is_empty() {
+        true if !run.lost.is_empty() => writeln!(out, "\n  No advice: most rules need the events that are missing.")?,
         true => writeln!(out, "\n  No advice: no rule found time at stake.")?,
         false => {
             writeln!(out, "\n  Advice, by the most that it could save of the time from the first GPU work to the last")?
@@ -43,14 +44,14 @@ pub fn write(run: &Answers, top: Option<usize>, out: &mut dyn Write) -> Result<(
     }
     let sum = |of: fn(&DeviceTime) -> u64| run.devices.iter().map(of).fold(0, u64::saturating_add);
     let (wall, active): (u64, u64) = (sum(|it| it.wall_ns), sum(DeviceTime::active_ns));
-    if active < wall / 2 {
+    if active < wall / 2 && run.lost.is_empty() {
         let share: String = percent(wall - active, wall);
         writeln!(
             out,
             "  No rule looks at the {share} of the wall time that is before the first GPU work or after the last."
         )?;
     }
-    if sum(|it| it.idle.unknown_ns) > active / 20 {
+    if sum(|it| it.idle.unknown_ns) > active / 20 && run.lost.is_empty() {
         let share: String = percent(sum(|it| it.idle.unknown_ns), active);
         writeln!(
             out,

@@ -2,6 +2,7 @@
 
 mod advice;
 pub mod counters;
+pub mod failures;
 mod html;
 mod probed;
 mod question;

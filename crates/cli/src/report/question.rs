@@ -65,18 +65,19 @@ impl<'a> Question<'a> {
         };
         let scope =
             |pid: Pid| source.kept_times(pid).map_or_else(Scope::default, |(window, ranges)| Scope { window, ranges });
+        let file = |pid: Pid| source.file_of(pid).map(|path| path.display().to_string());
         let analysis: RefCell<Analysis> = RefCell::new(Analysis::new(Options {
             is_chosen: if choice.is_set() { Some(&is_chosen) } else { None },
             scope: Some(&scope),
+            file: Some(&file),
             origin: source.origin(),
             compute_units: self.compute_units,
             wants_overview: self.wants_overview,
             target: self.target,
             least_share: self.least_share,
         }));
-        source.read_beside(&mut |event: &Event| analysis.borrow_mut().event(event), &mut |work| {
-            analysis.borrow_mut().beside(work)
-        })?;
+        let mut beside = |event: &Event| analysis.borrow_mut().beside(event);
+        source.read_beside(&mut |event: &Event| analysis.borrow_mut().event(event), Some(&mut beside))?;
         let analysis: Analysis = analysis.into_inner();
         let (has_counters, answers): (bool, Answers) = (analysis.has_counters(), analysis.answers());
         anyhow::ensure!(

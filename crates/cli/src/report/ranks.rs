@@ -8,7 +8,8 @@ use hiptracer_analysis::words::{clipped, percent, time};
 use super::advice::wrap;
 use super::table;
 
-pub fn write(cluster: &Cluster, top: usize, out: &mut dyn Write) -> Result<()> {
+/// Stragglers are known only of a run that `is_whole`: no work is lost or unfinished.
+pub fn write(cluster: &Cluster, is_whole: bool, top: usize, out: &mut dyn Write) -> Result<()> {
     let mut ranks: Vec<&Rank> = cluster.ranks.iter().collect();
     if ranks.len() > top {
         ranks.sort_by_key(|it| std::cmp::Reverse((it.caused_wait_ns, it.compute_ns)));
@@ -23,7 +24,8 @@ pub fn write(cluster: &Cluster, top: usize, out: &mut dyn Write) -> Result<()> {
     table::write("", [">compute", ">RCCL", ">overlapped", ">waited", ">waited for", ">rank", "host"], rows, top, out)?;
     let mut stragglers: Vec<String> = cluster.stragglers.iter().take(8).map(u32::to_string).collect();
     stragglers.extend((cluster.stragglers.len() > 8).then(|| format!("{} in all", cluster.stragglers.len())));
-    let stragglers: String = if stragglers.is_empty() { "none".into() } else { stragglers.join(", ") };
+    let stragglers: String =
+        if stragglers.is_empty() { if is_whole { "none" } else { "unknown" }.into() } else { stragglers.join(", ") };
     let imbalance: f64 = 100.0 * cluster.imbalance;
     wrap(
         "  ",

@@ -5,7 +5,7 @@ use std::io::{Result, Write};
 use hiptracer_analysis::run::{Answers, DeviceTime, Idle, Named, Range, Times};
 use hiptracer_analysis::words::{bytes, clipped, percent, plural, rate, time};
 
-use super::{Findings, advice, ranks, table};
+use super::{Findings, advice, failures, ranks, table};
 use crate::plain::Plain;
 
 /// The rows of a table: what the user asked for, or else few.
@@ -56,6 +56,7 @@ fn write_devices(run: &Answers, top: usize, out: &mut dyn Write) -> Result<()> {
     if run.devices.is_empty() {
         return writeln!(out, "\n  No kernel or copy has times.");
     }
+    let causes = |it: &DeviceTime| if run.lost.is_empty() { causes(it) } else { "unknown".into() };
     let rows = run.devices.iter().map(|it| {
         let [kernels, copies, idle] = [it.kernels_ns, it.copies_ns, it.idle_ns].map(|ns| percent(ns, it.wall_ns));
         [time(it.wall_ns), kernels, copies, idle, it.label.clone(), causes(it)]
@@ -102,7 +103,11 @@ fn write_ranges(run: &Answers, top: Top, out: &mut dyn Write) -> Result<()> {
     ranges.sort_by_key(|it| is_wrapper(it));
     let rows = ranges.iter().map(|it| {
         let [total, count, p50, _, p99] = spread(it.times);
-        [total, count, p50, p99, time(it.gpu_ns), clipped(&it.name, 60)]
+        let others: String = match it.other_threads_gpu_ns {
+            0 => String::new(),
+            ns => format!(" (other threads launched {})", time(ns)),
+        };
+        [total, count, p50, p99, time(it.gpu_ns), clipped(&it.name, 60) + &others]
     });
     table::write("", [">total", ">count", ">p50", ">p99", ">GPU work", "range"], rows, top.or(3), out)
 }
@@ -124,20 +129,26 @@ fn notes(run: &Answers, top: Top) -> Vec<String> {
         format!("Peak {} memory{place}: {}; {leaks}", it.kind, bytes(it.peak_bytes))
     });
     let shown: usize = top.or(3).max(3);
-    let more = run
-        .problems
-        .len()
-        .checked_sub(shown + 1)
-        .map(|more| format!("and {} more problems; --top shows them", more + 1));
-    let problems = run.problems.iter().take(shown).map(|problem| format!("Problem: {}", clipped(problem, 400)));
+    // Those of lost events head the report.
+    let problems: Vec<&String> = run.problems.iter().filter(|problem| !run.lost.contains(problem)).collect();
+    let more =
+        (problems.len() > shown).then(|| format!("and {} more problems; --top shows them", problems.len() - shown));
+    let problems = problems.iter().take(shown).map(|problem| format!("Problem: {}", clipped(problem, 400)));
     delay.into_iter().chain(memory).chain(problems).chain(more).collect()
 }
 
 pub fn write(findings: &Findings, top: Option<usize>, out: &mut dyn Write) -> Result<()> {
     let (run, top): (&Answers, Top) = (&findings.run, Top(top));
     writeln!(out, "{}", Plain(&heading(findings)))?;
+    let failures: Vec<String> = failures::lines(run, top.or(5).max(5));
+    if !failures.is_empty() {
+        writeln!(out)?;
+    }
+    failures.iter().try_for_each(|line| writeln!(out, "  ! {}", Plain(line)))?;
     write_devices(run, top.or(if run.cluster.is_some() { 4 } else { 8 }), out)?;
-    run.cluster.iter().try_for_each(|cluster| ranks::write(cluster, top.or(4), out))?;
+    run.cluster.iter().try_for_each(|cluster| {
+        ranks::write(cluster, run.lost.is_empty() && run.unfinished.is_empty(), top.or(4), out)
+    })?;
     write_named("kernel", &run.kernels, top.or(5), out)?;
     write_named("call", &run.calls, top.or(3), out)?;
     write_copies(run, out)?;

@@ -11,7 +11,7 @@ use std::io;
 use std::time::Duration;
 
 use hiptracer_model::settings::Filter;
-use hiptracer_model::timeline::{Event, Kernel, Sink, Span, Subject, Work, WorkKind};
+use hiptracer_model::timeline::{Domain, Event, Kernel, Sink, Span, Subject, Work, WorkKind};
 use hiptracer_model::{Device, Numbers, Pid, ProblemKind};
 use hiptracer_store::import::IdSet;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -121,6 +121,14 @@ pub(crate) struct Plan {
     /// The calls within the window.
     timely: IdSet<Pid>,
     dispatches: IdSet<()>,
+}
+
+/// One side of the window, for a process's calls or for its work on one GPU.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Edge {
+    pid: Option<Pid>,
+    device: Option<Option<Device>>,
+    is_end: bool,
 }
 
 /// From its start to its end, where a range or an allocation with no end lasts for ever.
@@ -249,17 +257,37 @@ impl Plan {
         }
     }
 
+    /// Whether an event that is left out bears on the time that is kept. One event from beyond an edge of the window
+    /// is enough to show that a process or a GPU was in use there; `edges` has those that have been shown.
+    fn is_beside(&self, event: &Event, edges: &mut FxHashSet<Edge>) -> bool {
+        let (pid, device): (Option<Pid>, Option<Option<Device>>) = match event {
+            Event::Work(Work {
+                kind: WorkKind::Barrier(_) | WorkKind::Kernel(Kernel { is_copy: true, .. }), ..
+            }) => {
+                return false;
+            }
+            Event::Work(work) if self.cut.has_device(work.device) => (work.pid, Some(work.device)),
+            Event::Call(call) if matches!(call.domain, Domain::Hip | Domain::Hsa | Domain::Kfd) => {
+                (Some(call.pid), None)
+            }
+            _ => return false,
+        };
+        event.span().filter(|_| self.has_process(pid)).is_some_and(|span| match self.is_timely(span) {
+            true => device.is_some(),
+            false => edges.insert(Edge { pid, device, is_end: span.start >= self.window.end }),
+        })
+    }
+
     /// Yields what is kept, and a problem that counts the rest. Fails if the filters together match nothing.
-    pub fn apply(&self, pass: Pass, sink: &mut dyn Sink, beside: &mut dyn FnMut(&Work)) -> Result<()> {
+    pub fn apply(&self, pass: Pass, sink: &mut dyn Sink, mut beside: Option<&mut dyn FnMut(&Event)>) -> Result<()> {
+        let mut edges: FxHashSet<Edge> = FxHashSet::default();
         let (mut kernels, mut left_out, mut has_match): (Verdicts, u64, bool) = Default::default();
         pass(&mut |event: &Event| -> io::Result<()> {
             if !self.keeps(event, &mut kernels) {
-                if let Event::Work(work) = event
-                    && self.has_process(work.pid)
-                    && self.cut.has_device(work.device)
-                    && work.span.is_some_and(|span| self.is_timely(span))
+                if let Some(beside) = &mut beside
+                    && self.is_beside(event, &mut edges)
                 {
-                    beside(work);
+                    beside(event);
                 }
                 left_out += u64::from(!matches!(event, Event::Gpu(_) | Event::Process(_) | Event::Attributes(_)));
                 return Ok(());
@@ -271,7 +299,9 @@ impl Plan {
             };
             sink.event(event)
         })?;
-        if !has_match {
+        // A window that lies within a gap has no events, and is all idle.
+        let is_in_gap = |edge: &Edge| edges.contains(&Edge { is_end: !edge.is_end, ..*edge });
+        if !has_match && (self.cut.marker.is_set() || !edges.iter().any(is_in_gap)) {
             return Err(Error::Unmatched(format!("{} matches nothing", self.cut)));
         }
         Ok(report(sink, ProblemKind::Skipped, left_out, &format!("events were left out by {}", self.cut))?)

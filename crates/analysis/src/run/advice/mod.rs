@@ -24,7 +24,7 @@ pub struct Wording<'a> {
     pub functions: &'a Functions,
     /// The short name of each kernel, at its place.
     pub kernels: &'a [String],
-    /// Whether GPU work may be missing from the trace.
+    /// Whether GPU work was left out of the trace on request.
     pub has_holes: bool,
 }
 

@@ -10,7 +10,7 @@ const CAUSES = {
   launch: "Launch-bound",
   runtime: "In a slow runtime call",
   queued: "Launched, not started",
-  unknown: "No call in the trace",
+  unknown: data.is_lost ? "Unknown: events are missing" : "No call in the trace",
   after: "After the last work",
 };
 
@@ -30,6 +30,7 @@ function heading() {
   return [
     h("h1", {}, title),
     note([...counts, ...[...products].slice(0, 3)].join(" · ")),
+    data.failures.total > 0 && h("div.warn", { id: "failures" }, list(data.failures)),
     h("div.tiles", {},
       tile("Wall time", time(data.wall_ns), plural(totals.dispatches, "dispatch", "dispatches")),
       devices.total > 0 && [
@@ -55,9 +56,10 @@ function advice() {
         list(it.evidence),
         h("p.remedy", {}, capital(data.remedies[place]))));
   const cards = data.advice.rows.map(card);
+  const none = data.is_lost ? "Most rules need the events that are missing." : "No rule found anything to change.";
   const folded = (title, content) => h("details", {}, h("summary.note", {}, title), content);
   return [
-    cards.length === 0 && h("p", {}, "No rule found anything to change."),
+    cards.length === 0 && h("p", {}, none),
     cards.length > 0 && note("By the most that each could save, of the time from the first GPU work to the last."),
     cards.slice(0, 3),
     cards.length > 3 && folded(`${plural(cards.length - 3, "more finding")}, with less at stake`, cards.slice(3)),
@@ -115,11 +117,12 @@ function ranks() {
     return h("div", { title }, pieces(parts(it).map(([colour, ns]) => [colour, ns / tallest]), "height"));
   };
   const { rows: slow, total: slowCount } = cluster.stragglers;
+  const none = data.is_whole ? "none" : "unknown";
   const label = (it) => (slow.includes(it.rank) ? h("b.warn", {}, `${it.rank} (straggler)`) : String(it.rank));
   return [
     h("div.tiles", {},
       tile("Imbalance", percent(cluster.imbalance), "the most compute, over the mean"),
-      tile("Stragglers", slow.slice(0, 4).join(", ") + (slowCount > 4 ? ", …" : "") || "none", "the worst first"),
+      tile("Stragglers", slow.slice(0, 4).join(", ") + (slowCount > 4 ? ", …" : "") || none, "the worst first"),
       tile("Overlap", percent(cluster.overlap), "of RCCL's time, with compute"),
       tile("Collectives", whole(cluster.matched_collectives), "matched between ranks")),
     h(rows.length > 64 ? "div.columns" : "div.columns.few", {}, rows.map(stack)),
@@ -203,6 +206,7 @@ const ranges = () =>
     duration("On the host", "total_ns"),
     column.chart("", (row) => bar(["other", row.total_ns / data.ranges.rows[0].total_ns])),
     duration("GPU work launched", "gpu_ns"),
+    duration("By other threads", "other_threads_gpu_ns"),
     ...percentiles,
   ]);
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::embedded;
 use crate::plain::Plain;
-use crate::report::{Findings, probed};
+use crate::report::{Findings, failures, probed};
 
 /// The most rows of a table, and the most characters of a text. The first that fits is taken.
 const LIMITS: [(usize, usize); 7] =
@@ -114,6 +114,9 @@ fn value(findings: &Findings, most: usize) -> Value {
         "memory": table(&run.memory, most),
         "ranges": table(&run.ranges, most),
         "cluster": cluster,
+        "failures": table(failures::lines(run, most / 4), most),
+        "is_lost": !run.lost.is_empty(),
+        "is_whole": run.lost.is_empty() && run.unfinished.is_empty(),
         "problems": table(&run.problems, most),
         "counters": table(counters.iter().flat_map(|it| all_of(&it.name, &it.counters)), most),
         "probed": table(probed, most),
