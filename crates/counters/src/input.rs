@@ -1,14 +1,15 @@
-//! rocprof's input files, `.txt` and `.xml`.
+//! rocprof's input files, `.txt` and `.xml`. rocprofv3 takes the first kind too.
 
 use std::ops::Range;
 
-use hiptracer_model::{Device, DispatchFilter};
+use hiptracer_model::{CounterJob, Device, DispatchFilter};
 
 use crate::Result;
 use crate::error::fail;
 use crate::markup::{self, Item};
 
 const KEYS: [&str; 6] = ["pmc", "hip", "hsa", "kernel", "gpu", "range"];
+const MAX_JOBS: usize = 256;
 
 /// What an input file chooses.
 #[derive(Debug, Default, PartialEq)]
@@ -82,10 +83,36 @@ impl Input {
         Ok(input)
     }
 
+    /// Adds counters for the dispatches that pass a job's filters. `NAME:device=N` is only for that GPU.
+    pub fn add_counters(&mut self, names: impl Iterator<Item = String>, filters: &CounterJob) -> Result<()> {
+        for word in names {
+            let mut job: CounterJob = filters.clone();
+            let (name, device) =
+                word.split_once(":device=").map_or((&*word, None), |(name, number)| (name, Some(number)));
+            if let Some(Err(remedy)) = device.map(|number| job.set_filter("device", number)) {
+                fail!("{word:.80} names no GPU; {remedy}");
+            }
+            let jobs: &mut Vec<CounterJob> = &mut self.filter.jobs;
+            // Until a job has a filter, there is no need of any.
+            if jobs.is_empty() && job.has_filter() && !self.counters.is_empty() {
+                jobs.push(CounterJob { counters: self.counters.clone(), ..CounterJob::default() });
+            }
+            if let Some(same) = jobs.iter_mut().find(|other| other.filters().eq(job.filters())) {
+                same.counters.push(name.into());
+            } else if jobs.len() == MAX_JOBS {
+                fail!("over {MAX_JOBS} jobs have different filters; split the file");
+            } else if job.has_filter() || !jobs.is_empty() {
+                jobs.push(CounterJob { counters: vec![name.into()], ..job });
+            }
+            self.counters.push(name.into());
+        }
+        Ok(())
+    }
+
     fn set(&mut self, key: &str, value: &str) -> Result<()> {
         let value: &str = value.trim().trim_matches('"');
         match key {
-            "pmc" => self.counters.extend(words(value)),
+            "pmc" => self.add_counters(words(value), &CounterJob::default())?,
             "hip" => self.hip.extend(words(value)),
             "hsa" => self.hsa.extend(words(value)),
             "kernel" => self.filter.kernels = words(value).collect(),

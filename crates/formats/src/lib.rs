@@ -47,6 +47,8 @@ mod recognise;
 #[cfg(feature = "files")]
 mod relations;
 #[cfg(feature = "files")]
+mod repeats;
+#[cfg(feature = "files")]
 mod rocpd;
 #[cfg(feature = "files")]
 pub mod rocprof;
@@ -85,6 +87,8 @@ pub use recognise::recognise;
 pub use relations::{CsvWriter, RelationWriter, dataset};
 #[cfg(feature = "files")]
 pub use rocpd::{FORMAT as ROCPD_FORMAT, RocpdWriter};
+#[cfg(feature = "files")]
+pub use rocprofv3::jobs;
 #[cfg(feature = "files")]
 pub use sort::{Key, Sorted, Sorter};
 #[cfg(feature = "files")]

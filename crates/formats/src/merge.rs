@@ -76,7 +76,10 @@ impl Names {
     pub fn rename<'a>(&mut self, mut event: Event<'a>) -> Event<'a> {
         match &mut event {
             Event::Process(process) => self.pid(&mut process.pid),
-            Event::Gpu(gpu) => gpu.pid.iter_mut().for_each(|pid| self.pid(pid)),
+            Event::Gpu(gpu) => match &mut gpu.pid {
+                Some(pid) => self.pid(pid),
+                None => gpu.pid = self.first.filter(|_| self.pids.len() == 1),
+            },
             Event::Call(call) => self.pid(&mut call.pid),
             Event::Marker(marker) => self.pid(&mut marker.pid),
             Event::Allocation(allocation) => self.pid(&mut allocation.pid),

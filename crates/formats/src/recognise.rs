@@ -21,6 +21,7 @@ const FORMATS: &[Format] = &[
     perfetto::FORMAT,
     rocprofv3::json::FORMAT,
     kineto::FORMAT,
+    rocprof::workload::FORMAT,
     rocprofv3::csv::FORMAT,
     rocprof::FORMAT,
     chrome::FORMAT,
@@ -132,7 +133,7 @@ impl Source {
                 ));
             }
         }
-        Ok(source)
+        Ok(source.without_repeats())
     }
 
     /// Adds the traces in a folder and below it, and says whether there are any.

@@ -30,7 +30,7 @@ pub struct Format {
 /// Some files, which can be read any number of times.
 #[derive(Default)]
 pub struct Source {
-    runs: Vec<(&'static Format, Vec<Input>)>,
+    pub(crate) runs: Vec<(&'static Format, Vec<Input>)>,
     /// What is added to the times of each run.
     shifts: Vec<u64>,
     plan: Option<Plan>,

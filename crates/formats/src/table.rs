@@ -87,6 +87,11 @@ impl Header {
         Column(self.names.iter().position(|other| same_name(other, name)))
     }
 
+    /// The column of the first of these names that the table has.
+    pub fn any_column(&self, names: &[&str]) -> Column {
+        Column(names.iter().find_map(|name| self.column(name).0))
+    }
+
     /// Each column, with its name.
     pub fn columns(&self) -> impl Iterator<Item = (Column, &str)> {
         self.names.iter().enumerate().map(|(index, name)| (Column(Some(index)), unguarded(name)))
@@ -219,6 +224,17 @@ impl<'a> Row<'a> {
         self.number(column, numbers::integer)
     }
 
+    /// A whole number of up to 32 bits.
+    pub fn small(&self, column: Column) -> Result<Option<u32>> {
+        let too_large = |_| self.error(column, "it is too large; correct it, or delete the row");
+        self.integer(column)?.map(|number| number.try_into().map_err(too_large)).transpose()
+    }
+
+    /// A time that may be the mean of several, without its fraction of a nanosecond.
+    pub fn mean_time(&self, column: Column) -> Result<Option<u64>> {
+        self.number(column, numbers::mean_time)
+    }
+
     /// A number that may have a fraction.
     pub fn real(&self, column: Column) -> Result<Option<f64>> {
         self.number(column, numbers::real)
@@ -236,9 +252,14 @@ impl<'a> Row<'a> {
 
     /// An error that names the line, the column and the value, before the given cause and remedy.
     pub fn error(&self, column: Column, remedy: impl Display) -> Error {
+        self.table.input.error(format!("{}: {remedy}", self.describe(column)))
+    }
+
+    /// Such as `line 3 has "x" for EndNs`.
+    pub fn describe(&self, column: Column) -> String {
         let name: &str = column.0.map_or("a missing column", |index| &self.table.header.names[index]);
         let value: &str = self.text(column).unwrap_or("");
-        self.table.input.error(format!("line {} has \"{value:.60}\" for {name}: {remedy}", self.line))
+        format!("line {} has \"{value:.60}\" for {name}", self.line)
     }
 }
 

@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::path::Path;
 
 use hiptracer_counters::{Definitions, Input, MetricsFile, Request, Value, words};
+use hiptracer_formats::jobs;
 use hiptracer_model::Numbers;
 use hiptracer_model::counting::{Chip, CounterSource};
 use hiptracer_model::settings::{parse_duration, parse_period};
@@ -23,9 +24,11 @@ fn count(file: &str, names: impl Iterator<Item = String>) -> Option<()> {
 
 pub fn inputs(bytes: &[u8]) -> Option<()> {
     let text: &str = str::from_utf8(bytes).ok()?;
-    let taken: [bool; 7] = [
+    let taken: [bool; 9] = [
         Input::from_text(text).is_ok(),
         Input::from_xml(text).is_ok(),
+        jobs::from_yaml(text).is_ok(),
+        jobs::from_json(text).is_ok(),
         count(text, words(text.lines().next().unwrap_or_default())).is_some(),
         text.parse::<Config>().is_ok(),
         text.parse::<Numbers>().is_ok(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Device, DispatchFilter, DispatchId};
+use crate::{CounterJob, Device, DispatchFilter, DispatchId};
 
 /// Set by hiptracer: the [`Pass`] that this run of the program is.
 pub const PASS_VARIABLE: &str = "HIPTRACER_PMC_PASS";
@@ -121,6 +121,10 @@ impl fmt::Display for Pass {
         self.filter.range.iter().try_for_each(|range| writeln!(f, "range {} {}", range.start, range.end))?;
         self.filter.devices.iter().try_for_each(|device| writeln!(f, "gpu {device}"))?;
         self.filter.kernels.iter().try_for_each(|kernel| writeln!(f, "kernel {kernel}"))?;
+        for job in &self.filter.jobs {
+            writeln!(f, "job {}", job.counters.join(" "))?;
+            job.filters().try_for_each(|(key, value)| writeln!(f, "{key} {value}"))?;
+        }
         for (target, selectors) in &self.selectors {
             writeln!(f, "target {target}")?;
             for Selector { block, instance, event, is_greatest } in selectors {
@@ -141,12 +145,16 @@ impl Pass {
             ("range", &[first, end]) => self.filter.range = Some(first..end),
             ("gpu", &[device]) => self.filter.devices.push(Device(device as u32)),
             ("kernel", _) => self.filter.kernels.push(rest.into()),
+            ("job", _) => {
+                let counters: Vec<String> = rest.split_whitespace().map(String::from).collect();
+                self.filter.jobs.push(CounterJob { counters, ..CounterJob::default() });
+            }
             ("target", _) => self.selectors.push((rest.into(), Vec::new())),
             ("max" | "sum", &[block, instance, event]) => {
                 let [block, instance, event] = [block, instance, event].map(|number| number as u32);
                 self.selectors.last_mut()?.1.push(Selector { block, instance, event, is_greatest: kind == "max" });
             }
-            _ => return None,
+            _ => self.filter.jobs.last_mut()?.set_filter(kind, rest).ok()?,
         }
         Some(())
     }
@@ -169,9 +177,17 @@ mod tests {
     #[test]
     fn a_pass_survives_printing() {
         let selector = |is_greatest: bool| Selector { block: 12, instance: 31, event: 17, is_greatest };
+        let mut job = CounterJob { counters: vec!["A".into(), "B".into()], ..CounterJob::default() };
+        job.set_filter("kernel_exclude_regex", "a b").unwrap();
+        job.set_filter("kernel_iteration_range", "1,4-6").unwrap();
         let pass: Pass = Pass {
             selectors: vec![("gfx90a".into(), vec![selector(true), selector(false)]), ("gfx1036".into(), Vec::new())],
-            filter: DispatchFilter { range: Some(3..u64::MAX), devices: vec![Device(1)], kernels: vec!["7".into()] },
+            filter: DispatchFilter {
+                range: Some(3..u64::MAX),
+                devices: vec![Device(1)],
+                kernels: vec!["7".into()],
+                jobs: vec![job, CounterJob::default()],
+            },
             runtime_kernels: true,
             patience: Duration::from_millis(250),
         };

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod change;
+mod counter_job;
 pub mod counting;
 mod dispatch_filter;
 mod ids;
@@ -14,6 +15,7 @@ pub mod timeline;
 mod wave;
 mod wave_codec;
 
+pub use counter_job::CounterJob;
 pub use dispatch_filter::{DispatchFilter, Numbering};
 pub use ids::*;
 pub use probing::*;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use hiptracer_counters::{Block, Event, EventIndex, Quantity, Request, Slot, Tally, Value, why_virtual_gpu_lacks};
 use hiptracer_model::counting::{CounterSource, Reading, Sample};
 use hiptracer_model::timeline::Counter;
-use hiptracer_model::{DispatchId, Gpu, Numbers, Problem, ProblemKind, ProcessId};
+use hiptracer_model::{DispatchFilter, DispatchId, Gpu, Numbering, Numbers, Problem, ProblemKind, ProcessId};
 use hiptracer_store::{Capture, Result, Submitted, Writer};
 use hiptracer_vgpu_config::{NULL_PRODUCT_NAME, PRODUCT_NAME};
 use rustc_hash::FxHashMap;
@@ -213,11 +213,19 @@ impl<'a> Join<'a> {
     }
 
     /// Writes the counters into the first capture, with these problems and its own, and gives all of those.
-    pub fn finish(self, mut problems: Vec<Problem>) -> Result<Vec<Problem>> {
+    /// `filter` is the one that chose the dispatches.
+    pub fn finish(self, filter: &DispatchFilter, mut problems: Vec<Problem>) -> Result<Vec<Problem>> {
         // From here on the first capture is read only through the writer, which has the newest pages.
         let writer: Writer = Writer::resume(&self.path)?;
         let mut gaps: BTreeMap<Rc<str>, (u64, Vec<&str>)> = BTreeMap::new();
-        for dispatch in self.chosen() {
+        let mut numberings: FxHashMap<ProcessId, Numbering> = FxHashMap::default();
+        for dispatch in &self.run.dispatches {
+            let device = Some(dispatch.device);
+            let iteration: u64 =
+                numberings.entry(dispatch.process).or_default().next_iteration(device, &dispatch.kernel);
+            if !dispatch.is_chosen {
+                continue;
+            }
             let (Some(first), Some((gpu, plan))) = (writer.take_sample(dispatch.id)?, self.plan(dispatch)) else {
                 gaps.entry("its kind of GPU was not seen before the program started".into()).or_default().0 += 1;
                 continue;
@@ -226,6 +234,9 @@ impl<'a> Join<'a> {
             let mut reasons: Vec<Rc<str>> = Vec::new();
             for (column, value) in plan.request.columns().iter().zip(plan.request.evaluate(&events, Some(&first.chip)))
             {
+                if !filter.wants_counter(&column.name, device, &dispatch.kernel, iteration) {
+                    continue;
+                }
                 let note: Option<String> = match (&value.number, value.source) {
                     (Err(reason), _) => Some(reason.to_string()),
                     (_, source) if column.is_derived => Some(format!("from {} counters", source.name())),

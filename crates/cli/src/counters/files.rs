@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use hiptracer_counters::{Input, MetricsFile};
+use hiptracer_formats::jobs;
 use hiptracer_model::timeline;
 
 const MAX_BYTES: usize = 4 << 20;
@@ -24,11 +25,14 @@ pub fn text(path: &Path) -> Result<String> {
 }
 
 pub fn input(path: &Path) -> Result<Input> {
-    let parse = match path.extension().and_then(|end| end.to_str()).map(str::to_lowercase).as_deref() {
-        Some("txt") => Input::from_text,
-        Some("xml") => Input::from_xml,
-        _ => bail!("the input file {} must end in .txt or .xml; rename it", path.display()),
-    };
+    let parse: fn(&str) -> Result<Input> =
+        match path.extension().and_then(|end| end.to_str()).map(str::to_lowercase).as_deref() {
+            Some("txt") => |text| Ok(Input::from_text(text)?),
+            Some("xml") => |text| Ok(Input::from_xml(text)?),
+            Some("yaml" | "yml") => |text| jobs::from_yaml(text).map_err(anyhow::Error::msg),
+            Some("json") => |text| jobs::from_json(text).map_err(anyhow::Error::msg),
+            _ => bail!("the input file {} must end in .txt, .xml, .yaml or .json; rename it", path.display()),
+        };
     parse(&text(path)?).with_context(|| format!("cannot use {}", path.display()))
 }
 

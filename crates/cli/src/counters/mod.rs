@@ -13,9 +13,9 @@ use clap::Args;
 use hiptracer_analysis::counters::Plan;
 use hiptracer_collect::say;
 use hiptracer_counters::{Definitions, Error, Input, MetricsFile, Request, words};
-use hiptracer_model::DispatchFilter;
 use hiptracer_model::counting::PATIENCE_VARIABLE;
 use hiptracer_model::settings::{BadSetting, parse_duration};
+use hiptracer_model::{CounterJob, DispatchFilter};
 use hiptracer_vgpu_config::Config;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -25,7 +25,7 @@ pub struct CounterArgs {
     /// Collect these counters and metrics, in as many passes as they need; `hiptracer counters` lists them
     #[arg(long, value_name = "NAMES")]
     pmc: Vec<String>,
-    /// Take counters and filters from an input file of rocprof's
+    /// Take counters and filters from an input file of rocprof's or rocprofv3's
     #[arg(short, long, value_name = "FILE")]
     input: Option<PathBuf>,
     /// Take further definitions from a file like rocprof's metrics.xml
@@ -52,7 +52,7 @@ impl CounterArgs {
 
     fn input(&self) -> Result<Input> {
         let mut input: Input = self.input.as_deref().map(files::input).transpose()?.unwrap_or_default();
-        input.counters.extend(self.pmc.iter().flat_map(|list| words(list)));
+        input.add_counters(self.pmc.iter().flat_map(|list| words(list)), &CounterJob::default())?;
         input.notes.iter().for_each(|note| say(format_args!("{note}")));
         if !input.hip.is_empty() || !input.hsa.is_empty() {
             say(format_args!("hip and hsa in the input file have no effect here; use --call"));

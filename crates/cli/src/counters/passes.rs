@@ -107,8 +107,9 @@ impl Job {
             };
             problems.push(Problem { kind: ProblemKind::Skipped, count: 1, message });
         }
-        let problems: Vec<Problem> =
-            join.finish(problems).with_context(|| format!("cannot add counters to {}", path.display()))?;
+        let problems: Vec<Problem> = join
+            .finish(&self.filter, problems)
+            .with_context(|| format!("cannot add counters to {}", path.display()))?;
         problems.iter().for_each(|problem| say(format_args!("{problem}")));
         Ok((status, outcome))
     }

@@ -253,3 +253,24 @@ fn a_filter_that_matches_nothing_is_named_and_the_null_device_counts_nothing() {
     let db: Db = place.capture("trace --virtual-gpu=:null --pmc Wavefronts", PROGRAM, "growing");
     assert_eq!(db.text("SELECT DISTINCT Value, Note FROM Counters"), "NULL|the null GPU runs no kernels");
 }
+
+#[test]
+fn each_job_of_rocprofv3_has_its_own_counters_and_dispatches() {
+    let place: Place = Place::new();
+    let jobs: &str = "jobs:
+  - pmc: [SQ_WAVES, SQ_INSTS_LDS:device=9]
+    kernel_include_regex: ^copy|reverse
+    kernel_exclude_regex: rev
+    kernel_iteration_range: ['[1-2]', 5]
+  - pmc: [SQ_INSTS:device=0]
+    kernel_include_regex: reverse
+    kernel_iteration_range: 12
+    output_format: [csv]
+";
+    fs::write(place.path("input.yaml"), jobs).unwrap();
+    place.case("trace -i input.yaml", PROGRAM, "side_by_side").passes().said(&["\"output_format\" in the input file"]);
+    let db: Db = place.db(DEFAULT);
+    let sql: String = format!("SELECT KernelName, GridX / WorkgroupX, Name FROM {COUNTED} ORDER BY Id");
+    assert_eq!(db.text(&sql), "copy|101|SQ_WAVES\ncopy|201|SQ_WAVES\ncopy|103|SQ_WAVES\nreverse|100|SQ_INSTS");
+    assert_eq!(db.text("SELECT sum(Value) FROM Counters WHERE Name = 'SQ_WAVES'"), "405");
+}

@@ -11,6 +11,7 @@ mod counters;
 mod doctor;
 mod endings;
 mod export;
+mod figures;
 mod files;
 mod harness;
 mod inspect;

@@ -5,8 +5,12 @@ use super::*;
 
 #[test]
 fn both_syntaxes_choose_the_same_however_they_are_typed() {
-    let filter: DispatchFilter =
-        DispatchFilter { range: Some(3..9), devices: vec![Device(0), Device(2)], kernels: words("a b<c>").collect() };
+    let filter: DispatchFilter = DispatchFilter {
+        range: Some(3..9),
+        devices: vec![Device(0), Device(2)],
+        kernels: words("a b<c>").collect(),
+        jobs: Vec::new(),
+    };
     let (counters, hsa): (Vec<String>, Vec<String>) = (words("SQ:4 A B[1]").collect(), words("f g").collect());
     let expected: Input = Input { counters, hsa, filter, ..Input::default() };
     for text in [

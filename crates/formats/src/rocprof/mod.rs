@@ -9,7 +9,7 @@ pub(crate) mod spill;
 mod write;
 
 pub use read::FORMAT;
-pub(crate) use read::is_result;
+pub(crate) use read::{has_events, is_result, workload};
 pub use write::{DispatchFilter, Options, RAW_FILES, Writer, Written, base_of, result_files};
 
 /// rocprof may number HIP and HSA calls separately, so the ids of HSA calls that we read have this bit.

@@ -14,7 +14,9 @@ pub const DISPATCH_CALL: &str = "hsa_dispatch";
 /// In the order of [`Direction::ALL`].
 const COPIES: [&str; 5] =
     ["CopyHostToHost", "CopyHostToDevice", "CopyDeviceToHost", "CopyDeviceToDevice", "FillBuffer"];
+/// How GNU's demangler ends the name of a kernel's descriptor, and how LLVM's does.
 const CLONE: &str = " [clone .kd]";
+const LLVM_CLONE: &str = " (.kd)";
 
 pub fn copy_name(transfer: Transfer) -> &'static str {
     transfer.direction.map_or(ASYNC_COPY, |direction| COPIES[direction as usize])
@@ -53,7 +55,7 @@ pub fn unquoted(name: &str) -> &str {
 
 /// A kernel's name as other sources have it: demangled, and not that of its descriptor.
 pub fn plain(name: &str) -> Cow<'_, str> {
-    hiptracer_codeobj::demangle(name.strip_suffix(CLONE).unwrap_or(name))
+    hiptracer_codeobj::demangle(name.strip_suffix(CLONE).or(name.strip_suffix(LLVM_CLONE)).unwrap_or(name))
 }
 
 /// The name of a kernel's descriptor, as a demangler prints it.

@@ -1,6 +1,7 @@
 //! rocprofv3's CSV and JSON files, and the words that they share with its rocpd databases.
 
 pub mod csv;
+pub mod jobs;
 pub mod json;
 
 use std::io;
@@ -26,8 +27,13 @@ pub const SCRATCH: &str = "records of scratch memory are not read";
 
 /// The prefix that the files of one run share, if this one has a name that rocprofv3 gives.
 pub fn prefix(input: &Input) -> Option<String> {
-    const WHOLE: [&str; 3] = ["results", "agent_info", "counter_collection"];
-    const DOMAINS: [&str; 12] = [
+    const WHOLE: [&str; 5] =
+        ["results", "agent_info", "counter_collection", "pc_sampling_host_trap", "pc_sampling_stochastic"];
+    const DOMAINS: [&str; 16] = [
+        "regions",
+        "counter_collection",
+        "graph_launch",
+        "ompt",
         "hip_api",
         "hsa_api",
         "marker_api",
@@ -62,7 +68,14 @@ pub fn api<'a>(category: &str, call: Call<'a>, message: Option<&'a str>) -> Even
         let is_free: bool = [FREE_RANGE, "roctxRangeStartA"].contains(&name);
         return Event::Marker(Marker { message: message.unwrap_or(name), pid, tid, start, end, is_free });
     }
-    let domains = [("HIP_", Domain::Hip), ("HSA_", Domain::Hsa), ("KFD_", Domain::Kfd)];
+    // Those in lower case are the ROCm Systems Profiler's, which also writes rocpd.
+    let domains = [
+        ("HIP_", Domain::Hip),
+        ("rocm_hip_api", Domain::Hip),
+        ("HSA_", Domain::Hsa),
+        ("rocm_hsa_api", Domain::Hsa),
+        ("KFD_", Domain::Kfd),
+    ];
     let domain: Option<_> = domains.into_iter().find(|(start, _)| category.starts_with(start));
     Event::Call(Call { domain: domain.map_or(Domain::Other, |found| found.1), ..call })
 }

@@ -66,6 +66,16 @@ pub fn integer(cell: &str, delimiter: u8) -> Parsed<u64> {
     whole.parse().map_err(|_| NOT_WHOLE)
 }
 
+pub fn mean_time(cell: &str, delimiter: u8) -> Parsed<u64> {
+    integer(cell, delimiter).or_else(|fault| match cell.split_once("e+") {
+        // Python writes a number of 17 digits or more so, with all the precision that it has. A spreadsheet writes `E`.
+        Some((_, "16" | "17" | "18")) => {
+            real(cell, delimiter).ok().filter(|&time| time > 0.0).map(|time| time as u64).ok_or(fault)
+        }
+        _ => parts(cell, delimiter).ok().and_then(|(whole, _)| whole.parse().ok()).ok_or(fault),
+    })
+}
+
 pub fn real(cell: &str, delimiter: u8) -> Parsed<f64> {
     let plain = || cell.parse::<f64>().ok().filter(|number| number.is_finite());
     if let Some(number) = plain().filter(|_| delimiter == b',') {

@@ -147,7 +147,8 @@ fn empty_kernel_only_and_copy_only_runs_are_valid() {
 #[test]
 fn a_range_counts_the_named_kernel_and_rows_keep_their_numbers() {
     let folder: Folder = Folder::new();
-    let filter = DispatchFilter { range: Some(0..1), devices: vec![Device(1)], kernels: vec!["A>".into()] };
+    let filter =
+        DispatchFilter { range: Some(0..1), devices: vec![Device(1)], kernels: vec!["A>".into()], jobs: Vec::new() };
     let options: Options = Options { filter, statistics: false, timestamps: false, ..hsa_level() };
     let table: String = text(&write(&folder, "r", options, &plain_run()), "csv");
     assert!(table.starts_with("Index,KernelName,gpu-id,") && table.contains(",SQ_WAVES\n2,\"k<k<"), "{table:.400}");

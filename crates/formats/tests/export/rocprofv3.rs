@@ -47,7 +47,7 @@ fn a_set_of_csv_files_and_the_json_give_the_same_run() {
 fn a_file_alone_gives_what_it_knows() {
     let folder: Folder = Folder::new();
     let sql: &str = "SELECT Pid, Device, GridX FROM Dispatches";
-    assert_eq!(sqlite3(&folder.import(&[fixture("7_kernel_trace.csv")]), sql), "NULL|2|512\nNULL|2|512");
+    assert_eq!(sqlite3(&folder.import(&[fixture("7_kernel_trace.csv")]), sql), "7|2|512\n7|2|512");
     assert_eq!(sqlite3(&folder.import(&[fixture("7_counter_collection.csv")]), sql), "7|2|1024");
     assert!(read(&fixture("7_kernel_stats.csv")).unwrap_err().to_string().contains("name the _trace.csv files"));
 }

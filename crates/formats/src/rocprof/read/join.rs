@@ -31,7 +31,7 @@ pub struct Joiner<'a> {
     pub sink: &'a mut dyn Sink,
     waiting: Spill,
     first_id: u64,
-    last_dispatch: Option<DispatchId>,
+    pub last_dispatch: Option<DispatchId>,
 }
 
 /// The id of the call that rocprof numbers so.

@@ -7,6 +7,7 @@ mod json;
 mod line;
 mod raw;
 mod record;
+pub mod workload;
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -71,6 +72,15 @@ fn name(input: &Input) -> &Path {
 pub fn is_result(input: &Input) -> bool {
     name(input).extension().is_some_and(|end| ["db", "json", "csv"].iter().any(|known| end == *known))
         && !name(input).to_string_lossy().ends_with("stats.csv")
+}
+
+/// Whether a file of this format has more than totals, or than the bare list of dispatches that rocprof-compute's
+/// `analyze` saves.
+pub fn has_events(input: &Input) -> bool {
+    match Kind::of(input) {
+        Some(Kind::Csv) => Header::find(input, csv::REQUIRED).is_some_and(|it| csv::KernelColumns::of(&it).measures()),
+        kind => kind != Some(Kind::Statistics),
+    }
 }
 
 /// What the files of one run are called. Raw text goes with the default results, and statistics with any.

@@ -43,8 +43,17 @@ pub enum Field {
 }
 
 impl Field {
-    /// The field of a column, as rocprof of any age names it, or as Omniperf renames it.
+    /// The field of a column, as rocprof of any age names it, or as rocprof-compute renames it.
     pub fn named(name: &str) -> Field {
+        // When rocprof-compute joins its passes, it numbers the columns that they share, as in `Kernel_ID_3`.
+        let numbered = name.rsplit_once('_').filter(|(_, number)| number.parse::<u32>().is_ok());
+        match numbered.map(|(first, _)| Field::named_exactly(first)) {
+            None | Some(Field::Counter) => Field::named_exactly(name),
+            Some(_) => Field::Unused,
+        }
+    }
+
+    fn named_exactly(name: &str) -> Field {
         let mut plain: [u8; 24] = [0; 24];
         let letters = name.bytes().filter(u8::is_ascii_alphanumeric);
         let length: usize = plain.iter_mut().zip(letters).map(|(to, from)| *to = from.to_ascii_lowercase()).count();
@@ -66,13 +75,12 @@ impl Field {
             b"vgpr" | b"archvgpr" => Number::Vgprs,
             b"accumvgpr" => Number::Agprs,
             b"sgpr" => Number::Sgprs,
-            b"sig" => Number::Signal,
+            b"sig" | b"signal" => Number::Signal,
             b"name" | b"kernelname" => return Field::Name,
             b"args" => return Field::Args,
             b"" | b"data" | b"section" | b"procid" | b"roctxrange" | b"queueindex" | b"wavesize" | b"fbar" | b"obj"
-            | b"completens" | b"durationns" | b"correlationid" => return Field::Unused,
-            // Omniperf numbers the copies of these that its passes leave.
-            _ if name.starts_with("obj_") || name.starts_with("wave_size_") => return Field::Unused,
+            | b"completens" | b"durationns" | b"correlationid" | b"kernelid" | b"xccindex" | b"guid" | b"node"
+            | b"countername" | b"countervalue" => return Field::Unused,
             _ => return Field::Counter,
         })
     }
@@ -126,7 +134,7 @@ impl Record {
         }
     }
 
-    fn small(&self, number: Number) -> Option<u32> {
+    pub fn small(&self, number: Number) -> Option<u32> {
         self[number]?.try_into().ok()
     }
 
