@@ -88,6 +88,24 @@ impl Measure {
     }
 }
 
+/// A kernel or a function, and its times in each run.
+type Pair<'a> = (&'a Named, [Option<Times>; 2]);
+
+/// Matches rows by their names. Those left over are matched by their mangled names, which no demangler has touched.
+fn pair<'a>([first, second]: [&'a [Named]; 2]) -> Vec<Pair<'a>> {
+    let mut pairs: Vec<Pair> = first.iter().map(|row| (row, [Some(row.times), None])).collect();
+    let mut left: Vec<&Named> = second.iter().collect();
+    let keys: [fn(&Named) -> String; 2] =
+        [|row| identity(&row.name), |row| identity(row.mangled.as_ref().unwrap_or(&row.name))];
+    for key in keys {
+        let unmatched = pairs.iter().enumerate().filter(|(_, pair)| pair.1[1].is_none());
+        let mut places: FxHashMap<String, usize> = unmatched.map(|(place, pair)| (key(pair.0), place)).collect();
+        left.retain(|row| places.remove(&key(row)).map(|place| pairs[place].1[1] = Some(row.times)).is_none());
+    }
+    pairs.extend(left.into_iter().map(|row| (row, [None, Some(row.times)])));
+    pairs
+}
+
 /// Compares the kernels, or the calls, of two runs.
 pub fn compare(runs: [&[Named]; 2], Thresholds { measure, share, least_ns }: Thresholds) -> Differences {
     let working =
@@ -95,16 +113,9 @@ pub fn compare(runs: [&[Named]; 2], Thresholds { measure, share, least_ns }: Thr
     let total_ns: [u64; 2] = runs.map(working);
     // One that only takes another's place, as after a renaming, makes nothing worse.
     let has_grown: bool = total_ns[1] as f64 > total_ns[0] as f64 * (1.0 + share);
-    let mut pairs: Vec<(&Named, [Option<Times>; 2])> = runs[0].iter().map(|it| (it, [Some(it.times), None])).collect();
-    let places: FxHashMap<String, usize> = runs[0].iter().map(|it| identity(&it.name)).zip(0..).collect();
-    for row in runs[1] {
-        match places.get(&identity(&row.name)) {
-            Some(&place) => pairs[place].1[1] = Some(row.times),
-            None => pairs.push((row, [None, Some(row.times)])),
-        }
-    }
+    let pairs: Vec<Pair> = pair(runs);
     let short: Vec<String> = short_names(&pairs.iter().map(|pair| &*pair.0.name).collect::<Vec<&str>>());
-    let change = |((row, [first, second]), short_name): (&(&Named, [Option<Times>; 2]), String)| {
+    let change = |((row, [first, second]), short_name): (&Pair, String)| {
         let (verdict, change_ns, ratio): (Verdict, u64, Option<f64>) = match (*first, *second) {
             (Some(first), Some(second)) => {
                 let (old, new): (u64, u64) = (measure.of(first), measure.of(second));
@@ -144,4 +155,20 @@ pub fn compare(runs: [&[Named]; 2], Thresholds { measure, share, least_ns }: Thr
     changes.iter_mut().for_each(|change| change.is_regression &= change.change_ns >= least_ns);
     changes.sort_by_key(|change| (change.verdict, Reverse(change.change_ns)));
     Differences { total_ns, unchanged: pairs.len() - changes.len(), changes }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_was_demangled_wrongly_is_matched_by_its_symbol() {
+        let row = |name: &str, mangled: Option<&str>| {
+            let mangled = mangled.map(String::from);
+            [Named { name: name.into(), short_name: String::new(), mangled, waits: false, times: Times::default() }]
+        };
+        let old = row("void f<int, >(int, )", Some("_Z1fIiEvi"));
+        assert_eq!(pair([&old, &row("void f<int>(int)", None)]).len(), 1);
+        assert_eq!(pair([&old, &row("void f<long>(int)", Some("_Z1fIlEvi"))]).len(), 2);
+    }
 }

@@ -26,10 +26,16 @@ const SUFFIXES: [(&str, &str); 6] = [
     ("(long long)", "ll"),
     ("(unsigned long long)", "ull"),
 ];
+/// The words that stand beside another within one type.
+const TYPE_WORDS: [&str; 8] = ["unsigned", "signed", "long", "const", "volatile", "vector", "complex", "_Complex"];
 
 /// Splits a text after its first characters of some kind.
 fn split_while(text: &str, is_kind: impl Fn(char) -> bool) -> (&str, &str) {
     text.split_at(text.find(|letter| !is_kind(letter)).unwrap_or(text.len()))
+}
+
+fn is_in_word(letter: char) -> bool {
+    letter.is_alphanumeric() || "_$-".contains(letter)
 }
 
 fn digits(text: &str) -> (&str, &str) {
@@ -52,6 +58,13 @@ fn quoted_closure(text: &str) -> Option<(String, &str)> {
     Some((format!("{kind}#{number}"), rest.strip_prefix('\'')?))
 }
 
+/// Whether a word is a function's result, going by the name that follows it. GNU leaves out the result of a function
+/// that only encloses a lambda.
+fn is_result(word: &str, rest: &str) -> bool {
+    let next: &str = rest.strip_prefix(' ').map_or("", |rest| split_while(rest, is_in_word).0);
+    !next.is_empty() && !TYPE_WORDS.contains(&word) && !TYPE_WORDS.contains(&next)
+}
+
 /// A text that is equal for all spellings of one name. It is for comparing, not for showing.
 pub fn identity(name: &str) -> String {
     let name: &str = DESCRIPTOR_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
@@ -66,12 +79,12 @@ pub fn identity(name: &str) -> String {
     let mut closures: Vec<usize> = Vec::new();
     let mut rest: &str = &name;
     while let Some(first) = rest.chars().next() {
-        let (word, after_word) = split_while(rest, |letter| letter.is_alphanumeric() || "_$-".contains(letter));
+        let (word, after_word) = split_while(rest, is_in_word);
         if let Some((token, after)) = cast_literal(rest).or_else(|| quoted_closure(rest)) {
             tokens.push(token.into());
             rest = after;
         } else if !word.is_empty() {
-            tokens.push(word.into());
+            tokens.extend((!is_result(word, after_word)).then(|| word.into()));
             // GNU numbers the parameters of a generic lambda: `auto:1`.
             let numbered = after_word.strip_prefix(':').filter(|_| word == "auto");
             rest = numbered.map_or(after_word, |number| digits(number).1);
@@ -104,6 +117,10 @@ mod tests {
     fn the_spellings_of_one_kernel_agree() {
         for spellings in [
             &["void tile<4096ul>(float*)", "void tile<(unsigned long)4096>(float*)", "_Z4tileILm4096EEvPf.kd"][..],
+            &[
+                "auto auto scan<1>(int)::'lambda'()::operator()<2>() const",
+                "auto scan<1>(int)::{lambda()#1}::operator()<2>() const",
+            ],
             &["k(int)", "k(int) [clone .kd]", "k(int) (.kd)"],
             &["void f<a<b<-1l>>, true>()", "void f<a<b<(long)-1> >, (bool)1>()"],
             &[
@@ -121,7 +138,7 @@ mod tests {
 
     #[test]
     fn different_kernels_stay_apart() {
-        let names: [&str; 10] = [
+        let names: [&str; 13] = [
             "void f<1>(int)",
             "void f<1u>(int)",
             "void f<-1>(int)",
@@ -130,6 +147,9 @@ mod tests {
             "void f<(e)1>(int)",
             "void f<g()::'lambda'()>(int)",
             "void f<g()::{lambda()#2}>(int)",
+            "void f<1>(unsigned int)",
+            "void f<1>(int const*)",
+            "void f<1>(float const*)",
             "f",
             "f()  #é'",
         ];

@@ -90,8 +90,13 @@ fn both([first, second]: [u64; 2]) -> String {
 
 impl Part {
     fn rows(self, run: &Answers) -> Vec<Named> {
-        let named =
-            |name: &str, times: Times| Named { name: name.into(), short_name: name.into(), waits: false, times };
+        let named = |name: &str, times: Times| Named {
+            name: name.into(),
+            short_name: name.into(),
+            mangled: None,
+            waits: false,
+            times,
+        };
         match self {
             Part::Kernels => run.kernels.clone(),
             Part::Copies => run.copies.iter().map(|it| named(it.direction, it.times)).collect(),
@@ -125,7 +130,7 @@ impl Diff {
         let answers: Answers =
             question.ask(&[file.into()], None).with_context(|| format!("in {}", file.display()))?.answers;
         let others = answers.problems.iter().filter(|problem| !answers.lost.contains(problem)).cloned();
-        for line in failures::lines(&answers, self.top.max(5)).into_iter().chain(others) {
+        for line in failures::lines(&answers, self.top.max(failures::USUAL)).into_iter().chain(others) {
             say(format_args!("{}: {}", file.display(), Plain(&line)));
         }
         Ok(answers)

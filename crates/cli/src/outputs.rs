@@ -92,7 +92,11 @@ pub const CODE_OBJECT: Kind = Kind {
 const NPY: Kind = Kind { name: "a NumPy array", recognises: |path| head(path).starts_with(b"\x93NUMPY") };
 const ROCPROF: Kind = Kind {
     name: "one of rocprof's results",
-    recognises: |path| head(path).starts_with(b"CMD: ") || is_read_as(path, &rocprof::FORMAT),
+    // rocprof-compute has rocprof write the passes of its workloads.
+    recognises: |path| {
+        head(path).starts_with(b"CMD: ")
+            || [&rocprof::FORMAT, &rocprof::WORKLOAD_FORMAT].into_iter().any(|format| is_read_as(path, format))
+    },
 };
 
 /// The files of a folder that have such a name, for outputs whose exact names are known only later.

@@ -82,7 +82,7 @@ impl Input {
         self.head = head;
         // A job may have thousands of captures, which are known by their first bytes.
         if hiptracer_store::is_capture(&self.head) {
-            self.shorten_head();
+            self.shorten_head(100);
         }
         if self.gzip && self.is_database() {
             let plain: NamedTempFile = copy_of(self.decoded()?)?;
@@ -122,8 +122,8 @@ impl Input {
     }
 
     /// Keeps only the start of its [`head`](Self::head), once its format is known and its reader needs no more.
-    pub(crate) fn shorten_head(&mut self) {
-        self.head = self.head[..self.head.len().min(100)].into();
+    pub(crate) fn shorten_head(&mut self, bytes: usize) {
+        self.head = self.head[..self.head.len().min(bytes)].into();
     }
 
     /// Whether it goes on beyond its [`head`](Self::head).

@@ -63,13 +63,17 @@ pub fn recognise(input: &Input) -> Option<&'static Format> {
     FORMATS.iter().find(|format| (format.recognises)(input)).or_else(by_name)
 }
 
-/// Opens a trace. A job has thousands of PyTorch's, so only the start of each stays in memory.
+/// Opens a trace. A job has thousands of PyTorch's or rocprofv3's, so only the start of each stays in memory.
 fn open_trace(path: &Path, text: Option<&'static Format>) -> Result<(&'static Format, Input)> {
     let mut input: Input = Input::open(path)?;
     let format: &Format =
         recognise(&input).or(text.filter(|_| !input.head().contains(&0))).ok_or_else(|| unknown(&input))?;
     if format.name == kineto::FORMAT.name {
-        input.shorten_head();
+        input.shorten_head(100);
+    } else if format.name == rocprofv3::csv::FORMAT.name
+        && let Some(bytes) = rocprofv3::csv::header_bytes(&input)
+    {
+        input.shorten_head(bytes);
     }
     Ok((format, input))
 }

@@ -24,23 +24,18 @@ fn has_events((format, inputs): &Run) -> bool {
     test.is_none_or(|(_, has_events)| inputs.iter().any(has_events))
 }
 
-/// Why a run is left out, if it repeats one of the others.
-fn repetition(place: usize, runs: &[Run]) -> Option<&'static str> {
-    let (format, inputs): &Run = &runs[place];
-    let others = |wanted: &'static Format| {
-        let others = runs.iter().enumerate().filter(move |(at, run)| *at != place && run.0.name == wanted.name);
-        others.flat_map(|(_, run)| &run.1)
-    };
-    if others(&workload::FORMAT).any(|table| inputs.iter().all(|input| workload::is_by_product(input, table))) {
+/// Why a run is left out, if it repeats one of these workloads' tables or rocpd databases.
+fn repetition((format, inputs): &Run, tables: &[&Input], databases: &[&Input]) -> Option<&'static str> {
+    if tables.iter().any(|table| inputs.iter().all(|input| workload::is_by_product(input, table))) {
         return Some("is of one pass of the workload beside it");
     }
-    if format.name != rocprofv3::csv::FORMAT.name || others(&rocpd::FORMAT).next().is_none() {
+    if format.name != rocprofv3::csv::FORMAT.name || databases.is_empty() {
         return None;
     }
     // A database's tables, which its first pages list, are named after its guid.
     let is_read = |guid: &String| {
         let table: String = format!("rocpd_info_node_{}", guid.replace('-', "_"));
-        !guid.is_empty() && others(&rocpd::FORMAT).any(|input| memmem::find(input.head(), table.as_bytes()).is_some())
+        !guid.is_empty() && databases.iter().any(|input| memmem::find(input.head(), table.as_bytes()).is_some())
     };
     let guids = rocprofv3::csv::guids(inputs);
     (!guids.is_empty() && guids.iter().all(is_read)).then_some("was converted from a database that is read")
@@ -52,12 +47,18 @@ impl Source {
         if self.runs.len() > 1 && self.runs.iter().any(has_events) {
             self.runs.retain(has_events);
         }
-        for place in (0..self.runs.len()).rev() {
-            if let Some(reason) = repetition(place, &self.runs) {
-                let (_, inputs) = self.runs.remove(place);
-                let message: String = format!("{} {reason}; name it alone to read it", inputs[0].name().display());
-                self.passed_over.push((ProblemKind::Skipped, message));
-            }
+        let [tables, databases] = [&workload::FORMAT, &rocpd::FORMAT].map(|wanted| {
+            let inputs = self.inputs().filter(|(format, _)| format.name == wanted.name);
+            inputs.map(|(_, input)| input).collect::<Vec<&Input>>()
+        });
+        let reasons: Vec<Option<&str>> = self.runs.iter().map(|run| repetition(run, &tables, &databases)).collect();
+        for (run, reason) in std::mem::take(&mut self.runs).into_iter().zip(reasons) {
+            let Some(reason) = reason else {
+                self.runs.push(run);
+                continue;
+            };
+            let message: String = format!("{} {reason}; name it alone to read it", run.1[0].name().display());
+            self.passed_over.push((ProblemKind::Skipped, message));
         }
         self
     }

@@ -82,6 +82,11 @@ impl Header {
         None
     }
 
+    /// Whether it is its file's first line.
+    pub fn is_first(&self) -> bool {
+        self.line == 1
+    }
+
     /// The first column of this name.
     pub fn column(&self, name: &str) -> Column {
         Column(self.names.iter().position(|other| same_name(other, name)))
@@ -243,6 +248,11 @@ impl<'a> Row<'a> {
     /// A whole number that must be there.
     pub fn required(&self, column: Column) -> Result<u64> {
         self.integer(column)?.ok_or_else(|| self.error(column, "fill in a number, or delete the row"))
+    }
+
+    /// A name that must be there, without its padding.
+    pub fn required_name(&self, column: Column) -> Result<&'a str> {
+        self.text(column).map(str::trim).ok_or_else(|| self.error(column, "fill in a name, or delete the row"))
     }
 
     fn number<T>(&self, column: Column, parse: fn(&str, u8) -> numbers::Parsed<T>) -> Result<Option<T>> {

@@ -43,11 +43,21 @@ pub struct Kernel {
     pub counters: Vec<Row>,
 }
 
-struct Cell {
+/// All that a value comes with. A workload has thousands of values for each dispatch, and few different labels.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Label {
     name: Rc<str>,
-    value: Option<f64>,
     source: CounterSource,
     note: Option<Rc<str>>,
+}
+
+/// The values of one dispatch.
+#[derive(Default)]
+struct Cells {
+    /// Places in [`Summary::labels`].
+    labels: Vec<u32>,
+    /// NaN stands for no value.
+    values: Vec<f64>,
 }
 
 /// A sink that gathers the counters of the kernels that `is_chosen` takes.
@@ -57,7 +67,9 @@ pub struct Summary<F> {
     /// The target of each GPU, unless processes disagree.
     targets: FxHashMap<Device, Option<Rc<str>>>,
     kernels: FxHashMap<DispatchId, (Rc<str>, Option<Device>)>,
-    cells: BTreeMap<DispatchId, Vec<Cell>>,
+    labels: Vec<Label>,
+    label_places: FxHashMap<Label, u32>,
+    cells: BTreeMap<DispatchId, Cells>,
 }
 
 impl Row {
@@ -76,8 +88,8 @@ impl Row {
 impl<F> Summary<F> {
     /// An empty one.
     pub fn new(is_chosen: F) -> Summary<F> {
-        let (texts, targets, kernels, cells) = Default::default();
-        Summary { is_chosen, texts, targets, kernels, cells }
+        let (texts, targets, kernels, labels, label_places, cells) = Default::default();
+        Summary { is_chosen, texts, targets, kernels, labels, label_places, cells }
     }
 
     fn intern(&mut self, text: &str) -> Rc<str> {
@@ -120,10 +132,13 @@ impl<F> Summary<F> {
                 });
                 counters[row].add(value, note);
             };
-            cells.iter().for_each(|cell| add(&cell.name, cell.source, cell.value, cell.note.as_deref()));
+            let labels = cells.labels.iter().map(|&place| &self.labels[place as usize]);
+            let cells = labels.zip(cells.values.iter().map(|&value| (!value.is_nan()).then_some(value)));
+            cells.clone().for_each(|(label, value)| add(&label.name, label.source, value, label.note.as_deref()));
 
-            let imported = cells.iter().filter(|cell| cell.source == CounterSource::Imported);
-            let (names, values): (Vec<&str>, Vec<Option<f64>>) = imported.map(|cell| (&*cell.name, cell.value)).unzip();
+            let imported = cells.filter(|(label, _)| label.source == CounterSource::Imported);
+            let (names, values): (Vec<&str>, Vec<Option<f64>>) =
+                imported.map(|(label, value)| (&*label.name, value)).unzip();
             if !names.is_empty() {
                 let target: Option<&str> = device.and_then(|device| self.targets.get(&device)?.as_deref());
                 let deriver: &Deriver = derivers.entry((names, target)).or_insert_with_key(|(names, target)| {
@@ -151,9 +166,14 @@ impl<F: Fn(&timeline::Kernel) -> bool> Sink for Summary<F> {
                 self.kernels.extend(kernel.id.map(|id| (id, (name, device))));
             }
             Event::Counter(timeline::Counter { dispatch, name, value, source, note }) => {
-                let cell: Cell =
-                    Cell { name: self.intern(name), value, source, note: note.map(|note| self.intern(note)) };
-                self.cells.entry(dispatch).or_default().push(cell);
+                let label = Label { name: self.intern(name), source, note: note.map(|note| self.intern(note)) };
+                let place: u32 = *self.label_places.entry(label).or_insert_with_key(|label| {
+                    self.labels.push(label.clone());
+                    self.labels.len() as u32 - 1
+                });
+                let cells: &mut Cells = self.cells.entry(dispatch).or_default();
+                cells.labels.push(place);
+                cells.values.push(value.unwrap_or(f64::NAN));
             }
             _ => {}
         }

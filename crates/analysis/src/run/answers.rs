@@ -108,6 +108,9 @@ pub struct Named {
     pub name: String,
     /// A short name that no other has.
     pub short_name: String,
+    /// A kernel's mangled name, if its source has that.
+    #[serde(skip)]
+    pub mangled: Option<String>,
     /// Whether it spends its time waiting for others: a call that blocks, or a collective's kernel.
     pub waits: bool,
     /// Those of its runs that were seen to end.

@@ -108,6 +108,7 @@ impl Analysis<'_> {
             Some(Named {
                 name: name.to_string(),
                 short_name: short.clone(),
+                mangled: it.mangled.clone(),
                 waits: it.is_collective,
                 times: it.times.times()?,
             })
@@ -116,6 +117,7 @@ impl Analysis<'_> {
             Some(Named {
                 name: name.to_string(),
                 short_name: clipped(name, 60),
+                mangled: None,
                 waits: it.class.waits(),
                 times: it.times.times()?,
             })

@@ -86,6 +86,7 @@ fn is_collective(name: &str) -> bool {
 }
 
 pub struct KernelTally {
+    pub mangled: Option<String>,
     pub is_collective: bool,
     pub times: Distribution,
 }
@@ -176,8 +177,12 @@ impl Catalogue {
 
     /// The place of a name that has not been seen in this spelling.
     #[cold]
-    fn add_name(&mut self, name: &str) -> usize {
-        let new = || KernelTally { is_collective: is_collective(name), times: Distribution::default() };
+    fn add_name(&mut self, &Kernel { name, mangled, .. }: &Kernel) -> usize {
+        let new = || KernelTally {
+            mangled: mangled.map(String::from),
+            is_collective: is_collective(name),
+            times: Distribution::default(),
+        };
         let place: usize = *self.identities.entry(identity(name)).or_insert_with(|| self.kernels.place(name, new));
         self.kernels.alias(name, place);
         place
@@ -186,7 +191,7 @@ impl Catalogue {
     /// Counts a dispatch, and gives its shape's place.
     #[inline]
     pub fn kernel(&mut self, kernel: &Kernel, ns: u64, is_chosen: bool) -> usize {
-        let place: usize = self.kernels.find(kernel.name).unwrap_or_else(|| self.add_name(kernel.name));
+        let place: usize = self.kernels.find(kernel.name).unwrap_or_else(|| self.add_name(kernel));
         let tally: &mut KernelTally = &mut self.kernels.all[place].1;
         if is_chosen {
             tally.times.add(ns);

@@ -3,6 +3,9 @@
 use hiptracer_analysis::run::{Answers, FailedCall, Unfinished};
 use hiptracer_analysis::words::{clipped, plural, short_names, time};
 
+/// How many lines of each kind are shown, at least.
+pub const USUAL: usize = 5;
+
 /// How many times something happened, and when it first did.
 fn when(count: u64, first_ns: u64) -> String {
     match count {

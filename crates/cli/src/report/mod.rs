@@ -17,6 +17,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use hiptracer_analysis as analysis;
+use hiptracer_collect::say;
 use hiptracer_formats::Cut;
 use hiptracer_model::settings::DEFAULT_OUTPUT;
 use hiptracer_model::{Numbers, Pid, Process, ProcessId};
@@ -27,6 +28,7 @@ use serde::Serialize;
 
 use crate::cut::CutArgs;
 use crate::outputs::{Force, Outputs, PAGE};
+use crate::plain::Plain;
 
 /// How many rows the tables of counters and probes have unless the user says.
 const DETAILED_ROWS: usize = 20;
@@ -131,6 +133,7 @@ pub fn command(args: &Report) -> Result<ExitCode> {
     let findings: Findings = args.findings()?;
     if let Some(path) = &args.html {
         html::write(&findings, path)?;
+        failures::lines(&findings.run, failures::USUAL).iter().for_each(|line| say(format_args!("{}", Plain(line))));
     }
     if args.json || args.html.is_none() {
         show(|out| args.write(&findings, out))?;

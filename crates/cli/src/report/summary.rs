@@ -140,7 +140,7 @@ fn notes(run: &Answers, top: Top) -> Vec<String> {
 pub fn write(findings: &Findings, top: Option<usize>, out: &mut dyn Write) -> Result<()> {
     let (run, top): (&Answers, Top) = (&findings.run, Top(top));
     writeln!(out, "{}", Plain(&heading(findings)))?;
-    let failures: Vec<String> = failures::lines(run, top.or(5).max(5));
+    let failures: Vec<String> = failures::lines(run, top.or(0).max(failures::USUAL));
     if !failures.is_empty() {
         writeln!(out)?;
     }

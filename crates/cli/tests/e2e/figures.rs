@@ -129,6 +129,7 @@ fn lost_events_head_the_report_and_the_host_is_not_blamed() {
     place.hiptracer("report whole.db").passes().printed(&["host busy", "[host-busy]"]);
     let text = place.hiptracer("report lost.db").passes().stdout;
     assert!(head(&place, "lost.db").contains("a queue was not seen") && !text.contains("host"), "{text}");
+    place.hiptracer("report lost.db --html page.html").passes().said(&["a queue was not seen"]);
     let diff = place.hiptracer("diff whole.db lost.db").fails(1, &["a queue was not seen"]);
     diff.printed(&["INCONCLUSIVE"]);
 }

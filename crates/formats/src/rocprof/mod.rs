@@ -9,6 +9,7 @@ pub(crate) mod spill;
 mod write;
 
 pub use read::FORMAT;
+pub use read::workload::FORMAT as WORKLOAD_FORMAT;
 pub(crate) use read::{has_events, is_result, workload};
 pub use write::{DispatchFilter, Options, RAW_FILES, Writer, Written, base_of, result_files};
 

@@ -66,6 +66,22 @@ fn counters_of_another_run_with_the_same_prefix_are_kept_apart() {
 }
 
 #[test]
+fn calls_that_an_earlier_run_left_are_not_joined_to_a_later_ones_work() {
+    let calls = "Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp
+        HIP_RUNTIME_API,hipLaunchKernel,7,7,1,5000000000,5000000010";
+    // A program may launch without HIP first, and its work may outlast its calls.
+    for (starts, joined) in
+        [([1u64, 5_000_000_020], "7\n7"), ([5_500_000_000; 2], "7\n7"), ([60_000_000_000; 2], "NULL\nNULL")]
+    {
+        let rows = starts.map(|start| format!("\nKERNEL_DISPATCH,1,f,1,{start},{}", start + 5)).concat();
+        let kernels = format!("Kind,Agent_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp{rows}");
+        let folder = Folder::new();
+        let capture = import(&folder, &[("out_hip_api_trace.csv", calls), ("out_kernel_trace.csv", &kernels)]);
+        assert_eq!(sqlite3(&capture, "SELECT e.Pid FROM Dispatches LEFT JOIN Events e ON e.Id = EventId"), joined);
+    }
+}
+
+#[test]
 fn rocpd_convert_keeps_ranks_with_one_pid_apart() {
     let regions = "Guid,Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp
         a,HIP_RUNTIME_API_EXT,hipLaunchKernel,7,7,1,10,20

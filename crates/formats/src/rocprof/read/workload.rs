@@ -23,6 +23,7 @@ use crate::input::Input;
 use crate::source::Format;
 use crate::table::{Column, Header, Row, Table};
 
+/// The tables of a workload, and its `sysinfo.csv`.
 pub const FORMAT: Format = Format {
     name: "a workload of rocprof-compute",
     recognises: |input| is_system(input) || Header::find(input, LONG).is_some() || is_pass(input),
@@ -85,6 +86,7 @@ pub fn is_by_product(other: &Input, table: &Input) -> bool {
     let name: Cow<str> = stem(other);
     other.name().parent() == table.name().parent()
         && ["pmc_perf", "_LEVEL", "timestamps", "ps_file"].iter().any(|part| name.contains(part))
+        && !is_pass(other)
         && role(table).is_some()
 }
 
@@ -219,9 +221,9 @@ impl Workload {
                 }
                 Ok(())
             };
-            match row.text(layout.counter) {
-                Some(name) => take(name.trim(), row.real(layout.value)?)?,
-                None => layout.columns.counters(row, take)?,
+            match layout.counter.exists() {
+                true => take(row.required_name(layout.counter)?, row.real(layout.value)?)?,
+                false => layout.columns.counters(row, take)?,
             }
         }
         let what: &str = "has dispatches that the first pass lacks, which are left out";

@@ -51,6 +51,10 @@ impl<'a> CsvFile<'a> {
         Some(CsvFile { kind, input, required })
     }
 
+    pub fn header(&self) -> Option<Header> {
+        Header::find(self.input, self.required)
+    }
+
     pub fn has_events(&self) -> bool {
         !matches!(self.kind, Kind::Agents | Kind::PcSamples | Kind::Summary)
     }

@@ -4,19 +4,21 @@
 mod layout;
 mod owners;
 mod rows;
+mod runs;
 
 use std::collections::BTreeSet;
 
 use hiptracer_model::Pid;
-use hiptracer_model::timeline::{Event, Sink, Span};
+use hiptracer_model::timeline::{Event, Sink};
 pub use layout::missing_column;
-use layout::{CsvFile, Kind, word};
+use layout::{CsvFile, word};
 
 use super::prefix;
 use crate::error::Result;
 use crate::input::Input;
 use crate::merge::Names;
 use crate::source::Format;
+use crate::table::Header;
 
 pub const FORMAT: Format =
     Format { name: "rocprofv3's CSV", recognises: |input| CsvFile::recognise(input).is_some(), read, joins };
@@ -33,6 +35,12 @@ pub fn has_events(input: &Input) -> bool {
     CsvFile::recognise(input).is_some_and(|file| file.has_events())
 }
 
+/// The length of a file's header, if the file begins with that. Its reader needs no more of the file's head.
+pub fn header_bytes(input: &Input) -> Option<usize> {
+    CsvFile::recognise(input)?.header().filter(Header::is_first)?;
+    memchr::memchr2(b'\n', b'\r', input.head())
+}
+
 /// The guids of the databases that `rocpd convert` made these files from.
 pub fn guids(inputs: &[Input]) -> BTreeSet<String> {
     let mut guids: BTreeSet<String> = BTreeSet::new();
@@ -44,30 +52,6 @@ pub fn guids(inputs: &[Input]) -> BTreeSet<String> {
     guids
 }
 
-/// From the first start to the last end in some files.
-fn extent(files: &[CsvFile]) -> Result<Option<Span>> {
-    let mut extent: Option<Span> = None;
-    for file in files.iter().filter(|file| file.has_events()) {
-        file.survey(|row, columns| {
-            if let (Some(start), Some(end)) = (row.integer(columns.start)?, row.integer(columns.end)?) {
-                let known: Span = extent.unwrap_or(Span { start, end });
-                extent = Some(Span { start: known.start.min(start), end: known.end.max(end) });
-            }
-            Ok(())
-        })?;
-    }
-    Ok(extent)
-}
-
-/// Whether counters are of another run than the traces beside them, as when two runs had the same `-o`.
-fn are_two_runs(counters: &[CsvFile], others: &[CsvFile]) -> Result<bool> {
-    if counters.is_empty() || !others.iter().any(|file| file.kind == Kind::Kernels) {
-        return Ok(false);
-    }
-    let extents: Option<(Span, Span)> = extent(counters)?.zip(extent(others)?);
-    Ok(extents.is_some_and(|(one, other)| one.end < other.start || other.end < one.start))
-}
-
 fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     let mut files: Vec<CsvFile> = inputs.iter().filter_map(CsvFile::recognise).collect();
     if !files.iter().any(CsvFile::has_events) {
@@ -77,13 +61,12 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     files.sort_by_key(|file| file.kind);
     // By default, rocprofv3 names its files after the process.
     let named: Option<Pid> = prefix(&inputs[0]).and_then(|prefix| prefix.strip_suffix('_')?.parse().ok()).map(Pid);
-    let (counters, others): (Vec<CsvFile>, Vec<CsvFile>) = files.iter().partition(|file| file.kind == Kind::Counters);
-    if !are_two_runs(&counters, &others)? {
-        return rows::read(&files, named, sink);
+    let runs: Vec<Vec<CsvFile>> = runs::split(files)?;
+    if let [only] = &runs[..] {
+        return rows::read(only, named, sink);
     }
-    files.retain(|file| matches!(file.kind, Kind::Agents | Kind::Counters));
     let mut names = Names::default();
-    for run in [others, files] {
+    for run in runs {
         names.begin();
         rows::read(&run, named, &mut |event: &Event| sink.event(&names.rename(*event)))?;
     }

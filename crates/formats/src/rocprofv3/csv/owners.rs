@@ -110,7 +110,7 @@ impl Owners {
     pub fn device(&self, owner: Owner, row: Row, column: Column) -> Result<Option<Device>> {
         // For a free, `rocpd convert` writes quotes in place of an agent.
         let cell: &str = word(row, column).trim_matches('"');
-        let (kind, number): (&str, Option<u64>) = match cell.split_once(' ') {
+        let (kind, number): (&str, Option<u64>) = match cell.split_once(char::is_whitespace) {
             Some((kind, number)) => {
                 let unknown = |_| row.error(column, "it is not an agent; use the form `Agent 4`");
                 (kind, Some(number.trim().parse().map_err(unknown)?))

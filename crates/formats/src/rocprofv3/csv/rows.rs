@@ -183,7 +183,7 @@ impl Reader {
         if kind == Kind::Counters {
             let id: DispatchId =
                 id.ok_or_else(|| row.error(columns.dispatch, "fill in a number, or delete the row"))?;
-            self.sums.add(id, word(row, columns.counter), row.real(columns.value)?, sink)?;
+            self.sums.add(id, row.required_name(columns.counter)?, row.real(columns.value)?, sink)?;
         }
         Ok(())
     }
