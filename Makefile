@@ -30,7 +30,7 @@ test-stacks:
 	@scripts/setup stacks
 	@scripts/test-stacks $(TEST_ARGS)
 
-# Other projects' tests on the virtual GPU. WORKLOADS_ARGS=--quick runs the share for CI.
+# Other projects' tests and applications on the virtual GPU. WORKLOADS_ARGS=--quick runs the share for CI.
 test-workloads:
 	@scripts/setup workloads
 	cargo build --locked

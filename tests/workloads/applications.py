@@ -15,6 +15,8 @@ from roots import CACHE, HERE, LIBRARIES, Recipe, library, lock, root
 from sandbox import Failure, Sandbox
 
 DRIVERS = HERE / "drivers"
+# Turns a hang into a failure. The longest command takes under a minute on an idle machine.
+PATIENCE_S = 600
 
 
 def openmm(sandbox: Sandbox, _quick: bool) -> Job:
@@ -128,7 +130,7 @@ APPLICATIONS: dict[str, tuple[Recipe, Callable[[Sandbox, bool], Job], list[Step]
 }
 
 
-def check(name: str, hiptracer: Path, quick: bool, patience: float, scratch: Path) -> bool:
+def check(name: str, hiptracer: Path, quick: bool, scratch: Path) -> bool:
     """Takes an application through its steps, and returns whether each showed what it must."""
     recipe, prepare, steps = APPLICATIONS[name]
     folder = root(recipe)
@@ -136,7 +138,7 @@ def check(name: str, hiptracer: Path, quick: bool, patience: float, scratch: Pat
     shutil.copytree(DRIVERS, scratch, dirs_exist_ok=True)
     shutil.copy(hiptracer, scratch / "hiptracer")
     try:
-        job = prepare(Sandbox(folder, scratch, patience), quick)
+        job = prepare(Sandbox(folder, scratch, PATIENCE_S), quick)
         job.perform(steps if quick else [*steps, Job.fails_on_the_null_device])
     except Failure as failure:
         print(f"FAILED: {failure}", flush=True)

@@ -38,7 +38,7 @@ unsafe extern "C" fn hooked_dlsym(handle: *mut c_void, name: *const c_char) -> u
         }
         real::adopt(id, found);
         dl::clear_error();
-        if real::known(id) == Some(found) {
+        if real::known(id) == Some(found) || real::is_in_adopted_library(found) {
             return stubs::stub(id);
         }
         if let Some(session) = session::current() {

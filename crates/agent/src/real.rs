@@ -94,3 +94,9 @@ pub fn adopt(id: CallId, found: Symbol) {
     }
     offer(id, found.get());
 }
+
+/// Whether a function is of a runtime whose calls are traced, although an interposer may stand before the function itself.
+pub fn is_in_adopted_library(function: Symbol) -> bool {
+    let library: Option<CString> = dl::path_at(function.get());
+    CallId::all().filter_map(known).any(|real| dl::path_at(real.get()) == library)
+}

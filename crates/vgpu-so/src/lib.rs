@@ -1,4 +1,4 @@
-//! `libhiptracer_vgpu.so`: the functions of libc and libdrm, and one of HSA, that the virtual GPU takes over when it is preloaded.
+//! `libhiptracer_vgpu.so`: the functions of libc and libdrm, and one each of HSA and HIP, that the virtual GPU takes over when it is preloaded.
 //!
 //! Each export offers its call to the driver, and passes what is not the driver's on to the next library, unchanged.
 //! Their safety conditions are those of the C functions. Fixed arguments serve variadic callers on x86-64.

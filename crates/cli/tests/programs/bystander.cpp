@@ -34,6 +34,16 @@ CASE(private_runtime) {
   CHECK(*reinterpret_cast<const char *(*)(unsigned)>(dlsym(hip, "hipGetCmdName"))(0));
 }
 
+// The virtual GPU interposes this function, to answer `hipDeviceAttributeImageSupport`.
+CASE(interposed_function) {
+  void *hip = dlopen(getenv("RUNTIME"), RTLD_NOW | RTLD_LOCAL);
+  CHECK(hip);
+  OK(call(dlsym(hip, "hipInit"), 0));
+  int has_images = -1;
+  OK(call(dlsym(hip, "hipDeviceGetAttribute"), &has_images, 10014, 0));
+  CHECK(has_images == 0);
+}
+
 CASE(proc_address) {
   void *hip = dlopen(getenv("RUNTIME"), RTLD_NOW), *function;
   CHECK(hip);

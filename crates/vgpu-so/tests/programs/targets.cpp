@@ -23,6 +23,12 @@ CASE(no_images) {
   CHECK(has_images == 0);
 }
 
+CASE(no_arrays) {
+  hipArray *array;
+  hipChannelFormatDesc format = {32, 0, 0, 0, hipChannelFormatKindFloat};
+  CHECK(hipMallocArray(&array, &format, 16, 16, 0) != hipSuccess);
+}
+
 // HIP takes the alignment of pitched memory from that of images.
 CASE(pitched) {
   void *plane;

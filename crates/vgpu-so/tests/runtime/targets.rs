@@ -40,9 +40,10 @@ targets!(
 #[test]
 fn the_device_has_pitched_memory_and_says_that_it_has_no_images() {
     Run::case(PROGRAM, "pitched", "gfx90a").passes();
-    // An older HIP has pitched memory only with images.
+    Run::case(PROGRAM, "no_images", "gfx90a").passes();
+    // An older HIP has pitched memory only if HSA has images.
     if rocm_version() >= (6, 2) {
-        Run::case(PROGRAM, "no_images", "gfx90a").passes();
+        Run::case(PROGRAM, "no_arrays", "gfx90a").passes();
     }
 }
 
