@@ -111,13 +111,13 @@ fn a_trace_larger_than_its_buffers_is_whole_and_small() {
 }
 
 #[test]
-fn workgroups_of_any_width_pass_their_barriers_in_several_streams() {
+fn workgroups_of_any_width_pass_their_barriers_in_several_queues() {
     repeat(2, |place| {
         record(place, "-t memtrace", "barriers").passes();
         let db: Db = place.db(DEFAULT);
-        assert_eq!(db.text("SELECT count(*), sum(Complete) FROM Instrumented"), "8|8");
-        let items: u32 = 40 * 1024 + 42 * 960 + 53 * 705 + 213 * 129;
-        assert_eq!(db.text("SELECT sum(Lanes) FROM AccessSites WHERE Space = 'global'"), (2 * items).to_string());
+        assert_eq!(db.text("SELECT count(*), sum(Complete) FROM Instrumented"), "4|4");
+        let items: u32 = 32 * 1024 + 34 * 960 + 42 * 705 + 170 * 129;
+        assert_eq!(db.text("SELECT sum(Lanes) FROM AccessSites WHERE Space = 'global'"), items.to_string());
     });
 }
 

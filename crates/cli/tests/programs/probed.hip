@@ -50,10 +50,14 @@ __global__ void persistent(int *started) {
   while (__atomic_load_n(started, __ATOMIC_RELAXED) < gridDim.x) __builtin_amdgcn_s_sleep(1);
 }
 
-// No wave passes a barrier before every wave of its workgroup has been given somewhere to write its records.
+// The first wave fills its chunk of records and needs another, while the other waves hold theirs at the barrier.
+// All sleep first, so that the virtual GPU starts as many other workgroups as it can.
 __global__ void rotate(int *out) {
-  __shared__ int values[1024];
-  values[threadIdx.x] = threadIdx.x;
+  __shared__ volatile int values[1024];
+#pragma nounroll
+  for (int nap = 0; nap < 400; nap++) __builtin_amdgcn_s_sleep(1);
+#pragma nounroll
+  for (int pass = 0; pass < (threadIdx.x < 64 ? 40 : 1); pass++) values[threadIdx.x] = threadIdx.x;
   __syncthreads();
   out[blockIdx.x * blockDim.x + threadIdx.x] = values[(threadIdx.x + 1) % blockDim.x];
 }
@@ -162,23 +166,30 @@ CASE(large) {
   CHECK(at(other + count - 1) == 1);
 }
 
-// Each of four streams has workgroups of another width, and over twice the waves that the GPU holds.
+// Four kernels have workgroups of different widths, and each has twice the waves that the GPU holds. Recording waits
+// for each launch, so they are the branches of one graph, which run in several queues at once.
 CASE(barriers) {
-  const int widths[] = {1024, 960, 705, 129}, waves = 640;
-  int *out;
-  OK(hipHostMalloc(&out, 4 * waves * 64 * sizeof *out));
-  hipStream_t streams[4];
-  for (hipStream_t &stream : streams) OK(hipStreamCreateWithFlags(&stream, hipStreamNonBlocking));
+  const int widths[] = {1024, 960, 705, 129}, waves = 512;
   auto workgroups = [&](int index) { return waves / ((widths[index] + 63) / 64); };
-  // The first round makes the queues and rewrites the kernel, so that the launches of the second overlap.
-  for (int round = 0; round < 2; round++) {
-    for (int index = 0; index < 4; index++)
-      rotate<<<workgroups(index), widths[index], 0, streams[index]>>>(out + index * waves * 64);
-    OK(hipDeviceSynchronize());
+  int *outs[4];
+  hipGraph_t graph;
+  OK(hipGraphCreate(&graph, 0));
+  for (int index = 0; index < 4; index++) {
+    OK(hipHostMalloc(&outs[index], waves * 64 * sizeof(int)));
+    void *arguments[] = {&outs[index]};
+    hipKernelNodeParams launch = {};
+    launch.func = reinterpret_cast<void *>(rotate), launch.kernelParams = arguments;
+    launch.gridDim = workgroups(index), launch.blockDim = widths[index];
+    hipGraphNode_t node;
+    OK(hipGraphAddKernelNode(&node, graph, nullptr, 0, &launch));
   }
+  hipGraphExec_t executable;
+  OK(hipGraphInstantiate(&executable, graph, nullptr, nullptr, 0));
+  OK(hipGraphLaunch(executable, nullptr));
+  OK(hipDeviceSynchronize());
   for (int index = 0; index < 4; index++)
     for (int item = 0; item < workgroups(index) * widths[index]; item++)
-      CHECK(out[index * waves * 64 + item] == (item + 1) % widths[index]);
+      CHECK(outs[index][item] == (item + 1) % widths[index]);
 }
 
 // The program ends while its waves still wait for the host to read their records.
