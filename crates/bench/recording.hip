@@ -1,6 +1,6 @@
 // What recording for replay is measured on. It writes its figures to the file `results`.
 //   copies           2 GiB of uploads from plain memory, of which every other one repeats the one before
-//   pinned MIB       launches beside this much pinned memory, which nothing changes
+//   pinned MIB       launches that are given this much pinned memory, which nothing changes
 #include <hip/hip_runtime.h>
 #include <sys/resource.h>
 
@@ -13,7 +13,7 @@
 
 #define OK(call) ((call) == hipSuccess ? (void)0 : (fprintf(stderr, "%s failed\n", #call), exit(1)))
 
-__global__ void nothing() {}
+__global__ void nothing(char *) {}
 
 static FILE *results = fopen("results", "w");
 
@@ -50,7 +50,7 @@ static void pinned(size_t bytes) {
     volatile int order;
     fprintf(results, "memcmp_ns %f\n", median_ns(21, [&] { order = memcmp(memory, copy.data(), bytes); }));
   }
-  fprintf(results, "launch_ns %f\n", median_ns(bytes ? 21 : 20001, [] { nothing<<<1, 1>>>(); }));
+  fprintf(results, "launch_ns %f\n", median_ns(bytes ? 21 : 20001, [&] { nothing<<<1, 1>>>(memory); }));
   OK(hipDeviceSynchronize());
 }
 

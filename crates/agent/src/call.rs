@@ -137,7 +137,7 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
     if let (Some(id), true, None, false) = (id, recorded, outer.parent, plan.domain == Domain::Kfd) {
         thread.write(|writer| writer.open_call(frame.id, id, start));
     }
-    let result: u64 = thread.within(inner, || frame.forward(real));
+    let result: u64 = thread.within(inner, || hip::forward(frame, real, id, prepared.as_ref()));
     let end: Ticks = session.spool.clock().now();
 
     let id: EventId = id.unwrap_or_default();

@@ -31,6 +31,7 @@ mod session;
 mod standalone;
 mod startup;
 mod stubs;
+mod threads;
 
 pub use dlsym::choose_dlsym;
 pub use hiptracer_model::settings::SANITIZER_OPTION;
@@ -40,3 +41,4 @@ pub use lifetime::{exit_now, on_library_load, on_library_unload};
 pub use placement::{mmap, munmap, place_next, steer_from};
 pub use register::register_tables;
 pub use stubs::trampoline;
+pub use threads::pthread_create;

@@ -42,6 +42,7 @@ thread_local! {
 
 /// Until this has run, the system calls are made directly: an allocator may map memory from inside the linker.
 pub fn find_next_functions() {
+    crate::threads::next_create();
     for (slot, name) in [(&NEXT_MMAP, "mmap"), (&NEXT_MUNMAP, "munmap")] {
         slot.store(Library::NEXT.symbol(name).map_or(0, Symbol::get), Relaxed);
     }

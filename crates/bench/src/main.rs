@@ -7,6 +7,7 @@
 mod answers;
 mod capture;
 mod formats;
+mod growth;
 mod kernels;
 mod overhead;
 mod peer;
@@ -37,7 +38,7 @@ struct Args {
         long,
         value_name = "PART",
         value_delimiter = ',',
-        default_value = "calls,launches,volume,recording,rtg-speed,rtg-memory,kernels,probes,report,pytorch"
+        default_value = "calls,launches,volume,recording,growth,rtg-speed,rtg-memory,kernels,probes,report,pytorch"
     )]
     only: Vec<Part>,
     /// Also measure the tracer that these variables load; may be repeated
@@ -73,6 +74,8 @@ enum Part {
     Volume,
     /// Storing uploads and checking pinned memory, for replay
     Recording,
+    /// How the cost of `record`, `replay` and `diff --data` grows with the work
+    Growth,
     /// The time of `timeline` and `rpt` on a million lines
     RtgSpeed,
     /// Their memory on twenty million, which need 5 GB of disk
@@ -111,6 +114,9 @@ fn main() -> Result<()> {
     }
     if args.only.contains(&Part::Recording) {
         recording::measure(&bench, args.rounds, &mut report)?;
+    }
+    if args.only.contains(&Part::Growth) {
+        growth::measure(&bench, args.rounds, &mut report)?;
     }
     if args.only.contains(&Part::RtgSpeed) {
         rtg::speed(&bench, &args.originals, args.rounds, &mut report)?;

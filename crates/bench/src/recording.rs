@@ -12,7 +12,7 @@ use crate::workload::{self, figures};
 
 const COPIES_RATIO: Target = Target::AtMost(2.5);
 const ADDED_MB: Target = Target::Under(500.0);
-const PINNED_RATIO: Target = Target::AtMost(1.5);
+const PINNED_RATIO: Target = Target::AtMost(3.0);
 const PINNED_MIB: &str = "256";
 
 fn figure(run: &Ran, name: &str) -> Result<f64> {
@@ -46,7 +46,8 @@ fn copies(bench: &Bench, program: &[OsString], rounds: u32, report: &mut Report)
 }
 
 fn pinned(bench: &Bench, program: &[OsString], rounds: u32, report: &mut Report) -> Result<()> {
-    report.heading(&format!("Checking {PINNED_MIB} MiB of pinned memory before each launch"));
+    report
+        .heading(&format!("Checking {PINNED_MIB} MiB of pinned memory before and after each launch that can reach it"));
     let (mut ratios, mut without): (Vec<f64>, Vec<f64>) = Default::default();
     for _ in 0..rounds {
         let run: Ran = bench.under(&["record"], program, &["pinned", PINNED_MIB])?;

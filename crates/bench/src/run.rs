@@ -37,6 +37,8 @@ pub struct Traced {
 pub struct Ran {
     pub folder: TempDir,
     pub time: Duration,
+    /// That of all its processes.
+    pub cpu_time: Duration,
     pub peaks: Peaks,
     /// The end of what it said.
     messages: String,
@@ -108,10 +110,18 @@ impl Bench {
 
     /// Runs a program on the null device, under hiptracer with these words.
     pub fn under(&self, words: &[&str], program: &[OsString], arguments: &[impl AsRef<OsStr>]) -> Result<Ran> {
+        let device: String = format!("--virtual-gpu={DEVICE}");
+        let start = words.iter().copied().chain([device.as_str(), "--"]).map(OsString::from);
+        let arguments = arguments.iter().map(|argument| argument.as_ref().to_owned());
+        self.hiptracer(&start.chain(program.iter().cloned()).chain(arguments).collect::<Vec<OsString>>())
+    }
+
+    /// Runs hiptracer with these words.
+    pub fn hiptracer(&self, words: &[OsString]) -> Result<Ran> {
         let (mut command, folder) = self.command(&self.hiptracer)?;
-        command.args(words).args([&format!("--virtual-gpu={DEVICE}"), "--"]);
         let (began, mut peaks): (Instant, Peaks) = (Instant::now(), Peaks::default());
-        let mut child: Child = command.args(program).args(arguments).spawn()?;
+        let spent: Duration = children_cpu_time()?;
+        let mut child: Child = command.args(words).spawn()?;
         let status: ExitStatus = loop {
             peaks.look(&Path::new("/proc").join(child.id().to_string()));
             match child.try_wait()? {
@@ -119,12 +129,13 @@ impl Bench {
                 None => std::thread::sleep(Duration::from_millis(20)),
             }
         };
-        Ok(Ran { time: began.elapsed(), messages: check_status(status, folder.path())?, folder, peaks })
+        let cpu_time: Duration = children_cpu_time()? - spent;
+        Ok(Ran { time: began.elapsed(), cpu_time, messages: check_status(status, folder.path())?, folder, peaks })
     }
 
     pub fn traced(&self, job: &Job) -> Result<Traced> {
         let arguments: Vec<String> = job.arguments().collect();
-        let Ran { folder, time, peaks, messages } =
+        let Ran { folder, time, peaks, messages, .. } =
             self.under(&["trace", "-o", CAPTURE], &self.workload, &arguments)?;
         ensure!(messages.contains("CAPTURE COMPLETE"), "the capture was not completed:\n{messages}");
         let contents: Contents = capture::check(&folder.path().join(CAPTURE), job)?;
@@ -155,6 +166,14 @@ impl Bench {
         command.current_dir(&folder).stdin(Stdio::null()).stdout(file("stdout")?).stderr(file("stderr")?);
         Ok((command, folder))
     }
+}
+
+/// The time on a processor of all the processes that have been waited for.
+fn children_cpu_time() -> Result<Duration> {
+    let status: String = fs::read_to_string("/proc/self/stat")?;
+    // After the program's name, `cutime` and `cstime` are the 14th and 15th fields. They count hundredths of a second.
+    let fields = status.rsplit_once(") ").context("/proc/self/stat has no name")?.1.split(' ').skip(13).take(2);
+    Ok(Duration::from_millis(10 * fields.map(str::parse::<u64>).sum::<Result<u64, _>>()?))
 }
 
 /// Fails unless the run succeeded, and returns the last of its messages.

@@ -192,7 +192,7 @@ pub fn command(args: &Diff) -> Result<ExitCode> {
     if args.data {
         return crate::replay::diff::command([&args.first, &args.second], args.comparing.tolerance());
     }
-    if args.comparing.tolerance().is_some() {
+    if args.comparing.is_given() {
         clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, "--type, --rtol and --atol need --data\n")
             .exit();
     }

@@ -15,6 +15,7 @@ mod help;
 mod inspect;
 mod libraries;
 mod links;
+mod list;
 mod outputs;
 mod plain;
 mod probing;
@@ -48,6 +49,7 @@ fn main() -> ExitCode {
         Command::Record(args) => record::command(&args.variables(), args.library.as_deref(), &args.recording, None),
         Command::Trace(args) => record::command(&args.variables(), None, &args.recording, Some(&args.counters)),
         Command::Replay(args) => replay::command(&args),
+        Command::List(args) => list::command(&args),
         Command::Extract(args) => replay::extract::command(&args),
         Command::Diff(args) => diff::command(&args),
         Command::Report(args) => report::command(&args),

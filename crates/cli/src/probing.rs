@@ -47,7 +47,8 @@ impl ProbeArgs {
     /// told which of its launches are meant.
     pub fn choose(&self, capture: &Capture, process: ProcessId, mut worker: Command) -> Result<Command> {
         if let Some(ids) = &self.dispatch {
-            let chosen = capture.launches(process)?.into_iter().zip(0..).filter(|(id, _)| ids.contains(id.0));
+            let chosen =
+                hiptracer_replay::launches(capture, process)?.into_iter().zip(0..).filter(|(id, _)| ids.contains(id.0));
             // An empty variable would count as unset.
             let launches: Numbers = chosen.map(|(_, launch)| launch).chain([u64::MAX]).collect();
             worker.env(var::LAUNCH, launches.to_string());

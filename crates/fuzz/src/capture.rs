@@ -49,7 +49,7 @@ fn change(connection: &Connection, (table, column): &(String, String), input: &m
 /// Reads all that any command reads of a capture, short of running it.
 pub fn use_capture(path: &Path) -> Option<()> {
     let capture: Capture = Capture::open(path).ok()?;
-    black_box((hiptracer_replay::check(&capture).ok(), hiptracer_replay::diff([&capture; 2], None).ok()));
+    black_box((hiptracer_replay::check(&capture).ok(), hiptracer_replay::diff([&capture; 2], Default::default()).ok()));
     black_box((
         hiptracer_analysis::probed::kernels(&capture, |_| true).ok(),
         capture.events(&mut |_: &hiptracer_model::timeline::Event| Ok(())).ok(),

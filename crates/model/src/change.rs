@@ -37,7 +37,15 @@ pub enum Author {
     Cpu,
     /// A GPU. Replay checks them, and never writes them.
     Gpu,
-    /// Probably the CPU, but kernels were running.
+    /// A kernel that has ended, in a watched range, unless another thread of the program wrote there meanwhile. Replay
+    /// writes the words that the kernel has left alone, and checks the rest.
+    GpuOrThread,
+    /// The CPU or work that was in flight, in a watched range. Replay lets that work get as far as it can, and then
+    /// does as for [`GpuOrThread`](Self::GpuOrThread).
+    Unknown,
+    /// Nobody in particular: these bytes of device memory were there for the CPU to read when a wait ended.
+    Sample,
+    /// Probably the CPU, but kernels were running, and the range is not watched.
     Doubtful {
         /// The [`Checksum`] of the bytes before. Replay writes them only if they still have it, and else checks them.
         old: u64,

@@ -301,6 +301,24 @@ pub enum Order {
     Compare,
     /// The managed memory at this address was made coarse-grained, which some GPUs' floating-point atomics need.
     CoarseGrain(u64),
+    /// From here to a [`CompareRange`](Self::CompareRange) that covers it, every change of this memory is a step.
+    WatchRange {
+        /// Its address for GPUs.
+        address: u64,
+        /// Its size.
+        bytes: u64,
+    },
+    /// The work that could reach this memory has ended, so all of it is a result.
+    CompareRange {
+        /// Its address for GPUs.
+        address: u64,
+        /// Its size.
+        bytes: u64,
+    },
+    /// The managed memory at this address was moved to a GPU.
+    Prefetch(u64),
+    /// The program did something that replay cannot repeat. The step's data is the problem's message, of this size.
+    Stop(u64),
 }
 
 #[cfg(test)]

@@ -1,15 +1,22 @@
 //! Compares results with what they should be.
 
 use std::fmt;
+use std::ops::Range;
 
 use crate::element::Element;
+use crate::types::Types;
 
-/// How results are read, and how far they may be from the recording: `absolute` plus `relative` times the recorded
-/// value.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Equal stretches of this size are passed over at once.
+const STRIDE_BYTES: usize = 256;
+/// Differences in data of no known type are counted in words of this size.
+const WORD_BYTES: usize = 4;
+
+/// How far a floating-point number may be from the recording: `absolute` plus `relative` times the recorded value. All
+/// other data must be equal.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tolerance {
-    /// Their type.
-    pub element: Element,
+    /// The type of data whose own is not known.
+    pub element: Option<Element>,
     /// The part that grows with the value.
     pub relative: f64,
     /// The part that does not.
@@ -17,12 +24,30 @@ pub struct Tolerance {
 }
 
 impl Tolerance {
-    fn allows(&self, recorded: &[u8], replayed: &[u8]) -> bool {
-        let (recorded, replayed): (f64, f64) = (self.element.value(recorded), self.element.value(replayed));
-        let limit: f64 = self.absolute + self.relative * recorded.abs();
+    /// Whether it allows any difference.
+    pub fn is_loose(&self) -> bool {
         self.relative + self.absolute > 0.0
+    }
+
+    /// Whether the types of the data matter to it.
+    pub(crate) fn needs_types(&self) -> bool {
+        self.is_loose() || self.element.is_some()
+    }
+
+    fn allows(&self, element: Element, recorded: &[u8], replayed: &[u8]) -> bool {
+        let (recorded, replayed): (f64, f64) = (element.value(recorded), element.value(replayed));
+        let limit: f64 = self.absolute + self.relative * recorded.abs();
+        self.is_loose()
+            && element.is_float()
             && (recorded.is_finite() && (replayed - recorded).abs() <= limit || recorded.is_nan() && replayed.is_nan())
     }
+}
+
+/// What decides whether a difference counts.
+#[derive(Clone, Copy)]
+pub struct Judge<'a> {
+    pub tolerance: Tolerance,
+    pub types: &'a Types,
 }
 
 /// How a result differs from the recording.
@@ -32,7 +57,13 @@ pub struct Divergence {
     pub bytes: u64,
     /// How many of its bytes differ.
     pub differing: u64,
-    /// The offset of the first that does.
+    /// How many numbers differ, or with no type how many words.
+    pub numbers_differing: u64,
+    /// The type of the first, if that is known.
+    pub element: Option<Element>,
+    /// Whether the CPU may have used the memory while kernels did, so that the recording may not be whole.
+    pub is_in_doubt: bool,
+    /// The offset of the first byte that differs.
     pub offset: u64,
     /// That byte's address on the device.
     pub address: u64,
@@ -59,7 +90,10 @@ impl fmt::Display for Divergence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Divergence { bytes, differing, offset, address, holder, .. }, [recorded, replayed]) =
             (self, self.values());
-        write!(f, "{differing} of {bytes} bytes differ; the first, at offset {offset} (address {address:#x}), ")?;
+        let count: u64 = bytes.div_ceil(self.element.map_or(WORD_BYTES, Element::bytes) as u64);
+        let unit: &str = if self.element.is_some() { "numbers" } else { "words" };
+        write!(f, "{differing} of {bytes} bytes differ, in {} of {count} {unit}; ", self.numbers_differing)?;
+        write!(f, "the first, at offset {offset} (address {address:#x}), ")?;
         write!(f, "was {recorded} and is {replayed}; it is at {holder}")
     }
 }
@@ -73,51 +107,79 @@ pub enum Checked {
     NotRecorded,
     /// It was in doubt, and has been taken for the CPU's write.
     Assumed,
-    Matches,
-    /// It differs, but no more than is allowed.
-    Tolerated,
+    /// This many bytes are as they were, and work that could have changed them has rightly left them alone.
+    Unchanged(u64),
+    /// This many bytes are equal.
+    Matches(u64),
+    /// This many bytes differ by no more than is allowed.
+    Tolerated(u64),
     Differs(Box<Divergence>),
 }
 
 /// The comparison of one result, a piece at a time.
-pub struct Comparison {
-    tolerance: Option<Tolerance>,
+pub struct Comparison<'a> {
+    judge: Judge<'a>,
     bytes: u64,
     found: Option<Divergence>,
     tolerated: bool,
 }
 
-impl Comparison {
-    pub fn new(tolerance: Option<Tolerance>) -> Comparison {
-        Comparison { tolerance, bytes: 0, found: None, tolerated: false }
+impl<'a> Comparison<'a> {
+    pub fn new(judge: Judge<'a>) -> Comparison<'a> {
+        Comparison { judge, bytes: 0, found: None, tolerated: false }
     }
 
     /// Compares a piece that lies at this address. A number lies at a multiple of its size.
     pub fn add(&mut self, address: u64, recorded: &[u8], replayed: &[u8]) {
-        let size: usize = self.tolerance.map_or(8, |tolerance| tolerance.element.bytes());
+        let Judge { tolerance, types } = self.judge;
         let mut start: usize = if recorded == replayed { recorded.len() } else { 0 };
+        let (mut element, mut typed_until): (Option<Element>, u64) = (None, 0);
         while start < recorded.len() {
-            let end: usize = recorded.len().min(start + size - (address as usize).wrapping_add(start) % size);
+            let at: u64 = address + start as u64;
+            let stride: Range<usize> = start..recorded.len().min(start + STRIDE_BYTES);
+            if at.is_multiple_of(STRIDE_BYTES as u64) && recorded[stride.clone()] == replayed[stride.clone()] {
+                start = stride.end;
+                continue;
+            }
+            if at >= typed_until {
+                (element, typed_until) = types.at(at);
+                element = element.or(tolerance.element);
+            }
+            let size: usize = element.map_or(WORD_BYTES, Element::bytes);
+            let len: u64 = (size as u64 - at % size as u64).min(typed_until - at);
+            let end: usize = recorded.len().min(start + len as usize);
             let (old, new): (&[u8], &[u8]) = (&recorded[start..end], &replayed[start..end]);
-            let tolerance: Option<Tolerance> = self.tolerance.filter(|_| old.len() == size);
-            if old != new && tolerance.is_some_and(|tolerance| tolerance.allows(old, new)) {
-                self.tolerated = true;
-            } else {
-                for index in (start..end).filter(|&index| recorded[index] != replayed[index]) {
-                    let first = || Divergence {
-                        offset: self.bytes + index as u64,
-                        address: address + index as u64,
-                        recorded: recorded[index],
-                        replayed: replayed[index],
-                        numbers: tolerance.map(|tolerance| [old, new].map(|bytes| tolerance.element.text(bytes))),
+            let whole: Option<Element> = element.filter(|_| old.len() == size);
+            match old.iter().zip(new).position(|(old, new)| old != new) {
+                None => {}
+                Some(_) if whole.is_some_and(|element| tolerance.allows(element, old, new)) => self.tolerated = true,
+                Some(index) => {
+                    let found: &mut Divergence = self.found.get_or_insert_with(|| Divergence {
+                        offset: self.bytes + (start + index) as u64,
+                        address: at + index as u64,
+                        recorded: old[index],
+                        replayed: new[index],
+                        element: whole,
+                        numbers: whole.map(|element| [old, new].map(|bytes| element.text(bytes))),
                         ..Divergence::default()
-                    };
-                    self.found.get_or_insert_with(first).differing += 1;
+                    });
+                    found.differing += old.iter().zip(new).filter(|(old, new)| old != new).count() as u64;
+                    found.numbers_differing += 1;
                 }
             }
             start = end;
         }
         self.bytes += recorded.len() as u64;
+    }
+
+    /// Whether a difference that counts has been found.
+    pub fn differs(&self) -> bool {
+        self.found.is_some()
+    }
+
+    /// Counts offsets from 0 again, and returns how many bytes have been compared.
+    pub fn restart(&mut self) -> u64 {
+        std::mem::take(&mut self.bytes)
     }
 
     /// `holder` names the place of an address.
@@ -126,8 +188,8 @@ impl Comparison {
             Some(found) => {
                 Checked::Differs(Divergence { bytes: self.bytes, holder: holder(found.address), ..found }.into())
             }
-            None if self.tolerated => Checked::Tolerated,
-            None => Checked::Matches,
+            None if self.tolerated => Checked::Tolerated(self.bytes),
+            None => Checked::Matches(self.bytes),
         }
     }
 }
@@ -136,18 +198,24 @@ impl Comparison {
 mod tests {
     use super::*;
 
-    fn compare(relative: f64, recorded: &[f32], replayed: &[f32]) -> Checked {
+    fn compare_as(element: Option<Element>, relative: f64, recorded: &[f32], replayed: &[f32]) -> Checked {
         let bytes = |values: &[f32]| values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>();
-        let mut comparison = Comparison::new(Some(Tolerance { element: Element::Float(4), relative, absolute: 0.0 }));
+        let types = Types::default();
+        let mut comparison =
+            Comparison::new(Judge { tolerance: Tolerance { element, relative, absolute: 0.0 }, types: &types });
         // It begins in the middle of a number.
         comparison.add(0x1002, &bytes(recorded)[2..], &bytes(replayed)[2..]);
         comparison.finish(|_| String::new())
     }
 
+    fn compare(relative: f64, recorded: &[f32], replayed: &[f32]) -> Checked {
+        compare_as(Some(Element::Float(4)), relative, recorded, replayed)
+    }
+
     #[test]
     fn a_tolerance_covers_small_differences_only() {
-        assert_eq!(compare(1e-3, &[0.0, 1000.0, f32::NAN], &[0.0, 1000.5, -f32::NAN]), Checked::Tolerated);
-        assert_eq!(compare(0.0, &[0.0, 1.0], &[0.0, 1.0]), Checked::Matches);
+        assert_eq!(compare(1e-3, &[0.0, 1000.0, f32::NAN], &[0.0, 1000.5, -f32::NAN]), Checked::Tolerated(10));
+        assert_eq!(compare(0.0, &[0.0, 1.0], &[0.0, 1.0]), Checked::Matches(6));
         for (recorded, replayed) in [(1000.0, 1002.0), (f32::INFINITY, 1.0), (1.0, f32::NAN)] {
             let Checked::Differs(found) = compare(1e-3, &[0.0, recorded], &[0.0, replayed]) else {
                 panic!("{replayed}")
@@ -158,5 +226,12 @@ mod tests {
             );
         }
         assert!(matches!(compare(0.0, &[0.0, 0.0], &[0.0, -0.0]), Checked::Differs(_)));
+    }
+
+    #[test]
+    fn integers_and_data_of_no_known_type_are_exact() {
+        for element in [None, Some(Element::Signed(4))] {
+            assert!(matches!(compare_as(element, 0.5, &[0.0, 1000.0], &[0.0, 1000.5]), Checked::Differs(_)));
+        }
     }
 }

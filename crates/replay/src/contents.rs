@@ -1,11 +1,12 @@
 //! Reads and writes live memory at once, outside the program's streams.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use hiptracer_model::{CodeId, Place};
+use hiptracer_model::{MemoryKind, Place};
 
 use crate::error::{Error, Result};
-use crate::memory::{Block, Memory, Origin, Reach};
+use crate::memory::{Block, Memory, Reach};
 use crate::runtime::Runtime;
 
 /// The contents of some blocks, by their addresses.
@@ -33,7 +34,10 @@ pub fn words(bytes: &[u8], step: usize) -> impl Iterator<Item = u64> {
 
 impl<'a> Contents<'a> {
     fn reach(&self, address: u64, bytes: usize) -> Result<Reach> {
-        Ok(self.memory.holding(address..address.saturating_add(bytes as u64))?.reach)
+        let block: &Block = self.memory.holding(address..address.saturating_add(bytes as u64))?;
+        // HIP's copies may share a queue with a kernel that is waiting. Those of the HSA runtime never do.
+        let avoids_hip: bool = self.runtime.is_blocked.get() && block.allocation.kind != MemoryKind::Mapped;
+        Ok(if block.reach == Reach::Hip && avoids_hip { Reach::Hsa } else { block.reach })
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
@@ -52,36 +56,14 @@ impl<'a> Contents<'a> {
         }
     }
 
-    pub fn of(&self, block: &Block) -> Result<Vec<u8>> {
-        let mut bytes: Vec<u8> = zeroed(block.allocation.bytes)?;
-        self.read(block.allocation.address, &mut bytes).map(|()| bytes)
+    /// A copy of some live memory.
+    pub fn of(&self, span: Range<u64>) -> Result<Vec<u8>> {
+        self.memory.holding(span.clone())?;
+        let mut bytes: Vec<u8> = zeroed(span.end - span.start)?;
+        self.read(span.start, &mut bytes).map(|()| bytes)
     }
 
     pub fn snapshot(&self, blocks: impl Iterator<Item = &'a Block>) -> Result<Snapshot> {
-        blocks.map(|block| Ok((block.allocation.address, self.of(block)?))).collect()
-    }
-
-    /// The variables of some code, what these arguments seem to point into, what that seems to point into, and so on.
-    /// Also gives each such pointer.
-    pub fn reachable(&self, code: CodeId, arguments: &[u8]) -> Result<(Snapshot, Vec<u64>)> {
-        let is_own = |block: &&Block| matches!(block.origin, Origin::Variable { code: owner, .. } if owner == code);
-        let mut pointers: Vec<u64> =
-            self.memory.blocks().filter(is_own).map(|block| block.allocation.address).collect();
-        pointers.extend(words(arguments, 4));
-        let lowest: u64 = self.memory.blocks().next().map_or(0, |block| block.allocation.address);
-        let (mut found, mut next): (Snapshot, usize) = (Snapshot::new(), 0);
-        while let Some(&pointer) = pointers.get(next) {
-            if let Some(block) = self.memory.at(pointer).filter(|block| !found.contains_key(&block.allocation.address))
-            {
-                let bytes: Vec<u8> = self.of(block)?;
-                pointers.extend(
-                    words(&bytes, 8)
-                        .filter(|&word| word >= lowest && word >> 47 == 0 && self.memory.at(word).is_some()),
-                );
-                found.insert(block.allocation.address, bytes);
-            }
-            next += 1;
-        }
-        Ok((found, pointers))
+        blocks.map(|block| Ok((block.allocation.address, self.of(block.span())?))).collect()
     }
 }

@@ -8,12 +8,14 @@ use std::ops::Range;
 
 use hiptracer_codeobj::CodeObject;
 use hiptracer_model::change::Author;
-use hiptracer_model::{DataOwner, Direction, MemoryKind, Order, Place, ProcessId, Source, Step, Transfer};
-use hiptracer_store::{self as store, Action, Capture, Data, Operation};
+use hiptracer_model::{CodeId, DataOwner, Direction, MemoryKind, Order, Place, ProcessId, Source, Step, Transfer};
+use hiptracer_store::{self as store, Action, Capture, Data, Launch, Operation};
 
-use crate::compare::{Checked, Comparison, Tolerance};
+use crate::compare::{Checked, Comparison, Judge, Tolerance};
 use crate::contents::zeroed;
 use crate::error::Result;
+use crate::signature::Kernels;
+use crate::types::Types;
 use crate::{changes, modules};
 
 /// What a comparison of two captures found.
@@ -23,6 +25,8 @@ pub struct Differences {
     pub pairs: u64,
     /// Whether both have what each kernel changed.
     pub sees_kernels: bool,
+    /// What the recording could not follow, if the comparison ended there.
+    pub stop: Option<String>,
     /// The first difference, in words.
     pub first: Option<String>,
 }
@@ -52,6 +56,12 @@ struct Model<'a> {
     /// What has been written since the last comparison, and whether by a kernel.
     touched: Vec<(Key, Range<usize>, bool)>,
     sees_kernels: bool,
+    /// What has been freed since then.
+    freed: Vec<Key>,
+    /// Each code object's file and kernels, if types are needed.
+    code: HashMap<CodeId, (Vec<u8>, Kernels)>,
+    types: Types,
+    stop: Option<String>,
 }
 
 fn describe(operation: &Operation) -> String {
@@ -62,7 +72,7 @@ fn describe(operation: &Operation) -> String {
 }
 
 impl<'a> Model<'a> {
-    fn new(capture: &'a Capture, process: ProcessId) -> Result<Model<'a>> {
+    fn new(capture: &'a Capture, process: ProcessId, needs_types: bool) -> Result<Model<'a>> {
         let mut operations: Vec<Operation> = Vec::new();
         capture.operations(process, |operation| {
             operations.push(operation);
@@ -70,9 +80,19 @@ impl<'a> Model<'a> {
         })?;
         let sees_kernels: bool =
             operations.iter().any(|operation| operation.action == Action::Step(Step::Order(Order::Compare)));
-        let (blocks, live, allocations, touched) = Default::default();
-        let mut model: Model =
-            Model { capture, operations: operations.into_iter(), blocks, live, allocations, touched, sees_kernels };
+        let mut model = Model {
+            capture,
+            operations: operations.into_iter(),
+            blocks: HashMap::new(),
+            live: BTreeMap::new(),
+            allocations: 0,
+            touched: Vec::new(),
+            sees_kernels,
+            freed: Vec::new(),
+            code: HashMap::new(),
+            types: Types::default(),
+            stop: None,
+        };
         for code in capture.code_objects(process)? {
             let image: Vec<u8> = modules::image(capture, &code)?;
             let Ok(object) = CodeObject::parse(&image) else { continue };
@@ -82,6 +102,9 @@ impl<'a> Model<'a> {
                 let block: Block =
                     Block { address: code.address.wrapping_add(variable.address), size: variable.size, name, bytes };
                 model.add(Key::Variable(format!("{} {}", code.device, variable.name)), block);
+            }
+            if needs_types {
+                model.code.insert(code.id, (image, Kernels::default()));
             }
         }
         Ok(model)
@@ -122,21 +145,49 @@ impl<'a> Model<'a> {
         Ok(())
     }
 
+    /// The addresses of the memory that an address is in.
+    fn span(&self, address: u64) -> Option<Range<u64>> {
+        let block: &Block = self.blocks.get(&self.locate(address)?.0)?;
+        Some(block.address..block.address.saturating_add(block.size))
+    }
+
+    /// Learns the types of what a launch is given.
+    fn launched(&mut self, launch: &Launch) -> Result<()> {
+        let Some((image, kernels)) = self.code.get_mut(&launch.code) else { return Ok(()) };
+        let signature = match kernels.known(&launch.kernel) {
+            Some(signature) => signature,
+            None => {
+                let object = CodeObject::parse(image).map_err(|error| store::Error::Damaged(error.to_string()))?;
+                kernels.signature(&object, &launch.kernel)?
+            }
+        };
+        let pointers = signature.pointers(&launch.arguments, |address| self.span(address));
+        self.types.launched(&pointers);
+        Ok(())
+    }
+
     /// Goes on to the next copy or launch.
     fn advance(&mut self) -> Result<Option<Operation>> {
         while let Some(operation) = self.operations.next() {
             match operation.action {
                 Action::Launch(_) | Action::Step(Step::Transfer(_)) => return Ok(Some(operation)),
+                Action::Step(Step::Order(Order::Stop(bytes))) => {
+                    self.stop = Some(self.capture.stop_message(operation.step, bytes)?);
+                    return Ok(None);
+                }
                 Action::Step(Step::Allocate(new)) if new.kind != MemoryKind::Registered => {
                     self.allocate(&operation, new.address, new.bytes)
                 }
                 Action::Step(Step::Alias { device, bytes, .. }) => self.allocate(&operation, device, bytes),
-                Action::Step(Step::Free { address, .. }) => _ = self.live.remove(&address),
-                Action::Step(Step::Change(change)) => {
+                Action::Step(Step::Free { address, .. }) => {
+                    self.span(address).into_iter().for_each(|span| self.types.forget(span));
+                    self.freed.extend(self.live.remove(&address));
+                }
+                Action::Step(Step::Change(change)) if change.author != Author::Sample => {
                     let (mut data, mut bytes) = (self.capture.data(DataOwner::Copy(operation.step)), Vec::new());
                     for run in changes::runs(&change, &mut data)? {
                         data.read(&mut bytes, (run.end - run.start) as usize)?;
-                        self.write(run.start, &bytes, change.author == Author::Gpu)?;
+                        self.write(run.start, &bytes, matches!(change.author, Author::Gpu | Author::GpuOrThread))?;
                     }
                 }
                 Action::Step(_) => {}
@@ -145,10 +196,20 @@ impl<'a> Model<'a> {
         Ok(None)
     }
 
-    fn transfer(&mut self, operation: &Operation) -> Result<()> {
-        let Action::Step(Step::Transfer(Transfer { direction, extent, dst, src })) = operation.action else {
-            return Ok(());
-        };
+    /// Plays a copy or a launch.
+    fn play(&mut self, operation: &Operation) -> Result<()> {
+        match &operation.action {
+            Action::Launch(launch) => self.launched(launch),
+            Action::Step(Step::Transfer(transfer)) => self.transfer(operation, transfer),
+            Action::Step(_) => Ok(()),
+        }
+    }
+
+    fn transfer(&mut self, operation: &Operation, transfer: &Transfer) -> Result<()> {
+        let Transfer { direction, extent, dst, src } = *transfer;
+        if let (Source::Memory(src), Some(span), false) = (src, dst.span(extent), self.code.is_empty()) {
+            self.types.copied(src.address, span);
+        }
         let (mut data, mut row): (Data, Vec<u8>) = (self.capture.data(DataOwner::Copy(operation.step)), Vec::new());
         let from: Place = if let Source::Memory(from) = src { from } else { dst };
         // A download shows what its source held.
@@ -177,12 +238,12 @@ impl<'a> Model<'a> {
 
     /// Frees what no later operation can use.
     fn sweep(&mut self) {
-        self.blocks.retain(|key, block| self.live.get(&block.address) == Some(key));
+        self.freed.drain(..).for_each(|key| _ = self.blocks.remove(&key));
     }
 }
 
 /// The first difference in what either model has written, in words, and whether a kernel wrote it.
-fn compare([a, b]: [&mut Model; 2], tolerance: Option<Tolerance>) -> Result<Option<(String, bool)>> {
+fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(String, bool)>> {
     let mut touched: Vec<(Key, Range<usize>, bool)> = a.touched.drain(..).chain(b.touched.drain(..)).collect();
     touched.sort_by_key(|(_, run, by_kernel)| (!by_kernel, run.start));
     // What only one capture knows of kernels cannot be compared.
@@ -203,10 +264,11 @@ fn compare([a, b]: [&mut Model; 2], tolerance: Option<Tolerance>) -> Result<Opti
                 *theirs = *ours;
             }
         }
-        let mut comparison: Comparison = Comparison::new(tolerance);
-        comparison.add(run.start as u64, &ours, &theirs);
+        let start: u64 = a.blocks[&key].address;
+        let mut comparison: Comparison = Comparison::new(Judge { tolerance, types: &a.types });
+        comparison.add(start + run.start as u64, &ours, &theirs);
         if let Checked::Differs(found) =
-            comparison.finish(|offset| format!("offset {offset} of {}", a.blocks[&key].name))
+            comparison.finish(|address| format!("offset {} of {}", address - start, a.blocks[&key].name))
         {
             let [first, second] = found.values();
             return Ok(Some((
@@ -220,7 +282,7 @@ fn compare([a, b]: [&mut Model; 2], tolerance: Option<Tolerance>) -> Result<Opti
     Ok(None)
 }
 
-fn first_difference([a, b]: [&mut Model; 2], tolerance: Option<Tolerance>, pairs: &mut u64) -> Result<Option<String>> {
+fn first_difference([a, b]: [&mut Model; 2], tolerance: Tolerance, pairs: &mut u64) -> Result<Option<String>> {
     let mut last: String = "the start".into();
     loop {
         let next: [Option<Operation>; 2] = [a.advance()?, b.advance()?];
@@ -240,8 +302,9 @@ fn first_difference([a, b]: [&mut Model; 2], tolerance: Option<Tolerance>, pairs
         };
         match &next {
             [None, None] => return Ok(None),
+            _ if a.stop.is_some() || b.stop.is_some() => return Ok(None),
             [Some(first), Some(second)] if is_alike([&first.action, &second.action]) => {
-                a.transfer(first).and(b.transfer(second))?
+                a.play(first).and(b.play(second))?
             }
             _ => {
                 return Ok(Some(format!(
@@ -258,13 +321,15 @@ fn first_difference([a, b]: [&mut Model; 2], tolerance: Option<Tolerance>, pairs
 }
 
 /// Compares two captures that have passed [`check`](crate::check), process by process.
-pub fn diff([first, second]: [&Capture; 2], tolerance: Option<Tolerance>) -> Result<Differences> {
+pub fn diff([first, second]: [&Capture; 2], tolerance: Tolerance) -> Result<Differences> {
     let (ours, theirs) = (first.processes()?, second.processes()?);
     let mut found: Differences = Differences { sees_kernels: true, ..Differences::default() };
     for (one, other) in ours.iter().zip(&theirs) {
-        let (mut a, mut b): (Model, Model) = (Model::new(first, one.id)?, Model::new(second, other.id)?);
+        let mut a: Model = Model::new(first, one.id, tolerance.needs_types())?;
+        let mut b: Model = Model::new(second, other.id, false)?;
         found.sees_kernels &= a.sees_kernels && b.sees_kernels;
         found.first = first_difference([&mut a, &mut b], tolerance, &mut found.pairs)?;
+        found.stop = found.stop.or(a.stop).or(b.stop);
         if found.first.is_some() {
             return Ok(found);
         }

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use half::{bf16, f16};
 
 /// A type of number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Element {
     /// A signed integer of this many bytes.
     Signed(u8),
@@ -15,13 +15,13 @@ pub enum Element {
     /// An IEEE 754 number of this many bytes.
     Float(u8),
     /// The upper half of a 32-bit one.
-    Brain,
+    Bf16,
 }
 
 /// Each type, its name, and what C++ and OpenCL call it.
 const NAMES: [(Element, &str, &[&str]); 12] = [
-    (Element::Float(2), "f16", &["__half", "_Float16", "half", "c10::Half"]),
-    (Element::Brain, "bf16", &["hip_bfloat16", "__hip_bfloat16", "__bf16", "c10::BFloat16"]),
+    (Element::Float(2), "f16", &["__half", "_Float16", "half", "c10::Half", "__half2"]),
+    (Element::Bf16, "bf16", &["hip_bfloat16", "__hip_bfloat16", "__bf16", "c10::BFloat16", "__hip_bfloat162"]),
     (Element::Float(4), "f32", &["float"]),
     (Element::Float(8), "f64", &["double"]),
     (Element::Signed(1), "i8", &["char", "signed char"]),
@@ -60,16 +60,16 @@ impl Element {
     pub fn bytes(self) -> usize {
         match self {
             Element::Signed(bytes) | Element::Unsigned(bytes) | Element::Float(bytes) => bytes.into(),
-            Element::Brain => 2,
+            Element::Bf16 => 2,
         }
     }
 
     /// Whether it can be NaN.
     pub fn is_float(self) -> bool {
-        matches!(self, Element::Float(_) | Element::Brain)
+        matches!(self, Element::Float(_) | Element::Bf16)
     }
 
-    fn bits(bytes: &[u8]) -> u64 {
+    pub(crate) fn bits(bytes: &[u8]) -> u64 {
         bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
     }
 
@@ -86,7 +86,7 @@ impl Element {
             Element::Float(2) => f16::from_bits(Self::bits(bytes) as u16).to_f64(),
             Element::Float(4) => f32::from_bits(Self::bits(bytes) as u32).into(),
             Element::Float(_) => f64::from_bits(Self::bits(bytes)),
-            Element::Brain => bf16::from_bits(Self::bits(bytes) as u16).to_f64(),
+            Element::Bf16 => bf16::from_bits(Self::bits(bytes) as u16).to_f64(),
         }
     }
 

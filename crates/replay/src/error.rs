@@ -54,12 +54,25 @@ pub enum Error {
         status: String,
     },
     /// A code object does not fit the GPU.
-    #[error("its code for {target} cannot be loaded ({cause}); replay it on such a GPU, or with --virtual-gpu")]
+    #[error("its code for {target} cannot be loaded ({cause}); it needs such a GPU, real or virtual")]
     WrongGpu {
         /// The code's target.
         target: String,
         /// What HIP said.
         cause: Box<Error>,
+    },
+    /// A code object is newer than the runtime.
+    #[error(
+        "it has a code object of version {version}, which needs ROCm {}.{} or later, and the one here is {}.{}; set \
+         ROCM_PATH to a newer one", needed.0, needed.1, found.0, found.1
+    )]
+    OldRuntime {
+        /// The code object's version.
+        version: u8,
+        /// The first release that loads it.
+        needed: (i32, i32),
+        /// The release in use.
+        found: (i32, i32),
     },
     /// A recorded address cannot be had.
     #[error("{bytes} bytes cannot be put at their recorded address {address:#x}: {reason}")]
@@ -104,6 +117,9 @@ pub enum Error {
         /// How long it was given.
         limit: std::time::Duration,
     },
+    /// The replay waits for work that is waiting in turn.
+    #[error("{0}; if it is only slow, give --timeout a longer time")]
+    Stalled(String),
     /// A file cannot be written.
     #[error("cannot write {}: {cause}", path.display())]
     Output {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use hiptracer_model::{Device, LaunchMode};
 use hiptracer_store::Launch;
 
+use crate::contents::Contents;
 use crate::error::Result;
-use crate::memory::Memory;
 use crate::modules::Modules;
 use crate::replace::{Replacement, StandIn, StandIns};
 use crate::runtime::{Function, Handle, Queued, Runtime};
@@ -30,38 +30,40 @@ impl<'a> Launcher<'a> {
         self.replacements.iter().any(|replacement| replacement.kernel == launch.kernel)
     }
 
-    /// Launches on a stream of this device. With `timed`, it waits, and returns the kernel's time.
+    /// Launches on a stream of this device, with the new code if `replaces` and there is any. With `timed`, it returns
+    /// the events around the kernel.
     pub fn launch(
         &mut self,
-        runtime: &Runtime,
-        memory: &Memory,
+        contents: Contents,
         launch: &Launch,
         (stream, device): (Handle, Device),
+        replaces: bool,
         timed: bool,
-    ) -> Result<Option<Duration>> {
+    ) -> Result<Option<Timer>> {
+        let runtime: &Runtime = contents.runtime;
         let own: Device = self.modules.of(launch)?.device;
         if own == device {
             runtime.use_device(own)?;
-            return self.launch_here(runtime, memory, launch, stream, timed);
+            return self.launch_here(contents, launch, stream, replaces, timed);
         }
         // A graph's kernel may be on another device than the stream that the graph is launched on.
         runtime.use_device(device).and_then(|()| runtime.wait_for_stream(stream))?;
         let stream: Handle = runtime.use_device(own).and_then(|()| runtime.own_stream())?;
-        let time: Option<Duration> = self.launch_here(runtime, memory, launch, stream, timed)?;
-        runtime.wait_for_stream(stream).map(|()| time)
+        let timer: Option<Timer> = self.launch_here(contents, launch, stream, replaces, timed)?;
+        runtime.wait_for_stream(stream).map(|()| timer)
     }
 
     fn launch_here(
         &mut self,
-        runtime: &Runtime,
-        memory: &Memory,
+        Contents { runtime, memory }: Contents,
         launch: &Launch,
         stream: Handle,
+        replaces: bool,
         timed: bool,
-    ) -> Result<Option<Duration>> {
+    ) -> Result<Option<Timer>> {
         let mut function: Function = self.modules.function(runtime, launch)?.0.clone();
         let mut stand_in: Option<&StandIn> = None;
-        if let Some(replacement) = self.replacements.iter().find(|replacement| replacement.kernel == launch.kernel) {
+        if let Some(replacement) = self.replacements.iter().find(|new| replaces && new.kernel == launch.kernel) {
             let new: &StandIn = self.stand_ins.get(runtime, memory, replacement, self.modules.of(launch)?, launch)?;
             new.copy_variables(runtime, stream, false)?;
             (function, stand_in) = (new.function.clone(), Some(new));
@@ -85,11 +87,18 @@ impl<'a> Launcher<'a> {
         }
         self.watchdog.iter().try_for_each(|watchdog| watchdog.follow(runtime, stream))?;
         stand_in.iter().try_for_each(|new| new.copy_variables(runtime, stream, true))?;
-        if events[0] == Handle::default() {
-            return Ok(None);
-        }
-        runtime.wait_for_stream(stream)?;
-        let time: Duration = runtime.between(events)?;
-        events.into_iter().try_for_each(|event| runtime.destroy_event(event)).map(|()| Some(time))
+        Ok((events[0] != Handle::default()).then_some(Timer(events)))
+    }
+}
+
+/// The events around a kernel.
+pub struct Timer([Handle; 2]);
+
+impl Timer {
+    /// The time of a kernel that has ended.
+    pub fn read(self, runtime: &Runtime) -> Result<Duration> {
+        runtime.wait_for_event(self.0[1])?;
+        let time: Duration = runtime.between(self.0)?;
+        self.0.into_iter().try_for_each(|event| runtime.destroy_event(event)).map(|()| time)
     }
 }

@@ -9,31 +9,42 @@ mod contents;
 mod diff;
 mod element;
 mod error;
+mod footprint;
 mod launcher;
 mod mapped;
 mod memory;
 mod modules;
+mod plan;
 mod player;
 mod probe;
 mod replace;
 mod runtime;
 mod schedule;
+mod signature;
+mod stall;
 mod streams;
+mod tally;
 mod transfer;
+mod types;
 mod watchdog;
 
 use hiptracer_model::settings::Tool;
-use hiptracer_model::{Gpu, ProblemKind};
-use hiptracer_store::{Capture, Launch};
+use hiptracer_model::{DispatchId, Gpu, Problem, ProblemKind, ProcessId};
+use hiptracer_store::{Action, Capture, Launch};
 
 pub use compare::{Divergence, Tolerance};
 pub use diff::{Differences, diff};
 pub use element::Element;
 pub use error::{Error, Result};
-pub use player::{Observer, Options, Tally, replay, replay_with};
-pub use probe::{Dump, Extract, FindNan, Probe, Scene, Scope};
+pub use footprint::Scope;
+pub use player::{Observer, Options, replay};
+pub use probe::{Dump, Extract, FindNan, Probe, Scene};
 pub use replace::Replacement;
-pub use watchdog::Timeout;
+pub use stall::Alarm;
+pub use tally::Tally;
+
+/// How the problem of dispatches without a launch call begins.
+const UNEXPLAINED: &str = "no recorded HIP call explains dispatches of";
 
 /// A launch, as messages name it.
 pub fn name(launch: &Launch) -> String {
@@ -52,7 +63,22 @@ pub fn environment(recorded: &[Gpu]) -> Vec<(&'static str, &'static str)> {
     needed
 }
 
-/// Says why a capture cannot be replayed, if it cannot.
+/// The dispatches of a process, in the order in which a replay launches them.
+pub fn launches(capture: &Capture, process: ProcessId) -> Result<Vec<DispatchId>> {
+    let mut launches: Vec<DispatchId> = Vec::new();
+    schedule::Schedule::each(capture, process, |operation| {
+        launches.extend(if let Action::Launch(launch) = operation.action { Some(launch.dispatch) } else { None });
+        Ok::<(), Error>(())
+    })?;
+    Ok(launches)
+}
+
+/// Whether a problem says that the run ended before all of it had been written.
+pub fn is_interruption(problem: &Problem) -> bool {
+    problem.kind == ProblemKind::Interrupted || problem.message.starts_with("the run was killed")
+}
+
+/// Says why a capture cannot be replayed at all, if it cannot. What it cannot repeat from some moment on is no reason.
 pub fn check(capture: &Capture) -> Result<()> {
     if capture.header().is_import() {
         return Err(Error::Imported);
@@ -64,7 +90,12 @@ pub fn check(capture: &Capture) -> Result<()> {
         return Err(Error::NoHostData);
     }
     let mut fatal = capture.problems()?;
-    fatal.retain(|problem| matches!(problem.kind, ProblemKind::Unreplayable | ProblemKind::Lost));
+    let stops: Vec<String> = capture.stop_messages()?;
+    fatal.retain(|problem| match problem.kind {
+        ProblemKind::Lost => !is_interruption(problem),
+        ProblemKind::Unreplayable => !stops.contains(&problem.message) && !problem.message.starts_with(UNEXPLAINED),
+        _ => false,
+    });
     if !fatal.is_empty() {
         return Err(Error::Incomplete(fatal));
     }

@@ -5,11 +5,11 @@
 //! one cluster, which is a single HIP allocation from the first one's start to the last one's end. The runtime's own
 //! mapping lived at least that long, so replay needs no more memory than the program did.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::ops::Range;
 
-use hiptracer_model::{Allocation, BLOCK_BYTES, CodeId, Device, EventId, MemoryKind, Place, QUIET_RANGE};
+use hiptracer_model::{Allocation, BLOCK_BYTES, CodeId, Device, EventId, MemoryKind, Place, QUIET_RANGE, RangeSet};
 
 use crate::error::{Error, Result};
 use crate::runtime::{Reserved, Runtime};
@@ -31,6 +31,8 @@ struct Cluster {
     placed: Option<Reach>,
     reserved: Option<Reserved>,
     is_coarse: bool,
+    /// Whether it is managed memory that the program moved to a GPU.
+    is_prefetched: bool,
 }
 
 /// How replay reads and writes some memory.
@@ -87,6 +89,12 @@ pub struct Memory {
     live: BTreeMap<u64, Block>,
     /// The program's registered memory: its size, and its address for GPUs if that is recorded.
     registered: BTreeMap<u64, (u64, Option<u64>)>,
+    /// The addresses of each code object's variables.
+    variables: HashMap<CodeId, Vec<u64>>,
+    /// The memory that has been freed, and so may hold old data.
+    used: RangeSet,
+    /// Whether the driver has been seen to give memory that is not zero.
+    is_driver_dirty: bool,
 }
 
 /// Whether this memory is put in a cluster.
@@ -111,6 +119,25 @@ pub fn misplaced(address: u64, bytes: u64, answered: bool) -> Error {
     Error::Placement { address, bytes, reason }
 }
 
+impl Cluster {
+    /// Has the runtime put it at its address, for the first of its allocations.
+    fn place(&mut self, runtime: &Runtime, address: u64, first: &Allocation) -> Result<Reach> {
+        let bytes: u64 = self.end - address;
+        self.reserved = None;
+        let allocate = |flags: u32, pinned: bool| {
+            let (got, answered) = runtime.placing(address, bytes, || runtime.allocate(bytes, flags, pinned));
+            if got? == address { Ok(()) } else { Err(misplaced(address, bytes, answered)) }
+        };
+        let reach: Reach = match first.kind {
+            MemoryKind::Device => allocate(first.flags, false).map(|()| Reach::Hip)?,
+            // Managed memory may be more than the GPU has, and then stays on the host.
+            _ if self.is_prefetched && allocate(0, false).is_ok() => runtime.share_with_peers().map(|()| Reach::Hip)?,
+            _ => allocate(if self.is_coarse { COARSE_GRAINED } else { first.flags }, true).map(|()| Reach::Cpu)?,
+        };
+        Ok(*self.placed.insert(reach))
+    }
+}
+
 impl Memory {
     /// Takes note of an allocation that is to come.
     pub fn plan(&mut self, allocation: &Allocation) -> Result<()> {
@@ -131,6 +158,7 @@ impl Memory {
             (start, merged.end, merged.remaining) =
                 (start.min(first), merged.end.max(other.end), merged.remaining + other.remaining);
             merged.is_coarse |= other.is_coarse;
+            merged.is_prefetched |= other.is_prefetched;
         }
         self.clusters.insert(start, merged);
         Ok(())
@@ -140,6 +168,17 @@ impl Memory {
     pub fn plan_coarse(&mut self, address: u64) {
         let below = self.clusters.range_mut(..=address).next_back();
         below.into_iter().for_each(|(_, cluster)| cluster.is_coarse |= address < cluster.end);
+    }
+
+    /// Takes note that the managed memory which is planned at this address is moved to a GPU. Device memory then stands
+    /// for it, since across PCIe a kernel would lose most kinds of atomics.
+    pub fn plan_prefetch(&mut self, address: u64) {
+        let below = self.clusters.range_mut(..=address).next_back();
+        if let Some((_, cluster)) = below.filter(|(_, cluster)| address < cluster.end && QUIET_RANGE.contains(&address))
+        {
+            cluster.is_prefetched = true;
+            cluster.end = cluster.end.next_multiple_of(BLOCK_BYTES);
+        }
     }
 
     /// Holds on to what is planned where this process has its own heap, stacks and libraries.
@@ -173,19 +212,24 @@ impl Memory {
             self.registered.insert(allocation.address, (allocation.bytes, None));
         }
         let Some((address, cluster)) = self.cluster_of(&allocation) else { return Ok(()) };
-        let (was_placed, pinned): (bool, bool) = (cluster.placed.is_some(), allocation.kind != MemoryKind::Device);
-        if !was_placed {
-            let bytes: u64 = cluster.end - address;
-            let flags: u32 = if pinned && cluster.is_coarse { COARSE_GRAINED } else { allocation.flags };
-            cluster.reserved = None;
-            let (got, answered) = runtime.placing(address, bytes, || runtime.allocate(bytes, flags, pinned));
-            if got? != address {
-                return Err(misplaced(address, bytes, answered));
+        let bytes: u64 = cluster.end - address;
+        let is_new: bool = cluster.placed.is_none();
+        let reach: Reach = match cluster.placed {
+            Some(reach) => reach,
+            None => cluster.place(runtime, address, &allocation)?,
+        };
+        // Clearing what the driver has zeroed would cost as much as the program holds, not as much as it touches.
+        if is_new && reach == Reach::Hip {
+            self.is_driver_dirty =
+                self.is_driver_dirty || bytes > BLOCK_BYTES && !runtime.looks_zero(address, bytes)?;
+            if self.is_driver_dirty || bytes <= BLOCK_BYTES {
+                runtime.clear(address, bytes)?;
             }
         }
-        let reach: Reach = *cluster.placed.get_or_insert(if pinned { Reach::Cpu } else { Reach::Hip });
+        let is_used: bool = self.used.overlaps(&(allocation.address..allocation.address + allocation.bytes));
         match reach {
-            Reach::Cpu if was_placed => {
+            _ if is_new || !is_used => {}
+            Reach::Cpu => {
                 let zeros: [u8; PAGE_BYTES as usize] = [0; PAGE_BYTES as usize];
                 for offset in (0..allocation.bytes).step_by(zeros.len()) {
                     let bytes: usize = PAGE_BYTES.min(allocation.bytes - offset) as usize;
@@ -207,6 +251,9 @@ impl Memory {
 
     /// Makes memory that is there already known, such as a module's variable.
     pub fn admit(&mut self, block: Block) {
+        if let Origin::Variable { code, .. } = block.origin {
+            self.variables.entry(code).or_default().push(block.allocation.address);
+        }
         self.live.insert(block.allocation.address, block);
     }
 
@@ -216,22 +263,47 @@ impl Memory {
     }
 
     /// Repeats a free. With `waits`, work that may still use the memory is finished first, as `hipFree` does.
-    pub fn free(&mut self, runtime: &Runtime, address: u64, waits: bool) -> Result<()> {
+    /// Returns the addresses that were freed.
+    pub fn free(&mut self, runtime: &Runtime, address: u64, waits: bool) -> Result<Option<Range<u64>>> {
         let address: u64 = self.registered.remove(&address).and_then(|(_, device)| device).unwrap_or(address);
         let Some(Block { allocation, device, origin: Origin::Event(_), .. }) = self.live.remove(&address) else {
-            return Ok(());
+            return Ok(None);
         };
+        let span: Range<u64> = allocation.address..allocation.address.saturating_add(allocation.bytes);
+        self.used.insert(span.clone());
         if let Some((start, cluster)) = self.cluster_of(&allocation) {
             cluster.remaining = cluster.remaining.saturating_sub(1);
             if cluster.remaining == 0 && cluster.placed.take().is_some() {
-                return runtime.free(start);
+                return runtime.free(start).map(|()| Some(span));
             }
         }
-        if waits { runtime.use_device(device).and_then(|()| runtime.wait_for_device()) } else { Ok(()) }
+        if waits {
+            runtime.use_device(device).and_then(|()| runtime.wait_for_device())?;
+        }
+        Ok(Some(span))
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
         self.live.values()
+    }
+
+    /// The variables of a code object.
+    pub fn variables(&self, code: CodeId) -> impl Iterator<Item = &Block> {
+        self.variables.get(&code).into_iter().flatten().filter_map(|address| self.live.get(address))
+    }
+
+    /// The blocks just before and just after one, where an overrun would land.
+    pub fn neighbours(&self, block: &Block) -> impl Iterator<Item = &Block> {
+        let Range { start, end } = block.span();
+        let before = self.live.range(..start).next_back().filter(|(_, other)| other.span().end + BLOCK_BYTES > start);
+        let after = self.live.range(end..end + BLOCK_BYTES).next();
+        before.into_iter().chain(after).map(|(_, other)| other)
+    }
+
+    /// From the lowest live address to the highest.
+    pub fn bounds(&self) -> Range<u64> {
+        let end: u64 = self.live.values().next_back().map_or(0, |last| last.span().end);
+        self.live.keys().next().map_or(0, |&first| first)..end
     }
 
     /// The block that holds an address.

@@ -1,17 +1,22 @@
 //! Loads the recorded code objects at their recorded addresses, so that their variables and functions are where the
 //! program had them.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::ffi::CString;
+use std::rc::Rc;
 
-use hiptracer_codeobj::{self as codeobj, CodeObject, Kernel, Symbol, SymbolKind};
+use hiptracer_codeobj::{self as codeobj, CodeObject, Symbol, SymbolKind};
 use hiptracer_model::{Allocation, BLOCK_BYTES, Code, CodeId, DataOwner, Device, MemoryKind, Place, Source};
 use hiptracer_store::{self as store, Capture, Launch};
 
 use crate::error::{Error, Result};
 use crate::memory::{Block, Memory, Origin, Reach, misplaced};
 use crate::runtime::{Function, Handle, Module, Runtime};
+use crate::signature::{Kernels, Signature};
+
+/// The newer versions of code objects, and the first release of ROCm that loads each.
+const FIRST_RELEASES: [(u8, (i32, i32)); 2] = [(5, (5, 3)), (6, (6, 3))];
 
 #[derive(Default)]
 pub struct Modules {
@@ -24,8 +29,9 @@ pub struct Loaded {
     module: Module,
     pub object: CodeObject<'static>,
     pub device: Device,
+    kernels: Kernels,
     /// Each kernel that has been asked for.
-    functions: HashMap<String, (Function, Kernel)>,
+    functions: HashMap<String, (Function, Rc<Signature>)>,
 }
 
 fn damaged(code: CodeId, what: impl std::fmt::Display) -> Error {
@@ -51,36 +57,49 @@ pub fn variables<'a>(object: &CodeObject<'a>) -> codeobj::Result<Vec<Symbol<'a>>
     Ok(symbols)
 }
 
+/// The names of those variables that are `__managed__`.
+pub fn managed<'a>(variables: &[Symbol<'a>]) -> HashSet<&'a str> {
+    variables.iter().filter_map(|variable| variable.name.strip_suffix(".managed")).collect()
+}
+
 impl Loaded {
     /// Loads code on the device in use. It is registered if it has a kernel that is launched cooperatively.
     pub fn new(runtime: &Runtime, object: CodeObject<'static>, cooperative: Option<&str>) -> Result<Loaded> {
         let target: String = object.target().map(|target| target.to_string()).unwrap_or_default();
+        let version: u8 = object.version();
         let load = || {
             let module: Module = match cooperative {
                 Some(_) => runtime.register_module(object.bytes(), &target)?,
                 None => runtime.load_module(object.bytes())?,
             };
-            let mut loaded: Loaded = Loaded { module, object, device: runtime.device(), functions: HashMap::new() };
+            let kernels: Kernels = Kernels::default();
+            let mut loaded = Loaded { module, object, device: runtime.device(), kernels, functions: HashMap::new() };
             cooperative.map(|kernel| loaded.function(runtime, kernel).map(drop)).transpose().map(|_| loaded)
         };
-        load().map_err(|cause: Error| Error::WrongGpu { target: target.clone(), cause: cause.into() })
+        load().map_err(|cause: Error| {
+            let needed = FIRST_RELEASES.iter().rev().find(|(first, _)| version >= *first).map(|&(_, release)| release);
+            match needed.zip(runtime.version().ok()) {
+                Some((needed, found)) if found < needed => Error::OldRuntime { version, needed, found },
+                _ => Error::WrongGpu { target: target.clone(), cause: cause.into() },
+            }
+        })
     }
 
-    pub fn function(&mut self, runtime: &Runtime, name: &str) -> Result<&(Function, Kernel)> {
+    pub fn function(&mut self, runtime: &Runtime, name: &str) -> Result<&(Function, Rc<Signature>)> {
         let missing = |error: &dyn std::fmt::Display| store::Error::Damaged(format!("the kernel {name}: {error}"));
         Ok(match self.functions.entry(name.into()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(room) => {
-                let kernel: Kernel = self.object.kernel(name).map_err(|error| missing(&error))?;
-                let name: CString = CString::new(kernel.name.as_str()).map_err(|error| missing(&error))?;
-                room.insert((runtime.function(self.module, &name, &kernel)?, kernel))
+                let signature: Rc<Signature> = self.kernels.signature(&self.object, name)?;
+                let name: CString = CString::new(name).map_err(|error| missing(&error))?;
+                room.insert((runtime.function(self.module, &name, &signature.kernel)?, signature))
             }
         })
     }
 
     /// The address of one of its variables, if HIP can give that. Of a `__managed__` one, it would give the value.
-    pub fn address_of(&self, runtime: &Runtime, variable: &Symbol, all: &[Symbol]) -> Option<u64> {
-        let is_managed: bool = all.iter().any(|other| other.name.strip_suffix(".managed") == Some(variable.name));
+    pub fn address_of(&self, runtime: &Runtime, variable: &Symbol, managed: &HashSet<&str>) -> Option<u64> {
+        let is_managed: bool = managed.contains(variable.name);
         let name: CString = CString::new(variable.name).ok().filter(|_| variable.global && !is_managed)?;
         runtime.variable(self.module, &name, variable.size).ok()
     }
@@ -122,8 +141,9 @@ impl Modules {
         self.warm_up(runtime, code.device)?;
         let (loaded, answered) = runtime.placing(code.address, code.span, || Loaded::new(runtime, object, cooperative));
         let (loaded, mut in_place): (Loaded, bool) = (loaded?, answered);
+        let managed: HashSet<&str> = managed(&variables);
         for variable in &variables {
-            let (address, given) = (code.address + variable.address, loaded.address_of(runtime, variable, &variables));
+            let (address, given) = (code.address + variable.address, loaded.address_of(runtime, variable, &managed));
             in_place &= given.is_none_or(|given| given == address);
             let initial: &[u8] = loaded.object.bytes_at(variable.address, variable.size).unwrap_or_default();
             memory.admit(Block {
@@ -145,13 +165,9 @@ impl Modules {
     }
 
     /// The kernel of a launch, whose arguments are checked to be all there.
-    pub fn function(&mut self, runtime: &Runtime, launch: &Launch) -> Result<&(Function, Kernel)> {
-        let found: &(Function, Kernel) = self.of(launch)?.function(runtime, &launch.kernel)?;
-        if found
-            .1
-            .explicit_args()
-            .any(|argument| argument.offset as usize + argument.size as usize > launch.arguments.len())
-        {
+    pub fn function(&mut self, runtime: &Runtime, launch: &Launch) -> Result<&(Function, Rc<Signature>)> {
+        let found: &(Function, Rc<Signature>) = self.of(launch)?.function(runtime, &launch.kernel)?;
+        if found.1.parameters.iter().any(|parameter| parameter.place.end > launch.arguments.len()) {
             let name = codeobj::demangle(&launch.kernel);
             return Err(damaged(launch.code, format_args!("{name} takes more arguments than are stored")));
         }

@@ -12,7 +12,7 @@ use hiptracer_store::Launch;
 
 use crate::error::{Error, Result};
 use crate::memory::{Block, Memory, Origin, Reach};
-use crate::modules::{Loaded, variables};
+use crate::modules::{Loaded, managed, variables};
 use crate::runtime::{Function, Handle, Runtime};
 
 /// New code for a kernel.
@@ -71,19 +71,20 @@ impl StandIns {
             Entry::Occupied(known) => return Ok(known.into_mut()),
             Entry::Vacant(room) => room,
         };
-        let kernel: Kernel = old.function(runtime, &launch.kernel)?.1.clone();
+        let kernel: Kernel = old.function(runtime, &launch.kernel)?.1.kernel.clone();
         let object: CodeObject = replacement.choose(&old.object, &kernel)?;
         let all: Vec<Symbol> = variables(&object).unwrap_or_default();
         let mut new: Loaded =
             Loaded::new(runtime, object, (launch.mode != LaunchMode::Plain).then_some(&launch.kernel))?;
+        let managed = managed(&all);
         let twin = |Block { allocation, origin, reach, .. }: &Block| {
             let Origin::Variable { code, name, .. } = origin else { return None };
             let twin = all.iter().find(|twin| {
                 (*code, *reach, twin.name, twin.size) == (launch.code, Reach::Hip, name, allocation.bytes)
             })?;
-            Some([allocation.address, new.address_of(runtime, twin, &all)?, twin.size])
+            Some([allocation.address, new.address_of(runtime, twin, &managed)?, twin.size])
         };
-        let variables: Vec<[u64; 3]> = memory.blocks().filter_map(twin).collect();
+        let variables: Vec<[u64; 3]> = memory.variables(launch.code).filter_map(twin).collect();
         Ok(room.insert(StandIn { function: new.function(runtime, &launch.kernel)?.0.clone(), variables }))
     }
 }

@@ -6,10 +6,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use hiptracer_model::{Device, HipEvent, Order, Step, Stream};
+use hiptracer_model::{Device, EventId, HipEvent, Order, ProcessId, Step, Stream};
 use hiptracer_rocm::hip::STREAM_NON_BLOCKING;
 use hiptracer_rocm::roles::is_async;
-use hiptracer_store::{Action, Operation};
+use hiptracer_store::{self as store, Action, Capture, Operation};
 
 use crate::streams::StreamKey;
 
@@ -18,6 +18,8 @@ enum Resource {
     Stream(StreamKey),
     Event(HipEvent),
     Memory(u64),
+    /// A wait for an event, during which another thread wrote what a kernel was waiting for.
+    Call(EventId),
 }
 
 #[derive(Default)]
@@ -41,14 +43,19 @@ fn resources(operation: &Operation) -> (Vec<Resource>, bool) {
         Step::Free { address, waits: false } => vec![stream, Resource::Memory(address)],
         Step::Free { address, waits: true } => return (vec![Resource::Memory(address)], true),
         Step::Order(Order::SyncDevice) => return (Vec::new(), true),
-        Step::Order(Order::CreateEvent(event, _) | Order::DestroyEvent(event) | Order::SyncEvent(event)) => {
-            vec![Resource::Event(event)]
+        Step::Order(Order::CreateEvent(event, _) | Order::DestroyEvent(event)) => vec![Resource::Event(event)],
+        Step::Order(Order::SyncEvent(event)) => vec![Resource::Event(event), Resource::Call(operation.event)],
+        Step::Order(Order::Hold { .. }) if operation.name.starts_with("hipEvent") => {
+            vec![Resource::Call(operation.event)]
         }
         Step::Order(Order::RecordEvent(event) | Order::WaitEvent(event)) => vec![stream, Resource::Event(event)],
         Step::Order(Order::LaunchEvents(events)) => {
             events.into_iter().filter(|event| event.0 != 0).map(Resource::Event).chain([stream]).collect()
         }
         Step::Order(Order::EnablePeer(_) | Order::SetLimit(..) | Order::Watch | Order::CoarseGrain(_)) => Vec::new(),
+        Step::Order(Order::WatchRange { .. } | Order::CompareRange { .. } | Order::Prefetch(_) | Order::Stop(_)) => {
+            Vec::new()
+        }
         Step::Alias { .. } | Step::Virtual(_) | Step::Change(_) => Vec::new(),
         Step::Order(_) | Step::Transfer(_) | Step::Launch(..) => vec![stream],
     };
@@ -64,13 +71,27 @@ impl Schedule {
             || matches!(other, StreamKey::Null(_)) && is_blocking(one)
     }
 
+    /// Gives `visit` each operation of a process in the order in which a replay takes them, until it fails.
+    pub fn each<E: From<store::Error>>(
+        capture: &Capture,
+        process: ProcessId,
+        mut visit: impl FnMut(Operation) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut schedule: Schedule = Schedule::default();
+        capture.operations(process, |operation| {
+            std::iter::from_fn(|| schedule.due(operation.at)).try_for_each(&mut visit)?;
+            schedule.admit(operation).map_or(Ok(()), &mut visit)
+        })?;
+        std::iter::from_fn(|| schedule.due(i64::MAX)).try_for_each(visit)
+    }
+
     /// The next operation whose time has come by this moment.
-    pub fn due(&mut self, moment: i64) -> Option<Operation> {
+    fn due(&mut self, moment: i64) -> Option<Operation> {
         self.kept.first_entry().filter(|first| first.key().0 <= moment).map(|first| first.remove())
     }
 
     /// Gives an operation back, unless it is to be kept until it is [`due`](Self::due).
-    pub fn admit(&mut self, operation: Operation) -> Option<Operation> {
+    fn admit(&mut self, operation: Operation) -> Option<Operation> {
         let mut moment: i64 = operation.at;
         match operation.action {
             Action::Step(Step::Order(Order::CreateStream { flags, .. })) if flags & STREAM_NON_BLOCKING != 0 => {
@@ -110,7 +131,7 @@ impl Schedule {
 
 #[cfg(test)]
 mod tests {
-    use hiptracer_model::{EventId, ThreadId};
+    use hiptracer_model::ThreadId;
 
     use super::*;
 
@@ -119,7 +140,7 @@ mod tests {
         let (mut schedule, mut order): (Schedule, Vec<i64>) = Default::default();
         for &(at, stream, step) in operations {
             order.extend(std::iter::from_fn(|| schedule.due(at)).map(|operation| operation.at));
-            let (event, action, stream) = (EventId(0), Action::Step(Step::Order(step)), Stream(stream));
+            let (event, action, stream) = (EventId(at as u64), Action::Step(Step::Order(step)), Stream(stream));
             let (name, thread, device) = (String::new(), ThreadId(1), Device(0));
             let operation: Operation =
                 Operation { event, step: event, name, at, end: 50, thread, device, stream, action };

@@ -13,7 +13,9 @@ use crate::error::{Error, Result};
 use crate::runtime::{Handle, Runtime};
 
 /// How long [`Streams::settle`] waits at first, beyond twice what the kernels took in the recording.
-const PATIENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(3);
+/// A virtual GPU may take this many times as long as a chip.
+const MOST_SLOWDOWN: f64 = 1e4;
 
 /// One stream of the program's.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,11 +45,21 @@ pub struct Streams {
     unsettled: u32,
     /// What the kernels since it last tried took in the recording.
     recorded: Duration,
+    /// How long kernels have been waited for, and what they took in the recording.
+    pace: [Duration; 2],
+    /// Whether the GPUs are known to be far slower than the recorded ones.
+    is_far_slower: bool,
+    /// Whether a kernel that may be in flight may be waiting for a later operation.
+    is_entangled: bool,
     /// The end and the stream of each range that was freed in a stream's order.
     freed: BTreeMap<u64, (u64, StreamKey)>,
 }
 
 impl Streams {
+    pub fn new(is_far_slower: bool) -> Streams {
+        Streams { is_far_slower, ..Streams::default() }
+    }
+
     pub fn use_device(&mut self, runtime: &Runtime, device: Device) -> Result<()> {
         runtime.use_device(device).map(|()| _ = self.devices.insert(device))
     }
@@ -77,12 +89,18 @@ impl Streams {
         runtime.use_device(current).map(|()| all)
     }
 
+    pub fn has_one_device(&self) -> bool {
+        self.devices.len() == 1
+    }
+
     pub fn wait_for_all(&self, runtime: &Runtime) -> Result<()> {
         self.on_each_device(runtime, || runtime.wait_for_device().map(|()| true)).map(drop)
     }
 
-    pub fn launched(&mut self, launch: &Launch) {
+    /// Notes a launch. One that `is_entangled` may be waiting for an operation that comes later.
+    pub fn launched(&mut self, launch: &Launch, is_entangled: bool) {
         self.recorded = self.recorded.saturating_add(launch.time.unwrap_or_default());
+        self.is_entangled |= is_entangled;
     }
 
     /// Notes that an operation frees these addresses in its stream's order.
@@ -111,23 +129,53 @@ impl Streams {
         Ok(())
     }
 
-    /// Lets the GPUs get as far as they can, and says whether they are idle. A kernel may be waiting for what comes
-    /// later, so this gives up in the end, and sooner each time that it has to.
-    pub fn settle(&mut self, runtime: &Runtime) -> Result<bool> {
-        let recorded: Duration = std::mem::take(&mut self.recorded).saturating_mul(2);
-        let patience: Duration = recorded.saturating_add(PATIENCE / (1 << self.unsettled.min(11)));
+    /// Polls until `is_idle` holds, and says whether it does. The work may be waiting for what comes later, so this
+    /// gives up in the end, and sooner each time that it has to.
+    fn poll(&mut self, runtime: &Runtime, is_idle: impl Fn(&Streams) -> Result<bool>) -> Result<bool> {
+        let [replayed, recorded] = self.pace.map(|time| time.as_secs_f64());
+        let measured: f64 = if recorded > 0.0 { (replayed / recorded).clamp(1.0, MOST_SLOWDOWN) } else { 1.0 };
+        let slowdown: f64 = if self.is_far_slower { MOST_SLOWDOWN } else { measured };
+        let expected: Duration = self.recorded.min(Duration::from_secs(1 << 30)).mul_f64(2.0 * slowdown);
+        let patience: Duration = expected + PATIENCE / (1 << self.unsettled.min(11));
         let began: Instant = Instant::now();
-        loop {
-            let mut is_idle: bool = self.on_each_device(runtime, || runtime.is_idle(Handle::default()))?;
-            for &(stream, _) in self.streams.values() {
-                is_idle = is_idle && runtime.is_idle(stream)?;
-            }
-            if is_idle || began.elapsed() > patience {
-                self.unsettled += u32::from(!is_idle);
-                return Ok(is_idle);
+        while !is_idle(self)? {
+            if began.elapsed() > patience {
+                self.unsettled += 1;
+                runtime.is_blocked.set(true);
+                self.recorded = Duration::ZERO;
+                return Ok(false);
             }
             std::thread::sleep((began.elapsed() / 8).min(Duration::from_millis(20)));
         }
+        Ok(true)
+    }
+
+    /// Lets the GPUs get as far as they can, and says whether they are idle.
+    pub fn settle(&mut self, runtime: &Runtime) -> Result<bool> {
+        let began: Instant = Instant::now();
+        let is_idle = |streams: &Streams| {
+            let nulls: bool = streams.on_each_device(runtime, || runtime.is_idle(Handle::default()))?;
+            streams.streams.values().try_fold(nulls, |all, &(stream, _)| Ok(all && runtime.is_idle(stream)?))
+        };
+        if self.is_entangled && !self.poll(runtime, is_idle)? {
+            return Ok(false);
+        }
+        self.wait_for_all(runtime)?;
+        if !self.recorded.is_zero() {
+            self.pace = [self.pace[0] + began.elapsed(), self.pace[1].saturating_add(self.recorded)];
+        }
+        self.recorded = Duration::ZERO;
+        self.is_entangled = false;
+        runtime.is_blocked.set(false);
+        Ok(true)
+    }
+
+    /// The same for one stream.
+    pub fn settle_stream(&mut self, runtime: &Runtime, stream: Handle) -> Result<bool> {
+        if self.is_entangled && !self.poll(runtime, |_| runtime.is_idle(stream))? {
+            return Ok(false);
+        }
+        runtime.wait_for_stream(stream).map(|()| true)
     }
 
     pub fn repeat(&mut self, runtime: &Runtime, operation: &Operation, order: Order) -> Result<()> {
@@ -135,6 +183,10 @@ impl Streams {
         if let Order::CreateStream { flags, priority } = order {
             self.streams.insert(key, (runtime.create_stream(flags, priority)?, operation.device));
             return Ok(());
+        }
+        // The recorder may have seen a stream's work end only after the program had destroyed the stream.
+        if order == Order::SyncStream && operation.step != operation.event && self.of(runtime, operation).is_err() {
+            return self.settle(runtime).map(drop);
         }
         let (stream, _) = self.of(runtime, operation)?;
         match order {
@@ -159,7 +211,8 @@ impl Streams {
             Order::EnablePeer(peer) => runtime.enable_peer(peer),
             Order::SetLimit(limit, bytes) => runtime.set_limit(limit, bytes),
             Order::Hold { for_gpu: true } => self.settle(runtime).map(drop),
-            Order::CreateStream { .. } | Order::Hold { .. } | Order::Watch | Order::Compare | Order::CoarseGrain(_) => {
+            Order::CreateStream { .. } | Order::Hold { .. } | Order::CoarseGrain(_) | Order::Prefetch(_) => Ok(()),
+            Order::Watch | Order::Compare | Order::WatchRange { .. } | Order::CompareRange { .. } | Order::Stop(_) => {
                 Ok(())
             }
         }

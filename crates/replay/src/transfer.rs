@@ -1,12 +1,15 @@
 //! Repeats copies and fills, and compares each download with the recording.
 //!
-//! The host's end is always replay's own buffer, and is used a piece at a time. Where the program's was pinned, what
-//! went through it is left in replay's pinned memory too, since kernels may read it there.
+//! The host's end is replay's own buffer, and is used a piece at a time. Where the program's was pinned, what went
+//! through it is left in replay's pinned memory too, since kernels may read it there. A copy that stands behind a
+//! kernel which is waiting for something later cannot be waited for, and uses that pinned memory itself.
+
+use std::ops::Range;
 
 use hiptracer_model::{Direction, Place, Source, Transfer};
 use hiptracer_store::Data;
 
-use crate::compare::{Checked, Comparison, Tolerance};
+use crate::compare::{Checked, Comparison, Judge};
 use crate::contents::Contents;
 use crate::error::Result;
 use crate::memory::Reach;
@@ -42,7 +45,7 @@ fn rows(place: Place, [width, rows]: [u64; 2], bytes: &[u8]) -> impl Iterator<It
 }
 
 /// Where replay has the host's end of a copy, if that is pinned.
-pub fn pinned(contents: Contents, place: Place, extent: [u64; 3]) -> Option<Place> {
+fn pinned(contents: Contents, place: Place, extent: [u64; 3]) -> Option<Place> {
     contents.memory.find(place, extent).ok()?.filter(|(_, block)| block.reach == Reach::Cpu).map(|(place, _)| place)
 }
 
@@ -51,39 +54,61 @@ fn mirror(contents: Contents, place: Option<Place>, corner: [u64; 3], size: [u64
     rows.try_for_each(|(address, row)| contents.write(address, row))
 }
 
+/// A transfer as a replay is to do it.
+pub struct Request<'a> {
+    pub transfer: Transfer,
+    pub stream: Handle,
+    /// Whether its host end is to be used in place, in the stream's order, with no wait.
+    pub is_deferred: bool,
+    pub judge: Judge<'a>,
+}
+
+/// The host's end of a copy, if that is pinned.
+pub fn pinned_end(contents: Contents, Transfer { direction, extent, dst, src }: &Transfer) -> Option<Range<u64>> {
+    let end: Place = match (direction, src) {
+        (Direction::HostToDevice, Source::Memory(src)) => *src,
+        _ => *dst,
+    };
+    pinned(contents, end, *extent)?.span(*extent)
+}
+
+/// Has the GPU do a transfer between places that replay provides.
+fn enqueue(contents: Contents, Transfer { extent, dst, src, .. }: Transfer, stream: Handle) -> Result<()> {
+    let find = |place: Place| contents.memory.find(place, extent).map(|found| found.map(|(place, _)| place));
+    let src: Option<Source> =
+        if let Source::Memory(place) = src { find(place)?.map(Source::Memory) } else { Some(src) };
+    let (Some(dst), Some(src)) = (find(dst)?, src) else { return Ok(()) };
+    for corner in (0..extent[2]).map(|z| [0, 0, z]) {
+        let src: Source = if let Source::Memory(place) = src { Source::Memory(at(place, corner)) } else { src };
+        contents.runtime.write(at(dst, corner), src, [extent[0], extent[1]], stream)?;
+    }
+    Ok(())
+}
+
 impl Buffers {
-    pub fn repeat(
-        &mut self,
-        contents: Contents,
-        transfer: &Transfer,
-        stream: Handle,
-        data: &mut Data,
-        tolerance: Option<Tolerance>,
-    ) -> Result<Checked> {
-        let (Transfer { direction, extent, dst, src }, runtime) = (*transfer, contents.runtime);
+    pub fn repeat(&mut self, contents: Contents, request: Request, data: &mut Data) -> Result<Checked> {
+        let Request { transfer, stream, is_deferred, judge } = request;
+        let Transfer { direction, extent, dst, src } = transfer;
         let find = |place: Place| contents.memory.find(place, extent).map(|found| found.map(|(place, _)| place));
         match (direction, src) {
             _ if transfer.bytes() == 0 => {}
-            // HIP does it with the CPU, once the stream is idle.
-            (Direction::HostToHost, _) => {
-                runtime.wait_for_stream(stream)?;
-                if let (Some(dst), true) = (pinned(contents, dst, extent), data.exists()?) {
-                    for (corner, size @ [width, rows]) in pieces(extent, PIECE_BYTES) {
-                        data.read(&mut self.recorded, (width * rows) as usize)?;
-                        mirror(contents, Some(dst), corner, size, &self.recorded)?;
-                    }
+            (Direction::HostToHost, Source::Memory(src)) if is_deferred => {
+                if pinned(contents, src, extent).is_some() {
+                    enqueue(contents, transfer, stream)?;
                 }
             }
-            (Direction::DeviceToHost, Source::Memory(src)) => {
-                if let Some(src) = find(src)? {
-                    return self.download(
-                        contents,
-                        Transfer { src: Source::Memory(src), ..*transfer },
-                        stream,
-                        data,
-                        tolerance,
-                    );
+            // HIP does it with the CPU, once the stream is idle.
+            (Direction::HostToHost, _) => {
+                contents.runtime.wait_for_stream(stream)?;
+                if let (Some(dst), true) = (pinned(contents, dst, extent), data.exists()?) {
+                    self.fill_pinned(contents, dst, extent, data)?;
                 }
+            }
+            (Direction::HostToDevice, Source::Memory(src)) if is_deferred => {
+                if let (Some(src), true) = (pinned(contents, src, extent), data.exists()?) {
+                    self.fill_pinned(contents, src, extent, data)?;
+                }
+                enqueue(contents, transfer, stream)?;
             }
             (Direction::HostToDevice, Source::Memory(src)) => {
                 let (Some(dst), src) = (find(dst)?, pinned(contents, src, extent)) else {
@@ -91,22 +116,27 @@ impl Buffers {
                 };
                 for (corner, size @ [width, rows]) in pieces(extent, PIECE_BYTES) {
                     data.read(&mut self.recorded, (width * rows) as usize)?;
-                    runtime.upload(at(dst, corner), &self.recorded, size, stream)?;
+                    contents.runtime.upload(at(dst, corner), &self.recorded, size, stream)?;
                     mirror(contents, src, corner, size, &self.recorded)?;
                 }
             }
-            _ => {
-                let src: Option<Source> =
-                    if let Source::Memory(place) = src { find(place)?.map(Source::Memory) } else { Some(src) };
-                let (Some(dst), Some(src)) = (find(dst)?, src) else { return Ok(Checked::NoResult) };
-                for corner in (0..extent[2]).map(|z| [0, 0, z]) {
-                    let src: Source =
-                        if let Source::Memory(place) = src { Source::Memory(at(place, corner)) } else { src };
-                    runtime.write(at(dst, corner), src, [extent[0], extent[1]], stream)?;
+            (Direction::DeviceToHost, Source::Memory(src)) if !is_deferred => {
+                if let Some(src) = find(src)? {
+                    let transfer: Transfer = Transfer { src: Source::Memory(src), ..transfer };
+                    return self.download(contents, transfer, stream, data, judge);
                 }
             }
+            _ => enqueue(contents, transfer, stream)?,
         }
         Ok(Checked::NoResult)
+    }
+
+    fn fill_pinned(&mut self, contents: Contents, place: Place, extent: [u64; 3], data: &mut Data) -> Result<()> {
+        for (corner, size @ [width, rows]) in pieces(extent, PIECE_BYTES) {
+            data.read(&mut self.recorded, (width * rows) as usize)?;
+            mirror(contents, Some(place), corner, size, &self.recorded)?;
+        }
+        Ok(())
     }
 
     fn download(
@@ -115,11 +145,11 @@ impl Buffers {
         Transfer { extent, dst, src, .. }: Transfer,
         stream: Handle,
         data: &mut Data,
-        tolerance: Option<Tolerance>,
+        judge: Judge,
     ) -> Result<Checked> {
         let (Source::Memory(src), true) = (src, data.exists()?) else { return Ok(Checked::NotRecorded) };
         let (mut comparison, dst): (Comparison, Option<Place>) =
-            (Comparison::new(tolerance), pinned(contents, dst, extent));
+            (Comparison::new(judge), pinned(contents, dst, extent));
         for (corner, size @ [width, count]) in pieces(extent, PIECE_BYTES) {
             data.read(&mut self.recorded, (width * count) as usize)?;
             // A copy that does nothing must not pass for one that is right.

@@ -9,11 +9,6 @@ use hiptracer_store::Launch;
 use crate::error::{Error, Result};
 use crate::runtime::{Handle, Runtime};
 
-/// How long a dispatch may take, and what to do if one takes longer. A stuck GPU cannot be left in order, so that must
-/// end the process.
-#[derive(Clone, Copy)]
-pub struct Timeout(pub Duration, pub fn(Error) -> !);
-
 struct Running {
     /// In the order of their launches.
     dispatches: BTreeMap<u64, String>,
@@ -31,7 +26,8 @@ fn lock(running: &Mutex<Running>) -> MutexGuard<'_, Running> {
 }
 
 impl Watchdog {
-    pub fn start(Timeout(limit, give_up): Timeout) -> Watchdog {
+    /// Calls `give_up` if a dispatch takes longer than `limit`.
+    pub fn start(limit: Duration, give_up: fn(Error) -> !) -> Watchdog {
         let running = Arc::new(Mutex::new(Running { dispatches: BTreeMap::new(), since: Instant::now() }));
         let watched: Weak<Mutex<Running>> = Arc::downgrade(&running);
         std::thread::spawn(move || {

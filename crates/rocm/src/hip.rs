@@ -64,6 +64,7 @@ functions! {
     event_create_with_flags = "hipEventCreateWithFlags": fn(*mut u64, u32) -> Status;
     event_destroy = "hipEventDestroy": fn(u64) -> Status;
     event_record = "hipEventRecord": fn(u64, u64) -> Status;
+    event_query = "hipEventQuery": fn(u64) -> Status;
     event_synchronize = "hipEventSynchronize": fn(u64) -> Status;
     event_elapsed_time = "hipEventElapsedTime": fn(*mut f32, u64, u64) -> Status;
     module_load_data = "hipModuleLoadData": fn(*mut u64, *const u8) -> Status;
@@ -82,6 +83,9 @@ functions! {
     OptionalHip:
     device_set_limit = "hipDeviceSetLimit": fn(u32, u64) -> Status;
     device_can_access_peer = "hipDeviceCanAccessPeer": fn(*mut i32, i32, i32) -> Status;
+    stream_device = "hipGetStreamDeviceId": fn(u64) -> i32;
+    stream_wait_value = "hipStreamWaitValue32": fn(u64, u64, u32, u32, u32) -> Status;
+    prefetch = "hipMemPrefetchAsync": fn(u64, u64, i32, u64) -> Status;
     exchange_capture_mode = "hipThreadExchangeStreamCaptureMode": fn(*mut u32) -> Status;
     capture_info = "hipStreamGetCaptureInfo_v2": fn(u64, *mut u32, *mut u64, *mut u64, *mut *const u64, *mut usize) -> Status;
     function_attributes = "hipFuncGetAttributes": fn(*mut [u64; 16], u64) -> Status;

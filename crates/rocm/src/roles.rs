@@ -72,7 +72,7 @@ pub enum Role {
     EnablePeer,
     /// It gives advice on managed memory: `(address, bytes, advice)`.
     Advise,
-    /// It moves managed memory: `(address, bytes, where to)`.
+    /// It moves managed memory: `(address, bytes, where to)`, or a batch of those.
     Prefetch,
     /// It lets devices reach a pool's memory: `(pool, const hipMemAccessDesc *, count)`.
     PoolAccess,
@@ -135,6 +135,7 @@ impl Call {
             "hipMemSetAccess" => Role::Virtual(VirtualCall::Access),
             "hipMemAdvise" | "hipMemAdvise_v2" => Role::Advise,
             "hipMemPrefetch" | "hipMemPrefetchAsync_v2" => Role::Prefetch,
+            name if name.ends_with("PrefetchBatch") => Role::Prefetch,
             "hipMemPoolSetAccess" => Role::PoolAccess,
 
             "hipMemcpy" | "hipMemcpyWithStream" | "hipMemcpyHtoD" | "hipMemcpyDtoH" | "hipMemcpyDtoD" => {

@@ -68,7 +68,6 @@ const HARMLESS: &[&str] = &[
     "hipMemPoolGet",
     "hipMemPoolSetAttribute",
     "hipMemPoolTrimTo",
-    "hipMemPrefetchBatch",
     "hipMemPtrGetInfo",
     "hipMemRangeGet",
     "hipMemSetMemPool",

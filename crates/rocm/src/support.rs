@@ -12,7 +12,7 @@ pub enum Support {
     Replayed,
     /// It only asks, advises or tunes.
     Skipped,
-    /// A capture that has it cannot be replayed.
+    /// A capture cannot be replayed beyond it.
     Unsupported,
 }
 
@@ -59,7 +59,7 @@ mod tests {
         let sections = [
             (Support::Replayed, "Replayed", "The effects of these are repeated."),
             (Support::Skipped, "Harmless to skip", "These only ask, advise or tune."),
-            (Support::Unsupported, "Unsupported", "Recording names any that succeeds, and replay refuses the capture."),
+            (Support::Unsupported, "Unsupported", "Recording names any that succeeds, and replay stops there."),
         ];
         for (support, title, text) in sections {
             let names: Vec<String> = names(support).iter().map(|name| format!("`{name}`")).collect();

@@ -118,11 +118,12 @@ pub struct Data<'a> {
     part: Vec<u8>,
     taken: usize,
     altered: bool,
+    is_cut_short: bool,
 }
 
 impl<'a> Data<'a> {
     pub(crate) fn new(connection: &'a Connection, owner: DataOwner) -> Data<'a> {
-        Data { connection, owner, next_part: 0, part: Vec::new(), taken: 0, altered: false }
+        Data { connection, owner, next_part: 0, part: Vec::new(), taken: 0, altered: false, is_cut_short: false }
     }
 
     /// Whether any of the bytes were stored.
@@ -150,6 +151,11 @@ impl<'a> Data<'a> {
         self.altered
     }
 
+    /// Whether a read has failed because the rest of the bytes were never stored.
+    pub fn is_cut_short(&self) -> bool {
+        self.is_cut_short
+    }
+
     fn load_part(&mut self) -> Result<()> {
         let what: String = match self.owner {
             DataOwner::Copy(event) => format!("part {} of the data of event {event}", self.next_part),
@@ -161,6 +167,7 @@ impl<'a> Data<'a> {
              WHERE OwnerKind = ? AND Owner = ? AND Part = ?",
         )?;
         let row = query.query_row(params![kind, id, self.next_part], |row| row.try_into()).optional()?;
+        self.is_cut_short = row.is_none();
         let (expected, size, codec, stored): (Vec<u8>, usize, u8, Vec<u8>) =
             row.ok_or_else(|| Error::Damaged(format!("{what} is missing")))?;
         let plain: Option<Vec<u8>> = match codec {

@@ -31,7 +31,7 @@ pub use event_type::EventType;
 pub use finish::Summary;
 pub use header::{FORMAT_VERSION, Header, is_capture};
 pub use probed::{Instrumented, Trace};
-pub use program::{Action, Launch, Operation};
+pub use program::{Action, Launch, Operation, Unexplained};
 pub use reader::Capture;
 pub use regions::Region;
 pub use samples::Submitted;

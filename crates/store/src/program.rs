@@ -7,11 +7,11 @@
 
 use std::time::Duration;
 
-use hiptracer_model::{CodeId, Device, DispatchId, EventId, LaunchMode, ProcessId, Step, Stream, ThreadId};
+use hiptracer_model::{CodeId, DataOwner, Device, DispatchId, EventId, LaunchMode, ProcessId, Step, Stream, ThreadId};
 use rusqlite::Row;
 
 use crate::error::{Error, Result};
-use crate::reader::{Capture, bits};
+use crate::reader::{Capture, bits, rows};
 use crate::steps;
 
 /// One call that replay repeats, or a part of one.
@@ -55,6 +55,8 @@ pub struct Launch {
     pub mode: LaunchMode,
     /// How long it ran, if it was seen to finish.
     pub time: Option<Duration>,
+    /// When it finished, on the clock of [`Operation::at`].
+    pub ended: Option<i64>,
     /// The kernel's code object.
     pub code: CodeId,
     /// Its mangled name.
@@ -83,7 +85,7 @@ const OPERATIONS: &str = "
         WHERE NOT Runtime AND d.Id NOT IN (SELECT Address FROM raw_inner_steps WHERE Kind = 20))
     SELECT At, s.Event, coalesce(Call, s.Event), coalesce(h.Name, ''), s.Thread, s.Start + s.Duration, Device, s.Stream,
         Code, Mangled, Arguments, GridX, GridY, GridZ, WorkgroupX, WorkgroupY, WorkgroupZ, max(d.Lds - k.Lds, 0), d.Duration,
-        Kind, Detail, Address, Source, Width, Height, Depth, RowPitch, SlicePitch, SourceRowPitch, SourceSlicePitch
+        d.Start + d.Duration, Kind, Detail, Address, Source, Width, Height, Depth, RowPitch, SlicePitch, SourceRowPitch, SourceSlicePitch
     FROM steps s JOIN raw_threads t ON t.Id = s.Thread
         LEFT JOIN raw_calls c ON c.Id = Call LEFT JOIN raw_shapes h ON h.Id = Shape
         LEFT JOIN raw_dispatches d ON d.Id = iif(Kind = 20, Address, NULL) LEFT JOIN raw_kernels k ON k.Id = Kernel
@@ -92,7 +94,7 @@ const OPERATIONS: &str = "
 
 /// Where the columns of a dispatch and of a step begin in [`OPERATIONS`].
 const DISPATCH: usize = 8;
-const STEP: usize = 19;
+const STEP: usize = 20;
 
 fn launch(row: &Row, dispatch: DispatchId, mode: LaunchMode) -> rusqlite::Result<Launch> {
     let three = |first: usize| Ok::<_, rusqlite::Error>([row.get(first)?, row.get(first + 1)?, row.get(first + 2)?]);
@@ -106,6 +108,7 @@ fn launch(row: &Row, dispatch: DispatchId, mode: LaunchMode) -> rusqlite::Result
         workgroup: three(DISPATCH + 6)?,
         shared_bytes: row.get(DISPATCH + 9)?,
         time: row.get::<_, Option<u64>>(DISPATCH + 10)?.map(Duration::from_nanos),
+        ended: row.get(DISPATCH + 11)?,
     })
 }
 
@@ -127,7 +130,45 @@ fn operation(row: &Row) -> Result<Operation> {
     Ok(Operation { event, step, name, at, end, thread, device, stream, action })
 }
 
+/// A dispatch that no launch call accounts for, so that a replay cannot repeat it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unexplained {
+    /// The moment of its call, or with none that of its packet.
+    pub at: i64,
+    /// Its kernel's demangled name.
+    pub kernel: String,
+    /// Whether it came from a call, whose steps a killed program may not have got to write.
+    pub has_call: bool,
+}
+
 impl Capture {
+    /// The first such dispatch of a process.
+    pub fn first_unexplained(&self, process: ProcessId) -> Result<Option<Unexplained>> {
+        let sql: &str = "
+            SELECT coalesce(c.Start, Enqueued), k.Name, Event IS NOT NULL
+            FROM raw_dispatches d JOIN raw_kernels k ON k.Id = Kernel JOIN raw_queues q ON q.Id = Queue
+                LEFT JOIN raw_calls c ON c.Id = Event LEFT JOIN raw_shapes s ON s.Id = Shape
+            WHERE Process = ? AND NOT Runtime AND EventType IS NOT 5
+                AND d.Id NOT IN (SELECT Address FROM raw_inner_steps WHERE Kind = 20)
+            ORDER BY 1 LIMIT 1";
+        let read = |row: &Row| Ok(Unexplained { at: row.get(0)?, kernel: row.get(1)?, has_call: row.get(2)? });
+        Ok(rows(&self.connection, sql, [process.0 as i64], read)?.pop())
+    }
+
+    /// The message of a step at which a replay must stop, which has this many bytes.
+    pub fn stop_message(&self, step: EventId, bytes: u64) -> Result<String> {
+        let mut message: Vec<u8> = Vec::new();
+        self.data(DataOwner::Copy(step)).read(&mut message, bytes as usize)?;
+        Ok(String::from_utf8_lossy(&message).into())
+    }
+
+    /// The messages of all such steps.
+    pub fn stop_messages(&self) -> Result<Vec<String>> {
+        let sql: &str = "SELECT Id, Width FROM raw_inner_steps WHERE Kind = 34";
+        let steps: Vec<(u64, u64)> = rows(&self.connection, sql, [], |row| Ok((bits(row, 0)?, bits(row, 1)?)))?;
+        steps.into_iter().map(|(step, bytes)| self.stop_message(EventId(step), bytes)).collect()
+    }
+
     /// Gives `visit` each operation of a process in turn, until it fails.
     pub fn operations<E: From<Error>>(
         &self,

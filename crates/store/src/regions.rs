@@ -7,8 +7,7 @@ use std::path::Path;
 
 use hiptracer_model::{DispatchId, EventId, ProcessId};
 
-use crate::error::{Error, Result};
-use crate::program::Action;
+use crate::error::Result;
 use crate::reader::{Capture, bits, rows};
 use crate::writer::Writer;
 
@@ -44,41 +43,75 @@ impl Capture {
         })
     }
 
-    /// The dispatches of a process that a replay repeats, in its order.
-    pub fn launches(&self, process: ProcessId) -> Result<Vec<DispatchId>> {
-        let mut launches: Vec<DispatchId> = Vec::new();
-        self.operations(process, |operation| {
-            launches.extend(if let Action::Launch(launch) = operation.action { Some(launch.dispatch) } else { None });
-            Ok::<(), Error>(())
-        })?;
-        Ok(launches)
-    }
-
-    /// Tells the capture of a replay of these processes, in this order, what it repeats.
-    pub fn describe_replay(&self, processes: &[ProcessId], path: &Path) -> Result<()> {
+    /// Tells the capture of a replay what it repeats, and gives its dispatches the ids that they have here. `replays`
+    /// has, for each of its processes in turn, the process that it repeats and the dispatches that it launched.
+    pub fn describe_replay(&self, replays: &[(ProcessId, Vec<DispatchId>)], path: &Path) -> Result<()> {
         let replayers: Vec<_> = Capture::open(path)?.processes()?;
         let writer: Writer = Writer::resume(path)?;
         let mut moment = self.connection.prepare(
             "SELECT coalesce(r.EnqueuedNs, d.EnqueuedNs) FROM Dispatches d LEFT JOIN raw_replayed_dispatches r USING (Id)
              WHERE Id = ?",
         )?;
-        for (&process, replayer) in processes.iter().zip(replayers) {
+        for ((process, launches), replayer) in replays.iter().zip(replayers) {
             let sql: &str = "SELECT d.Id FROM raw_dispatches d JOIN raw_kernels k ON k.Id = Kernel
                 JOIN raw_queues q ON q.Id = Queue WHERE Process = ? AND NOT Runtime ORDER BY 1";
             let repeats: Vec<i64> = rows(&writer.connection, sql, [replayer.id.0], |row| row.get(0))?;
-            for (repeat, launch) in repeats.into_iter().zip(self.launches(process)?) {
+            for (repeat, launch) in repeats.into_iter().zip(launches) {
                 let row: (i64, u64, i64) = (repeat, launch.0, moment.query_row([launch.0], |row| row.get(0))?);
                 writer
                     .connection
                     .prepare_cached("INSERT INTO raw_replayed_dispatches VALUES (?, ?, ?)")?
                     .execute(row)?;
             }
-            for Region { event, kind, address, bytes, start, end } in self.regions(process)? {
-                let row = (replayer.id.0, event.map(|event| event.0), kind, address as i64, bytes, start, end);
-                let sql: &str = "INSERT INTO raw_replayed_allocations VALUES (?, ?, ?, ?, ?, ?, ?)";
-                writer.connection.prepare_cached(sql)?.execute(row)?;
+            for region in self.regions(*process)? {
+                writer.region(replayer.id, &region)?;
             }
         }
+        let highest: i64 =
+            self.connection.query_row("SELECT coalesce(max(Id), 0) FROM raw_dispatches", [], |row| row.get(0))?;
+        writer.renumber_dispatches(highest)?;
         writer.finish().map(drop)
+    }
+}
+
+/// Each table and column that holds the id of a dispatch, and the rows in which it does.
+const DISPATCH_IDS: [(&str, &str, &str); 8] = [
+    ("raw_dispatches", "Id", "1"),
+    ("raw_replayed_dispatches", "Id", "1"),
+    ("raw_probed", "Dispatch", "1"),
+    ("raw_samples", "Dispatch", "1"),
+    ("raw_inner_steps", "Address", "Kind = 20"),
+    ("Counters", "DispatchId", "1"),
+    ("AccessSites", "DispatchId", "1"),
+    ("InstructionCounts", "DispatchId", "1"),
+];
+
+impl Writer {
+    /// Adds an allocation of the capture that this one is derived from.
+    pub fn region(
+        &self,
+        process: ProcessId,
+        Region { event, kind, address, bytes, start, end }: &Region,
+    ) -> Result<()> {
+        let row = (process.0, event.map(|event| event.0), kind, *address as i64, bytes, start, end);
+        let sql: &str = "INSERT INTO raw_replayed_allocations VALUES (?, ?, ?, ?, ?, ?, ?)";
+        Ok(self.connection.prepare_cached(sql)?.execute(row).map(drop)?)
+    }
+
+    /// Gives the first repeat of each dispatch the id of the original. All others get ids above `highest`.
+    fn renumber_dispatches(&self, highest: i64) -> Result<()> {
+        self.connection.execute_batch(&format!(
+            "CREATE TEMP TABLE ids(Old INTEGER PRIMARY KEY, New INT);
+             INSERT INTO ids SELECT min(Id), Source FROM raw_replayed_dispatches GROUP BY Source;
+             INSERT OR IGNORE INTO ids SELECT Id, Id + {highest} + 1 FROM raw_dispatches;"
+        ))?;
+        // An id goes by way of a negative one, since its new value may be another's old one.
+        for (table, column, rows) in DISPATCH_IDS {
+            self.connection.execute_batch(&format!(
+                "UPDATE {table} SET {column} = -1 - New FROM ids WHERE Old = {table}.{column} AND {rows};
+                 UPDATE {table} SET {column} = -1 - {column} WHERE {column} < 0 AND {rows};"
+            ))?;
+        }
+        Ok(self.connection.execute_batch("DROP TABLE ids")?)
     }
 }

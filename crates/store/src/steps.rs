@@ -9,9 +9,14 @@
 //! | 4 to 18 | those of [`Order`], in order | flags | event or device | priority or event | |
 //! | 19 | alias | | on the host | for GPUs | bytes |
 //! | 20 | launch | 0 plain, 1 cooperative, 2 on several devices | dispatch | devices | |
-//! | 21 | change, with its runs in `Height` | 0 CPU, 1 GPU, 2 doubtful, 3 the same and final | address | checksum | bytes |
+//! | 21 | change, with its runs in `Height` | 0 CPU, 1 GPU, 2 doubtful, 3 the same and final, 4 GPU or thread, 5 unknown, 6 sample | address | checksum | bytes |
 //! | 22 to 29 | those of [`Virtual`], in order, with offset or flags in `Height` | location | address | handle | bytes |
 //! | 30 | coarse grain | | address | | |
+//! | 31, 32 | watch and compare a range | | address | | bytes |
+//! | 33 | prefetch | | address | | |
+//! | 34 | stop | | | | bytes in the message |
+//!
+//! Kinds from 31 on, and details of a change from 4 on, came with format version 3.
 
 use hiptracer_model::change::{Author, Change};
 use hiptracer_model::{
@@ -71,6 +76,10 @@ pub fn encode(step: &Step) -> [u64; COLUMNS] {
             Order::Watch => short(17, 0, 0, 0, 0),
             Order::Compare => short(18, 0, 0, 0, 0),
             Order::CoarseGrain(address) => short(30, 0, address, 0, 0),
+            Order::WatchRange { address, bytes } => short(31, 0, address, 0, bytes),
+            Order::CompareRange { address, bytes } => short(32, 0, address, 0, bytes),
+            Order::Prefetch(address) => short(33, 0, address, 0, 0),
+            Order::Stop(bytes) => short(34, 0, 0, 0, bytes),
         },
         Step::Alias { host, device, bytes } => short(19, 0, host, device, bytes),
         Step::Launch(dispatch, mode) => match mode {
@@ -81,6 +90,9 @@ pub fn encode(step: &Step) -> [u64; COLUMNS] {
         Step::Change(Change { author, address, runs, bytes }) => match author {
             Author::Cpu => long(21, 0, address, 0, bytes, runs),
             Author::Gpu => long(21, 1, address, 0, bytes, runs),
+            Author::GpuOrThread => long(21, 4, address, 0, bytes, runs),
+            Author::Unknown => long(21, 5, address, 0, bytes, runs),
+            Author::Sample => long(21, 6, address, 0, bytes, runs),
             Author::Doubtful { old, is_final } => long(21, 2 + u64::from(is_final), address, old, bytes, runs),
         },
         Step::Virtual(step) => match step {
@@ -140,8 +152,15 @@ pub fn decode(columns: [u64; COLUMNS]) -> Option<Step> {
             Step::Launch(DispatchId(address), *modes.get(detail as usize)?)
         }
         21 => {
-            let doubtful = |is_final: bool| Author::Doubtful { old: source, is_final };
-            let author: Author = *[Author::Cpu, Author::Gpu, doubtful(false), doubtful(true)].get(detail as usize)?;
+            let author: Author = match detail {
+                0 => Author::Cpu,
+                1 => Author::Gpu,
+                2 | 3 => Author::Doubtful { old: source, is_final: detail == 3 },
+                4 => Author::GpuOrThread,
+                5 => Author::Unknown,
+                6 => Author::Sample,
+                _ => return None,
+            };
             Step::Change(Change { author, address, runs: height, bytes })
         }
         22 => Step::Virtual(Virtual::Reserve { address, bytes }),
@@ -153,6 +172,10 @@ pub fn decode(columns: [u64; COLUMNS]) -> Option<Step> {
         28 => Step::Virtual(Virtual::Unmap { address, bytes }),
         29 => Step::Virtual(Virtual::Access { address, bytes, location, flags: height as u32 }),
         30 => Step::Order(Order::CoarseGrain(address)),
+        31 => Step::Order(Order::WatchRange { address, bytes }),
+        32 => Step::Order(Order::CompareRange { address, bytes }),
+        33 => Step::Order(Order::Prefetch(address)),
+        34 => Step::Order(Order::Stop(bytes)),
         _ => return None,
     })
 }
@@ -163,11 +186,11 @@ mod tests {
 
     #[test]
     fn every_kind_comes_back_as_it_was() {
-        for kind in 0..31 {
+        for kind in 0..35 {
             let step: Step = decode([kind, 2, 0x2000, -3i64 as u64, 5, 6, 7, 8, 9, 10, 11]).unwrap();
             assert_eq!(encode(&step)[0], kind);
             assert_eq!(decode(encode(&step)), Some(step));
         }
-        assert_eq!(decode([31; COLUMNS]), None);
+        assert_eq!(decode([35; COLUMNS]), None);
     }
 }

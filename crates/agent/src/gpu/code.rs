@@ -169,7 +169,7 @@ impl Gpu {
             thread.record(&Record::Code(Code { id, process, device, target, address, span, bytes }));
             self.probes.iter().for_each(|probes| probes.loaded(id, executable, delta, object.bytes()));
             lock(&self.code.spans).push((executable, address..address + span));
-            self.note_variables(&others, delta);
+            self.note_variables(id, &others, delta);
         }
         if code.is_some() || is_hips_own {
             layouts.extend(object.kernels()?.into_iter().map(|kernel| (kernel.symbol, kernel.args)));
@@ -197,10 +197,11 @@ impl Gpu {
     }
 
     /// The compiler makes a `__managed__` variable a pointer of that name, and its first value `NAME.managed`.
-    fn note_variables(&self, symbols: &[codeobj::Symbol], delta: u64) {
+    fn note_variables(&self, code: CodeId, symbols: &[codeobj::Symbol], delta: u64) {
         for variable in symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Variable) {
             let address: u64 = delta.wrapping_add(variable.address);
             self.ledger.watched.watch(self.session, address..address + variable.size, true);
+            self.ledger.variables.loaded(code, address..address + variable.size);
             let name: Option<&str> = variable.name.strip_suffix(".managed");
             if let Some(pointer) = name.and_then(|name| symbols.iter().find(|symbol| symbol.name == name)) {
                 self.ledger.managed.loaded(delta.wrapping_add(pointer.address), variable.size);
@@ -285,11 +286,9 @@ impl Kernel {
     ///
     /// # Safety
     /// As for [`block`](Self::block).
-    pub unsafe fn arguments(&self, gpu: &Gpu, kernarg: u64) -> Option<Vec<u8>> {
+    pub unsafe fn arguments(&self, kernarg: u64) -> Option<Vec<u8>> {
         // SAFETY: by the contract.
-        let block: Vec<u8> = self.code.map(|_| unsafe { self.block(kernarg) })?;
-        gpu.ledger.allocations.refuse_hsa(gpu.session, "a kernel", words(&block));
-        Some(block)
+        self.code.map(|_| unsafe { self.block(kernarg) })
     }
 }
 

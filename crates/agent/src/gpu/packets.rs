@@ -39,6 +39,7 @@ pub struct Packets {
 
 impl Packets {
     pub fn add(&self, call: EventId, packet: Packet) {
+        crate::hip::launch::dispatching(call, &packet);
         lock(&self.by_call).entry(call).or_default().push(packet);
         self.arrived.notify_all();
     }

@@ -158,7 +158,7 @@ impl Gpu {
             lds: packet.group_size,
             scratch: packet.private_size,
             // SAFETY: the packet is for this kernel, and has not reached the hardware.
-            arguments: unsafe { kernel.arguments(self, packet.kernarg) },
+            arguments: unsafe { kernel.arguments(packet.kernarg) },
             // SAFETY: likewise.
             copies: (!origin.described).then(|| unsafe { kernel.copies(self, packet) }).flatten(),
         };

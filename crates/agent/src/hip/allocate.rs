@@ -8,7 +8,7 @@ use hiptracer_rocm::hip_types::{Access, PhysicalProperties, PitchedPtr};
 use hiptracer_rocm::roles::{Extent, Memory, VirtualCall};
 
 use super::raw;
-use super::shared::Regions;
+use super::shared::{Access as Use, Backing, Regions, Visit};
 use super::site::Site;
 use crate::frame::Frame;
 use crate::{gpu, placement};
@@ -38,6 +38,9 @@ impl Freed {
         let allocations: Vec<Allocation> = site.state.ledger.allocations.within(range.clone());
         for allocation in &allocations {
             site.state.ledger.allocations.remove(allocation.address);
+            if allocation.kind == MemoryKind::Device && site.session.is_for_replay() {
+                site.state.direct.freed(allocation);
+            }
         }
         site.state.changes.forget(site, range.clone());
         Freed { allocations, regions: site.state.shared.take(range) }
@@ -55,8 +58,7 @@ impl Freed {
     }
 
     pub fn confirm(self, site: &Site) {
-        let registered = self.allocations.iter().filter(|allocation| allocation.kind == MemoryKind::Registered);
-        registered.for_each(|allocation| site.state.ledger.allocations.remove_alias(allocation.address));
+        self.regions.values().for_each(|region| site.state.ledger.allocations.remove_alias(region.device()));
     }
 
     /// The site's device has been reset, which frees what belongs to it alone, though perhaps not at once. Host memory
@@ -114,29 +116,29 @@ pub fn prepare(site: &Site, frame: &Frame, start: Ticks, allocation: &Allocation
     match kind {
         MemoryKind::Device => {
             if flags & FINE_GRAINED != 0 {
-                let message: &str = "what the CPU writes straight to fine-grained device memory is not recorded";
+                let message: &str = "what the CPU writes straight to fine-grained device memory may be missed";
                 site.problem(ProblemKind::Unfaithful, message);
             }
             // A stream-ordered allocation may still be in use by earlier work.
             if !frame.call.is_async() {
-                gpu::clear(allocation);
+                state.direct.allocated(site, allocation);
             }
             state.ledger.watched.watch(site.session, span(allocation), false);
         }
-        MemoryKind::Pinned | MemoryKind::Managed => state.shared.add(site, span(allocation), address, false),
+        MemoryKind::Pinned | MemoryKind::Managed => state.shared.add(site, span(allocation), address, Backing::Runtime),
         MemoryKind::Registered if flags & IO_MEMORY != 0 => {
-            site.problem(ProblemKind::Unreplayable, "replay does not support another device's registered I/O memory");
+            site.refuse(start, "replay does not support another device's registered I/O memory");
         }
         MemoryKind::Registered => {
             let Some(device) = state.api().and_then(|api| api.device_address(address)) else {
-                return site.problem(ProblemKind::Unreplayable, "HIP gave no device address for registered memory");
+                return site.refuse(start, "HIP gave no device address for registered memory");
             };
             site.step_at(site.now(), Step::Alias { host: address, device, bytes });
             if flags & REGISTER_COARSE != 0 {
                 site.order(Order::CoarseGrain(device));
             }
             state.ledger.allocations.add_alias(device, span(allocation));
-            state.shared.add(site, span(allocation), device, true);
+            state.shared.add(site, span(allocation), device, Backing::Own);
         }
         MemoryKind::Mapped => {
             let (offset, memory) = (frame.argument(2), PhysicalMemory(frame.argument(3)));
@@ -195,14 +197,47 @@ pub fn pool_access(site: &Site, frame: &Frame) {
     }
 }
 
-/// Follows a prefetch. Comparing managed memory brings it back to the host, and PCIe lacks most atomics.
+/// The device that a `hipMemLocation` names, or -1 for the host.
+fn device_at([kind, id]: [u32; 2]) -> i32 {
+    if kind == ON_DEVICE { id as i32 } else { -1 }
+}
+
+/// What a call prefetches: ranges, each with its device or -1 for the host.
+fn prefetches(frame: &Frame) -> Vec<(Range<u64>, i32)> {
+    let at = |position: usize| frame.argument(position);
+    if !frame.call.name.contains("Batch") {
+        let is_location: bool = frame.call.name.ends_with("_v2");
+        let device: i32 = if is_location { device_at([at(2) as u32, (at(2) >> 32) as u32]) } else { at(2) as i32 };
+        return vec![(given_range(frame), device)];
+    }
+    // SAFETY: a batch has its addresses, sizes and their count, then locations, the index at which each begins to
+    // apply, and their count.
+    let ([addresses, sizes, firsts], locations): ([Vec<u64>; 3], Vec<[u32; 2]>) = unsafe {
+        ([(0, 2), (1, 2), (4, 5)].map(|(list, count)| raw::list(at(list), at(count))), raw::list(at(3), at(5)))
+    };
+    let prefetch = |((address, bytes), index): ((u64, u64), u64)| {
+        let location: usize = firsts.partition_point(|&first| first <= index).checked_sub(1)?;
+        Some((address..address.saturating_add(bytes), device_at(*locations.get(location)?)))
+    };
+    addresses.into_iter().zip(sizes).zip(0..).filter_map(prefetch).collect()
+}
+
+/// Comes before a prefetch. Pages that it moves to a GPU are not read before a launch, so they are read now.
+pub fn before_prefetch(site: &Site, frame: &Frame) {
+    let _turn = site.state.turns.take(site);
+    let mut visit: Visit = Visit::default();
+    for (range, _) in prefetches(frame).into_iter().filter(|(range, _)| !range.is_empty()) {
+        site.state.shared.enter_span(site, site.now(), range, Use::CopySource, &mut visit);
+    }
+    site.state.shared.leave(site, visit);
+}
+
+/// Follows a prefetch.
 pub fn prefetched(site: &Site, frame: &Frame) {
-    // The newer call gives a kind of place, and the older one a device or -1.
-    let place: u32 = frame.argument(2) as u32;
-    let is_to_gpu: bool = if frame.call.name.ends_with("_v2") { place == ON_DEVICE } else { place != u32::MAX };
-    if is_to_gpu {
-        let message: &str = "prefetches are undone, since recording and replay keep managed memory on the host; over PCIe, \
-            atomics on it other than add, exchange and compare-and-swap may then be lost";
-        site.problem(ProblemKind::Unfaithful, message);
+    for (range, device) in prefetches(frame) {
+        if device >= 0 {
+            site.order(Order::Prefetch(range.start));
+        }
+        site.state.shared.prefetched(range, device);
     }
 }

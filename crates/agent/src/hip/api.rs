@@ -1,13 +1,11 @@
 //! The agent's own calls of HIP.
 
-use std::ffi::c_void;
-use std::sync::mpsc::{Receiver, channel};
+use std::ops::Range;
 
 use hiptracer_model::{Device, Stream};
 use hiptracer_rocm::calls::CallId;
-use hiptracer_rocm::hip::{Hip, OptionalHip, Status};
+use hiptracer_rocm::hip::{Hip, OptionalHip, STREAM_PER_THREAD, Status};
 
-use crate::guest::quietly;
 use crate::real;
 
 const CAPTURE_ACTIVE: u32 = 1;
@@ -18,11 +16,29 @@ pub struct Api {
     pub optional: OptionalHip,
 }
 
-type Work = Box<dyn FnOnce() + Send>;
+/// A point in a stream. Unlike a wait for the stream, a wait for this can be given up. Unlike a callback, it does not
+/// need HIP's one thread for callbacks, which a host function of the program's may be blocking.
+pub struct Mark {
+    api: &'static Api,
+    event: u64,
+}
 
-unsafe extern "C" fn run_work(_: u64, _: Status, work: *mut c_void) {
-    // SAFETY: it is the box that `in_stream_order` gave away, and HIP runs a callback once.
-    quietly(*unsafe { Box::from_raw(work.cast::<Work>()) });
+impl Mark {
+    /// Whether the stream has got there, or has failed. The host then sees all that came before.
+    pub fn is_reached(&self) -> bool {
+        // SAFETY: the event is this value's.
+        let status: Status = self.api.beside_captures(|| unsafe { (self.api.hip.event_query)(self.event) });
+        // Up to ROCm 6 that status is now the thread's last error, until a call succeeds.
+        self.api.device();
+        status != Status::NOT_READY
+    }
+}
+
+impl Drop for Mark {
+    fn drop(&mut self) {
+        // SAFETY: the event is this value's.
+        let _ = unsafe { (self.api.hip.event_destroy)(self.event) };
+    }
 }
 
 impl Api {
@@ -93,23 +109,29 @@ impl Api {
         let _ = self.beside_captures(|| unsafe { (self.hip.stream_synchronize)(stream.0) });
     }
 
-    /// Has `work` done when such a stream gets to this point. The stream stands still meanwhile, the host sees all that
-    /// it has written, and every later wait for it includes the work, which must not call HIP.
-    pub fn in_stream_order(&self, stream: Stream, work: impl FnOnce() + Send + 'static) {
-        let work: *mut c_void = Box::into_raw(Box::new(Box::new(work) as Work)).cast();
-        // SAFETY: HIP checks the handle, and either it or this takes the box back.
-        unsafe {
-            if (self.hip.stream_add_callback)(stream.0, run_work, work, 0) != Status::SUCCESS {
-                self.wait(stream);
-                run_work(stream.0, Status::SUCCESS, work);
-            }
-        }
+    /// Marks the end of such a stream.
+    pub fn mark(&'static self, stream: Stream) -> Option<Mark> {
+        let current: i32 = self.device().0 as i32;
+        let mut event: u64 = 0;
+        // SAFETY: HIP checks the handles, and `event` is an output of that size.
+        let is_recorded: bool = unsafe {
+            // An event must be made on its stream's device.
+            let owner: i32 =
+                if stream.0 > STREAM_PER_THREAD { (self.optional.stream_device)(stream.0) } else { current };
+            let is_elsewhere: bool = owner != current && self.devices().any(|device| device.0 as i32 == owner);
+            let switch = |device: i32| is_elsewhere.then(|| (self.hip.set_device)(device));
+            switch(owner);
+            let is_recorded: bool = (self.hip.event_create_with_flags)(&mut event, 0) == Status::SUCCESS
+                && (self.hip.event_record)(event, stream.0) == Status::SUCCESS;
+            switch(current);
+            is_recorded
+        };
+        (event != 0).then(|| Mark { api: self, event }).filter(|_| is_recorded)
     }
 
-    /// Gives a message when the stream gets to this point. Unlike a wait, that can be given up on.
-    pub fn when_done(&self, stream: Stream) -> Receiver<()> {
-        let (sender, receiver) = channel();
-        self.in_stream_order(stream, move || _ = sender.send(()));
-        receiver
+    /// Moves managed memory to a device, or with -1 to the host, in a stream's order.
+    pub fn prefetch(&self, range: Range<u64>, device: i32, stream: Stream) {
+        // SAFETY: HIP checks all of these.
+        let _ = unsafe { (self.optional.prefetch)(range.start, range.end - range.start, device, stream.0) };
     }
 }

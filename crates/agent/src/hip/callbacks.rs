@@ -1,29 +1,83 @@
-//! Places where a stream stands still: for a host function, for a value in memory, or for a kernel that may be
-//! waiting for the host.
+//! Host functions, for which a stream stands still.
 //!
-//! Replay keeps the stream's later work back until the moment at which the stream went on, by when it
-//! has written what the CPU wrote meanwhile.
+//! Replay keeps the stream's later work back until the moment at which the stream went on, by when it has written what
+//! the CPU wrote meanwhile. The program's function is wrapped to find that moment. A second callback would not do: HIP
+//! runs all callbacks on one thread, so it could stand behind a function that waits for its stream.
 
-use std::sync::atomic::Ordering::Relaxed;
+use hiptracer_model::{EventId, Order, Step};
+use hiptracer_rocm::dl::Symbol;
 
-use hiptracer_model::{EventId, Order, Step, Ticks};
-
-use super::shared::{Kernels, Suspect};
+use super::shared::{Hold, Who};
 use super::site::Site;
-use crate::gpu;
+use crate::frame::Frame;
+use crate::guest::quietly;
 
-/// Follows a call, begun at `start`, that has made its stream wait. `for_value` says whether for a value.
-pub fn hold(site: &Site, start: Ticks, for_value: bool) {
-    let (site, state) = (*site, site.state);
-    let Some(api) = state.api() else { return };
-    let step: EventId = site.draw();
-    state.watch.held.fetch_add(for_value.into(), Relaxed);
-    api.in_stream_order(site.stream, move || {
-        // A kernel that is being waited for on this very stream has not begun.
-        let is_quiet: bool = state.turns.holder().is_none_or(|holder| holder.has_stream_of(&site));
-        let kernels: Kernels = if gpu::is_idle() { Kernels::Resting } else { Kernels::Running };
-        state.shared.scan(&site, if is_quiet { Suspect::Host } else { Suspect::Either }, kernels);
-        site.put(step, start..site.now(), Step::Order(Order::Hold { for_gpu: for_value }));
-        state.watch.held.fetch_sub(for_value.into(), Relaxed);
-    });
+/// A call of `hipStreamAddCallback` or `hipLaunchHostFunc` that is about to be made.
+pub struct Pending(Site);
+
+/// One run of a host function.
+struct Wrapped {
+    hold: Hold,
+    function: u64,
+    data: u64,
+}
+
+/// Stores what was written during a hold, whose stream is about to go on.
+pub fn release(Hold { step, site, since, for_value }: Hold) {
+    site.state.shared.scan_all(&site, Who::Unsure);
+    site.put(step, since..site.now(), Step::Order(Order::Hold { for_gpu: for_value }));
+    site.state.shared.release(step);
+}
+
+/// # Safety
+/// `wrapped` must be the box that [`Pending::forward`] gave away.
+unsafe fn run(wrapped: *mut Wrapped, call: impl FnOnce(u64, u64)) {
+    // SAFETY: by the contract, and HIP runs a callback once.
+    let Wrapped { hold, function, data } = *unsafe { Box::from_raw(wrapped) };
+    // The function may overwrite what earlier work wrote.
+    quietly(|| hold.site.state.shared.scan_all(&hold.site, Who::Unsure));
+    call(function, data);
+    quietly(|| release(hold));
+}
+
+unsafe extern "C" fn run_callback(stream: u64, status: i32, wrapped: *mut Wrapped) {
+    type Callback = unsafe extern "C" fn(u64, i32, u64);
+    // SAFETY: this is the call that the program asked for.
+    unsafe { run(wrapped, |function, data| std::mem::transmute::<u64, Callback>(function)(stream, status, data)) }
+}
+
+unsafe extern "C" fn run_host_function(wrapped: *mut Wrapped) {
+    // SAFETY: this is the call that the program asked for.
+    unsafe { run(wrapped, |function, data| std::mem::transmute::<u64, unsafe extern "C" fn(u64)>(function)(data)) }
+}
+
+impl Pending {
+    /// A null function is left for HIP to refuse.
+    pub fn new(site: &Site, frame: &Frame) -> Option<Pending> {
+        (frame.argument(1) != 0).then_some(Pending(*site))
+    }
+
+    /// Makes the call, with the wrapper in the place of the program's function.
+    pub fn forward(&self, frame: &Frame, real: Symbol, call: Option<EventId>) -> u64 {
+        type Enqueue = unsafe extern "C" fn(u64, *const (), *mut Wrapped, u64) -> u64;
+        let site: Site = Site { call, ..self.0 };
+        let hold: Hold = Hold { step: site.draw(), site, since: site.now(), for_value: false };
+        site.state.shared.hold(hold);
+        let wrapped: *mut Wrapped =
+            Box::into_raw(Box::new(Wrapped { hold, function: frame.argument(1), data: frame.argument(2) }));
+        let (wrapper, flags): (*const (), u64) = match frame.call.name.starts_with("hipStreamAddCallback") {
+            true => (run_callback as _, frame.argument(3)),
+            false => (run_host_function as _, 0),
+        };
+        // SAFETY: both calls take a stream, a function and its data, and the first also flags. If the call fails, HIP
+        // has not kept the box.
+        unsafe {
+            let result: u64 = std::mem::transmute::<Symbol, Enqueue>(real)(frame.argument(0), wrapper, wrapped, flags);
+            if frame.status(result) != 0 {
+                drop(Box::from_raw(wrapped));
+                hold.site.state.shared.release(hold.step);
+            }
+            result
+        }
+    }
 }

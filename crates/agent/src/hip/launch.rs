@@ -1,19 +1,22 @@
-//! Launches that need more than their packet: cooperative ones, those on several devices, those of graphs, and those
-//! whose writes are watched.
+//! Launches in a recording: what each can reach, and those that need more steps than their packets give.
 
 use std::cell::Cell;
+use std::sync::Mutex;
 
-use hiptracer_model::{LaunchMode, Order, Step, Stream};
+use hiptracer_model::{EventId, LaunchMode, Order, ProblemKind, Step, Stream, Ticks};
 use hiptracer_rocm::graph_roles::GraphCall;
 use hiptracer_rocm::roles::Role;
+use rustc_hash::FxHashMap;
 
 use super::graph::Run;
+use super::shared::Visit;
 use super::site::Site;
-use super::watch::{self, Watching};
-use super::{Returned, State, raw, variables};
+use super::turn::Turn;
+use super::{Returned, State, raw, variables, watch};
 use crate::frame::Frame;
 use crate::gpu::{Packet, words};
-use crate::session::Session;
+use crate::guest::lock;
+use crate::startup;
 
 /// The words of an entry of a launch on several devices.
 const ENTRY_WORDS: usize = 7;
@@ -37,31 +40,64 @@ pub fn configured_stream(frame: &Frame) -> Stream {
     Stream(unsafe { raw::value::<[u64; 5]>(frame.argument(0)) }.map_or(0, |words| words[4]))
 }
 
-/// A launch that is about to be made.
-pub struct Pending {
-    watching: Option<Watching>,
-    graph: Option<Run>,
+/// The launches whose calls are under way, with a moment before each and the shared memory that it can reach.
+#[derive(Default)]
+pub struct Launches(Mutex<FxHashMap<EventId, (Site, Ticks, Visit)>>);
+
+impl Launches {
+    pub fn is_any_under_way(&self) -> bool {
+        !lock(&self.0).is_empty()
+    }
 }
 
-/// Whether a launch needs more than its packet.
-#[inline]
-pub fn is_special(session: &Session, state: &State, frame: &Frame, role: Role) -> bool {
-    !matches!(role, Role::Launch(_))
-        || watch::is_needed(session, state)
-        || state.ledger.managed.has_unbound()
-        || frame.call.name.contains("Cooperative")
-        || frame.call.has_stream_in_configuration()
+/// A launch that is about to be made.
+pub struct Pending {
+    site: Site,
+    before: Ticks,
+    _turn: Option<Turn>,
+    /// Whether its changes to device memory are stored.
+    compares: bool,
+    graph: Option<Run>,
+    /// What a graph is known to reach before its packets are seen.
+    visit: Visit,
+}
+
+/// Comes before a packet of a launch reaches the hardware. Only the packet tells, for every form of launch, which
+/// memory the kernel is given. It makes no call of HIP's.
+pub fn dispatching(call: EventId, packet: &Packet) {
+    let Some(agent) = startup::get() else { return };
+    let state: &State = &agent.hip;
+    let mut launches = lock(&state.launches.0);
+    let Some((site, before, visit)) = launches.get_mut(&call) else { return };
+    site.refuse_hsa(*before, "a kernel", words(&packet.arguments));
+    state.direct.launching(site, *before, words(&packet.arguments));
+    state.shared.enter(site, *before, words(&packet.arguments), visit);
 }
 
 impl Pending {
     pub fn new(site: &Site, frame: &Frame, role: Role) -> Pending {
+        let state = site.state;
         variables::bind(site);
+        let changes: bool = site.session.settings.changes;
+        let turn: Option<Turn> = (changes || state.shared.has_regions()).then(|| state.turns.take(site)).flatten();
+        let compares: bool = changes && !state.watch.is_lagging() && !state.shared.is_held_for_value(None);
+        if compares {
+            state.changes.begin(site);
+        }
+        let before: Ticks = site.now();
+        let mut visit: Visit = Visit::default();
         let is_graph: bool = role == Role::Graph(GraphCall::Launch);
-        let graph = is_graph.then(|| site.state.graphs.executable(frame.argument(0))).flatten();
-        let must_watch: bool =
-            watch::is_needed(site.session, site.state) || graph.as_ref().is_some_and(|graph| graph.uses_pageable());
-        let watching: Option<Watching> = must_watch.then(|| Watching::begin(site));
-        Pending { watching, graph: graph.map(|graph| Run::plan(site, &graph)) }
+        let graph = is_graph.then(|| state.graphs.executable(frame.argument(0))).flatten();
+        let graph: Option<Run> = graph.map(|graph| Run::plan(site, &graph, before, &mut visit));
+        let turn: Option<Turn> =
+            turn.or_else(|| graph.as_ref().filter(|run| run.has_host_functions()).and_then(|_| state.turns.take(site)));
+        Pending { site: *site, before, _turn: turn, compares, graph, visit }
+    }
+
+    /// The call has this id, by which its packets will find it.
+    pub fn announce(&self, call: EventId) {
+        let site: Site = Site { call: Some(call), ..self.site };
+        lock(&site.state.launches.0).insert(call, (site, self.before, self.visit.clone()));
     }
 
     pub fn finish(self, site: &Site, frame: &Frame, role: Role, call: &Returned) {
@@ -74,7 +110,9 @@ impl Pending {
             _ => 1,
         };
         let packets: Vec<Packet> = state.packets.take(call.id, expected);
+        let visit: Visit = lock(&state.launches.0).remove(&call.id).map_or(self.visit, |(_, _, visit)| visit);
         if !call.succeeded {
+            state.shared.leave(site, visit);
             return self.graph.into_iter().for_each(Run::cancel);
         }
         variables::bind(site);
@@ -87,10 +125,19 @@ impl Pending {
             }),
             _ => {}
         }
-        state.shared.note_pointers(packets.iter().flat_map(|packet| words(&packet.arguments)), Some(site.thread));
-        let kernels: Vec<&str> = packets.iter().map(|packet| packet.kernel.name()).collect();
-        let insist: bool = self.graph.as_ref().is_some_and(Run::has_late_snapshots);
-        let is_done: bool = self.watching.is_some_and(|watching| watching.end(&sites, &kernels, insist));
+        packets.last().into_iter().for_each(|packet| state.watch.launched(packet));
+        let changes: bool = site.session.settings.changes;
+        let is_shared: bool = !visit.is_empty();
+        let must_wait: bool = changes || is_shared || self.graph.as_ref().is_some_and(Run::has_late_snapshots);
+        let is_done: bool = must_wait && watch::finish(&sites, visit);
+        if is_done && is_shared {
+            packets.iter().for_each(|packet| state.stashes.look_after(site, packet));
+        }
+        if is_done && self.compares {
+            state.changes.end(site);
+        } else if changes {
+            site.problem(ProblemKind::Unmeasured, "launches could not be waited for, so their changes are missing");
+        }
         self.graph.into_iter().for_each(|graph| graph.finish(site, is_done));
     }
 }

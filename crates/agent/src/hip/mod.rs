@@ -7,6 +7,8 @@ mod allocate;
 mod api;
 mod callbacks;
 mod changes;
+mod direct;
+mod gates;
 mod graph;
 pub mod launch;
 mod raw;
@@ -14,18 +16,21 @@ mod shared;
 mod side;
 mod site;
 mod snapshot;
+mod stashes;
 mod transfer;
 mod turn;
 mod variables;
 mod watch;
 
-use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
 
-use hiptracer_model::{Device, Effect, EventId, HipEvent, Order, ProblemKind, Record, Step, Stream, Ticks};
+use hiptracer_model::{Device, Effect, EventId, HipEvent, Order, Record, Step, Stream, Ticks};
+use hiptracer_rocm::dl::Symbol;
 use hiptracer_rocm::graph_roles::GraphCall;
 use hiptracer_rocm::roles::{Memory, Role, VirtualCall};
+use rustc_hash::FxHashSet;
 
 use crate::context::Steering;
 use crate::frame::Frame;
@@ -47,6 +52,12 @@ pub struct State {
     pub packets: gpu::Packets,
     changes: changes::Changes,
     shared: shared::Shared,
+    stashes: stashes::Stashes,
+    direct: direct::Direct,
+    gates: gates::Gates,
+    launches: launch::Launches,
+    /// The messages that a step of [`Order::Stop`] has been given.
+    refusals: Mutex<FxHashSet<String>>,
     turns: turn::Turns,
     watch: watch::Watch,
     graphs: graph::Graphs,
@@ -59,6 +70,7 @@ pub enum Prepared {
     Requests(snapshot::Pending),
     Free(Box<Freed>),
     Launch(Box<launch::Pending>),
+    Callback(Box<callbacks::Pending>),
     /// A graph that is about to be made executable.
     Graph(Box<graph::Graph>),
     /// The call's stream is being captured into a graph, and last added this node.
@@ -135,9 +147,6 @@ pub fn before(
     stream: Stream,
 ) -> Option<Prepared> {
     let matters: bool = match role {
-        Role::Launch(_) => {
-            session.is_for_replay() && (state.captures.load(Relaxed) || launch::is_special(session, state, frame, role))
-        }
         Role::RegisterManaged => false,
         _ => session.is_for_replay() || shows_in_timeline(role),
     };
@@ -149,8 +158,11 @@ pub fn before(
             return Some(Prepared::Capturing(node));
         }
         let site: Site = site(session, state, thread, stream);
-        if state.watch.is_lagging() && !is_launch(role) {
+        if state.watch.is_lagging() {
             watch::catch_up(&site);
+        }
+        if can_be_captured(role) && session.is_for_replay() {
+            state.direct.before_work(&site);
         }
         prepare(&site, frame, role)
     })
@@ -161,9 +173,17 @@ fn prepare(site: &Site, frame: &Frame, role: Role) -> Option<Prepared> {
     match role {
         Role::Free => free(frame.argument(0)..frame.argument(0).saturating_add(1)),
         Role::Virtual(VirtualCall::Unmap) => free(allocate::given_range(frame)),
-        Role::Reset => free(0..u64::MAX),
-        _ if is_launch(role) => launch::is_special(site.session, site.state, frame, role)
-            .then(|| Prepared::Launch(launch::Pending::new(site, frame, role).into())),
+        Role::Reset => {
+            site.state.watch.forget();
+            site.state.gates.forget();
+            free(0..u64::MAX)
+        }
+        Role::Prefetch => {
+            allocate::before_prefetch(site, frame);
+            None
+        }
+        Role::Callback => Some(Prepared::Callback(callbacks::Pending::new(site, frame)?.into())),
+        _ if is_launch(role) => Some(Prepared::Launch(launch::Pending::new(site, frame, role).into())),
         Role::Graph(call) => site.state.graphs.before(site, frame, call).map(|graph| Prepared::Graph(graph.into())),
         Role::BeginCapture => {
             site.state.captures.store(true, Relaxed);
@@ -171,6 +191,17 @@ fn prepare(site: &Site, frame: &Frame, role: Role) -> Option<Prepared> {
         }
         _ => Some(Prepared::Requests(snapshot::Pending::new(site, transfer::requests(site.state, frame, role)?))),
     }
+}
+
+/// Makes the program's call, which has this id.
+#[inline]
+pub fn forward(frame: &Frame, real: Symbol, id: Option<EventId>, prepared: Option<&Prepared>) -> u64 {
+    match (prepared, id) {
+        (Some(Prepared::Callback(callback)), _) => return callback.forward(frame, real, id),
+        (Some(Prepared::Launch(launch)), Some(id)) => launch.announce(id),
+        _ => {}
+    }
+    frame.forward(real)
 }
 
 #[inline]
@@ -183,10 +214,7 @@ pub fn after(
     prepared: Option<Prepared>,
     call: &Returned,
 ) {
-    let matters: bool = match role {
-        Role::Launch(events) => session.is_for_replay() && (events.is_some() || state.ledger.managed.has_unbound()),
-        _ => session.is_for_replay() || shows_in_timeline(role),
-    };
+    let matters: bool = session.is_for_replay() || shows_in_timeline(role);
     // It makes no call of HIP's, which would overwrite the last error, or start HIP before `main`.
     let bare =
         || Site { session, state, call: Some(call.id), thread: thread.id(), device: Device(0), stream: call.stream };
@@ -207,8 +235,14 @@ pub fn after(
         matches!(role, Role::SyncStream | Role::SyncDevice | Role::SyncEvent | Role::Free | Role::Copy(_));
     if waited && call.succeeded && !frame.call.is_async() {
         gpu::harvest();
-        if state.shared.has_doubts() {
-            thread.muted(|| watch::after_wait(&site()));
+        if session.is_for_replay() {
+            thread.muted(|| {
+                let site: Site = site();
+                if state.watch.is_lagging() {
+                    watch::after_wait(&site, call.start);
+                }
+                state.direct.after_wait(&site, role == Role::SyncStream);
+            });
         }
     }
 }
@@ -218,7 +252,8 @@ fn failed(site: &Site, frame: &Frame, role: Role, prepared: Prepared, call: &Ret
         Prepared::Free(freed) => freed.put_back(site),
         Prepared::Launch(launch) => launch.finish(site, frame, role, call),
         Prepared::Graph(graph) => site.state.graphs.refused(site, &graph),
-        Prepared::Requests(_) | Prepared::Capturing(_) => {}
+        Prepared::Requests(pending) => pending.cancel(site),
+        Prepared::Callback(_) | Prepared::Capturing(_) => {}
     }
 }
 
@@ -290,10 +325,10 @@ fn succeeded(site: &Site, thread: &Thread, frame: &Frame, role: Role, prepared: 
         (_, Some(Prepared::Requests(pending))) => {
             let only =
                 pending.first().filter(|_| matches!(role, Role::Copy(_) | Role::Fill(_))).map(|copy| copy.transfer);
-            only.into_iter().for_each(|transfer| own(stream, Step::Transfer(transfer)));
             if for_replay {
                 pending.finish(site, call.start, only.map(|_| call.id), frame.call.is_async());
             }
+            only.into_iter().for_each(|transfer| own(stream, Step::Transfer(transfer)));
         }
         (Role::Configure, _) => launch::configure(stream),
         _ if !for_replay => {}
@@ -306,9 +341,8 @@ fn succeeded(site: &Site, thread: &Thread, frame: &Frame, role: Role, prepared: 
         (Role::RegisterManaged, _) => variables::registered(site, frame),
         (Role::Prefetch, _) => allocate::prefetched(site, frame),
         (Role::PoolAccess, _) => allocate::pool_access(site, frame),
-        (Role::Callback, _) => callbacks::hold(site, call.start, false),
         (Role::Unsupported | Role::Copy(_) | Role::CopyMany(_), _) => {
-            site.problem(ProblemKind::Unreplayable, &format!("replay does not support {}", frame.call.name));
+            site.refuse(call.start, &format!("replay does not support {}", frame.call.name));
         }
         _ => {}
     }

@@ -1,7 +1,9 @@
 //! Reads the program's memory.
 
 use std::alloc::{Layout, alloc_zeroed};
+use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::ptr::NonNull;
 
 const PAGE: u64 = 4096;
@@ -33,11 +35,39 @@ pub fn peek(address: u64, bytes: &mut [u8]) -> bool {
     unsafe { libc::process_vm_readv(libc::getpid(), &ours, 1, &theirs, 1, 0) == bytes.len() as isize }
 }
 
-/// Whether every page of a range is mapped.
-pub fn is_mapped(range: Range<u64>) -> bool {
-    let start: u64 = range.start - range.start % PAGE;
-    // SAFETY: with this flag Linux only looks the range up.
-    unsafe { libc::msync(start as *mut libc::c_void, (range.end - start) as usize, libc::MS_ASYNC) == 0 }
+/// Whether the CPU can read at an address. Unlike [`peek`], this also works on a driver's mapping of device memory.
+pub fn is_readable(address: u64) -> bool {
+    const NO_SUCH_OPERATION: i32 = -1;
+    // SAFETY: Linux reads the eight bytes, and only then refuses the operation, so nothing changes.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, NO_SUCH_OPERATION, address & !7, 0, 8) };
+    std::io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL) && address >= PAGE
+}
+
+/// The parts of a range that lie in pages which pass a test.
+fn pages_where(range: Range<u64>, mut test: impl FnMut(u64) -> bool) -> Vec<Range<u64>> {
+    let mut parts: Vec<Range<u64>> = Vec::new();
+    for page in (range.start / PAGE..range.end.div_ceil(PAGE)).map(|number| number * PAGE).filter(|&page| test(page)) {
+        let end: u64 = range.end.min(page + PAGE);
+        match parts.last_mut() {
+            Some(last) if last.end == page => last.end = end,
+            _ => parts.push(range.start.max(page)..end),
+        }
+    }
+    parts
+}
+
+/// The parts of a range that the program has neither unmapped nor protected.
+pub fn readable_parts(range: Range<u64>) -> Vec<Range<u64>> {
+    pages_where(range, is_readable)
+}
+
+/// The parts of a range that are in the host's memory, so that reading them moves no page back from a GPU.
+pub fn resident_parts(range: Range<u64>) -> Option<Vec<Range<u64>>> {
+    let first: u64 = range.start / PAGE;
+    let mut entries: Vec<u8> = vec![0; 8 * (range.end.div_ceil(PAGE) - first) as usize];
+    File::open("/proc/self/pagemap").ok()?.read_exact_at(&mut entries, 8 * first).ok()?;
+    // The top bit of a page's entry says that it is present.
+    Some(pages_where(range, |page| entries[8 * (page / PAGE - first) as usize + 7] >> 7 != 0))
 }
 
 /// Memory that other threads and GPUs may be writing.

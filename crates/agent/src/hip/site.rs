@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use hiptracer_model::change::{Author, Change};
 use hiptracer_model::{
-    DataOwner, Device, Effect, EventId, InnerEffect, Order, ProblemKind, Record, Step, Stream, ThreadId, Ticks,
+    Allocation, DataOwner, Device, Effect, EventId, InnerEffect, Order, ProblemKind, Record, Step, Stream, ThreadId,
+    Ticks,
 };
 use hiptracer_rocm::hip::STREAM_PER_THREAD;
 use hiptracer_spool::Counter;
 
 use super::State;
+use crate::guest::lock;
 use crate::session::{Session, thread};
 
 /// Where steps are taken. It can be kept, and used from a callback on another thread.
@@ -57,6 +59,8 @@ impl Site {
     }
 
     /// Stores the bytes at these addresses and lengths as the data of a step.
+    ///
+    /// Data goes before its step, so that a killed program leaves no step without it.
     pub fn store(&self, step: EventId, pieces: impl Iterator<Item = (u64, u64)>) {
         let stored =
             thread::with(self.session, |thread| thread.write(|writer| writer.data(DataOwner::Copy(step), pieces)));
@@ -70,12 +74,29 @@ impl Site {
         let (change, table): (Change, Vec<u8>) = Change::of(author, address, runs);
         let pieces = [&table[..]].into_iter().chain(runs.iter().map(|run| &bytes[run.clone()]));
         let id: EventId = self.draw();
-        // The data goes first, so that a killed program leaves no change without it.
         self.store(id, pieces.map(|piece| (piece.as_ptr() as u64, piece.len() as u64)));
         self.put(id, moment..moment, Step::Change(change));
     }
 
     pub fn problem(&self, kind: ProblemKind, message: &str) {
         self.session.problem(kind, message);
+    }
+
+    /// Records that a replay cannot go beyond this moment, and why.
+    pub fn refuse(&self, moment: Ticks, message: &str) {
+        if lock(&self.state.refusals).insert(message.into()) {
+            let id: EventId = self.draw();
+            self.store(id, [(message.as_ptr() as u64, message.len() as u64)].into_iter());
+            self.put(id, moment..moment, Step::Order(Order::Stop(message.len() as u64)));
+        }
+        self.problem(ProblemKind::Unreplayable, message);
+    }
+
+    /// Does so if `user` was given an address in memory that the HSA runtime allocated.
+    pub fn refuse_hsa(&self, moment: Ticks, user: &str, addresses: impl Iterator<Item = u64>) {
+        if let Some(Allocation { address, bytes, .. }) = self.state.ledger.allocations.find_hsa(addresses) {
+            let given: String = format!("{user} was given the {bytes} bytes at {address:#x} that HSA allocated");
+            self.refuse(moment, &format!("{given}; replay needs them from hipMalloc"));
+        }
     }
 }

@@ -1,17 +1,23 @@
 //! Stores the host's end of a copy: the source of an upload, which replay needs, or the result of a download, which
 //! replay is checked against.
 //!
-//! The bytes must be read after the copy and before the program can touch them. For an asynchronous copy with pinned
-//! memory, that is in a callback on its stream, which every later wait for the stream or for an event on it includes.
+//! The bytes must be read when the copy would find or leave them, and before the program can touch them. So all is
+//! done before the call returns, and an asynchronous copy is waited for unless its source is known to be ready. If that
+//! wait is given up, nothing is stored. The copy then enters its memory as a kernel does, and replay does it there.
 
-use hiptracer_model::{Direction, EventId, MemoryKind, Place, Source, Step, Ticks};
+use std::ops::Range;
 
-use super::shared::{Claim, leading_words};
+use hiptracer_model::{Direction, EventId, Place, Source, Step, Ticks};
+
+use super::shared::{Access, Hold, Visit, aligned_words};
 use super::side::Side;
 use super::site::Site;
 use super::transfer::{Described, Request};
 use super::turn::Turn;
-use super::{callbacks, raw, watch};
+use super::{raw, watch};
+
+/// Of an upload, this much is searched for pointers to device memory.
+const SEARCHED_BYTES: usize = 4 << 20;
 
 /// The bytes of a box, to be stored as the data of a step.
 #[derive(Clone, Copy)]
@@ -29,90 +35,150 @@ impl Snapshot {
 
 /// The requests of a call that is about to be made.
 pub struct Pending {
-    requests: Vec<(Request, Vec<Claim>)>,
-    turn: Option<Turn>,
+    requests: Vec<Request>,
+    /// A moment before the call.
+    before: Ticks,
+    /// The managed memory that its copies have entered.
+    visit: Visit,
+    _turn: Option<Turn>,
 }
 
-/// Tells the scans of pointers that an upload may hold.
-pub fn note_upload(site: &Site, copy: &Described) {
-    if let (Direction::HostToDevice, Some((src, _))) = (copy.transfer.direction, copy.stored_end()) {
-        // SAFETY: HIP has accepted this row as the source of a copy.
-        let row: &[u8] = unsafe { raw::bytes(src.address..src.address + copy.transfer.extent[0]) };
-        site.state.shared.note_pointers(leading_words(row), None);
+/// Notes the pointers that an upload may carry to device memory, where any kernel can find them.
+pub fn note_upload(site: &Site, before: Ticks, copy: &Described) {
+    let (Direction::HostToDevice, Some((src, _))) = (copy.transfer.direction, copy.stored_end()) else { return };
+    let extent: [u64; 3] = copy.transfer.extent;
+    // Pointers are aligned where they arrive.
+    let skipped: u64 = (copy.transfer.dst.address.wrapping_neg() % 8).min(extent[0]);
+    // SAFETY: HIP has accepted these rows as the source of a copy.
+    let words =
+        || src.rows(extent).flat_map(|row| aligned_words(unsafe { raw::bytes(row + skipped..row + extent[0]) }));
+    site.state.direct.touch(site, before, words().take(SEARCHED_BYTES / 8));
+    site.state.shared.escape(words());
+}
+
+/// Whether a copy's end is one that a replay reads or checks in place: managed memory, and the like.
+fn is_entered(site: &Site, copy: &Described, span: &Range<u64>, access: Access) -> bool {
+    match access {
+        Access::CopySource => copy.from == Side::Device,
+        _ => copy.transfer.direction == Direction::DeviceToDevice || site.state.shared.is_prefetched(span),
     }
+}
+
+/// The ends of a copy that lie in shared memory.
+fn shared_spans<'a>(site: &'a Site, copy: &'a Described) -> impl Iterator<Item = (Range<u64>, Access)> + 'a {
+    copy.spans().filter(|(span, _)| site.state.shared.exposure(span).is_some())
+}
+
+fn copies(requests: &[Request]) -> impl Iterator<Item = &Described> {
+    requests.iter().filter_map(|request| if let Request::Transfer(copy) = request { Some(copy) } else { None })
 }
 
 impl Pending {
     pub fn new(site: &Site, requests: Vec<Request>) -> Pending {
         let state = site.state;
-        let reads_managed = |request: &Request| match request {
-            Request::Transfer(Described { transfer, .. }) if let Source::Memory(src) = transfer.src => {
-                state.ledger.allocations.kind_at(src.address) == Some(MemoryKind::Managed)
-            }
-            _ => false,
-        };
-        let must_scan: bool = state.shared.has_regions() && requests.iter().any(reads_managed);
-        let turn: Option<Turn> = (must_scan || site.session.settings.changes).then(|| state.turns.take(site)).flatten();
-        if must_scan {
-            watch::scan_for_cpu(site);
+        let mut visit: Visit = Visit::default();
+        if !site.session.is_for_replay() {
+            return Pending { requests, before: Ticks(0), visit, _turn: None };
         }
-        let claims = |request: &Request| {
-            let Request::Transfer(copy) = request else { return Vec::new() };
-            let src: Option<Place> = copy.stored_end().map(|end| end.0).filter(|&end| end != copy.transfer.dst);
-            let ends = src.into_iter().chain([copy.transfer.dst]);
-            ends.filter_map(|place| state.shared.claim(place, copy.transfer.extent)).collect()
+        for copy in copies(&requests) {
+            state.direct.touch(site, site.now(), copy.addresses());
+            copy.transfer.dst.span(copy.transfer.extent).inspect(|span| state.direct.overwriting(span));
+        }
+        let meets_kernels = |copy: &Described| {
+            shared_spans(site, copy).any(|(span, access)| {
+                state.shared.exposure(&span) == Some(true) || is_entered(site, copy, &span, access)
+            })
         };
-        let requests = requests.into_iter().map(|request| (request, claims(&request))).collect();
-        Pending { requests, turn: turn.filter(|_| site.session.settings.changes) }
+        let needs_turn: bool = site.session.settings.changes || copies(&requests).any(meets_kernels);
+        let turn: Option<Turn> = needs_turn.then(|| state.turns.take(site)).flatten();
+        let before: Ticks = site.now();
+        for copy in copies(&requests) {
+            for (span, access) in
+                shared_spans(site, copy).filter(|(span, access)| is_entered(site, copy, span, *access))
+            {
+                state.shared.enter_span(site, before, span, access, &mut visit);
+            }
+        }
+        Pending { requests, before, visit, _turn: turn }
     }
 
     /// The first transfer.
     pub fn first(&self) -> Option<&Described> {
-        self.requests
-            .iter()
-            .find_map(|(request, _)| if let Request::Transfer(copy) = request { Some(copy) } else { None })
+        copies(&self.requests).next()
+    }
+
+    /// The call has failed.
+    pub fn cancel(self, site: &Site) {
+        site.state.shared.leave(site, self.visit);
     }
 
     /// Follows a call that began at `start` and succeeded. With `own`, its one transfer is the step of that event.
     pub fn finish(self, site: &Site, start: Ticks, own: Option<EventId>, is_async: bool) {
-        for (request, claims) in self.requests {
+        let Pending { requests, before, visit, _turn } = self;
+        let state = site.state;
+        let has_data: bool = site.session.settings.host_data;
+        // Work that has not been waited for, or a host function, may yet write the source of an upload.
+        let is_quiet: bool = site.session.settings.cpu_writes && !state.watch.is_lagging() && !state.shared.has_holds();
+        let is_unfinished = |copy: &Described| {
+            let end: Option<Side> = copy.stored_end().map(|(_, side)| side);
+            let is_ready: bool = copy.transfer.direction == Direction::HostToDevice && is_quiet;
+            // HIP does not wait for every fill, nor for every copy between devices.
+            let may_be_under_way: bool = is_async || end.is_none();
+            let writes_shared = || shared_spans(site, copy).any(|(_, access)| access == Access::CopyTarget);
+            may_be_under_way && (end == Some(Side::Pinned) && !is_ready || writes_shared())
+        };
+        let must_wait: bool =
+            site.session.settings.changes || !visit.is_empty() || has_data && copies(&requests).any(is_unfinished);
+
+        // Each step's id is drawn now, so that the steps keep their order.
+        let mut steps: Vec<EventId> = Vec::new();
+        for request in &requests {
             match request {
-                Request::Wait => callbacks::hold(site, start, true),
-                Request::Transfer(copy) => {
-                    let step: EventId = own.unwrap_or_else(|| site.step_at(start, Step::Transfer(copy.transfer)));
-                    site.state.ledger.allocations.refuse_hsa(site.session, "a copy", copy.addresses());
-                    site.state.ledger.watched.spoil(copy.transfer.dst.span(copy.transfer.extent));
-                    if site.session.settings.host_data {
-                        note_upload(site, &copy);
-                        take(*site, step, &copy, claims, is_async);
-                    }
+                Request::Wait => {
+                    state.gates.hold(Hold { step: site.draw(), site: *site, since: start, for_value: true })
                 }
+                Request::Transfer(_) => steps.push(own.unwrap_or_else(|| site.draw())),
             }
         }
-        if self.turn.is_some() {
-            watch::finish_copy(site);
+        let enter = |visit: &mut Visit| {
+            for (span, access) in copies(&requests).flat_map(|copy| shared_spans(site, copy)) {
+                state.shared.enter_span(site, before, span, access, visit);
+            }
+        };
+        let is_done: bool = !must_wait || watch::finish_or(&[*site], visit, enter);
+        for (copy, step) in copies(&requests).zip(steps) {
+            site.refuse_hsa(before, "a copy", copy.addresses());
+            state.ledger.watched.spoil(copy.transfer.dst.span(copy.transfer.extent));
+            if has_data {
+                note_upload(site, before, copy);
+                store(site, step, copy, is_done, is_async);
+            }
+            if own.is_none() {
+                site.put(step, start..start, Step::Transfer(copy.transfer));
+            }
         }
     }
 }
 
-/// Stores the host's end of a copy and settles its claims, now or in its stream's order.
-fn take(site: Site, step: EventId, copy: &Described, claims: Vec<Claim>, is_async: bool) {
-    let (transfer, end) = (copy.transfer, copy.stored_end());
-    let mut snapshot: Option<Snapshot> = end.map(|(place, _)| Snapshot { step, place, extent: transfer.extent });
-    let is_pageable: bool = end.is_some_and(|(_, side)| side == Side::Pageable);
-    // HIP has finished with a pageable source when the call returns.
-    if is_pageable && transfer.direction == Direction::HostToDevice {
-        snapshot.take().inspect(|snapshot| snapshot.store(&site));
+/// Stores the host's end of a copy, unless that is shared memory which the copy has yet to use.
+fn store(site: &Site, step: EventId, copy: &Described, is_done: bool, is_async: bool) {
+    let transfer = copy.transfer;
+    let is_upload: bool = transfer.direction == Direction::HostToDevice;
+    if let Some((place, side)) = copy.stored_end() {
+        // Known releases wait for a pageable destination, but do not promise to.
+        if let Some(api) = site.state.api().filter(|_| is_async && side == Side::Pageable && !is_upload) {
+            api.wait(site.stream);
+        }
+        let is_followed =
+            || place.span(transfer.extent).is_some_and(|span| site.state.shared.exposure(&span).is_some());
+        if is_done || !is_async || side == Side::Pageable || is_upload && !is_followed() {
+            Snapshot { step, place, extent: transfer.extent }.store(site);
+        }
+        if is_done && is_upload {
+            site.state.shared.copied(site, place, transfer.extent, Source::Memory(place));
+        }
     }
-    let Some(api) = site.state.api().filter(|_| snapshot.is_some() || !claims.is_empty()) else { return };
-    // Known releases wait for a pageable destination, but do not promise to. They do not wait for every fill.
-    let must_wait: bool = if is_async { is_pageable && snapshot.is_some() } else { end.is_none() };
-    let finish = move || {
-        snapshot.inspect(|snapshot| snapshot.store(&site));
-        claims.into_iter().for_each(|claim| claim.settle(transfer.src));
-    };
-    if must_wait {
-        api.wait(site.stream);
+    if is_done {
+        site.state.shared.copied(site, transfer.dst, transfer.extent, transfer.src);
     }
-    if is_async && !must_wait { api.in_stream_order(site.stream, finish) } else { finish() }
 }

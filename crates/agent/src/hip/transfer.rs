@@ -1,5 +1,7 @@
 //! Reads copies, fills and waits for values from the arguments of any of HIP's forms.
 
+use std::ops::Range;
+
 use hiptracer_model::{Direction, Place, Source, Transfer};
 use hiptracer_rocm::hip::Status;
 use hiptracer_rocm::hip_types::{
@@ -8,6 +10,7 @@ use hiptracer_rocm::hip_types::{
 };
 use hiptracer_rocm::roles::{BatchForm, CopyForm, FillForm, Role, ValueForm};
 
+use super::shared::Access;
 use super::side::Side;
 use super::{State, raw};
 use crate::frame::Frame;
@@ -37,6 +40,14 @@ impl Described {
             _ => return None,
         };
         end.0.span(self.transfer.extent).map(|_| end)
+    }
+
+    /// What it reads, if that is memory, and what it writes.
+    pub fn spans(&self) -> impl Iterator<Item = (Range<u64>, Access)> {
+        let Transfer { extent, dst, src, .. } = self.transfer;
+        let src: Option<Range<u64>> = if let Source::Memory(src) = src { src.span(extent) } else { None };
+        let read = src.map(|span| (span, Access::CopySource));
+        read.into_iter().chain(dst.span(extent).map(|span| (span, Access::CopyTarget)))
     }
 
     /// The addresses of its ends.

@@ -1,17 +1,20 @@
-//! Lets one thread at a time run a kernel whose writes are being watched.
+//! Lets one thread at a time run work whose writes are being watched.
 
 use std::sync::{Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::site::Site;
 use crate::guest::lock;
 
-/// A holder's call may be waiting for another thread, which therefore goes on without the turn after this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+/// A holder's call may be waiting for another thread. So once a turn is this old, others go on without it.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// The same when every kernel's changes are stored, which needs the turn.
+const PATIENCE_FOR_CHANGES: Duration = Duration::from_secs(90);
 
 #[derive(Default)]
 pub struct Turns {
-    holder: Mutex<Option<Site>>,
+    /// The call whose turn it is, and since when.
+    holder: Mutex<Option<(Site, Instant)>>,
     freed: Condvar,
 }
 
@@ -20,17 +23,19 @@ pub struct Turn(&'static Turns);
 
 impl Turns {
     pub fn take(&'static self, site: &Site) -> Option<Turn> {
-        let waited = self.freed.wait_timeout_while(lock(&self.holder), PATIENCE, |holder| holder.is_some());
-        let (mut holder, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        holder.is_none().then(|| {
-            *holder = Some(*site);
-            Turn(self)
-        })
+        let patience: Duration = if site.session.settings.changes { PATIENCE_FOR_CHANGES } else { PATIENCE };
+        let mut holder = lock(&self.holder);
+        while let Some((_, since)) = *holder {
+            let left: Duration = patience.checked_sub(since.elapsed())?;
+            holder = self.freed.wait_timeout(holder, left).unwrap_or_else(PoisonError::into_inner).0;
+        }
+        *holder = Some((*site, Instant::now()));
+        Some(Turn(self))
     }
 
     /// The call whose turn it is.
     pub fn holder(&self) -> Option<Site> {
-        *lock(&self.holder)
+        lock(&self.holder).map(|(site, _)| site)
     }
 }
 

@@ -5,6 +5,7 @@ use hiptracer_model::change::Author;
 use hiptracer_model::{Allocation, MemoryKind, Step, Ticks};
 
 use super::raw;
+use super::shared::Backing;
 use super::site::Site;
 use crate::frame::Frame;
 use crate::gpu;
@@ -18,8 +19,8 @@ fn add(site: &Site, address: u64, bytes: u64) {
     let allocation: Allocation = Allocation { kind: MemoryKind::Managed, address, bytes, flags: 0 };
     site.step_at(beginning(site), Step::Allocate(allocation));
     site.state.ledger.allocations.insert(allocation);
-    site.state.shared.add(site, address..address + bytes, address, true);
-    site.state.shared.note_use(address, None);
+    site.state.shared.add(site, address..address + bytes, address, Backing::Own);
+    site.state.shared.escape([address].into_iter());
 }
 
 /// Follows `__hipRegisterManagedVar`.

@@ -1,41 +1,49 @@
-//! Tells what kernels write from what the CPU writes, by letting only one of them run at a time.
+//! Tells what GPU work writes from what the CPU writes, by waiting for work that can reach memory which they share.
 //!
-//! Memory is scanned before a launch, and what differs is the CPU's. If kernels can reach memory that the CPU shares,
-//! the launch is then waited for, and what differs next is the kernel's. A kernel may itself be waiting for the host,
-//! so the wait is given up in the end. Work is then lagging: until the GPU is idle, nothing more is waited for, and
-//! every call begins with a scan. What follows the kernel is held until its end, so that a replay has written what it
-//! is waiting for before it waits in turn.
+//! The work may itself be waiting for the host, so every wait is given up in the end. Its stream is then *lagging*: the
+//! memory stays entered, and is scanned before each call and after each of the program's waits, until the stream has
+//! caught up. Nothing here makes a stream wait.
 
-use std::sync::Mutex;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::mpsc::Receiver;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use hiptracer_model::change::Checksum;
-use hiptracer_model::{Order, ProblemKind};
-use rustc_hash::FxHashSet;
+use hiptracer_model::{Order, Step, Ticks};
+use rustc_hash::FxHashMap;
 
-use super::State;
-use super::callbacks;
-use super::shared::{Kernels, Suspect};
+use super::api::Mark;
+use super::shared::{Visit, Who};
 use super::site::Site;
-use super::turn::Turn;
-use crate::gpu;
+use crate::gpu::Packet;
 use crate::guest::lock;
-use crate::session::Session;
 
-/// A wait is given up once shared memory has not changed for this long, or after this many times as long.
+/// A wait is given up after this long, unless more and more of the shared memory changes.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// Even then it ends after this many times as long. Someone who asks for every kernel's changes is given all of that.
 const MOST_ROUNDS: u32 = 30;
+/// Each wait that is given up after a kernel divides the patience for that kernel by this.
+const IMPATIENCE: u32 = 8;
+/// A step that must come just before a call is put this many ticks earlier.
+const JUST_BEFORE: u64 = 64;
+
+/// Work on one stream that could not be waited for.
+struct Lag {
+    site: Site,
+    /// The end of that work. With none, it is taken to have ended.
+    mark: Option<Mark>,
+    visit: Visit,
+}
 
 #[derive(Default)]
 pub struct Watch {
-    /// How many streams are waiting for a value.
-    pub held: AtomicU32,
+    lags: Mutex<Vec<Lag>>,
     is_lagging: AtomicBool,
-    /// The kernels that a wait has been given up on, which are not waited for again.
-    slow: Mutex<FxHashSet<String>>,
+    /// The kernel that was launched last, by its address in the agent.
+    last_kernel: AtomicUsize,
+    /// How often a wait has been given up after each kernel.
+    given_up: Mutex<FxHashMap<usize, u32>>,
 }
 
 impl Watch {
@@ -43,134 +51,149 @@ impl Watch {
     pub fn is_lagging(&self) -> bool {
         self.is_lagging.load(Relaxed)
     }
+
+    pub fn launched(&self, packet: &Packet) {
+        self.last_kernel.store(Arc::as_ptr(&packet.kernel) as usize, Relaxed);
+    }
+
+    /// A reset is about to destroy streams and events.
+    pub fn forget(&self) {
+        drop(self.take_lags());
+        self.is_lagging.store(false, Relaxed);
+    }
+
+    /// HIP is not called under the lock.
+    fn take_lags(&self) -> Vec<Lag> {
+        std::mem::take(&mut lock(&self.lags))
+    }
+
+    fn put_lags(&self, more: Vec<Lag>) {
+        let mut lags = lock(&self.lags);
+        lags.extend(more);
+        self.is_lagging.store(!lags.is_empty(), Relaxed);
+    }
 }
 
-/// Whether launches have to be watched.
-#[inline]
-pub fn is_needed(session: &Session, state: &State) -> bool {
-    state.shared.has_regions() || session.settings.changes
+fn mark(site: &Site) -> Option<Mark> {
+    site.state.api()?.mark(site.stream)
 }
 
-/// Stores what the CPU has written. The caller has the turn.
-pub fn scan_for_cpu(site: &Site) {
+/// Says whether all these marks are reached within some time.
+fn poll(marks: &[Option<Mark>], patience: Duration) -> bool {
+    let began: Instant = Instant::now();
+    while !marks.iter().flatten().all(Mark::is_reached) {
+        match began.elapsed() {
+            waited if waited >= patience => return false,
+            waited if waited < Duration::from_micros(50) => std::thread::yield_now(),
+            waited => std::thread::sleep((waited / 8).min(Duration::from_millis(2))),
+        }
+    }
+    true
+}
+
+/// Waits for the streams of these sites, and records that. If it has to give up, it returns their marks.
+fn wait(sites: &[Site], visit: &Visit) -> Result<(), Vec<Option<Mark>>> {
+    let Some(site) = sites.first() else { return Ok(()) };
     let state = site.state;
-    let is_idle: bool = (state.shared.has_doubts() || state.watch.is_lagging()) && gpu::is_idle();
-    state.shared.scan(site, Suspect::Host, Kernels::ended_if(is_idle));
-    state.watch.is_lagging.fetch_and(!is_idle, Relaxed);
+    let marks: Vec<Option<Mark>> = sites.iter().map(mark).collect();
+    let is_behind = |site: &Site| {
+        state.shared.is_held_for_value(Some(site))
+            || lock(&state.watch.lags).iter().any(|it| it.site.has_stream_of(site))
+    };
+    if sites.iter().any(is_behind) {
+        return Err(marks);
+    }
+    let kernel: usize = state.watch.last_kernel.load(Relaxed);
+    let given_up: u32 = lock(&state.watch.given_up).get(&kernel).copied().unwrap_or(0);
+    let mut changed: usize = 0;
+    for _ in 0..MOST_ROUNDS {
+        if poll(&marks, PATIENCE / IMPATIENCE.pow(given_up.min(4))) {
+            sites.iter().for_each(|site| site.order(Order::SyncStream));
+            return Ok(());
+        }
+        let before: usize = std::mem::replace(&mut changed, state.shared.changed_bytes(site, visit));
+        if changed <= before && !site.session.settings.changes {
+            break;
+        }
+    }
+    *lock(&state.watch.given_up).entry(kernel).or_default() += 1;
+    Err(marks)
+}
+
+/// Notes work that could not be waited for. A visit goes with the last of its streams.
+fn lag(sites: &[Site], marks: Vec<Option<Mark>>, mut visit: Visit) {
+    for (site, mark) in sites.iter().zip(marks).rev() {
+        let mut lags: Vec<Lag> = site.state.watch.take_lags();
+        let mut visit: Visit = std::mem::take(&mut visit);
+        lags.extract_if(.., |lag| lag.site.has_stream_of(site)).for_each(|earlier| visit.absorb(earlier.visit));
+        lags.push(Lag { site: *site, mark, visit });
+        site.state.watch.put_lags(lags);
+        site.state.ledger.watched.spoil(None);
+    }
+}
+
+/// Takes work that has ended out of its memory. Reading prefetched pages has brought them to the host, so they are
+/// sent back: across PCIe, a kernel would lose most kinds of atomics.
+fn leave(site: &Site, visit: Visit) {
+    let undone: Vec<(Range<u64>, i32)> = site.state.shared.leave(site, visit);
+    if let Some(api) = site.state.api().filter(|_| !undone.is_empty()) {
+        undone.into_iter().for_each(|(range, device)| api.prefetch(range, device, site.stream));
+        poll(&[mark(site)], PATIENCE);
+    }
+}
+
+/// Follows work on the streams of these sites, and says whether it could be waited for. If not, `enter` is first given
+/// the chance to let it into more memory.
+pub fn finish_or(sites: &[Site], mut visit: Visit, enter: impl FnOnce(&mut Visit)) -> bool {
+    let Some(site) = sites.first() else { return false };
+    if let Err(marks) = wait(sites, &visit) {
+        enter(&mut visit);
+        lag(sites, marks, visit);
+        return false;
+    }
+    site.state.shared.scan(site, &visit, Who::Gpu);
+    leave(site, visit);
+    true
+}
+
+/// The same for work that has entered all that it can reach.
+pub fn finish(sites: &[Site], visit: Visit) -> bool {
+    finish_or(sites, visit, |_| {})
+}
+
+/// Scans the memory of lagging work, and ends the lags that are over. `call_began` is given after a call that waited.
+fn review(site: &Site, call_began: Option<Ticks>) {
+    let state = site.state;
+    let _turn = state.turns.take(site);
+    let (over, lagging): (Vec<Lag>, Vec<Lag>) =
+        state.watch.take_lags().into_iter().partition(|lag| lag.mark.as_ref().is_none_or(Mark::is_reached));
+    let who: Who = if call_began.is_some() { Who::GpuDuringCall } else { Who::Unsure };
+    let is_unknown: bool =
+        over.iter().chain(&lagging).fold(false, |any, lag| state.shared.scan(site, &lag.visit, who) | any);
+    if let (Some(Ticks(began)), true) = (call_began, is_unknown) {
+        // Another thread may have written what the call was waiting for, so a replay makes the call after that.
+        let times: Range<Ticks> = Ticks(began.saturating_sub(JUST_BEFORE))..site.now();
+        site.put(site.draw(), times, Step::Order(Order::Hold { for_gpu: false }));
+    }
+    state.watch.put_lags(lagging);
+    for Lag { site: lagged, visit, .. } in over {
+        let lagged: Site = Site { call: site.call, ..lagged };
+        lagged.order(Order::SyncStream);
+        // Pages that stayed on a GPU have not been read yet.
+        if state.shared.has_prefetched(&visit) {
+            state.shared.scan(&lagged, &visit, Who::Gpu);
+        }
+        // The lagged stream may have been destroyed since.
+        leave(site, visit);
+    }
 }
 
 /// Comes before any call with an effect, while work is lagging.
 pub fn catch_up(site: &Site) {
-    let _turn: Option<Turn> = site.state.turns.take(site);
-    scan_for_cpu(site);
+    review(site, None);
 }
 
-/// Follows a call that waited for the GPU. If work is lagging, the call began with [`catch_up`].
-pub fn after_wait(site: &Site) {
-    let state = site.state;
-    let _turn: Option<Turn> = state.turns.take(site);
-    if gpu::is_idle() {
-        let was_lagging: bool = state.watch.is_lagging.swap(false, Relaxed);
-        if was_lagging {
-            site.order(Order::SyncDevice);
-        }
-        state.shared.scan(
-            site,
-            if was_lagging { Suspect::KernelOf(site.thread) } else { Suspect::Either },
-            Kernels::Ended,
-        );
-    }
-}
-
-/// Waits for the streams of these sites, and says whether they got there.
-fn wait(sites: &[Site]) -> bool {
-    let Some((site, api)) = sites.first().and_then(|site| Some((site, site.state.api()?))) else { return true };
-    let state = site.state;
-    if state.watch.is_lagging() || state.watch.held.load(Relaxed) != 0 {
-        return false;
-    }
-    let mut waits: Vec<Receiver<()>> = sites.iter().map(|site| api.when_done(site.stream)).collect();
-    let mut last: Checksum = Checksum::default();
-    for _ in 0..MOST_ROUNDS {
-        while waits.last().is_some_and(|wait| wait.recv_timeout(PATIENCE).is_ok()) {
-            waits.pop();
-        }
-        if waits.is_empty() {
-            sites.iter().for_each(|site| site.order(Order::SyncStream));
-            return true;
-        }
-        // Someone who asks for every kernel's changes has time.
-        let now: Checksum = state.shared.fingerprint();
-        if std::mem::replace(&mut last, now) == now && !site.session.settings.changes {
-            break;
-        }
-    }
-    false
-}
-
-fn lag(site: &Site) {
-    let state = site.state;
-    state.watch.is_lagging.store(true, Relaxed);
-    state.shared.doubt();
-    state.ledger.watched.spoil(None);
-    callbacks::hold(site, site.now(), false);
-}
-
-/// Waits for a copy, so that it is not taken for the work of the next kernel.
-pub fn finish_copy(site: &Site) {
-    if !wait(&[*site]) {
-        lag(site);
-    }
-}
-
-/// A launch that is being watched.
-pub struct Watching {
-    _turn: Option<Turn>,
-    compares: bool,
-}
-
-impl Watching {
-    pub fn begin(site: &Site) -> Watching {
-        let state = site.state;
-        let turn: Option<Turn> = state.turns.take(site);
-        scan_for_cpu(site);
-        let compares: bool =
-            site.session.settings.changes && !state.watch.is_lagging() && state.watch.held.load(Relaxed) == 0;
-        if compares {
-            state.changes.begin(site);
-        }
-        Watching { _turn: turn, compares }
-    }
-
-    /// Follows a launch of these kernels on the streams of these sites. Returns whether it was waited for, which with
-    /// `insist` is tried even if it can reach no shared memory.
-    pub fn end(self, sites: &[Site], kernels: &[&str], insist: bool) -> bool {
-        let Some(site) = sites.first() else { return false };
-        let (state, changes) = (site.state, site.session.settings.changes);
-        if !(insist || changes || state.shared.is_reached()) {
-            state.shared.doubt();
-            return false;
-        }
-        let is_slow: bool = kernels.iter().any(|&kernel| lock(&state.watch.slow).contains(kernel));
-        let may_wait: bool = !state.watch.is_lagging() && state.watch.held.load(Relaxed) == 0;
-        if !is_slow && wait(sites) {
-            state.shared.scan(
-                site,
-                Suspect::KernelOf(site.thread),
-                Kernels::ended_if(state.shared.has_doubts() && gpu::is_idle()),
-            );
-            if self.compares {
-                state.changes.end(site);
-            }
-            return true;
-        }
-        if may_wait {
-            lock(&state.watch.slow).extend(kernels.iter().map(|&kernel| kernel.into()));
-        }
-        sites.iter().for_each(lag);
-        if changes {
-            site.problem(ProblemKind::Unmeasured, "launches could not be waited for, so their changes are missing");
-        }
-        false
-    }
+/// Follows a call that waited for the GPU, while work is lagging.
+pub fn after_wait(site: &Site, began: Ticks) {
+    review(site, Some(began));
 }

@@ -6,10 +6,9 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use hiptracer_model::{Allocation, MemoryKind, ProblemKind};
+use hiptracer_model::{Allocation, MemoryKind};
 
 use crate::guest::lock;
-use crate::session::Session;
 
 /// The program's live allocations, by address.
 #[derive(Default)]
@@ -41,8 +40,9 @@ impl Allocations {
         }
     }
 
-    pub fn remove_alias(&self, host: u64) {
-        lock(&self.aliases).retain(|_, range| range.start != host);
+    /// Forgets the alias at this address for GPUs.
+    pub fn remove_alias(&self, device: u64) {
+        lock(&self.aliases).remove(&device);
     }
 
     /// The address that the host knows some memory by.
@@ -55,7 +55,7 @@ impl Allocations {
     }
 
     /// The allocation that holds this address.
-    fn at(&self, address: u64) -> Option<Allocation> {
+    pub fn at(&self, address: u64) -> Option<Allocation> {
         let allocations = lock(&self.live);
         let (_, below) = allocations.range(..=address).next_back()?;
         (address - below.address < below.bytes).then_some(*below)
@@ -65,18 +65,19 @@ impl Allocations {
         self.at(address).map(|allocation| allocation.kind)
     }
 
-    /// Names memory from the HSA runtime, which replay does not provide, if one of these addresses is in any.
+    /// From the lowest address of any allocation to the highest.
+    pub fn bounds(&self) -> Range<u64> {
+        let live = lock(&self.live);
+        let end: u64 = live.values().next_back().map_or(0, |last| last.address.saturating_add(last.bytes));
+        live.keys().next().map_or(0, |&first| first)..end
+    }
+
+    /// Memory from the HSA runtime, which replay does not provide, if one of these addresses is in any.
     #[inline]
-    pub fn refuse_hsa(&self, session: &'static Session, user: &str, addresses: impl Iterator<Item = u64>) {
-        if self.has_hsa.load(Relaxed)
-            && let Some(Allocation { address, bytes, .. }) =
-                addresses.filter_map(|address| self.at(address)).find(|found| found.kind == MemoryKind::Hsa)
-        {
-            let message: String = format!(
-                "{user} was given the {bytes} bytes at {address:#x} that HSA allocated; replay needs them from \
-                 hipMalloc"
-            );
-            session.problem(ProblemKind::Unreplayable, &message);
+    pub fn find_hsa(&self, addresses: impl Iterator<Item = u64>) -> Option<Allocation> {
+        if !self.has_hsa.load(Relaxed) {
+            return None;
         }
+        addresses.filter_map(|address| self.at(address)).find(|found| found.kind == MemoryKind::Hsa)
     }
 }

@@ -24,13 +24,11 @@ impl Managed {
         lock(&self.unbound).retain(|(pointer, _)| !code.contains(pointer));
     }
 
-    #[inline]
-    pub fn has_unbound(&self) -> bool {
-        self.has_unbound.load(Relaxed)
-    }
-
     /// Drops those for which `is_set` holds, given the pointer's address and the variable's size.
     pub fn settle(&self, mut is_set: impl FnMut(u64, u64) -> bool) {
+        if !self.has_unbound.load(Relaxed) {
+            return;
+        }
         let mut unbound = lock(&self.unbound);
         unbound.retain(|&(pointer, bytes)| !is_set(pointer, bytes));
         self.has_unbound.store(!unbound.is_empty(), Relaxed);

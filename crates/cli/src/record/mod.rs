@@ -101,6 +101,10 @@ pub fn record(
             let message: &str =
                 "processes were still running when the program ended, and their later events are missing";
             collector.problem(ProblemKind::Interrupted, recording.spool.has_writers().into(), message);
+            if let Some(signal) = programs.signal().filter(|_| settings.tool == Tool::Capture) {
+                let name: &str = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
+                collector.problem(ProblemKind::Interrupted, 1, &format!("the run was killed by {name}"));
+            }
             collector.finish(&settings, progress)
         });
     let outcome: Option<Outcome> =

@@ -1,5 +1,6 @@
 //! Runs programs in turn, and passes signals on to them.
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
@@ -50,6 +51,11 @@ impl Programs {
             }
         }
         false
+    }
+
+    /// The signal that has ended the last one, if one has.
+    pub fn signal(&self) -> Option<i32> {
+        self.ended.as_ref()?.as_ref().ok()?.signal()
     }
 
     /// How the last one ended. Signals are still caught afterwards, so that the capture gets finished.

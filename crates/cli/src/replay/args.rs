@@ -11,13 +11,13 @@ use crate::args::Gpu;
 
 #[derive(Args)]
 pub struct Comparing {
-    /// Read results as numbers of this type, such as f16, bf16, f32, f64 or i32 [default with a tolerance: f32]
+    /// The type of data for which no kernel's signature gives one, such as f16, bf16, f32, f64 or i32
     #[arg(long = "type", value_name = "TYPE")]
     pub element: Option<Element>,
-    /// Let a number differ by this share of the recorded one, such as 1e-5
+    /// Let a floating-point number differ by this share of the recorded one, such as 1e-5
     #[arg(long, value_name = "SHARE", value_parser = amount)]
     rtol: Option<f64>,
-    /// Let a number differ by this much more
+    /// Let it differ by this much more
     #[arg(long, value_name = "AMOUNT", value_parser = amount)]
     atol: Option<f64>,
 }
@@ -51,9 +51,15 @@ pub struct Replay {
     /// The folder for those files [default: dispatch-ID]
     #[arg(long, value_name = "FOLDER", requires = "dump")]
     pub into: Option<PathBuf>,
-    /// Stop at the first dispatch that writes NaN or an infinity to a buffer of f16, bf16, f32 or f64
-    #[arg(long, value_name = "TYPE", value_parser = float)]
+    /// Write each buffer to the end of its allocation, however large that is
+    #[arg(long, requires = "dump")]
+    pub whole: bool,
+    /// Stop at the first dispatch that makes NaN from good inputs; untyped buffers are read as f16, bf16, f32 or f64
+    #[arg(long, value_name = "TYPE", value_parser = float, num_args = 0..=1, default_missing_value = "f32")]
     pub find_nan: Option<Element>,
+    /// Stop at an infinity too, although masks have those on purpose
+    #[arg(long, requires = "find_nan")]
+    pub infinities: bool,
     #[command(flatten)]
     pub comparing: Comparing,
     /// Record the replay into this capture
@@ -77,7 +83,7 @@ pub struct Extract {
     /// The capture
     #[arg(default_value = DEFAULT_OUTPUT, env = var::OUTPUT)]
     pub file: PathBuf,
-    /// The dispatch's id, as in the Dispatches table
+    /// The dispatch's id, as `hiptracer list` shows it
     #[arg(long, value_name = "ID")]
     pub dispatch: u64,
     /// The new capture
@@ -92,9 +98,12 @@ pub struct Extract {
 }
 
 impl Comparing {
-    pub fn tolerance(&self) -> Option<Tolerance> {
-        let element: Element = self.element.or(self.rtol.or(self.atol).map(|_| Element::Float(4)))?;
-        Some(Tolerance { element, relative: self.rtol.unwrap_or(0.0), absolute: self.atol.unwrap_or(0.0) })
+    pub fn is_given(&self) -> bool {
+        self.element.is_some() || self.rtol.is_some() || self.atol.is_some()
+    }
+
+    pub fn tolerance(&self) -> Tolerance {
+        Tolerance { element: self.element, relative: self.rtol.unwrap_or(0.0), absolute: self.atol.unwrap_or(0.0) }
     }
 }
 

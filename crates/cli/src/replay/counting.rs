@@ -15,13 +15,15 @@ use crate::counters::Job;
 use crate::record;
 use crate::report::counters;
 
-/// Runs the workers that `commands` gives for each pass, and prints the counters.
+/// Runs the workers that `commands` gives for each pass, has `describe` complete their capture, and prints the
+/// counters.
 pub fn run(
     args: &Replay,
     job: &Job,
     mut variables: Variables,
     agent: &Path,
     commands: impl Fn() -> Result<Vec<Command>>,
+    describe: impl Fn(&Path) -> Result<()>,
 ) -> Result<ExitStatus> {
     if ProbeTool::named(&args.tool).is_some() {
         bail!("the counters would count the probes of {}; replay once with each", args.tool);
@@ -33,6 +35,7 @@ pub fn run(
     let (status, outcome) =
         job.run(&variables, |variables| record::record(commands()?, agent, variables, Progress::new(true), None))?;
     if let Some(path) = outcome.context("its recording failed")?.path {
+        describe(&path)?;
         // A reader that has gone away does not fail the replay.
         let _ = counters::write(
             &counters::read(&crate::source::open(&[path], None)?, |_| true)?,

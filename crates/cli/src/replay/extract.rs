@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use hiptracer_model::{DispatchId, ProcessId};
-use hiptracer_replay::{Extract, Options, Scope, Timeout};
+use hiptracer_replay::{Extract, Options, Probe, Scope};
 use hiptracer_store::Capture;
 
-use super::report::{Note, Report};
-use super::worker::{self, Task, Workers};
+use super::report::Report;
+use super::worker::{Task, Workers};
 use super::{args, check_ending, kernels, open_for, show};
 use crate::record::Programs;
 
@@ -35,6 +35,7 @@ fn supervise(args: &args::Extract) -> Result<ExitCode> {
     let folder =
         tempfile::Builder::new().prefix(".hiptracer-").tempdir_in(beside).context("cannot write beside the output")?;
     let (workers, draft): (Workers, PathBuf) = (Workers::new(&capture, &args.gpu)?, folder.path().join("draft.db"));
+    workers.require_kernels("extract")?;
     let keep = || fs::rename(&draft, &args.output).with_context(|| format!("cannot write {}", args.output.display()));
     let run = |worker: Command| {
         Ok::<(ExitStatus, Report), anyhow::Error>((Programs::start(vec![worker])?.wait()?, workers.report()?))
@@ -57,6 +58,12 @@ fn supervise(args: &args::Extract) -> Result<ExitCode> {
         if !status.success() {
             return Ok(ExitCode::FAILURE);
         }
+        if let Some(stop) = &report.tally.stop {
+            bail!("the replay cannot get as far as that: {stop}");
+        }
+        if !draft.exists() {
+            bail!("the run was killed before the dispatch had been recorded whole");
+        }
         if report.tally.diverged > 0 {
             bail!(
                 "the replay diverged on the way there, so the dispatch would not have its recorded inputs; --rtol \
@@ -69,13 +76,14 @@ fn supervise(args: &args::Extract) -> Result<ExitCode> {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         let (status, report) = run(prover)?;
-        if status.success() && report.tally.checked > 0 && report.tally.diverged == 0 {
+        // With no result, nothing could show that too much was left out.
+        let has_result: bool = report.tally.checked > 0;
+        if status.success() && report.tally.diverged == 0 && (has_result || Scope::ALL[scope] != Scope::Near) {
             keep()?;
-            show(format_args!(
-                "Wrote {} ({} bytes), which replays verified.",
-                args.output.display(),
-                fs::metadata(&args.output)?.len()
-            ));
+            let outcome: &str =
+                if has_result { "which replays verified" } else { "in which the dispatch changes nothing" };
+            let bytes: u64 = fs::metadata(&args.output)?.len();
+            show(format_args!("Wrote {} ({bytes} bytes), {outcome}.", args.output.display()));
             return Ok(ExitCode::SUCCESS);
         }
     }
@@ -94,9 +102,9 @@ fn work(args: &args::Extract, task: &Task) -> Result<ExitCode> {
         .map(|(path, scope)| Extract::new(DispatchId(args.dispatch), path.into(), scope));
     let options: Options = Options {
         tolerance: args.comparing.tolerance(),
-        timeout: number(TASK_SECONDS).map(|seconds| Timeout(Duration::from_secs(seconds), worker::give_up)),
-        probe: extract.as_mut().map(|extract| extract as _),
+        timeout: number(TASK_SECONDS).map(Duration::from_secs),
         ..Options::default()
     };
-    task.note(&Note::of(task.replay(&Capture::open(&task.file)?, false, options)?)).map(|()| ExitCode::SUCCESS)
+    let probe = extract.as_mut().map(|extract| extract as &mut dyn Probe);
+    task.finish(task.replay(&Capture::open(&task.file)?, false, probe, options)?)
 }

@@ -11,10 +11,9 @@ use hiptracer_store::Capture;
 use crate::inspect::objects;
 
 pub fn process_of(capture: &Capture, dispatch: DispatchId) -> Result<ProcessId> {
-    capture.process_of(dispatch)?.with_context(|| {
-        let query: &str = "SELECT Id, KernelName FROM Dispatches WHERE NOT Runtime";
-        format!("it has no dispatch {dispatch} of the program's; list them with {query}")
-    })
+    let missing =
+        || format!("it has no dispatch {dispatch} of the program's; `hiptracer list` shows those that it has");
+    capture.process_of(dispatch)?.with_context(missing)
 }
 
 /// The mangled name of the one kernel that has this name, mangled, demangled or without its parameters.

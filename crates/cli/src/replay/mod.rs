@@ -6,6 +6,7 @@ pub mod diff;
 pub mod extract;
 mod kernels;
 mod report;
+mod verdict;
 mod worker;
 
 use std::fmt::Arguments;
@@ -18,16 +19,18 @@ use anyhow::{Context, Result, bail};
 use hiptracer_collect::{Progress, say};
 use hiptracer_model::settings::var;
 use hiptracer_model::{DispatchId, ProblemKind, ProcessId};
-use hiptracer_replay::{self as replay, Dump, FindNan, Options, Probe, Replacement, Timeout};
+use hiptracer_replay::{self as replay, Dump, FindNan, Options, Probe, Replacement, Tally};
 use hiptracer_store::Capture;
 
 use crate::args::Variables;
+use crate::counters::Job;
 use crate::outputs::{self, Force};
 use crate::record::{self, Programs};
 use crate::source;
 use args::Replay;
 use report::{Note, Report};
-use worker::{Task, Workers};
+use verdict::Verdict;
+use worker::{TASK_SKIPS_ORIGINALS, Task, Workers};
 
 /// Writes a line of results. A reader that has gone away does not stop the replay.
 fn show(line: Arguments) {
@@ -52,7 +55,7 @@ fn open_for(file: &Path, output: Option<&PathBuf>, force: Force) -> Result<Captu
     let capture: Capture = open(file)?;
     output.map_or(Ok(()), |output| force.guard().reading([file]).check(output, outputs::CAPTURE))?;
     let mut doubts = capture.problems()?;
-    doubts.retain(|problem| matches!(problem.kind, ProblemKind::Unfaithful | ProblemKind::Interrupted));
+    doubts.retain(|problem| problem.kind == ProblemKind::Unfaithful || replay::is_interruption(problem));
     doubts.iter().for_each(|problem| say(format_args!("{problem}")));
     Ok(capture)
 }
@@ -88,21 +91,49 @@ fn supervise(args: &Replay) -> Result<ExitCode> {
         None => capture.processes()?.iter().map(|process| process.id).collect(),
     };
     let workers: Workers = Workers::new(&capture, &args.gpu)?;
-    let all: Vec<ProcessId> = processes.repeat(args.repeat as usize);
-    let command = |&process: &ProcessId| args.probes.choose(&capture, process, workers.command(&args.file, process)?);
-    let commands = || all.iter().map(command).collect::<Result<Vec<Command>>>();
-    let status: ExitStatus = match output {
-        _ if let Some(job) = args.counters.job(workers.virtual_gpu.as_ref())? => {
-            counting::run(args, &job, variables, &workers.agent, commands)?
+    for (flag, is_given) in [
+        ("--dump", args.dump.is_some()),
+        ("--find-nan", args.find_nan.is_some()),
+        ("--replace", !args.replace.is_empty()),
+    ] {
+        if is_given {
+            workers.require_kernels(flag)?;
         }
-        Some(output) => {
+    }
+    let all: Vec<ProcessId> = processes.repeat(args.repeat as usize);
+    let job: Option<Job> = args.counters.job(workers.virtual_gpu.as_ref())?;
+    let is_recorded: bool = job.is_some() || output.is_some();
+    let command = |&process: &ProcessId| {
+        let mut worker: Command = args.probes.choose(&capture, process, workers.command(&args.file, process)?)?;
+        worker.envs(is_recorded.then_some((TASK_SKIPS_ORIGINALS, "1")));
+        Ok(worker)
+    };
+    let commands = || all.iter().map(command).collect::<Result<Vec<Command>>>();
+    let describe = |path: &Path| {
+        let launches = |&process: &ProcessId| Ok((process, replay::launches(&capture, process)?));
+        Ok(capture.describe_replay(&all.iter().map(launches).collect::<Result<Vec<_>>>()?, path)?)
+    };
+    // The originals of replaced kernels must not be in a recording of the replay, so they get a replay of their own.
+    let mut compared: Option<Tally> = None;
+    if is_recorded && !args.replace.is_empty() {
+        let plain = processes.iter().map(|&process| workers.command(&args.file, process));
+        let status: ExitStatus = Programs::start(plain.collect::<Result<_>>()?)?.wait()?;
+        let report: Report = workers.report()?;
+        check_ending(status, &report)?;
+        if !status.success() {
+            return Ok(ExitCode::FAILURE);
+        }
+        compared = Some(report.tally);
+    }
+    let status: ExitStatus = match (job, output) {
+        (Some(job), _) => counting::run(args, &job, variables, &workers.agent, commands, describe)?,
+        (None, Some(output)) => {
             variables.extend([(var::TOOL, args.tool.clone().into()), (var::OUTPUT, output.into())]);
             let (status, outcome) = record::record(commands()?, &workers.agent, &variables, Progress::new(true), None)?;
-            let recorded: Option<PathBuf> = outcome.context("its recording failed")?.path;
-            probed.as_ref().and(recorded).map_or(Ok(()), |path| capture.describe_replay(&all, &path))?;
+            outcome.context("its recording failed")?.path.map_or(Ok(()), |path| describe(&path))?;
             status
         }
-        None => Programs::start(commands()?)?.wait()?,
+        (None, None) => Programs::start(commands()?)?.wait()?,
     };
     let report: Report = workers.report()?;
     check_ending(status, &report)?;
@@ -113,10 +144,15 @@ fn supervise(args: &Replay) -> Result<ExitCode> {
     if args.kernel_times {
         report.show_kernel_times();
     }
-    if let Some(element) = args.find_nan {
-        show(format_args!("No dispatch wrote NaN or an infinity to a buffer of {element}."));
+    match &report.passed_on {
+        Some(first) => show(format_args!("No dispatch made NaN from good inputs, but one was given NaN: {first}")),
+        None if args.infinities => show(format_args!("No dispatch wrote NaN or an infinity.")),
+        None if args.find_nan.is_some() => show(format_args!("No dispatch wrote NaN.")),
+        None => {}
     }
-    Ok(report.verdict())
+    let tally: &Tally = compared.as_ref().filter(|it| it.diverged + it.uncompared > 0).unwrap_or(&report.tally);
+    let verdict = Verdict { tally, problems: capture.problems()?, args };
+    Ok(verdict.show())
 }
 
 fn work(args: &Replay, task: &Task) -> Result<ExitCode> {
@@ -124,20 +160,24 @@ fn work(args: &Replay, task: &Task) -> Result<ExitCode> {
     let replacements: Vec<Replacement> = kernels::replacements(&capture, &args.replace)?;
     let line = |line: &str| show(format_args!("{line}"));
     let mut dump: Option<Dump> =
-        args.dump.map(|id| Dump::new(DispatchId(id), dump_folder(args, id), args.comparing.element, &line));
-    let mut find: Option<FindNan> = args.find_nan.map(FindNan::new);
+        args.dump.map(|id| Dump::new(DispatchId(id), dump_folder(args, id), args.comparing.element, args.whole, &line));
+    let mut find: Option<FindNan> = args.find_nan.map(|element| FindNan::new(element, args.infinities));
     let options: Options = Options {
         until: args.until.map(DispatchId),
         tolerance: args.comparing.tolerance(),
         kernel_times: args.kernel_times,
-        timeout: args.timeout.map(|limit| Timeout(limit, worker::give_up)),
+        timeout: args.timeout,
         replacements: &replacements,
-        probe: dump.as_mut().map(|dump| dump as &mut dyn Probe).or(find.as_mut().map(|find| find as &mut dyn Probe)),
+        ..Options::default()
     };
-    let tally = task.replay(&capture, args.times, options)?;
-    if let Some(found) = find.and_then(|find| find.found) {
-        show(format_args!("FOUND: {found}"));
-        return Ok(ExitCode::FAILURE);
+    let probe = dump.as_mut().map(|dump| dump as &mut dyn Probe).or(find.as_mut().map(|find| find as &mut dyn Probe));
+    let tally: Tally = task.replay(&capture, args.times, probe, options)?;
+    if let Some(FindNan { found, passed_on, .. }) = find {
+        if let Some(found) = found {
+            show(format_args!("FOUND: {found}"));
+            return Ok(ExitCode::FAILURE);
+        }
+        passed_on.map_or(Ok(()), |text| task.note(&Note::PassedOn(text)))?;
     }
-    task.note(&Note::of(tally)).map(|()| ExitCode::SUCCESS)
+    task.finish(tally)
 }

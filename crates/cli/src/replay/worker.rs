@@ -5,17 +5,17 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitCode};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hiptracer_collect::say;
 use hiptracer_model::settings::{Tool, var};
 use hiptracer_model::{ProcessId, Runtime};
-use hiptracer_replay::{self as replay, Divergence, Observer, Options, Tally};
+use hiptracer_replay::{self as replay, Alarm, Divergence, Observer, Options, Probe, Tally};
 use hiptracer_rocm::installs;
 use hiptracer_store::{Action, Capture, Launch, Operation};
-use hiptracer_vgpu_config::{Config, NULL_PRODUCT_NAME};
+use hiptracer_vgpu_config::{Config, NULL_PRODUCT_NAME, PRODUCT_NAME};
 use tempfile::NamedTempFile;
 
 use super::report::{Note, Report};
@@ -31,6 +31,13 @@ const TASK_NOTES: &str = "HIPTRACER_REPLAY_TALLIES";
 /// Has a character for each time that the worker has started again.
 const TASK_TRIES: &str = "HIPTRACER_REPLAY_TRIES";
 
+/// Tells it that its device runs no kernels.
+const TASK_IS_NULL: &str = "HIPTRACER_REPLAY_NULL";
+/// Tells it that a virtual GPU stands for a chip.
+const TASK_IS_FAR_SLOWER: &str = "HIPTRACER_REPLAY_FAR_SLOWER";
+/// Tells it to run a replaced kernel without its original.
+pub const TASK_SKIPS_ORIGINALS: &str = "HIPTRACER_REPLAY_SKIPS_ORIGINALS";
+
 /// Beyond this many, divergences are only counted.
 const SHOWN_DIVERGENCES: u64 = 10;
 const MOST_TRIES: usize = 4;
@@ -40,6 +47,7 @@ pub struct Workers {
     pub agent: PathBuf,
     pub virtual_gpu: Option<Config>,
     environment: Vec<(&'static str, &'static str)>,
+    was_on_a_chip: bool,
     notes: NamedTempFile,
 }
 
@@ -88,14 +96,28 @@ impl Workers {
             virtual_gpu: choose_gpu(given, capture)?,
             agent: Library::Agent.path()?,
             environment: replay::environment(&capture.gpus()?),
+            was_on_a_chip: capture.gpus()?.iter().any(|gpu| ![PRODUCT_NAME, NULL_PRODUCT_NAME].contains(&&*gpu.name)),
             notes: NamedTempFile::with_prefix("hiptracer-").context("cannot make a temporary file; set TMPDIR")?,
         })
+    }
+
+    /// Whether their device runs no kernels.
+    pub fn is_null(&self) -> bool {
+        self.virtual_gpu.as_ref().is_some_and(|config| !config.executes())
+    }
+
+    /// Fails if it does, since what a flag or a command shows would be wrong.
+    pub fn require_kernels(&self, user: &str) -> Result<()> {
+        ensure!(!self.is_null(), "{user} needs a GPU that runs kernels, and the null device runs none");
+        Ok(())
     }
 
     pub fn command(&self, file: &Path, process: ProcessId) -> Result<Command> {
         let mut worker: Command = this_command()?;
         worker.env(TASK_PROCESS, process.to_string()).env(TASK_FILE, file).env(TASK_NOTES, self.notes.path());
         worker.envs(self.environment.iter().copied());
+        worker.envs(self.is_null().then_some((TASK_IS_NULL, "1")));
+        worker.envs((self.was_on_a_chip && self.virtual_gpu.is_some()).then_some((TASK_IS_FAR_SLOWER, "1")));
         // Inside a recording, the agent is there to record this too.
         if std::env::var_os(var::RUN).is_none() {
             worker.env(var::TOOL, Tool::Off.name());
@@ -120,7 +142,7 @@ pub struct Task {
 }
 
 /// Ends a worker whose GPU is stuck. The runtime's handlers would wait for it.
-pub fn give_up(error: replay::Error) -> ! {
+fn give_up(error: replay::Error) -> ! {
     say(format_args!("{error}"));
     signal_hook::low_level::exit(1)
 }
@@ -139,14 +161,36 @@ impl Task {
             .write_all(format!("{}\n", serde_json::to_string(note)?).as_bytes())?)
     }
 
+    /// Notes what the replay found. The process ends here if its GPU cannot be left in order.
+    pub fn finish(&self, tally: Tally) -> Result<ExitCode> {
+        let is_stuck: bool = tally.is_left_running;
+        self.note(&Note::Done(tally))?;
+        if is_stuck {
+            signal_hook::low_level::exit(0);
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
     /// With `times`, prints each event's.
-    pub fn replay(&self, capture: &Capture, times: bool, options: Options) -> Result<Tally> {
-        let mut printer: Printer = Printer { task: self, times, divergences: 0 };
-        let Options { until, tolerance, kernel_times, timeout, replacements, probe } = options;
-        let probe = probe.map(|probe| probe as &mut dyn replay::Probe);
-        let options: Options = Options { until, tolerance, kernel_times, timeout, replacements, probe };
+    pub fn replay(
+        &self,
+        capture: &Capture,
+        times: bool,
+        probe: Option<&mut dyn Probe>,
+        options: Options,
+    ) -> Result<Tally> {
+        let mut printer = Printer { task: self, times, divergences: 0, has_shown_sample: false };
+        let is_set = |name: &str| std::env::var_os(name).is_some();
+        let options = Options {
+            is_null_device: is_set(TASK_IS_NULL),
+            is_far_slower: is_set(TASK_IS_FAR_SLOWER),
+            skips_originals: is_set(TASK_SKIPS_ORIGINALS),
+            ..options
+        };
+        let probe = probe.map(|probe| probe as &mut dyn Probe);
+        let alarm = Alarm { tell: |text| say(format_args!("{text}")), give_up };
         let mut tries: OsString = std::env::var_os(TASK_TRIES).unwrap_or_default();
-        match replay::replay_with(capture, self.process, &mut printer, options) {
+        match replay::replay(capture, self.process, &mut printer, probe, options, alarm) {
             // A new process has its heap and its libraries elsewhere.
             Err(replay::Error::Occupied { .. }) if tries.len() < MOST_TRIES => {
                 tries.push("x");
@@ -161,6 +205,7 @@ struct Printer<'a> {
     task: &'a Task,
     times: bool,
     divergences: u64,
+    has_shown_sample: bool,
 }
 
 impl Observer for Printer<'_> {
@@ -189,6 +234,12 @@ impl Observer for Printer<'_> {
             _ if self.divergences > SHOWN_DIVERGENCES => {}
             Some(writer) => show(format_args!("What {writer} wrote diverged: {divergence}")),
             None => show(format_args!("Event {} ({}) diverged: {divergence}", operation.event, operation.name)),
+        }
+    }
+
+    fn sample_differs(&mut self, operation: &Operation, divergence: &Divergence) {
+        if !std::mem::replace(&mut self.has_shown_sample, true) {
+            show(format_args!("A sample of device memory after event {} differs: {divergence}", operation.event));
         }
     }
 

@@ -211,6 +211,12 @@ impl Place {
         log.lines().filter(|line| !line.ends_with(" name=-")).count() as i64
     }
 
+    /// How many of those nameless ones it has run.
+    pub fn runtime_dispatches(&self) -> usize {
+        let log: String = fs::read_to_string(self.aside.path().join("log")).unwrap_or_default();
+        log.lines().filter(|line| line.ends_with(" name=-")).count()
+    }
+
     /// Waits until a program makes this file.
     pub fn wait_for(&self, name: &str) {
         wait_until(name, || self.path(name).exists()).unwrap();

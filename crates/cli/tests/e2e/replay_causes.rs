@@ -122,7 +122,7 @@ fn the_first_infinity_is_found_and_integers_are_not_taken_for_one() {
     let ids: Vec<String> = pipeline(&place, "", "0");
     let found: String =
         format!("FOUND: dispatch {} of invert(float*, int*) wrote inf over 0.0 to element 0 of argument 0", ids[3]);
-    place.replay("--find-nan f32").finish().with_code(1).printed(&[&found, "55 more"]);
+    place.replay("--find-nan f32 --infinities").finish().with_code(1).printed(&[&found, "55 more"]);
     place.replay("--find-nan i32").fails(2, &["expected f16"]);
 }
 

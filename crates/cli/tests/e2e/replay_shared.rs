@@ -36,9 +36,10 @@ fn the_cpu_changes_managed_memory_between_launches() {
 }
 
 #[test]
-fn a_prefetch_to_a_gpu_is_said_to_be_undone() {
-    let db: Db = Place::new().capture("", "shared.hip", "prefetch");
-    assert_eq!(db.text("SELECT Kind, Count FROM Problems WHERE Message LIKE 'prefetches are undone%'"), "unfaithful|1");
+fn prefetched_managed_memory_stays_on_its_gpu() {
+    let place: Place = case_replays("", "shared.hip", "prefetch", 3);
+    place.replay("moved.db -o again.db").passes();
+    assert_eq!(place.db("again.db").count("Events WHERE Name = 'hipHostMalloc'"), 0);
 }
 
 #[test]
@@ -103,11 +104,8 @@ fn a_kernel_waits_for_the_host() {
 }
 
 #[test]
-fn writes_while_kernels_are_in_flight_are_counted() {
-    let place: Place = Place::new();
-    let db: Db = replays_with_doubts(&place, "written_in_flight");
-    place.replay("kept.db").passes().printed(&["; 1 write in doubt taken for the CPU's"]);
-    assert_eq!(db.text("SELECT Kind, Count FROM Problems"), "unfaithful|1");
+fn a_buffer_is_written_while_a_kernel_that_cannot_reach_it_is_in_flight() {
+    case_replays("", "shared.hip", "written_in_flight", 1);
 }
 
 #[test]

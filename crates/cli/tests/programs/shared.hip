@@ -57,6 +57,8 @@ CASE(prefetch) {
   unsigned *values;
   OK(hipMallocManaged(&values, 20000));
   OK(hipMemPrefetchAsync(values, 20000, 0, nullptr));
+  OK(hipDeviceSynchronize());
+  take_turns(values, values, 5000);
   OK(hipMemPrefetchAsync(values, 20000, hipCpuDeviceId, nullptr));
   OK(hipDeviceSynchronize());
 }

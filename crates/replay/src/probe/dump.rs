@@ -9,53 +9,82 @@ use std::path::PathBuf;
 use hiptracer_model::DispatchId;
 use hiptracer_store::Launch;
 
-use super::arguments::{self, Argument};
 use super::{Probe, Scene, npy};
-use crate::contents::{words, zeroed};
+use crate::contents::words;
 use crate::element::Element;
 use crate::error::{Error, Result};
+use crate::footprint::{Footprint, Plan, Scope};
+use crate::signature::Parameter;
 
 /// A struct is shown up to this many bytes.
 const SHOWN_BYTES: usize = 64;
 
-/// Shows a dispatch, and writes each buffer that it is given, from the pointer to the end of its allocation.
+struct Buffer {
+    /// What its files' names begin with.
+    name: String,
+    /// What is written of it.
+    span: Range<u64>,
+    element: Element,
+}
+
+/// Shows a dispatch, and writes each buffer that it is given: from the pointer to the end of its window, or to the last
+/// byte there that the kernel changes.
 pub struct Dump<'a> {
     dispatch: DispatchId,
     folder: PathBuf,
     /// The type of buffers whose own is not known.
     element: Element,
+    /// Whether each buffer is written to the end of its allocation.
+    is_whole: bool,
     show: &'a dyn Fn(&str),
-    buffers: Vec<(String, Range<u64>, Element)>,
+    footprint: Footprint,
+    buffers: Vec<Buffer>,
 }
 
 impl<'a> Dump<'a> {
     /// `show` is given each line, before the dispatch runs.
-    pub fn new(dispatch: DispatchId, folder: PathBuf, element: Option<Element>, show: &'a dyn Fn(&str)) -> Dump<'a> {
-        Dump { dispatch, folder, element: element.unwrap_or(Element::Unsigned(1)), show, buffers: Vec::new() }
+    pub fn new(
+        dispatch: DispatchId,
+        folder: PathBuf,
+        element: Option<Element>,
+        is_whole: bool,
+        show: &'a dyn Fn(&str),
+    ) -> Dump<'a> {
+        let element: Element = element.unwrap_or(Element::Unsigned(1));
+        Dump { dispatch, folder, element, is_whole, show, footprint: Footprint::default(), buffers: Vec::new() }
     }
 
     /// Describes a number that points into memory, and notes its buffer.
     fn pointer(&mut self, scene: &Scene, name: String, address: u64, element: Option<Element>) -> Option<String> {
-        let (span, element) = (address..scene.contents.memory.at(address)?.span().end, element.unwrap_or(self.element));
-        let count: u64 = (span.end - span.start) / element.bytes() as u64;
-        let text: String =
-            format!("{address:#x}, at {}: {count} x {element} in {name}.*.npy", scene.contents.memory.name(address));
-        self.buffers.push((name, span, element));
+        let within: Range<u64> = scene.contents.memory.at(address)?.span();
+        let span: Range<u64> =
+            if self.is_whole { address..within.end } else { self.footprint.window(address, &within) };
+        let element: Element = element.unwrap_or(self.element);
+        let count = |end: u64| (end - address) / element.bytes() as u64;
+        let counts: String = match span.end == within.end {
+            true => count(span.end).to_string(),
+            false => format!("the first {} (--whole gives all {})", count(span.end), count(within.end)),
+        };
+        let place: String = scene.contents.memory.name(address);
+        let text: String = format!("{address:#x}, at {place}: {counts} x {element} in {name}.*.npy");
+        self.buffers.push(Buffer { name, span, element });
         Some(text)
     }
 
-    fn describe(&mut self, scene: &Scene, index: usize, argument: &Argument) {
-        let label: Vec<&str> = argument.type_name.as_deref().into_iter().chain(argument.name).collect();
-        let label: String = if label.is_empty() { format!("{} bytes", argument.bytes.len()) } else { label.join(" ") };
-        let (bytes, show): (&[u8], _) = (argument.bytes, self.show);
+    fn describe(&mut self, scene: &Scene, index: usize, parameter: &Parameter) {
+        let bytes: &[u8] = &scene.launch.arguments[parameter.place.clone()];
+        let label: Vec<&str> =
+            [&parameter.type_name, &parameter.name].into_iter().flatten().map(String::as_str).collect();
+        let label: String = if label.is_empty() { format!("{} bytes", bytes.len()) } else { label.join(" ") };
+        let show = self.show;
         let line = |value: &str| show(&format!("  {index}: {label} = {value}"));
-        match (argument.element(), words(bytes, 8).next()) {
-            (element, Some(address)) if argument.is_buffer => {
+        match (parameter.element, words(bytes, 8).next()) {
+            (element, Some(address)) if parameter.is_buffer => {
                 let known: Option<String> = self.pointer(scene, format!("arg{index}"), address, element);
                 line(&known.unwrap_or_else(|| format!("{address:#x}, in no allocation")));
             }
             (Some(element), _) if element.bytes() == bytes.len() => line(&element.text(bytes)),
-            _ if argument.type_name.is_none() && bytes.len() == 4 => {
+            _ if parameter.type_name.is_none() && bytes.len() == 4 => {
                 line(&format!("{} as i32, {} as f32", Element::Signed(4).text(bytes), Element::Float(4).text(bytes)));
             }
             _ => {
@@ -70,18 +99,18 @@ impl<'a> Dump<'a> {
         }
     }
 
-    fn write(&self, scene: &Scene, when: &str) -> Result<()> {
-        for (name, span, element) in &self.buffers {
-            let (path, mut bytes) = (self.folder.join(format!("{name}.{when}.npy")), zeroed(span.end - span.start)?);
-            scene.contents.read(span.start, &mut bytes)?;
-            let written = fs::create_dir_all(&self.folder).and_then(|()| {
-                let mut out =
-                    BufWriter::new(File::options().write(true).create(true).truncate(true).mode(0o600).open(&path)?);
-                npy::write(&mut out, *element, &bytes).and_then(|()| out.flush())
-            });
-            written.map_err(|cause| Error::Output { path, cause })?;
-        }
-        Ok(())
+    fn write(&self, buffer: &Buffer, when: &str, bytes: &[u8]) -> Result<()> {
+        let path: PathBuf = self.folder.join(format!("{}.{when}.npy", buffer.name));
+        let written = fs::create_dir_all(&self.folder).and_then(|()| {
+            let file: File = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path)?;
+            let mut out = BufWriter::new(file);
+            npy::write(&mut out, buffer.element, bytes).and_then(|()| out.flush())
+        });
+        written.map_err(|cause| Error::Output { path, cause })
+    }
+
+    fn write_before(&self, buffer: &Buffer) -> Result<()> {
+        self.write(buffer, "before", &self.footprint.before(buffer.span.clone()))
     }
 }
 
@@ -96,15 +125,31 @@ impl Probe for Dump<'_> {
         (self.show)(&format!(
             "Arguments of {name}, with grid {grid:?}, workgroup {workgroup:?} and {shared_bytes} bytes of dynamic LDS:"
         ));
-        for (index, argument) in arguments::of(scene.kernel, scene.launch).iter().enumerate() {
-            self.describe(scene, index, argument);
+        let scope: Scope = if self.is_whole { Scope::Reachable } else { Scope::Near };
+        self.footprint = Plan { scope, ..scene.plan() }.take(scene.contents)?;
+        for (index, parameter) in scene.signature.parameters.iter().enumerate() {
+            self.describe(scene, index, parameter);
         }
-        self.write(scene, "before")
+        self.buffers.iter().try_for_each(|buffer| self.write_before(buffer))
     }
 
     fn after(&mut self, scene: &Scene) -> Result<bool> {
-        self.write(scene, "after")?;
-        (self.show)(&format!("Wrote {} files to {}.", 2 * self.buffers.len(), self.folder.display()));
+        let mut buffers: Vec<Buffer> = std::mem::take(&mut self.buffers);
+        let written: Vec<Range<u64>> =
+            self.footprint.written(scene.contents)?.iter().map(|piece| piece.span()).collect();
+        for buffer in &mut buffers {
+            let is_own = |end: &u64| self.footprint.owner(end - 1).is_some_and(|it| it.address == buffer.span.start);
+            if let Some(end) =
+                written.iter().map(|span| span.end).filter(is_own).max().filter(|&end| end > buffer.span.end)
+            {
+                buffer.span.end = end;
+                let count: u64 = (end - buffer.span.start) / buffer.element.bytes() as u64;
+                (self.show)(&format!("The kernel wrote further, so {}.*.npy has {count}.", buffer.name));
+                self.write_before(buffer)?;
+            }
+            self.write(buffer, "after", &scene.contents.of(buffer.span.clone())?)?;
+        }
+        (self.show)(&format!("Wrote {} files to {}.", 2 * buffers.len(), self.folder.display()));
         Ok(true)
     }
 }

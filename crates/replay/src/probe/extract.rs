@@ -4,52 +4,29 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use hiptracer_model::change::{Author, Change, differing_runs, push_run};
+use hiptracer_model::change::{Author, Change};
 use hiptracer_model::timeline::Span;
 use hiptracer_model::{
     self as model, Allocation, Code, CodeId, DataOwner, Device, Dispatch, DispatchId, Effect, EventId, InnerEffect,
-    KernelId, MemoryKind, Order, PART_BYTES, QueueId, Resources, Step, Stream, ThreadId, Work, WorkKind,
+    KernelId, MemoryKind, Order, PART_BYTES, QueueId, RangeSet, Resources, Step, Stream, ThreadId, Work, WorkKind,
 };
-use hiptracer_store::{Action, Header, Launch, Writer};
+use hiptracer_store::{Action, Header, Launch, Region, Writer};
 
 use super::{Probe, Scene};
-use crate::contents::{Snapshot, zeroed};
 use crate::error::Result;
+use crate::footprint::{Footprint, PIECE_BYTES, Plan, Scope, Written};
 use crate::memory::{Block, Origin, Reach};
 use crate::modules;
 
-/// With [`Scope::Near`], a pointer is taken to reach this far for each work-item, and at least this far.
-const NEAR_BYTES: (u64, u64) = (32, 1 << 20);
 const THREAD: ThreadId = ThreadId(1);
-
-/// How much memory goes with the dispatch. What looks like a pointer is only a guess, so a replay must prove each.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scope {
-    /// What lies just after each pointer, for programs that cut their buffers from large pools.
-    Near,
-    /// Every allocation that it can reach through pointers.
-    Reachable,
-    /// All.
-    Everything,
-}
-
-impl Scope {
-    /// Each, from the smallest.
-    pub const ALL: [Scope; 3] = [Scope::Near, Scope::Reachable, Scope::Everything];
-}
 
 /// Writes a dispatch to a new file.
 pub struct Extract {
     dispatch: DispatchId,
     path: PathBuf,
     scope: Scope,
-    before: Snapshot,
-    reachable: BTreeSet<u64>,
-    pointers: Vec<u64>,
+    footprint: Footprint,
 }
-
-/// A block, what the dispatch left in it, and the runs that it changed.
-type Changed<'a> = (&'a Block, Vec<u8>, Vec<Range<usize>>);
 
 /// The capture that is being written.
 struct Output {
@@ -65,24 +42,55 @@ impl Output {
     }
 
     fn step(&mut self, device: Device, step: Step) -> Result<EventId> {
+        self.step_of(EventId(0), device, step)
+    }
+
+    fn step_of(&mut self, call: EventId, device: Device, step: Step) -> Result<EventId> {
         self.steps += 1;
         let (event, device): (EventId, Device) = (EventId(self.steps), self.device(device));
         let effect: Effect<u64> = Effect { event, start: self.steps, end: self.steps, device, stream: Stream(0), step };
-        Ok(self.writer.inner_effect(&InnerEffect { call: Some(EventId(0)), thread: THREAD, effect }).map(|()| event)?)
+        Ok(self.writer.inner_effect(&InnerEffect { call: Some(call), thread: THREAD, effect }).map(|()| event)?)
     }
 
     fn data(&mut self, owner: DataOwner, bytes: &[u8]) -> Result<()> {
         Ok(bytes.chunks(PART_BYTES).zip(0..).try_for_each(|(part, index)| self.writer.data(owner, index, part))?)
     }
 
-    fn change(&mut self, block: &Block, author: Author, bytes: &[u8], runs: &[Range<usize>]) -> Result<()> {
-        if runs.is_empty() {
-            return Ok(());
-        }
-        let (change, mut data): (Change, Vec<u8>) = Change::of(author, block.allocation.address, runs);
+    /// Writes some runs of the bytes at an address.
+    fn change(
+        &mut self,
+        device: Device,
+        author: Author,
+        address: u64,
+        bytes: &[u8],
+        runs: &[Range<usize>],
+    ) -> Result<()> {
+        let (change, mut data): (Change, Vec<u8>) = Change::of(author, address, runs);
         runs.iter().for_each(|run| data.extend_from_slice(&bytes[run.clone()]));
-        let step: EventId = self.step(block.device, Step::Change(change))?;
+        let step: EventId = self.step(device, Step::Change(change))?;
         self.data(DataOwner::Copy(step), &data)
+    }
+
+    /// Writes the allocation of a block, under the event that made it in the whole capture.
+    fn allocate(&mut self, scene: &Scene, block: &Block, event: EventId) -> Result<()> {
+        let Allocation { kind, address, bytes, .. } = block.allocation;
+        let region = Region { event: Some(event), kind: kind.name().into(), address, bytes, start: 0, end: None };
+        self.writer.region(scene.process, &region)?;
+        let kind: MemoryKind = if block.reach == Reach::Cpu { MemoryKind::Pinned } else { MemoryKind::Device };
+        self.step_of(event, block.device, Step::Allocate(Allocation { kind, ..block.allocation })).map(drop)
+    }
+
+    /// Writes what a part of a block held, where that is not what a replay will find there anyway.
+    fn contents(&mut self, footprint: &Footprint, block: &Block, part: Range<u64>) -> Result<()> {
+        let initial: &[u8] = if let Origin::Variable { initial, .. } = block.origin { initial } else { &[] };
+        for start in part.clone().step_by(PIECE_BYTES as usize) {
+            let held: Vec<u8> = footprint.before(start..part.end.min(start + PIECE_BYTES));
+            let fresh = initial.iter().skip((start - block.allocation.address) as usize).chain(std::iter::repeat(&0));
+            if !held.iter().eq(fresh.take(held.len())) {
+                self.change(block.device, Author::Cpu, start, &held, std::slice::from_ref(&(0..held.len())))?;
+            }
+        }
+        Ok(())
     }
 
     /// Writes the process, its GPUs and its code.
@@ -117,7 +125,7 @@ impl Output {
     }
 
     fn launch(&mut self, scene: &Scene, own: Device) -> Result<()> {
-        let (launch, kernel, (queue, id)) = (scene.launch, scene.kernel, (QueueId(1), KernelId(1)));
+        let (launch, kernel, (queue, id)) = (scene.launch, &scene.signature.kernel, (QueueId(1), KernelId(1)));
         self.writer.queue(&model::Queue { id: queue, process: scene.process, device: self.device(own) })?;
         let (vgprs, agprs, sgprs, lds) =
             (kernel.vgpr_count, kernel.agpr_count.unwrap_or(0), kernel.sgpr_count, kernel.group_segment_size);
@@ -142,9 +150,7 @@ impl Output {
         self.writer.work(
             [(Work { event: None, stream: Some(Stream(0)), enqueued, described: false, kind }, times)].into_iter(),
         )?;
-        for step in
-            [Step::Order(Order::Watch), Step::Launch(launch.dispatch, launch.mode), Step::Order(Order::SyncStream)]
-        {
+        for step in [Step::Launch(launch.dispatch, launch.mode), Step::Order(Order::SyncStream)] {
             self.step(own, step)?;
         }
         Ok(())
@@ -154,69 +160,60 @@ impl Output {
 impl Extract {
     /// The file must not exist.
     pub fn new(dispatch: DispatchId, path: PathBuf, scope: Scope) -> Extract {
-        Extract { dispatch, path, scope, before: Snapshot::new(), reachable: BTreeSet::new(), pointers: Vec::new() }
+        Extract { dispatch, path, scope, footprint: Footprint::default() }
     }
 
-    /// The parts of a block that are kept, given those that the dispatch changed.
-    fn windows(&self, launch: &Launch, block: &Block, changed: &[Range<usize>], scope: Scope) -> Vec<Range<usize>> {
+    /// The parts of a block that are kept, given what the dispatch changed.
+    fn parts(&self, block: &Block, written: &[Written]) -> Vec<Range<u64>> {
         let span: Range<u64> = block.span();
-        let items: u64 = launch.grid.iter().fold(1, |items: u64, &side| items.saturating_mul(side.into()));
-        let reach: u64 = items.saturating_mul(NEAR_BYTES.0).max(NEAR_BYTES.1);
-        if scope != Scope::Near || block.allocation.bytes <= reach {
-            return std::iter::once(0..block.allocation.bytes as usize).collect();
+        let mut parts: RangeSet = RangeSet::default();
+        if self.footprint.is_kept_whole(block) {
+            parts.insert(span.clone());
         }
-        let offset = |address: u64| (address.min(span.end) - span.start) as usize;
-        let near = self.pointers.iter().filter(|pointer| span.contains(pointer));
-        let mut all: Vec<Range<usize>> = near
-            .map(|&pointer| offset(pointer)..offset(pointer.saturating_add(reach)))
-            .chain(changed.iter().cloned())
-            .collect();
-        all.sort_by_key(|window| window.start);
-        let mut joined: Vec<Range<usize>> = Vec::new();
-        all.into_iter().for_each(|window| push_run(&mut joined, window));
-        joined
+        self.footprint.windows(block).for_each(|window| parts.insert(window));
+        for piece in written.iter().filter(|piece| span.contains(&piece.address)) {
+            parts.insert(piece.span());
+        }
+        parts.ranges().collect()
     }
 
     /// Writes a capture in which the dispatch makes these changes.
-    fn write(&self, scene: &Scene, after: &[Changed], scope: Scope) -> Result<()> {
-        let changed =
-            |block: &Block| after.iter().find(|other| other.0.span() == block.span()).map_or(&[][..], |other| &other.2);
-        let is_kept = |block: &&Block| {
-            scope == Scope::Everything
-                || self.reachable.contains(&block.allocation.address)
-                || !changed(block).is_empty()
-        };
-        let blocks: Vec<&Block> = scene.contents.memory.blocks().filter(is_kept).collect();
+    fn write(&self, scene: &Scene, written: &[Written]) -> Result<()> {
+        let memory = scene.contents.memory;
+        let blocks: Vec<&Block> = self.footprint.blocks().filter_map(|address| memory.at(address)).collect();
         let owner = |block: &&Block| if let Origin::Variable { code, .. } = block.origin { Some(code) } else { None };
         let needed: BTreeSet<CodeId> = blocks.iter().filter_map(owner).chain([scene.launch.code]).collect();
         let mut code: Vec<Code> = scene.capture.code_objects(scene.process)?;
-        code.retain(|code| scope == Scope::Everything || needed.contains(&code.id));
+        code.retain(|code| self.scope == Scope::Everything || needed.contains(&code.id));
         let own: Device =
             code.iter().find(|code| code.id == scene.launch.code).map_or(scene.operation.device, |code| code.device);
         let devices = blocks.iter().filter(|block| block.reach != Reach::Cpu).map(|block| block.device);
         let is_single: bool = devices.chain(code.iter().map(|code| code.device)).all(|device| device == own);
 
+        let _ = std::fs::remove_file(&self.path);
         let header: Header = Header { origin_ns: 0, ..scene.capture.header().clone() };
         let mut output: Output = Output { writer: Writer::create(&self.path, &header)?, steps: 0, is_single };
         output.describe(scene, &code, own)?;
+        let mut watched: Vec<(u64, u64)> = Vec::new();
         for block in blocks {
-            let before: &[u8] = &self.before[&block.allocation.address];
-            let mut fresh: Vec<u8> = zeroed(block.allocation.bytes)?;
-            match block.origin {
-                Origin::Variable { initial, .. } => fresh[..initial.len()].copy_from_slice(initial),
-                Origin::Event(_) => {
-                    let kind: MemoryKind =
-                        if block.reach == Reach::Cpu { MemoryKind::Pinned } else { MemoryKind::Device };
-                    output.step(block.device, Step::Allocate(Allocation { kind, ..block.allocation }))?;
-                }
+            if let Origin::Event(event) = block.origin {
+                output.allocate(scene, block, event)?;
             }
-            let mut runs: Vec<Range<usize>> = self.windows(scene.launch, block, changed(block), scope);
-            runs.retain(|run| fresh[run.clone()] != before[run.clone()]);
-            output.change(block, Author::Cpu, before, &runs)?;
+            for part in self.parts(block, written) {
+                output.contents(&self.footprint, block, part.clone())?;
+                watched.push((part.start, part.end - part.start));
+            }
+        }
+        for &(address, bytes) in &watched {
+            output.step(own, Step::Order(Order::WatchRange { address, bytes }))?;
         }
         output.launch(scene, own)?;
-        after.iter().try_for_each(|(block, bytes, runs)| output.change(block, Author::Gpu, bytes, runs))?;
-        output.step(own, Step::Order(Order::Compare))?;
+        for piece in written {
+            output.change(own, Author::Gpu, piece.address, &piece.after, &piece.runs)?;
+        }
+        for &(address, bytes) in &watched {
+            output.step(own, Step::Order(Order::CompareRange { address, bytes }))?;
+        }
         Ok(output.writer.finish().map(drop)?)
     }
 }
@@ -227,27 +224,14 @@ impl Probe for Extract {
     }
 
     fn before(&mut self, scene: &Scene) -> Result<()> {
-        (self.before, self.pointers) = scene.contents.reachable(scene.launch.code, &scene.launch.arguments)?;
-        self.reachable = self.before.keys().copied().collect();
-        let rest = scene.contents.memory.blocks().filter(|block| !self.reachable.contains(&block.allocation.address));
-        self.before.extend(scene.contents.snapshot(rest)?);
-        // A dispatch that faults does not come back, and is the one that most needs a capture of its own.
-        if scene.launch.time.is_none() {
-            self.write(scene, &[], Scope::Everything)?;
-        }
-        Ok(())
+        // A dispatch that faults does not come back, so nothing could prove that less is enough.
+        let may_fault: bool = scene.launch.time.is_none();
+        self.scope = if may_fault { Scope::Everything } else { self.scope };
+        self.footprint = Plan { scope: self.scope, ..scene.plan() }.take(scene.contents)?;
+        if may_fault { self.write(scene, &[]) } else { Ok(()) }
     }
 
     fn after(&mut self, scene: &Scene) -> Result<bool> {
-        let mut after: Vec<Changed> = Vec::new();
-        for block in scene.contents.memory.blocks() {
-            let bytes: Vec<u8> = scene.contents.of(block)?;
-            let runs: Vec<Range<usize>> = differing_runs(&self.before[&block.allocation.address], &bytes, 0);
-            after.extend((!runs.is_empty()).then_some((block, bytes, runs)));
-        }
-        let _ = std::fs::remove_file(&self.path);
-        // With no result, nothing could show that too much was left out.
-        let scope: Scope = if after.is_empty() && self.scope == Scope::Near { Scope::Reachable } else { self.scope };
-        self.write(scene, &after, scope).map(|()| true)
+        self.write(scene, &self.footprint.written(scene.contents)?).map(|()| true)
     }
 }

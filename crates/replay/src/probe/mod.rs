@@ -1,19 +1,19 @@
-//! Looks at memory just before and after a launch, with the GPUs idle.
+//! Looks at memory just before and after a launch, with the GPUs idle where they can be.
 
-mod arguments;
 mod dump;
 mod extract;
 mod nan;
 mod npy;
 
-use hiptracer_codeobj::Kernel;
 use hiptracer_model::ProcessId;
 use hiptracer_store::{Capture, Launch, Operation};
 
 use crate::contents::Contents;
 use crate::error::Result;
+use crate::footprint::Plan;
+use crate::signature::{Pointer, Signature};
 pub use dump::Dump;
-pub use extract::{Extract, Scope};
+pub use extract::Extract;
 pub use nan::FindNan;
 
 /// A replay that stands still at a launch.
@@ -23,9 +23,21 @@ pub struct Scene<'a> {
     pub(crate) contents: Contents<'a>,
     pub(crate) operation: &'a Operation,
     pub(crate) launch: &'a Launch,
-    pub(crate) kernel: &'a Kernel,
+    pub(crate) signature: &'a Signature,
     /// The operations so far that set up devices.
     pub(crate) settings: &'a [Operation],
+}
+
+impl Scene<'_> {
+    /// The launch's pointers to live memory.
+    fn pointers(&self) -> Vec<Pointer> {
+        self.signature.pointers(&self.launch.arguments, |address| Some(self.contents.memory.at(address)?.span()))
+    }
+
+    /// A plan for a footprint of the launch.
+    fn plan(&self) -> Plan {
+        Plan::new(self.launch, self.pointers())
+    }
 }
 
 /// Something that looks.
@@ -34,6 +46,6 @@ pub trait Probe {
     fn wants(&self, launch: &Launch) -> bool;
     /// The launch is next.
     fn before(&mut self, scene: &Scene) -> Result<()>;
-    /// It has finished. Returns whether the replay can end here.
+    /// It has finished, as have any later launches that it was waiting for. Returns whether the replay can end here.
     fn after(&mut self, scene: &Scene) -> Result<bool>;
 }

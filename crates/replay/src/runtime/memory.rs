@@ -28,6 +28,19 @@ impl Runtime {
         hsa("hsa_amd_memory_fill", unsafe { (self.fill)(address, 0, bytes.div_ceil(4)) })
     }
 
+    /// Whether a few places of new device memory hold zeros.
+    pub fn looks_zero(&self, address: u64, bytes: u64) -> Result<bool> {
+        const PLACES: u64 = 8;
+        let mut seen: [u8; 256] = [0; 256];
+        for offset in (0..PLACES).map(|place| (bytes / PLACES * place) & !255) {
+            self.read_directly(address + offset, &mut seen, false)?;
+            if seen != [0; 256] {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub fn free(&self, address: u64) -> Result<()> {
         call!(self.hip.free(address) as "hipFree")
     }

@@ -53,6 +53,8 @@ pub struct Runtime {
     own_streams: RefCell<HashMap<Device, Handle>>,
     registry: RefCell<code::Registry>,
     spent: Cell<Duration>,
+    /// Whether a kernel is in flight that has been seen not to end.
+    pub is_blocked: Cell<bool>,
 }
 
 fn lacking(name: &str) -> Error {
@@ -85,6 +87,7 @@ impl Runtime {
                 own_streams: RefCell::default(),
                 registry: RefCell::default(),
                 spent: Cell::default(),
+                is_blocked: Cell::new(false),
             }
         };
         let mut devices: i32 = 0;
@@ -130,6 +133,22 @@ impl Runtime {
 
     pub fn set_limit(&self, limit: u32, bytes: u64) -> Result<()> {
         call!(self.optional.device_set_limit(limit, bytes) as "hipDeviceSetLimit")
+    }
+
+    /// Lets every other device reach the memory of the one in use, if it can.
+    pub fn share_with_peers(&self) -> Result<()> {
+        let own: Device = self.device();
+        for other in (0..self.devices).map(Device).filter(|&other| other != own) {
+            self.use_device(other).and_then(|()| self.enable_peer(own))?;
+        }
+        self.use_device(own)
+    }
+
+    /// The first two numbers of HIP's version.
+    pub fn version(&self) -> Result<(i32, i32)> {
+        let mut version: i32 = 0;
+        call!(self.hip.runtime_get_version(&mut version) as "hipRuntimeGetVersion")?;
+        Ok((version / 10_000_000, version / 100_000 % 100))
     }
 
     /// Lets the device in use reach another's memory, if it can.

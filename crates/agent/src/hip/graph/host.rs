@@ -9,7 +9,7 @@ use hiptracer_rocm::hip_types::HostNode;
 use rustc_hash::FxHashMap;
 
 use crate::guest::{lock, quietly};
-use crate::hip::shared::{Kernels, Suspect};
+use crate::hip::shared::Who;
 use crate::hip::site::Site;
 use crate::hip::snapshot::Snapshot;
 
@@ -43,16 +43,19 @@ impl Functions {
 }
 
 impl Ticket {
-    fn look(&self, suspect: Suspect, snapshots: &[Snapshot]) {
-        let (site, state) = (&self.site, self.site.state);
+    /// Stores what `who` has written, and the snapshots.
+    fn look(&self, who: Who, snapshots: &[Snapshot]) {
+        let site: &Site = &self.site;
+        let state = site.state;
         // Only while the launching thread waits is it known that nothing else runs.
         let is_sure: bool = self.is_alone
+            && !state.watch.is_lagging()
             && state.turns.holder().is_some_and(|holder| holder.thread == site.thread && holder.has_stream_of(site));
-        state.shared.scan(
-            site,
-            if is_sure && !state.watch.is_lagging() { suspect } else { Suspect::Either },
-            Kernels::Running,
-        );
+        state.shared.scan_all(site, if is_sure { who } else { Who::Unsure });
+        if is_sure && who == Who::Gpu {
+            // The function may overwrite what the kernels before it wrote.
+            state.shared.compare_all(site);
+        }
         snapshots.iter().for_each(|snapshot| snapshot.store(site));
     }
 }
@@ -61,14 +64,14 @@ unsafe extern "C" fn run(host: *mut c_void) {
     // SAFETY: it is the pointer that `wrapper` gave, to a value that is never freed.
     let host: &HostFunction = unsafe { &*host.cast() };
     let ticket: Option<Ticket> = lock(&host.tickets).pop_front();
-    quietly(|| ticket.as_ref().map(|ticket| ticket.look(Suspect::KernelOf(ticket.site.thread), &ticket.snapshots[0])));
+    quietly(|| ticket.as_ref().map(|ticket| ticket.look(Who::Gpu, &ticket.snapshots[0])));
     if let Some(function) = host.original.function {
         // SAFETY: this is the call that the program asked for.
         unsafe { function(host.original.data as *mut c_void) };
     }
     if let Some(ticket @ Ticket { site, step: (id, moment), .. }) = &ticket {
         quietly(|| {
-            ticket.look(Suspect::Host, &ticket.snapshots[1]);
+            ticket.look(Who::Cpu, &ticket.snapshots[1]);
             site.put(*id, *moment..site.now(), Step::Order(Order::Hold { for_gpu: false }));
         });
     }

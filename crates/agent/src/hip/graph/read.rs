@@ -15,7 +15,6 @@ use crate::gpu;
 use crate::guest::lock;
 use crate::hip::api::Api;
 use crate::hip::raw;
-use crate::hip::side::Side;
 use crate::hip::site::Site;
 use crate::hip::transfer::Request;
 
@@ -98,15 +97,6 @@ impl Graph {
 
     pub fn is_chain(&self) -> bool {
         self.is_chain && self.nodes.iter().all(|node| !matches!(&node.kind, Kind::Child(child) if !child.is_chain()))
-    }
-
-    /// Whether it copies from or to plain host memory.
-    pub fn uses_pageable(&self) -> bool {
-        let is_pageable = |request: &Request| match request {
-            Request::Transfer(copy) => [copy.from, copy.to].contains(&Side::Pageable),
-            Request::Wait => false,
-        };
-        self.flattened().into_iter().any(|kind| matches!(kind, Kind::Requests(all) if all.iter().any(is_pageable)))
     }
 }
 

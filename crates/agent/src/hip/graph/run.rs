@@ -10,6 +10,7 @@ use hiptracer_model::{Direction, EventId, Order, ProblemKind, Step, Ticks, Trans
 use super::host::{HostFunction, Ticket};
 use super::read::{Expected, Graph, Kind};
 use crate::gpu::{Packet, words};
+use crate::hip::shared::Visit;
 use crate::hip::side::Side;
 use crate::hip::site::Site;
 use crate::hip::snapshot::{self, Snapshot};
@@ -35,6 +36,9 @@ pub struct Run {
 struct Planner<'a> {
     site: &'a Site,
     run: Run,
+    /// A moment before the launch, and the shared memory that the graph can reach.
+    before: Ticks,
+    visit: &'a mut Visit,
     is_chain: bool,
     tickets: Vec<(&'static HostFunction, Ticket)>,
 }
@@ -53,8 +57,11 @@ impl Planner<'_> {
     /// Pinned memory is used as device memory is: a replay has it too, and a scan finds what the graph wrote there.
     fn transfer(&mut self, mut copy: Described) {
         let site: &Site = self.site;
-        copy.addresses().for_each(|address| site.state.shared.note_use(address, Some(site.thread)));
-        site.state.ledger.allocations.refuse_hsa(site.session, "a copy", copy.addresses());
+        site.refuse_hsa(self.before, "a copy", copy.addresses());
+        site.state.direct.touch(site, self.before, copy.addresses());
+        for (span, access) in copy.spans() {
+            site.state.shared.enter_span(site, self.before, span, access, self.visit);
+        }
         if copy.transfer.direction != Direction::Fill {
             let direction: Direction = Direction::between(copy.from != Side::Pageable, copy.to != Side::Pageable);
             copy.transfer = Transfer { direction, ..copy.transfer };
@@ -75,7 +82,7 @@ impl Planner<'_> {
             Some((_, ticket)) if self.is_chain => ticket.snapshots[1].push(snapshot),
             Some(_) => self.run.uploads.push(snapshot),
             None => {
-                snapshot::note_upload(site, &copy);
+                snapshot::note_upload(site, self.before, &copy);
                 snapshot.store(site);
             }
         }
@@ -97,9 +104,13 @@ impl Planner<'_> {
         let site: &Site = self.site;
         match kind {
             Kind::Kernel(expected) => {
-                site.state
-                    .shared
-                    .note_pointers(expected.arguments.iter().flat_map(|block| words(block)), Some(site.thread));
+                match &expected.arguments {
+                    Some(block) => {
+                        site.state.direct.touch(site, self.before, words(block));
+                        site.state.shared.enter(site, self.before, words(block), self.visit);
+                    }
+                    None => site.state.shared.enter_all(site, self.before, self.visit),
+                }
                 self.add(Part::Kernel(expected.clone()));
             }
             Kind::Requests(requests) => requests.iter().for_each(|request| match request {
@@ -117,7 +128,7 @@ impl Planner<'_> {
             Kind::Empty | Kind::Child(_) => {}
             Kind::Unknown => {
                 let message: &str = "a graph has a node that replay does not support, such as a copy of an array";
-                site.problem(ProblemKind::Unreplayable, message);
+                site.refuse(self.before, message);
             }
         }
     }
@@ -144,13 +155,13 @@ impl Expected {
 }
 
 impl Run {
-    pub fn plan(site: &Site, graph: &Graph) -> Run {
+    pub fn plan(site: &Site, graph: &Graph, before: Ticks, visit: &mut Visit) -> Run {
         let (kinds, is_chain): (Vec<&Kind>, bool) = (graph.flattened(), graph.is_chain());
         // HIP submits packets in an order that they can run in, since streams share queues.
         let goes_by_packets: bool = is_chain || kinds.iter().all(|kind| matches!(kind, Kind::Kernel(_) | Kind::Empty));
         let run: Run =
             Run { moment: site.now(), parts: Vec::new(), goes_by_packets, uploads: Vec::new(), downloads: Vec::new() };
-        let mut planner: Planner = Planner { site, run, is_chain, tickets: Vec::new() };
+        let mut planner: Planner = Planner { site, run, before, visit, is_chain, tickets: Vec::new() };
         kinds.into_iter().for_each(|kind| planner.node(kind));
         planner.tickets.into_iter().for_each(|(host, ticket)| host.expect(ticket));
         planner.run
@@ -158,6 +169,10 @@ impl Run {
 
     pub fn kernels(&self) -> usize {
         self.parts.iter().filter(|(_, part)| matches!(part, Part::Kernel(_))).count()
+    }
+
+    pub fn has_host_functions(&self) -> bool {
+        self.parts.iter().any(|(_, part)| matches!(part, Part::Host(_)))
     }
 
     pub fn has_late_snapshots(&self) -> bool {
@@ -184,9 +199,7 @@ impl Run {
                         Some(packet) => {
                             Site { device: packet.device, ..*site }.put(*id, self.moment..self.moment, packet.step());
                         }
-                        None => {
-                            site.problem(ProblemKind::Unreplayable, "a kernel of a graph was not seen to be dispatched")
-                        }
+                        None => site.refuse(self.moment, "a kernel of a graph was not seen to be dispatched"),
                     }
                 }
             }

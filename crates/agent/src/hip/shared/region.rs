@@ -1,0 +1,172 @@
+//! One allocation that the CPU and GPUs share, and its shadow: what a replay will have there.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use hiptracer_model::change::{Author, differing_runs, push_run};
+use hiptracer_model::{ProblemKind, Ticks};
+
+use crate::hip::raw;
+use crate::hip::site::Site;
+
+/// Whose pages a region has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Backing {
+    /// The runtime's, which stay until a call frees them.
+    Runtime,
+    /// The program's, which it may unmap or protect with no call that says so.
+    Own,
+}
+
+/// What GPU work may do to a part of a region. Each kind allows more than the one before.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    CopySource,
+    CopyTarget,
+    Kernel,
+}
+
+/// The GPU work in flight that can reach a region.
+pub struct Flight {
+    /// The parts that it can reach, which do not overlap.
+    pub parts: Vec<(Range<u64>, Access)>,
+    /// How many launches and copies there are.
+    pub visitors: u64,
+    /// If all are on one stream, the first of them and its moment.
+    pub first: Option<(Site, Ticks)>,
+}
+
+pub struct Region {
+    pub(super) span: Range<u64>,
+    /// Its address for GPUs.
+    device: u64,
+    shadow: Vec<u8>,
+    backing: Backing,
+    /// Whether GPU work has ever been watched in it. Until then copies leave the shadow alone, and only widen `stale`.
+    pub(super) is_exposed: bool,
+    /// Where the shadow is not known to be right.
+    pub(super) stale: Range<u64>,
+    /// The regions that it has held pointers to, by their addresses on the host.
+    pub(super) points_to: BTreeSet<u64>,
+    /// The prefetches that still hold, oldest first: a range and a device, which is -1 for the host.
+    pub(super) prefetches: Vec<(Range<u64>, i32)>,
+    pub(super) flight: Option<Flight>,
+}
+
+impl Region {
+    /// Fails if there is no room for a shadow.
+    pub fn new(span: Range<u64>, device: u64, backing: Backing) -> Option<Region> {
+        let shadow: Vec<u8> = raw::zeroed((span.end - span.start) as usize)?;
+        let points_to: BTreeSet<u64> = BTreeSet::new();
+        let prefetches: Vec<(Range<u64>, i32)> = Vec::new();
+        Some(Region {
+            span,
+            device,
+            shadow,
+            backing,
+            is_exposed: false,
+            stale: 0..0,
+            points_to,
+            prefetches,
+            flight: None,
+        })
+    }
+
+    /// Its address for GPUs.
+    pub fn device(&self) -> u64 {
+        self.device
+    }
+
+    /// The address for GPUs and the size of a part of it.
+    pub(super) fn for_gpus(&self, part: &Range<u64>) -> (u64, u64) {
+        (self.device + (part.start - self.span.start), part.end - part.start)
+    }
+
+    fn offsets(&self, part: &Range<u64>) -> Range<usize> {
+        (part.start - self.span.start) as usize..(part.end - self.span.start) as usize
+    }
+
+    /// What can be read of a part. Unless `may_migrate`, pages that a prefetch has moved to a GPU are left there: the
+    /// CPU has not written them, and a kernel's atomics may need them there.
+    fn readable(&self, site: &Site, part: Range<u64>, may_migrate: bool) -> Vec<Range<u64>> {
+        if !self.prefetches.is_empty() && !may_migrate {
+            if let Some(resident) = raw::resident_parts(part.clone()) {
+                return resident;
+            }
+            let message: &str = "/proc/self/pagemap cannot be read, so prefetches of managed memory are undone";
+            site.problem(ProblemKind::Unfaithful, message);
+        }
+        if self.backing == Backing::Own { raw::readable_parts(part) } else { vec![part] }
+    }
+
+    /// The runs of a part, as offsets, in which the memory differs from the shadow or the shadow is stale.
+    pub(super) fn differences(&self, site: &Site, part: Range<u64>, may_migrate: bool) -> Vec<Range<usize>> {
+        let mut runs: Vec<Range<usize>> = Vec::new();
+        for piece in self.readable(site, part, may_migrate) {
+            let clamp = |address: u64| address.clamp(piece.start, piece.end);
+            let stale: Range<u64> = clamp(self.stale.start)..clamp(self.stale.end);
+            let compare = |range: Range<u64>| {
+                let offsets: Range<usize> = self.offsets(&range);
+                // SAFETY: a region is removed, under the lock, before it is freed. A run that changes again meanwhile
+                // is found by the next scan.
+                differing_runs(&self.shadow[offsets.clone()], unsafe { raw::bytes(range) }, offsets.start)
+            };
+            let forced = (!stale.is_empty()).then(|| self.offsets(&stale));
+            let all = compare(piece.start..stale.start).into_iter().chain(forced).chain(compare(stale.end..piece.end));
+            all.for_each(|run| push_run(&mut runs, run));
+        }
+        runs
+    }
+
+    fn copy_to_shadow(&mut self, run: Range<usize>) {
+        // SAFETY: as in `differences`.
+        let memory: &[u8] = unsafe { raw::bytes(self.span.start + run.start as u64..self.span.start + run.end as u64) };
+        self.shadow[run].copy_from_slice(memory);
+    }
+
+    /// Takes a row into the shadow, after a copy that a replay will repeat.
+    pub(super) fn refresh(&mut self, site: &Site, row: Range<u64>) {
+        self.readable(site, row, false).iter().for_each(|piece| self.copy_to_shadow(self.offsets(piece)));
+    }
+
+    /// Likewise after a fill. The CPU may have seen the value, and changed it already.
+    pub(super) fn fill(&mut self, row: Range<u64>, value: u32, bytes: u8) {
+        let offsets: Range<usize> = self.offsets(&row);
+        hiptracer_model::fill(&mut self.shadow[offsets], value, bytes);
+    }
+
+    /// Stores some runs as a change, and takes them into the shadow.
+    pub(super) fn store(&mut self, site: &Site, moment: Ticks, author: Author, runs: &[Range<usize>]) {
+        if !runs.is_empty() {
+            runs.iter().for_each(|run| self.copy_to_shadow(run.clone()));
+            site.change(moment, author, self.device, &self.shadow, runs);
+        }
+    }
+
+    /// The aligned words of the shadow that some runs touch.
+    pub(super) fn words<'a>(&'a self, runs: &'a [Range<usize>]) -> impl Iterator<Item = u64> + 'a {
+        let skew: usize = self.span.start as usize % 8;
+        runs.iter().flat_map(move |run| {
+            let start: usize = ((run.start + skew) / 8 * 8).checked_sub(skew).unwrap_or(8 - skew);
+            let end: usize = self.shadow.len().min(run.end + 7);
+            super::aligned_words(self.shadow.get(start..end).unwrap_or_default())
+        })
+    }
+}
+
+impl Flight {
+    /// Lets the work reach a span too, and returns the parts of it that are new.
+    pub(super) fn widen(&mut self, span: Range<u64>, access: Access) -> Vec<Range<u64>> {
+        let mut new: Vec<Range<u64>> = Vec::new();
+        let mut start: u64 = span.start;
+        for (part, known) in self.parts.iter_mut().filter(|(part, _)| part.start < span.end && span.start < part.end) {
+            *known = access.max(*known);
+            new.extend((start < part.start).then_some(start..part.start));
+            start = part.end;
+        }
+        new.extend((start < span.end).then_some(start..span.end));
+        self.parts.extend(new.iter().map(|part| (part.clone(), access)));
+        self.parts.sort_by_key(|(part, _)| part.start);
+        new
+    }
+}

@@ -1,0 +1,106 @@
+//! The last lines of a replay: what was checked, and what came of it.
+
+use std::process::ExitCode;
+
+use hiptracer_analysis::words::{bytes, plural};
+use hiptracer_collect::say;
+use hiptracer_model::{Problem, ProblemKind};
+use hiptracer_replay::{Tally, Tolerance, is_interruption};
+
+use super::args::Replay;
+use super::show;
+use crate::plain::Plain;
+
+pub struct Verdict<'a> {
+    pub tally: &'a Tally,
+    /// Those of the capture.
+    pub problems: Vec<Problem>,
+    pub args: &'a Replay,
+}
+
+impl Verdict<'_> {
+    /// What follows the verdict on its line: how much was compared, and what was not.
+    fn extent(&self) -> String {
+        let Tally { assumed, unchecked, replaced, uncompared, samples, samples_differing, .. } = *self.tally;
+        let is_killed: bool = self.problems.iter().any(is_interruption);
+        let parts: [Option<String>; 7] = [
+            (self.tally.bytes > 0).then(|| format!("{} compared", bytes(self.tally.bytes))),
+            (replaced > 0).then(|| format!("{} compared with the original", plural(replaced, "launch", "launches"))),
+            (uncompared > 0)
+                .then(|| format!("{} of a new build not compared", plural(uncompared, "launch", "launches"))),
+            (assumed > 0).then(|| format!("{} in doubt taken for the CPU's", plural(assumed, "write", "writes"))),
+            (unchecked > 0).then(|| format!("{unchecked} not checked")),
+            (samples > 0).then(|| {
+                let all: String = plural(samples, "sample", "samples");
+                format!("{} of {all} of device memory equal", samples - samples_differing)
+            }),
+            is_killed.then(|| "the run was killed, so this is up to its last whole event".into()),
+        ];
+        parts.into_iter().flatten().map(|part| format!("; {part}")).collect()
+    }
+
+    /// Says why results may differ although the program is right.
+    fn explain(&self) {
+        let tolerance: Tolerance = self.args.comparing.tolerance();
+        let causes: Vec<&Problem> = self.problems.iter().filter(|it| it.kind == ProblemKind::Unfaithful).collect();
+        for cause in &causes {
+            show(format_args!("A likely cause, of which the recording warned: {}.", Plain(&cause.message)));
+        }
+        if causes.is_empty() && self.tally.doubted > 0 {
+            show(format_args!("A likely cause: another thread wrote to memory while a kernel was using it."));
+        } else if tolerance.is_loose() && tolerance.element.is_none() && self.tally.untyped > 0 {
+            say(format_args!(
+                "a tolerance applies only to data that a kernel's signature shows to be floating point; --type gives \
+                 the type of the rest"
+            ));
+        } else if causes.is_empty() && self.args.replace.is_empty() && !tolerance.is_loose() {
+            say(format_args!(
+                "results also differ if they depend on the order of floating-point atomics or on another GPU's \
+                 rounding, which --rtol allows for, or on what the CPU wrote straight to device memory; after `record \
+                 --changes`, replay names the first dispatch that differs"
+            ));
+        }
+    }
+
+    pub fn show(&self) -> ExitCode {
+        let Tally { operations, launches, checked, diverged, tolerated, altered, uncompared, .. } = *self.tally;
+        let launches: String = plural(launches, "launch", "launches");
+        show(format_args!("Replayed {}, with {launches}.", plural(operations, "event", "events")));
+        if altered > 0 {
+            let copies: String = plural(altered, "copy", "copies");
+            show(format_args!("The stored data of {copies} has been changed since it was recorded."));
+        }
+        if self.tally.is_left_running {
+            show(format_args!("A kernel that was running when the run was killed has not ended here either."));
+        }
+        if let Some(stop) = &self.tally.stop {
+            say(format_args!("cannot replay {} any further: {}", self.args.file.display(), Plain(stop)));
+        }
+        // With no other result, the samples are all that the program can have read.
+        let has_diverged: bool = diverged > 0 || checked == 0 && self.tally.samples_differing > 0;
+        if has_diverged {
+            self.explain();
+        }
+        let equal: String = match tolerated {
+            0 => "all equal to the recording".into(),
+            _ => format!("{tolerated} equal only within the tolerance"),
+        };
+        let (word, outcome): (&str, String) = match () {
+            _ if diverged > 0 => ("DIVERGED", format!("{diverged} different from the recording")),
+            _ if has_diverged => ("DIVERGED", "and device memory is not as it was in the recording".into()),
+            _ if altered > 0 => ("FAILED", "but the capture is not what was recorded".into()),
+            _ if uncompared > 0 => ("FAILED", "but a kernel that waits for other work cannot run twice".into()),
+            _ if self.tally.stop.is_some() => {
+                ("STOPPED", "none different, before a call that cannot be replayed".into())
+            }
+            _ if checked == 0 => ("FINISHED", "since nothing was copied back from the GPU to compare".into()),
+            _ => ("VERIFIED", equal),
+        };
+        show(format_args!(
+            "REPLAY {word}: {} checked, {outcome}{}",
+            plural(checked, "result", "results"),
+            self.extent()
+        ));
+        if matches!(word, "VERIFIED" | "FINISHED") { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
+}

@@ -1,0 +1,401 @@
+//! Goes through one process's operations in order, on one thread.
+
+mod launch;
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::time::Duration;
+
+use hiptracer_model::change::{Author, Change};
+use hiptracer_model::{DataOwner, Direction, DispatchId, EventId, Order, ProcessId, Source, Step, Transfer};
+use hiptracer_rocm::roles::is_async;
+use hiptracer_store::{self as store, Action, Capture, Data, Launch, Operation, Unexplained};
+
+use crate::changes::Changes;
+use crate::compare::{Checked, Divergence, Judge, Tolerance};
+use crate::contents::Contents;
+use crate::error::{Error, Result};
+use crate::launcher::{Launcher, Timer};
+use crate::mapped::Mapped;
+use crate::memory::{Memory, alias};
+use crate::plan::{self, Prepared};
+use crate::probe::Probe;
+use crate::replace::Replacement;
+use crate::runtime::{Handle, Runtime};
+use crate::schedule::Schedule;
+use crate::stall::{Alarm, Stall};
+use crate::streams::{StreamKey, Streams};
+use crate::tally::Tally;
+use crate::transfer::{self, Buffers, Request};
+use crate::types::Types;
+use crate::watchdog::Watchdog;
+
+/// A wait for a kernel that has been seen to wait for something else is given up after this long.
+const PATIENCE_WHEN_STUCK: Duration = Duration::from_secs(5);
+const WAITS_FOR_THE_CPU: &str = "that kernel seems to wait for the CPU, and of the messages that the two exchange with no \
+    HIP call in between, a recording has only the last";
+const WAITS_FOR_MORE: &str = "that kernel seems to wait for work that comes after the last that is replayed";
+
+/// Hears of a replay as it goes.
+pub trait Observer {
+    /// Whether each operation is to be waited for and timed.
+    fn wants_times(&self) -> bool;
+    /// An operation took this long: a kernel on the GPU's clock, and anything else in HIP's calls.
+    fn timed(&mut self, operation: &Operation, time: Duration);
+    /// A result differs from the recording.
+    fn diverged(&mut self, operation: &Operation, divergence: &Divergence);
+    /// A sample of device memory does.
+    fn sample_differs(&mut self, operation: &Operation, divergence: &Divergence);
+    /// This launch is about to run alone, or with `None` it has. A fault, which ends the process, would be its own.
+    fn running(&mut self, launch: Option<&Launch>);
+}
+
+/// What a replay is to do besides.
+#[derive(Default)]
+pub struct Options<'a> {
+    /// The last dispatch to run.
+    pub until: Option<DispatchId>,
+    /// How results are compared.
+    pub tolerance: Tolerance,
+    /// Whether each kernel is waited for and timed.
+    pub kernel_times: bool,
+    /// A limit on each dispatch.
+    pub timeout: Option<Duration>,
+    /// New code for kernels.
+    pub replacements: &'a [Replacement],
+    /// Whether a replaced kernel runs without its original, as it must when the replay is itself recorded.
+    pub skips_originals: bool,
+    /// Whether the device is known to run no kernels, so that bytes which they leave alone prove nothing.
+    pub is_null_device: bool,
+    /// Whether a virtual GPU stands for a chip, so that a kernel which takes far longer need not be stuck.
+    pub is_far_slower: bool,
+}
+
+struct Player<'a> {
+    capture: &'a Capture,
+    process: ProcessId,
+    observer: &'a mut dyn Observer,
+    probe: Option<&'a mut dyn Probe>,
+    options: Options<'a>,
+    runtime: Runtime,
+    memory: Memory,
+    mapped: Mapped,
+    streams: Streams,
+    launcher: Launcher<'a>,
+    buffers: Buffers,
+    changes: Changes,
+    types: Types,
+    stall: Stall,
+    entangled: HashSet<DispatchId>,
+    /// Whether the run was killed, so that its last events may not be whole.
+    is_interrupted: bool,
+    unexplained: Option<Unexplained>,
+    /// The launches that are to be timed or shown to the probe once they have ended.
+    unfinished: Vec<(Operation, Option<Timer>)>,
+    /// The operations that set up devices.
+    settings: Vec<Operation>,
+    /// The last call that launched, its first dispatch, and its last launch.
+    launched: Option<(EventId, DispatchId, Launch)>,
+    /// The call whose changes to all memory are being watched.
+    watched_call: Option<EventId>,
+    /// The streams that were to be waited for, and whose kernels first needed what another thread wrote.
+    unsynchronised: Vec<Handle>,
+    /// Once the last dispatch has run, its call.
+    last_call: Option<EventId>,
+    tally: Tally,
+}
+
+/// Why the operations were not all gone through.
+enum Halt {
+    Done,
+    Failed(Error),
+}
+
+impl From<store::Error> for Halt {
+    fn from(error: store::Error) -> Halt {
+        Halt::Failed(error.into())
+    }
+}
+
+/// Replays one process of a capture that has passed [`check`](crate::check). A probe looks at memory around launches.
+pub fn replay<'a>(
+    capture: &'a Capture,
+    process: ProcessId,
+    observer: &'a mut dyn Observer,
+    probe: Option<&'a mut dyn Probe>,
+    options: Options<'a>,
+    alarm: Alarm,
+) -> Result<Tally> {
+    let Prepared { runtime, memory, modules, entangled } = plan::prepare(capture, process)?;
+    let watchdog: Option<Watchdog> = options.timeout.map(|limit| Watchdog::start(limit, alarm.give_up));
+    let mut player = Player {
+        capture,
+        process,
+        observer,
+        probe,
+        runtime,
+        memory,
+        mapped: Mapped::default(),
+        streams: Streams::new(options.is_far_slower),
+        launcher: Launcher::new(modules, options.replacements, watchdog),
+        buffers: Buffers::default(),
+        changes: Changes::default(),
+        types: Types::default(),
+        stall: Stall::start(alarm, options.timeout.is_none()),
+        entangled,
+        is_interrupted: capture.problems()?.iter().any(crate::is_interruption),
+        unexplained: capture.first_unexplained(process)?,
+        unfinished: Vec::new(),
+        settings: Vec::new(),
+        launched: None,
+        watched_call: None,
+        unsynchronised: Vec::new(),
+        last_call: None,
+        tally: Tally::default(),
+        options,
+    };
+    match Schedule::each(capture, process, |operation| player.take(operation)) {
+        Err(Halt::Failed(error)) => return Err(error),
+        Err(Halt::Done) => {}
+        Ok(()) => player.stop_at_unexplained(),
+    }
+    player.finish()
+}
+
+impl Player<'_> {
+    /// Ends the replay before a dispatch that no call explains, if there is one.
+    fn stop_at_unexplained(&mut self) {
+        // A killed program may not have got to write the steps of its last launch.
+        let is_refused = |it: &Unexplained| self.last_call.is_none() && !(self.is_interrupted && it.has_call);
+        if let Some(Unexplained { kernel, .. }) = self.unexplained.take().filter(is_refused) {
+            self.tally.stop = Some(format!("{} {kernel}", crate::UNEXPLAINED));
+        }
+    }
+
+    fn take(&mut self, operation: Operation) -> std::result::Result<(), Halt> {
+        // What the last dispatch changed is still checked.
+        let is_check: bool = matches!(
+            operation.action,
+            Action::Step(
+                Step::Change(_) | Step::Order(Order::SyncStream | Order::Compare | Order::CompareRange { .. })
+            )
+        );
+        if self.last_call.is_some_and(|call| call != operation.event || !is_check) {
+            return Err(Halt::Done);
+        }
+        if self.unexplained.as_ref().is_some_and(|unexplained| unexplained.at <= operation.at) {
+            self.stop_at_unexplained();
+            return Err(Halt::Done);
+        }
+        if let Action::Step(Step::Order(Order::Stop(bytes))) = operation.action {
+            let message: String = self.capture.stop_message(operation.step, bytes)?;
+            self.tally.stop = Some(format!("event {}: {message}", operation.event));
+            return Err(Halt::Done);
+        }
+        let mut data: Data = self.capture.data(DataOwner::Copy(operation.step));
+        self.play(&operation, &mut data).map_err(|cause| {
+            if self.is_interrupted && data.is_cut_short() {
+                return Halt::Done;
+            }
+            let name: String = match &operation.action {
+                Action::Launch(launch) => crate::name(launch),
+                Action::Step(Step::Change(_)) if operation.name.is_empty() => "a write of the CPU's".into(),
+                _ => operation.name,
+            };
+            Halt::Failed(Error::At { event: operation.event, name, cause: cause.into() })
+        })
+    }
+
+    /// Waits for the last work, since a fault in that is part of the result.
+    fn finish(mut self) -> Result<Tally> {
+        self.stall.begin(None);
+        let is_idle: bool = self.settle()?;
+        // A run is often killed because a kernel does not end.
+        self.tally.is_left_running = !is_idle && self.is_interrupted && self.unfinished.is_empty();
+        if !is_idle && !self.tally.is_left_running {
+            self.stall.suspect(PATIENCE_WHEN_STUCK, WAITS_FOR_MORE);
+            self.streams.wait_for_all(&self.runtime)?;
+            self.settle()?;
+        }
+        self.tally.unchecked += self.changes.forget(0..u64::MAX);
+        Ok(self.tally)
+    }
+
+    fn play(&mut self, operation: &Operation, data: &mut Data) -> Result<()> {
+        self.stall.begin(Some(operation));
+        self.streams.use_device(&self.runtime, operation.device)?;
+        self.runtime.take_time();
+        let step: Step = match &operation.action {
+            Action::Launch(launch) => {
+                self.tally.operations += 1;
+                return self.launch(operation, launch);
+            }
+            Action::Step(step) => *step,
+        };
+        let checked: Checked = self.step(operation, step, data)?;
+        self.tally.altered += u64::from(data.is_altered());
+        self.count(operation, checked);
+        let is_part: bool = match step {
+            Step::Order(Order::LaunchEvents(_)) => true,
+            Step::Transfer(_) | Step::Virtual(_) => false,
+            _ => operation.step != operation.event || operation.name.is_empty(),
+        };
+        self.tally.operations += u64::from(!is_part);
+        if !is_part && self.observer.wants_times() {
+            self.observer.timed(operation, self.runtime.take_time());
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, operation: &Operation, checked: Checked) {
+        self.tally.count(&checked);
+        let Checked::Differs(mut divergence) = checked else { return };
+        let is_change: bool = !matches!(operation.action, Action::Step(Step::Transfer(_)));
+        let launched = self.launched.as_ref().filter(|launched| is_change && launched.0 == operation.event);
+        let writer = |(_, first, last): &(EventId, DispatchId, Launch)| match *first == last.dispatch {
+            true => crate::name(last),
+            false => format!("dispatches {first} to {}", last.dispatch),
+        };
+        divergence.writer = divergence.writer.take().or_else(|| launched.map(writer));
+        self.observer.diverged(operation, &divergence);
+    }
+
+    fn step(&mut self, operation: &Operation, step: Step, data: &mut Data) -> Result<Checked> {
+        let (runtime, event) = (&self.runtime, operation.event);
+        match step {
+            Step::Allocate(allocation) => {
+                self.streams.wait_for_users(runtime, operation, &allocation)?;
+                self.memory.allocate(runtime, allocation, event, is_async(&operation.name))?
+            }
+            Step::Alias { host, device, bytes } => self.memory.register(runtime, host, alias(device, bytes), event)?,
+            Step::Free { address, waits } => {
+                if let Some(span) = self.memory.free(runtime, address, waits)? {
+                    self.tally.unchecked += self.changes.forget(span.clone());
+                    self.types.forget(span.clone());
+                    if !waits {
+                        self.streams.freed(operation, span);
+                    }
+                }
+            }
+            Step::Virtual(step) => self.mapped.repeat(runtime, &mut self.memory, step, event)?,
+            Step::Order(order) => return self.order(operation, order),
+            Step::Change(change) => return self.change(operation, change, data),
+            Step::Transfer(transfer) => return self.transfer(operation, transfer, data),
+            Step::Launch(..) => {}
+        }
+        Ok(Checked::NoResult)
+    }
+
+    fn order(&mut self, operation: &Operation, order: Order) -> Result<Checked> {
+        if order == Order::Watch && !self.settle()? {
+            return Ok(Checked::NotRecorded);
+        }
+        let contents = Contents { runtime: &self.runtime, memory: &self.memory };
+        let judge = Judge { tolerance: self.options.tolerance, types: &self.types };
+        match order {
+            Order::Watch => {
+                self.watched_call = None;
+                self.changes.watch(contents)?;
+            }
+            Order::Compare => return self.changes.compare(contents, judge),
+            Order::WatchRange { address, bytes } => {
+                self.changes.watch_range(contents, address..address.saturating_add(bytes))?
+            }
+            // The recorder's own wait comes before the changes that it then found, and the kernel may need those.
+            Order::SyncStream
+                if operation.step != operation.event
+                    && self.changes.watches(&(0..u64::MAX))
+                    && let Ok((stream, _)) = self.streams.of(&self.runtime, operation) =>
+            {
+                if self.streams.settle_stream(&self.runtime, stream)? {
+                    self.stall.idle(Some(StreamKey::of(operation)));
+                } else {
+                    self.stall.suspect(PATIENCE_WHEN_STUCK, WAITS_FOR_THE_CPU);
+                    self.unsynchronised.push(stream);
+                }
+            }
+            Order::CompareRange { address, .. } => {
+                self.unsynchronised.drain(..).try_for_each(|stream| self.runtime.wait_for_stream(stream))?;
+                let checked: Checked = self.changes.compare_range(contents, address, judge)?;
+                let is_counted_later: bool = self.changes.watches_all() && self.watched_call == Some(operation.event);
+                return Ok(if is_counted_later { Checked::NoResult } else { checked });
+            }
+            _ => {
+                let is_setting: bool = matches!(order, Order::EnablePeer(_) | Order::SetLimit(..));
+                self.settings.extend(is_setting.then(|| operation.clone()));
+                self.streams.repeat(&self.runtime, operation, order)?;
+                match order {
+                    Order::SyncStream => self.stall.idle(Some(StreamKey::of(operation))),
+                    Order::SyncDevice if self.streams.has_one_device() => self.stall.idle(None),
+                    _ => {}
+                }
+            }
+        }
+        Ok(Checked::NoResult)
+    }
+
+    fn change(&mut self, operation: &Operation, mut change: Change, data: &mut Data) -> Result<Checked> {
+        if self.options.is_null_device && change.author == Author::GpuOrThread {
+            change.author = Author::Gpu;
+        }
+        // A watched range is compared only after a wait that the recording has as a step.
+        let is_watched: bool = self.changes.watches(&(change.address..change.address.saturating_add(1)));
+        let is_sure: bool = matches!(change.author, Author::Gpu | Author::GpuOrThread) && is_watched;
+        if change.author != Author::Cpu && !is_sure && !self.settle()? {
+            self.stall.suspect(PATIENCE_WHEN_STUCK, WAITS_FOR_THE_CPU);
+        }
+        let contents = Contents { runtime: &self.runtime, memory: &self.memory };
+        let judge = Judge { tolerance: self.options.tolerance, types: &self.types };
+        let checked: Checked = self.changes.repeat(contents, &change, data, judge)?;
+        if change.author != Author::Sample {
+            return Ok(checked);
+        }
+        // Nothing says that the program read these bytes, and they may be a kernel's scratch space.
+        self.tally.samples += 1;
+        if let Checked::Differs(divergence) = checked {
+            self.tally.samples_differing += 1;
+            self.observer.sample_differs(operation, &divergence);
+        }
+        Ok(Checked::NoResult)
+    }
+
+    fn transfer(&mut self, operation: &Operation, transfer: Transfer, data: &mut Data) -> Result<Checked> {
+        let runtime: &Runtime = &self.runtime;
+        let contents = Contents { runtime, memory: &self.memory };
+        let (stream, _) = self.streams.of(runtime, operation)?;
+        let may_return_early: bool = is_async(&operation.name);
+        let pinned: Option<Range<u64>> = transfer::pinned_end(contents, &transfer);
+        let is_watched: bool = pinned.as_ref().is_some_and(|span| self.changes.watches(span));
+        let is_deferred: bool = match transfer.direction {
+            _ if !may_return_early || pinned.is_none() => false,
+            Direction::HostToDevice if data.exists()? => !self.streams.settle_stream(runtime, stream)?,
+            Direction::HostToDevice => is_watched,
+            Direction::DeviceToHost | Direction::HostToHost => !data.exists()?,
+            Direction::DeviceToDevice | Direction::Fill => false,
+        };
+        let judge = Judge { tolerance: self.options.tolerance, types: &self.types };
+        let checked: Checked = self.buffers.repeat(contents, Request { transfer, stream, is_deferred, judge }, data)?;
+        if let (Source::Memory(src), true) = (transfer.src, self.options.tolerance.needs_types()) {
+            let place = |place| self.memory.find(place, transfer.extent).ok().flatten().map(|(place, _)| place);
+            if let Some((src, dst)) = place(src).zip(place(transfer.dst).and_then(|dst| dst.span(transfer.extent))) {
+                self.types.copied(src.address, dst);
+            }
+        }
+        if is_deferred {
+            let is_lost: bool = transfer.direction == Direction::DeviceToHost && !is_watched;
+            return Ok(if is_lost { Checked::NotRecorded } else { checked });
+        }
+        // Later work on other streams may count on a call that waited, or on what the CPU saw arrive.
+        let is_idle: bool = match () {
+            _ if !may_return_early => runtime.wait_for_stream(stream).map(|()| true)?,
+            _ if self.observer.wants_times() || pinned.is_some() && !is_watched => {
+                self.streams.settle_stream(runtime, stream)?
+            }
+            _ => false,
+        };
+        if is_idle {
+            self.stall.idle(Some(StreamKey::of(operation)));
+        }
+        Ok(checked)
+    }
+}

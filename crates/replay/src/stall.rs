@@ -1,0 +1,139 @@
+//! Says what waits for what when a replay stands still.
+//!
+//! A kernel that is only slow looks like one that will never end, and a virtual GPU is slow. So as a rule the replay
+//! only says what it is waiting for. It gives up where there is reason to think that the wait cannot end.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::{Duration, Instant};
+
+use hiptracer_model::{DispatchId, EventId};
+use hiptracer_store::{Launch, Operation};
+
+use crate::error::Error;
+use crate::streams::StreamKey;
+
+/// A wait is told of after this long, beyond four times what the kernels took in the recording.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// No more than this many are told of, and no more than this many streams' work is named.
+const MOST_TOLD: usize = 3;
+
+/// What to do about a replay that stands still.
+#[derive(Clone, Copy)]
+pub struct Alarm {
+    /// Tells the user.
+    pub tell: fn(&str),
+    /// Ends the process, since a stuck GPU cannot be left in order.
+    pub give_up: fn(Error) -> !,
+}
+
+/// The launches on a stream since it was last seen idle.
+struct Flight {
+    /// The one that is likeliest to be stuck: the first that may wait for something, or else the last.
+    suspect: (DispatchId, String),
+    is_entangled: bool,
+    launches: u64,
+    recorded: Duration,
+}
+
+struct Status {
+    /// The operation under way, or with `None` the end, and when it began.
+    operation: Option<(EventId, String)>,
+    since: Instant,
+    flights: HashMap<StreamKey, Flight>,
+    /// If the wait may never end: after how long to give up, and why.
+    verdict: Option<(Duration, &'static str)>,
+    is_told: bool,
+}
+
+pub struct Stall(Arc<Mutex<Status>>);
+
+fn lock(status: &Mutex<Status>) -> MutexGuard<'_, Status> {
+    status.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Status {
+    fn describe(&self) -> String {
+        let mut flights: Vec<&Flight> = self.flights.values().collect();
+        flights.sort_by_key(|flight| (!flight.is_entangled, flight.suspect.0));
+        let name = |Flight { suspect: (dispatch, kernel), launches, .. }: &&Flight| {
+            let others: String = if *launches > 1 { format!(" or {} beside it", launches - 1) } else { String::new() };
+            format!("dispatch {dispatch} of {}{others}", hiptracer_codeobj::demangle(kernel))
+        };
+        let names: Vec<String> = flights.iter().take(MOST_TOLD).map(name).collect();
+        let waiter: String = match &self.operation {
+            Some((event, name)) => format!("event {event} ({name})"),
+            None => "the end of the replay".into(),
+        };
+        format!("{waiter} has waited {} s for {}", self.since.elapsed().as_secs(), names.join(", and "))
+    }
+}
+
+impl Stall {
+    /// With `may_give_up` false, the user has set a limit of their own.
+    pub fn start(alarm: Alarm, may_give_up: bool) -> Stall {
+        let flights: HashMap<StreamKey, Flight> = HashMap::new();
+        let status = Status { operation: None, since: Instant::now(), flights, verdict: None, is_told: false };
+        let status: Arc<Mutex<Status>> = Arc::new(Mutex::new(status));
+        let watched: Weak<Mutex<Status>> = Arc::downgrade(&status);
+        std::thread::spawn(move || {
+            let mut told: usize = 0;
+            while let Some(status) = watched.upgrade() {
+                std::thread::sleep(Duration::from_millis(200));
+                let mut status = lock(&status);
+                let waited: Duration = if status.flights.is_empty() { Duration::ZERO } else { status.since.elapsed() };
+                if let Some((_, reason)) = status.verdict.filter(|&(limit, _)| may_give_up && waited > limit) {
+                    (alarm.give_up)(Error::Stalled(format!("{}; {reason}", status.describe())));
+                }
+                let recorded = status.flights.values().fold(Duration::ZERO, |sum, it| sum.saturating_add(it.recorded));
+                if waited > PATIENCE.saturating_add(recorded.saturating_mul(4)) && !status.is_told && told < MOST_TOLD {
+                    let text: String = status.describe();
+                    (alarm.tell)(&format!(
+                        "{text}, which took {recorded:.1?} in the recording; --timeout sets a limit"
+                    ));
+                    status.is_told = true;
+                    told += 1;
+                }
+            }
+        });
+        Stall(status)
+    }
+
+    /// An operation begins, or with `None` the last wait.
+    pub fn begin(&self, operation: Option<&Operation>) {
+        let mut status = lock(&self.0);
+        status.operation = operation.map(|operation| (operation.event, operation.name.clone()));
+        status.since = Instant::now();
+        status.is_told = false;
+    }
+
+    pub fn launched(&self, stream: StreamKey, launch: &Launch, is_entangled: bool) {
+        let mut status = lock(&self.0);
+        let suspect = || (launch.dispatch, launch.kernel.clone());
+        let new = || Flight { suspect: suspect(), is_entangled, launches: 0, recorded: Duration::ZERO };
+        let flight: &mut Flight = status.flights.entry(stream).or_insert_with(new);
+        if !flight.is_entangled {
+            flight.suspect = suspect();
+        }
+        flight.is_entangled |= is_entangled;
+        flight.launches += 1;
+        flight.recorded = flight.recorded.saturating_add(launch.time.unwrap_or_default());
+    }
+
+    /// A stream, or with `None` every stream, has been seen idle.
+    pub fn idle(&self, stream: Option<StreamKey>) {
+        let mut status = lock(&self.0);
+        match stream {
+            Some(stream) => _ = status.flights.remove(&stream),
+            None => status.flights.clear(),
+        }
+        status.verdict = status.verdict.filter(|_| !status.flights.is_empty());
+    }
+
+    /// Until the work in flight has ended, a wait from now on that lasts this long is given up, for this reason.
+    pub fn suspect(&self, limit: Duration, reason: &'static str) {
+        let mut status = lock(&self.0);
+        status.verdict = Some((limit, reason));
+        status.since = Instant::now();
+    }
+}
