@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use hiptracer_model::{MemoryKind, Place};
+use hiptracer_model::{Device, MemoryKind, Place};
 
 use crate::error::{Error, Result};
 use crate::memory::{Block, Memory, Reach};
-use crate::runtime::Runtime;
+use crate::runtime::{Handle, Runtime};
 
 /// The contents of some blocks, by their addresses.
 pub type Snapshot = BTreeMap<u64, Vec<u8>>;
@@ -33,26 +33,39 @@ pub fn words(bytes: &[u8], step: usize) -> impl Iterator<Item = u64> {
 }
 
 impl<'a> Contents<'a> {
-    fn reach(&self, address: u64, bytes: usize) -> Result<Reach> {
+    /// How some bytes are reached, and on which device they are.
+    fn reach(&self, address: u64, bytes: usize) -> Result<(Reach, Device)> {
         let block: &Block = self.memory.holding(address..address.saturating_add(bytes as u64))?;
         // HIP's copies may share a queue with a kernel that is waiting. Those of the HSA runtime never do.
         let avoids_hip: bool = self.runtime.is_blocked.get() && block.allocation.kind != MemoryKind::Mapped;
-        Ok(if block.reach == Reach::Hip && avoids_hip { Reach::Hsa } else { block.reach })
+        Ok((if block.reach == Reach::Hip && avoids_hip { Reach::Hsa } else { block.reach }, block.device))
+    }
+
+    /// Makes a copy on replay's own stream of a device. HIP 5 crashes if the memory is another device's.
+    fn copy_on(&self, device: Device, copy: impl FnOnce(Handle) -> Result<()>) -> Result<()> {
+        let current: Device = self.runtime.device();
+        self.runtime.use_device(device)?;
+        copy(self.runtime.own_stream()?)?;
+        self.runtime.use_device(current)
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
         let size: [u64; 2] = [bytes.len() as u64, 1];
         match self.reach(address, bytes.len())? {
-            Reach::Hip => self.runtime.download(bytes, Place::linear(address), size, self.runtime.own_stream()?),
-            reach => self.runtime.read_directly(address, bytes, reach == Reach::Cpu),
+            (Reach::Hip, device) => {
+                self.copy_on(device, |on| self.runtime.download(bytes, Place::linear(address), size, on))
+            }
+            (reach, _) => self.runtime.read_directly(address, bytes, reach == Reach::Cpu),
         }
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
         let size: [u64; 2] = [bytes.len() as u64, 1];
         match self.reach(address, bytes.len())? {
-            Reach::Hip => self.runtime.upload(Place::linear(address), bytes, size, self.runtime.own_stream()?),
-            reach => self.runtime.write_directly(address, bytes, reach == Reach::Cpu),
+            (Reach::Hip, device) => {
+                self.copy_on(device, |on| self.runtime.upload(Place::linear(address), bytes, size, on))
+            }
+            (reach, _) => self.runtime.write_directly(address, bytes, reach == Reach::Cpu),
         }
     }
 

@@ -42,6 +42,8 @@ struct Block {
     address: u64,
     size: u64,
     name: String,
+    /// Whether it is the host's too, so that every capture has what kernels wrote there.
+    is_shared: bool,
     /// Empty until it is touched.
     bytes: Vec<u8>,
 }
@@ -99,8 +101,13 @@ impl<'a> Model<'a> {
             for variable in modules::variables(&object).unwrap_or_default() {
                 let name: String = format!("the variable {}", hiptracer_codeobj::demangle(variable.name));
                 let bytes: Vec<u8> = object.bytes_at(variable.address, variable.size).unwrap_or_default().into();
-                let block: Block =
-                    Block { address: code.address.wrapping_add(variable.address), size: variable.size, name, bytes };
+                let block: Block = Block {
+                    address: code.address.wrapping_add(variable.address),
+                    size: variable.size,
+                    name,
+                    is_shared: false,
+                    bytes,
+                };
                 model.add(Key::Variable(format!("{} {}", code.device, variable.name)), block);
             }
             if needs_types {
@@ -115,10 +122,10 @@ impl<'a> Model<'a> {
         self.blocks.insert(key, block);
     }
 
-    fn allocate(&mut self, operation: &Operation, address: u64, size: u64) {
+    fn allocate(&mut self, operation: &Operation, address: u64, size: u64, is_shared: bool) {
         self.allocations += 1;
         let name: String = format!("the allocation of event {} ({size} bytes at {address:#x})", operation.event);
-        self.add(Key::Allocation(self.allocations), Block { address, size, name, bytes: Vec::new() });
+        self.add(Key::Allocation(self.allocations), Block { address, size, name, is_shared, bytes: Vec::new() });
     }
 
     /// The memory that an address is in, and its offset there.
@@ -175,10 +182,13 @@ impl<'a> Model<'a> {
                     self.stop = Some(self.capture.stop_message(operation.step, bytes)?);
                     return Ok(None);
                 }
-                Action::Step(Step::Allocate(new)) if new.kind != MemoryKind::Registered => {
-                    self.allocate(&operation, new.address, new.bytes)
-                }
-                Action::Step(Step::Alias { device, bytes, .. }) => self.allocate(&operation, device, bytes),
+                Action::Step(Step::Allocate(new)) if new.kind != MemoryKind::Registered => self.allocate(
+                    &operation,
+                    new.address,
+                    new.bytes,
+                    matches!(new.kind, MemoryKind::Pinned | MemoryKind::Managed),
+                ),
+                Action::Step(Step::Alias { device, bytes, .. }) => self.allocate(&operation, device, bytes, true),
                 Action::Step(Step::Free { address, .. }) => {
                     self.span(address).into_iter().for_each(|span| self.types.forget(span));
                     self.freed.extend(self.live.remove(&address));
@@ -247,7 +257,8 @@ fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(Stri
     let mut touched: Vec<(Key, Range<usize>, bool)> = a.touched.drain(..).chain(b.touched.drain(..)).collect();
     touched.sort_by_key(|(_, run, by_kernel)| (!by_kernel, run.start));
     // What only one capture knows of kernels cannot be compared.
-    touched.retain(|(.., by_kernel)| !by_kernel || a.sees_kernels == b.sees_kernels);
+    let is_shared = |key: &Key| a.blocks.get(key).is_some_and(|block| block.is_shared);
+    touched.retain(|(key, _, by_kernel)| !by_kernel || a.sees_kernels == b.sees_kernels || is_shared(key));
     for (key, run, by_kernel) in touched {
         let (Some(ours), Some(theirs)) = (a.bytes(&key, run.clone())?, b.bytes(&key, run.clone())?) else { continue };
         if ours == theirs {

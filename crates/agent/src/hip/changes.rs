@@ -22,8 +22,8 @@ pub struct Changes {
 }
 
 /// Fills `bytes` from device memory.
-fn read(api: &Api, stream: &mut Option<u64>, address: u64, is_variable: bool, bytes: &mut [u8]) -> bool {
-    if is_variable {
+fn read(api: &Api, stream: &mut Option<u64>, address: u64, avoids_hip: bool, bytes: &mut [u8]) -> bool {
+    if avoids_hip {
         return gpu::read(address, bytes);
     }
     // SAFETY: the stream is the agent's, the memory is live, and the slice outlives the wait.
@@ -57,9 +57,10 @@ impl Changes {
         let ranges: &WatchedRanges = &site.state.ledger.watched;
         for address in ranges.addresses() {
             let Some(mut watched) = ranges.take(address) else { continue };
-            let is_variable: bool = watched.is_variable;
+            // The agent's stream may share a queue with one that a host function holds.
+            let avoids_hip: bool = watched.is_variable || site.state.shared.has_holds();
             update(address, &mut watched, &mut |offset, bytes| {
-                let was_read: bool = read(api, &mut stream, address + offset as u64, is_variable, bytes);
+                let was_read: bool = read(api, &mut stream, address + offset as u64, avoids_hip, bytes);
                 if !was_read {
                     site.problem(
                         ProblemKind::Unmeasured,

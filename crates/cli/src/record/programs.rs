@@ -5,6 +5,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use signal_hook::consts::{SIGKILL, SIGTERM};
 
 use crate::signals::Signals;
 
@@ -55,7 +56,9 @@ impl Programs {
 
     /// The signal that has ended the last one, if one has.
     pub fn signal(&self) -> Option<i32> {
-        self.ended.as_ref()?.as_ref().ok()?.signal()
+        let status: &ExitStatus = self.ended.as_ref()?.as_ref().ok()?;
+        // A shell or a launcher whose child was killed exits with 128 and the signal's number.
+        status.signal().or(status.code().map(|code| code - 128).filter(|signal| [SIGKILL, SIGTERM].contains(signal)))
     }
 
     /// How the last one ended. Signals are still caught afterwards, so that the capture gets finished.
