@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
+use hiptracer_codeobj::function_path;
 use rustc_hash::FxHashMap;
 
 /// The most characters of a short name, before what tells it from its like.
@@ -69,23 +70,10 @@ fn bare(name: &str) -> String {
     if let Some(path) = mangled_path(name) {
         return clipped(&path, SHORT);
     }
-    let (whole, mut depth): (String, usize) = (name.replace("(anonymous namespace)::", ""), 0);
-    let mut outer: String = String::new();
-    // A result such as `enable_if<(8)>(0)>` has brackets that are operators, but only within round ones.
-    let mut round: usize = 0;
-    for it in whole.chars() {
-        match it {
-            '(' if depth == 0 && !outer.is_empty() => break,
-            '(' => round += 1,
-            ')' => round = round.saturating_sub(1),
-            '<' if round == 0 => depth += 1,
-            '>' if round == 0 => depth = depth.saturating_sub(1),
-            _ if depth == 0 => outer.push(it),
-            _ => {}
-        }
-    }
-    let is_function: bool = whole.ends_with(')') || whole.starts_with("void ");
-    let path: &str = outer.split_whitespace().last().filter(|_| is_function).unwrap_or(name);
+    let is_function: bool = name.ends_with(')') || name.starts_with("void ");
+    let scopes = function_path(name).into_iter().filter(|scope| *scope != "(anonymous namespace)");
+    let path: String = scopes.collect::<Vec<&str>>().join("::");
+    let path: &str = if is_function && !path.is_empty() { &path } else { name };
     match path.split_once("::").zip(path.rsplit_once("::")).filter(|_| is_function && path.len() > SHORT) {
         Some(((library, _), (_, function))) => clipped(&format!("{library}::…{function}"), SHORT),
         None => clipped(path, SHORT),
@@ -164,6 +152,8 @@ mod tests {
             short_names(&["_ZN4vllm10act_kernelIN3c104HalfETnPFT_RKS3_EXadL_ZNS_4siluIS2_EEEEEvPS4_if"]),
             ["vllm::act_kernel"]
         );
+        let with_operator: &str = "void (anonymous namespace)::each<Vec::operator<<(int)::'lambda'(int)>(float*, int)";
+        assert_eq!(short_names(&[with_operator]), ["each"]);
         assert_eq!(short_names(&["a", "a", "a #2"]), ["a", "a #2", "a #2 #2"]);
     }
 }

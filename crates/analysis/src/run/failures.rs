@@ -15,8 +15,17 @@ const HIP_QUERIES: [&str; 3] = ["GetLastError", "PeekAtLastError", "PointerGetAt
 /// The statuses from `HSA_STATUS_ERROR` up. Lower ones, such as `HSA_STATUS_INFO_BREAK`, are no errors.
 const HSA_ERRORS: std::ops::Range<i64> = 0x1000..0x1100;
 /// HSA functions with which runtimes probe for features, or whose result is a value and not a status.
-const HSA_QUERIES: [&str; 8] =
-    ["_info", "_index", "signal_load", "signal_wait", "signal_exchange", "signal_cas", "iterate", "symbol"];
+const HSA_QUERIES: [&str; 9] = [
+    "_info",
+    "profiling_get",
+    "_index",
+    "signal_load",
+    "signal_wait",
+    "signal_exchange",
+    "signal_cas",
+    "iterate",
+    "symbol",
+];
 
 /// How often something happened, and when it first did.
 #[derive(Clone, Copy)]

@@ -199,7 +199,7 @@ impl<'a> Analysis<'a> {
         };
         let open: &mut Open = &mut self.open[place];
         self.failures.unfinished(open.pid, work.device, &name, enqueued);
-        open.devices.entry(work.device).or_default().add_unfinished(enqueued, shape);
+        open.devices.entry(work.device).or_default().add_unfinished(enqueued, shape, calls::key(work.cause));
     }
 
     #[inline]

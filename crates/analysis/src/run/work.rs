@@ -125,8 +125,8 @@ pub struct Pieces {
     threads: Column,
     /// When the last of them ended.
     end: u64,
-    /// The first work that never finished: when it was handed over, and its shape.
-    unfinished: Option<(u64, usize)>,
+    /// The first work that never finished: when it was handed over, its shape, and the key of its call.
+    unfinished: Option<(u64, usize, u64)>,
     uploaded: FxHashSet<u64>,
 }
 
@@ -146,14 +146,14 @@ impl Pieces {
         self.threads.get(place).checked_sub(1).map(Tid)
     }
 
-    pub fn add_unfinished(&mut self, enqueued: u64, shape: usize) {
-        self.unfinished = self.unfinished.filter(|first| first.0 <= enqueued).or(Some((enqueued, shape)));
+    pub fn add_unfinished(&mut self, enqueued: u64, shape: usize, cause: u64) {
+        self.unfinished = self.unfinished.filter(|first| first.0 <= enqueued).or(Some((enqueued, shape, cause)));
     }
 
     /// A GPU that has unfinished work is not idle. That work runs from the end of all other work until this moment.
     pub fn run_unfinished_until(&mut self, end: u64) {
-        if let Some((enqueued, shape)) = self.unfinished.take() {
-            self.push(Span { start: enqueued.max(self.end), end }, shape, 0, None);
+        if let Some((enqueued, shape, cause)) = self.unfinished.take() {
+            self.push(Span { start: enqueued.max(self.end), end }, shape, cause, None);
         }
     }
 

@@ -59,7 +59,10 @@ fn write_devices(run: &Answers, top: usize, out: &mut dyn Write) -> Result<()> {
     let causes = |it: &DeviceTime| if run.lost.is_empty() { causes(it) } else { "unknown".into() };
     let rows = run.devices.iter().map(|it| {
         let [kernels, copies, idle] = [it.kernels_ns, it.copies_ns, it.idle_ns].map(|ns| percent(ns, it.wall_ns));
-        [time(it.wall_ns), kernels, copies, idle, it.label.clone(), causes(it)]
+        // Work that never finished kept its GPU busy for an unknown time after the last event.
+        let is_stuck: bool = run.unfinished.iter().any(|work| work.pid == it.pid && work.label == it.label);
+        let [over, under] = if is_stuck { ["over ", "under "] } else { ["", ""] };
+        [format!("{over}{}", time(it.wall_ns)), kernels, copies, format!("{under}{idle}"), it.label.clone(), causes(it)]
     });
     table::write("", [">wall", ">kernels", ">copies", ">idle", "device", "idle for"], rows, top, out)
 }

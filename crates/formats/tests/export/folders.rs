@@ -82,6 +82,20 @@ fn calls_that_an_earlier_run_left_are_not_joined_to_a_later_ones_work() {
 }
 
 #[test]
+fn copies_of_another_day_are_another_process() {
+    let kernels =
+        "Kind,Agent_Id,Kernel_Name,Start_Timestamp,End_Timestamp\nKERNEL_DISPATCH,1,f,90000000000000,90000000000005";
+    for (start, pid) in [(89_000_000_000_000u64, "7"), (1, "10000007")] {
+        let copies = format!(
+            "Kind,Direction,Source_Agent_Id,Start_Timestamp,End_Timestamp\nMEMORY_COPY,DEVICE_TO_HOST,1,{start},{start}"
+        );
+        let folder = Folder::new();
+        let capture = import(&folder, &[("7_kernel_trace.csv", kernels), ("7_memory_copy_trace.csv", &copies)]);
+        assert_eq!(sqlite3(&capture, "SELECT Pid FROM Copies"), pid);
+    }
+}
+
+#[test]
 fn rocpd_convert_keeps_ranks_with_one_pid_apart() {
     let regions = "Guid,Domain,Function,Process_Id,Thread_Id,Correlation_Id,Start_Timestamp,End_Timestamp
         a,HIP_RUNTIME_API_EXT,hipLaunchKernel,7,7,1,10,20

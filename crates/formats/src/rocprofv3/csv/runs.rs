@@ -9,7 +9,9 @@ use super::layout::{CsvFile, Kind};
 use crate::error::Result;
 
 /// How long a process's work may go on after its last call.
-const TRAILING_NS: u64 = 1_000_000_000;
+const CALL_MARGIN_NS: u64 = 1_000_000_000;
+/// How far a process's copies and allocations may all be from its kernels: an hour.
+const KERNEL_MARGIN_NS: u64 = 3_600_000_000_000;
 
 /// From the first start to the last end of a file's rows. It stops reading as soon as `is_enough`.
 fn extent(file: &CsvFile, is_enough: impl Fn(Span) -> bool) -> Result<Option<Span>> {
@@ -26,10 +28,11 @@ fn extent(file: &CsvFile, is_enough: impl Fn(Span) -> bool) -> Result<Option<Spa
     Ok(extent)
 }
 
-/// Whether no time of a file lies within those of `anchor`, or up to `margin_ns` after them.
+/// Whether no time of a file lies within those of `anchor`, or within `margin_ns` of them.
 fn lies_apart(file: &CsvFile, anchor: &CsvFile, margin_ns: u64) -> Result<bool> {
-    let touches =
-        |own: Span, anchor: Span| anchor.start <= own.end && own.start <= anchor.end.saturating_add(margin_ns);
+    let touches = |own: Span, anchor: Span| {
+        anchor.start <= own.end.saturating_add(margin_ns) && own.start <= anchor.end.saturating_add(margin_ns)
+    };
     let Some(first) = extent(file, |_| true)? else { return Ok(false) };
     let Some(anchor) = extent(anchor, |anchor| touches(first, anchor))? else { return Ok(false) };
     Ok(extent(file, |own| touches(own, anchor))?.is_some_and(|own| !touches(own, anchor)))
@@ -41,9 +44,10 @@ fn is_stray(file: &CsvFile, files: &[CsvFile]) -> Result<bool> {
     let kernels: Option<&CsvFile> = files.iter().find(|file| file.kind == Kind::Kernels);
     match (file.kind, calls("HIP").or_else(|| calls("HSA")), kernels) {
         (Kind::Kernels | Kind::Counters | Kind::Copies | Kind::Memory, Some(calls), _) => {
-            lies_apart(file, calls, TRAILING_NS)
+            lies_apart(file, calls, CALL_MARGIN_NS)
         }
         (Kind::Counters, None, Some(kernels)) => lies_apart(file, kernels, 0),
+        (Kind::Copies | Kind::Memory, None, Some(kernels)) => lies_apart(file, kernels, KERNEL_MARGIN_NS),
         // Calls name their own process.
         _ => Ok(false),
     }
