@@ -31,16 +31,16 @@ def cupy_job(sandbox: Sandbox, operations: str, kernel: str) -> Job:
 
 
 def cupy(sandbox: Sandbox, quick: bool) -> Job:
-    return cupy_job(sandbox, "elementwise sort" if quick else "elementwise sort softmax argmax scan fft", "cupy_tanh")
+    return cupy_job(sandbox, "elementwise sort" if quick else "elementwise sort softmax argmax scan", "cupy_tanh")
 
 
-def cupy_blas(sandbox: Sandbox, _quick: bool) -> Job:
+def cupy_blas(sandbox: Sandbox, quick: bool) -> Job:
     # hipBLAS links rocSOLVER, which takes 600 MB. No product calls it, so functions that trap stand in for it.
     imports = sandbox.output(f"nm --dynamic --undefined-only --just-symbols /{LIBRARIES}/libhipblas.so.3").split()
     traps = [f"void {name}(void) {{ __builtin_trap(); }}" for name in imports if name.startswith("rocsolver_")]
     (sandbox.work / "rocsolver.c").write_text("\n".join(traps))
     sandbox.output("gcc -shared -fPIC rocsolver.c -o librocsolver.so.0")
-    return cupy_job(sandbox, "gemm16 gemm32 gemm64", "Cijk_")
+    return cupy_job(sandbox, f"gemm16 gemm32 gemm64 shallow {'' if quick else 'fft'}", "Cijk_")
 
 
 def triton(sandbox: Sandbox, _quick: bool) -> Job:

@@ -11,7 +11,7 @@ BLAS = Recipe(
 )
 OPENMM = Recipe("openmm", "python3", wheels="openmm==8.6.* openmm-hip-7==8.6.*")
 CUPY = Recipe(
-    "cupy", "python3 librocfft0 librocthrust-dev librocprim-dev libhipcub-dev", wheels="cupy-rocm-7-0==14.2.*"
+    "cupy", "python3 libhipfft0 librocthrust-dev librocprim-dev libhipcub-dev", wheels="cupy-rocm-7-0==14.2.*"
 )
 CUPY_BLAS = Recipe(
     "cupy-blas",

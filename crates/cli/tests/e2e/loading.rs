@@ -45,7 +45,10 @@ fn the_tools_variable_alone_traces_an_hsa_program() {
 #[test]
 fn a_function_that_another_library_interposes_is_traced_through_dlsym() {
     let place: Place = Place::new();
-    place.case("trace", "bystander.cpp", "interposed_function").env("RUNTIME", kit::runtime_library("libamdhip64")).passes();
+    place
+        .case("trace", "bystander.cpp", "interposed_function")
+        .env("RUNTIME", kit::runtime_library("libamdhip64"))
+        .passes();
     let db: Db = place.db(DEFAULT);
     db.has_no_problems();
     assert_eq!(db.text("SELECT Name FROM Events"), "hipInit\nhipDeviceGetAttribute");

@@ -141,7 +141,8 @@ fn a_buffer_gives_zero_and_drops_stores_beyond_its_end() {
     };
     let inside = |limit, step, first| move |lane| if lane < limit { first + step * lane } else { 0 };
     let raw = resource(0, 40);
-    assert_lanes(&format!("{raw} buffer_load_dword v1, v63, s[8:11], 8 offen offset:4"), inside(9, 1, 1003));
+    assert_lanes(&format!("{raw} buffer_load_dword v1, v63, s[8:11], 8 offen offset:4"), inside(7, 1, 1003));
+    assert_lanes(&format!("{raw} buffer_load_dword v1, v63, s[8:11], 44 offen"), |_| 0);
     assert_lanes(
         &format!("{raw} buffer_load_dwordx2 v[2:3], v63, s[8:11], 0 offen\n s_waitcnt 0\n v_mov_b32 v1, v2"),
         inside(10, 1, 1000),

@@ -182,15 +182,11 @@ fn matrix_products_need_their_wait_states() {
         (small, read, [6, 6]),
         (large, write, [11, 11]),
         (small, "ds_write_b32 v1, a2", [9, 9]),
+        (large, "ds_write_b32 v1, a2", [11, 11]),
         (large, "global_store_dword v1, a2, s[0:1]", [18, 18]),
         (small, "v_fma_f64 v[8:9], v[4:5], v[4:5], v[4:5]", [2, 2]),
     ];
     check_pairs([Gfx90a, Gfx942], &pairs);
-
-    let device: Device = Device::with(Gfx942, |_| {});
-    let stored_after =
-        |nops: u8| run(&device, &format!("{large}\n s_barrier\n s_nop {}\n ds_write_b32 v1, a2", nops - 1));
-    assert!(stored_after(13).is_none() && stored_after(12).is_some());
 }
 
 #[test]

@@ -183,9 +183,11 @@ impl Site {
                 let (indexes, offsets) = if indexed { (first, second) } else { (second, first) };
                 let index = |lane: usize| indexes[lane].wrapping_add(adds_lane * lane as u32);
                 let within = |lane: usize| offsets[lane].wrapping_add(offset);
+                let end =
+                    |lane: usize| u64::from(scalars[SCALAR_OFFSET]) + u64::from(within(lane)) + u64::from(self.bytes);
                 let clipped: u64 = match stride != 0 && (indexed || adds_lane != 0) {
                     true => among(&|lane| index(lane) >= records),
-                    false => among(&|lane| u64::from(within(lane)) + u64::from(self.bytes) > records.into()),
+                    false => among(&|lane| end(lane) > records.into()),
                 };
                 add(Space::Global, exec, clipped, &|lane| {
                     resource_base + u64::from(index(lane).wrapping_mul(stride).wrapping_add(within(lane)))

@@ -127,7 +127,9 @@ fn between_products(product: Product, next: Product, second: &Effects, need: &mu
 
 fn after_product(product: Product, second: &Effects, need: &mut Need) {
     let Product { pipe, passes, result, addend } = product;
-    let stores_doubles: bool = pipe == Pipe::Double && second.unit != Unit::Vector;
+    // LLVM counts LDS as memory here. rocBLAS writes a 16x16 result to LDS after only the wait that the VALU needs.
+    let is_soon_ready: bool = second.unit == Unit::Vector || second.unit == Unit::Lds && passes == 8;
+    let stores_doubles: bool = pipe == Pipe::Double && !is_soon_ready;
     let read: u8 = if stores_doubles { passes / 4 * 9 } else { product.latency() };
     need.rule(second.reads_any(result), read, READ);
     // The manuals ask this only of the VALU. LLVM also makes loads wait.

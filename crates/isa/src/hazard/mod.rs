@@ -2,16 +2,13 @@
 //!
 //! The rules are those of "Manually Inserted Wait States" and "Dependency Resolution" in AMD's CDNA manuals, and of
 //! LLVM's GCNHazardRecognizer. Where the two differ the smaller number is taken, so that code which follows either passes.
+//! Where AMD's own libraries wait less still, their number is taken.
 
 mod matrix;
 
 use std::fmt;
 
 use crate::{Effects, Field, Format, HardwareRegister, Op, Registers, Slot, Target, Unit};
-
-/// The wait states that `s_barrier` gives a matrix product before it. No manual says how long a barrier takes. This is
-/// the least that rocBLAS's products of doubles rely on.
-const BARRIER_STATES: u8 = 5;
 
 /// A pair of instructions with too few wait states between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,10 +57,7 @@ impl Pipeline {
             (states > found).then_some(Hazard { first: first.pc, rule, needed: states, found })
         });
         let states: u8 = effects.wait_states();
-        for issued in &mut self.recent {
-            let is_long: bool = effects.op() == Op::SBarrier && issued.effects.unit == Unit::Matrix;
-            issued.elapsed += if is_long { BARRIER_STATES } else { states };
-        }
+        self.recent.iter_mut().for_each(|issued| issued.elapsed += states);
         self.recent.push(Issued { pc, effects: *effects, elapsed: 0, reach: reach(effects) });
         self.recent.retain(|issued| issued.elapsed < issued.reach);
         hazard.map_or(Ok(()), Err)

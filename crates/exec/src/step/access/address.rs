@@ -66,10 +66,11 @@ impl VectorAccess {
             }
             Addressing::Buffer { resource, base, indices, offsets } => {
                 let mut resource = Resource::read(wave, resource);
-                resource.base += base.read(wave);
+                let scalar_offset: u64 = base.read(wave);
+                resource.base += scalar_offset;
                 let offsets = offset_row(wave, offsets, offset);
                 if !resource.swizzled {
-                    buffer(machine, wave, whole, &resource, indices, &offsets)?;
+                    buffer(machine, wave, whole, &resource, scalar_offset as u32, indices, &offsets)?;
                 } else if resource.adds_lane && resource.interleave == LANES as u32 && indices.is_none() {
                     scratch(machine, wave, whole, resource.base, &offsets, exec)?;
                 } else {
@@ -298,11 +299,15 @@ fn scratch(
 }
 
 /// Accesses a linear buffer. Beyond its end, loads give zero and stores are dropped, a dword at a time.
+///
+/// The resource's base has had the scalar offset added. That offset counts towards the end too, although LLVM's
+/// documentation says otherwise: rocBLAS relies on it, and AMD's emulator rocjitsu does the same.
 fn buffer(
     machine: &mut Machine<'_>,
     wave: &Wave,
     transfer: Transfer,
     resource: &Resource,
+    scalar_offset: u32,
     indices: Option<u16>,
     offsets: &Row,
 ) -> Result<(), Cause> {
@@ -314,7 +319,7 @@ fn buffer(
     // The lanes for which the bytes up to `end` are in the buffer.
     let inside = |end: usize| {
         wave.exec()
-            & match resource.records.checked_sub(end as u32) {
+            & match resource.records.saturating_sub(scalar_offset).checked_sub(end as u32) {
                 _ if structured => indices_row.mask_where(|index| index < resource.records),
                 Some(last) => offsets.mask_where(|offset| offset <= last),
                 None => 0,
