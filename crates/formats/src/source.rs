@@ -1,11 +1,11 @@
 //! Reads any number of files as one run.
 
 use std::cell::RefCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hiptracer_model::timeline::{Event, Problem, Sink, Span};
 use hiptracer_model::{Pid, ProblemKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cut::{Cut, Plan};
 use crate::error::Result;
@@ -31,6 +31,8 @@ pub struct Format {
 #[derive(Default)]
 pub struct Source {
     pub(crate) runs: Vec<(&'static Format, Vec<Input>)>,
+    /// The real path of each file, without its `.gz`.
+    paths: FxHashSet<PathBuf>,
     /// What is added to the times of each run.
     shifts: Vec<u64>,
     plan: Option<Plan>,
@@ -41,8 +43,17 @@ pub struct Source {
 }
 
 impl Source {
-    /// Adds a file, to the run that it is a part of if there is one.
+    /// Adds a file, to the run that it is a part of if there is one. A file counts once, however often it is named,
+    /// and whether or not `gzip -k` has left a copy beside it.
     pub(crate) fn add(&mut self, format: &'static Format, input: Input) {
+        let unzipped = |path: PathBuf| {
+            if path.extension().is_some_and(|end| end == "gz") { path.with_extension("") } else { path }
+        };
+        if input.name().canonicalize().is_ok_and(|path| !self.paths.insert(unzipped(path))) {
+            let message: String =
+                format!("{} is taken to repeat a file of that name, and is left out", input.name().display());
+            return self.passed_over.push((ProblemKind::Skipped, message));
+        }
         let joins = |(other, inputs): &&mut (&Format, Vec<Input>)| {
             other.name == format.name
                 && inputs[0].name().parent() == input.name().parent()

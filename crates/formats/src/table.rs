@@ -7,6 +7,7 @@ mod cells;
 mod numbers;
 #[cfg(test)]
 mod tests;
+mod times;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -19,6 +20,7 @@ use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::lines::Lines;
 use cells::Cells;
+pub(crate) use times::BadTimes;
 
 /// A longer row is refused.
 const MAX_ROW: usize = 16 << 20;
@@ -115,6 +117,8 @@ pub struct Table<'a> {
     last_width: usize,
     /// The first line that was no row, and how many there were.
     strays: Option<(u64, u64)>,
+    /// How often the header has come again.
+    repeats: u64,
     ending: Option<(ProblemKind, String)>,
 }
 
@@ -134,6 +138,7 @@ impl<'a> Table<'a> {
             least_cells,
             last_width: 0,
             strays: None,
+            repeats: 0,
             ending: None,
         })
     }
@@ -149,6 +154,7 @@ impl<'a> Table<'a> {
             let (filled, columns): (usize, usize) = (self.cells.filled(), self.header.names.len());
             let is_header = || self.cells.iter().zip(&self.header.names).all(|(cell, name)| cell.trim() == name);
             if !self.cells.is_open() && (filled == 0 || is_header()) {
+                self.repeats += u64::from(filled > 0);
                 continue;
             }
             if self.cells.is_open() || !is_ended && self.is_cut() {
@@ -218,6 +224,11 @@ pub struct Row<'a> {
 }
 
 impl<'a> Row<'a> {
+    /// How often the header has come again above it, as it does where files were joined with `cat`.
+    pub fn repeats_of_header(&self) -> u64 {
+        self.table.repeats
+    }
+
     /// A cell's text, unless it is empty. The guard of [`write_text`] is taken off.
     pub fn text(&self, column: Column) -> Option<&'a str> {
         let cell: &str = self.table.cells.get(column.0?);

@@ -263,3 +263,42 @@ fn words_in_a_counters_cell_are_reported_with_their_line() {
         assert!(sqlite3(&capture, PROBLEMS).contains("line 3 has \"nearly 100\" for GPUBusy"));
     }
 }
+
+const KERNELS: &str = "Kind,Agent_Id,Dispatch_Id,Kernel_Name,Start_Timestamp,End_Timestamp
+KERNEL_DISPATCH,1,1,f,10,20
+KERNEL_DISPATCH,1,2,g,30,50
+";
+
+#[test]
+fn a_file_counts_once_however_it_is_reached() {
+    let folder = Folder::new();
+    // Files are known by their contents, so this one need not be compressed.
+    import(&folder, &[("7_kernel_trace.csv", KERNELS), ("7_kernel_trace.csv.gz", KERNELS)]);
+    let capture = folder.import(&["in", "in/../in", "in/7_kernel_trace.csv"].map(|name| folder.path(name)));
+    assert_eq!(sqlite3(&capture, DISPATCHES), "7|1|f|10\n7|1|g|20");
+    assert!(sqlite3(&capture, PROBLEMS).contains("csv.gz is taken to repeat"));
+}
+
+#[test]
+fn traces_that_were_joined_into_one_file_are_kept_apart_or_reported() {
+    let folder = Folder::new();
+    let capture = import(&folder, &[("7_kernel_trace.csv", &KERNELS.repeat(3))]);
+    assert_eq!(sqlite3(&capture, "SELECT Pid, count(*) FROM Dispatches GROUP BY 1"), "7|2\n10000007|2\n20000007|2");
+    let capture = import(&folder, &[("7_kernel_trace.csv", &format!("{KERNELS}KERNEL_DISPATCH,1,1,f,10,20"))]);
+    assert!(sqlite3(&capture, PROBLEMS).contains("line 4 has \"1\" for Dispatch_Id, as an earlier line has"));
+}
+
+#[test]
+fn impossible_times_are_left_out_with_their_line() {
+    for times in ["60,55", "0,2000000000000000", "60,18446744073709551615"] {
+        let rocprof = format!("Index,KernelName,gpu-id,BeginNs,EndNs\n0,f,1,10,20\n1,g,1,30,50\n2,h,1,{times}");
+        for table in [format!("{KERNELS}KERNEL_DISPATCH,1,3,h,{times}"), rocprof] {
+            let folder = Folder::new();
+            let capture = import(&folder, &[("a.csv", &table)]);
+            assert_eq!(sqlite3(&capture, "SELECT EndNs - StartNs FROM Dispatches ORDER BY Id"), "10\n20\nNULL");
+            assert!(
+                sqlite3(&capture, PROBLEMS).contains("impossible times, which are left out; the first are on line 4")
+            );
+        }
+    }
+}

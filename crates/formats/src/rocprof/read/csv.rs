@@ -1,14 +1,14 @@
 //! The kernel table, `results.csv`, which has a row for each dispatch and a column for each counter.
 
 use hiptracer_model::ProblemKind;
-use hiptracer_model::timeline::Sink;
+use hiptracer_model::timeline::{Sink, Span};
 
 use super::join::Joiner;
 use super::record::{Field, Number, Record, Rows};
 use crate::database::report;
 use crate::error::Result;
 use crate::input::Input;
-use crate::table::{Column, Header, Row, Table};
+use crate::table::{BadTimes, Column, Header, Row, Table};
 
 pub const REQUIRED: &[&str] = &["gpu-id", "KernelName"];
 
@@ -23,11 +23,12 @@ struct CounterColumn {
 pub struct KernelColumns {
     fields: Vec<(Column, Field)>,
     counters: Vec<CounterColumn>,
+    bad_times: BadTimes,
 }
 
 impl KernelColumns {
     pub fn of(header: &Header) -> KernelColumns {
-        let mut columns = KernelColumns { fields: Vec::new(), counters: Vec::new() };
+        let mut columns = KernelColumns { fields: Vec::new(), counters: Vec::new(), bad_times: BadTimes::default() };
         for (column, name) in header.columns() {
             match Field::named(name) {
                 Field::Counter => columns.counters.push(CounterColumn { column, name: name.into(), words: None }),
@@ -53,7 +54,7 @@ impl KernelColumns {
     }
 
     /// Reads a row's dispatch into `record`. Says whether it has one: a row of sums, or a note, has none.
-    pub fn dispatch(&self, row: Row, record: &mut Record) -> Result<bool> {
+    pub fn dispatch(&mut self, row: Row, record: &mut Record) -> Result<bool> {
         record.clear();
         for &(column, field) in &self.fields {
             match field {
@@ -63,6 +64,12 @@ impl KernelColumns {
                 Field::Name => record.name = row.text(column).unwrap_or("").trim().replace('\u{a0}', " "),
                 _ => {}
             }
+        }
+        // rocprof writes an end of 0 for a dispatch that it did not time.
+        if let (Some(start), Some(end @ 1..)) = (record[Number::Begin], record[Number::End])
+            && self.bad_times.check(row, Span { start, end }).is_none()
+        {
+            [Number::Begin, Number::End, Number::Enqueued].into_iter().for_each(|time| record[time] = None);
         }
         Ok(!record.name.is_empty() || record[Number::Device].is_some())
     }
@@ -86,7 +93,7 @@ impl KernelColumns {
             let message: String = format!("{}: {cell}, which is not a number and is left out", input.name().display());
             report(sink, ProblemKind::Unmeasured, count, &message)?;
         }
-        Ok(())
+        self.bad_times.finish(input, sink)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::lifetimes::Lifetimes;
 use crate::rocprofv3::{Memory, SCRATCH, api, copy, correlation};
 use crate::symbols::Symbols;
-use crate::table::Row;
+use crate::table::{BadTimes, Row};
 
 /// Each process numbers its own dispatches, so those of each further one are raised by this.
 const DISPATCH_STRIDE: u64 = 1 << 40;
@@ -51,6 +51,18 @@ impl Sums {
     }
 }
 
+/// Kernel traces that were joined into one file. Another run has begun where the header and a dispatch id have both
+/// come again.
+#[derive(Default)]
+struct JoinedTraces {
+    /// How many runs came before the one that is being read.
+    earlier_runs: u32,
+    /// How often the header had come again when that one began.
+    repeats_of_header: u64,
+    /// How many ids came again with no header before them, and the first such cell.
+    repeated_ids: Option<(u64, String)>,
+}
+
 #[derive(Default)]
 struct Reader {
     owners: Owners,
@@ -59,6 +71,8 @@ struct Reader {
     dispatches: IdSet<()>,
     /// The kernel trace of ROCm 6.2 has no dispatch ids, so there counters find their dispatch by its correlation id.
     joins_by_correlation: bool,
+    joined: JoinedTraces,
+    bad_times: BadTimes,
     sums: Sums,
     symbols: Symbols,
     lifetimes: Lifetimes,
@@ -88,6 +102,11 @@ pub fn read(files: &[CsvFile], named: Option<Pid>, sink: &mut dyn Sink) -> Resul
             reader.row(file.kind, row, &columns, sink)?;
         }
         table.finish(sink)?;
+        std::mem::take(&mut reader.bad_times).finish(file.input, sink)?;
+        if let Some((count, cell)) = reader.joined.repeated_ids.take() {
+            let doubt: &str = "as an earlier line has; if it holds several runs, give each its own file";
+            report(sink, ProblemKind::Unmeasured, count, &format!("{}: {cell}, {doubt}", file.input.name().display()))?;
+        }
     }
     reader.sums.flush(sink)?;
     reader.lifetimes.finish(sink)?;
@@ -127,6 +146,7 @@ impl Reader {
     /// Work with all that any kind of row says of it.
     fn work(&mut self, row: Row, columns: &Columns) -> Result<(Owner, Work<'static>)> {
         let owner: Owner = self.owners.of(row, columns)?;
+        let times: Option<Span> = columns.start.exists().then(|| span(row, columns)).transpose()?;
         let work = Work {
             cause: correlation(row.integer(columns.correlation)?),
             pid: owner.pid,
@@ -134,7 +154,7 @@ impl Reader {
             queue: row.integer(columns.queue)?.map(QueueId),
             stream: row.integer(columns.stream)?.map(Stream),
             device: self.owners.device(owner, row, columns.agent)?,
-            span: columns.start.exists().then(|| span(row, columns)).transpose()?,
+            span: times.and_then(|times| self.bad_times.check(row, times)),
             ..Work::default()
         };
         Ok((owner, work))
@@ -142,7 +162,7 @@ impl Reader {
 
     fn call(&mut self, row: Row, columns: &Columns, sink: &mut dyn Sink) -> Result<()> {
         let Owner { pid, tid, .. } = self.owners.of(row, columns)?;
-        let Span { start, end } = span(row, columns)?;
+        let Some(Span { start, end }) = self.bad_times.check(row, span(row, columns)?) else { return Ok(()) };
         let function: &str = row.text(columns.function).unwrap_or_default();
         let call = Call {
             id: correlation(row.integer(columns.correlation)?),
@@ -156,13 +176,39 @@ impl Reader {
         Ok(sink.event(&api(word(row, columns.domain), call, Some(function)))?)
     }
 
-    fn dispatch(&mut self, kind: Kind, row: Row, columns: &Columns, sink: &mut dyn Sink) -> Result<()> {
-        let (_, work) = self.work(row, columns)?;
+    /// The id of a process's dispatch of this number.
+    fn dispatch_id(&mut self, pid: Option<Pid>, number: u64) -> DispatchId {
         let next: u64 = (self.first_dispatches.len() as u64).wrapping_mul(DISPATCH_STRIDE);
-        let first: u64 = *self.first_dispatches.entry(work.pid).or_insert(next);
+        DispatchId(number.wrapping_add(*self.first_dispatches.entry(pid).or_insert(next)))
+    }
+
+    /// The process of a row of the kernel trace, which is a new one for each further run that the file holds.
+    fn process_of_kernel(&mut self, pid: Option<Pid>, row: Row, columns: &Columns) -> Result<Option<Pid>> {
+        let raised = |runs: u32| match runs {
+            0 => pid,
+            _ => Some(Pid(pid.unwrap_or_default().0.wrapping_add(runs.wrapping_mul(Pid::STRIDE)))),
+        };
+        let current: Option<Pid> = raised(self.joined.earlier_runs);
+        let id: Option<DispatchId> = row.integer(columns.dispatch)?.map(|number| self.dispatch_id(current, number));
+        if id.is_some_and(|id| self.dispatches.contains((), id.0)) {
+            if row.repeats_of_header() > self.joined.repeats_of_header {
+                self.joined.repeats_of_header = row.repeats_of_header();
+                self.joined.earlier_runs += 1;
+            } else {
+                self.joined.repeated_ids.get_or_insert_with(|| (0, row.describe(columns.dispatch))).0 += 1;
+            }
+        }
+        Ok(raised(self.joined.earlier_runs))
+    }
+
+    fn dispatch(&mut self, kind: Kind, row: Row, columns: &Columns, sink: &mut dyn Sink) -> Result<()> {
+        let (_, mut work) = self.work(row, columns)?;
+        if kind == Kind::Kernels {
+            work.pid = self.process_of_kernel(work.pid, row, columns)?;
+        }
         let number: Option<u64> =
             row.integer(if self.joins_by_correlation { columns.correlation } else { columns.dispatch })?;
-        let id: Option<DispatchId> = number.map(|number| DispatchId(number.wrapping_add(first)));
+        let id: Option<DispatchId> = number.map(|number| self.dispatch_id(work.pid, number));
         let is_new: bool = id.is_none_or(|id| self.dispatches.insert((), id.0));
         if is_new || kind == Kind::Kernels {
             let symbol = self.symbols.get(word(row, columns.kernel));
@@ -177,7 +223,7 @@ impl Reader {
                 scratch: row.small(columns.scratch)?,
                 ..symbol.kernel()
             };
-            self.untimed_kernels += u64::from(work.span.is_none());
+            self.untimed_kernels += u64::from(!columns.start.exists());
             sink.event(&Event::Work(Work { kind: WorkKind::Kernel(kernel), ..work }))?;
         }
         if kind == Kind::Counters {
@@ -206,8 +252,8 @@ impl Reader {
             self.scratch[1] += 1;
             return Ok(());
         }
-        let (_, Work { cause, pid, device, .. }) = self.work(row, columns)?;
-        let Span { start, end } = span(row, columns)?;
+        let (_, Work { cause, pid, device, span, .. }) = self.work(row, columns)?;
+        let Some(Span { start, end }) = span else { return Ok(()) };
         let memory = Memory {
             operation,
             cause,

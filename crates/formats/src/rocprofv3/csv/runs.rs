@@ -38,16 +38,19 @@ fn lies_apart(file: &CsvFile, anchor: &CsvFile, margin_ns: u64) -> Result<bool> 
     Ok(extent(file, |own| touches(own, anchor))?.is_some_and(|own| !touches(own, anchor)))
 }
 
-/// Whether a file is of another run than the runtime's calls, or else than the kernel trace.
+/// Whether a file is of another run than the runtime's calls, or else than the dispatches.
 fn is_stray(file: &CsvFile, files: &[CsvFile]) -> Result<bool> {
     let calls = |interface: &str| files.iter().find(|file| file.interface().as_deref() == Some(interface));
     let kernels: Option<&CsvFile> = files.iter().find(|file| file.kind == Kind::Kernels);
+    let counters: Option<&CsvFile> = files.iter().find(|file| file.kind == Kind::Counters);
     match (file.kind, calls("HIP").or_else(|| calls("HSA")), kernels) {
         (Kind::Kernels | Kind::Counters | Kind::Copies | Kind::Memory, Some(calls), _) => {
             lies_apart(file, calls, CALL_MARGIN_NS)
         }
         (Kind::Counters, None, Some(kernels)) => lies_apart(file, kernels, 0),
-        (Kind::Copies | Kind::Memory, None, Some(kernels)) => lies_apart(file, kernels, KERNEL_MARGIN_NS),
+        (Kind::Copies | Kind::Memory, None, _) => {
+            kernels.or(counters).map_or(Ok(false), |dispatches| lies_apart(file, dispatches, KERNEL_MARGIN_NS))
+        }
         // Calls name their own process.
         _ => Ok(false),
     }
