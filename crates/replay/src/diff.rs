@@ -4,11 +4,14 @@
 //! found changed. Their copies and launches are paired in order, and so are their allocations.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::ops::Range;
 
 use hiptracer_codeobj::CodeObject;
 use hiptracer_model::change::Author;
-use hiptracer_model::{CodeId, DataOwner, Direction, MemoryKind, Order, Place, ProcessId, Source, Step, Transfer};
+use hiptracer_model::{
+    CodeId, DataOwner, Direction, EventId, MemoryKind, Order, Place, ProcessId, Source, Step, Transfer,
+};
 use hiptracer_store::{self as store, Action, Capture, Data, Launch, Operation};
 
 use crate::compare::{Checked, Comparison, Judge, Tolerance};
@@ -38,14 +41,30 @@ enum Key {
     Variable(String),
 }
 
+/// What a block is called.
+enum Name {
+    Allocation(EventId),
+    Variable(String),
+}
+
 struct Block {
     address: u64,
     size: u64,
-    name: String,
+    name: Name,
     /// Whether it is the host's too, so that every capture has what kernels wrote there.
     is_shared: bool,
     /// Empty until it is touched.
     bytes: Vec<u8>,
+}
+
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Block { address, size, .. } = self;
+        match &self.name {
+            Name::Allocation(event) => write!(f, "the allocation of event {event} ({size} bytes at {address:#x})"),
+            Name::Variable(name) => write!(f, "the variable {}", hiptracer_codeobj::demangle(name)),
+        }
+    }
 }
 
 /// One process of one capture.
@@ -99,7 +118,7 @@ impl<'a> Model<'a> {
             let image: Vec<u8> = modules::image(capture, &code)?;
             let Ok(object) = CodeObject::parse(&image) else { continue };
             for variable in modules::variables(&object).unwrap_or_default() {
-                let name: String = format!("the variable {}", hiptracer_codeobj::demangle(variable.name));
+                let name = Name::Variable(variable.name.into());
                 let bytes: Vec<u8> = object.bytes_at(variable.address, variable.size).unwrap_or_default().into();
                 let block: Block = Block {
                     address: code.address.wrapping_add(variable.address),
@@ -124,7 +143,7 @@ impl<'a> Model<'a> {
 
     fn allocate(&mut self, operation: &Operation, address: u64, size: u64, is_shared: bool) {
         self.allocations += 1;
-        let name: String = format!("the allocation of event {} ({size} bytes at {address:#x})", operation.event);
+        let name = Name::Allocation(operation.event);
         self.add(Key::Allocation(self.allocations), Block { address, size, name, is_shared, bytes: Vec::new() });
     }
 
@@ -279,7 +298,7 @@ fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(Stri
         let mut comparison: Comparison = Comparison::new(Judge { tolerance, types: &a.types });
         comparison.add(start + run.start as u64, &ours, &theirs);
         if let Checked::Differs(found) =
-            comparison.finish(|address| format!("offset {} of {}", address - start, a.blocks[&key].name))
+            comparison.finish(|address| format!("offset {} of {}", address - start, a.blocks[&key]))
         {
             let [first, second] = found.values();
             return Ok(Some((

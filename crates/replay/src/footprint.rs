@@ -3,6 +3,7 @@
 //! It begins with the launch's pointers and its code's variables, and follows what looks like a pointer in what it has
 //! copied. Memory is taken in pieces, and a piece of zeros takes no room.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -153,11 +154,14 @@ impl Plan {
 impl Footprint {
     /// Copies a piece unless it has been copied, and returns its bytes, or none if they are all zero.
     fn add(&mut self, contents: Contents, span: Range<u64>) -> Result<&[u8]> {
-        if !self.pieces.contains_key(&span.start) {
-            let held: Option<Vec<u8>> = Some(contents.of(span.clone())?).filter(|held| !is_zero(held));
-            self.pieces.insert(span.start, Piece { bytes: span.end - span.start, held });
-        }
-        Ok(self.pieces[&span.start].held.as_deref().unwrap_or_default())
+        let piece: &Piece = match self.pieces.entry(span.start) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(room) => {
+                let held: Option<Vec<u8>> = Some(contents.of(span.clone())?).filter(|held| !is_zero(held));
+                room.insert(Piece { bytes: span.end - span.start, held })
+            }
+        };
+        Ok(piece.held.as_deref().unwrap_or_default())
     }
 
     /// The addresses of the blocks that its pointers point into.

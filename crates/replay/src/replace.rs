@@ -85,7 +85,22 @@ impl StandIns {
             Some([allocation.address, new.address_of(runtime, twin, &managed)?, twin.size])
         };
         let variables: Vec<[u64; 3]> = memory.variables(launch.code).filter_map(twin).collect();
-        Ok(room.insert(StandIn { function: new.function(runtime, &launch.kernel)?.0.clone(), variables }))
+        let function: Function = new.function(runtime, &launch.kernel)?.0.clone();
+        // A `__managed__` variable is a pointer, which HIP has set to new memory. HIP does not give the pointer's own
+        // address, so that is found from the address of any other variable.
+        let base = |anchor: &Symbol| Some(new.address_of(runtime, anchor, &managed)? - anchor.address);
+        for Block { allocation, origin, .. } in memory.variables(launch.code) {
+            if let Origin::Variable { name, .. } = origin
+                && managed.contains(name.as_str())
+                && let Some((pointer, base)) =
+                    all.iter().find(|it| it.name == name && it.size == 8).zip(all.iter().find_map(base))
+            {
+                let mut value: [u8; 8] = [0; 8];
+                runtime.read_directly(allocation.address, &mut value[..allocation.bytes.min(8) as usize], false)?;
+                runtime.write_directly(base + pointer.address, &value, false)?;
+            }
+        }
+        Ok(room.insert(StandIn { function, variables }))
     }
 }
 

@@ -62,6 +62,7 @@ impl Status {
         };
         let names: Vec<String> = flights.iter().take(MOST_TOLD).map(name).collect();
         let waiter: String = match &self.operation {
+            Some((event, name)) if name.is_empty() => format!("step {event}"),
             Some((event, name)) => format!("event {event} ({name})"),
             None => "the end of the replay".into(),
         };

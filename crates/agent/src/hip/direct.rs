@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use hiptracer_model::change::Author;
-use hiptracer_model::{Allocation, MemoryKind, Order, ProblemKind, RangeSet, Ticks};
+use hiptracer_model::{Allocation, BLOCK_BYTES, MemoryKind, Order, ProblemKind, RangeSet, Ticks};
 use rustc_hash::FxHashSet;
 
 use super::raw;
@@ -33,8 +33,10 @@ const LARGEST_ADOPTED: u64 = 64 << 20;
 struct Known {
     /// The ranges that have been freed, and so may hold old data.
     used: RangeSet,
-    /// Whether the driver has been seen to give memory that is not zero.
-    is_driver_dirty: bool,
+    /// Whether the driver has given memory that is not zero, or that the CPU cannot look at.
+    must_clear_all: bool,
+    /// The number of the block in which the last allocation ended.
+    last_block: u64,
     /// The allocations that hold zeros unless the CPU has written them.
     fresh: FxHashSet<u64>,
     /// The places that the last kernels were given, newest last.
@@ -99,9 +101,13 @@ impl Direct {
         let must_clear: bool = {
             let mut known = lock(&self.0);
             let is_used: bool = known.used.overlaps(&(start..end));
-            let is_zero: Option<bool> = looks_zero(allocation, 8);
-            known.is_driver_dirty |= !is_used && is_zero == Some(false) && allocation.bytes >= 2 << 20;
-            is_used || is_zero != Some(true) || known.is_driver_dirty
+            // The runtime cuts small allocations from the driver's blocks, so one sample speaks for many.
+            let block: u64 = (end - 1) / BLOCK_BYTES;
+            let is_new_block: bool = std::mem::replace(&mut known.last_block, block) != block;
+            let is_zero: Option<bool> = if is_new_block && !is_used { looks_zero(allocation, 8) } else { Some(true) };
+            // Old data in a small allocation may be the runtime's own, and says nothing of the driver.
+            known.must_clear_all |= is_zero.is_none_or(|is_zero| !is_zero && allocation.bytes >= BLOCK_BYTES);
+            is_used || is_zero != Some(true) || known.must_clear_all
         };
         // The fill is a kernel, which would wait for ever behind one that fills the GPU and waits for this thread.
         if must_clear && site.state.watch.is_lagging() {
@@ -110,8 +116,7 @@ impl Direct {
         if must_clear {
             gpu::clear(allocation);
         }
-        if site.session.settings.cpu_writes && looks_zero(allocation, START_BYTES * u64::from(must_clear)) == Some(true)
-        {
+        if site.session.settings.cpu_writes {
             lock(&self.0).fresh.insert(start);
         }
     }

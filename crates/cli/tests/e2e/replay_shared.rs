@@ -44,7 +44,10 @@ fn prefetched_managed_memory_stays_on_its_gpu() {
 
 #[test]
 fn the_cpu_changes_a_managed_variable() {
-    case_replays("", "managed.hip", "variable", 2);
+    let place: Place = case_replays("", "managed.hip", "variable", 2);
+    let rebuilt: String =
+        format!("--replace=count_up={}", place.compile(&source("managed.hip"), &["--genco"]).display());
+    place.replay("moved.db").arg(rebuilt).passes().printed(&["REPLAY VERIFIED: 4 results"]);
 }
 
 #[test]

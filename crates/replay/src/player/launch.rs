@@ -91,6 +91,11 @@ impl Player<'_> {
         self.launcher.launch(Contents { runtime: &self.runtime, memory: &self.memory }, launch, stream, replaces, timed)
     }
 
+    /// Whether a new build and its original both use an address. Each has its own variables that are not global.
+    fn is_common(&self, address: u64) -> bool {
+        self.memory.at(address).is_some_and(|block| block.reach != Reach::Hsa)
+    }
+
     /// Runs the original of a replaced kernel, and takes back what it wrote. Gives nothing if it cannot end by itself.
     fn run_original(&mut self, operation: &Operation, launch: &Launch) -> Result<Option<Original>> {
         let plan: Plan = Plan::new(launch, self.pointers(launch)?);
@@ -104,7 +109,7 @@ impl Player<'_> {
         let time: Duration = began.elapsed();
         let contents = Contents { runtime: &self.runtime, memory: &self.memory };
         let mut left: BTreeMap<u64, Vec<u8>> = BTreeMap::new();
-        for piece in footprint.written(contents)? {
+        for piece in footprint.written(contents)?.into_iter().filter(|piece| self.is_common(piece.address)) {
             contents.write(piece.address, &piece.before)?;
             left.insert(piece.address, piece.after);
         }
@@ -116,10 +121,11 @@ impl Player<'_> {
         let contents = Contents { runtime: &self.runtime, memory: &self.memory };
         let mut comparison = Comparison::new(Judge { tolerance: self.options.tolerance, types: &self.types });
         let has_result: bool = !original.left.is_empty();
-        // A new build has its own copy of each variable that is not global.
-        let is_shared = |address: u64| self.memory.at(address).is_some_and(|block| block.reach != Reach::Hsa);
         let mut current: Option<u64> = None;
-        for span in original.footprint.spans().filter(|span| is_shared(span.start)) {
+        for span in original.footprint.spans() {
+            if !self.is_common(span.start) {
+                continue;
+            }
             let expected: Vec<u8> =
                 original.left.remove(&span.start).unwrap_or_else(|| original.footprint.before(span.clone()));
             let block: Option<u64> = self.memory.at(span.start).map(|block| block.allocation.address);
