@@ -66,6 +66,8 @@ pub fn tool_variables(library: &Path, get: impl Fn(&str) -> Option<OsString>) ->
     const KEEP_OLD_TOOLS: (&str, &str) = ("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
     // With this, rocprofiler-sdk uses intercept queues, which it can share with the agent. Its other way hangs on them.
     const SHARE_QUEUES: (&str, &str) = ("ROCPROFILER_QUEUE_INTERPOSITION", "0");
+    // With this set, HIP rings the hardware's doorbell itself, and packets would never leave an intercept queue.
+    const DIRECT_DOORBELL: &str = "DEBUG_CLR_DIRECT_DOORBELL";
     let mut missing: Vec<(&str, OsString)> = Vec::new();
     // The runtime splits the list at spaces outside double quotes.
     let mut entry: OsString = library.into();
@@ -78,6 +80,7 @@ pub fn tool_variables(library: &Path, get: impl Fn(&str) -> Option<OsString>) ->
     } else if !list.as_encoded_bytes().windows(entry.len()).any(|part| part == entry.as_encoded_bytes()) {
         missing.push((TOOLS, [list, entry].join(OsStr::new(" "))));
     }
+    missing.extend(get(DIRECT_DOORBELL).filter(|now| now != "0").map(|_| (DIRECT_DOORBELL, "0".into())));
     for (name, value) in [KEEP_OLD_TOOLS, SHARE_QUEUES] {
         missing.extend(get(name).is_none_or(|now| now != value).then(|| (name, value.into())));
     }

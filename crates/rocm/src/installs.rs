@@ -12,6 +12,14 @@ const NAMES: [&str; 4] = ["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.s
 /// The Python packages that carry the runtime in their `lib` folder: AMD's, and PyTorch's own.
 const PACKAGES: [&str; 2] = ["_rocm_sdk_core", "torch"];
 
+/// The variable that chooses a ROCm whatever a capture was made with. `ROCM_PATH` cannot, since containers always set it.
+pub const OVERRIDE: &str = "HIPTRACER_ROCM_PATH";
+
+/// Whether the user has set [`OVERRIDE`].
+pub fn is_overridden() -> bool {
+    std::env::var_os(OVERRIDE).is_some_and(|root| !root.is_empty())
+}
+
 /// HIP's major and minor version. From ROCm 10 on these are not ROCm's: 10.0 has HIP 7.15.
 pub type Release = (u32, u32);
 
@@ -117,16 +125,29 @@ pub fn all() -> Vec<Install> {
     in_folders(usual.chain(of_other_pythons()).chain(versioned))
 }
 
-/// Loads a HIP runtime, or says why it cannot. It takes the first that loads of: the one in `ROCM_PATH`, one of the
-/// `preferred` release, that of the active Python environment, the one that the linker finds by name, and the rest.
+/// The copy in the `lib` folder of the prefix that a variable names.
+fn named_by(variable: &str) -> Vec<Install> {
+    let root = std::env::var_os(variable).filter(|root| !root.is_empty());
+    in_folders(root.into_iter().map(|root| Path::new(&root).join("lib")))
+}
+
+/// The copies of a release.
+pub fn of_release(release: Release) -> Vec<Install> {
+    named_by("ROCM_PATH").into_iter().chain(all()).filter(|install| install.release == Some(release)).collect()
+}
+
+/// Loads a HIP runtime, or says why it cannot. It takes the first that loads of: the one that [`OVERRIDE`] names, one of
+/// the `preferred` release, the one in `ROCM_PATH`, that of the active Python environment, the one that the linker finds
+/// by name, and the rest.
 pub fn open(preferred: Option<Release>) -> Result<Library, String> {
-    let root = std::env::var_os("ROCM_PATH").filter(|root| !root.is_empty());
-    let chosen: Vec<Install> = in_folders(root.into_iter().map(|root| Path::new(&root).join("lib")));
-    let (alike, others): (Vec<Install>, Vec<Install>) =
-        all().into_iter().partition(|install| preferred.is_some() && install.release == preferred);
-    let first = [chosen, alike, in_folders(of_active_environment())].into_iter().flatten();
+    let chosen: Vec<Install> = named_by(OVERRIDE);
+    if chosen.is_empty() && is_overridden() {
+        return Err(format!("there is no lib/libamdhip64.so in the folder that {OVERRIDE} names"));
+    }
+    let alike: Vec<Install> = preferred.map(of_release).unwrap_or_default();
+    let first = [chosen, alike, named_by("ROCM_PATH"), in_folders(of_active_environment())].into_iter().flatten();
     let library = |install: Install| install.library;
-    let paths = first.map(library).chain(NAMES.map(PathBuf::from)).chain(others.into_iter().map(library));
+    let paths = first.map(library).chain(NAMES.map(PathBuf::from)).chain(all().into_iter().map(library));
     let mut reason: Option<String> = None;
     for path in paths.filter_map(|path| CString::new(path.as_os_str().as_bytes()).ok()) {
         match Library::open(&path) {

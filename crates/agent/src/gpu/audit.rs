@@ -61,17 +61,13 @@ impl Hook {
 }
 
 impl Audit {
-    /// Goes before `hooks` are put into the tables. `None` if they are there already.
-    pub fn new(session: &'static Session, tables: &Tables, hooks: &Hooks) -> Option<Audit> {
+    /// Goes before `hooks` are put into the tables.
+    pub fn new(session: &'static Session, tables: &Tables, hooks: &Hooks) -> Audit {
         let hook = |&(name, _): &(&'static str, *const ())| {
             let slot: &'static AtomicUsize = tables.named(name)?;
             Some(Hook { name, slot, below: slot.load(Acquire), ours: 0.into(), was_reported: false.into() })
         };
         let hooks: Vec<Hook> = hooks.iter().filter_map(hook).filter(|hook| hook.below != 0).collect();
-        let own: Option<Object> = Object::at(library_of as *const () as usize);
-        if own.is_some_and(|own| hooks.iter().any(|hook| own.holds(hook.below))) {
-            return None;
-        }
         let runtime: Option<Object> = Object::at(tables.address());
         let is_foreign = |hook: &&Hook| runtime.as_ref().is_some_and(|runtime| !runtime.holds(hook.below));
         let foreign = |name: &str| hooks.iter().filter(is_foreign).find(|hook| hook.name == name);
@@ -85,7 +81,7 @@ impl Audit {
                 library_of(hook.below)
             ));
         }
-        Some(Audit {
+        Audit {
             session,
             has_tool_below: foreign("hsa_queue_destroy").is_some(),
             runtime,
@@ -94,7 +90,7 @@ impl Audit {
             has_taken_back: false.into(),
             untraced: Mutex::default(),
             cause: OnceLock::new(),
-        })
+        }
     }
 
     /// Goes after the agent's last change to the tables.
@@ -212,6 +208,7 @@ fn launch_without_packets(session: &'static Session, is_graph: bool, is_captured
     let is_indirect = || std::env::var("AMD_DIRECT_DISPATCH").is_ok_and(|value| value == "0" || value == "false");
     let cause: &str = match active() {
         Some(gpu) if gpu.creation.has_begun.load(Relaxed) && (is_graph || is_indirect()) => return,
+        Some(gpu) if gpu.queues.all().iter().any(|queue| queue.waiting() > 0) => return,
         Some(gpu) => gpu.audit.cause(),
         // The runtime has shut down, or this is the child of a fork, in which HIP cannot work.
         None if last_attached().is_some() => return,

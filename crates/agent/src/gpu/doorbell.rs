@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Duration;
 
-use hiptracer_model::Ticks;
+use hiptracer_model::{ProblemKind, Ticks};
 use hiptracer_rocm::hsa::{self, Signal};
 
 use super::queue::{Feed, Origin, Queue, Reservation};
@@ -27,10 +27,11 @@ use super::{Gpu, Hooks, active, attached};
 use crate::guest::{self, lock, quietly};
 use crate::session::thread;
 
-/// How long a doorbell waits for a GPU that stands still.
+/// How long a doorbell waits for the GPU to get through the next eighth of a full ring.
 const PATIENCE: Duration = Duration::from_millis(200);
 /// The same for a launch that cannot be recorded until its packets have been seen.
 const RECORDING_PATIENCE: Duration = Duration::from_secs(30);
+const LEFT_IN_RECORDING: &str = "a full queue stood still for 30 s, so the launches behind it were not recorded whole";
 /// How often packets that were left behind are tried again.
 const RETRY: Duration = Duration::from_micros(500);
 
@@ -128,13 +129,14 @@ fn reserve(gpu: &Gpu, queue: &Queue, next: impl Fn(u64) -> Option<u64>) -> u64 {
 #[inline]
 fn ring(gpu: &'static Gpu, queue: &Arc<Queue>) {
     let mut feed = lock(&queue.feed);
-    let patience: Duration = match queue.is_backed_up.load(Relaxed) {
-        true => Duration::ZERO,
-        false if thread::context().collects => RECORDING_PATIENCE,
-        false => PATIENCE,
-    };
-    if pass_on(gpu, queue, &mut feed, patience) {
+    let is_recorded: bool = thread::context().collects;
+    if pass_on(gpu, queue, &mut feed, if is_recorded { RECORDING_PATIENCE } else { PATIENCE }) {
         return;
+    }
+    if is_recorded {
+        // The call must not wait for packets that will not come while it lasts.
+        thread::forget_packets();
+        quietly(|| gpu.session.problem(ProblemKind::Unreplayable, LEFT_IN_RECORDING));
     }
     let now: Ticks = gpu.session.spool.clock().now();
     for reserved in feed.reservations.iter_mut().rev().take_while(|reserved| reserved.left_at.is_none()) {

@@ -40,6 +40,8 @@ pub struct Gpu {
     session: &'static Session,
     ledger: &'static Ledger,
     packets: &'static Packets,
+    /// The address of the tables that it has hooked.
+    tables: usize,
     hsa: Hsa,
     newer: NewerHsa,
     audit: audit::Audit,
@@ -108,6 +110,11 @@ pub fn attach(
     packets: &'static Packets,
     tables: &Tables,
 ) -> Result<Option<&'static Gpu>, String> {
+    // The runtime offers its tables to rocprofiler-register and then to its tools, and may have a tool under two names.
+    // The slots cannot tell, since another tool may have wrapped every one of them in between.
+    if active().is_some_and(|gpu| gpu.tables == tables.address()) {
+        return Ok(None);
+    }
     let find = |name: &str| Symbol::new(tables.named(name)?.load(Acquire));
     let hooks: Hooks = [
         creation::hooks(),
@@ -120,8 +127,7 @@ pub fn attach(
         timing::hooks(),
     ]
     .concat();
-    // The runtime offers its tables to rocprofiler-register and then to its tools, and may have a tool under two names.
-    let Some(audit) = audit::Audit::new(session, tables, &hooks) else { return Ok(None) };
+    let audit = audit::Audit::new(session, tables, &hooks);
     // SAFETY: the tables hold the runtime's functions, or those of an earlier tool.
     let hsa: Hsa = unsafe { Hsa::new(find) }.map_err(|name| format!("the HSA runtime's table lacks {name}"))?;
     let gpu: &'static Gpu = Box::leak(Box::new(Gpu {
@@ -131,6 +137,7 @@ pub fn attach(
         // SAFETY: likewise.
         newer: unsafe { NewerHsa::new(find) },
         audit,
+        tables: tables.address(),
         creation: creation::Creation::default(),
         counted_queues: counted_queues::Pool::default(),
         devices: devices::Devices::find(&hsa, session),

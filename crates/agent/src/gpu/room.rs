@@ -34,6 +34,8 @@ pub struct Room {
     /// The barriers in the ring, each with the number of packets up to it.
     milestones: VecDeque<(Signal, u64)>,
     last_milestone: u64,
+    /// When a wait first found that the GPU had not reached the next milestone.
+    still_since: Option<Instant>,
     spare: Vec<Signal>,
 }
 
@@ -46,6 +48,7 @@ impl Room {
             read: 0,
             milestones: VecDeque::new(),
             last_milestone: 0,
+            still_since: None,
             spare: Vec::new(),
         }
     }
@@ -59,18 +62,19 @@ impl Room {
         self.size.saturating_sub(self.written + MARGIN - self.read)
     }
 
-    /// Waits until this many slots are free, or no milestone is left to wait for. Says whether that came in time.
+    /// Waits until this many slots are free, or no milestone is left to wait for. It gives up, and says so, once
+    /// the GPU has passed no milestone for `patience`, counting earlier waits too.
     fn wait(&mut self, slots: u64, patience: Duration) -> bool {
         let mut spins: u32 = 0;
-        let mut began: Option<Instant> = None;
         while self.free() < slots
             && let Some(&(signal, position)) = self.milestones.front()
         {
             if is_done(signal) {
                 self.read = position;
+                self.still_since = None;
                 self.milestones.pop_front();
                 self.spare.push(signal);
-            } else if began.get_or_insert_with(Instant::now).elapsed() >= patience {
+            } else if self.still_since.get_or_insert_with(Instant::now).elapsed() >= patience {
                 return false;
             } else if spins < SPINS_BEFORE_SLEEP {
                 spins += 1;
@@ -82,7 +86,7 @@ impl Room {
         true
     }
 
-    /// How many of the program's packets are sure to fit, unless none does within this time.
+    /// How many of the program's packets are sure to fit, unless the [wait](Self::wait) for one is given up.
     #[inline]
     pub fn admits(&mut self, patience: Duration) -> Option<u64> {
         self.wait(self.growth, patience).then(|| (self.free() / self.growth).max(1))

@@ -86,6 +86,11 @@ pub fn wrote_packets(call: EventId) -> bool {
     THREAD.with(|thread| thread.last_writer.get() == Some(call))
 }
 
+/// Makes [`wrote_packets`] false for the call that this thread is in.
+pub fn forget_packets() {
+    THREAD.with(|thread| thread.last_writer.set(None));
+}
+
 /// Runs as the thread exits. A later destructor that calls HIP takes a new chunk, which is sealed with its process.
 unsafe extern "C" fn retire(_: *mut c_void) {
     THREAD.with(|thread| {

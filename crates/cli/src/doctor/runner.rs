@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use hiptracer_model::settings::var;
+use hiptracer_rocm::installs;
 use hiptracer_vgpu_config::Config;
 use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
@@ -90,7 +91,8 @@ impl Runner {
         }
         // The user's filters and outputs are for other runs.
         for (name, _) in std::env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"HIPTRACER_") && name != var::SPOOL && name != var::SPOOL_MIB {
+            let is_kept: bool = [var::SPOOL, var::SPOOL_MIB, installs::OVERRIDE].iter().any(|kept| name == *kept);
+            if name.as_encoded_bytes().starts_with(b"HIPTRACER_") && !is_kept {
                 command.env_remove(name);
             }
         }

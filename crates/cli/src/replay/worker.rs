@@ -69,12 +69,12 @@ fn choose_gpu(given: &args::Gpu, capture: &Capture) -> Result<Option<Config>> {
 fn warn_of_other_release(capture: &Capture) -> Result<()> {
     let Some(process) = capture.processes()?.into_iter().next() else { return Ok(()) };
     if let Some(Runtime { release: Some((major, minor)), library, .. }) = capture.runtime(process.id)?
-        && std::env::var_os("ROCM_PATH").is_none()
-        && installs::all().iter().all(|install| install.release != Some((major, minor)))
+        && !installs::is_overridden()
+        && installs::of_release((major, minor)).is_empty()
     {
         say(format_args!(
-            "it was recorded on HIP {major}.{minor} ({}), which was not found, so another release replays it; to choose \
-             one, activate its Python environment or set ROCM_PATH",
+            "it was recorded on HIP {major}.{minor} ({}), which was not found, so another release replays it; to use \
+             that one, activate its Python environment or set ROCM_PATH",
             Plain(&library)
         ));
     }

@@ -62,9 +62,11 @@ fn no_command_succeeds_without_naming_the_loss() {
         ended
     };
     let report: Ended = names_it("report");
-    assert!(!report.stdout.contains("waiting for the host"), "{report:#?}");
+    assert!(!report.stdout.contains("idle while the host"), "{report:#?}");
     for words in [
         "report --json",
+        "report --html page.html",
+        "list",
         "diff tracer-default.db",
         "diff --data tracer-default.db",
         "export --format perfetto -o out.pftrace",

@@ -48,6 +48,14 @@ fn the_sdk_that_the_runtime_offers_its_tables_to_shares_our_queues() {
 }
 
 #[test]
+fn an_sdk_that_wraps_every_function_does_not_make_us_hook_twice() {
+    let place: Place = Place::new();
+    let run: Run = launches(&place, "trace", "newer").env("HSA_TOOLS_LIB", stand_in("sdk")).env("STAND_IN_OFFER", "1");
+    let ended: Ended = run.env("STAND_IN_TRACES_HSA", "1").passes();
+    ended.printed(&[&format!("sdk saw {} kernels", has_every_kernel(&place).count("Dispatches"))]);
+}
+
+#[test]
 fn a_recording_beside_the_sdk_replays() {
     let place: Place = Place::new();
     launches(&place, "record", "newer").env("HSA_TOOLS_LIB", stand_in("sdk")).env("STAND_IN_OFFER", "1").passes();

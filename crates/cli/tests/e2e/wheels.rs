@@ -44,6 +44,10 @@ fn replay_takes_the_release_of_the_capture_from_wherever_it_is() {
         assert_eq!(runtime("again.db"), runtime("new.db"));
         place.replay("old.db -o again.db").env("VIRTUAL_ENV", place.path("venv")).passes();
         assert_eq!(runtime("again.db"), runtime("old.db"));
+        place.replay("old.db -o again.db").env("ROCM_PATH", &root).passes();
+        assert_eq!(runtime("again.db"), runtime("old.db"));
+        place.replay("old.db -o again.db").env("HIPTRACER_ROCM_PATH", &root).passes();
+        assert_eq!(runtime("again.db"), runtime("new.db"));
         // A path in a capture is anybody's text, so it is shown and never loaded.
         place.replay("new.db -o again.db").passes().said(&["recorded on HIP 7.15", &library, "ROCM_PATH"]);
         assert_eq!(runtime("again.db"), runtime("old.db"));

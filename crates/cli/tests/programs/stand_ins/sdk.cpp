@@ -6,6 +6,7 @@
 // point, which offers the tables to rocprofiler-register, and it plays that library too.
 #include <hsa/amd_hsa_queue.h>
 #include <hsa/amd_hsa_signal.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -93,6 +94,16 @@ static void store(hsa_signal_t signal, int64_t value) {
   call(slot(core, SIGNAL_STORE, 1), signal, value);
 }
 
+// To trace HSA's calls, the SDK puts a function of its own into every slot. Here each only jumps to what was there.
+static void wrap_every_slot(Table &table) {
+  char *code = static_cast<char *>(mmap(nullptr, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  for (int index = 0; index < table.count(); index++, code += 16) {
+    memcpy(code, "\xff\x25\0\0\0\0", 6);  // jmp [rip]
+    memcpy(code + 6, &table.slots[index], 8);
+    table.slots[index] = code;
+  }
+}
+
 static void hook(Root *root) {
   copy_table(core, *root->core), copy_table(amd, *root->amd);
   interposes = is_set("STAND_IN_SDK", "stubborn") ||
@@ -104,6 +115,7 @@ static void hook(Root *root) {
     put(slot(*root->core, ADD_WRITE_INDEX, variant), reserve);
     put(slot(*root->core, SIGNAL_STORE, variant % 2), store);
   }
+  if (getenv("STAND_IN_TRACES_HSA")) wrap_every_slot(*root->core), wrap_every_slot(*root->amd);
   atexit([] {
     for (int waited = 0; running > 0 && waited < 60000; waited++) usleep(1000);
     printf("sdk saw %ld kernels in %ld ns\n", kernels.load(), nanoseconds.load());
