@@ -44,7 +44,7 @@ pub unsafe fn pthread_create(
     // A library's code lies between its header and its variables.
     let is_ours: bool = (&raw const __ehdr_start as usize..&raw const NEXT_CREATE as usize).contains(&start);
     // SAFETY: these two calls have no preconditions.
-    let is_main: bool = unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() };
+    let is_main: bool = unsafe { libc::syscall(libc::SYS_gettid) == i64::from(libc::getpid()) };
     // The program's second thread comes from its first. ROCm starts its own inside a call, or from one of them.
     if is_main && !is_ours && thread::context().steering == Steering::Off {
         HAS_THREADS.store(true, Relaxed);
