@@ -23,12 +23,14 @@ const FIRST_NS: u64 = 2_204_338_329_788_649;
 const KERNEL_NS: u64 = 3_086;
 const KERNEL_NAMES: u64 = 200;
 
-/// Prints the processor's seconds that parsing takes. Starting Python and freeing the result are not counted.
-const PARSE: &str = "import json, os, sys, time
-began = time.process_time()
-trace = json.load(open(sys.argv[1]))
-print(time.process_time() - began, flush=True)
-os._exit(0)";
+/// Prints the processor's seconds for the quicker of two parses. The garbage collector, which would slow them, is off.
+const PARSE: &str = "import gc, json, sys, time
+def parse() -> float:
+    began = time.process_time()
+    trace = json.load(open(sys.argv[1]))
+    return time.process_time() - began
+gc.disable()
+print(min(parse(), parse()))";
 
 fn microseconds(ns: u64) -> String {
     format!("{}.{:03}", ns / 1000, ns % 1000)

@@ -73,6 +73,7 @@ impl Slice {
     fn number<T: TryFrom<i128>>(&self, keys: &[&str]) -> Option<T> {
         let number = |key: &&str| match self.argument(key)? {
             Argument::Integer(number) => Some(*number),
+            Argument::Float(number) if number.fract() == 0.0 => Some(*number as i128),
             Argument::Text(text) => leading_number(text).map(i128::from),
             _ => None,
         };
@@ -220,8 +221,10 @@ impl<'s> Interpreter<'s> {
             ..symbol.kernel()
         };
         self.sink.event(&slice.work(slice.agent("agent"), WorkKind::Kernel(kernel)))?;
+        // In our own exports, the counters are the only arguments that are not integers or texts.
+        let own_dispatch = kernel.id.filter(|_| matches!(slice.argument("dispatch"), Some(Argument::Integer(_))));
         for (name, argument) in &slice.arguments {
-            match (argument, kernel.id) {
+            match (argument, own_dispatch) {
                 (&Argument::Float(value), Some(dispatch)) => {
                     let counter: Counter = Counter { dispatch, name, value: Some(value), ..Counter::default() };
                     self.sink.event(&Event::Counter(counter))?;

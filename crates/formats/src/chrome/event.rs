@@ -56,10 +56,10 @@ impl<'a> Json<'a> {
         unescaped.map_or(self.bare().into(), Cow::Owned)
     }
 
-    /// A whole number, in quotes or not.
+    /// A whole number, in quotes or not. One that has been through pandas may end in `.0`.
     #[inline]
     pub fn number<T: std::str::FromStr>(self) -> Option<T> {
-        self.bare().parse().ok()
+        self.bare().strip_suffix(".0").unwrap_or(self.bare()).parse().ok()
     }
 
     /// Hands over each key, without its quotes, and its value. Fails if this is no object.
@@ -67,6 +67,18 @@ impl<'a> Json<'a> {
         let mut parser = serde_json::Deserializer::from_str(self.0);
         parser.deserialize_map(Members(each))?;
         parser.end()
+    }
+
+    /// The member with this key, which is absent if this is no object.
+    pub fn member(self, wanted: &str) -> Json<'a> {
+        let mut found: Json = Json::default();
+        let parsed = self.members(&mut |key, value| found = if key == wanted { value } else { found });
+        parsed.map_or(Json::default(), |()| found)
+    }
+
+    /// The elements of an array. Any other value has none.
+    pub fn elements(self) -> impl Iterator<Item = Json<'a>> {
+        serde_json::from_str::<Vec<&RawValue>>(self.0).into_iter().flatten().map(|element| Json(element.get()))
     }
 
     /// A number of microseconds as nanoseconds, rounded to the nearest. `None` if it is negative or past 2^63 ns.
@@ -151,6 +163,7 @@ impl<'a> TraceEvent<'a> {
     fn parse_strictly(text: &'a str) -> serde_json::Result<TraceEvent<'a>> {
         let mut event: TraceEvent = TraceEvent::default();
         Json(text).members(&mut |key, value| match key {
+            _ if value.0 == "null" => {}
             "ph" => event.phase = value.bare(),
             "cat" => event.category = value.bare(),
             "name" => event.name = value,
@@ -178,10 +191,10 @@ impl<'a> TraceEvent<'a> {
         Self::parse_strictly(mended)
     }
 
-    /// Its times. An event with no duration, or a negative one, ends as it starts.
+    /// Its times. An event that is no complete slice, or has a negative duration, ends as it starts.
     pub fn span(&self) -> Option<Span> {
         let start: u64 = self.ts.nanoseconds()?;
-        let is_instant: bool = self.dur.0.is_empty() || self.dur.bare().starts_with('-');
+        let is_instant: bool = self.phase != "X" || self.dur.bare().starts_with('-');
         Some(Span { start, end: start + if is_instant { 0 } else { self.dur.nanoseconds()? } })
     }
 
@@ -191,13 +204,6 @@ impl<'a> TraceEvent<'a> {
             // The whole event has been parsed, so its arguments are a valid object.
             let _valid = self.args.members(each);
         }
-    }
-
-    /// The argument with this key.
-    pub fn argument(&self, wanted: &str) -> Json<'a> {
-        let mut found: Json = Json::default();
-        self.each_argument(&mut |key, value| found = if key == wanted { value } else { found });
-        found
     }
 }
 

@@ -69,9 +69,9 @@ impl Reader<'_> {
 
     fn metadata(&mut self, event: &TraceEvent, pid: Pid, tid: Tid) -> Result<()> {
         match event.name.bare() {
-            "process_name" => self.interpreter.process_name(pid, &event.argument("name").text())?,
-            "process_labels" => self.interpreter.process_labels(pid, &event.argument("labels").text())?,
-            "thread_name" => _ = self.thread_names.insert((pid, tid), event.argument("name").text().into()),
+            "process_name" => self.interpreter.process_name(pid, &event.args.member("name").text())?,
+            "process_labels" => self.interpreter.process_labels(pid, &event.args.member("labels").text())?,
+            "thread_name" => _ = self.thread_names.insert((pid, tid), event.args.member("name").text().into()),
             _ => {}
         }
         Ok(())

@@ -2,13 +2,11 @@
 
 use hiptracer_model::timeline::Gpu;
 use hiptracer_model::{Device, Pid};
-use serde::Deserialize;
 
 use crate::chrome::event::{BASE_TIME, Json, compact};
 
 /// An element of `deviceProperties`.
-#[derive(Clone, Default, Deserialize, PartialEq)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, PartialEq)]
 struct Properties {
     id: u32,
     name: String,
@@ -18,6 +16,22 @@ struct Properties {
     num_sms: Option<u32>,
     /// Only our own exports have it.
     target: Option<String>,
+}
+
+impl Properties {
+    fn new(object: Json) -> Properties {
+        let number = |key: &str| object.member(key).number();
+        let text = |key: &str| Some(object.member(key)).filter(|it| it.0.starts_with('"')).map(|it| it.text().into());
+        Properties {
+            id: number("id").unwrap_or(0),
+            name: text("name").unwrap_or_default(),
+            compute_major: number("computeMajor").unwrap_or(0),
+            compute_minor: number("computeMinor").unwrap_or(0),
+            warp_size: number("warpSize").unwrap_or(0),
+            num_sms: number("numSms"),
+            target: text("target"),
+        }
+    }
 }
 
 /// The members of the file's top level, which may come before or after the events.
@@ -39,10 +53,8 @@ impl Header {
             return;
         }
         match key {
-            "deviceProperties" => self.devices = serde_json::from_str(value.0).unwrap_or_default(),
-            "distributedInfo" => {
-                _ = value.members(&mut |key, it| self.rank = if key == "rank" { it.number() } else { self.rank });
-            }
+            "deviceProperties" => self.devices = value.elements().map(Properties::new).collect(),
+            "distributedInfo" => self.rank = value.member("rank").number(),
             "host_name" => self.host = Some(value.text().into()),
             BASE_TIME | "exportedBy" | "traceEvents" => return,
             _ => {}

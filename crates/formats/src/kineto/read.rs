@@ -68,12 +68,12 @@ impl Category {
 fn host_of(event: &TraceEvent, category: Category) -> Option<Pid> {
     let is_host: bool = matches!(category, Category::Operator | Category::Annotation | Category::Runtime);
     // A tool that merges ranks may put a label before the number.
-    let number = || event.pid.bare().rsplit(' ').next()?.parse().ok();
+    let number = || Json(event.pid.bare().rsplit(' ').next()?).number();
     is_host.then(number).flatten().filter(|&pid| pid != 0).map(Pid)
 }
 
 fn sides(value: Json) -> Option<[u32; 3]> {
-    let mut sides = value.0.strip_prefix('[')?.strip_suffix(']')?.split(',').map(|side| side.trim().parse().ok());
+    let mut sides = value.0.strip_prefix('[')?.strip_suffix(']')?.split(',').map(|side| Json(side.trim()).number());
     Some([sides.next()??, sides.next()??, sides.next()??])
 }
 
@@ -258,7 +258,7 @@ impl Reader<'_> {
         }
         if category == Category::Derived {
             if event.phase == "M" && event.name.bare() == "process_name" && event.pid.number() == Some(self.pid.0) {
-                self.command = Some(event.argument("name").text().into());
+                self.command = Some(event.args.member("name").text().into());
             }
             return Ok(());
         }
@@ -302,7 +302,7 @@ impl Reader<'_> {
 
 /// A thread's id. Old releases write `pthread_t` as a number that may be negative.
 fn thread(event: &TraceEvent) -> Tid {
-    Tid(event.tid.bare().trim_start_matches('-').parse().unwrap_or(0))
+    Tid(Json(event.tid.bare().trim_start_matches('-')).number().unwrap_or(0))
 }
 
 /// Where the events are: under `traceEvents`, or at the top if a script has saved only them.

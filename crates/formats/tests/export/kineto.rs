@@ -125,6 +125,19 @@ fn a_file_gives_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn whole_numbers_may_have_a_point_or_quotes() {
+    let folder: Folder = Folder::new();
+    let sql: &str = "SELECT * FROM Processes; SELECT * FROM Devices; SELECT * FROM Dispatches; SELECT Tid FROM Events";
+    let ask = |text: &str| sqlite3(&folder.import(&[save(&folder, "t.json", text)]), sql);
+    for form in ["N.0", "\"N\""] {
+        let respell = |text: String, number: &str| {
+            text.replace(&format!(" {number},"), &format!(" {},", form.replace('N', number)))
+        };
+        assert_eq!(ask(&["1", "2", "5", "9", "40", "41", "64"].into_iter().fold(TRACE.into(), respell)), ask(TRACE));
+    }
+}
+
+#[test]
 fn what_cannot_be_read_is_told() {
     let folder: Folder = Folder::new();
     let ask = |text: &str| {
