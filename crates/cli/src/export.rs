@@ -121,7 +121,9 @@ fn outputs(&Export { format, ref output, force, .. }: &Export) -> Outputs {
         Format::Csv => force.files(outputs::relations(output, "csv", outputs::CSV)),
         Format::Parquet => force.files(outputs::relations(output, "parquet", outputs::PARQUET)),
         Format::Rtg | Format::Hcc => force.file(output, outputs::RTG),
-        Format::Rocprof => force.files(outputs::rocprof_results(&rocprof::base_of(output), &Default::default())),
+        Format::Rocprof => {
+            force.files(outputs::rocprof_results(&rocprof::base_of(output), &Default::default(), outputs::ROCPROF))
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 pub use hiptracer_collect::guard::{CAPTURE, Guard, Kind};
 use hiptracer_collect::guard::{Refusal, head};
-use hiptracer_formats::{Format, Input, RelationWriter, chrome, kineto, perfetto, rocprof, rtg};
+use hiptracer_formats::{Format, Input, RelationWriter, RocpdWriter, chrome, kineto, perfetto, rocprof, rtg};
 
 #[derive(Args, Clone, Copy)]
 pub struct Force {
@@ -69,10 +69,13 @@ fn is_rtg(path: &Path) -> bool {
 }
 
 pub const CHROME: Kind = Kind { name: "Chrome's JSON", recognises: |path| is_read_as(path, &chrome::FORMAT) };
-pub const PERFETTO: Kind = Kind { name: "a Perfetto trace", recognises: |path| is_read_as(path, &perfetto::FORMAT) };
+pub const PERFETTO: Kind =
+    Kind { name: "an earlier export for Perfetto", recognises: |path| perfetto::is_export(&head(path)) };
 pub const RTG: Kind = Kind { name: "a trace in rtg_tracer's or HCC's lines", recognises: is_rtg };
-pub const ROCPD: Kind =
-    Kind { name: "a rocpd database", recognises: |path| is_read_as(path, &hiptracer_formats::ROCPD_FORMAT) };
+pub const ROCPD: Kind = Kind {
+    name: "an earlier export as rocpd",
+    recognises: |path| Input::open(path).is_ok_and(|input| RocpdWriter::wrote(&input)),
+};
 pub const KINETO: Kind = Kind {
     name: "an earlier export in PyTorch's format",
     recognises: |path| Input::open(path).is_ok_and(|input| kineto::is_export(&input)),
@@ -90,14 +93,13 @@ pub const CODE_OBJECT: Kind = Kind {
     },
 };
 const NPY: Kind = Kind { name: "a NumPy array", recognises: |path| head(path).starts_with(b"\x93NUMPY") };
-const ROCPROF: Kind = Kind {
+pub const ROCPROF: Kind = Kind {
     name: "one of rocprof's results",
-    // rocprof-compute has rocprof write the passes of its workloads.
-    recognises: |path| {
-        head(path).starts_with(b"CMD: ")
-            || [&rocprof::FORMAT, &rocprof::WORKLOAD_FORMAT].into_iter().any(|format| is_read_as(path, format))
-    },
+    recognises: |path| head(path).starts_with(b"CMD: ") || is_read_as(path, &rocprof::FORMAT),
 };
+/// What `rocprof` may replace when it traces. rocprof-compute has it write the passes of its workloads.
+pub const ROCPROF_OR_PASS: Kind =
+    Kind { recognises: |path| (ROCPROF.recognises)(path) || is_read_as(path, &rocprof::WORKLOAD_FORMAT), ..ROCPROF };
 
 /// The files of a folder that have such a name, for outputs whose exact names are known only later.
 fn named_in(folder: &Path, is_named: fn(&str) -> bool, kind: Kind) -> Vec<(PathBuf, Kind)> {
@@ -121,6 +123,6 @@ pub fn dumped_buffers(folder: &Path) -> Vec<(PathBuf, Kind)> {
 }
 
 /// rocprof's results with this base.
-pub fn rocprof_results(base: &Path, options: &rocprof::Options) -> Vec<(PathBuf, Kind)> {
-    rocprof::result_files(base, options).into_iter().map(|path| (path, ROCPROF)).collect()
+pub fn rocprof_results(base: &Path, options: &rocprof::Options, kind: Kind) -> Vec<(PathBuf, Kind)> {
+    rocprof::result_files(base, options).into_iter().map(|path| (path, kind)).collect()
 }

@@ -77,7 +77,7 @@ fn scan_document<'a>(
 ) -> Result<Ending> {
     let bytes = BufReader::with_capacity(256 << 10, input.bytes()?);
     let mut scanner: Scanner = Scanner { input, bytes, offset: 0, value: Vec::new(), path: Vec::new(), paths, rest };
-    match scanner.walk(take) {
+    match scanner.walk(take).and_then(|()| scanner.end()) {
         Ok(()) => Ok(Ending::Whole),
         Err(Stop::Cut) => Ok(Ending::Cut),
         Err(Stop::Failed(error)) => Err(error),
@@ -124,6 +124,19 @@ impl Scanner<'_> {
                 byte if byte == separator || byte.is_ascii_whitespace() => self.consume(1),
                 byte => return Ok(byte),
             }
+        }
+    }
+
+    /// Fails if another document follows, which would be lost.
+    fn end(&mut self) -> Scanned<()> {
+        match self.peek(b',') {
+            Ok(b'{' | b'[') => {
+                let text: String =
+                    format!("a second document begins at byte {}; name each file by itself", self.offset);
+                Err(Stop::Failed(self.input.error(text)))
+            }
+            Ok(_) | Err(Stop::Cut) => Ok(()),
+            Err(failure) => Err(failure),
         }
     }
 

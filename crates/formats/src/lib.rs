@@ -86,7 +86,7 @@ pub use recognise::recognise;
 #[cfg(feature = "files")]
 pub use relations::{CsvWriter, RelationWriter, dataset};
 #[cfg(feature = "files")]
-pub use rocpd::{FORMAT as ROCPD_FORMAT, RocpdWriter};
+pub use rocpd::RocpdWriter;
 #[cfg(feature = "files")]
 pub use rocprofv3::jobs;
 #[cfg(feature = "files")]

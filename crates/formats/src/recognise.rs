@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use hiptracer_model::ProblemKind;
@@ -37,8 +38,22 @@ const FAMILIES: &[Family] = &[(&[rocpd::FORMAT, rocprofv3::json::FORMAT, rocprof
 /// if nothing fuller is there. Of PyTorch's format, that goes only for our own exports.
 const FOR_VIEWERS: [&Format; 3] = [&kineto::FORMAT, &perfetto::FORMAT, &chrome::FORMAT];
 
-/// Files that are for viewers, each with its format's place in [`FOR_VIEWERS`].
-type ViewerFiles = Vec<(usize, Input)>;
+/// What the search of one folder has met so far.
+#[derive(Default)]
+struct Search {
+    /// Files that are for viewers, each with its format's place in [`FOR_VIEWERS`].
+    for_viewers: Vec<(usize, Input)>,
+    /// The device and inode of each file and folder, since links may lead to one twice.
+    seen: FxHashSet<(u64, u64)>,
+    /// The first folder that lies too deep.
+    too_deep: Option<PathBuf>,
+}
+
+impl Search {
+    fn is_new(&mut self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|file| self.seen.insert((file.dev(), file.ino())))
+    }
+}
 
 /// How deep a folder is searched for traces.
 const MAX_DEPTH: usize = 4;
@@ -92,6 +107,19 @@ fn is_named_as_trace(path: &Path) -> bool {
     let name: Cow<str> = file_name(path);
     ["trace.txt", "_trace.csv", "results.json", "trace.json"].iter().any(|part| name.contains(part))
         || name.split('.').skip(1).any(|extension| ["db", "rpd", "pftrace"].contains(&extension))
+        || [".json.xz", ".json.zst", ".json.bz2", ".json.zip"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// Whether an empty file of this name means a loss. roctracer leaves the file of a domain that had no events empty.
+fn is_never_empty(path: &Path) -> bool {
+    let name: Cow<str> = file_name(path);
+    ["trace.json", "trace.json.gz", "kernel_trace.csv", ".pftrace"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// For `NAME.gz`, the file `NAME` that `gunzip -k` or `gzip -k` leaves beside it.
+fn unpacked_twin(path: &Path) -> Option<PathBuf> {
+    let twin: PathBuf = path.extension().filter(|end| *end == "gz").map(|_| path.with_extension(""))?;
+    open_trace(&twin, None).is_ok().then_some(twin)
 }
 
 /// For a capture that was set aside, as `run.older.db` or `run.incomplete.db`, the one that has its name.
@@ -107,8 +135,9 @@ fn unknown(input: &Input) -> Error {
             .error(format!("it is like rocprofv3's CSV, but lacks the column {column}; use the original file"));
     }
     let cause: &str = match input.head() {
-        [] => "it is empty",
         _ if input.is_cut_short() => "it is cut short before its first record",
+        [] => "it is empty",
+        head if head.get(257..262) == Some(b"ustar") => return input.error("it is an archive; use `tar -xf` first"),
         _ if input.is_database() => "it is a database of another kind, or is damaged",
         _ => "its contents are not those of a trace",
     };
@@ -142,8 +171,14 @@ impl Source {
 
     /// Adds the traces in a folder and below it, and says whether there are any.
     fn add_folder(&mut self, folder: &Path) -> Result<bool> {
-        let mut for_viewers: ViewerFiles = Vec::new();
-        let has_others: bool = self.search(folder, MAX_DEPTH, false, &mut for_viewers)? > 0;
+        let mut search: Search = Search::default();
+        search.is_new(folder);
+        let has_others: bool = self.search(folder, MAX_DEPTH, false, &mut search)? > 0;
+        let Search { for_viewers, too_deep, .. } = search;
+        if let Some(path) = too_deep {
+            let message: String = format!("folders as deep as {} are not searched; name them", path.display());
+            self.passed_over.push((ProblemKind::Skipped, message));
+        }
         let fullest: Option<usize> = for_viewers.iter().map(|(rank, _)| *rank).min().filter(|_| !has_others);
         for (rank, input) in for_viewers {
             if Some(rank) == fullest {
@@ -158,19 +193,24 @@ impl Source {
     }
 
     /// Returns how many traces it added. `has_results` says that a folder above has rocprof's results.
-    fn search(
-        &mut self,
-        folder: &Path,
-        depth: usize,
-        mut has_results: bool,
-        for_viewers: &mut ViewerFiles,
-    ) -> Result<usize> {
+    fn search(&mut self, folder: &Path, depth: usize, mut has_results: bool, search: &mut Search) -> Result<usize> {
         let entries = fs::read_dir(folder).map_err(|error| Error::Input(folder.into(), error.to_string()))?;
         let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
         paths.sort();
+        paths.retain(|path| search.is_new(path));
         let mut files: Vec<(&Format, Input)> = Vec::new();
-        // A tool leaves the file of a domain that had no events empty.
-        for path in paths.iter().filter(|path| path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)) {
+        for path in paths.iter().filter(|path| path.is_file()) {
+            if path.metadata().is_ok_and(|file| file.len() == 0) {
+                let lost = || (ProblemKind::Lost, format!("{} is empty", path.display()));
+                self.passed_over.extend(is_never_empty(path).then(lost));
+                continue;
+            }
+            if let Some(twin) = unpacked_twin(path) {
+                let message: String =
+                    format!("{} is taken to repeat {}; name it to read it", path.display(), twin.display());
+                self.passed_over.push((ProblemKind::Skipped, message));
+                continue;
+            }
             if let Some(other) = superseded(path) {
                 let message: String =
                     format!("{} is another run than {}; name it to read it", path.display(), other.display());
@@ -178,7 +218,9 @@ impl Source {
                 continue;
             }
             match open_trace(path, None) {
-                Ok((format, input)) if let Some(rank) = viewer_rank(format, &input) => for_viewers.push((rank, input)),
+                Ok((format, input)) if let Some(rank) = viewer_rank(format, &input) => {
+                    search.for_viewers.push((rank, input))
+                }
                 Ok(file) => files.push(file),
                 Err(error) if is_named_as_trace(path) => self.passed_over.push((ProblemKind::Lost, error.to_string())),
                 Err(_) => {}
@@ -189,8 +231,10 @@ impl Source {
             files.iter().any(|(format, input)| format.name == rocprof::FORMAT.name && rocprof::is_result(input));
         drop_repeats(&mut files);
         files.into_iter().for_each(|(format, input)| self.add(format, input));
-        for path in paths.iter().filter(|path| path.is_dir() && depth > 1) {
-            if path.extension().is_some_and(|end| end == "partial") && path.join("capture.db").exists() {
+        for path in paths.iter().filter(|path| path.is_dir()) {
+            if depth == 1 {
+                search.too_deep.get_or_insert_with(|| path.clone());
+            } else if path.extension().is_some_and(|end| end == "partial") && path.join("capture.db").exists() {
                 let name: PathBuf = path.with_extension("");
                 let message: String = format!(
                     "the run into {0} is unfinished, and is left out; if it was killed, run `hiptracer recover {0}`, on its host if you can",
@@ -202,7 +246,7 @@ impl Source {
                     format!("{} is taken to repeat the results above it; name it to read it", path.display());
                 self.passed_over.push((ProblemKind::Skipped, message));
             } else {
-                found += self.search(path, depth - 1, has_results, for_viewers)?;
+                found += self.search(path, depth - 1, has_results, search)?;
             }
         }
         Ok(found)

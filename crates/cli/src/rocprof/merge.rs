@@ -51,7 +51,7 @@ pub fn merge(flags: &Flags, output: &Path, options: Options) -> Result<()> {
         filter: Default::default(),
         ..options
     };
-    flags.force.files(outputs::rocprof_results(&output.join("results"), &options)).check(&files)?;
+    flags.force.files(outputs::rocprof_results(&output.join("results"), &options, outputs::ROCPROF)).check(&files)?;
     super::make_folder(output)?;
     let mut writer: Writer = Writer::create(&output.join("results"), options)?;
     source::read(&Source::open(&files)?, &mut writer)?;

@@ -145,7 +145,7 @@ fn trace(flags: &Flags, mut options: Options, job: Option<Job>) -> Result<ExitSt
     let command: Command = program_command(flags)?;
     let given = [&flags.input, &flags.metrics].into_iter().flatten().map(|path| path.as_os_str());
     let inputs = given.chain([command.get_program()]).chain(command.get_args());
-    flags.force.files(outputs::rocprof_results(&base(flags), &options)).check(inputs)?;
+    flags.force.files(outputs::rocprof_results(&base(flags), &options, outputs::ROCPROF_OR_PASS)).check(inputs)?;
     let agent: PathBuf = Library::Agent.path()?;
     let virtual_gpu = flags.gpu.virtual_gpu.as_ref();
     gpu::require(virtual_gpu)?;

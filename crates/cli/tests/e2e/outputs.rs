@@ -85,7 +85,7 @@ fn inputs_and_the_program_are_known_by_any_name() {
         ("export a.db -f sqlite -o soft.db", "the input a.db"),
         ("export a.db -f sqlite -o hard.db", "the input a.db"),
         ("export . -f sqlite -o b.db", "the input ./b.db"),
-        ("export a.db -f rocpd -o b.db", "b.db, which is not a rocpd database"),
+        ("export a.db -f rocpd -o b.db", "b.db, which is not an earlier export as rocpd"),
         ("export a.db -f rocprof -o b.csv", "b.db, which is not one of rocprof's results"),
         ("--virtual-gpu -o prog -- ./prog", "the program ./prog"),
         ("trace --virtual-gpu -o a.db -- ./prog soft.db", "the input soft.db"),

@@ -14,7 +14,7 @@ use hiptracer_model::{Device, Direction, Pid, Stream};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
-use super::{DIRECTIONS, EXPORT_START};
+use super::{DIRECTIONS, EXPORT_START, LOSSES};
 use crate::chrome::event::{BASE_TIME, Json};
 use crate::output::{Output, Whole};
 
@@ -32,6 +32,8 @@ pub struct Summary {
     pub gpus: BTreeMap<Device, Value>,
     /// The top level of the PyTorch trace that it came from, as a JSON object, or nothing.
     pub attributes: String,
+    /// How many events the source had lost, and why.
+    pub losses: Vec<(u64, String)>,
 }
 
 /// The members of a JSON object, as texts. The first value of a key stays.
@@ -103,6 +105,7 @@ impl File {
             File { bytes, pid, offset, attributes: None, streams: FxHashMap::default(), gpu_tracks: BTreeSet::new() };
         let mut header: Object = Object::default();
         header.add(BASE_TIME, base);
+        header.add(LOSSES, (!summary.losses.is_empty()).then(|| json!(summary.losses)));
         header.merge(&summary.attributes);
         header.add("schemaVersion", Some(1));
         header.add("deviceProperties", Some(Value::from_iter(summary.gpus.into_values())));

@@ -3,6 +3,7 @@
 use hiptracer_model::timeline::Gpu;
 use hiptracer_model::{Device, Pid};
 
+use super::LOSSES;
 use crate::chrome::event::{BASE_TIME, Json, compact};
 
 /// An element of `deviceProperties`.
@@ -39,6 +40,7 @@ impl Properties {
 pub struct Header {
     pub rank: Option<u32>,
     pub host: Option<String>,
+    pub losses: Vec<(u64, String)>,
     devices: Vec<Properties>,
     /// The valid members, each with a comma before it.
     members: String,
@@ -56,6 +58,7 @@ impl Header {
             "deviceProperties" => self.devices = value.elements().map(Properties::new).collect(),
             "distributedInfo" => self.rank = value.member("rank").number(),
             "host_name" => self.host = Some(value.text().into()),
+            LOSSES => return self.losses = serde_json::from_str(value.0).unwrap_or_default(),
             BASE_TIME | "exportedBy" | "traceEvents" => return,
             _ => {}
         }

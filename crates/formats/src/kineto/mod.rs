@@ -18,6 +18,9 @@ pub const FORMAT: Format = Format { name: "a PyTorch trace", recognises, read: r
 /// How a file that [`Writer`] wrote begins.
 const EXPORT_START: &str = r#"{"exportedBy":"hiptracer""#;
 
+/// The key under which our exports list what their source had lost, as pairs of a count and a message.
+const LOSSES: &str = "lostEvents";
+
 /// How a copy's name gives each direction, with the rest of the name that PyTorch gives it on ROCm.
 const DIRECTIONS: [(Direction, &str, &str); 4] = [
     (Direction::HostToHost, "HtoH", "Host -> Host"),

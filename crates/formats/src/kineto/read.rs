@@ -292,6 +292,7 @@ impl Reader<'_> {
         if let Some(json) = &header.json().filter(|_| !input.is_brief) {
             sink.event(&Event::Attributes(Attributes { pid, subject: Subject::Process, json }))?;
         }
+        header.losses.iter().try_for_each(|(count, message)| report(sink, ProblemKind::Lost, *count, message))?;
         for (category, count) in self.unknown {
             let message: String = format!("PyTorch's events of the category \"{category}\" are not read");
             report(sink, ProblemKind::Skipped, count, &message)?;

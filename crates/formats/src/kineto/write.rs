@@ -45,6 +45,7 @@ pub struct Writer {
     epoch: Option<u64>,
     span: Option<Span>,
     omitted: BTreeMap<&'static str, u64>,
+    losses: Vec<(u64, String)>,
     tell: fn(&Problem),
 }
 
@@ -71,6 +72,7 @@ impl Writer {
             epoch: None,
             span: None,
             omitted: BTreeMap::new(),
+            losses: Vec::new(),
             tell,
         }
     }
@@ -195,6 +197,9 @@ impl Sink for Writer {
                 self.omit("allocations have no place in a PyTorch trace, apart from their calls")?
             }
             Event::Counter(_) => self.omit("counters have no place in a PyTorch trace")?,
+            Event::Problem(Problem { kind: ProblemKind::Lost, count, message }) => {
+                self.losses.push((*count, message.to_string()));
+            }
             Event::Problem(_) => {}
         }
         Ok(())
@@ -204,7 +209,9 @@ impl Sink for Writer {
         let span: Span = self.span.unwrap_or_default();
         let offset: u64 = if self.epoch.is_some() && span.end >= EXACT_NS { span.start / SECOND * SECOND } else { 0 };
         let base: Option<u64> = self.epoch.map(|epoch| epoch.saturating_add(offset));
-        let plan: Vec<(Option<Pid>, PathBuf, Summary)> = self.plan()?;
+        let mut plan: Vec<(Option<Pid>, PathBuf, Summary)> = self.plan()?;
+        // A loss names no process, so the first file has them all.
+        plan[0].2.losses = std::mem::take(&mut self.losses);
         let left_over: u64 = self.left_over(&plan);
         let is_alone: bool = plan.len() == 1;
         let mut waiting = plan.into_iter().peekable();

@@ -94,6 +94,15 @@ pub fn create(name: &Path) -> io::Result<impl Sink + use<>> {
     }))
 }
 
+/// Whether [`create`] wrote a file that begins so: with a packet that only clears the state of sequence 1.
+pub fn is_export(head: &[u8]) -> bool {
+    let mut start: Message = Message::default();
+    start.message(trace::PACKET, |out| {
+        out.number(packet::SEQUENCE_ID, 1u32).number(packet::SEQUENCE_FLAGS, STATE_CLEARED);
+    });
+    head.starts_with(&start.0)
+}
+
 /// A lane's track has its `tid` for a uuid. That of a process is beyond them all.
 fn process_uuid(pid: u32) -> u64 {
     1 << 32 | u64::from(pid)

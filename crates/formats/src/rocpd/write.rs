@@ -69,6 +69,12 @@ pub struct RocpdWriter {
 }
 
 impl RocpdWriter {
+    /// Whether it wrote this file. rocprofv3's own lack our helper views.
+    pub fn wrote(input: &crate::Input) -> bool {
+        let sql: &str = "SELECT 1 FROM sqlite_master WHERE name = 'hiptracer_events'";
+        input.database().is_ok_and(|database| database.query_row(sql, [], |_| Ok(())).is_ok())
+    }
+
     /// Begins the file. What rocpd cannot hold is noted in it, and given to `tell` at the end.
     pub fn create(path: &Path, tell: impl FnMut(&Problem) + 'static) -> io::Result<RocpdWriter> {
         let output: Output = Output::create(path)?;
@@ -109,7 +115,8 @@ impl RocpdWriter {
             Domain::Hsa => "HSA_CORE_API",
             Domain::Kfd => "KFD_API",
             Domain::Other if call.name.starts_with("nccl") => "RCCL_API",
-            Domain::Other | Domain::Python => "OTHER_API",
+            Domain::Other => "OTHER_API",
+            Domain::Python => "PYTHON_API",
         };
         let home: Home = self.places.home(call.pid)?;
         let (stack, parent) = (self.calls.define(home.pid, call.id.map(stack_id)), self.stack(home, call.parent));

@@ -75,6 +75,7 @@ pub fn api<'a>(category: &str, call: Call<'a>, message: Option<&'a str>) -> Even
         ("HSA_", Domain::Hsa),
         ("rocm_hsa_api", Domain::Hsa),
         ("KFD_", Domain::Kfd),
+        ("PYTHON_", Domain::Python),
     ];
     let domain: Option<_> = domains.into_iter().find(|(start, _)| category.starts_with(start));
     Event::Call(Call { domain: domain.map_or(Domain::Other, |found| found.1), ..call })

@@ -184,6 +184,35 @@ fn a_folder_of_ranks_is_read_and_written_with_a_process_for_each() {
 }
 
 #[test]
+fn a_folder_counts_each_file_once_and_tells_what_it_leaves_out() {
+    let folder: Folder = Folder::new();
+    save(&folder, "job/run/a.json", TRACE);
+    save(&folder, "job/run/a.json.gz", gzip(TRACE));
+    save(&folder, "job/run/b.pt.trace.json", "");
+    save(&folder, "job/run/c.json.xz", b"\xfd7zXZ");
+    save(&folder, "job/run/1/2/3/d.json", TRACE);
+    for (target, link) in [("run", "job/latest"), (".", "job/self")] {
+        std::os::unix::fs::symlink(target, folder.path(link)).unwrap();
+    }
+    let sql: &str = "SELECT count(*) FROM Dispatches; SELECT Kind, count(*) FROM Problems GROUP BY 1";
+    assert_eq!(sqlite3(&folder.import(&[folder.path("job")]), sql), "3\nlost|2\nskipped|2");
+    assert!(read(&save(&folder, "two.json", TRACE.repeat(2))).unwrap_err().to_string().contains("a second document"));
+}
+
+#[test]
+fn losses_and_python_frames_survive_an_export() {
+    let folder: Folder = Folder::new();
+    let cut: [PathBuf; 1] = [save(&folder, "cut.json", &TRACE[..TRACE.find("orphan").unwrap()])];
+    let exports: [PathBuf; 2] =
+        [folder.convert(&cut, "out.json", writer), folder.convert(&cut, "out.db", rocpd_writer)];
+    for export in &exports {
+        let events: String = read(export).unwrap().concat();
+        assert!(events.contains("cut.json is cut short") && events.contains("domain: Python"), "{events}");
+    }
+    assert!(hiptracer_formats::RocpdWriter::wrote(&hiptracer_formats::Input::open(&exports[1]).unwrap()));
+}
+
+#[test]
 fn any_run_keeps_its_times_and_its_texts() {
     let folder: Folder = Folder::new();
     let sql: &str = "SELECT KernelName, StartNs, EndNs, GridX, Device, EventId FROM Dispatches ORDER BY 1;

@@ -20,6 +20,7 @@ fn our_own_exports_come_back() {
     let expected: String = sqlite3(&folder.write("a.db", CaptureWriter::create, &plain_run()), sql);
     let json: PathBuf = folder.write("a.json", chrome::create, &plain_run());
     let pftrace: PathBuf = folder.write("a.pftrace", perfetto::create, &plain_run());
+    assert!(perfetto::is_export(&fs::read(&pftrace).unwrap()) && !perfetto::is_export(&rocprofv3_trace()));
     for file in [json, pftrace] {
         assert_eq!(sqlite3(&folder.import(std::slice::from_ref(&file)), sql), expected, "{file:?}");
     }
