@@ -16,7 +16,7 @@ fn every_format_has_the_values_with_their_fractions() {
     fs::write(place.path("m.xml"), QUARTER).unwrap();
     place.case("trace -m m.xml --pmc SQ_WAVES,Quarter,L2CacheHit -o run.db", "counted.hip", "after_uploads").passes();
     for format in ["perfetto", "chrome"] {
-        place.hiptracer(&format!("export run.db --format {format} -o out")).passes();
+        place.hiptracer(&format!("export run.db --format {format} -o out --force")).passes();
         let track: &str = "SELECT CAST(value * 100 AS INT) FROM counter JOIN counter_track t ON t.id = track_id
             WHERE name GLOB 'GPU 0 Quarter*' AND value > 0 ORDER BY ts";
         assert_eq!(Perfetto::open(&place.path("out")).text(track), "75\n125\n175", "{format}");
