@@ -30,6 +30,8 @@ struct Watched {
     has_result: bool,
     /// Whether the CPU may have used it while that work did.
     is_in_doubt: bool,
+    /// Whether words that a kernel seemed to write have been written as another thread's.
+    is_patched: bool,
 }
 
 #[derive(Default)]
@@ -111,13 +113,13 @@ impl Changes {
             return Err(store::Error::Damaged(format!("the memory at {:#x} is watched twice", span.start)).into());
         }
         let expected: Vec<u8> = contents.of(span.clone())?;
-        self.ranges.insert(span.start, Watched { expected, has_result: false, is_in_doubt: false });
+        self.ranges.insert(span.start, Watched { expected, has_result: false, is_in_doubt: false, is_patched: false });
         Ok(())
     }
 
     /// Checks every byte of a watched range, whether the recording has a change there or not.
     pub fn compare_range(&mut self, contents: Contents, address: u64, judge: Judge) -> Result<Checked> {
-        let Some(Watched { expected, has_result, is_in_doubt }) = self.ranges.remove(&address) else {
+        let Some(Watched { expected, has_result, is_in_doubt, is_patched }) = self.ranges.remove(&address) else {
             return Ok(Checked::NoResult);
         };
         let mut comparison: Comparison = Comparison::new(judge);
@@ -125,6 +127,7 @@ impl Changes {
             comparison.add(start, piece, &contents.of(start..start + piece.len() as u64)?);
         }
         Ok(match comparison.finish(|address| contents.memory.name(address)) {
+            Checked::Matches(_) if is_patched && !has_result => Checked::Unproven,
             Checked::Matches(bytes) if !has_result => Checked::Unchanged(bytes),
             Checked::Differs(found) => Checked::Differs(Divergence { is_in_doubt, ..*found }.into()),
             checked => checked,
@@ -165,6 +168,7 @@ impl Changes {
                     write_untouched(contents, address, &watched.expected[own.clone()], &self.recorded[given.clone()])?;
                 is_assumed |= wrote;
                 watched.has_result |= left;
+                watched.is_patched |= wrote && author == Author::GpuOrThread;
                 watched.is_in_doubt |= wrote || author == Author::Unknown;
             }
             watched.has_result |= author == Author::Gpu;

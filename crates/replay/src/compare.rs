@@ -35,11 +35,18 @@ impl Tolerance {
     }
 
     fn allows(&self, element: Element, recorded: &[u8], replayed: &[u8]) -> bool {
-        let (recorded, replayed): (f64, f64) = (element.value(recorded), element.value(replayed));
-        let limit: f64 = self.absolute + self.relative * recorded.abs();
+        let [old, new] = [recorded, replayed].map(|bytes| element.value(bytes));
+        let limit: f64 = self.absolute + self.relative * old.abs();
+        // A kernel may keep integers in a workspace of floats. Small ones read as subnormal, and negative ones as NaN.
+        let smallest: f64 = if element.bytes() == 8 { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() };
+        let magnitude = |bytes: &[u8]| Element::bits(bytes) << (65 - 8 * bytes.len());
+        let may_be_integers: bool = self.element.is_none()
+            && magnitude(recorded) != magnitude(replayed)
+            && [old, new].iter().all(|value| value.is_nan() || value.abs() < smallest);
         self.is_loose()
             && element.is_float()
-            && (recorded.is_finite() && (replayed - recorded).abs() <= limit || recorded.is_nan() && replayed.is_nan())
+            && !may_be_integers
+            && (old.is_finite() && (new - old).abs() <= limit || old.is_nan() && new.is_nan())
     }
 }
 
@@ -107,6 +114,8 @@ pub enum Checked {
     NotRecorded,
     /// It was in doubt, and has been taken for the CPU's write.
     Assumed,
+    /// All that a kernel seemed to write was left alone here, and has been taken for another thread's write.
+    Unproven,
     /// This many bytes are as they were, and work that could have changed them has rightly left them alone.
     Unchanged(u64),
     /// This many bytes are equal.
@@ -226,6 +235,13 @@ mod tests {
             );
         }
         assert!(matches!(compare(0.0, &[0.0, 0.0], &[0.0, -0.0]), Checked::Differs(_)));
+    }
+
+    #[test]
+    fn integers_in_a_buffer_of_floats_are_exact() {
+        let tolerance = Tolerance { element: None, relative: 0.0, absolute: 1e-6 };
+        let allows = |old: i32, new: i32| tolerance.allows(Element::Float(4), &old.to_le_bytes(), &new.to_le_bytes());
+        assert_eq!([allows(5, 1005), allows(-1, -1001), allows(0, i32::MIN)], [false, false, true]);
     }
 
     #[test]

@@ -77,6 +77,8 @@ struct Model<'a> {
     /// What has been written since the last comparison, and whether by a kernel.
     touched: Vec<(Key, Range<usize>, bool)>,
     sees_kernels: bool,
+    /// The samples of device memory since then.
+    sampled: Vec<(Key, Range<usize>, bool)>,
     /// What has been freed since then.
     freed: Vec<Key>,
     /// Each code object's file and kernels, if types are needed.
@@ -109,6 +111,7 @@ impl<'a> Model<'a> {
             allocations: 0,
             touched: Vec::new(),
             sees_kernels,
+            sampled: Vec::new(),
             freed: Vec::new(),
             code: HashMap::new(),
             types: Types::default(),
@@ -212,11 +215,15 @@ impl<'a> Model<'a> {
                     self.span(address).into_iter().for_each(|span| self.types.forget(span));
                     self.freed.extend(self.live.remove(&address));
                 }
-                Action::Step(Step::Change(change)) if change.author != Author::Sample => {
+                Action::Step(Step::Change(change)) => {
+                    let known: usize = self.touched.len();
                     let (mut data, mut bytes) = (self.capture.data(DataOwner::Copy(operation.step)), Vec::new());
                     for run in changes::runs(&change, &mut data)? {
                         data.read(&mut bytes, (run.end - run.start) as usize)?;
                         self.write(run.start, &bytes, matches!(change.author, Author::Gpu | Author::GpuOrThread))?;
+                    }
+                    if change.author == Author::Sample {
+                        self.sampled.extend(self.touched.drain(known..).map(|(key, run, _)| (key, run, true)));
                     }
                 }
                 Action::Step(_) => {}
@@ -278,6 +285,9 @@ fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(Stri
     // What only one capture knows of kernels cannot be compared.
     let is_shared = |key: &Key| a.blocks.get(key).is_some_and(|block| block.is_shared);
     touched.retain(|(key, _, by_kernel)| !by_kernel || a.sees_kernels == b.sees_kernels || is_shared(key));
+    // Whether a sample is taken depends on timing, so only those that both have are compared.
+    touched.extend(a.sampled.drain(..).filter(|sample| b.sampled.contains(sample)));
+    b.sampled.clear();
     for (key, run, by_kernel) in touched {
         let (Some(ours), Some(theirs)) = (a.bytes(&key, run.clone())?, b.bytes(&key, run.clone())?) else { continue };
         if ours == theirs {

@@ -27,6 +27,8 @@ pub struct Tally {
     pub unchecked: u64,
     /// Changes that a kernel may have made, which none made here, and which were written as the CPU's.
     pub assumed: u64,
+    /// Allocations in which all that a kernel seemed to write was among those.
+    pub unproven: u64,
     /// Copies whose stored bytes do not match their checksums.
     pub altered: u64,
     /// Launches of replaced kernels that were compared with the original.
@@ -56,6 +58,7 @@ impl Tally {
         self.tolerated += other.tolerated;
         self.unchecked += other.unchecked;
         self.assumed += other.assumed;
+        self.unproven += other.unproven;
         self.altered += other.altered;
         self.replaced += other.replaced;
         self.uncompared += other.uncompared;
@@ -70,6 +73,7 @@ impl Tally {
             Checked::NoResult => {}
             Checked::NotRecorded => self.unchecked += 1,
             Checked::Assumed => self.assumed += 1,
+            Checked::Unproven => self.unproven += 1,
             Checked::Unchanged(bytes) => self.bytes += bytes,
             Checked::Matches(bytes) | Checked::Tolerated(bytes) => {
                 self.checked += 1;

@@ -93,6 +93,12 @@ impl Verdict<'_> {
             _ if self.tally.stop.is_some() => {
                 ("STOPPED", "none different, before a call that cannot be replayed".into())
             }
+            _ if self.tally.samples_differing > 0 => {
+                ("UNSURE", "none different, but device memory that the CPU may have read directly differs".into())
+            }
+            _ if self.tally.unproven > 0 => {
+                ("UNSURE", "none different, but a kernel wrote nothing where it or another thread did before".into())
+            }
             _ if checked == 0 => ("FINISHED", "since nothing was copied back from the GPU to compare".into()),
             _ => ("VERIFIED", equal),
         };
