@@ -63,7 +63,7 @@ fn write_trace(path: &Path, bytes: u64) -> io::Result<u64> {
     let mut out: BufWriter<File> = BufWriter::with_capacity(1 << 20, File::create(path)?);
     writeln!(out, r#"{{"schemaVersion": 1, "deviceProperties": [], "traceEvents": ["#)?;
     let mut step: u64 = 0;
-    while step % 1000 != 0 || out.stream_position()? < bytes {
+    while !step.is_multiple_of(1000) || out.stream_position()? < bytes {
         step += 1;
         let start: u64 = FIRST_NS + step * STEP_NS;
         for depth in 0..4 {

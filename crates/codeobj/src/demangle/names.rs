@@ -3,8 +3,11 @@
 use super::node::{Node, NodeId};
 use super::parser::{Parser, Rule};
 
-/// The standard library's abbreviations. Each has a code, a name, and the template instance that a typedef stands for.
-const ABBREVIATIONS: [(&str, &str, Option<(&str, &str)>); 6] = [
+/// A code, a name, and the template instance that a typedef stands for.
+type Abbreviation = (&'static str, &'static str, Option<(&'static str, &'static str)>);
+
+/// The standard library's abbreviations.
+const ABBREVIATIONS: [Abbreviation; 6] = [
     ("Sa", "allocator", None),
     ("Sb", "basic_string", None),
     ("Ss", "string", Some(("basic_string", "<char, std::char_traits<char>, std::allocator<char>>"))),

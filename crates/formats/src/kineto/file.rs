@@ -73,7 +73,6 @@ impl Display for Microseconds {
     }
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 enum Bytes {
     Plain(Output),
     Gzip(BufWriter<GzEncoder<Output>>),
