@@ -109,7 +109,19 @@ fn every_function_that_the_runtime_exports_is_hooked() {
     extra.retain(|name| !others.contains(&name.as_str()));
     assert_eq!(
         extra,
-        ["OnLoad", "OnUnload", "_Exit", "_exit", "dlsym", "hsa_init", "ioctl", "mmap", "mmap64", "munmap"]
+        [
+            "OnLoad",
+            "OnUnload",
+            "_Exit",
+            "_exit",
+            "dlsym",
+            "hsa_init",
+            "ioctl",
+            "mmap",
+            "mmap64",
+            "munmap",
+            "pthread_create"
+        ]
     );
 }
 

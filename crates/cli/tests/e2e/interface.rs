@@ -43,7 +43,8 @@ fn the_sqlite_shell_reads_every_relation() {
     }
     let order: &str =
         "SELECT e.Id, e.Name, t.Name FROM Events e JOIN EventTypes t USING (EventType) WHERE EventType ORDER BY Id";
-    let expected: &str = "0|hipMalloc|malloc\n1|hipMemcpy|memcpy\n4|hipLaunchKernel|launch\n5|hipStreamSynchronize|sync\n6|hipMemcpy|memcpy\n7|hipFree|free\n";
+    // The sample of the kernel's result that follows the wait takes id 6.
+    let expected: &str = "0|hipMalloc|malloc\n1|hipMemcpy|memcpy\n4|hipLaunchKernel|launch\n5|hipStreamSynchronize|sync\n7|hipMemcpy|memcpy\n8|hipFree|free\n";
     assert_eq!(shell(order), expected);
     assert_eq!(
         shell(

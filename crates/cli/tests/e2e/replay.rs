@@ -235,3 +235,11 @@ fn a_capture_of_version_2_still_replays() {
     place.hiptracer("export --format csv -o out").arg(DEFAULT).passes();
     replays(&place, Some(3));
 }
+
+/// It has ranges of pinned memory that are watched one by one.
+#[test]
+fn a_capture_of_version_3_still_replays() {
+    let place: Place = released(3);
+    assert_eq!(place.db(DEFAULT).text("SELECT HipVersion FROM Runtimes"), "5.2");
+    replays(&place, Some(1));
+}
