@@ -42,8 +42,8 @@ fn perfetto_shows_a_run_with_its_times_in_both_formats() {
     cases.iter().for_each(|case| drop(place.case(&format!("record --hsa -o {case}"), "traced.hip", case).passes()));
     let dbs: [Db; 3] = cases.map(|case| place.db(case));
     for format in ["perfetto", "chrome"] {
-        place.hiptracer(&format!("export {} --format {format} -o out", cases.join(" "))).passes();
-        let mut trace: Perfetto = Perfetto::open(&place.path("out"));
+        place.hiptracer(&format!("export {} --format {format} -o {format}", cases.join(" "))).passes();
+        let mut trace: Perfetto = Perfetto::open(&place.path(format));
         // Chrome's format has its times shifted if the machine has been up for long.
         let first = dbs.iter().map(|db| db.text("SELECT min(StartNs) FROM Events").parse::<u64>().unwrap()).min();
         let shift = format!("{} - (SELECT min(ts) FROM slice WHERE category IN ('hip', 'hsa'))", first.unwrap());
