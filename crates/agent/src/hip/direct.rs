@@ -12,11 +12,12 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use hiptracer_model::change::Author;
-use hiptracer_model::{Allocation, BLOCK_BYTES, MemoryKind, Order, ProblemKind, RangeSet, Ticks};
+use hiptracer_model::{Allocation, BLOCK_BYTES, Direction, MemoryKind, Order, ProblemKind, RangeSet, Ticks};
 use rustc_hash::FxHashSet;
 
 use super::raw;
 use super::site::Site;
+use super::transfer::Described;
 use crate::gpu;
 use crate::guest::lock;
 
@@ -131,7 +132,15 @@ impl Direct {
         known.used.insert(start..end);
     }
 
-    /// Comes before a copy, just after `moment`, that is given or carries these addresses.
+    /// Comes before a copy, just after `moment`. What a download finds is a result, which a replay must produce itself:
+    /// a kernel may have written it through an address that was never seen whole.
+    pub fn copying(&self, site: &Site, moment: Ticks, copy: &Described) {
+        if copy.transfer.direction != Direction::DeviceToHost {
+            self.touch(site, moment, copy.addresses());
+        }
+    }
+
+    /// Comes before work, just after `moment`, that is given or carries these addresses.
     pub fn touch(&self, site: &Site, moment: Ticks, addresses: impl Iterator<Item = u64>) {
         let known: &mut Known = &mut lock(&self.0);
         if !known.fresh.is_empty() {

@@ -81,7 +81,7 @@ impl Pending {
             return Pending { requests, before: Ticks(0), visit, _turn: None };
         }
         for copy in copies(&requests) {
-            state.direct.touch(site, site.now(), copy.addresses());
+            state.direct.copying(site, site.now(), copy);
             copy.transfer.dst.span(copy.transfer.extent).inspect(|span| state.direct.overwriting(span));
         }
         let meets_kernels = |copy: &Described| {

@@ -17,6 +17,8 @@ __global__ void from_halves(unsigned low, unsigned long lookalike, unsigned high
 CASE(split_address) {
   auto address = reinterpret_cast<unsigned long>(on_device(2)), other = reinterpret_cast<unsigned long>(on_device(2));
   from_halves<<<1, 1>>>(address, other, address >> 32);
+  // The result is there before any call names its memory, and must not be taken for the CPU's write.
+  OK(hipDeviceSynchronize());
   CHECK(download(reinterpret_cast<unsigned *>(address), 2)[0] == static_cast<unsigned>(other + 1));
 }
 

@@ -58,7 +58,7 @@ impl Planner<'_> {
     fn transfer(&mut self, mut copy: Described) {
         let site: &Site = self.site;
         site.refuse_hsa(self.before, "a copy", copy.addresses());
-        site.state.direct.touch(site, self.before, copy.addresses());
+        site.state.direct.copying(site, self.before, &copy);
         for (span, access) in copy.spans() {
             site.state.shared.enter_span(site, self.before, span, access, self.visit);
         }
