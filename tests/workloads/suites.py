@@ -124,7 +124,7 @@ def rocblas(_device: Device, quick: bool, scratch: Path) -> Iterator[Program]:
 
 def rocprim(device: Device, _quick: bool, scratch: Path) -> Iterator[Program]:
     program, state = scratch / "rocprim", {}
-    include = HERE.parent.parent / "crates/testkit/include"
+    include = HERE.parent.parent / "dev/testkit/include"
     subprocess.run(
         [
             "hipcc",

@@ -8,7 +8,7 @@ use clang::{Clang, Entity, EntityKind, EntityVisitResult, Index, Type, TypeKind}
 
 use crate::{Call, Enumeration, Param, Table};
 
-const INPUT: &str = "crates/callgen/input.hpp";
+const INPUT: &str = "dev/callgen/input.hpp";
 const ANNOTATIONS: &str = include_str!("../annotations.txt");
 
 /// The frame's layout; see `hiptracer_rocm::calls::Param::place`.

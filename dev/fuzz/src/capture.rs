@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 /// It has a graph, pinned memory and a memory trace.
 static REAL: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    zstd::decode_all(&include_bytes!("../../cli/tests/captures/version-2.db.zst")[..]).expect("it is zstd")
+    zstd::decode_all(&include_bytes!("../../../crates/cli/tests/captures/version-2.db.zst")[..]).expect("it is zstd")
 });
 
 const COLUMNS: &str = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'";
