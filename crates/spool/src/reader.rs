@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::RawFd;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use hiptracer_model::{EventId, ProcessId, ThreadId, Ticks};
@@ -92,7 +94,13 @@ impl<'a> Reader<'a> {
     }
 
     /// What there is to read, in no more than `most` full chunks and the open ones before them.
+    ///
+    /// Each thread's entries come in the order in which they were written. The scan of the chunks is not atomic: a
+    /// thread may fill its chunk after the scan has passed it, and take one that the scan has yet to reach. So a chunk
+    /// that was taken during the scan is left for the next batch.
     pub fn batch(&self, most: usize) -> Batch {
+        let chunks_taken: &AtomicU64 = &self.spool.header().chunks_taken.0;
+        let taken_before: u64 = chunks_taken.load(Acquire);
         let piece = |(chunk, current, slot): (usize, u32, &Slot)| Piece {
             chunk,
             sequence: slot.sequence.load(Relaxed),
@@ -103,6 +111,8 @@ impl<'a> Reader<'a> {
         };
         let mut pieces: Vec<Piece> =
             self.used().map(piece).filter(|piece| piece.sealed || piece.from < piece.to).collect();
+        let taken_meanwhile: Range<u64> = taken_before..chunks_taken.load(Acquire);
+        pieces.retain(|piece| !taken_meanwhile.contains(&piece.sequence));
         // Touching the mapping beyond the end of a file that was cut short would raise SIGBUS.
         let file_bytes: u64 = self.spool.file.with(File::metadata).map_or(0, |metadata| metadata.len());
         pieces.retain(|piece| chunk_offset(piece.chunk + 1) as u64 <= file_bytes);

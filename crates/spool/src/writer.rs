@@ -178,7 +178,7 @@ impl<'a> Writer<'a> {
             self.chunk = self.wait_for_chunk().map(|index| {
                 let slot: &Slot = &header.slots[index];
                 slot.thread.store(self.thread.0, Relaxed);
-                slot.sequence.store(header.chunks_taken.0.fetch_add(1, Relaxed), Relaxed);
+                slot.sequence.store(header.chunks_taken.0.fetch_add(1, Release), Relaxed);
                 slot.process.store(self.process.0, Release);
                 Chunk { index, slot, words: self.spool.mapping.chunk(index), used: 0 }
             });
