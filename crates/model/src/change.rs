@@ -45,7 +45,7 @@ pub enum Author {
     Unknown,
     /// Nobody in particular: these bytes of device memory were there for the CPU to read when a wait ended.
     Sample,
-    /// Probably the CPU, but kernels were running, and the range is not watched.
+    /// Probably the CPU, but kernels have run, and the range is not watched. If replay writes the bytes, it is unsure.
     Doubtful {
         /// The [`Checksum`] of the bytes before. Replay writes them only if they still have it, and else checks them.
         old: u64,

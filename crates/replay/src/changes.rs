@@ -190,7 +190,7 @@ impl Changes {
         };
         let mut comparison: Comparison = Comparison::new(judge);
         let mut is_compared: bool = false;
-        let mut is_assumed: bool = writes && change.author != Author::Cpu;
+        let mut is_assumed: bool = false;
         for run in runs {
             for address in run.clone().step_by(PIECE_BYTES as usize) {
                 let piece: Range<u64> = address..run.end.min(address.saturating_add(PIECE_BYTES));
@@ -209,6 +209,8 @@ impl Changes {
             }
         }
         Ok(match (comparison.finish(|address| contents.memory.name(address)), change.author) {
+            // A kernel that has failed to write here would look the same.
+            (_, Author::Doubtful { .. }) if writes => Checked::Unproven,
             _ if is_assumed => Checked::Assumed,
             _ if !is_compared => Checked::NoResult,
             // The recording may have caught a kernel half way.

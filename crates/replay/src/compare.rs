@@ -114,7 +114,7 @@ pub enum Checked {
     NotRecorded,
     /// It was in doubt, and has been taken for the CPU's write.
     Assumed,
-    /// All that a kernel seemed to write was left alone here, and has been taken for another thread's write.
+    /// All that a kernel seemed to write was left alone here, and has been taken for the CPU's write.
     Unproven,
     /// This many bytes are as they were, and work that could have changed them has rightly left them alone.
     Unchanged(u64),

@@ -27,7 +27,7 @@ pub struct Tally {
     pub unchecked: u64,
     /// Changes that a kernel may have made, which none made here, and which were written as the CPU's.
     pub assumed: u64,
-    /// Allocations in which all that a kernel seemed to write was among those.
+    /// Allocations in which all that a kernel may have written was left alone here, and was written as the CPU's.
     pub unproven: u64,
     /// Copies whose stored bytes do not match their checksums.
     pub altered: u64,

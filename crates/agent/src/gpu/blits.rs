@@ -12,8 +12,7 @@ use super::Gpu;
 pub fn describe(gpu: &Gpu, name: &str, arguments: &[&[u8]], rows: u32) -> Option<(Direction, u64)> {
     let word = |bytes: &[u8]| bytes.iter().take(8).rev().fold(0, |word: u64, &byte| word << 8 | u64::from(byte));
     let at = |position: usize| word(arguments[position]);
-    let copy =
-        |bytes: u64| Some((Direction::between(gpu.device_at(at(0)).is_some(), gpu.device_at(at(1)).is_some()), bytes));
+    let copy = |bytes: u64| Some((gpu.direction(at(0), at(1)), bytes));
     // The oldest fills take a pointer for each element size, and all but one are null.
     let fill = |count: u64| {
         let element: u64 = 1 << (0..4).find(|&position| at(position) != 0)?;
@@ -54,7 +53,7 @@ fn batch(gpu: &Gpu, descriptors: u64, count: u32) -> Option<(Direction, u64)> {
         (descriptors != 0).then(|| unsafe { std::slice::from_raw_parts(descriptors as *const _, count as usize) })?;
     let mut all: Option<(Direction, u64)> = None;
     for &[src, dst, elements, sizes] in descriptors {
-        let direction: Direction = Direction::between(gpu.device_at(src).is_some(), gpu.device_at(dst).is_some());
+        let direction: Direction = gpu.direction(src, dst);
         let bytes: u64 = elements.checked_mul(sizes & 0xffff_ffff)?.checked_add(sizes >> 32)?;
         let (common, sum) = all.get_or_insert((direction, 0));
         *sum = sum.checked_add(bytes).filter(|_| *common == direction)?;

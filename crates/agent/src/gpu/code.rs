@@ -19,6 +19,7 @@ use rustc_hash::FxHashMap;
 use super::{Gpu, Hooks, active, attached, blits};
 use crate::context::{Context, Steering};
 use crate::guest::{lock, quietly};
+use crate::ledger::Start;
 use crate::session::thread::{self, Thread};
 
 /// The loaded kernels, by the addresses of their descriptors.
@@ -200,7 +201,7 @@ impl Gpu {
     fn note_variables(&self, code: CodeId, symbols: &[codeobj::Symbol], delta: u64) {
         for variable in symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Variable) {
             let address: u64 = delta.wrapping_add(variable.address);
-            self.ledger.watched.watch(self.session, address..address + variable.size, true);
+            self.ledger.watched.watch(self.session, address..address + variable.size, Start::Variable);
             self.ledger.variables.loaded(code, address..address + variable.size);
             let name: Option<&str> = variable.name.strip_suffix(".managed");
             if let Some(pointer) = name.and_then(|name| symbols.iter().find(|symbol| symbol.name == name)) {

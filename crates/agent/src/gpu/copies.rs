@@ -219,10 +219,7 @@ unsafe extern "C" fn memory_copy(dst: u64, src: u64, bytes: u64) -> Status {
     // SAFETY: the arguments are the caller's.
     with_step(
         || unsafe { (attached().hsa.memory_copy)(dst, src, bytes) },
-        |gpu| {
-            let direction: Direction = Direction::between(gpu.device_at(src).is_some(), gpu.device_at(dst).is_some());
-            (linear(direction, dst, Source::Memory(Place::linear(src)), bytes), [dst, src])
-        },
+        |gpu| (linear(gpu.direction(src, dst), dst, Source::Memory(Place::linear(src)), bytes), [dst, src]),
     )
 }
 

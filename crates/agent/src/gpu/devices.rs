@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use hiptracer_model::{self as model, Device, ProblemKind, Record};
+use hiptracer_model::{self as model, Device, Direction, ProblemKind, Record};
 use hiptracer_rocm::hsa::{Agent, Hsa, PointerInfo, Status, info};
 use hiptracer_rocm::hsa_loading::number::AGENT_INFO_COMPUTE_UNIT_COUNT;
 
@@ -96,6 +96,11 @@ impl Gpu {
         let status: Status = thread::with(self.session, |thread| thread.muted(ask));
         // Locked host memory may name the GPU that it was locked for.
         self.devices.of(Agent(info.owner)).filter(|_| status == 0 && !matches!(info.kind, 0 | 2))
+    }
+
+    /// The direction of a copy between two addresses.
+    pub fn direction(&self, src: u64, dst: u64) -> Direction {
+        Direction::between(self.device_at(src).is_some(), self.device_at(dst).is_some())
     }
 }
 

@@ -11,6 +11,7 @@ use super::raw;
 use super::shared::{Access as Use, Backing, Regions, Visit};
 use super::site::Site;
 use crate::frame::Frame;
+use crate::ledger::Start;
 use crate::{gpu, placement};
 
 /// `hipMallocSignalMemory`, which gives a word of host memory.
@@ -51,7 +52,7 @@ impl Freed {
         for allocation in self.allocations {
             site.state.ledger.allocations.insert(allocation);
             if allocation.kind == MemoryKind::Device {
-                site.state.ledger.watched.watch(site.session, span(&allocation), false);
+                site.state.ledger.watched.watch(site.session, span(&allocation), Start::Unknown);
             }
         }
         site.state.shared.put_back(self.regions);
@@ -123,7 +124,9 @@ pub fn prepare(site: &Site, frame: &Frame, start: Ticks, allocation: &Allocation
             if !frame.call.is_async() {
                 state.direct.allocated(site, allocation);
             }
-            state.ledger.watched.watch(site.session, span(allocation), false);
+            let is_zero: bool = !frame.call.is_async() && !state.watch.is_lagging();
+            let start: Start = if is_zero { Start::Zeros } else { Start::Unknown };
+            state.ledger.watched.watch(site.session, span(allocation), start);
         }
         MemoryKind::Pinned | MemoryKind::Managed => state.shared.add(site, span(allocation), address, Backing::Runtime),
         MemoryKind::Registered if flags & IO_MEMORY != 0 => {
@@ -177,8 +180,13 @@ pub fn virtual_steps(site: &Site, frame: &Frame, call: VirtualCall, times: Range
             // SAFETY: those are its last parameters.
             for Access { location, flags } in unsafe { raw::list(at(2), at(3)) } {
                 given(Virtual::Access { address: at(0), bytes: at(1), location, flags });
+                if location[0] != ON_DEVICE && flags != 0 {
+                    let message: &str =
+                        "hipMemSetAccess gave the CPU access to mapped memory, and its writes there may be missed";
+                    site.problem(ProblemKind::Unfaithful, message);
+                }
                 for mapped in site.state.ledger.allocations.within(given_range(frame)).iter().filter(|_| flags != 0) {
-                    site.state.ledger.watched.watch(site.session, span(mapped), false);
+                    site.state.ledger.watched.watch(site.session, span(mapped), Start::Unknown);
                 }
             }
         }

@@ -1,4 +1,6 @@
 //! Stores what each launch changed in device memory, by reading all of it before and after. It is slow, and asked for.
+//!
+//! Every launch and copy is waited for, so what changes between two of them is a direct write of the CPU's.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -9,16 +11,27 @@ use hiptracer_rocm::hip::{COPY_DEFAULT, STREAM_NON_BLOCKING, Status};
 
 use super::api::Api;
 use super::site::Site;
+use super::turn::Turn;
 use crate::gpu;
 use crate::guest::lock;
 use crate::ledger::{Watched, WatchedRanges};
 
 const PIECE_BYTES: usize = 32 << 20;
+pub const ALL_MEMORY: Range<u64> = 0..u64::MAX;
+
+/// Fills a slice from an offset in one watched range, and says whether it could.
+type ReadAt<'a> = &'a mut dyn FnMut(usize, &mut [u8]) -> bool;
 
 #[derive(Default)]
 pub struct Changes {
     /// Held while memory is read, and so must not be freed. It is the agent's own stream.
     reading: Mutex<Option<u64>>,
+}
+
+/// Whether changes are to be stored, and all other work has ended and will wait for this turn.
+pub fn can_compare(site: &Site, turn: Option<&Turn>) -> bool {
+    let is_alone = || !site.state.watch.is_lagging() && !site.state.shared.is_held_for_value(None);
+    site.session.settings.changes && turn.is_some() && is_alone()
 }
 
 /// Fills `bytes` from device memory.
@@ -39,6 +52,26 @@ fn read(api: &Api, stream: &mut Option<u64>, address: u64, avoids_hip: bool, byt
     })
 }
 
+/// Reads a part of a range again into `contents`, and returns the runs that have changed.
+fn reread(contents: &mut [u8], part: Range<usize>, read: ReadAt) -> Vec<Range<usize>> {
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    let mut piece: Vec<u8> = Vec::new();
+    for (old, offset) in contents[part.clone()].chunks_mut(PIECE_BYTES).zip(part.step_by(PIECE_BYTES)) {
+        piece.resize(old.len(), 0);
+        if read(offset, &mut piece) {
+            runs.extend(differing_runs(old, &piece, offset));
+            old.copy_from_slice(&piece);
+        }
+    }
+    runs
+}
+
+/// All that a range holds, if it can be read.
+fn read_whole(watched: &Watched, read: ReadAt) -> Option<Vec<u8>> {
+    let mut contents: Vec<u8> = vec![0; watched.bytes];
+    read(0, &mut contents).then_some(contents)
+}
+
 impl Changes {
     /// Forgets the allocations that begin in a range.
     pub fn forget(&self, site: &Site, range: Range<u64>) {
@@ -51,11 +84,11 @@ impl Changes {
         *lock(&self.reading) = None;
     }
 
-    /// Gives `update` each watched range's address, what it held, and a way to read it, and keeps what that returns.
-    fn visit(&self, site: &Site, mut update: impl FnMut(u64, &mut Watched, &mut dyn FnMut(usize, &mut [u8]) -> bool)) {
+    /// Gives `update` the address of each watched range that overlaps a span, the range, and a way to read it.
+    fn visit(&self, site: &Site, span: &Range<u64>, mut update: impl FnMut(u64, &mut Watched, ReadAt)) {
         let (Some(api), mut stream) = (site.state.api(), lock(&self.reading)) else { return };
         let ranges: &WatchedRanges = &site.state.ledger.watched;
-        for address in ranges.addresses() {
+        for address in ranges.overlapping(span) {
             let Some(mut watched) = ranges.take(address) else { continue };
             // The agent's stream may share a queue with one that a host function holds.
             let avoids_hip: bool = watched.is_variable || site.state.shared.has_holds();
@@ -73,36 +106,44 @@ impl Changes {
         }
     }
 
-    /// Comes before a launch, with all earlier work done.
-    pub fn begin(&self, site: &Site) {
-        self.visit(site, |_, watched, read| {
-            if watched.contents.is_none() {
-                let mut contents: Vec<u8> = vec![0; watched.bytes];
-                watched.contents = read(0, &mut contents).then_some(contents);
+    /// Reads a span again, with all work done. What has changed in allocations is stored, if it has an author.
+    fn refresh(&self, site: &Site, span: &Range<u64>, author: Option<Author>) {
+        self.visit(site, span, |address, watched, read| {
+            let Some(contents) = &mut watched.contents else {
+                watched.contents = read_whole(watched, read);
+                return;
+            };
+            let offset = |at: u64| at.saturating_sub(address).min(watched.bytes as u64) as usize;
+            let runs: Vec<Range<usize>> = reread(contents, offset(span.start)..offset(span.end), read);
+            if let Some(author) = author.filter(|_| !runs.is_empty() && !watched.is_variable) {
+                site.change(site.now(), author, address, contents, &runs);
             }
         });
-        site.order(Order::Watch);
     }
 
-    /// Comes after it has finished. Of a variable that was loaded during the launch, all is stored.
-    pub fn end(&self, site: &Site) {
-        let mut piece: Vec<u8> = Vec::new();
-        self.visit(site, |address, watched, read| {
-            let is_new: bool = watched.contents.is_none();
-            if is_new && !watched.is_variable {
-                return;
-            }
-            let contents: &mut Vec<u8> = watched.contents.get_or_insert_with(|| vec![0; watched.bytes]);
-            let mut runs: Vec<Range<usize>> = Vec::new();
-            for (old, offset) in contents.chunks_mut(PIECE_BYTES).zip((0..).step_by(PIECE_BYTES)) {
-                piece.resize(old.len(), 0);
-                if read(offset, &mut piece) {
-                    runs.extend(is_new.then(|| offset..offset + old.len()));
-                    runs.extend(if is_new { Vec::new() } else { differing_runs(old, &piece, offset) });
-                    old.copy_from_slice(&piece);
+    /// Comes before work that can use a span, with all earlier work done. It stores the CPU's direct writes there.
+    pub fn before_work(&self, site: &Site, span: &Range<u64>) {
+        self.refresh(site, span, site.session.settings.cpu_writes.then_some(Author::Cpu));
+    }
+
+    /// Follows a copy into a span, which has ended and which a replay will repeat.
+    pub fn after_copy(&self, site: &Site, span: &Range<u64>) {
+        self.refresh(site, span, None);
+    }
+
+    /// Follows a launch that has ended. Of a variable that was loaded during the launch, all is stored.
+    pub fn after_launch(&self, site: &Site) {
+        self.visit(site, &ALL_MEMORY, |address, watched, read| {
+            let whole: Range<usize> = 0..watched.bytes;
+            let runs: Vec<Range<usize>> = match &mut watched.contents {
+                Some(contents) => reread(contents, whole, read),
+                None if watched.is_variable => {
+                    watched.contents = read_whole(watched, read);
+                    vec![whole]
                 }
-            }
-            if !runs.is_empty() {
+                None => return,
+            };
+            if let Some(contents) = watched.contents.as_ref().filter(|_| !runs.is_empty()) {
                 site.change(site.now(), Author::Gpu, address, contents, &runs);
             }
         });

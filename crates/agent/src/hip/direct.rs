@@ -4,16 +4,18 @@
 //! touched. So a few places are read. An allocation in which one has changed while no GPU could have changed it is
 //! followed from then on like pinned memory. The places are:
 //!
-//! - the start and a few more words of a new allocation, when GPU work is first given it;
+//! - the start and a few more words of a new allocation, before the next kernel and when GPU work is first given it;
 //! - what the last kernels' pointers point to, when a wait leaves the GPUs idle and again before the next work.
+//!
+//! Any kernel may write any allocation, through an address that it works out. So data in a new allocation is known to
+//! be the CPU's only if no kernel has run since the allocation was last seen to hold zeros.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::Mutex;
 
 use hiptracer_model::change::Author;
 use hiptracer_model::{Allocation, BLOCK_BYTES, Direction, MemoryKind, Order, ProblemKind, RangeSet, Ticks};
-use rustc_hash::FxHashSet;
 
 use super::raw;
 use super::site::Site;
@@ -29,6 +31,13 @@ const START_BYTES: u64 = 256;
 const SPOTS: u64 = 4;
 /// A larger allocation is not followed for a write to one window, since every launch would then read all of it.
 const LARGEST_ADOPTED: u64 = 64 << 20;
+/// After an allocation, the newest unused allocations are sampled at each of this many waits.
+const SAMPLED_WAITS: u32 = 16;
+/// How many of them that is.
+const SAMPLED_AT_A_WAIT: usize = 8;
+
+const UNKNOWN_AUTHOR: &str = "a device allocation held data before any call had named it, and either the CPU wrote \
+    it directly or a kernel worked out its address";
 
 #[derive(Default)]
 struct Known {
@@ -38,8 +47,14 @@ struct Known {
     must_clear_all: bool,
     /// The number of the block in which the last allocation ended.
     last_block: u64,
-    /// The allocations that hold zeros unless the CPU has written them.
-    fresh: FxHashSet<u64>,
+    /// The allocations that no call has named yet.
+    fresh: BTreeSet<u64>,
+    /// Those of them that held zeros after the last kernel, so that only the CPU can have put data there.
+    cpu_only: BTreeSet<u64>,
+    /// How many more waits will add to `cpu_only`.
+    sampled_waits_left: u32,
+    /// Whether a kernel has been launched since the GPUs were last seen idle.
+    may_be_running: bool,
     /// The places that the last kernels were given, newest last.
     recent: VecDeque<Range<u64>>,
     /// How many of those the last kernel was given, if no other work and no wait has come since.
@@ -84,9 +99,51 @@ fn device_allocation(site: &Site, address: u64) -> Option<Allocation> {
 }
 
 impl Known {
+    /// Follows a fresh allocation from now on if it holds data, and says whether it does.
+    fn adopt_if_written(&mut self, site: &Site, moment: Ticks, allocation: &Allocation, author: Author) -> bool {
+        if looks_zero(allocation, START_BYTES) != Some(false) {
+            return false;
+        }
+        if author != Author::Cpu {
+            site.problem(ProblemKind::Unfaithful, UNKNOWN_AUTHOR);
+        }
+        if author == Author::Cpu || allocation.bytes <= LARGEST_ADOPTED {
+            site.state.shared.adopt_fresh(site, moment, span(allocation), author);
+        }
+        // A program that fills one allocation with the CPU is likely to fill the next one too.
+        self.sampled_waits_left = SAMPLED_WAITS;
+        true
+    }
+
+    /// Comes before work that names an allocation.
     fn touch(&mut self, site: &Site, moment: Ticks, allocation: &Allocation) {
-        if self.fresh.remove(&allocation.address) && looks_zero(allocation, START_BYTES) == Some(false) {
-            site.state.shared.adopt(site, moment, span(allocation), true);
+        if self.fresh.remove(&allocation.address) {
+            // Zeros have the checksum 0.
+            let doubtful = Author::Doubtful { old: 0, is_final: !self.may_be_running };
+            let author: Author = if self.cpu_only.remove(&allocation.address) { Author::Cpu } else { doubtful };
+            self.adopt_if_written(site, moment, allocation, author);
+        }
+    }
+
+    /// Comes before a kernel, after which nobody could tell the CPU's data from the kernel's.
+    fn sample_before_kernel(&mut self, site: &Site, moment: Ticks) {
+        let addresses: BTreeSet<u64> = std::mem::take(&mut self.cpu_only);
+        for allocation in addresses.into_iter().filter_map(|address| device_allocation(site, address)) {
+            if self.adopt_if_written(site, moment, &allocation, Author::Cpu) {
+                self.fresh.remove(&allocation.address);
+            }
+        }
+        self.may_be_running = true;
+    }
+
+    /// Follows a wait that has left the GPUs idle.
+    fn sample_when_idle(&mut self, site: &Site) {
+        if std::mem::take(&mut self.may_be_running) && self.sampled_waits_left > 0 {
+            self.sampled_waits_left -= 1;
+            let newest = self.fresh.iter().rev().take(SAMPLED_AT_A_WAIT);
+            let allocations = newest.filter_map(|&address| device_allocation(site, address));
+            let unwritten = allocations.filter(|allocation| looks_zero(allocation, START_BYTES) == Some(true));
+            self.cpu_only.extend(unwritten.map(|allocation| allocation.address));
         }
     }
 }
@@ -118,7 +175,10 @@ impl Direct {
             gpu::clear(allocation);
         }
         if site.session.settings.cpu_writes {
-            lock(&self.0).fresh.insert(start);
+            let known: &mut Known = &mut lock(&self.0);
+            known.fresh.insert(start);
+            known.cpu_only.insert(start);
+            known.sampled_waits_left = SAMPLED_WAITS;
         }
     }
 
@@ -127,16 +187,25 @@ impl Direct {
         let Range { start, end } = span(allocation);
         let known: &mut Known = &mut lock(&self.0);
         known.fresh.remove(&start);
+        known.cpu_only.remove(&start);
         known.recent.retain(|place| !(start..end).contains(&place.start));
         known.windows.retain(|(place, _)| !(start..end).contains(&place.start));
         known.used.insert(start..end);
     }
 
-    /// Comes before a copy, just after `moment`. What a download finds is a result, which a replay must produce itself:
-    /// a kernel may have written it through an address that was never seen whole.
+    /// Comes before a copy, just after `moment`. What a download finds is a result, which a replay must produce itself,
+    /// unless no kernel can have written it.
     pub fn copying(&self, site: &Site, moment: Ticks, copy: &Described) {
         if copy.transfer.direction != Direction::DeviceToHost {
-            self.touch(site, moment, copy.addresses());
+            return self.touch(site, moment, copy.addresses());
+        }
+        let known: &mut Known = &mut lock(&self.0);
+        for allocation in copy.addresses().filter_map(|address| device_allocation(site, address)) {
+            if known.cpu_only.contains(&allocation.address) {
+                known.touch(site, moment, &allocation);
+            } else if known.fresh.contains(&allocation.address) && looks_zero(&allocation, START_BYTES) == Some(false) {
+                site.problem(ProblemKind::Unfaithful, UNKNOWN_AUTHOR);
+            }
         }
     }
 
@@ -171,6 +240,7 @@ impl Direct {
                 }
             }
         }
+        known.sample_before_kernel(site, moment);
         known.windows.clear();
         known.work += 1;
         known.newest = places.len();
@@ -193,6 +263,7 @@ impl Direct {
         if known.work != work {
             return;
         }
+        known.sample_when_idle(site);
         let unfollowed = known.recent.iter().filter(|place| site.state.shared.exposure(place).is_none());
         known.windows = unfollowed.filter_map(|place| Some((place.clone(), glimpse(place.clone())?))).collect();
         let newest: usize = std::mem::take(&mut known.newest);
@@ -212,8 +283,10 @@ impl Direct {
                 continue;
             }
             site.order(Order::SyncDevice);
+            // The CPU's write hides what the kernel left here, so a replay checks that first.
+            site.change(site.now(), Author::Sample, place.start, &old, std::slice::from_ref(&(0..old.len())));
             if allocation.bytes <= LARGEST_ADOPTED {
-                site.state.shared.adopt(site, site.now(), span(&allocation), false);
+                site.state.shared.adopt_used(site, span(&allocation));
             } else {
                 site.change(site.now(), Author::Cpu, place.start, &new, std::slice::from_ref(&(0..new.len())));
                 let message: &str = "the CPU wrote straight to a device allocation of over 64 MiB that kernels had \

@@ -12,11 +12,12 @@ use super::graph::Run;
 use super::shared::Visit;
 use super::site::Site;
 use super::turn::Turn;
-use super::{Returned, State, raw, variables, watch};
+use super::{Returned, State, changes, raw, variables, watch};
 use crate::frame::Frame;
 use crate::gpu::{Packet, words};
 use crate::guest::lock;
 use crate::startup;
+use crate::threads::program_has_threads;
 
 /// The words of an entry of a launch on several devices.
 const ENTRY_WORDS: usize = 7;
@@ -80,12 +81,17 @@ impl Pending {
         variables::bind(site);
         let changes: bool = site.session.settings.changes;
         let turn: Option<Turn> = (changes || state.shared.has_regions()).then(|| state.turns.take(site)).flatten();
-        let compares: bool = changes && !state.watch.is_lagging() && !state.shared.is_held_for_value(None);
+        let compares: bool = changes::can_compare(site, turn.as_ref());
         if compares {
-            state.changes.begin(site);
+            state.changes.before_work(site, &changes::ALL_MEMORY);
+            site.order(Order::Watch);
         }
         let before: Ticks = site.now();
-        let mut visit: Visit = Visit::default();
+        let mut visit = Visit::default();
+        // Another thread's writes to memory that this launch does not use would only put its results in doubt.
+        if compares && !program_has_threads() {
+            state.shared.enter_all(site, before, &mut visit);
+        }
         let is_graph: bool = role == Role::Graph(GraphCall::Launch);
         let graph = is_graph.then(|| state.graphs.executable(frame.argument(0))).flatten();
         let graph: Option<Run> = graph.map(|graph| Run::plan(site, &graph, before, &mut visit));
@@ -134,8 +140,9 @@ impl Pending {
             packets.iter().for_each(|packet| state.stashes.look_after(site, packet));
         }
         if is_done && self.compares {
-            state.changes.end(site);
+            state.changes.after_launch(site);
         } else if changes {
+            state.ledger.watched.spoil(None);
             site.problem(ProblemKind::Unmeasured, "launches could not be waited for, so their changes are missing");
         }
         self.graph.into_iter().for_each(|graph| graph.finish(site, is_done));

@@ -14,7 +14,7 @@ use super::side::Side;
 use super::site::Site;
 use super::transfer::{Described, Request};
 use super::turn::Turn;
-use super::{raw, watch};
+use super::{changes, raw, watch};
 
 /// Of an upload, this much is searched for pointers to device memory.
 const SEARCHED_BYTES: usize = 4 << 20;
@@ -40,7 +40,7 @@ pub struct Pending {
     before: Ticks,
     /// The managed memory that its copies have entered.
     visit: Visit,
-    _turn: Option<Turn>,
+    turn: Option<Turn>,
 }
 
 /// Notes the pointers that an upload may carry to device memory, where any kernel can find them.
@@ -78,28 +78,30 @@ impl Pending {
         let state = site.state;
         let mut visit: Visit = Visit::default();
         if !site.session.is_for_replay() {
-            return Pending { requests, before: Ticks(0), visit, _turn: None };
+            return Pending { requests, before: Ticks(0), visit, turn: None };
         }
         for copy in copies(&requests) {
             state.direct.copying(site, site.now(), copy);
             copy.transfer.dst.span(copy.transfer.extent).inspect(|span| state.direct.overwriting(span));
         }
-        let meets_kernels = |copy: &Described| {
-            shared_spans(site, copy).any(|(span, access)| {
-                state.shared.exposure(&span) == Some(true) || is_entered(site, copy, &span, access)
-            })
-        };
-        let needs_turn: bool = site.session.settings.changes || copies(&requests).any(meets_kernels);
-        let turn: Option<Turn> = needs_turn.then(|| state.turns.take(site)).flatten();
-        let before: Ticks = site.now();
+        let mut entered: Vec<(Range<u64>, Access)> = Vec::new();
+        let mut needs_turn: bool = site.session.settings.changes;
         for copy in copies(&requests) {
-            for (span, access) in
-                shared_spans(site, copy).filter(|(span, access)| is_entered(site, copy, span, *access))
-            {
-                state.shared.enter_span(site, before, span, access, &mut visit);
+            for (span, access) in copy.spans() {
+                let Some(is_exposed) = state.shared.exposure(&span) else { continue };
+                entered.extend(is_entered(site, copy, &span, access).then_some((span, access)));
+                needs_turn |= is_exposed || !entered.is_empty();
             }
         }
-        Pending { requests, before, visit, _turn: turn }
+        let turn: Option<Turn> = needs_turn.then(|| state.turns.take(site)).flatten();
+        if changes::can_compare(site, turn.as_ref()) {
+            copies(&requests).flat_map(Described::spans).for_each(|(span, _)| state.changes.before_work(site, &span));
+        }
+        let before: Ticks = site.now();
+        for (span, access) in entered {
+            state.shared.enter_span(site, before, span, access, &mut visit);
+        }
+        Pending { requests, before, visit, turn }
     }
 
     /// The first transfer.
@@ -114,7 +116,7 @@ impl Pending {
 
     /// Follows a call that began at `start` and succeeded. With `own`, its one transfer is the step of that event.
     pub fn finish(self, site: &Site, start: Ticks, own: Option<EventId>, is_async: bool) {
-        let Pending { requests, before, visit, _turn } = self;
+        let Pending { requests, before, visit, turn } = self;
         let state = site.state;
         let has_data: bool = site.session.settings.host_data;
         // Work that has not been waited for, or a host function, may yet write the source of an upload.
@@ -148,7 +150,12 @@ impl Pending {
         let is_done: bool = !must_wait || watch::finish_or(&[*site], visit, enter);
         for (copy, step) in copies(&requests).zip(steps) {
             site.refuse_hsa(before, "a copy", copy.addresses());
-            state.ledger.watched.spoil(copy.transfer.dst.span(copy.transfer.extent));
+            match copy.transfer.dst.span(copy.transfer.extent) {
+                Some(span) if is_done && changes::can_compare(site, turn.as_ref()) => {
+                    state.changes.after_copy(site, &span);
+                }
+                span => state.ledger.watched.spoil(span),
+            }
             if has_data {
                 note_upload(site, before, copy);
                 store(site, step, copy, is_done, is_async);

@@ -15,15 +15,25 @@ pub struct Watched {
     pub contents: Option<Vec<u8>>,
 }
 
+/// What a range holds when the watch begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Start {
+    Zeros,
+    Unknown,
+    /// The initial value of a code object's variable.
+    Variable,
+}
+
 /// HIP may load code, and so add to this, in any call. It is therefore not held during one.
 #[derive(Default)]
 pub struct WatchedRanges(Mutex<BTreeMap<u64, Watched>>);
 
 impl WatchedRanges {
-    pub fn watch(&self, session: &Session, range: Range<u64>, is_variable: bool) {
+    pub fn watch(&self, session: &Session, range: Range<u64>, start: Start) {
         if session.settings.changes && !range.is_empty() {
-            let watched: Watched = Watched { bytes: (range.end - range.start) as usize, is_variable, contents: None };
-            lock(&self.0).insert(range.start, watched);
+            let bytes: usize = (range.end - range.start) as usize;
+            let contents: Option<Vec<u8>> = (start == Start::Zeros).then(|| vec![0; bytes]);
+            lock(&self.0).insert(range.start, Watched { bytes, is_variable: start == Start::Variable, contents });
         }
     }
 
@@ -45,8 +55,14 @@ impl WatchedRanges {
         }
     }
 
-    pub fn addresses(&self) -> Vec<u64> {
-        lock(&self.0).keys().copied().collect()
+    /// The addresses of the ranges that overlap a span, from the lowest.
+    pub fn overlapping(&self, span: &Range<u64>) -> Vec<u64> {
+        let ranges = lock(&self.0);
+        let below = ranges.range(..span.end).rev();
+        let inside = below.take_while(|&(address, watched)| address + watched.bytes as u64 > span.start);
+        let mut addresses: Vec<u64> = inside.map(|(&address, _)| address).collect();
+        addresses.reverse();
+        addresses
     }
 
     /// Lends out the range at this address, whose contents are unknown here until it is put back.

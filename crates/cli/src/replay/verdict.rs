@@ -46,7 +46,7 @@ impl Verdict<'_> {
         for cause in &causes {
             show(format_args!("A likely cause, of which the recording warned: {}.", Plain(&cause.message)));
         }
-        if causes.is_empty() && self.tally.doubted > 0 {
+        if causes.is_empty() && self.tally.doubted + self.tally.unproven > 0 {
             show(format_args!("A likely cause: another thread wrote to memory while a kernel was using it."));
         } else if tolerance.is_loose() && tolerance.element.is_none() && self.tally.untyped > 0 {
             say(format_args!(
@@ -56,8 +56,8 @@ impl Verdict<'_> {
         } else if causes.is_empty() && self.args.replace.is_empty() && !tolerance.is_loose() {
             say(format_args!(
                 "results also differ if they depend on the order of floating-point atomics or on another GPU's \
-                 rounding, which --rtol allows for, or on what the CPU wrote straight to device memory; after `record \
-                 --changes`, replay names the first dispatch that differs"
+                 rounding, which --rtol allows for, or on what the CPU wrote straight to device memory; `record \
+                 --changes` stores those writes, and lets replay name the first dispatch that differs"
             ));
         }
     }
@@ -78,7 +78,7 @@ impl Verdict<'_> {
         }
         // With no other result, the samples are all that the program can have read.
         let has_diverged: bool = diverged > 0 || checked == 0 && self.tally.samples_differing > 0;
-        if has_diverged {
+        if has_diverged || self.tally.unproven > 0 {
             self.explain();
         }
         let equal: String = match tolerated {
@@ -97,7 +97,7 @@ impl Verdict<'_> {
                 ("UNSURE", "none different, but device memory that the CPU may have read directly differs".into())
             }
             _ if self.tally.unproven > 0 => {
-                ("UNSURE", "none different, but a kernel wrote nothing where it or another thread did before".into())
+                ("UNSURE", "none different, but a kernel wrote nothing where it or the CPU did before".into())
             }
             _ if checked == 0 => ("FINISHED", "since nothing was copied back from the GPU to compare".into()),
             _ => ("VERIFIED", equal),

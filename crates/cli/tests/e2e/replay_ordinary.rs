@@ -7,6 +7,7 @@ use crate::harness::{DEFAULT, Place, repeat};
 use crate::replay::{case_replays, replays};
 
 const FILE: &str = "ordinary.hip";
+const NULL_DEVICE: &str = "--virtual-gpu=gfx90a:null";
 const IN_FLIGHT: &str = "changed while kernels were in flight";
 /// The steps at which a replay begins to watch a range.
 const WATCHES: &str = "raw_inner_steps WHERE Kind = 31";
@@ -44,11 +45,43 @@ fn the_cpu_writes_device_memory_through_the_bar() {
 }
 
 #[test]
+fn the_cpu_fills_device_memory_long_before_it_is_used() {
+    let place = Place::new();
+    place.capture("", FILE, "filled_through_the_bar_for_later").has_no_problems();
+    replays(&place, Some(3));
+}
+
+#[test]
+fn a_write_of_the_cpus_does_not_hide_a_kernel_that_did_nothing() {
+    let place = Place::new();
+    place.capture("", FILE, "output_changed_through_the_bar").has_no_problems();
+    place.replay("").passes().printed(&["REPLAY VERIFIED", "1 write in doubt"]);
+    place.replay(NULL_DEVICE).finish().with_code(1).printed(&["REPLAY UNSURE", "0 of 1 sample"]);
+}
+
+#[test]
+fn a_kernel_that_works_out_an_address_is_not_taken_for_the_cpu() {
+    let place = Place::new();
+    place.case("", FILE, "device_address_worked_out").passes().said(&["a kernel worked out its address"]);
+    place.replay("").passes().printed(&["REPLAY VERIFIED: 2 results"]);
+    place.replay(NULL_DEVICE).finish().with_code(1).printed(&["REPLAY UNSURE", "worked out its address"]);
+}
+
+#[test]
+fn with_changes_no_write_escapes_the_recording() {
+    for case in ["sparse_writes_through_the_bar", "pinned_address_worked_out"] {
+        let place = Place::new();
+        place.capture("--changes", FILE, case).has_no_problems();
+        replays(&place, None);
+    }
+}
+
+#[test]
 fn what_the_cpu_may_read_through_the_bar_is_sampled() {
     let place = Place::new();
     place.capture("", FILE, "read_through_the_bar").has_no_problems();
     place.replay("").passes().printed(&["1 of 1 sample of device memory equal"]);
-    place.replay("--virtual-gpu=gfx90a:null").finish().with_code(1).printed(&["A sample", "REPLAY DIVERGED"]);
+    place.replay(NULL_DEVICE).finish().with_code(1).printed(&["A sample", "REPLAY DIVERGED"]);
 }
 
 #[test]

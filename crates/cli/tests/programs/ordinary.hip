@@ -106,6 +106,64 @@ CASE(written_through_the_bar) {
   CHECK(download(values, 64)[50] == 12);
 }
 
+// The CPU fills allocations that only later kernels, or only a download, are given.
+CASE(filled_through_the_bar_for_later) {
+  unsigned *early = on_device(64), *late = on_device(64), *values = upload(counting(64));
+  early[0] = 3;
+  launch_step(values, 64, 1);
+  OK(hipDeviceSynchronize());
+  late[0] = 4;
+  twice<<<1, 64>>>(values, early);
+  CHECK(download(values, 64)[0] == 6);
+  twice<<<1, 64>>>(values, late);
+  CHECK(download(values, 64)[0] == 8);
+  unsigned *only_downloaded = on_device(64);
+  only_downloaded[0] = 5;
+  CHECK(download(only_downloaded, 64)[0] == 5);
+}
+
+// The CPU changes one word of a kernel's output, and the program reads nothing else that depends on the kernel.
+CASE(output_changed_through_the_bar) {
+  unsigned *values = upload(counting(64));
+  launch_step(values, 64, 1);
+  OK(hipDeviceSynchronize());
+  values[0] = 9;
+  CHECK(download(values, 64)[63] == 190);
+}
+
+// The CPU writes single words far from every sample: before a kernel, between two, and before a download.
+CASE(sparse_writes_through_the_bar) {
+  unsigned *values = on_device(4096);
+  values[1500] = 1;
+  launch_step(values, 4096, 0);
+  OK(hipDeviceSynchronize());
+  OK(hipMemset(values, 0, 64));
+  values[1600] = 2;
+  launch_step(values, 4096, 0);
+  OK(hipDeviceSynchronize());
+  values[1700] = 5;
+  Words result = download(values, 4096);
+  CHECK(result[1500] == 9 && result[1600] == 6 && result[1700] == 5);
+}
+
+extern "C" __global__ void write_at_complement(unsigned long complement) { *reinterpret_cast<unsigned *>(~complement) = 7; }
+
+// A kernel works out the address of an allocation, which a copy is the first to name.
+CASE(device_address_worked_out) {
+  unsigned *hidden = on_device(64), *copy = on_device(64);
+  write_at_complement<<<1, 1>>>(~reinterpret_cast<unsigned long>(hidden));
+  OK(hipDeviceSynchronize());
+  OK(hipMemcpy(copy, hidden, 256, hipMemcpyDeviceToDevice));
+  CHECK(download(copy, 64)[0] == 7);
+}
+
+CASE(pinned_address_worked_out) {
+  unsigned *hidden = pinned(64);
+  write_at_complement<<<1, 1>>>(~reinterpret_cast<unsigned long>(hidden));
+  OK(hipDeviceSynchronize());
+  CHECK(hidden[0] == 7);
+}
+
 // Its only result is read through the BAR, as PyTorch's item does.
 CASE(read_through_the_bar) {
   hipStream_t stream = new_stream();

@@ -225,16 +225,29 @@ impl Shared {
         self.put_back([(host.start, region)].into());
     }
 
-    /// Follows device memory from now on, since the CPU has written it. All that it holds is stored, by this author.
-    pub fn adopt(&self, site: &Site, moment: Ticks, span: Range<u64>, is_fresh: bool) {
+    /// Follows device memory from now on, and stores what it holds: all of `stale`, and of the rest what is not zero.
+    fn adopt(&self, site: &Site, moment: Ticks, span: Range<u64>, stale: Range<u64>, author: Author) {
         self.add(site, span.clone(), span.start, Backing::Runtime);
         let tracked: &mut Tracked = &mut lock(&self.tracked);
         let Some(region) = tracked.holding(&span) else { return };
         region.is_exposed = true;
-        region.stale = if is_fresh { 0..0 } else { span.clone() };
-        // A kernel that found the address by itself may be the author. Zeros leave the checksum at 0.
-        let author: Author = if is_fresh { Author::Doubtful { old: 0, is_final: false } } else { Author::Cpu };
+        region.stale = stale;
         tracked.store(site, moment, span, author, false);
+    }
+
+    /// Follows a device allocation that no call has named, in which this author has put data.
+    pub fn adopt_fresh(&self, site: &Site, moment: Ticks, span: Range<u64>, author: Author) {
+        self.adopt(site, moment, span, 0..0, author);
+    }
+
+    /// Follows a device allocation that kernels and the CPU have both written. The GPUs must be idle. Nothing tells
+    /// which bytes are whose, so a replay counts the words that differ from its own as a write in doubt.
+    pub fn adopt_used(&self, site: &Site, span: Range<u64>) {
+        let address: u64 = span.start;
+        let bytes: u64 = span.end - span.start;
+        site.order(Order::WatchRange { address, bytes });
+        self.adopt(site, site.now(), span.clone(), span, Author::Unknown);
+        site.order(Order::CompareRange { address, bytes });
     }
 
     /// Takes out the regions that begin in this range, before they are freed.
