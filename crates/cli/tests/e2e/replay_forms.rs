@@ -60,7 +60,9 @@ fn a_graphs_node_is_disabled() {
 
 #[test]
 fn an_address_in_halves_and_a_number_like_an_address() {
-    case_replays("", "forms.hip", "split_address", 1);
+    let place = Place::on_any_gpu();
+    place.case("", "forms.hip", "split_address").passes().said(&["a kernel worked out its address"]);
+    replays(&place, Some(1));
 }
 
 #[test]

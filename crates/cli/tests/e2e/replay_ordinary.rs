@@ -63,8 +63,16 @@ fn a_write_of_the_cpus_does_not_hide_a_kernel_that_did_nothing() {
 fn a_kernel_that_works_out_an_address_is_not_taken_for_the_cpu() {
     let place = Place::new();
     place.case("", FILE, "device_address_worked_out").passes().said(&["a kernel worked out its address"]);
-    place.replay("").passes().printed(&["REPLAY VERIFIED: 2 results"]);
-    place.replay(NULL_DEVICE).finish().with_code(1).printed(&["REPLAY UNSURE", "worked out its address"]);
+    replays(&place, Some(2));
+}
+
+#[test]
+fn data_that_a_kernel_or_the_cpu_wrote_leaves_replay_unsure() {
+    let place = Place::new();
+    place.case("", FILE, "filled_beside_a_kernel").passes().said(&["either the CPU wrote it directly"]);
+    place.replay("").finish().with_code(1).printed(&["either the CPU wrote it directly", "REPLAY UNSURE"]);
+    place.capture("--changes", FILE, "filled_beside_a_kernel");
+    replays(&place, None);
 }
 
 #[test]

@@ -157,6 +157,15 @@ CASE(device_address_worked_out) {
   CHECK(download(copy, 64)[0] == 7);
 }
 
+// With no wait in between, nothing shows that it was the CPU, and not the first kernel, that filled `input`.
+CASE(filled_beside_a_kernel) {
+  unsigned *input = on_device(64), *values = upload(counting(64));
+  launch_step(values, 64, 1);
+  input[0] = 4;
+  twice<<<1, 64>>>(values, input);
+  CHECK(download(values, 64)[0] == 8);
+}
+
 CASE(pinned_address_worked_out) {
   unsigned *hidden = pinned(64);
   write_at_complement<<<1, 1>>>(~reinterpret_cast<unsigned long>(hidden));
