@@ -4,19 +4,21 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
 use crate::run::{Named, Times};
 use crate::spelling::identity;
 use crate::words::short_names;
 
 /// Which of a kernel's or a function's times are compared.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumMessage, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Measure {
-    /// All its runs together, so that running more often counts too.
+    /// The time of all runs together, so that running more often counts too.
     Total,
-    /// The mean of its runs.
+    /// The mean time of a run.
     Mean,
-    /// Their median, which a few slow ones do not move.
+    /// The median time, which a few slow runs do not move.
     Median,
 }
 

@@ -1,4 +1,4 @@
-//! The commands. Each one's flags are beside its code.
+//! The commands. Each has a module with its flags, which calls `hiptracer_core` and prints the result.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use hiptracer_model::settings::{DEFAULT_OUTPUT, var};
 
-use crate::args::Gpu;
-use crate::record::args::{Record, Trace};
+use crate::args::{Force, Gpu};
+use crate::record::{Record, Trace};
 
 /// Record, replay and trace programs on AMD GPUs. With no command, it records.
 #[derive(Parser)]
@@ -51,10 +51,10 @@ pub enum Command {
         words: Vec<OsString>,
     },
     /// List performance counters and metrics, or with --pmc or -i the passes that some need
-    Counters(crate::counters::list::List),
+    Counters(crate::counters::Counters),
     /// Show the GPU code in a program, a library, a code object or a capture
     Inspect(crate::inspect::Inspect),
-    /// Check ROCm, the GPUs, permissions, hooks and counters, and say how to mend what is lacking
+    /// Check ROCm, the GPUs, permissions, hooks and counters, and say how to fix what is lacking
     Doctor(crate::doctor::Doctor),
     /// Complete a capture whose run was killed
     Recover {
@@ -71,7 +71,13 @@ pub enum Command {
         program: Vec<OsString>,
     },
     /// Put libhiptracer.so, rtg_tracer.so, rocprof, rpt and rocm-timeline-generator.py in a folder
-    InstallLinks(crate::links::InstallLinks),
+    InstallLinks {
+        /// The folder, which is made if it is missing
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+        #[command(flatten)]
+        force: Force,
+    },
     /// Put man pages, and completions for bash, zsh and fish, under PREFIX/share
     InstallHelp(crate::help::InstallHelp),
     /// Print the path of libhiptracer.so, for LD_PRELOAD and HSA_TOOLS_LIB
@@ -80,4 +86,37 @@ pub enum Command {
         #[arg(long)]
         virtual_gpu: bool,
     },
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use clap::CommandFactory;
+
+    use super::*;
+
+    /// These commands keep the flags of the tools that they stand in for.
+    const STAND_INS: [&str; 3] = ["timeline", "rpt", "rocprof"];
+    /// `extract` takes one dispatch where others take a range, and `lib-path` starts no GPU that could have options.
+    const NARROWER: [(&str, &str); 2] = [("extract", "dispatch"), ("lib-path", "virtual-gpu")];
+    /// The help of these flags says what their command writes, or waits for.
+    const OWN_HELP: [&str; 2] = ["output", "timeout"];
+
+    #[test]
+    fn a_flag_is_the_same_in_every_command() {
+        let mut cli: clap::Command = Cli::command();
+        cli.build();
+        let mut first: HashMap<&str, String> = HashMap::new();
+        for command in cli.get_subcommands().filter(|it| !STAND_INS.contains(&it.get_name())) {
+            for flag in command.get_arguments() {
+                let long = flag.get_long().filter(|&it| it != "help" && !NARROWER.contains(&(command.get_name(), it)));
+                let Some(long) = long else { continue };
+                let help = flag.get_help().filter(|_| !OWN_HELP.contains(&long));
+                let shape = format!("{:?} {:?} {help:?}", flag.get_short(), flag.get_value_names());
+                assert_eq!(*first.entry(long).or_insert(shape.clone()), shape, "--{long} of {}", command.get_name());
+            }
+        }
+        assert!(first.contains_key("kernel"));
+    }
 }

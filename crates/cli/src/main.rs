@@ -1,71 +1,45 @@
-//! The `hiptracer` command.
+//! The `hiptracer` command: its arguments, and what it prints. `hiptracer_core` does the work.
 
 #![forbid(unsafe_code)]
 
 mod args;
 mod commands;
 mod counters;
-mod cut;
-mod dataset;
 mod diff;
 mod doctor;
 mod export;
-mod gpu;
 mod help;
 mod inspect;
-mod libraries;
-mod links;
 mod list;
-mod outputs;
-mod plain;
-mod probing;
-mod program;
+mod print;
 mod record;
 mod replay;
 mod report;
 mod rocprof;
 mod rpt;
-mod signals;
-mod source;
 mod timeline;
 mod view;
 
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 use hiptracer_collect::say;
+use hiptracer_core::replay::Task;
+use hiptracer_core::{Library, links, plain};
 
 use commands::{Cli, Command};
-use libraries::Library;
 
 fn main() -> ExitCode {
-    let cli: Cli = Cli::parse_from(links::arguments());
-    let ended: Result<ExitCode> = match cli.command.unwrap_or(Command::Record(cli.record)) {
-        Command::Record(args) => record::command(&args.variables(), args.library.as_deref(), &args.recording, None),
-        Command::Trace(args) => record::command(&args.variables(), None, &args.recording, Some(&args.counters)),
-        Command::Replay(args) => replay::command(&args),
-        Command::List(args) => list::command(&args),
-        Command::Extract(args) => replay::extract::command(&args),
-        Command::Diff(args) => diff::command(&args),
-        Command::Report(args) => report::command(&args),
-        Command::Export(args) => export::command(&args),
-        Command::View(args) => view::command(&args),
-        Command::Timeline(args) => timeline::command(&args),
-        Command::Rpt(args) => rpt::command(&args),
-        Command::Rocprof { words } => rocprof::command(&words),
-        Command::Counters(args) => counters::list::command(&args),
-        Command::Inspect(args) => inspect::command(&args),
-        Command::Doctor(args) => doctor::command(&args),
-        Command::Recover { file } => recover(&file),
-        Command::Run { gpu, program } => run(&gpu, &program),
-        Command::InstallLinks(args) => links::install(&args),
-        Command::InstallHelp(args) => help::install(&args, &Cli::command()),
-        Command::LibPath { virtual_gpu } => lib_path(if virtual_gpu { Library::VirtualGpu } else { Library::Agent }),
+    hiptracer_core::forward_signals();
+    let ended: Result<ExitCode> = match Task::given() {
+        Some(task) => task.and_then(|task| replay::worker::run(&task)),
+        None => command(Cli::parse_from(arguments())),
     };
     ended.unwrap_or_else(|error| {
         say(format_args!("{error:#}"));
@@ -73,18 +47,56 @@ fn main() -> ExitCode {
     })
 }
 
-fn run(gpu: &args::Gpu, program: &[std::ffi::OsString]) -> Result<ExitCode> {
-    let mut command: std::process::Command = program::command(program)?;
-    libraries::preload(&mut command, None, Some(&gpu.virtual_gpu.clone().unwrap_or_default()))?;
+/// This process's arguments, with a command put in if it was started through one of the links.
+fn arguments() -> Vec<OsString> {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let name: Option<&OsStr> = words.first().and_then(|first| Path::new(first).file_name());
+    if let Some((_, command)) = links::COMMANDS.iter().find(|(link, _)| name == Some(link.as_ref())) {
+        words.splice(..1, ["hiptracer".into(), command.into()]);
+    }
+    words
+}
+
+fn command(cli: Cli) -> Result<ExitCode> {
+    match cli.command.unwrap_or(Command::Record(cli.record)) {
+        Command::Record(args) => record::record(&args),
+        Command::Trace(args) => record::trace(&args),
+        Command::Replay(args) => replay::command(&args),
+        Command::List(args) => list::command(&args),
+        Command::Extract(args) => replay::extract(&args),
+        Command::Diff(args) => diff::command(&args),
+        Command::Report(args) => report::command(&args),
+        Command::Export(args) => export::command(&args),
+        Command::View(args) => view::command(&args),
+        Command::Timeline(args) => timeline::command(&args),
+        Command::Rpt(args) => rpt::command(&args),
+        Command::Rocprof { words } => rocprof::command(&words),
+        Command::Counters(args) => counters::command(&args),
+        Command::Inspect(args) => inspect::command(&args),
+        Command::Doctor(args) => doctor::command(&args),
+        Command::Recover { file } => recover(&file),
+        Command::Run { gpu, program } => run(gpu, &program),
+        Command::InstallLinks { folder, force } => install_links(&folder, force.force),
+        Command::InstallHelp(args) => help::install(&args, &Cli::command()),
+        Command::LibPath { virtual_gpu } => lib_path(if virtual_gpu { Library::VirtualGpu } else { Library::Agent }),
+    }
+}
+
+fn run(gpu: args::Gpu, program: &[OsString]) -> Result<ExitCode> {
+    let mut command = hiptracer_core::record::on_virtual_gpu(program, &gpu.virtual_gpu.unwrap_or_default())?;
     Err(command.exec()).with_context(|| format!("cannot run {}", program[0].display()))
 }
 
 fn recover(file: &Path) -> Result<ExitCode> {
-    if hiptracer_collect::recover(file)?.is_none() {
-        if let Err(error) = hiptracer_store::Capture::open(file) {
-            bail!("cannot recover {}: {error}", file.display());
-        }
+    if !hiptracer_core::record::recover(file)? {
         say(format_args!("{} is complete, and no run has left anything to recover", file.display()));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn install_links(folder: &Path, force: bool) -> Result<ExitCode> {
+    for path in links::install(folder, &std::env::current_exe()?, force)? {
+        writeln!(std::io::stdout(), "{}", path.display())?;
     }
     Ok(ExitCode::SUCCESS)
 }

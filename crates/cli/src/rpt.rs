@@ -1,16 +1,13 @@
 //! `rpt`: the hcc runtime's summary of kernels, copies and gaps.
 
-use std::io::{self, BufWriter, ErrorKind};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use hiptracer_formats::Error;
-use hiptracer_formats::rtg::Traces;
-use hiptracer_formats::rtg::rpt::{self, Options, Point};
+use hiptracer_formats::rtg::rpt::{Options, Point};
 
-use crate::outputs::{CHROME, Force, Outputs};
-use crate::source;
+use crate::args::Force;
+use crate::print;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true, infer_long_args = true, rename_all = "snake_case")]
@@ -69,12 +66,6 @@ pub fn command(args: &Args) -> Result<ExitCode> {
         echo: args.db,
     };
     options.gaps.sort_unstable();
-    let json: Option<Outputs> = args.gui_trace.as_deref().map(|path| args.force.file(path, CHROME));
-    let traces: Traces = source::open_traces(std::slice::from_ref(&args.file), json.as_ref())?;
-    match rpt::report(&traces, &options, &mut BufWriter::new(io::stdout().lock()), &source::tell) {
-        // A pager or `head` has seen enough.
-        Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => {}
-        ended => ended?,
-    }
+    print::buffered(|out| hiptracer_core::rtg::rpt(&args.file, &options, args.force.force, out))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -17,6 +17,6 @@ mod shapes;
 pub use collector::{Collector, Outcome, recover};
 pub use error::{Error, Result};
 pub use live::LiveSink;
-pub use progress::{Progress, say};
+pub use progress::{Notice, Progress, listen, say};
 pub use recording::{Recording, check_output, new_spool};
 pub use relay::Relay;

@@ -1,7 +1,31 @@
-//! What the user sees while a capture is completed. All of it goes to stderr, since stdout is the program's.
+//! What the user sees while a capture is completed. It goes to a listener, or else to stderr, since stdout
+//! is the program's.
 
 use std::fmt::Arguments;
 use std::io::{IsTerminal, Write, stderr};
+use std::sync::OnceLock;
+
+/// What a listener is told.
+#[derive(Clone, Copy, Debug)]
+pub enum Notice<'a> {
+    /// A warning or a remark for the user.
+    Message(Arguments<'a>),
+    /// A program has ended, and its last events are being stored.
+    Storing {
+        /// How many are stored so far.
+        done: u64,
+        /// How many were left when the program ended.
+        total: u64,
+    },
+}
+
+type Listener = Box<dyn Fn(Notice) + Send + Sync>;
+static LISTENER: OnceLock<Listener> = OnceLock::new();
+
+/// Sends all later notices of this process to `listener` instead of stderr. Returns false if there is one already.
+pub fn listen(listener: impl Fn(Notice) + Send + Sync + 'static) -> bool {
+    LISTENER.set(Box::new(listener)).is_ok()
+}
 
 /// Writes one line at once. Unlike `eprintln!`, it does not panic when stderr is closed.
 fn line(text: Arguments) {
@@ -10,7 +34,10 @@ fn line(text: Arguments) {
 
 /// Tells the user something.
 pub fn say(message: Arguments) {
-    line(format_args!("hiptracer: {message}"));
+    match LISTENER.get() {
+        Some(listener) => listener(Notice::Message(message)),
+        None => line(format_args!("hiptracer: {message}")),
+    }
 }
 
 /// HIPTracer's closing lines, and the bar between them.
@@ -27,7 +54,8 @@ impl Progress {
 
     /// Shows the lines, and the bar too if it is wanted and stderr is a terminal.
     pub fn new(bar: bool) -> Progress {
-        Progress { lines: true, bar: bar && stderr().is_terminal(), total: 0, done: 0 }
+        let lines: bool = LISTENER.get().is_none();
+        Progress { lines, bar: bar && lines && stderr().is_terminal(), total: 0, done: 0 }
     }
 
     pub(crate) fn silent() -> Progress {
@@ -44,6 +72,9 @@ impl Progress {
 
     pub(crate) fn advance(&mut self, events: u64) {
         self.done = (self.done + events).min(self.total);
+        if let Some(listener) = LISTENER.get() {
+            listener(Notice::Storing { done: self.done, total: self.total });
+        }
         if self.bar {
             let percent: u64 = (100 * self.done).checked_div(self.total).unwrap_or(100);
             let (filled, width) = ("#".repeat((Self::BAR_WIDTH * percent / 100) as usize), Self::BAR_WIDTH as usize);

@@ -13,7 +13,7 @@ const WORD_BYTES: usize = 4;
 
 /// How far a floating-point number may be from the recording: `absolute` plus `relative` times the recorded value. All
 /// other data must be equal.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Tolerance {
     /// The type of data whose own is not known.
     pub element: Option<Element>,

@@ -4,17 +4,18 @@ use std::fmt;
 use std::str::FromStr;
 
 use half::{bf16, f16};
+use serde::{Deserialize, Serialize};
 
 /// A type of number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Element {
     /// A signed integer of this many bytes.
     Signed(u8),
-    /// An unsigned one.
+    /// An unsigned integer of this many bytes.
     Unsigned(u8),
     /// An IEEE 754 number of this many bytes.
     Float(u8),
-    /// The upper half of a 32-bit one.
+    /// A bfloat16: the upper half of a 32-bit float.
     Bf16,
 }
 
@@ -51,12 +52,12 @@ impl fmt::Display for Element {
 }
 
 impl Element {
-    /// The type that source code spells so.
+    /// The type that has this name in C++ or OpenCL.
     pub(crate) fn in_source(name: &str) -> Option<Element> {
         NAMES.iter().find(|(_, _, names)| names.contains(&name)).map(|entry| entry.0)
     }
 
-    /// Its size.
+    /// The size of one number.
     pub fn bytes(self) -> usize {
         match self {
             Element::Signed(bytes) | Element::Unsigned(bytes) | Element::Float(bytes) => bytes.into(),
@@ -78,7 +79,7 @@ impl Element {
         (Self::bits(bytes) << unused) as i64 >> unused
     }
 
-    /// The number in these bytes, of which there are as many as it takes.
+    /// Reads one number from exactly [`bytes`](Self::bytes) bytes.
     pub(crate) fn value(self, bytes: &[u8]) -> f64 {
         match self {
             Element::Signed(_) => Self::signed(bytes) as f64,
@@ -90,7 +91,7 @@ impl Element {
         }
     }
 
-    /// The same as text.
+    /// Formats one number from exactly [`bytes`](Self::bytes) bytes.
     pub(crate) fn text(self, bytes: &[u8]) -> String {
         match self {
             Element::Signed(_) => Self::signed(bytes).to_string(),

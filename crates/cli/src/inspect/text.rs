@@ -1,19 +1,12 @@
 //! A code object's description, for people.
 
-use std::fmt::{self, Display};
 use std::io::{Result, Write};
 
-use super::describe::{Argument, Kernel, Object, Registers};
-use super::listing::Line;
+use hiptracer_core::inspect::{Argument, Kernel, Line, Object};
+
 use crate::plain::Plain;
 
-impl Display for Registers {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} VGPRs, {} AGPRs, {} SGPRs", self.vgprs, self.agprs, self.sgprs)
-    }
-}
-
-pub fn write(object: &Object<'_>, disassemble: bool, out: &mut impl Write) -> Result<()> {
+pub fn write(object: &Object<'_>, disassemble: bool, out: &mut dyn Write) -> Result<()> {
     let Object { number, target, version, bytes, .. } = object;
     writeln!(out, "code object {number}: {target}, version {version}, {bytes} bytes")?;
     for kernel in &object.kernels {
@@ -31,7 +24,7 @@ pub fn write(object: &Object<'_>, disassemble: bool, out: &mut impl Write) -> Re
     Ok(())
 }
 
-fn write_kernel(kernel: &Kernel, out: &mut impl Write) -> Result<()> {
+fn write_kernel(kernel: &Kernel, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "\n  kernel {}", Plain(&kernel.name))?;
     writeln!(out, "    symbol     {} at {:#x}", Plain(&kernel.mangled_name), kernel.address)?;
     writeln!(out, "    registers  {}; allocated {}", kernel.registers, kernel.allocated_registers)?;
@@ -61,7 +54,7 @@ fn write_kernel(kernel: &Kernel, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-fn write_lines(lines: &[Line], out: &mut impl Write) -> Result<()> {
+fn write_lines(lines: &[Line], out: &mut dyn Write) -> Result<()> {
     let mut shown: Option<&str> = None;
     for Line { address, text, branch_target, source } in lines {
         if let Some(source) = source.as_deref().filter(|&source| shown != Some(source)) {

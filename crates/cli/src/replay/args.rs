@@ -1,5 +1,6 @@
 //! The flags of `replay`, `extract` and `diff`.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use clap::Args;
 use hiptracer_model::settings::{self, DEFAULT_OUTPUT, var};
 use hiptracer_replay::{Element, Tolerance};
 
-use crate::args::Gpu;
+use crate::args::{Counters, Force, Gpu, Probed, Tool};
 
 #[derive(Args)]
 pub struct Comparing {
@@ -44,13 +45,13 @@ pub struct Replay {
     pub timeout: Option<Duration>,
     /// Run a kernel from this code object, bundle, program or library instead
     #[arg(long, value_name = "KERNEL=FILE", value_parser = replacement)]
-    pub replace: Vec<(String, PathBuf)>,
+    pub replace: Vec<(String, OsString)>,
     /// Show this dispatch's arguments, and write its buffers before and after as .npy files
     #[arg(long, value_name = "DISPATCH", conflicts_with_all = ["until", "find_nan", "repeat"])]
     pub dump: Option<u64>,
     /// The folder for those files [default: dispatch-ID]
     #[arg(long, value_name = "FOLDER", requires = "dump")]
-    pub into: Option<PathBuf>,
+    pub into: Option<OsString>,
     /// Write each buffer to the end of its allocation, however large that is
     #[arg(long, requires = "dump")]
     pub whole: bool,
@@ -63,17 +64,16 @@ pub struct Replay {
     #[command(flatten)]
     pub comparing: Comparing,
     /// Record the replay into this capture
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "OUT")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
-    pub force: crate::outputs::Force,
-    /// What to record of it
-    #[arg(short, long, default_value = "capture", value_parser = crate::probing::TOOLS)]
-    pub tool: String,
+    pub force: Force,
     #[command(flatten)]
-    pub probes: crate::probing::ProbeArgs,
+    pub tool: Tool,
     #[command(flatten)]
-    pub counters: crate::counters::CounterArgs,
+    pub probed: Probed,
+    #[command(flatten)]
+    pub counters: Counters,
     #[command(flatten)]
     pub gpu: Gpu,
 }
@@ -87,10 +87,10 @@ pub struct Extract {
     #[arg(long, value_name = "ID")]
     pub dispatch: u64,
     /// The new capture
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "OUT")]
     pub output: PathBuf,
     #[command(flatten)]
-    pub force: crate::outputs::Force,
+    pub force: Force,
     #[command(flatten)]
     pub comparing: Comparing,
     #[command(flatten)]
@@ -119,7 +119,7 @@ fn float(text: &str) -> Result<Element, &'static str> {
     text.parse().ok().filter(|element: &Element| element.is_float()).ok_or("expected f16, bf16, f32 or f64")
 }
 
-fn replacement(text: &str) -> Result<(String, PathBuf), &'static str> {
+fn replacement(text: &str) -> Result<(String, OsString), &'static str> {
     let parts: Option<(&str, &str)> =
         text.split_once('=').filter(|(kernel, file)| !kernel.is_empty() && !file.is_empty());
     parts.map(|(kernel, file)| (kernel.trim().into(), file.into())).ok_or("expected a kernel's name, an = and a file")

@@ -2,20 +2,10 @@
 
 use std::io::{self, Write};
 
-use anyhow::Result;
-use hiptracer_analysis::counters::{Kernel, Row, Summary};
-use hiptracer_formats::Source;
-use hiptracer_model::timeline;
+use hiptracer_analysis::counters::{Kernel, Row};
 
 use super::table;
 use crate::plain::Plain;
-
-/// The counters in any files, of the kernels that `is_chosen` takes.
-pub fn read(source: &Source, is_chosen: impl Fn(&timeline::Kernel) -> bool) -> Result<Vec<Kernel>> {
-    let mut summary: Summary<_> = Summary::new(is_chosen);
-    source.read(&mut summary)?;
-    Ok(summary.kernels())
-}
 
 fn number(value: Option<f64>) -> String {
     match value {

@@ -4,8 +4,9 @@ use std::io::{Result, Write};
 
 use hiptracer_analysis::run::{Answers, DeviceTime, Idle, Named, Range, Times};
 use hiptracer_analysis::words::{bytes, clipped, percent, plural, rate, time};
+use hiptracer_core::report::{Report, failures};
 
-use super::{Findings, advice, failures, ranks, table};
+use super::{advice, ranks, table};
 use crate::plain::Plain;
 
 /// The rows of a table: what the user asked for, or else few.
@@ -18,7 +19,7 @@ impl Top {
     }
 }
 
-fn heading(Findings { files, run, .. }: &Findings) -> String {
+fn heading(Report { files, run, .. }: &Report) -> String {
     let count = |count: usize, one: &str, many: &str| plural(count as u64, one, many);
     let mut parts: Vec<String> = vec![time(run.wall_ns)];
     match &run.cluster {
@@ -140,9 +141,9 @@ fn notes(run: &Answers, top: Top) -> Vec<String> {
     delay.into_iter().chain(memory).chain(problems).chain(more).collect()
 }
 
-pub fn write(findings: &Findings, top: Option<usize>, out: &mut dyn Write) -> Result<()> {
-    let (run, top): (&Answers, Top) = (&findings.run, Top(top));
-    writeln!(out, "{}", Plain(&heading(findings)))?;
+pub fn write(report: &Report, top: Option<usize>, out: &mut dyn Write) -> Result<()> {
+    let (run, top): (&Answers, Top) = (&report.run, Top(top));
+    writeln!(out, "{}", Plain(&heading(report)))?;
     let failures: Vec<String> = failures::lines(run, top.or(0).max(failures::USUAL));
     if !failures.is_empty() {
         writeln!(out)?;
@@ -162,7 +163,7 @@ pub fn write(findings: &Findings, top: Option<usize>, out: &mut dyn Write) -> Re
     }
     notes.iter().try_for_each(|note| writeln!(out, "  {}", Plain(note)))?;
     // Counters and probes make kernels take turns, and slow them, so their times say little of the program.
-    if findings.instrumented.is_empty() && findings.counters.is_empty() {
+    if report.instrumented.is_empty() && report.counters.is_empty() {
         advice::write(run, top.0, out)
     } else {
         writeln!(out, "  Counters and probes change these times. For advice, report on a plain trace.")

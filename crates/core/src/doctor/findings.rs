@@ -1,0 +1,134 @@
+//! What the checks found, and the report of it.
+
+use std::fmt::{self, Display};
+
+/// The only variables whose values a report has. They choose a ROCm or a GPU, or change how it works.
+const SHOWN: [&str; 11] = [
+    "ROCM_PATH",
+    "HIP_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
+    "GPU_MAX_HW_QUEUES",
+    "HIP_FORCE_DEV_KERNARG",
+    "HSA_OVERRIDE_GFX_VERSION",
+    "HSA_ENABLE_SDMA",
+    "HSA_RESERVE_SVM",
+    "HSA_XNACK",
+];
+/// The variables of which a report says only that they are set.
+const NAMED: [&str; 4] = ["LD_PRELOAD", "LD_LIBRARY_PATH", "HSA_TOOLS_LIB", "ROCP_TOOL_LIBRARIES"];
+
+/// How a check went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grade {
+    /// All is well.
+    Ok,
+    /// One feature is unavailable here, and the others work.
+    Limited,
+    /// hiptracer will not work until this is fixed.
+    Failed,
+}
+
+/// The result of one check.
+#[derive(Debug)]
+pub struct Finding {
+    /// How the check went.
+    pub grade: Grade,
+    /// What it found.
+    pub text: String,
+    /// What the user can do, unless all is well.
+    pub remedy: Option<String>,
+}
+
+impl Finding {
+    pub(super) fn ok(text: impl Display) -> Finding {
+        Finding { grade: Grade::Ok, text: text.to_string(), remedy: None }
+    }
+
+    pub(super) fn limited(text: impl Display, remedy: impl Display) -> Finding {
+        Finding { grade: Grade::Limited, text: text.to_string(), remedy: Some(remedy.to_string()) }
+    }
+
+    pub(super) fn failed(text: impl Display, remedy: impl Display) -> Finding {
+        Finding { grade: Grade::Failed, ..Finding::limited(text, remedy) }
+    }
+
+    /// A failure whose message is another command's, which has its remedy after a semicolon.
+    pub(super) fn of_error(error: impl Display) -> Finding {
+        let message: String = format!("{error:#}");
+        let (text, remedy): (&str, &str) = message.split_once("; ").unwrap_or((&message, "see the message"));
+        Finding::failed(text, remedy)
+    }
+
+    /// The finding as a row of doctor's table, which may take several lines.
+    pub fn row(&self, subject: &str) -> String {
+        let word: &str = match self.grade {
+            Grade::Ok => "ok",
+            Grade::Limited => "limited",
+            Grade::Failed => "FAILED",
+        };
+        let text: String =
+            self.remedy.iter().fold(self.text.clone(), |text, remedy| format!("{text}\nRemedy: {remedy}"));
+        format!("{word:<8} {subject:<13} {}", text.replace('\n', &format!("\n{:23}", "")))
+    }
+}
+
+/// The subjects of the findings that were not ok. It displays as doctor's last line.
+pub struct Conclusion {
+    /// The subjects that failed.
+    pub failed: Vec<String>,
+    /// The subjects that are limited.
+    pub limited: Vec<String>,
+    is_self_test: bool,
+}
+
+impl Display for Conclusion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what: &str = if self.is_self_test { "SELF-TEST" } else { "CHECKS" };
+        match (&self.failed[..], &self.limited[..]) {
+            ([], []) => write!(f, "{what} PASSED"),
+            ([], limited) => write!(f, "{what} PASSED, with limits: {}", limited.join(", ")),
+            (failed, _) => write!(f, "{what} FAILED: {}", failed.join(", ")),
+        }
+    }
+}
+
+pub struct Findings<'a> {
+    pub conclusion: Conclusion,
+    rows: String,
+    on_finding: &'a mut dyn FnMut(&str, &Finding),
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(is_self_test: bool, on_finding: &'a mut dyn FnMut(&str, &Finding)) -> Findings<'a> {
+        let conclusion = Conclusion { failed: Vec::new(), limited: Vec::new(), is_self_test };
+        Findings { conclusion, rows: String::new(), on_finding }
+    }
+
+    /// Adds a finding, and returns whether the checks that depend on it can go on.
+    pub fn add(&mut self, subject: &str, finding: Finding) -> bool {
+        match finding.grade {
+            Grade::Ok => {}
+            Grade::Limited => self.conclusion.limited.push(subject.into()),
+            Grade::Failed => self.conclusion.failed.push(subject.into()),
+        }
+        (self.on_finding)(subject, &finding);
+        self.rows.extend([&finding.row(subject), "\n"]);
+        finding.grade != Grade::Failed
+    }
+
+    /// All findings, with the settings that matter and what each step printed.
+    pub fn report(&self, log: &str) -> String {
+        let values = SHOWN.iter().filter_map(|name| Some(format!("{name}={}\n", std::env::var_os(name)?.display())));
+        let names = NAMED.iter().filter_map(|name| std::env::var_os(name).map(|_| format!("{name} is set\n")));
+        let variables: String = values.chain(names).collect();
+        let variables: &str = if variables.is_empty() { "None that matter is set.\n" } else { &variables };
+        let report: String = format!("{}{}\n\nVariables\n\n{variables}\nSteps\n{log}", self.rows, self.conclusion);
+        let home: String = std::env::var("HOME").unwrap_or_default();
+        match home.trim_end_matches('/') {
+            home if home.starts_with('/') => report.replace(&format!("{home}/"), "~/"),
+            _ => report,
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! What each command of `hiptracer` does, as functions that take and return plain types. Each command has a module.
+//!
+//! Nothing here parses arguments, prints a result or ends the process. Results are returned. Warnings and progress go
+//! to the callback that was given to [`listen`], and to stderr if there is none.
+//!
+//! ```no_run
+//! use hiptracer_core::report;
+//!
+//! let report = report::run(&["run.db".into()], &report::Options::default())?;
+//! println!("{} kernels in {} ns", report.run.kernels.len(), report.run.wall_ns);
+//! # anyhow::Ok(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+pub mod counters;
+mod dataset;
+pub mod diff;
+pub mod doctor;
+pub mod export;
+mod gpu;
+pub mod inspect;
+mod libraries;
+pub mod links;
+pub mod list;
+mod outputs;
+pub mod plain;
+mod probing;
+mod program;
+pub mod record;
+pub mod replay;
+pub mod report;
+pub mod rocprof;
+pub mod rtg;
+mod signals;
+mod source;
+pub mod view;
+
+pub use hiptracer_collect::{Notice, listen};
+pub use libraries::Library;
+pub use probing::DispatchChoice;
+pub use program::Executable;
+pub use signals::forward_signals;
+pub use {
+    hiptracer_analysis as analysis, hiptracer_formats as formats, hiptracer_model as model,
+    hiptracer_vgpu_config as vgpu_config,
+};
+
+/// Settings of the agent, as the names and values of the variables in [`model::settings::var`].
+pub type Variables = Vec<(&'static str, std::ffi::OsString)>;

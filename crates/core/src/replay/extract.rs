@@ -1,0 +1,118 @@
+//! `extract`. One worker replays up to the dispatch and writes a capture, and another proves it. If that fails, they
+//! try again with more of the memory.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use hiptracer_model::{DispatchId, ProcessId};
+use hiptracer_replay::{Scope, Tolerance};
+use hiptracer_store::Capture;
+use hiptracer_vgpu_config::Config;
+
+use super::task::{Task, WorkerOptions};
+use super::worker::Workers;
+use super::{check_ending, kernels, open_for};
+use crate::Executable;
+
+/// How to extract a dispatch.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// How results are compared, on the way to the dispatch and in the proof.
+    pub tolerance: Tolerance,
+    /// The virtual GPU to replay on. The default is the machine's GPUs, or with none a virtual one like the recorded.
+    pub virtual_gpu: Option<Config>,
+    /// Whether the output may replace the input, or a file of another kind.
+    pub force: bool,
+}
+
+/// What the new capture is good for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extracted {
+    /// It has the dispatch's result, and a replay of it has given the same.
+    Verified,
+    /// It replays, but the dispatch changes no memory.
+    Unchanging,
+    /// It has all memory and no result, since the dispatch fails.
+    Failing,
+}
+
+/// Cuts one dispatch out of a capture, with the memory that it needs. Returns `None` if a worker failed, which has then
+/// said why on its stderr.
+pub fn run(
+    hiptracer: &Executable,
+    file: &Path,
+    dispatch: DispatchId,
+    output: &Path,
+    options: &Options,
+) -> Result<Option<Extracted>> {
+    let extracted = extract(hiptracer, file, dispatch, output, options);
+    extracted.with_context(|| format!("cannot extract dispatch {dispatch} of {}", file.display()))
+}
+
+fn extract(
+    hiptracer: &Executable,
+    file: &Path,
+    dispatch: DispatchId,
+    output: &Path,
+    options: &Options,
+) -> Result<Option<Extracted>> {
+    let capture: Capture = open_for(file, Some(output), options.force)?;
+    let process: ProcessId = kernels::process_of(&capture, dispatch)?;
+    hiptracer_collect::check_output(output)?;
+    let beside: PathBuf = std::path::absolute(output)?.parent().map(Path::to_path_buf).unwrap_or_default();
+    let folder =
+        tempfile::Builder::new().prefix(".hiptracer-").tempdir_in(beside).context("cannot write beside the output")?;
+    let draft: PathBuf = folder.path().join("draft.db");
+    let workers = Workers::new(hiptracer, &capture, options.virtual_gpu.as_ref())?;
+    workers.require_kernels("extract")?;
+    let keep = || fs::rename(&draft, output).with_context(|| format!("cannot write {}", output.display()));
+    let comparing = WorkerOptions { tolerance: options.tolerance, ..WorkerOptions::default() };
+
+    for scope in 0..Scope::ALL.len() {
+        let began = Instant::now();
+        let _ = fs::remove_file(&draft);
+        let writer =
+            Task { extract: Some((dispatch, draft.clone().into(), scope)), ..workers.task(file, process, &comparing) };
+        let (status, report) = workers.run(vec![workers.command(&writer)?])?;
+        if !status.success() && report.running.is_some() && Capture::open(&draft).is_ok() {
+            keep()?;
+            return Ok(Some(Extracted::Failing));
+        }
+        check_ending(status, &report)?;
+        if !status.success() {
+            return Ok(None);
+        }
+        if let Some(stop) = &report.tally.stop {
+            bail!("the replay cannot get as far as that: {stop}");
+        }
+        if !draft.exists() {
+            bail!("the run was killed before the dispatch had been recorded whole");
+        }
+        if report.tally.diverged > 0 {
+            bail!(
+                "the replay diverged on the way there, so the dispatch would not have its recorded inputs; --rtol \
+                 allows for rounding"
+            );
+        }
+        // Without all its inputs, a kernel may never end.
+        let timeout = Some(Duration::from_secs(10 + 4 * began.elapsed().as_secs()));
+        let proof: Task = workers.task(&draft, process, &WorkerOptions { timeout, ..comparing.clone() });
+        let mut prover: Command = workers.command(&proof)?;
+        prover.stdout(Stdio::null()).stderr(Stdio::null());
+        let (status, report) = workers.run(vec![prover])?;
+        // With no result, nothing could show that too much was left out.
+        let has_result: bool = report.tally.checked > 0;
+        if status.success() && report.tally.diverged == 0 && (has_result || Scope::ALL[scope] != Scope::Near) {
+            keep()?;
+            return Ok(Some(if has_result { Extracted::Verified } else { Extracted::Unchanging }));
+        }
+    }
+    keep()?;
+    bail!(
+        "{} has all the memory, but the dispatch gives another result each time; --rtol allows for rounding",
+        output.display()
+    )
+}

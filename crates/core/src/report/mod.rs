@@ -1,0 +1,87 @@
+//! `report`: where the time went and what to change, and what counters and probes found.
+
+pub mod failures;
+mod html;
+pub mod probed;
+mod query;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hiptracer_analysis as analysis;
+use hiptracer_codeobj::TargetId;
+use hiptracer_formats::{Cut, Source};
+use hiptracer_model::{Numbers, Pid, Process, ProcessId, timeline};
+use hiptracer_store::{Capture, Instrumented};
+use query::Analysed;
+use serde::Serialize;
+
+/// What to report on.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The events to keep. A kernel that it leaves out has no row, but still counts as keeping its GPU busy.
+    pub cut: Cut,
+    /// The ids of the dispatches that get rows.
+    pub dispatches: Option<Numbers>,
+    /// How many compute units the GPUs have, in place of what the trace says.
+    pub compute_units: Option<u32>,
+    /// The kind of the GPUs, in place of what the trace says.
+    pub target: Option<TargetId>,
+    /// The share of the GPUs' time, from 0 to 1, below which there is no advice, in place of each rule's own.
+    pub least_share: Option<f64>,
+    /// Where to write the report as a web page.
+    pub html: Option<PathBuf>,
+    /// Whether the page may replace an input, or a file of another kind.
+    pub force: bool,
+}
+
+/// What the files of one run show. Serialised, it is the output of `report --json`.
+#[derive(Serialize)]
+pub struct Report {
+    /// The files that were read.
+    pub files: Vec<String>,
+    /// Where the time went, and the advice.
+    #[serde(flatten)]
+    pub run: analysis::run::Answers,
+    /// What probes found in each kernel.
+    pub instrumented: Vec<analysis::probed::Kernel>,
+    /// The counters of each kernel.
+    pub counters: Vec<analysis::counters::Kernel>,
+}
+
+/// Sums up the counters of the kernels that `is_chosen` takes.
+pub(crate) fn counters(
+    source: &Source,
+    is_chosen: impl Fn(&timeline::Kernel) -> bool,
+) -> Result<Vec<analysis::counters::Kernel>> {
+    let mut summary = analysis::counters::Summary::new(is_chosen);
+    source.read(&mut summary)?;
+    Ok(summary.kernels())
+}
+
+/// Reports on captures, other tools' traces, or folders of them. Several files are one run, such as a job's ranks.
+pub fn run(files: &[PathBuf], options: &Options) -> Result<Report> {
+    let Analysed { run, source, filter, has_counters } = options.analyse(files)?;
+    let mut instrumented: Vec<analysis::probed::Kernel> = Vec::new();
+    let Cut { processes, ranks, .. } = &options.cut;
+    let is_kept = |it: &Process| {
+        (processes.is_empty() || processes.contains(&Pid(it.pid)))
+            && ranks.as_ref().is_none_or(|ranks| it.rank.is_some_and(|rank| ranks.contains(rank.into())))
+    };
+    for (_, input) in source.inputs().filter(|(_, input)| hiptracer_store::is_capture(input.head())) {
+        let kernels = Capture::open(input.path()).and_then(|capture| {
+            let kept: Vec<ProcessId> = capture.processes()?.iter().filter(|it| is_kept(it)).map(|it| it.id).collect();
+            let is_chosen =
+                |it: &Instrumented| kept.contains(&it.process) && filter.has([&it.name, &it.mangled], it.dispatch);
+            analysis::probed::kernels(&capture, is_chosen)
+        });
+        instrumented.extend(kernels.map_err(|error| input.error(error))?);
+    }
+    let counters = if has_counters { counters(&source, |it| filter.has_kernel(it))? } else { Vec::new() };
+    let files: Vec<String> = source.inputs().map(|(_, input)| input.name().display().to_string()).collect();
+    let report = Report { files, run, instrumented, counters };
+    if let Some(path) = &options.html {
+        html::write(&report, path)?;
+    }
+    Ok(report)
+}
