@@ -27,7 +27,7 @@ pub enum Measure {
 pub struct Thresholds {
     /// What is compared.
     pub measure: Measure,
-    /// It must change by more than this share of the first run's.
+    /// A time must change by more than this share of the first run's time.
     pub share: f64,
     /// And the change, over all its runs, must come to this. The default is 1% of all the first run's in its table,
     /// or nothing if the smaller changes together pass `share` of that.
@@ -50,13 +50,13 @@ pub enum Verdict {
 pub struct Change {
     /// Its whole name.
     pub name: String,
-    /// A short one.
+    /// A name short enough for a table.
     pub short_name: String,
     /// How it changed.
     pub verdict: Verdict,
     /// Its times in the first run.
     pub first: Option<Times>,
-    /// Those in the second.
+    /// Its times in the second run.
     pub second: Option<Times>,
     /// The second run's measure over the first's.
     pub ratio: Option<f64>,
@@ -75,12 +75,12 @@ pub struct Differences {
     pub total_ns: [u64; 2],
     /// The changes by verdict, with the largest first.
     pub changes: Vec<Change>,
-    /// How many others there are.
+    /// How many kernels or functions did not change.
     pub unchanged: usize,
 }
 
 impl Measure {
-    /// This measure of some times.
+    /// Picks this measure out of a summary of durations.
     pub fn of(self, times: Times) -> u64 {
         match self {
             Measure::Total => times.total_ns,

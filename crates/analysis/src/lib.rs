@@ -1,4 +1,4 @@
-//! Answers from a trace. Each module serves one part of `hiptracer report` or `diff`, as plain data.
+//! Analyses traces. Each module serves one part of `hiptracer report` or `diff`, as plain data.
 
 #![forbid(unsafe_code)]
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use hiptracer_analysis::diff::{self, Differences, Measure, Thresholds};
-use hiptracer_analysis::run::{Answers, DeviceTime, Named, Times};
+use hiptracer_analysis::run::{DeviceTime, Named, RunSummary, Times};
 use hiptracer_collect::say;
 use hiptracer_formats::Cut;
 use hiptracer_replay::Tolerance;
@@ -58,7 +58,7 @@ pub struct Comparison {
 }
 
 impl Part {
-    fn rows(self, run: &Answers) -> Vec<Named> {
+    fn rows(self, run: &RunSummary) -> Vec<Named> {
         let named = |name: &str, times: Times| Named {
             name: name.into(),
             short_name: name.into(),
@@ -83,9 +83,9 @@ impl Part {
 }
 
 /// Sums up one run, and warns of what it lacks.
-fn summarise(file: &Path, options: &Options) -> Result<Answers> {
+fn summarise(file: &Path, options: &Options) -> Result<RunSummary> {
     let query = report::Options { cut: options.cut.clone(), ..report::Options::default() };
-    let run: Answers = query.analyse(&[file.into()]).with_context(|| format!("in {}", file.display()))?.run;
+    let run: RunSummary = query.analyse(&[file.into()]).with_context(|| format!("in {}", file.display()))?.run;
     let others = run.problems.iter().filter(|problem| !run.lost.contains(problem)).cloned();
     for line in failures::lines(&run, options.most_warnings).into_iter().chain(others) {
         say(format_args!("{}: {}", file.display(), Plain(&line)));
@@ -103,7 +103,7 @@ pub fn data([first, second]: [&Path; 2], tolerance: Tolerance) -> Result<hiptrac
 
 /// Compares the times of two runs. Each is a capture, another tool's trace, or a folder of them.
 pub fn times([first, second]: [&Path; 2], options: &Options) -> Result<Comparison> {
-    let runs: [Answers; 2] = [summarise(first, options)?, summarise(second, options)?];
+    let runs: [RunSummary; 2] = [summarise(first, options)?, summarise(second, options)?];
     let thresholds: Thresholds = options.thresholds;
     let compare = |part: Part| {
         let rows: [Vec<Named>; 2] = runs.each_ref().map(|run| part.rows(run));

@@ -15,7 +15,7 @@ pub fn report<E>(read: impl FnOnce(&mut dyn Sink) -> Result<(), E>) -> Option<()
     let mut analysis: Analysis = Analysis::new(Options { wants_overview: true, ..Options::default() });
     let mut counters: Summary<_> = Summary::new(|_: &hiptracer_model::timeline::Kernel| true);
     read(&mut |event: &Event| analysis.event(event).and(counters.event(event))).ok()?;
-    std::hint::black_box((analysis.answers(), counters.kernels()));
+    std::hint::black_box((analysis.summary(), counters.kernels()));
     Some(())
 }
 

@@ -12,7 +12,7 @@ use hiptracer_store::{Capture, Result, Submitted, Writer};
 use hiptracer_vgpu_config::{NULL_PRODUCT_NAME, PRODUCT_NAME};
 use rustc_hash::FxHashMap;
 
-use super::matching::{Matches, Run};
+use super::matching::{Matches, PassRun};
 use super::probes;
 
 const SHARED: &str = "other kernels ran at the same time, since one had waited too long for its turn; if the kernels \
@@ -26,7 +26,7 @@ const NAMED: usize = 4;
 
 /// What is collected of one kind of GPU.
 pub struct Plan {
-    /// Such as `gfx90a`.
+    /// The kind of GPU, such as `gfx90a`.
     pub target: String,
     /// The values that are wanted.
     pub request: Request,
@@ -56,7 +56,7 @@ impl Plan {
 }
 
 /// An event's value from the chip, and whether it is missing because the chip or its library would not count.
-type Got = (Value, bool);
+type EventValue = (Value, bool);
 
 /// The runs of one collection of counters.
 pub struct Join<'a> {
@@ -65,7 +65,7 @@ pub struct Join<'a> {
     path: PathBuf,
     first: Capture,
     gpus: Vec<Gpu>,
-    run: Run,
+    run: PassRun,
     later: Vec<(Capture, Matches)>,
     tallies: Option<FxHashMap<DispatchId, Tally>>,
 }
@@ -74,7 +74,7 @@ impl<'a> Join<'a> {
     /// Begins with the capture of the first pass. `believes_all` is as for the plans.
     pub fn new(path: &Path, plans: &'a [Plan], believes_all: bool) -> Result<Join<'a>> {
         let first: Capture = Capture::open(path)?;
-        let (gpus, run): (Vec<Gpu>, Run) = (first.gpus()?, Run::read(&first)?);
+        let (gpus, run): (Vec<Gpu>, PassRun) = (first.gpus()?, PassRun::read(&first)?);
         Ok(Join { plans, believes_all, path: path.into(), first, gpus, run, later: Vec::new(), tallies: None })
     }
 
@@ -83,7 +83,7 @@ impl<'a> Join<'a> {
         self.run.dispatches.len()
     }
 
-    /// Those that it chose.
+    /// The dispatches that the first pass chose to count.
     pub fn chosen(&self) -> impl Iterator<Item = &Submitted> {
         self.run.dispatches.iter().filter(|it| it.is_chosen)
     }
@@ -110,13 +110,13 @@ impl<'a> Join<'a> {
     /// Adds the capture of the next pass.
     pub fn add_pass(&mut self, path: &Path) -> Result<()> {
         let capture: Capture = Capture::open(path)?;
-        let matches: Matches = self.run.match_with(&Run::read(&capture)?);
+        let matches: Matches = self.run.match_with(&PassRun::read(&capture)?);
         self.later.push((capture, matches));
         Ok(())
     }
 
     /// Each event's value for a dispatch, whose sample in the first pass is `first`.
-    fn read(&self, dispatch: &Submitted, first: &Sample, gpu: &Gpu, plan: &Plan) -> Result<Vec<Got>> {
+    fn read(&self, dispatch: &Submitted, first: &Sample, gpu: &Gpu, plan: &Plan) -> Result<Vec<EventValue>> {
         let is_null: bool = gpu.name == NULL_PRODUCT_NAME;
         let is_virtual: bool = is_null || gpu.name == PRODUCT_NAME;
         let source: CounterSource = if is_virtual { CounterSource::Virtual } else { CounterSource::Hardware };
@@ -124,18 +124,22 @@ impl<'a> Join<'a> {
         if is_null && !self.believes_all {
             return Ok(vec![missing("the null GPU runs no kernels", false); plan.lacks.len()]);
         }
-        let mut got: Vec<Got> = vec![missing("the run ended before its pass", false); plan.lacks.len()];
+        let mut got: Vec<EventValue> = vec![missing("the run ended before its pass", false); plan.lacks.len()];
         for (pass, slots) in plan.passes.iter().enumerate() {
             let reading: Option<Reading> =
                 match (pass.checked_sub(1).map(|index| self.later.get(index)), &first.reading) {
                     (None, reading) | (_, reading @ Reading::Refused(_)) => Some(reading.clone()),
                     (Some(None), _) => continue,
                     (Some(Some((capture, matches))), _) => {
-                        let twin: Option<DispatchId> = matches.twins.get(&dispatch.id).copied();
-                        twin.map(|twin| capture.sample(twin)).transpose()?.flatten().map(|sample| sample.reading)
+                        let counterpart: Option<DispatchId> = matches.counterparts.get(&dispatch.id).copied();
+                        counterpart
+                            .map(|counterpart| capture.sample(counterpart))
+                            .transpose()?
+                            .flatten()
+                            .map(|sample| sample.reading)
                     }
                 };
-            let counts: std::result::Result<Vec<Option<u64>>, Got> = match reading {
+            let counts: std::result::Result<Vec<Option<u64>>, EventValue> = match reading {
                 Some(Reading::Counts(counts)) => Ok(counts),
                 Some(Reading::Refused(reason)) => Err(missing(&reason, true)),
                 Some(Reading::Shared) => Err(missing(SHARED, false)),
@@ -169,7 +173,7 @@ impl<'a> Join<'a> {
             let launch: u64 = *launched.entry(dispatch.process).and_modify(|count| *count += 1).or_default();
             let Some((gpu, plan)) = self.plan(dispatch).filter(|_| dispatch.is_chosen) else { continue };
             let Some(first) = self.first.sample(dispatch.id)? else { continue };
-            let got: Vec<Got> = self.read(dispatch, &first, gpu, plan)?;
+            let got: Vec<EventValue> = self.read(dispatch, &first, gpu, plan)?;
             let would_help: bool = got.iter().zip(&plan.quantities).any(|(got, quantity)| got.1 && quantity.is_some());
             wanted.extend((would_help && hiptracer_isa::Target::executing(&gpu.target).is_some()).then_some(launch));
         }
@@ -181,9 +185,9 @@ impl<'a> Join<'a> {
     /// Adds the capture of a run with `instrcount`.
     pub fn add_probes(&mut self, path: &Path) -> Result<()> {
         let capture: Capture = Capture::open(path)?;
-        let (matches, tallies) = (self.run.match_with(&Run::read(&capture)?), probes::tallies(&capture)?);
+        let (matches, tallies) = (self.run.match_with(&PassRun::read(&capture)?), probes::tallies(&capture)?);
         let tally = |dispatch: &Submitted| {
-            let mut tally: Tally = *tallies.get(matches.twins.get(&dispatch.id)?)?;
+            let mut tally: Tally = *tallies.get(matches.counterparts.get(&dispatch.id)?)?;
             tally.add_grid(dispatch.grid, dispatch.workgroup);
             Some((dispatch.id, tally))
         };
@@ -192,9 +196,9 @@ impl<'a> Join<'a> {
     }
 
     /// Puts what probes counted in place of what the chip refused, and gives the reason for that.
-    fn substitute(&self, dispatch: &Submitted, plan: &Plan, got: Vec<Got>) -> (Vec<Value>, Option<Rc<str>>) {
+    fn substitute(&self, dispatch: &Submitted, plan: &Plan, got: Vec<EventValue>) -> (Vec<Value>, Option<Rc<str>>) {
         let mut why: Option<Rc<str>> = None;
-        let value = |((value, is_refused), quantity): (Got, &Option<Quantity>)| {
+        let value = |((value, is_refused), quantity): (EventValue, &Option<Quantity>)| {
             let (Err(reason), true, Some(quantity), Some(tallies)) =
                 (&value.number, is_refused, quantity, &self.tallies)
             else {
@@ -262,7 +266,7 @@ impl<'a> Join<'a> {
             add(count, format!("dispatches have no value for {names}: {reason}"));
         }
         for ((_, matches), pass) in self.later.iter().zip(2..) {
-            for (kernel, &count) in matches.strays.iter().take(NAMED) {
+            for (kernel, &count) in matches.unmatched.iter().take(NAMED) {
                 add(
                     count,
                     format!("dispatches of {kernel:.200} differ between passes 1 and {pass}, and are not joined"),

@@ -1,7 +1,7 @@
 //! Finds the dispatches of one run in another.
 //!
-//! Ids and order change with the timing of threads. What stays is that a dispatch is the Nth of its kernel on its GPU
-//! in its process. If those two have different shapes, the runs have parted, and none of that kernel's later
+//! Ids and order change with the timing of threads. What does not change is that a dispatch is the Nth of its kernel on its GPU
+//! in its process. If two such dispatches differ in shape, the runs have diverged, and none of that kernel's later
 //! dispatches is trusted either.
 
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ type Role = (Option<u32>, String, usize);
 type Sequences<'a> = BTreeMap<(Option<&'a Role>, Device, &'a str), Vec<&'a Submitted>>;
 
 /// The dispatches of a run.
-pub struct Run {
+pub struct PassRun {
     roles: FxHashMap<ProcessId, Role>,
     pub dispatches: Vec<Submitted>,
 }
@@ -23,21 +23,21 @@ pub struct Run {
 /// How a later run compares with the first.
 #[derive(Default)]
 pub struct Matches {
-    /// For a dispatch of the first, the same one in the later.
-    pub twins: FxHashMap<DispatchId, DispatchId>,
-    /// For each kernel that differs, how many chosen dispatches of either have no twin.
-    pub strays: BTreeMap<String, u64>,
+    /// For a dispatch of the first run, the same dispatch in the later run.
+    pub counterparts: FxHashMap<DispatchId, DispatchId>,
+    /// For each kernel that differs, how many chosen dispatches of either have no counterpart.
+    pub unmatched: BTreeMap<String, u64>,
 }
 
-impl Run {
-    pub fn read(capture: &Capture) -> Result<Run> {
+impl PassRun {
+    pub fn read(capture: &Capture) -> Result<PassRun> {
         let (mut roles, mut seen): (FxHashMap<ProcessId, Role>, BTreeMap<_, usize>) = Default::default();
         for Process { id, rank, command, .. } in capture.processes()? {
             let earlier: &mut usize = seen.entry((rank, command.clone())).or_default();
             roles.insert(id, (rank, command, *earlier));
             *earlier += 1;
         }
-        Ok(Run { roles, dispatches: capture.submitted()? })
+        Ok(PassRun { roles, dispatches: capture.submitted()? })
     }
 
     fn sequences(&self) -> Sequences<'_> {
@@ -48,17 +48,17 @@ impl Run {
         sequences
     }
 
-    pub fn match_with(&self, later: &Run) -> Matches {
+    pub fn match_with(&self, later: &PassRun) -> Matches {
         let (ours, theirs, mut matches) = (self.sequences(), later.sequences(), Matches::default());
         let shape = |it: &Submitted| (it.grid, it.workgroup, it.lds);
         for key in ours.keys().chain(theirs.keys().filter(|key| !ours.contains_key(key))) {
             let [ours, theirs] = [&ours, &theirs].map(|all| all.get(key).map_or(&[][..], Vec::as_slice));
             let alike: usize = ours.iter().zip(theirs).take_while(|(a, b)| shape(a) == shape(b)).count();
             let pairs = ours.iter().zip(theirs).take(alike).filter(|(it, _)| it.is_chosen);
-            matches.twins.extend(pairs.map(|(a, b)| (a.id, b.id)));
+            matches.counterparts.extend(pairs.map(|(a, b)| (a.id, b.id)));
             let [lost, new] = [ours, theirs].map(|all| all[alike..].iter().filter(|it| it.is_chosen).count());
             if lost.max(new) > 0 {
-                *matches.strays.entry(key.2.into()).or_default() += lost.max(new) as u64;
+                *matches.unmatched.entry(key.2.into()).or_default() += lost.max(new) as u64;
             }
         }
         matches

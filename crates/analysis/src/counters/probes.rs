@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::probed::Source;
 
-/// What the instructions of each dispatch come to, where all of them are known.
+/// The instruction counts of each dispatch whose instructions are all known.
 pub fn tallies(capture: &Capture) -> Result<FxHashMap<DispatchId, Tally>> {
     let mut probed: Vec<Instrumented> = capture.instrumented()?;
     probed.retain(|it| it.is_complete);

@@ -16,17 +16,17 @@ use crate::spelling::identity;
 /// One counter from one source, over the dispatches of a kernel.
 #[derive(Debug, Serialize)]
 pub struct Row {
-    /// Its name.
+    /// The counter's name.
     pub name: String,
-    /// As in `Counters`.
+    /// Where the values came from, as in the `Counters` relation.
     pub source: &'static str,
     /// How many dispatches have a value.
     pub values: u64,
-    /// Their mean.
+    /// The mean of the values.
     pub mean: Option<f64>,
-    /// The least of them.
+    /// The least value.
     pub least: Option<f64>,
-    /// The greatest.
+    /// The greatest value.
     pub greatest: Option<f64>,
     /// Why a dispatch has no value, or else what its value is from.
     pub note: Option<String>,
@@ -43,7 +43,7 @@ pub struct Kernel {
     pub counters: Vec<Row>,
 }
 
-/// All that a value comes with. A workload has thousands of values for each dispatch, and few different labels.
+/// Everything about a counter's value but the number. A workload has thousands of values for each dispatch, and few different labels.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Label {
     name: Rc<str>,
@@ -54,7 +54,7 @@ struct Label {
 /// The values of one dispatch.
 #[derive(Default)]
 struct Cells {
-    /// Places in [`Summary::labels`].
+    /// Indices into [`Summary::labels`].
     labels: Vec<u32>,
     /// NaN stands for no value.
     values: Vec<f64>,
@@ -86,7 +86,7 @@ impl Row {
 }
 
 impl<F> Summary<F> {
-    /// An empty one.
+    /// A summary that has seen no event.
     pub fn new(is_chosen: F) -> Summary<F> {
         let (texts, targets, kernels, labels, label_places, cells) = Default::default();
         Summary { is_chosen, texts, targets, kernels, labels, label_places, cells }

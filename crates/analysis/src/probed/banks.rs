@@ -16,18 +16,18 @@ const BANKS: usize = 32;
 /// The LDS accesses of one kind at one place.
 #[derive(Debug, Serialize)]
 pub struct BankConflicts {
-    /// Where they are.
+    /// The source line or instruction of the accesses.
     #[serde(flatten)]
     pub place: Place,
     /// `load`, `store` or `atomic`.
     pub kind: &'static str,
-    /// How often a wave made one. A paired instruction makes two.
+    /// How often a wave made such an access. A paired instruction makes two.
     pub accesses: u64,
-    /// The cycles that they take.
+    /// The cycles that the accesses take.
     pub cycles: u64,
-    /// Those that they would take with no conflicts.
+    /// The cycles that they would take with no conflicts.
     pub least_cycles: u64,
-    /// Whether they take half as many again, or more.
+    /// Whether they take at least 1.5 times the least cycles.
     pub is_finding: bool,
 }
 

@@ -11,18 +11,18 @@ use super::source::{Place, Source, add_all};
 /// The global accesses of one kind at one place.
 #[derive(Debug, Serialize)]
 pub struct Coalescing {
-    /// Where they are.
+    /// The source line or instruction of the accesses.
     #[serde(flatten)]
     pub place: Place,
     /// `load`, `store` or `atomic`.
     pub kind: &'static str,
-    /// How often a wave made one.
+    /// How often a wave made such an access.
     pub executions: u64,
-    /// The distinct bytes that each asked for.
+    /// The distinct bytes that each access asked for, summed.
     pub bytes_used: u64,
-    /// The bytes of the lines that each touched.
+    /// The bytes of the cache lines that each access touched, summed.
     pub bytes_fetched: u64,
-    /// Whether they touch half as many lines again as those bytes need, even if misaligned.
+    /// Whether the accesses touch at least 1.5 times the cache lines that their bytes need, even if misaligned.
     pub is_finding: bool,
 }
 

@@ -15,24 +15,24 @@ type Counts = BTreeMap<u64, (u64, u64)>;
 /// One instruction.
 #[derive(Debug, Serialize)]
 pub struct Hot {
-    /// Which it is.
+    /// Its address and source line.
     #[serde(flatten)]
     pub place: Place,
     /// How often a wave executed it.
     pub executions: u64,
-    /// The lanes that were active then.
+    /// The active lanes, summed over all executions.
     pub lanes: u64,
 }
 
 /// The vector instructions of one place.
 #[derive(Debug, Serialize)]
 pub struct Divergence {
-    /// Where they are.
+    /// The source line of the instructions.
     #[serde(flatten)]
     pub place: Place,
     /// How often a wave executed one.
     pub executions: u64,
-    /// The lanes that were active then.
+    /// The active lanes, summed over all executions.
     pub lanes: u64,
     /// Whether half of the lanes or fewer were, and the idle ones are a tenth of what the kernel had or more.
     pub is_finding: bool,

@@ -37,11 +37,11 @@ pub struct Traffic {
     /// The allocation.
     #[serde(flatten)]
     pub allocation: Allocation,
-    /// By loads.
+    /// The bytes loaded.
     pub loaded: u64,
-    /// By stores.
+    /// The bytes stored.
     pub stored: u64,
-    /// By atomics.
+    /// The bytes of atomic operations.
     pub atomic: u64,
 }
 
@@ -62,7 +62,7 @@ pub enum Breach {
 /// Wrong accesses of one kind at one place.
 #[derive(Debug, Serialize)]
 pub struct Violation {
-    /// Where they are.
+    /// The source line or instruction of the accesses.
     #[serde(flatten)]
     pub place: Place,
     /// `load`, `store` or `atomic`.
@@ -72,11 +72,11 @@ pub struct Violation {
     /// The allocation that they were meant for.
     #[serde(flatten)]
     pub allocation: Allocation,
-    /// How many lanes made one.
+    /// How many lanes made such an access.
     pub lanes: u64,
     /// The first byte that any touched, from the allocation's start.
     pub first_offset: i64,
-    /// The last.
+    /// The last byte that any touched, from the allocation's start.
     pub last_offset: i64,
 }
 
@@ -151,7 +151,7 @@ impl Tally {
 /// The accesses of one dispatch, against the memory of its moment.
 pub(super) struct Visit<'a> {
     dispatch: &'a Instrumented,
-    /// By address.
+    /// The live allocations, sorted by address.
     live: Vec<&'a Region>,
     /// The oldest first, and live ones among them.
     regions: &'a [Region],

@@ -19,7 +19,7 @@ use serde::Serialize;
 pub use source::Place;
 pub(crate) use source::Source;
 
-/// The answers for one kernel, over all of its chosen dispatches.
+/// What probes found in one kernel, over all of its chosen dispatches.
 #[derive(Debug, Serialize)]
 pub struct Kernel {
     /// Its demangled name.
@@ -28,7 +28,7 @@ pub struct Kernel {
     pub rank: Option<u32>,
     /// The tool that probed it.
     pub tool: &'static str,
-    /// Those dispatches.
+    /// The chosen dispatches.
     pub dispatches: Vec<DispatchId>,
     /// How many of them lack some of their events.
     pub incomplete: usize,
@@ -36,7 +36,7 @@ pub struct Kernel {
     pub violations: Vec<Violation>,
     /// Its global accesses, those that waste most first.
     pub coalescing: Vec<Coalescing>,
-    /// Its LDS accesses, likewise.
+    /// Its LDS accesses, those that waste most first.
     pub bank_conflicts: Vec<BankConflicts>,
     /// What it moved to and from each allocation, most first.
     pub traffic: Vec<Traffic>,
@@ -63,7 +63,7 @@ struct Tallies {
     instructions: BTreeMap<u64, (u64, u64)>,
 }
 
-/// The answers for the dispatches that `is_chosen` takes, by kernel, in the order in which those first ran.
+/// What probes found in the dispatches that `is_chosen` takes, by kernel, in the order in which those first ran.
 pub fn kernels(capture: &Capture, is_chosen: impl Fn(&Instrumented) -> bool) -> Result<Vec<Kernel>> {
     let chosen: Vec<Instrumented> = capture.instrumented()?.into_iter().filter(is_chosen).collect();
     if chosen.is_empty() {
@@ -102,14 +102,14 @@ pub fn kernels(capture: &Capture, is_chosen: impl Fn(&Instrumented) -> bool) -> 
 
     let files: Vec<&hiptracer_model::Code> = spaces.values().flat_map(|(_, code)| code).collect();
     let mut sources: FxHashMap<CodeId, Source> = FxHashMap::default();
-    let mut answers: Vec<Kernel> = Vec::new();
+    let mut results: Vec<Kernel> = Vec::new();
     for Tallies { dispatches, coalescing, banks, memory, instructions } in kernels.into_values() {
         let Instrumented { name, tool, code, process, .. } = dispatches[0].clone();
         if let Some(file) = files.iter().find(|file| file.id == code && !sources.contains_key(&code)) {
             sources.insert(code, Source::read(capture, file)?);
         }
         let source: &Source = sources.entry(code).or_default();
-        answers.push(Kernel {
+        results.push(Kernel {
             name,
             rank: processes.iter().find(|it| it.id == process).and_then(|it| it.rank),
             tool: tool.name(),
@@ -123,5 +123,5 @@ pub fn kernels(capture: &Capture, is_chosen: impl Fn(&Instrumented) -> bool) -> 
             instructions: instructions::listing(&instructions, source),
         });
     }
-    Ok(answers)
+    Ok(results)
 }

@@ -16,7 +16,7 @@ pub struct Place {
     pub source: Option<String>,
     /// The first of its instructions that the row is about.
     pub pc: u64,
-    /// That instruction.
+    /// The assembly of that instruction.
     pub instruction: String,
 }
 
@@ -29,7 +29,7 @@ impl fmt::Display for Place {
     }
 }
 
-/// One code object. What cannot be read of it is only missing from the answers.
+/// One code object. What cannot be read of it is only missing from the results.
 #[derive(Default)]
 pub(crate) struct Source {
     target: Option<Target>,
@@ -89,7 +89,7 @@ impl Source {
     }
 }
 
-/// Adds each of some counts to its like.
+/// Adds two arrays of counts, element by element.
 pub(super) fn add_all<const N: usize>(sums: &mut [u64; N], more: [u64; N]) {
     sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.saturating_add(more));
 }

@@ -67,11 +67,11 @@ pub struct Function {
 
 pub type Functions = Names<Function>;
 
-/// A call that was kept.
+/// An outermost call that may explain a gap.
 #[derive(Clone, Copy)]
-pub struct Kept {
+pub struct IndexedCall {
     pub span: Span,
-    /// Its place in [`Functions`].
+    /// Its index in [`Functions`].
     pub function: usize,
     /// Its thread's number in this process.
     pub thread: usize,
@@ -92,7 +92,7 @@ impl Calls {
     #[inline]
     pub fn add(&mut self, call: &Call, functions: &mut Functions) {
         let new = || Function { class: Class::of(call.domain, call.name), times: Distribution::default() };
-        let function: usize = functions.place(call.name, new);
+        let function: usize = functions.intern(call.name, new);
         let Function { class, times } = &mut functions.all[function].1;
         let duration: Option<u64> = call.end.map(|end| end.saturating_sub(call.start));
         duration.into_iter().for_each(|duration| times.add(duration));
@@ -108,27 +108,27 @@ impl Calls {
     }
 
     #[inline]
-    fn span(&self, place: usize) -> Span {
-        let start: u64 = self.starts.get(place);
-        Span { start, end: start + self.durations.get(place) }
+    fn span(&self, index: usize) -> Span {
+        let start: u64 = self.starts.get(index);
+        Span { start, end: start + self.durations.get(index) }
     }
 
     #[inline]
-    fn get(&self, place: usize) -> Kept {
-        let (function, thread) = (self.functions.get(place) as usize, self.thread_of.get(place) as usize);
-        Kept { span: self.span(place), function, thread }
+    fn get(&self, index: usize) -> IndexedCall {
+        let (function, thread) = (self.functions.get(index) as usize, self.thread_of.get(index) as usize);
+        IndexedCall { span: self.span(index), function, thread }
     }
 
-    /// Makes it ready to be asked.
-    pub fn index(self) -> Index {
+    /// Sorts the calls by id and by thread, for lookups.
+    pub fn into_index(self) -> Index {
         let mut by_thread: Vec<Column> = (0..self.threads.len()).map(|_| Column::default()).collect();
         let (order, mut ends): (Column, Vec<u64>) = (self.starts.order(), vec![0; by_thread.len()]);
-        for place in (0..order.len()).map(|index| order.get(index)) {
-            let Kept { span, thread, .. } = self.get(place as usize);
+        for index in (0..order.len()).map(|position| order.get(position)) {
+            let IndexedCall { span, thread, .. } = self.get(index as usize);
             // Few sources say which calls were made inside others.
             if span.start >= ends[thread] {
                 ends[thread] = span.end;
-                by_thread[thread].push(place);
+                by_thread[thread].push(index);
             }
         }
         let mut tids: Vec<Tid> = vec![Tid::default(); by_thread.len()];
@@ -137,14 +137,14 @@ impl Calls {
     }
 }
 
-/// What [`Index::find`] knows a call by.
+/// The key under which [`Index::find`] looks a call up.
 pub fn key(id: Option<EventId>) -> u64 {
     id.map_or(0, |id| id.0.wrapping_add(1))
 }
 
 pub struct Index {
     calls: Calls,
-    /// At the number of each thread.
+    /// Indexed by the thread's number in this process.
     pub tids: Vec<Tid>,
     by_id: Column,
     id_hint: usize,
@@ -155,35 +155,39 @@ pub struct Index {
 
 impl Index {
     #[inline]
-    pub fn find(&mut self, key: u64) -> Option<Kept> {
+    pub fn find(&mut self, key: u64) -> Option<IndexedCall> {
         let (ids, order): (&Column, &Column) = (&self.calls.ids, &self.by_id);
         if key == 0 {
             return None;
         }
-        self.id_hint = seek(order.len(), self.id_hint + 1, |index| ids.get(order.get(index) as usize) < key);
-        let place: usize = (self.id_hint < order.len()).then(|| order.get(self.id_hint) as usize)?;
-        (ids.get(place) == key).then(|| self.calls.get(place))
+        self.id_hint = seek(order.len(), self.id_hint + 1, |position| ids.get(order.get(position) as usize) < key);
+        let index: usize = (self.id_hint < order.len()).then(|| order.get(self.id_hint) as usize)?;
+        (ids.get(index) == key).then(|| self.calls.get(index))
     }
 
     /// The last call that one or two threads ended by a moment, and their later calls in the order of their starts.
     #[inline]
-    pub fn since(&mut self, threads: [usize; 2], moment: u64) -> (Option<Kept>, impl Iterator<Item = Kept>) {
+    pub fn since(
+        &mut self,
+        threads: [usize; 2],
+        moment: u64,
+    ) -> (Option<IndexedCall>, impl Iterator<Item = IndexedCall>) {
         let (calls, by_thread, hints) = (&self.calls, &self.by_thread, &mut self.hints);
-        let call = move |thread: usize, index: usize| {
-            (index < by_thread[thread].len()).then(|| calls.get(by_thread[thread].get(index) as usize))
+        let call = move |thread: usize, position: usize| {
+            (position < by_thread[thread].len()).then(|| calls.get(by_thread[thread].get(position) as usize))
         };
         let mut first = |thread: usize| {
-            let places: &Column = &by_thread[thread];
-            let has_ended = |index: usize| calls.span(places.get(index) as usize).end <= moment;
-            hints[thread] = seek(places.len(), hints[thread] + 1, has_ended);
+            let indices: &Column = &by_thread[thread];
+            let has_ended = |position: usize| calls.span(indices.get(position) as usize).end <= moment;
+            hints[thread] = seek(indices.len(), hints[thread] + 1, has_ended);
             hints[thread]
         };
         let mut next: [usize; 2] =
             [first(threads[0]), if threads[0] == threads[1] { usize::MAX } else { first(threads[1]) }];
         let last = [0, 1].into_iter().filter_map(|side| call(threads[side], next[side].wrapping_sub(1)));
-        let last: Option<Kept> = last.max_by_key(|call| call.span.end);
+        let last: Option<IndexedCall> = last.max_by_key(|call| call.span.end);
         let later = std::iter::from_fn(move || {
-            let (side, call): (usize, Kept) = match (call(threads[0], next[0]), call(threads[1], next[1])) {
+            let (side, call): (usize, IndexedCall) = match (call(threads[0], next[0]), call(threads[1], next[1])) {
                 (Some(one), Some(other)) if other.span.start < one.span.start => (1, other),
                 (Some(one), _) => (0, one),
                 (None, other) => (1, other?),

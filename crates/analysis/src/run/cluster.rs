@@ -8,9 +8,9 @@ use std::collections::BTreeMap;
 
 use hiptracer_model::timeline::Span;
 
-use super::answers::{Cluster, DeviceTime, Process, Rank};
 use super::column::Column;
-use super::stakes::{Amount, Rule, Stakes, Subject};
+use super::costs::{Amount, Costs, Rule, Subject};
+use super::summary::{Cluster, DeviceTime, Process, Rank};
 use crate::words::{percent, plural, time};
 
 /// How many collectives of each GPU are matched.
@@ -122,7 +122,7 @@ fn sum(members: &[Member], of: impl Fn(&Member) -> u64) -> u64 {
 }
 
 /// The ranks that others wait for, worst first.
-fn stragglers(members: &[Member], matched: usize, stakes: &mut Stakes) -> Vec<u32> {
+fn stragglers(members: &[Member], matched: usize, costs: &mut Costs) -> Vec<u32> {
     let mut computes: Vec<u64> = members.iter().map(|member| member.rank.compute_ns).collect();
     computes.sort_unstable();
     let (median, count): (u64, u64) = (computes[(computes.len() - 1) / 2], members.len() as u64);
@@ -146,7 +146,7 @@ fn stragglers(members: &[Member], matched: usize, stakes: &mut Stakes) -> Vec<u3
         } else {
             continue;
         };
-        stakes.add_described(Rule::Imbalance, Subject::Rank(rank.rank), Amount { count: 1, ns }, || {
+        costs.add_described(Rule::Imbalance, Subject::Rank(rank.rank), Amount { count: 1, ns }, || {
             format!("(pid {}) {detail}", rank.pid)
         });
         found.push((ns, rank.rank));
@@ -160,7 +160,7 @@ pub fn compare(
     processes: &[Process],
     devices: &[(&DeviceTime, &Collectives)],
     has_wall_times: bool,
-    stakes: &mut Stakes,
+    costs: &mut Costs,
 ) -> Option<Cluster> {
     let mut members: Vec<Member> = Some(members(processes, devices)).filter(|members| members.len() > 1)?;
     let matched: usize = match_collectives(&mut members);
@@ -169,7 +169,7 @@ pub fn compare(
     let (compute, most) = (sum(&members, |it| it.rank.compute_ns), members.iter().map(|it| it.rank.compute_ns).max()?);
     Some(Cluster {
         imbalance: if compute == 0 { 0.0 } else { most as f64 * members.len() as f64 / compute as f64 - 1.0 },
-        stragglers: stragglers(&members, matched, stakes),
+        stragglers: stragglers(&members, matched, costs),
         overlap: (collectives > 0).then(|| overlap as f64 / collectives as f64),
         matched_collectives: matched as u64,
         clock_error_ns,
@@ -178,8 +178,8 @@ pub fn compare(
     })
 }
 
-/// Stakes the time in which only collectives ran, apart from that spent waiting for other ranks.
-pub fn stake_collectives(devices: &[(&DeviceTime, &Collectives)], cluster: Option<&Cluster>, stakes: &mut Stakes) {
+/// Adds as a cost the time in which only collectives ran, apart from that spent waiting for other ranks.
+pub fn add_cost_of_collectives(devices: &[(&DeviceTime, &Collectives)], cluster: Option<&Cluster>, costs: &mut Costs) {
     let total = |of: fn(&DeviceTime) -> u64| devices.iter().map(|it| of(it.0)).fold(0, u64::saturating_add);
     let (all, overlap): (u64, u64) = (total(|it| it.collectives_ns), total(|it| it.overlap_ns));
     let waited: u64 = cluster.iter().flat_map(|it| &it.ranks).map(|it| it.waited_ns).fold(0, u64::saturating_add);
@@ -191,5 +191,5 @@ pub fn stake_collectives(devices: &[(&DeviceTime, &Collectives)], cluster: Optio
     let detail =
         || format!("collectives ran for {}, and compute beside {} of that{doubt}", time(all), percent(overlap, all));
     let amount: Amount = Amount { count, ns: (all - overlap).saturating_sub(waited) };
-    stakes.add_described(Rule::ExposedCollectives, Subject::Ranks, amount, detail);
+    costs.add_described(Rule::ExposedCollectives, Subject::Ranks, amount, detail);
 }

@@ -2,7 +2,7 @@
 
 const BLOCK: usize = 256;
 
-/// Each number of a block, less the least of them.
+/// A block's numbers, as offsets from its least number.
 enum Offsets {
     Same,
     Short(Box<[u16; BLOCK]>),
@@ -10,7 +10,7 @@ enum Offsets {
     Long(Box<[u64; BLOCK]>),
 }
 
-/// A list that can be added to, and read at any place.
+/// A list that can be added to, and read at any index.
 #[derive(Default)]
 pub struct Column {
     blocks: Vec<(u64, Offsets)>,
@@ -55,19 +55,19 @@ impl Column {
         }
     }
 
-    /// The places of its numbers from the least up. Equal ones keep their order.
+    /// The indices of its numbers in rising order of value. The sort is stable.
     pub fn order(&self) -> Column {
-        Column::order_by(self.len(), |place| self.get(place))
+        Column::order_by(self.len(), |index| self.get(index))
     }
 
-    /// The places below `length`, in the order of their keys. Equal ones keep their order.
+    /// The indices below `length`, in the order of their keys. The sort is stable.
     pub fn order_by<K: Ord>(length: usize, key: impl Fn(usize) -> K) -> Column {
         if (0..length).map(&key).is_sorted() {
             return (0..length as u64).collect();
         }
-        let mut places: Vec<u32> = (0..length as u32).collect();
-        places.sort_by_key(|&place| key(place as usize));
-        places.into_iter().map(u64::from).collect()
+        let mut indices: Vec<u32> = (0..length as u32).collect();
+        indices.sort_by_key(|&index| key(index as usize));
+        indices.into_iter().map(u64::from).collect()
     }
 }
 
@@ -79,7 +79,7 @@ impl FromIterator<u64> for Column {
     }
 }
 
-/// The first place below `length` that `is_before` refuses, or `length`. It is quick if that is close to `hint`.
+/// The first index below `length` that `is_before` refuses, or `length`. It is quick if that is close to `hint`.
 #[inline]
 pub fn seek(length: usize, hint: usize, is_before: impl Fn(usize) -> bool) -> usize {
     let (mut low, mut high, mut step): (usize, usize, usize) = (hint.min(length), hint.min(length), 1);
@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn a_search_finds_the_place_from_every_hint() {
         for (length, hint) in (0..40).flat_map(|length| (0..45).map(move |hint| (length, hint))) {
-            (0..=length).for_each(|place| assert_eq!(seek(length, hint, |index| index < place), place));
+            (0..=length).for_each(|end| assert_eq!(seek(length, hint, |index| index < end), end));
         }
     }
 }

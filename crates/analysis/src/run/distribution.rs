@@ -1,6 +1,6 @@
 //! Percentiles of any number of durations, in bounded memory.
 
-use super::answers::Times;
+use super::summary::Times;
 
 /// Up to this many values are kept as they are.
 const EXACT: usize = 256;

@@ -6,7 +6,7 @@ use hiptracer_model::timeline::{Call, Domain};
 use hiptracer_model::{Device, Pid};
 use hiptracer_rocm::calls::enum_name;
 
-use super::answers::{FailedCall, Unfinished};
+use super::summary::{FailedCall, Unfinished};
 
 /// `hipErrorNotReady` and `hipErrorPeerAccessAlreadyEnabled`, which correct programs get all the time.
 const HARMLESS_HIP_STATUSES: [i64; 2] = [600, 704];
@@ -67,7 +67,7 @@ fn status_name(domain: Domain, status: i64) -> Option<&'static str> {
 }
 
 impl Failures {
-    /// Notes a call if it failed. What a runtime tries inside the program's call is the runtime's own affair.
+    /// Notes a call if it failed. Calls that a runtime makes inside another call are ignored.
     #[inline]
     pub fn call(&mut self, call: &Call) {
         self.has_returned_call |= call.end.is_some();

@@ -1,4 +1,4 @@
-//! Puts the tallies of all processes together as the answers.
+//! Puts the tallies of all processes together as the summary.
 
 use std::cmp::Reverse;
 
@@ -7,29 +7,33 @@ use hiptracer_model::{Device, Pid, ProblemKind};
 
 use super::Analysis;
 use super::advice::{self, Wording};
-use super::answers::{Answers, Copies, DeviceTime, Gap, Memory, Named, Process, Slice, Times, Unfinished};
 use super::cluster::{self, Collectives};
-use super::stakes::Rule;
+use super::costs::Rule;
+use super::summary::{Copies, DeviceTime, Gap, Memory, Named, Process, RunSummary, Slice, Times, Unfinished};
 use super::sweep::{LongGap, Swept};
 use super::work::{Shape, direction_name};
 use crate::words::{clipped, short_names};
 
-/// The rows that have times, with the most first, and the row that each place became.
+/// The rows that have times, with the most first, and the row that each index became.
 fn ranked<T>(rows: impl Iterator<Item = Option<T>>, times: fn(&T) -> Times) -> (Vec<T>, Vec<Option<u32>>) {
     let rows: Vec<Option<T>> = rows.collect();
     let mut ranks: Vec<Option<u32>> = vec![None; rows.len()];
     let mut kept: Vec<(usize, T)> = rows.into_iter().enumerate().filter_map(|(at, row)| Some((at, row?))).collect();
     kept.sort_by_key(|(_, row)| Reverse(times(row).total_ns));
-    kept.iter().zip(0..).for_each(|((place, _), rank)| ranks[*place] = Some(rank));
+    kept.iter().zip(0..).for_each(|((index, _), rank)| ranks[*index] = Some(rank));
     (kept.into_iter().map(|(_, row)| row).collect(), ranks)
 }
 
 /// The longest time for which some process was always alive.
-fn longest_stretch(lives: &mut [Span]) -> u64 {
-    lives.sort_unstable();
-    let mut stretch: Span = lives.first().copied().unwrap_or_default();
-    let lengths = lives.iter().map(|&life| {
-        stretch = if life.start > stretch.end { life } else { Span { end: stretch.end.max(life.end), ..stretch } };
+fn longest_stretch(lifetimes: &mut [Span]) -> u64 {
+    lifetimes.sort_unstable();
+    let mut stretch: Span = lifetimes.first().copied().unwrap_or_default();
+    let lengths = lifetimes.iter().map(|&lifetime| {
+        stretch = if lifetime.start > stretch.end {
+            lifetime
+        } else {
+            Span { end: stretch.end.max(lifetime.end), ..stretch }
+        };
         stretch.duration()
     });
     lengths.max().unwrap_or(0)
@@ -43,7 +47,7 @@ impl DeviceTime {
 }
 
 impl Analysis<'_> {
-    /// Other tools give no ranks, but processes that run collectives are some.
+    /// Other tools' traces have no ranks, so the processes that run collectives are numbered as ranks.
     fn number_ranks(&mut self) {
         let mut pids: Vec<Pid> =
             self.swept.iter().filter(|it| it.time.collectives_ns > 0).map(|it| it.time.pid).collect();
@@ -59,13 +63,13 @@ impl Analysis<'_> {
     /// different days, or ranks on hosts that were started on different days.
     fn wall_ns(&mut self) -> u64 {
         if !self.has_wall_times && !self.has_window {
-            return longest_stretch(&mut self.lives);
+            return longest_stretch(&mut self.lifetimes);
         }
-        let start: u64 = self.lives.iter().map(|life| life.start).min().unwrap_or(0);
-        self.lives.iter().map(|life| life.end - start).max().unwrap_or(0)
+        let start: u64 = self.lifetimes.iter().map(|lifetime| lifetime.start).min().unwrap_or(0);
+        self.lifetimes.iter().map(|lifetime| lifetime.end - start).max().unwrap_or(0)
     }
 
-    /// What to call a process's GPU, or its memory on none.
+    /// Returns a function that labels a process's GPU, or with no GPU the process, such as `rank 3 GPU 0`.
     fn labeller(&self) -> impl Fn(Pid, Option<Device>) -> String {
         let mut pids: Vec<Pid> =
             self.swept.iter().map(|it| it.time.pid).chain(self.memory.iter().map(|it| it.pid)).collect();
@@ -92,8 +96,8 @@ impl Analysis<'_> {
         }
     }
 
-    /// The answers, once it has seen all events.
-    pub fn answers(mut self) -> Answers {
+    /// Sums up the run. Call it after the last event.
+    pub fn summary(mut self) -> RunSummary {
         self.close();
         self.number_ranks();
         let wall_ns: u64 = self.wall_ns();
@@ -122,9 +126,9 @@ impl Analysis<'_> {
                 times: it.times.times()?,
             })
         });
-        let copies = catalogue.copies.iter().enumerate().map(|(place, it)| {
+        let copies = catalogue.copies.iter().enumerate().map(|(index, it)| {
             let bytes_per_second = it.sized.filter(|it| it.1 > 0).map(|(bytes, ns)| bytes as f64 * 1e9 / ns as f64);
-            let (direction, bytes) = (direction_name(place), it.sized.map(|it| it.0));
+            let (direction, bytes) = (direction_name(index), it.sized.map(|it| it.0));
             Some(Copies { direction, bytes, without_size: it.without_size, bytes_per_second, times: it.times.times()? })
         });
         let ((kernels, kernel_rows), (copies, copy_rows)) =
@@ -138,9 +142,9 @@ impl Analysis<'_> {
             before: match catalogue.shapes[before] {
                 Shape::Kernel(kernel) => short[kernel.kernel].clone(),
                 Shape::Copy(copy) => format!("a {} copy", direction_name(copy.direction)),
-                Shape::Beside => "work that the filters leave out".into(),
+                Shape::Excluded => "work that the filters leave out".into(),
             },
-            range: range.map(|place| self.messages.message(place).into()),
+            range: range.map(|index| self.messages.message(index).into()),
         };
         let slice = |slice: &Slice| Slice {
             start_ns: slice.start_ns.saturating_sub(origin),
@@ -148,7 +152,7 @@ impl Analysis<'_> {
             longest: slice.longest.and_then(|shape| match catalogue.shapes[shape as usize] {
                 Shape::Kernel(kernel) => kernel_rows[kernel.kernel],
                 Shape::Copy(copy) => copy_rows[copy.direction],
-                Shape::Beside => None,
+                Shape::Excluded => None,
             }),
             ..*slice
         };
@@ -178,18 +182,18 @@ impl Analysis<'_> {
         let mut processes: Vec<Process> = self.processes.values().cloned().collect();
         processes.sort_by_key(|process| process.rank);
         let pairs: Vec<(&DeviceTime, &Collectives)> = devices.iter().map(|(time, its)| (time, *its)).collect();
-        let mut cluster = cluster::compare(&processes, &pairs, self.has_wall_times, &mut self.stakes);
-        cluster::stake_collectives(&pairs, cluster.as_ref(), &mut self.stakes);
-        advice::stake_frees(&mut self.stakes, &self.functions);
+        let mut cluster = cluster::compare(&processes, &pairs, self.has_wall_times, &mut self.costs);
+        cluster::add_cost_of_collectives(&pairs, cluster.as_ref(), &mut self.costs);
+        advice::add_cost_of_frees(&mut self.costs, &self.functions);
         if !lost.is_empty() {
-            self.stakes.retain(Rule::holds_with_lost_work);
+            self.costs.retain(Rule::holds_with_lost_work);
         }
         if !lost.is_empty() || !unfinished.is_empty() {
-            self.stakes.retain(|rule| rule != Rule::Imbalance);
+            self.costs.retain(|rule| rule != Rule::Imbalance);
             cluster.iter_mut().for_each(|cluster| cluster.stragglers.clear());
         }
         let marked: Option<u64> = devices.iter().map(|it| it.0.wall_ns).max().filter(|_| self.has_ranges);
-        let mut answers: Answers = Answers {
+        let mut summary: RunSummary = RunSummary {
             wall_ns: marked.unwrap_or(wall_ns),
             lost,
             unfinished,
@@ -197,7 +201,7 @@ impl Analysis<'_> {
             processes,
             devices: devices.into_iter().map(|(time, _)| time).collect(),
             advice: Vec::new(),
-            unchecked: advice::unchecked(&self.judged),
+            unchecked: advice::unchecked(&self.coverage),
             kernels,
             calls: ranked(calls, |it| it.times).0,
             copies,
@@ -209,8 +213,8 @@ impl Analysis<'_> {
             problems: self.problems.iter().map(ToString::to_string).collect(),
         };
         let wording =
-            Wording { answers: &answers, functions: &self.functions, kernels: &short, has_holes: self.has_holes };
-        answers.advice = wording.advice(&self.stakes, self.options.least_share);
-        answers
+            Wording { summary: &summary, functions: &self.functions, kernels: &short, has_holes: self.has_holes };
+        summary.advice = wording.advice(&self.costs, self.options.least_share);
+        summary
     }
 }

@@ -3,9 +3,9 @@
 use hiptracer_model::timeline::Span;
 use rustc_hash::FxHashMap;
 
-use super::answers::Idle;
-use super::calls::{Class, Functions, Index, Kept, LONG_NS};
-use super::stakes::Amount;
+use super::calls::{Class, Functions, Index, IndexedCall, LONG_NS};
+use super::costs::Amount;
+use super::summary::Idle;
 
 /// The fields of [`Idle`] that a gap's time can go to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,16 +26,16 @@ impl Cause {
     }
 }
 
-/// One gap's time, at the number of each cause.
+/// One gap's time, indexed by cause.
 pub type Split = [u64; Cause::ALL.len()];
 
-/// The threads that launched some work and that before it, and when the host was done with launching it.
+/// The threads that launched the work after a gap and the work before it, and when the later launch call returned.
 pub type Launch = ([usize; 2], u64);
 
 /// The gaps of one GPU.
 #[derive(Default)]
 pub struct Gaps {
-    /// At the number of each cause.
+    /// Indexed by cause.
     pub causes: [Amount; Cause::ALL.len()],
     /// The time of [`Cause::Sync`] and of [`Cause::Runtime`], by function.
     pub functions: FxHashMap<(bool, usize), Amount>,
@@ -67,13 +67,13 @@ impl Gaps {
     ) {
         // Until the launch call has returned, the gap is the host's doing.
         let until: u64 = returned.clamp(gap.start, gap.end);
-        let class = |call: Kept| functions.all[call.function].1.class;
+        let class = |call: IndexedCall| functions.all[call.function].1.class;
         let mut blocker: Option<usize> = None;
         if until > gap.start {
             let (last, later) = calls.since(threads, gap.start);
             let mut last_end: u64 = last.map_or(0, |call| call.span.end);
-            let end: Kept = Kept { span: Span { start: until, end: until }, function: 0, thread: 0 };
-            for call @ Kept { span, function, .. } in later.chain([end]) {
+            let end: IndexedCall = IndexedCall { span: Span { start: until, end: until }, function: 0, thread: 0 };
+            for call @ IndexedCall { span, function, .. } in later.chain([end]) {
                 let counted: u64 = last_end.max(gap.start);
                 if span.start.saturating_sub(last_end) >= LONG_NS {
                     split[Cause::Host as usize] += span.start.min(until).saturating_sub(counted);
@@ -84,7 +84,7 @@ impl Gaps {
                 let ns: u64 = span.end.min(until).saturating_sub(span.start.max(counted));
                 let has_waited: bool = match class(call) {
                     Class::Sync | Class::BlockingCopy => true,
-                    // One question is no wait, but a loop of them that the GPU's end interrupts is.
+                    // A single query is no wait, but a polling loop that spans the end of the GPU's work is.
                     Class::Poll => counted == gap.start && last.map(class) == Some(Class::Poll),
                     Class::AsyncCopy => gap.start.saturating_sub(span.start) >= LONG_NS,
                     _ => false,

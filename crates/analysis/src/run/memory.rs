@@ -6,17 +6,17 @@ use std::collections::{BTreeMap, BinaryHeap};
 use hiptracer_model::timeline::Allocation;
 use hiptracer_model::{Device, MemoryKind, Pid};
 
-use super::answers::Memory;
 use super::calls::{Class, Functions, Index, key};
 use super::column::Column;
-use super::stakes::{Rule, Stakes, Subject};
+use super::costs::{Costs, Rule, Subject};
+use super::summary::Memory;
 
 /// The memory of one kind on one GPU.
 #[derive(Default)]
 struct Pool {
     starts: Column,
     /// Each is one more than the time until it was freed, or 0.
-    lives: Column,
+    lifetimes: Column,
     sizes: Column,
     causes: Column,
 }
@@ -29,13 +29,13 @@ impl Pools {
         let is_on_host: bool = matches!(memory.kind, MemoryKind::Pinned | MemoryKind::Registered | MemoryKind::Managed);
         let pool: &mut Pool = self.0.entry((memory.kind as usize, memory.device.filter(|_| !is_on_host))).or_default();
         pool.starts.push(memory.start);
-        pool.lives.push(memory.end.map_or(0, |end| end.saturating_sub(memory.start).saturating_add(1)));
+        pool.lifetimes.push(memory.end.map_or(0, |end| end.saturating_sub(memory.start).saturating_add(1)));
         pool.sizes.push(memory.bytes);
         pool.causes.push(key(memory.cause));
     }
 
-    /// The rows lack their labels, and their moments are the source's.
-    pub fn finish(self, pid: Pid, calls: &mut Index, functions: &Functions, stakes: &mut Stakes) -> Vec<Memory> {
+    /// A row for each pool. The caller adds the labels, and makes the times relative to the run's start.
+    pub fn finish(self, pid: Pid, calls: &mut Index, functions: &Functions, costs: &mut Costs) -> Vec<Memory> {
         let row = |((kind, device), pool): ((usize, Option<Device>), Pool)| {
             let (kind, allocations): (&str, u64) = (MemoryKind::ALL[kind].name(), pool.starts.len() as u64);
             let (label, [peak_bytes, peak_at_ns, leaks, leaked_bytes]) = (String::new(), [0u64; 4]);
@@ -43,26 +43,26 @@ impl Pools {
                 Memory { label, pid, device, kind, allocations, peak_bytes, peak_at_ns, leaks, leaked_bytes };
             let (order, mut to_free) = (pool.starts.order(), BinaryHeap::<Reverse<(u64, u64)>>::new());
             let (mut live, mut freed): (u128, u64) = (0, 0);
-            for place in (0..order.len()).map(|index| order.get(index) as usize) {
-                let (start, bytes): (u64, u64) = (pool.starts.get(place), pool.sizes.get(place));
+            for index in (0..order.len()).map(|position| order.get(position) as usize) {
+                let (start, bytes): (u64, u64) = (pool.starts.get(index), pool.sizes.get(index));
                 while let Some(&Reverse((_, size))) = to_free.peek().filter(|next| next.0.0 <= start) {
                     to_free.pop();
                     (live, freed) = (live - u128::from(size), freed + 1);
                 }
                 // It takes the place of one that was freed.
                 if freed > 0
-                    && let Some(call) = calls.find(pool.causes.get(place))
+                    && let Some(call) = calls.find(pool.causes.get(index))
                     && functions.all[call.function].1.class == Class::Allocate
                 {
                     freed -= 1;
-                    stakes.add(Rule::AllocationLoop, Subject::Function(call.function), 1, call.span.duration());
+                    costs.add(Rule::AllocationLoop, Subject::Function(call.function), 1, call.span.duration());
                 }
                 live += u128::from(bytes);
                 if live > row.peak_bytes.into() {
                     (row.peak_bytes, row.peak_at_ns) = (live.try_into().unwrap_or(u64::MAX), start);
                 }
-                match pool.lives.get(place).checked_sub(1) {
-                    Some(life) => to_free.push(Reverse((start + life, bytes))),
+                match pool.lifetimes.get(index).checked_sub(1) {
+                    Some(lifetime) => to_free.push(Reverse((start + lifetime, bytes))),
                     None => (row.leaks, row.leaked_bytes) = (row.leaks + 1, row.leaked_bytes.saturating_add(bytes)),
                 }
             }

@@ -1,13 +1,13 @@
 //! Where a run's time went, and what to change. docs/reports.md defines each figure and rule.
 //!
 //! Events come in any order, so those of a process are kept, a few bytes each, until its file ends. Then it is
-//! analysed by itself, and only its answers stay.
+//! analysed by itself, and only its totals stay.
 
 mod advice;
-mod answers;
 mod calls;
 mod cluster;
 mod column;
+mod costs;
 mod distribution;
 mod failures;
 mod finish;
@@ -17,7 +17,7 @@ mod names;
 mod overview;
 mod ranges;
 mod scope;
-mod stakes;
+mod summary;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -26,22 +26,22 @@ mod work;
 use std::collections::BTreeMap;
 use std::io;
 
-pub use answers::*;
 use hiptracer_codeobj::TargetId;
 use hiptracer_model::timeline::{self, Domain, Event, Kernel, Marker, Sink, Span, Transfer, Work, WorkKind};
 use hiptracer_model::{Device, Direction, Pid, ProblemKind, is_copy_kernel};
 use rustc_hash::FxHashMap;
 pub use scope::Scope;
+pub use summary::*;
 
-use advice::{Chip, Finder, Judged};
+use advice::{Chip, Coverage, Finder};
 use calls::{Calls, Functions, Index};
+use costs::Costs;
 use distribution::Distribution;
 use failures::Failures;
 use memory::Pools;
 use ranges::{Messages, Ranges};
-use stakes::Stakes;
 use sweep::{Context, Swept};
-use work::{Catalogue, CopyShape, Pieces, Shape, direction_name, direction_place};
+use work::{Catalogue, CopyShape, Pieces, Shape, direction_index, direction_name};
 
 /// What to analyse.
 #[derive(Clone, Copy, Default)]
@@ -54,11 +54,11 @@ pub struct Options<'a> {
     pub file: Option<&'a dyn Fn(Pid) -> Option<String>>,
     /// When the first event began, where filters may have left it out.
     pub origin: Option<u64>,
-    /// The size of the GPUs, in place of what the trace says.
+    /// The size of the GPUs, instead of what the trace says.
     pub compute_units: Option<u32>,
-    /// Their target, likewise.
+    /// The GPUs' target, instead of what the trace says.
     pub target: Option<&'a TargetId>,
-    /// The share of the GPUs' time below which there is no advice, in place of each rule's own.
+    /// The share of the GPUs' time below which there is no advice, instead of each rule's own.
     pub least_share: Option<f64>,
     /// Whether to fill [`DeviceTime::slices`].
     pub wants_overview: bool,
@@ -66,10 +66,10 @@ pub struct Options<'a> {
 
 /// The events of a process whose file is still being read.
 #[derive(Default)]
-struct Open {
+struct OpenProcess {
     pid: Pid,
     /// From its first call of ROCm, or GPU work, to its last.
-    life: Option<Span>,
+    lifetime: Option<Span>,
     calls: Calls,
     devices: BTreeMap<Option<Device>, Pieces>,
     ranges: Ranges,
@@ -78,36 +78,36 @@ struct Open {
 
 /// What a trace says of a GPU.
 #[derive(Clone, Default)]
-struct Described {
+struct GpuFacts {
     name: Option<String>,
     target: Option<String>,
     compute_units: Option<u32>,
 }
 
-/// A sink that works out the [`Answers`].
+/// A sink that works out the [`RunSummary`].
 #[derive(Default)]
 pub struct Analysis<'a> {
     options: Options<'a>,
-    open: Vec<Open>,
-    places: FxHashMap<Pid, usize>,
-    /// The place in `open` of the last event's process.
+    open: Vec<OpenProcess>,
+    indices: FxHashMap<Pid, usize>,
+    /// The index in `open` of the last event's process.
     current: usize,
     processes: BTreeMap<Pid, Process>,
-    gpus: FxHashMap<(Option<Pid>, Device), Described>,
+    gpus: FxHashMap<(Option<Pid>, Device), GpuFacts>,
     functions: Functions,
     catalogue: Catalogue,
     messages: Messages,
     delays: [Distribution; 2],
     swept: Vec<Swept>,
     memory: Vec<Memory>,
-    stakes: Stakes,
-    judged: Judged,
+    costs: Costs,
+    coverage: Coverage,
     problems: Vec<hiptracer_model::Problem>,
     failures: Failures,
     /// The first start of any event.
     origin: Option<u64>,
     /// The span of each process's calls and work, within the window.
-    lives: Vec<Span>,
+    lifetimes: Vec<Span>,
     has_window: bool,
     has_wall_times: bool,
     has_counters: bool,
@@ -123,13 +123,13 @@ fn is_rpds_own(name: &str) -> bool {
 }
 
 #[inline]
-fn widen(life: &mut Option<Span>, span: Span) {
-    let Span { start, end } = life.unwrap_or(span);
-    *life = Some(Span { start: start.min(span.start), end: end.max(span.end).max(span.start) });
+fn widen(lifetime: &mut Option<Span>, span: Span) {
+    let Span { start, end } = lifetime.unwrap_or(span);
+    *lifetime = Some(Span { start: start.min(span.start), end: end.max(span.end).max(span.start) });
 }
 
 impl<'a> Analysis<'a> {
-    /// One that has seen no event.
+    /// An analysis that has seen no event.
     pub fn new(options: Options<'a>) -> Analysis<'a> {
         Analysis { options, origin: options.origin, ..Analysis::default() }
     }
@@ -139,20 +139,20 @@ impl<'a> Analysis<'a> {
         self.has_counters
     }
 
-    /// The place in `open` of a process that has an event at this moment.
+    /// The index in `open` of a process that has an event at this moment.
     #[inline]
-    fn place(&mut self, pid: Pid, moment: u64) -> usize {
+    fn process_index(&mut self, pid: Pid, moment: u64) -> usize {
         self.origin = Some(self.origin.map_or(moment, |origin| origin.min(moment)));
         if self.open.get(self.current).is_none_or(|open| open.pid != pid) {
-            self.current = *self.places.entry(pid).or_insert_with(|| {
-                self.open.push(Open { pid, ..Open::default() });
+            self.current = *self.indices.entry(pid).or_insert_with(|| {
+                self.open.push(OpenProcess { pid, ..OpenProcess::default() });
                 self.open.len() - 1
             });
         }
         self.current
     }
 
-    /// When some work ran, or else was handed over, and the place of its process, whose life then includes that.
+    /// When some work ran, or else was handed over, and the index of its process, whose lifetime then includes that.
     /// Barriers and the parts of a copy have neither.
     #[inline]
     fn locate(&mut self, work: &Work) -> Option<(Span, usize)> {
@@ -160,30 +160,30 @@ impl<'a> Analysis<'a> {
         let span: Span = work.span.or(work.enqueued.map(|start| Span { start, end: start })).filter(|_| is_work)?;
         // A source that names no process has only one.
         let pid: Pid = work.pid.or(self.open.first().map(|open| open.pid)).unwrap_or_default();
-        let place: usize = self.place(pid, span.start);
-        widen(&mut self.open[place].life, span);
-        Some((span, place))
+        let index: usize = self.process_index(pid, span.start);
+        widen(&mut self.open[index].lifetime, span);
+        Some((span, index))
     }
 
     /// Takes an event that a filter left out. It shows that its process was alive. The time of such work is neither
     /// busy nor idle, and work beyond a window makes a gap of the idle time at that edge.
-    pub fn beside(&mut self, event: &Event) {
+    pub fn excluded(&mut self, event: &Event) {
         match event {
             Event::Work(work) if work.span.is_some() => {
-                let Some((span, place)) = self.locate(work) else { return };
-                let shape: usize = self.catalogue.place(Shape::Beside);
-                self.open[place].devices.entry(work.device).or_default().push(span, shape, 0, None);
+                let Some((span, index)) = self.locate(work) else { return };
+                let shape: usize = self.catalogue.intern(Shape::Excluded);
+                self.open[index].devices.entry(work.device).or_default().push(span, shape, 0, None);
             }
             Event::Call(call) => {
-                let place: usize = self.place(call.pid, call.start);
-                widen(&mut self.open[place].life, Span { start: call.start, end: call.end.unwrap_or(call.start) });
+                let index: usize = self.process_index(call.pid, call.start);
+                widen(&mut self.open[index].lifetime, Span { start: call.start, end: call.end.unwrap_or(call.start) });
             }
             _ => {}
         }
     }
 
     #[cold]
-    fn unfinished(&mut self, work: &Work, enqueued: u64, place: usize) {
+    fn unfinished(&mut self, work: &Work, enqueued: u64, index: usize) {
         let (name, shape): (String, usize) = match &work.kind {
             WorkKind::Kernel(kernel) => {
                 // Asking lets `--kernel` find a kernel that only ever hung.
@@ -191,24 +191,24 @@ impl<'a> Analysis<'a> {
                 (kernel.name.into(), self.catalogue.kernel(kernel, u64::MAX, false))
             }
             WorkKind::Copy(copy) => {
-                let direction: usize = direction_place(copy);
+                let direction: usize = direction_index(copy);
                 let shape: CopyShape = CopyShape { direction, is_tiny: None, is_pageable: None, is_repeat: None };
-                (format!("a {} copy", direction_name(direction)), self.catalogue.place(Shape::Copy(shape)))
+                (format!("a {} copy", direction_name(direction)), self.catalogue.intern(Shape::Copy(shape)))
             }
             WorkKind::Barrier(_) => return,
         };
-        let open: &mut Open = &mut self.open[place];
+        let open: &mut OpenProcess = &mut self.open[index];
         self.failures.unfinished(open.pid, work.device, &name, enqueued);
         open.devices.entry(work.device).or_default().add_unfinished(enqueued, shape, calls::key(work.cause));
     }
 
     #[inline]
     fn work(&mut self, work: &Work) {
-        let Some((span, place)) = self.locate(work) else { return };
+        let Some((span, index)) = self.locate(work) else { return };
         if work.span.is_none() {
-            return self.unfinished(work, span.start, place);
+            return self.unfinished(work, span.start, index);
         }
-        let open: &mut Open = &mut self.open[place];
+        let open: &mut OpenProcess = &mut self.open[index];
         let cause: u64 = calls::key(work.cause);
         let kind: WorkKind = match work.kind {
             // Its source gives only the kernel with which HIP copied.
@@ -238,9 +238,9 @@ impl<'a> Analysis<'a> {
 
     #[inline]
     fn range(&mut self, &Marker { message, pid, tid, start, end, is_free, .. }: &Marker) {
-        let place: usize = self.place(pid, start);
+        let index: usize = self.process_index(pid, start);
         if let Some(end) = end.filter(|&end| end > start) {
-            self.open[place].ranges.add(message, Span { start, end }, (!is_free).then_some(tid), &mut self.messages);
+            self.open[index].ranges.add(message, Span { start, end }, (!is_free).then_some(tid), &mut self.messages);
         }
     }
 
@@ -255,24 +255,24 @@ impl<'a> Analysis<'a> {
 
     /// Analyses the open processes, whose events are then forgotten.
     fn close(&mut self) {
-        self.places.clear();
+        self.indices.clear();
         for mut open in std::mem::take(&mut self.open) {
             let (pid, first): (Pid, usize) = (open.pid, self.swept.len());
             let process: &mut Process = self.processes.entry(pid).or_insert(Process { pid, ..Process::default() });
             process.file = self.options.file.and_then(|file| file(pid));
             let scope: Scope = self.options.scope.map(|scope| scope(pid)).unwrap_or_default();
-            self.lives.extend(open.life.map(|life| scope.clip(life)));
+            self.lifetimes.extend(open.lifetime.map(|lifetime| scope.clip(lifetime)));
             self.has_window |= scope.window != Scope::default().window;
             self.has_ranges |= scope.ranges.is_some();
-            let mut calls: Index = open.calls.index();
+            let mut calls: Index = open.calls.into_index();
             for (device, mut pieces) in open.devices {
-                pieces.run_unfinished_until(open.life.unwrap_or_default().end);
+                pieces.run_unfinished_until(open.lifetime.unwrap_or_default().end);
                 let mut context: Context = Context {
                     shapes: &self.catalogue.shapes,
                     functions: &self.functions,
                     calls: &mut calls,
                     scope: &scope,
-                    life: open.life.unwrap_or_default(),
+                    lifetime: open.lifetime.unwrap_or_default(),
                     delays: &mut self.delays,
                     wants_overview: self.options.wants_overview,
                 };
@@ -280,11 +280,11 @@ impl<'a> Analysis<'a> {
                     sweep::sweep(&pieces, &mut context, |moment, thread, ns| open.ranges.launched(moment, thread, ns));
                 // A GPU that is idle for a whole window is shown. One that a marked range does not use is not.
                 let is_idle_window: bool = scope.ranges.is_none() && swept.time.wall_ns > 0;
-                if is_idle_window || swept.uses.iter().any(|used| used.alone.count > 0) {
+                if is_idle_window || swept.totals.iter().any(|used| used.alone.count > 0) {
                     self.judge(pid, device, swept);
                 }
             }
-            self.memory.extend(open.memory.finish(pid, &mut calls, &self.functions, &mut self.stakes));
+            self.memory.extend(open.memory.finish(pid, &mut calls, &self.functions, &mut self.costs));
             drop(calls);
             let mut gaps: Vec<_> = self.swept[first..].iter_mut().flat_map(|swept| &mut swept.longest).collect();
             let middle = |span: Span| span.start.midpoint(span.end);
@@ -293,23 +293,23 @@ impl<'a> Analysis<'a> {
             let ranges: Vec<Option<usize>> = open.ranges.finish(&mut self.messages, &moments);
             gaps.into_iter().zip(ranges).for_each(|(gap, range)| gap.range = range);
             if self.options.wants_overview {
-                overview::share_out(self.swept.iter_mut().flat_map(|swept| &mut swept.rows).collect());
+                overview::fit_to_limit(self.swept.iter_mut().flat_map(|swept| &mut swept.rows).collect());
             }
         }
     }
 
     fn judge(&mut self, pid: Pid, device: Option<Device>, mut swept: Swept) {
         let gpu = device.and_then(|device| self.gpus.get(&(Some(pid), device)).or(self.gpus.get(&(None, device))));
-        let Described { name, target, compute_units } = gpu.cloned().unwrap_or_default();
+        let GpuFacts { name, target, compute_units } = gpu.cloned().unwrap_or_default();
         let chip: Chip = Chip {
             compute_units: self.options.compute_units.or(compute_units).filter(|&count| count > 0),
             target: self.options.target.cloned().or_else(|| target.as_ref()?.parse().ok()),
         };
         let mut finder: Finder =
-            Finder { chip, catalogue: &self.catalogue, stakes: &mut self.stakes, judged: &mut self.judged };
+            Finder { chip, catalogue: &self.catalogue, costs: &mut self.costs, coverage: &mut self.coverage };
         finder.find(&swept);
         swept.time = DeviceTime { pid, device, name, target, ..swept.time };
-        swept.uses = Vec::new();
+        swept.totals = Vec::new();
         self.swept.push(swept);
     }
 }
@@ -320,7 +320,7 @@ impl Sink for Analysis<'_> {
         match event {
             Event::Call(call) if call.domain == Domain::Other && is_rpds_own(call.name) => {}
             // Python's frames would crowd the operators and annotations out of the table of ranges.
-            Event::Call(call) if call.domain == Domain::Python => _ = self.place(call.pid, call.start),
+            Event::Call(call) if call.domain == Domain::Python => _ = self.process_index(call.pid, call.start),
             // A framework's functions are the program's code, as far as ROCm is concerned.
             Event::Call(call) if call.domain == Domain::Other => {
                 let timeline::Call { name: message, pid, tid, start, end, .. } = *call;
@@ -328,16 +328,16 @@ impl Sink for Analysis<'_> {
             }
             Event::Call(call) => {
                 self.failures.call(call);
-                let place: usize = self.place(call.pid, call.start);
-                let open: &mut Open = &mut self.open[place];
+                let index: usize = self.process_index(call.pid, call.start);
+                let open: &mut OpenProcess = &mut self.open[index];
                 open.calls.add(call, &mut self.functions);
-                widen(&mut open.life, Span { start: call.start, end: call.end.unwrap_or(call.start) });
+                widen(&mut open.lifetime, Span { start: call.start, end: call.end.unwrap_or(call.start) });
             }
             Event::Work(work) => self.work(work),
             Event::Marker(marker) => self.range(marker),
             Event::Allocation(memory) => {
-                let place: usize = self.place(memory.pid, memory.start);
-                self.open[place].memory.add(memory);
+                let index: usize = self.process_index(memory.pid, memory.start);
+                self.open[index].memory.add(memory);
             }
             // Another capture begins, and no process is in two.
             Event::Epoch(_) => {
@@ -351,7 +351,7 @@ impl Sink for Analysis<'_> {
             }
             Event::Gpu(timeline::Gpu { pid, device, name, target, compute_units }) => {
                 let (name, target) = (name.map(Into::into), target.map(Into::into));
-                self.gpus.insert((*pid, *device), Described { name, target, compute_units: *compute_units });
+                self.gpus.insert((*pid, *device), GpuFacts { name, target, compute_units: *compute_units });
             }
             Event::Counter(_) => self.has_counters = true,
             Event::Problem(problem) => self.problem(problem),

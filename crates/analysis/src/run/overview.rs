@@ -1,6 +1,6 @@
 //! A GPU's work in few enough slices to draw.
 
-use super::answers::Slice;
+use super::summary::Slice;
 
 /// The most slices of a whole report.
 pub const MOST_SLICES: usize = 30_000;
@@ -12,14 +12,14 @@ const JOB_ROWS: usize = 24;
 #[derive(Default)]
 pub struct Row {
     pub slices: Vec<Slice>,
-    /// Slices that together are no longer than this are one.
-    grain: u64,
+    /// Neighbouring slices are merged if together they span no more than this.
+    resolution: u64,
 }
 
 /// Adds a slice to the one before it, unless they can be told apart.
 #[inline]
-fn absorb(last: &mut Slice, next: &Slice, grain: u64) -> bool {
-    if next.end_ns > last.end_ns && next.end_ns - last.start_ns > grain {
+fn absorb(last: &mut Slice, next: &Slice, resolution: u64) -> bool {
+    if next.end_ns > last.end_ns && next.end_ns - last.start_ns > resolution {
         return false;
     }
     (last.end_ns, last.busy_ns, last.count) =
@@ -37,7 +37,7 @@ impl Row {
         if let Some(last) = self.slices.last_mut() {
             slice.start_ns = slice.start_ns.max(last.end_ns).min(slice.end_ns);
             slice.busy_ns = slice.end_ns - slice.start_ns;
-            if absorb(last, &slice, self.grain) {
+            if absorb(last, &slice, self.resolution) {
                 return;
             }
         }
@@ -48,18 +48,18 @@ impl Row {
     #[inline]
     pub fn limit(&mut self, most: usize) {
         while self.slices.len() > most.max(1) {
-            self.coarsen(self.grain.saturating_mul(2).max(1000));
+            self.coarsen(self.resolution.saturating_mul(2).max(1000));
         }
     }
 
-    fn coarsen(&mut self, grain: u64) {
-        self.grain = grain;
-        self.slices.dedup_by(|next, last| absorb(last, next, grain));
+    fn coarsen(&mut self, resolution: u64) {
+        self.resolution = resolution;
+        self.slices.dedup_by(|next, last| absorb(last, next, resolution));
     }
 }
 
 /// Coarsens the fullest rows until all of them together have no more than [`MOST_SLICES`], or one each.
-pub fn share_out(mut rows: Vec<&mut Row>) {
+pub fn fit_to_limit(mut rows: Vec<&mut Row>) {
     rows.sort_by_key(|row| row.slices.len());
     let (count, mut left): (usize, usize) = (rows.len(), MOST_SLICES);
     for (done, row) in rows.iter_mut().enumerate() {
@@ -67,6 +67,8 @@ pub fn share_out(mut rows: Vec<&mut Row>) {
         left = left.saturating_sub(row.slices.len());
     }
     // In a job, a row that was drawn finer than its neighbours would look like the odd one out.
-    let grain: u64 = rows.iter().map(|row| row.grain).max().unwrap_or(0);
-    rows.iter_mut().filter(|row| count > JOB_ROWS && row.grain < grain).for_each(|row| row.coarsen(grain));
+    let resolution: u64 = rows.iter().map(|row| row.resolution).max().unwrap_or(0);
+    rows.iter_mut()
+        .filter(|row| count > JOB_ROWS && row.resolution < resolution)
+        .for_each(|row| row.coarsen(resolution));
 }

@@ -6,12 +6,12 @@ use hiptracer_model::Tid;
 use hiptracer_model::timeline::Span;
 use rustc_hash::FxHashMap;
 
-use super::answers::Range;
 use super::column::{Column, seek};
 use super::distribution::Distribution;
 use super::names::Names;
+use super::summary::Range;
 
-/// Beyond this many messages, new ones lose their numbers at once. Beyond twice as many, they are all one.
+/// Beyond this many messages, the numbers in new messages become `#`. Beyond twice as many, new messages share a row.
 const MOST_MESSAGES: usize = 10_000;
 /// More messages than this that differ only in their numbers are shown as one.
 const MOST_ALIKE: usize = 12;
@@ -26,14 +26,14 @@ const UNMARKED: usize = 1;
 #[derive(Default)]
 struct Totals {
     times: Distribution,
-    /// By their own threads.
+    /// The GPU time that the ranges' own threads launched.
     own_ns: u64,
-    /// By any thread.
+    /// The GPU time that any thread launched.
     all_ns: u64,
 }
 
 struct Tally {
-    /// Its place in [`Messages::families`].
+    /// Its index in [`Messages::families`].
     family: usize,
     totals: Totals,
 }
@@ -84,9 +84,9 @@ impl Launches {
         if span.end <= span.start {
             return 0;
         }
-        self.hint = seek(self.moments.len(), self.hint, |index| self.moments.get(index) < span.start);
-        let end: usize = seek(self.moments.len(), self.hint, |index| self.moments.get(index) < span.end);
-        let sum_before = |index: usize| index.checked_sub(1).map_or(0, |last| self.sums.get(last));
+        self.hint = seek(self.moments.len(), self.hint, |position| self.moments.get(position) < span.start);
+        let end: usize = seek(self.moments.len(), self.hint, |position| self.moments.get(position) < span.end);
+        let sum_before = |position: usize| position.checked_sub(1).map_or(0, |last| self.sums.get(last));
         sum_before(end) - sum_before(self.hint)
     }
 }
@@ -159,7 +159,7 @@ impl Totals {
 
 impl Messages {
     #[inline]
-    fn place(&mut self, message: &str) -> usize {
+    fn intern(&mut self, message: &str) -> usize {
         self.names.find(message).unwrap_or_else(|| {
             fold(message, &mut self.folded);
             let (name, family): (&str, &str) = match self.names.all.len() {
@@ -169,24 +169,26 @@ impl Messages {
                 }
                 _ => (OTHERS, OTHERS),
             };
-            let new = || Tally { family: self.families.place(family, Totals::default), totals: Totals::default() };
-            self.names.place(name, new)
+            let new = || Tally { family: self.families.intern(family, Totals::default), totals: Totals::default() };
+            self.names.intern(name, new)
         })
     }
 
-    pub fn message(&self, place: usize) -> &str {
-        &self.names.all[place].0
+    pub fn message(&self, index: usize) -> &str {
+        &self.names.all[index].0
     }
 
     pub fn rows(&self) -> Vec<Range> {
         let mut members: Vec<Vec<usize>> = vec![Vec::new(); self.families.all.len()];
-        self.names.all.iter().enumerate().for_each(|(place, (_, tally))| members[tally.family].push(place));
+        self.names.all.iter().enumerate().for_each(|(index, (_, tally))| members[tally.family].push(index));
         let mut rows: Vec<Range> = Vec::new();
-        for ((family, totals), places) in self.families.all.iter().zip(members) {
-            if places.len() > MOST_ALIKE || self.names.find(family).is_some() {
+        for ((family, totals), indices) in self.families.all.iter().zip(members) {
+            if indices.len() > MOST_ALIKE || self.names.find(family).is_some() {
                 rows.extend(totals.row(family));
             } else {
-                rows.extend(places.iter().filter_map(|&place| self.names.all[place].1.totals.row(self.message(place))));
+                rows.extend(
+                    indices.iter().filter_map(|&index| self.names.all[index].1.totals.row(self.message(index))),
+                );
             }
         }
         rows.sort_by_key(|row| Reverse(row.times.total_ns));
@@ -202,7 +204,7 @@ impl Ranges {
         self.lanes.push(thread.map_or(NO_THREAD, |thread| *self.threads.entry(thread).or_insert(next)) as u64);
         self.starts.push(span.start);
         self.durations.push(span.duration());
-        self.messages.push(messages.place(message) as u64);
+        self.messages.push(messages.intern(message) as u64);
     }
 
     /// Notes a piece of GPU work, after the last range.
@@ -220,9 +222,9 @@ impl Ranges {
         let lanes: Vec<Launches> = (0..=UNMARKED + self.threads.len()).map(|_| Launches::default()).collect();
         let mut work = Work { all: Launches::default(), lanes };
         let order: Column = self.launches.order();
-        for place in (0..order.len()).map(|index| order.get(index) as usize) {
-            work.all.push(self.launches.get(place), self.work.get(place));
-            work.lanes[self.launch_lanes.get(place) as usize].push(self.launches.get(place), self.work.get(place));
+        for index in (0..order.len()).map(|position| order.get(position) as usize) {
+            work.all.push(self.launches.get(index), self.work.get(index));
+            work.lanes[self.launch_lanes.get(index) as usize].push(self.launches.get(index), self.work.get(index));
         }
         work
     }
@@ -237,12 +239,12 @@ impl Ranges {
         let mut next_moment: usize = 0;
         // Of two ranges that start together, the longer is the outer.
         let order: Column =
-            Column::order_by(self.starts.len(), |place| (self.starts.get(place), Reverse(self.durations.get(place))));
-        for place in (0..order.len()).map(|index| order.get(index) as usize) {
-            let ns: u64 = self.durations.get(place);
-            let span = Span { start: self.starts.get(place), end: self.starts.get(place) + ns };
-            let message = self.messages.get(place) as usize;
-            let lane = self.lanes.get(place) as usize;
+            Column::order_by(self.starts.len(), |index| (self.starts.get(index), Reverse(self.durations.get(index))));
+        for index in (0..order.len()).map(|position| order.get(position) as usize) {
+            let ns: u64 = self.durations.get(index);
+            let span = Span { start: self.starts.get(index), end: self.starts.get(index) + ns };
+            let message = self.messages.get(index) as usize;
+            let lane = self.lanes.get(index) as usize;
             let Tally { family, totals } = &mut messages.names.all[message].1;
             by_message.add(message, lane, span, &mut work, totals);
             by_family.add(*family, lane, span, &mut work, &mut messages.families.all[*family].1);

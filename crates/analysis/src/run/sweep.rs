@@ -3,14 +3,14 @@
 use hiptracer_model::Tid;
 use hiptracer_model::timeline::Span;
 
-use super::answers::{DeviceTime, Idle, Slice, Track};
-use super::calls::{Class, Functions, Index, Kept};
+use super::calls::{Class, Functions, Index, IndexedCall};
 use super::cluster::Collectives;
+use super::costs::Amount;
 use super::distribution::Distribution;
 use super::gaps::{Cause, Gaps, Launch, Split};
 use super::overview::Row;
 use super::scope::Scope;
-use super::stakes::Amount;
+use super::summary::{DeviceTime, Idle, Slice, Track};
 use super::work::{Pieces, Shape};
 
 /// How many of a GPU's gaps are kept.
@@ -31,10 +31,10 @@ impl Union {
     }
 }
 
-/// The work of one shape.
+/// The totals for the work of one shape.
 #[derive(Clone, Copy, Default)]
-pub struct Use {
-    /// How much there was, and for how long the GPU ran nothing else.
+pub struct ShapeTotals {
+    /// How many kernels or copies there were, and for how long the GPU ran them and nothing else.
     pub alone: Amount,
     /// The gaps before it that were the cost of launching it.
     pub overhead_ns: u64,
@@ -49,7 +49,7 @@ pub struct LongGap {
     pub cause: Cause,
     /// The shape of the work that ended it.
     pub before: usize,
-    /// The place of the range that was open.
+    /// The index of the range that was open.
     pub range: Option<usize>,
 }
 
@@ -59,9 +59,9 @@ pub struct Swept {
     pub time: DeviceTime,
     pub gaps: Gaps,
     pub longest: Vec<LongGap>,
-    /// At the place of each shape.
-    pub uses: Vec<Use>,
-    /// At the number of each track. A slice's `longest` is a shape's place.
+    /// Indexed by shape.
+    pub totals: Vec<ShapeTotals>,
+    /// Indexed by track. A slice's `longest` is a shape's index.
     pub rows: [Row; 3],
     pub collectives: Collectives,
 }
@@ -73,7 +73,7 @@ pub struct Context<'a> {
     pub calls: &'a mut Index,
     pub scope: &'a Scope,
     /// From the process's first event to its last.
-    pub life: Span,
+    pub lifetime: Span,
     /// The delay of all launches, and of those on an idle GPU.
     pub delays: &'a mut [Distribution; 2],
     pub wants_overview: bool,
@@ -81,17 +81,17 @@ pub struct Context<'a> {
 
 /// Finds the time in which one piece of work runs by itself.
 #[derive(Default)]
-struct Solitude {
+struct ExclusiveTime {
     /// The piece that ends last: its shape and its end.
     last: (usize, u64),
     /// When all the others have ended, or the time up to which has been counted.
     others_end: u64,
 }
 
-impl Solitude {
+impl ExclusiveTime {
     #[inline]
-    fn add(&mut self, span: Span, shape: usize, uses: &mut [Use]) {
-        uses[self.last.0].alone.ns += span.start.min(self.last.1).saturating_sub(self.others_end);
+    fn add(&mut self, span: Span, shape: usize, totals: &mut [ShapeTotals]) {
+        totals[self.last.0].alone.ns += span.start.min(self.last.1).saturating_sub(self.others_end);
         self.others_end = self.others_end.max(span.start).max(span.end.min(self.last.1));
         if span.end > self.last.1 {
             self.last = (shape, span.end);
@@ -100,7 +100,7 @@ impl Solitude {
 }
 
 impl Swept {
-    /// Takes back the cause of every gap. Work that the trace has lost may have run in any of them.
+    /// Marks the cause of every gap as unknown. Work that the trace has lost may have run in any of them.
     pub fn forget_causes(&mut self) {
         let Idle { before_ns, after_ns, .. } = self.time.idle;
         let unknown_ns: u64 = self.time.idle_ns - before_ns - after_ns;
@@ -113,36 +113,37 @@ impl Swept {
         for span in context.scope.parts(gap) {
             let split: Split = self.gaps.add(span, launch, context.calls, context.functions);
             let overhead = [Cause::Sync, Cause::Launch].map(|cause| split[cause as usize]);
-            self.uses[shape].overhead_ns += overhead[0] + overhead[1];
+            self.totals[shape].overhead_ns += overhead[0] + overhead[1];
             if self.longest.get(LONGEST_GAPS - 1).is_none_or(|shortest| span.duration() > shortest.span.duration()) {
                 let cause: Cause =
                     Cause::ALL.into_iter().max_by_key(|&cause| split[cause as usize]).unwrap_or(Cause::Unknown);
-                let place: usize = self.longest.partition_point(|other| other.span.duration() >= span.duration());
-                self.longest.insert(place, LongGap { span, cause, before: shape, range: None });
+                let index: usize = self.longest.partition_point(|other| other.span.duration() >= span.duration());
+                self.longest.insert(index, LongGap { span, cause, before: shape, range: None });
                 self.longest.truncate(LONGEST_GAPS);
             }
         }
     }
 }
 
-/// There must be some work. `launched` is told when each piece was launched, by which thread, and its duration.
+/// Divides one GPU's time into kernels, copies and gaps, and finds each gap's cause. `pieces` must not be empty.
+/// `launched` is called with each piece's launch time, launching thread and duration.
 pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u64, Option<Tid>, u64)) -> Swept {
-    let mut swept: Swept = Swept { uses: vec![Use::default(); context.shapes.len()], ..Swept::default() };
+    let mut swept: Swept = Swept { totals: vec![ShapeTotals::default(); context.shapes.len()], ..Swept::default() };
     let ([mut all, mut kernels], mut tracks): ([Union; 2], [Union; 3]) = Default::default();
     let functions: &Functions = context.functions;
-    let (order, mut solitude) = (pieces.starts.order(), Solitude::default());
+    let (order, mut exclusive) = (pieces.starts.order(), ExclusiveTime::default());
     let window: Span = context.scope.window;
     let first: u64 = pieces.starts.get(order.get(0) as usize).clamp(window.start, window.end);
     let (mut idle_from, mut thread): (u64, Option<usize>) = (first, None);
-    for place in (0..order.len()).map(|index| order.get(index) as usize) {
+    for index in (0..order.len()).map(|position| order.get(position) as usize) {
         let (start, ns, shape) =
-            (pieces.starts.get(place), pieces.durations.get(place), pieces.shapes.get(place) as usize);
+            (pieces.starts.get(index), pieces.durations.get(index), pieces.shapes.get(index) as usize);
         let (span, track) = (context.scope.clip(Span { start, end: start + ns }), context.shapes[shape].track());
-        let launch: Option<Kept> = context.calls.find(pieces.causes.get(place));
-        let class = |call: Kept| functions.all[call.function].1.class;
+        let launch: Option<IndexedCall> = context.calls.find(pieces.causes.get(index));
+        let class = |call: IndexedCall| functions.all[call.function].1.class;
         let gap: Span = Span { start: idle_from, end: span.start };
         if gap.end > gap.start {
-            let threads = |call: Kept| [call.thread, thread.unwrap_or(call.thread)];
+            let threads = |call: IndexedCall| [call.thread, thread.unwrap_or(call.thread)];
             let launch: Option<Launch> = match launch {
                 // Between the nodes of a graph, the host has no part to play.
                 Some(call) if class(call) == Class::Graph && call.span.start < gap.start => Some((threads(call), 0)),
@@ -154,7 +155,7 @@ pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u6
         }
         thread = launch.map(|call| call.thread).or(thread);
         idle_from = idle_from.max(span.end);
-        solitude.add(span, shape, &mut swept.uses);
+        exclusive.add(span, shape, &mut swept.totals);
         let Some(track) = track else { continue };
         match (launch, &context.shapes[shape]) {
             (Some(call), Shape::Kernel(kernel)) if kernel.is_chosen => {
@@ -169,16 +170,16 @@ pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u6
                 let was_awaited: bool =
                     copy.is_pageable != Some(false) && copy.is_tiny == Some(false) && span.end <= call.span.end;
                 if class(call) == Class::BlockingCopy || class(call) == Class::AsyncCopy && was_awaited {
-                    swept.uses[shape].blocking.add(1, span.duration());
+                    swept.totals[shape].blocking.add(1, span.duration());
                 }
             }
             _ => {}
         }
         match launch {
             Some(call) => launched(call.span.start, Some(context.calls.tids[call.thread]), ns),
-            None => launched(start, pieces.thread(place), ns),
+            None => launched(start, pieces.thread(index), ns),
         }
-        swept.uses[shape].alone.count += 1;
+        swept.totals[shape].alone.count += 1;
         all.add(span);
         tracks[track as usize].add(span);
         if track != Track::Copies {
@@ -193,10 +194,10 @@ pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u6
             swept.rows[track as usize].push(slice);
         }
     }
-    solitude.add(Span { start: idle_from, end: idle_from }, 0, &mut swept.uses);
+    exclusive.add(Span { start: idle_from, end: idle_from }, 0, &mut swept.totals);
 
-    let before: u64 = context.scope.length(Span { start: context.life.start, end: first });
-    let after: u64 = context.scope.length(Span { start: idle_from, end: context.life.end });
+    let before: u64 = context.scope.length(Span { start: context.lifetime.start, end: first });
+    let after: u64 = context.scope.length(Span { start: idle_from, end: context.lifetime.end });
     let idle_ns: u64 = before + swept.gaps.causes.iter().map(|amount| amount.ns).sum::<u64>() + after;
     let [compute, collectives, _] = tracks.map(|track| track.ns);
     swept.time = DeviceTime {

@@ -68,29 +68,29 @@ impl Run {
         }));
     }
 
-    fn answers_with(&self, options: Options) -> Answers {
+    fn summary_with(&self, options: Options) -> RunSummary {
         let [forwards, backwards] = [false, true].map(|is_reversed| {
             let (mut analysis, mut events) = (Analysis::new(options), self.events.clone());
             if is_reversed {
                 events.reverse();
             }
             events.iter().for_each(|event| analysis.event(event).unwrap());
-            analysis.answers()
+            analysis.summary()
         });
-        let split = |answers: &Answers| {
-            answers.devices.iter().map(|it| (it.kernels_ns, it.copies_ns, it.idle_ns)).collect::<Vec<_>>()
+        let split = |summary: &RunSummary| {
+            summary.devices.iter().map(|it| (it.kernels_ns, it.copies_ns, it.idle_ns)).collect::<Vec<_>>()
         };
         assert_eq!(split(&forwards), split(&backwards));
         forwards
     }
 
-    fn answers(&self) -> Answers {
-        self.answers_with(Options::default())
+    fn summary(&self) -> RunSummary {
+        self.summary_with(Options::default())
     }
 }
 
-fn rules(answers: &Answers) -> Vec<(&str, u64)> {
-    answers.advice.iter().map(|advice| (advice.rule, advice.at_stake_ns / US)).collect()
+fn rules(summary: &RunSummary) -> Vec<(&str, u64)> {
+    summary.advice.iter().map(|advice| (advice.rule, advice.at_stake_ns / US)).collect()
 }
 
 #[test]
@@ -108,16 +108,16 @@ fn each_microsecond_of_a_gap_has_its_cause() {
     run.kernel("held_back", 1360, 2000, 100);
     run.work(None, WorkKind::Copy(Transfer::default()), 2107, 3);
     run.call("hipDeviceSynchronize", 1400, 750);
-    let answers: Answers = run.answers();
+    let summary: RunSummary = run.summary();
     let Idle { before_ns, host_ns, sync_ns, launch_ns, runtime_ns, queued_ns, unknown_ns, after_ns } =
-        answers.devices[0].idle;
+        summary.devices[0].idle;
     let idle = [before_ns, host_ns, sync_ns, launch_ns, runtime_ns, queued_ns, unknown_ns, after_ns].map(|ns| ns / US);
     assert_eq!(idle, [10, 1000, 30, 30 + 10 + 5, 50, 600, 7, 40]);
-    assert_eq!(rules(&answers), [("host-busy", 1000), ("queued", 600)]);
-    assert_eq!(answers.advice[0].evidence[1], "GPU 0 idle for 1.01 ms from 200 us, until after_host, in \"load\"");
-    let ranges: Vec<(&str, u64)> = answers.ranges.iter().map(|it| (&*it.name, it.gpu_ns / US)).collect();
+    assert_eq!(rules(&summary), [("host-busy", 1000), ("queued", 600)]);
+    assert_eq!(summary.advice[0].evidence[1], "GPU 0 idle for 1.01 ms from 200 us, until after_host, in \"load\"");
+    let ranges: Vec<(&str, u64)> = summary.ranges.iter().map(|it| (&*it.name, it.gpu_ns / US)).collect();
     assert_eq!(ranges, [("step", 20 + 90 + 45 + 100 + 3), ("load", 0)]);
-    assert_eq!(answers.idle_launch_delay.map(|it| (it.count, it.max_ns)), Some((4, 10 * US)));
+    assert_eq!(summary.idle_launch_delay.map(|it| (it.count, it.max_ns)), Some((4, 10 * US)));
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn other_threads_polls_and_graphs_are_not_mistaken() {
     (1250..1305).step_by(5).for_each(|start| _ = run.call("hipStreamQuery", start, 2));
     let graph: Option<EventId> = run.call("hipGraphLaunch", 1310, 150);
     [1320, 1360].into_iter().for_each(|start| run.work(graph, WorkKind::default(), start, 25));
-    let Idle { host_ns, sync_ns, launch_ns, runtime_ns, queued_ns, .. } = run.answers().devices[0].idle;
+    let Idle { host_ns, sync_ns, launch_ns, runtime_ns, queued_ns, .. } = run.summary().devices[0].idle;
     assert_eq!([host_ns, sync_ns, launch_ns, runtime_ns, queued_ns].map(|ns| ns / US), [0, 20, 10 + 30, 1000, 15]);
 }
 
@@ -144,7 +144,7 @@ fn a_rule_needs_both_its_cases_and_its_share() {
             run.kernel("a", start, start + 10, us);
             run.call("hipStreamSynchronize", start + 6, us + 8);
         }
-        run.answers()
+        run.summary()
     };
     assert_eq!(rules(&syncs(11, 300)), [("sync", 200)]);
     assert_eq!(rules(&syncs(10, 300)), []);
@@ -172,15 +172,15 @@ fn the_split_of_overlapping_work_is_that_of_counting_each_microsecond() {
             );
             running[start as usize..][..us as usize].iter_mut().for_each(|now| now[kind] += 1);
         }
-        let answers: Answers =
-            run.answers_with(Options { least_share: Some(0.0), wants_overview: true, ..Options::default() });
-        let gpu: &DeviceTime = &answers.devices[0];
+        let summary: RunSummary =
+            run.summary_with(Options { least_share: Some(0.0), wants_overview: true, ..Options::default() });
+        let gpu: &DeviceTime = &summary.devices[0];
         let when = |is: fn(&[u64; 3]) -> bool| running.iter().filter(|now| is(now)).count() as u64 * US;
         assert_eq!(gpu.kernels_ns, when(|now| now[0] + now[1] > 0));
         assert_eq!(gpu.copies_ns, when(|now| now[0] + now[1] == 0 && now[2] > 0));
         assert_eq!((gpu.collectives_ns, gpu.overlap_ns), (when(|now| now[1] > 0), when(|now| now[0] * now[1] > 0)));
-        assert_eq!(gpu.wall_ns, answers.wall_ns);
-        let alone: u64 = answers.advice.iter().filter(|it| it.rule == "scratch").map(|it| it.at_stake_ns).sum();
+        assert_eq!(gpu.wall_ns, summary.wall_ns);
+        let alone: u64 = summary.advice.iter().filter(|it| it.rule == "scratch").map(|it| it.at_stake_ns).sum();
         assert_eq!(alone, when(|now| *now == [1, 0, 0]));
         let drawn: u64 = gpu.slices.iter().filter(|it| it.track == Track::Kernels).map(|it| it.busy_ns).sum();
         assert_eq!(drawn, when(|now| now[0] > 0));
@@ -194,11 +194,11 @@ fn a_long_run_has_a_bounded_overview_and_few_ranges() {
         run.kernel("a", step * 50, step * 50 + 10, 20);
         run.range(format!("step {step}").leak(), step * 50, 8);
     }
-    let answers: Answers = run.answers_with(Options { wants_overview: true, ..Options::default() });
-    let slices: &[Slice] = &answers.devices[0].slices;
+    let summary: RunSummary = run.summary_with(Options { wants_overview: true, ..Options::default() });
+    let slices: &[Slice] = &summary.devices[0].slices;
     assert!((5000..=overview::MOST_SLICES).contains(&slices.len()), "{}", slices.len());
     assert_eq!(slices.iter().map(|it| it.count).sum::<u64>(), 40_000);
-    let [Range { name, gpu_ns, times, .. }] = &answers.ranges[..] else { panic!("{}", answers.ranges.len()) };
+    let [Range { name, gpu_ns, times, .. }] = &summary.ranges[..] else { panic!("{}", summary.ranges.len()) };
     assert_eq!((&**name, *gpu_ns, times.count), ("step #", 800_000 * US, 40_000));
 }
 
@@ -212,8 +212,8 @@ fn time_that_a_filter_leaves_out_is_not_idle() {
     let scope = |_: Pid| Scope { ranges: ranges.clone(), ..Scope::default() };
     let mut analysis: Analysis = Analysis::new(Options { scope: Some(&scope), ..Options::default() });
     run.events.iter().for_each(|event| analysis.event(event).unwrap());
-    analysis.beside(&other.events[0]);
-    let gpu: DeviceTime = analysis.answers().devices.remove(0);
+    analysis.excluded(&other.events[0]);
+    let gpu: DeviceTime = analysis.summary().devices.remove(0);
     assert_eq!([gpu.kernels_ns, gpu.idle_ns], [200 * US, (50 + 20 + 10) * US]);
 }
 
@@ -233,12 +233,12 @@ fn memory_has_its_peak_and_its_leaks() {
             end,
         }));
     }
-    let Memory { allocations, peak_bytes, peak_at_ns, leaks, leaked_bytes, .. } = run.answers().memory[0];
+    let Memory { allocations, peak_bytes, peak_at_ns, leaks, leaked_bytes, .. } = run.summary().memory[0];
     assert_eq!([allocations, peak_bytes, peak_at_ns, leaks, leaked_bytes], [4, 170, 10, 2, 57]);
 }
 
 /// Four ranks on two hosts, whose clocks are 3 ms apart, compute and then reduce, ten times.
-fn job(slow_us: u64, overlaps: bool) -> Answers {
+fn job(slow_us: u64, overlaps: bool) -> RunSummary {
     let mut run: Run = Run::default();
     for rank in 0..4 {
         run.rank(rank, ["a", "b"][rank as usize / 2], u64::from(rank / 2) * 3000);
@@ -248,22 +248,22 @@ fn job(slow_us: u64, overlaps: bool) -> Answers {
             run.kernel("ncclDevKernel_Generic", 0, start + us, slow_us + 200 - us);
         }
     }
-    run.answers()
+    run.summary()
 }
 
 #[test]
 fn a_straggler_is_found_whatever_the_clocks_say() {
-    let answers: Answers = job(1500, false);
-    let cluster: &Cluster = answers.cluster.as_ref().unwrap();
+    let summary: RunSummary = job(1500, false);
+    let cluster: &Cluster = summary.cluster.as_ref().unwrap();
     assert_eq!(
         (&cluster.stragglers[..], cluster.clock_error_ns, cluster.overlap),
         (&[2][..], Some(3000 * US), Some(0.0))
     );
     assert_eq!(cluster.ranks.iter().map(|it| it.waited_ns / US).collect::<Vec<u64>>(), [4500, 4500, 0, 4500]);
     assert!((cluster.imbalance - 1.0 / 3.0).abs() < 1e-9);
-    assert_eq!(rules(&answers), [("imbalance", 13_500), ("exposed-collectives", 9500)]);
+    assert_eq!(rules(&summary), [("imbalance", 13_500), ("exposed-collectives", 9500)]);
     assert_eq!(rules(&job(1000, false)), [("exposed-collectives", 8000)]);
-    let mended: Answers = job(1000, true);
+    let mended: RunSummary = job(1000, true);
     assert_eq!((rules(&mended), mended.cluster.as_ref().unwrap().overlap), (vec![], Some(1.0)));
 }
 
@@ -290,7 +290,7 @@ fn absurd_times_and_sizes_do_not_overflow() {
             Event::Allocation(Allocation { cause: id, pid, device: None, kind, address: 0, bytes: start, start, end }),
         ]);
     }
-    assert_eq!(run.answers_with(Options { wants_overview: true, ..Options::default() }).wall_ns, u64::MAX);
+    assert_eq!(run.summary_with(Options { wants_overview: true, ..Options::default() }).wall_ns, u64::MAX);
 }
 
 #[test]
@@ -300,13 +300,13 @@ fn lost_events_leave_gaps_without_a_cause_and_without_advice() {
         let cause: Option<EventId> = run.call("hipLaunchKernel", start, 5);
         run.work(cause, WorkKind::Kernel(Kernel { name: "a", scratch: Some(8), ..Kernel::default() }), start + 10, 90);
     }
-    assert_eq!(rules(&run.answers()), [("host-busy", 4900), ("scratch", 180)]);
+    assert_eq!(rules(&run.summary()), [("host-busy", 4900), ("scratch", 180)]);
     run.events.push(Event::Problem(timeline::Problem { kind: ProblemKind::Lost, count: 3, message: "a queue" }));
-    let answers: Answers = run.answers();
-    assert_eq!(rules(&answers), [("scratch", 180)]);
-    assert_eq!(answers.devices[0].idle, Idle { before_ns: 10 * US, unknown_ns: 4910 * US, ..Idle::default() });
-    assert_eq!(answers.devices[0].longest_gaps[0].cause, "unknown");
-    assert!(answers.lost[0].contains("a queue"));
+    let summary: RunSummary = run.summary();
+    assert_eq!(rules(&summary), [("scratch", 180)]);
+    assert_eq!(summary.devices[0].idle, Idle { before_ns: 10 * US, unknown_ns: 4910 * US, ..Idle::default() });
+    assert_eq!(summary.devices[0].longest_gaps[0].cause, "unknown");
+    assert!(summary.lost[0].contains("a queue"));
 }
 
 #[test]
@@ -332,7 +332,7 @@ fn a_range_counts_once_and_has_its_own_threads_work() {
     let row = |it: &Range| (it.name.clone(), it.times.count, [it.times.total_ns, it.gpu_ns, it.other_threads_gpu_ns]);
     let expected = [("free", [300, 40, 0]), ("copy", [100, 7, 30]), ("level #", [100, 3, 0])];
     assert_eq!(
-        run.answers().ranges.iter().map(row).collect::<Vec<_>>(),
+        run.summary().ranges.iter().map(row).collect::<Vec<_>>(),
         expected.map(|(name, us)| (name.to_string(), 1, us.map(|us| us * US)))
     );
 }
@@ -359,7 +359,7 @@ fn only_real_failures_are_listed() {
             ..Call::default()
         }));
     }
-    let failed: Vec<FailedCall> = run.answers().failed_calls;
+    let failed: Vec<FailedCall> = run.summary().failed_calls;
     assert_eq!(
         failed.iter().map(|it| (&*it.name, it.error.unwrap(), it.count)).collect::<Vec<_>>(),
         [("hipMalloc", "hipErrorOutOfMemory", 2), ("hsa_queue_create", "HSA_STATUS_ERROR_OUT_OF_RESOURCES", 1)]
@@ -380,8 +380,8 @@ fn a_gpu_with_unfinished_work_is_not_idle() {
         }));
     }
     run.call("hipStreamQuery", 995, 5);
-    let answers: Answers = run.answers();
-    assert_eq!(answers.unfinished.iter().map(|it| &*it.name).collect::<Vec<&str>>(), ["spin", "behind"]);
-    assert_eq!([answers.devices[0].kernels_ns, answers.devices[0].idle_ns], [990 * US, 10 * US]);
-    assert_eq!(answers.kernels.len(), 1);
+    let summary: RunSummary = run.summary();
+    assert_eq!(summary.unfinished.iter().map(|it| &*it.name).collect::<Vec<&str>>(), ["spin", "behind"]);
+    assert_eq!([summary.devices[0].kernels_ns, summary.devices[0].idle_ns], [990 * US, 10 * US]);
+    assert_eq!(summary.kernels.len(), 1);
 }

@@ -4,10 +4,10 @@ use hiptracer_model::timeline::{Kernel, Span, Transfer};
 use hiptracer_model::{Direction, Tid};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::answers::Track;
 use super::column::Column;
 use super::distribution::Distribution;
 use super::names::Names;
+use super::summary::Track;
 use crate::spelling::identity;
 
 /// A kernel that is shorter than this takes little longer than its launch.
@@ -19,18 +19,18 @@ const MANY_WORKGROUPS: u64 = 4096;
 /// How many uploads of a process are remembered.
 const MOST_CONTENTS: usize = 1 << 20;
 
-/// What the rules ask of a piece of work. A trace has few different ones.
+/// The properties of a kernel or a copy that the rules of advice look at. A trace has few distinct shapes.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Shape {
     Kernel(KernelShape),
     Copy(CopyShape),
     /// Work that a filter left out.
-    Beside,
+    Excluded,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct KernelShape {
-    /// Its place in [`Catalogue::kernels`].
+    /// Its index in [`Catalogue::kernels`].
     pub kernel: usize,
     pub is_chosen: bool,
     pub is_collective: bool,
@@ -44,7 +44,7 @@ pub struct KernelShape {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct CopyShape {
-    /// Its place in [`Catalogue::copies`].
+    /// Its index in [`Catalogue::copies`].
     pub direction: usize,
     pub is_tiny: Option<bool>,
     pub is_pageable: Option<bool>,
@@ -57,7 +57,7 @@ impl Shape {
             Shape::Kernel(KernelShape { is_collective: true, .. }) => Some(Track::Collectives),
             Shape::Kernel(_) => Some(Track::Kernels),
             Shape::Copy(_) => Some(Track::Copies),
-            Shape::Beside => None,
+            Shape::Excluded => None,
         }
     }
 }
@@ -68,14 +68,14 @@ impl CopyShape {
     }
 }
 
-/// A copy's place in [`Catalogue::copies`].
-pub fn direction_place(copy: &Transfer) -> usize {
+/// A copy's index in [`Catalogue::copies`].
+pub fn direction_index(copy: &Transfer) -> usize {
     copy.direction.map_or(Direction::ALL.len(), |direction| direction as usize)
 }
 
-/// The name of the direction at this place of [`Catalogue::copies`].
-pub fn direction_name(place: usize) -> &'static str {
-    Direction::ALL.get(place).map_or("Unknown", |direction| direction.name())
+/// The name of the direction at this index of [`Catalogue::copies`].
+pub fn direction_name(index: usize) -> &'static str {
+    Direction::ALL.get(index).map_or("Unknown", |direction| direction.name())
 }
 
 /// Whether a kernel is one of RCCL's, or the all-reduce of vLLM or AITER.
@@ -99,25 +99,25 @@ pub struct CopyTally {
     pub without_size: u64,
 }
 
-/// What all processes share.
+/// The kernels, copies and shapes of all processes.
 #[derive(Default)]
 pub struct Catalogue {
     /// Each has the first spelling of its name that was seen.
     pub kernels: Names<KernelTally>,
-    /// The place in `kernels` of each [`identity`].
+    /// The index in `kernels` of each [`identity`].
     identities: FxHashMap<String, usize>,
     /// By direction, with the unknown last.
     pub copies: [CopyTally; Direction::ALL.len() + 1],
     pub shapes: Vec<Shape>,
-    places: FxHashMap<Shape, usize>,
+    indices: FxHashMap<Shape, usize>,
 }
 
-/// What one process gave one GPU.
+/// The kernels and copies that one process gave one GPU, as columns.
 #[derive(Default)]
 pub struct Pieces {
     pub starts: Column,
     pub durations: Column,
-    /// Places in [`Catalogue::shapes`].
+    /// Indices into [`Catalogue::shapes`].
     pub shapes: Column,
     /// The keys of their calls.
     pub causes: Column,
@@ -142,8 +142,8 @@ impl Pieces {
     }
 
     #[inline]
-    pub fn thread(&self, place: usize) -> Option<Tid> {
-        self.threads.get(place).checked_sub(1).map(Tid)
+    pub fn thread(&self, index: usize) -> Option<Tid> {
+        self.threads.get(index).checked_sub(1).map(Tid)
     }
 
     pub fn add_unfinished(&mut self, enqueued: u64, shape: usize, cause: u64) {
@@ -168,14 +168,14 @@ impl Pieces {
 
 impl Catalogue {
     #[inline]
-    pub fn place(&mut self, shape: Shape) -> usize {
-        *self.places.entry(shape).or_insert_with(|| {
+    pub fn intern(&mut self, shape: Shape) -> usize {
+        *self.indices.entry(shape).or_insert_with(|| {
             self.shapes.push(shape);
             self.shapes.len() - 1
         })
     }
 
-    /// The place of a name that has not been seen in this spelling.
+    /// The index of a name that has not been seen in this spelling.
     #[cold]
     fn add_name(&mut self, &Kernel { name, mangled, .. }: &Kernel) -> usize {
         let new = || KernelTally {
@@ -183,16 +183,16 @@ impl Catalogue {
             is_collective: is_collective(name),
             times: Distribution::default(),
         };
-        let place: usize = *self.identities.entry(identity(name)).or_insert_with(|| self.kernels.place(name, new));
-        self.kernels.alias(name, place);
-        place
+        let index: usize = *self.identities.entry(identity(name)).or_insert_with(|| self.kernels.intern(name, new));
+        self.kernels.alias(name, index);
+        index
     }
 
-    /// Counts a dispatch, and gives its shape's place.
+    /// Counts a dispatch, and gives its shape's index.
     #[inline]
     pub fn kernel(&mut self, kernel: &Kernel, ns: u64, is_chosen: bool) -> usize {
-        let place: usize = self.kernels.find(kernel.name).unwrap_or_else(|| self.add_name(kernel));
-        let tally: &mut KernelTally = &mut self.kernels.all[place].1;
+        let index: usize = self.kernels.find(kernel.name).unwrap_or_else(|| self.add_name(kernel));
+        let tally: &mut KernelTally = &mut self.kernels.all[index].1;
         if is_chosen {
             tally.times.add(ns);
         }
@@ -200,7 +200,7 @@ impl Catalogue {
         let workgroups: Option<u64> = (kernel.grid.zip(kernel.workgroup))
             .map(|(grid, group)| product(std::array::from_fn(|side| grid[side].div_ceil(group[side].max(1)))));
         let shape: KernelShape = KernelShape {
-            kernel: place,
+            kernel: index,
             is_chosen,
             is_collective: tally.is_collective,
             is_tiny: ns < TINY_NS,
@@ -210,12 +210,12 @@ impl Catalogue {
             lds: kernel.lds,
             scratch: kernel.scratch,
         };
-        self.place(Shape::Kernel(shape))
+        self.intern(Shape::Kernel(shape))
     }
 
-    /// Counts a copy, and gives its shape's place.
+    /// Counts a copy, and gives its shape's index.
     pub fn copy(&mut self, copy: &Transfer, ns: u64, pieces: &mut Pieces) -> usize {
-        let direction: usize = direction_place(copy);
+        let direction: usize = direction_index(copy);
         let tally: &mut CopyTally = &mut self.copies[direction];
         tally.times.add(ns);
         tally.without_size += u64::from(copy.bytes.is_none());
@@ -225,6 +225,6 @@ impl Catalogue {
         }
         let is_tiny: Option<bool> = copy.bytes.map(|bytes| bytes <= TINY_BYTES);
         let is_repeat: Option<bool> = copy.content.map(|content| is_tiny == Some(false) && pieces.has_seen(content));
-        self.place(Shape::Copy(CopyShape { direction, is_tiny, is_pageable: copy.is_pageable, is_repeat }))
+        self.intern(Shape::Copy(CopyShape { direction, is_tiny, is_pageable: copy.is_pageable, is_repeat }))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{Result, Write};
 
-use hiptracer_analysis::run::{Advice, Answers, DeviceTime};
+use hiptracer_analysis::run::{Advice, DeviceTime, RunSummary};
 use hiptracer_analysis::words::{percent, time};
 
 use crate::plain::Plain;
@@ -24,7 +24,7 @@ pub fn wrap(indent: &str, text: &str, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "{indent}{}", Plain(line.trim_end()))
 }
 
-pub fn write(run: &Answers, top: Option<usize>, out: &mut dyn Write) -> Result<()> {
+pub fn write(run: &RunSummary, top: Option<usize>, out: &mut dyn Write) -> Result<()> {
     if run.devices.is_empty() {
         return Ok(());
     }

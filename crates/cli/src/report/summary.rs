@@ -2,7 +2,7 @@
 
 use std::io::{Result, Write};
 
-use hiptracer_analysis::run::{Answers, DeviceTime, Idle, Named, Range, Times};
+use hiptracer_analysis::run::{DeviceTime, Idle, Named, Range, RunSummary, Times};
 use hiptracer_analysis::words::{bytes, clipped, percent, plural, rate, time};
 use hiptracer_core::report::{Report, failures};
 
@@ -53,7 +53,7 @@ fn causes(device: &DeviceTime) -> String {
     large.map(|(ns, name)| format!("{name} {}", percent(*ns, device.wall_ns))).collect::<Vec<String>>().join(", ")
 }
 
-fn write_devices(run: &Answers, top: usize, out: &mut dyn Write) -> Result<()> {
+fn write_devices(run: &RunSummary, top: usize, out: &mut dyn Write) -> Result<()> {
     if run.devices.is_empty() {
         return writeln!(out, "\n  No kernel or copy has times.");
     }
@@ -90,7 +90,7 @@ fn write_named(kind: &str, rows: &[Named], top: usize, out: &mut dyn Write) -> R
     table::write("", [">total", ">share", ">count", ">p50", ">p90", ">p99", kind], rows, top, out)
 }
 
-fn write_copies(run: &Answers, out: &mut dyn Write) -> Result<()> {
+fn write_copies(run: &RunSummary, out: &mut dyn Write) -> Result<()> {
     let rows = run.copies.iter().map(|it| {
         let [total, count, p50, _, p99] = spread(it.times);
         let (size, speed) = (it.bytes.map_or("-".into(), bytes), it.bytes_per_second.map_or("-".into(), rate));
@@ -100,7 +100,7 @@ fn write_copies(run: &Answers, out: &mut dyn Write) -> Result<()> {
     table::write("", [">total", ">count", ">p50", ">p99", ">bytes", ">bandwidth", "copies"], rows, usize::MAX, out)
 }
 
-fn write_ranges(run: &Answers, top: Top, out: &mut dyn Write) -> Result<()> {
+fn write_ranges(run: &RunSummary, top: Top, out: &mut dyn Write) -> Result<()> {
     // Of few rows, none should go to a range that only wraps the whole run.
     let is_wrapper = |it: &Range| top.0.is_none() && it.times.count == 1 && it.times.total_ns > run.wall_ns / 10 * 9;
     let mut ranges: Vec<&Range> = run.ranges.iter().collect();
@@ -117,7 +117,7 @@ fn write_ranges(run: &Answers, top: Top, out: &mut dyn Write) -> Result<()> {
 }
 
 /// The facts that take a line each.
-fn notes(run: &Answers, top: Top) -> Vec<String> {
+fn notes(run: &RunSummary, top: Top) -> Vec<String> {
     let delay = run.launch_delay.map(|all| {
         let idle = run.idle_launch_delay.map(|it| format!("; on an idle GPU, p50 {} of {}", time(it.p50_ns), it.count));
         format!("Launch delay: p50 {}, p99 {}{}", time(all.p50_ns), time(all.p99_ns), idle.unwrap_or_default())
@@ -142,7 +142,7 @@ fn notes(run: &Answers, top: Top) -> Vec<String> {
 }
 
 pub fn write(report: &Report, top: Option<usize>, out: &mut dyn Write) -> Result<()> {
-    let (run, top): (&Answers, Top) = (&report.run, Top(top));
+    let (run, top): (&RunSummary, Top) = (&report.run, Top(top));
     writeln!(out, "{}", Plain(&heading(report)))?;
     let failures: Vec<String> = failures::lines(run, top.or(0).max(failures::USUAL));
     if !failures.is_empty() {

@@ -1,6 +1,6 @@
 //! What a reader must know before any figure: lost events, work that never finished, and failed calls.
 
-use hiptracer_analysis::run::{Answers, FailedCall, Unfinished};
+use hiptracer_analysis::run::{FailedCall, RunSummary, Unfinished};
 use hiptracer_analysis::words::{clipped, plural, short_names, time};
 
 /// How many lines of each kind are shown, at least.
@@ -30,7 +30,7 @@ fn failed(FailedCall { name, status, error, count, first_ns }: &FailedCall) -> S
 }
 
 /// Up to `top` lines of each kind, and what they mean for the figures.
-pub fn lines(run: &Answers, top: usize) -> Vec<String> {
+pub fn lines(run: &RunSummary, top: usize) -> Vec<String> {
     let kinds: [(usize, Vec<String>, Option<&str>); 3] = [
         (
             run.lost.len(),

@@ -42,7 +42,7 @@ pub struct Report {
     pub files: Vec<String>,
     /// Where the time went, and the advice.
     #[serde(flatten)]
-    pub run: analysis::run::Answers,
+    pub run: analysis::run::RunSummary,
     /// What probes found in each kernel.
     pub instrumented: Vec<analysis::probed::Kernel>,
     /// The counters of each kernel.

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hiptracer_analysis::run::{self, Analysis, Answers, Scope};
+use hiptracer_analysis::run::{self, Analysis, RunSummary, Scope};
 use hiptracer_formats::{Cut, Source};
 use hiptracer_model::settings::Filter;
 use hiptracer_model::timeline::{Event, Kernel, Sink};
@@ -22,7 +22,7 @@ pub struct KernelFilter<'a> {
 
 /// A run's summary, and what is needed to read its counters and probes too.
 pub struct Analysed<'a> {
-    pub run: Answers,
+    pub run: RunSummary,
     pub source: Source,
     pub filter: KernelFilter<'a>,
     pub has_counters: bool,
@@ -69,14 +69,14 @@ impl Options {
             target: self.target.as_ref(),
             least_share: self.least_share,
         }));
-        let mut beside = |event: &Event| analysis.borrow_mut().beside(event);
-        source.read_beside(&mut |event: &Event| analysis.borrow_mut().event(event), Some(&mut beside))?;
+        let mut excluded = |event: &Event| analysis.borrow_mut().excluded(event);
+        source.read_beside(&mut |event: &Event| analysis.borrow_mut().event(event), Some(&mut excluded))?;
         let analysis: Analysis = analysis.into_inner();
         let has_counters: bool = analysis.has_counters();
         anyhow::ensure!(
             has_dispatch.get() || !filter.is_set(),
             "no dispatch passes --kernel and --dispatch; without them, the report lists all"
         );
-        Ok(Analysed { run: analysis.answers(), source, filter, has_counters })
+        Ok(Analysed { run: analysis.summary(), source, filter, has_counters })
     }
 }

@@ -2,9 +2,9 @@
 
 use hiptracer_codeobj::{Demands, Occupancy, TargetId};
 
+use crate::run::costs::{Amount, Costs, Rule, Subject};
 use crate::run::gaps::Cause;
-use crate::run::stakes::{Amount, Rule, Stakes, Subject};
-use crate::run::sweep::{Swept, Use};
+use crate::run::sweep::{ShapeTotals, Swept};
 use crate::run::work::{Catalogue, CopyShape, KernelShape, Shape};
 use crate::words::{bytes, plural};
 
@@ -17,17 +17,17 @@ pub struct Chip {
     pub target: Option<TargetId>,
 }
 
-/// Which rules met work that they could judge, and which met work that they could not.
+/// For each rule that met work, whether the trace had the data that the rule needs.
 #[derive(Default)]
-pub struct Judged(std::collections::BTreeMap<Rule, bool>);
+pub struct Coverage(std::collections::BTreeMap<Rule, bool>);
 
-impl Judged {
+impl Coverage {
     fn note<T>(&mut self, rule: Rule, fact: Option<T>) -> Option<T> {
         *self.0.entry(rule).or_default() |= fact.is_some();
         fact
     }
 
-    /// The rules that had work to judge, and the facts for none of it.
+    /// The rules that met work, but never had the data that they need.
     pub fn lacking(&self) -> impl Iterator<Item = Rule> {
         self.0.iter().filter(|(_, could)| !**could).map(|(rule, _)| *rule)
     }
@@ -36,8 +36,8 @@ impl Judged {
 pub struct Finder<'a> {
     pub chip: Chip,
     pub catalogue: &'a Catalogue,
-    pub stakes: &'a mut Stakes,
-    pub judged: &'a mut Judged,
+    pub costs: &'a mut Costs,
+    pub coverage: &'a mut Coverage,
 }
 
 fn part(amount: Amount, share: f64) -> Amount {
@@ -45,7 +45,7 @@ fn part(amount: Amount, share: f64) -> Amount {
 }
 
 /// What some work costs however little it does: the gaps before it, and as long as the shortest of its kind takes.
-fn fixed_cost(used: &Use, shortest_ns: u64) -> u64 {
+fn fixed_cost(used: &ShapeTotals, shortest_ns: u64) -> u64 {
     used.alone.ns.min(used.alone.count.saturating_mul(shortest_ns)).saturating_add(used.overhead_ns)
 }
 
@@ -54,13 +54,13 @@ impl Finder<'_> {
         self.gaps(swept);
         let Catalogue { shapes, kernels, copies, .. } = self.catalogue;
         let shortest_kernel: u64 = kernels.all.iter().filter_map(|it| it.1.times.least()).min().unwrap_or(0);
-        for (shape, used) in shapes.iter().zip(&swept.uses).filter(|(_, used)| used.alone.count > 0) {
+        for (shape, used) in shapes.iter().zip(&swept.totals).filter(|(_, used)| used.alone.count > 0) {
             match shape {
                 Shape::Copy(copy) => self.copy(copy, used, copies[copy.direction].times.least().unwrap_or(0)),
                 Shape::Kernel(kernel) if kernel.is_chosen && !kernel.is_collective => {
                     self.kernel(kernel, &kernels.all[kernel.kernel].0, used, shortest_kernel);
                 }
-                Shape::Kernel(_) | Shape::Beside => {}
+                Shape::Kernel(_) | Shape::Excluded => {}
             }
         }
     }
@@ -70,48 +70,54 @@ impl Finder<'_> {
             [(Cause::Host, Rule::HostBusy), (Cause::Launch, Rule::LaunchBound), (Cause::Queued, Rule::Queued)]
         {
             let Amount { count, ns } = gaps.causes[cause as usize];
-            self.stakes.add(rule, Subject::Gaps, count, ns);
+            self.costs.add(rule, Subject::Gaps, count, ns);
         }
         for (&(is_sync, function), &Amount { count, ns }) in &gaps.functions {
-            self.stakes.add(if is_sync { Rule::Sync } else { Rule::SlowCalls }, Subject::Function(function), count, ns);
+            self.costs.add(if is_sync { Rule::Sync } else { Rule::SlowCalls }, Subject::Function(function), count, ns);
         }
         let unknown: u64 = gaps.causes[Cause::Unknown as usize].count;
         if unknown > 0 || gaps.causes.iter().any(|amount| amount.count > 0) {
             let all: u64 = gaps.causes.iter().map(|amount| amount.count).sum();
-            self.judged.note(Rule::HostBusy, (unknown < all).then_some(()));
+            self.coverage.note(Rule::HostBusy, (unknown < all).then_some(()));
         }
     }
 
-    fn copy(&mut self, copy: &CopyShape, used @ &Use { alone, blocking, .. }: &Use, shortest_ns: u64) {
+    fn copy(&mut self, copy: &CopyShape, used @ &ShapeTotals { alone, blocking, .. }: &ShapeTotals, shortest_ns: u64) {
         let subject: Subject = Subject::Direction(copy.direction);
-        if self.judged.note(Rule::TinyCopies, copy.is_tiny) == Some(true) {
-            self.stakes.add(Rule::TinyCopies, subject, alone.count, fixed_cost(used, shortest_ns));
+        if self.coverage.note(Rule::TinyCopies, copy.is_tiny) == Some(true) {
+            self.costs.add(Rule::TinyCopies, subject, alone.count, fixed_cost(used, shortest_ns));
         }
         if !copy.crosses_the_bus() {
             return;
         }
         if blocking.count > 0 {
-            self.stakes.add(Rule::BlockingCopies, subject, blocking.count, blocking.ns.min(alone.ns));
+            self.costs.add(Rule::BlockingCopies, subject, blocking.count, blocking.ns.min(alone.ns));
         }
-        if self.judged.note(Rule::PageableCopies, copy.is_pageable) == Some(true) && copy.is_tiny == Some(false) {
-            self.stakes.add(Rule::PageableCopies, subject, alone.count, alone.ns);
+        if self.coverage.note(Rule::PageableCopies, copy.is_pageable) == Some(true) && copy.is_tiny == Some(false) {
+            self.costs.add(Rule::PageableCopies, subject, alone.count, alone.ns);
         }
         let is_upload: bool = copy.direction == hiptracer_model::Direction::HostToDevice as usize;
-        if is_upload && self.judged.note(Rule::RepeatedUploads, copy.is_repeat) == Some(true) {
-            self.stakes.add(Rule::RepeatedUploads, subject, alone.count, alone.ns);
+        if is_upload && self.coverage.note(Rule::RepeatedUploads, copy.is_repeat) == Some(true) {
+            self.costs.add(Rule::RepeatedUploads, subject, alone.count, alone.ns);
         }
     }
 
-    fn kernel(&mut self, kernel: &KernelShape, name: &str, used @ &Use { alone, .. }: &Use, shortest_ns: u64) {
+    fn kernel(
+        &mut self,
+        kernel: &KernelShape,
+        name: &str,
+        used @ &ShapeTotals { alone, .. }: &ShapeTotals,
+        shortest_ns: u64,
+    ) {
         let subject: Subject = Subject::Kernel(kernel.kernel);
         let is_tuned: bool = TUNED.iter().any(|part| name.contains(part));
         if kernel.is_tiny && !is_tuned {
-            self.stakes.add(Rule::TinyKernels, subject, alone.count, fixed_cost(used, shortest_ns));
+            self.costs.add(Rule::TinyKernels, subject, alone.count, fixed_cost(used, shortest_ns));
         }
         let grid: Option<(u32, u32)> =
-            self.judged.note(Rule::SmallGrid, kernel.workgroups.zip(self.chip.compute_units));
-        let scratch: Option<u32> = self.judged.note(Rule::Scratch, kernel.scratch);
-        let occupancy: Option<(Demands, Occupancy)> = self.judged.note(Rule::Occupancy, self.chip.occupancy(kernel));
+            self.coverage.note(Rule::SmallGrid, kernel.workgroups.zip(self.chip.compute_units));
+        let scratch: Option<u32> = self.coverage.note(Rule::Scratch, kernel.scratch);
+        let occupancy: Option<(Demands, Occupancy)> = self.coverage.note(Rule::Occupancy, self.chip.occupancy(kernel));
         // No grid would make a tiny kernel much shorter.
         if let Some((workgroups, units)) =
             grid.filter(|(workgroups, units)| *workgroups <= units / 2 && !kernel.is_tiny)
@@ -119,13 +125,13 @@ impl Finder<'_> {
             let amount: Amount = part(alone, 1.0 - f64::from(workgroups) / f64::from(units));
             let detail =
                 || format!("{} for {units} compute units", plural(workgroups.into(), "workgroup", "workgroups"));
-            self.stakes.add_described(Rule::SmallGrid, subject, amount, detail);
+            self.costs.add_described(Rule::SmallGrid, subject, amount, detail);
         }
         if is_tuned {
             return;
         }
         if let Some(size) = scratch.filter(|&size| size > 0) {
-            self.stakes
+            self.costs
                 .add_described(Rule::Scratch, subject, alone, || format!("{} for each work-item", bytes(size.into())));
         }
         let Some((demands, Occupancy { waves, slots, limited_by: Some(limit) })) = occupancy else { return };
@@ -139,7 +145,7 @@ impl Finder<'_> {
                 _ => format!("{} VGPRs", demands.vgprs),
             };
             let amount: Amount = part(alone, 1.0 - f64::from(waves) / f64::from(slots / 2));
-            self.stakes
+            self.costs
                 .add_described(Rule::Occupancy, subject, amount, || format!("{need} allow {waves} of {slots} waves"));
         }
     }

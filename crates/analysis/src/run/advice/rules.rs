@@ -1,15 +1,15 @@
 //! The words and the thresholds of each rule. docs/reports.md lists them.
 
-use crate::run::stakes::Rule;
+use crate::run::costs::Rule;
 
-pub struct Terms {
+pub struct RuleSpec {
     pub rule: Rule,
     pub name: &'static str,
-    /// It is silent on fewer cases than this.
+    /// The rule gives advice only if it matches at least this many times.
     pub least_count: u64,
-    /// And on less of the GPUs' time than this.
+    /// It must also account for at least this share of the GPUs' time.
     pub least_percent: u64,
-    /// What it counts: one, and many.
+    /// The name of what it counts, in the singular and the plural.
     pub unit: [&'static str; 2],
     pub finding: &'static str,
     pub remedy: &'static str,
@@ -19,8 +19,8 @@ const GAPS: [&str; 2] = ["gap", "gaps"];
 const COPIES: [&str; 2] = ["copy", "copies"];
 const DISPATCHES: [&str; 2] = ["dispatch", "dispatches"];
 
-pub const RULES: [Terms; 16] = [
-    Terms {
+pub const RULES: [RuleSpec; 16] = [
+    RuleSpec {
         rule: Rule::HostBusy,
         name: "host-busy",
         least_count: 1,
@@ -30,7 +30,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "Queue the GPU's next work before that code, or move the code to another thread. A CPU profiler shows \
                  what it is. If it is only start-up, leave it out with --from or --marker.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::Sync,
         name: "sync",
         least_count: 10,
@@ -40,7 +40,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "Wait once for many launches, and order streams with hipStreamWaitEvent. In PyTorch, .item(), .cpu(), \
                  nonzero() and printing a tensor all wait.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::LaunchBound,
         name: "launch-bound",
         least_count: 10,
@@ -50,7 +50,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "Give each launch more to do, or put more of the sequence in one HIP graph. Tracing adds to each \
                  launch, so an untraced run loses less.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::SlowCalls,
         name: "slow-calls",
         least_count: 1,
@@ -60,7 +60,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "Allocate, and load code, ahead of time. A launch is slow when it is the first of its code object, and a \
                  copy when it must pin its memory; after a warm-up, leave those out with --from.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::Queued,
         name: "queued",
         least_count: 1,
@@ -70,7 +70,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "Long gaps mean that the work waits for an event, a host function or another GPU, or that another \
                  process has this one. Short ones are the GPU's own cost of starting a kernel: fuse kernels.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::BlockingCopies,
         name: "blocking-copies",
         least_count: 10,
@@ -79,7 +79,7 @@ pub const RULES: [Terms; 16] = [
         finding: "Copies block the host, so nothing overlaps them",
         remedy: "Use hipMemcpyAsync with pinned memory, on a stream of its own. In PyTorch, pass non_blocking=True.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::PageableCopies,
         name: "pageable-copies",
         least_count: 1,
@@ -89,7 +89,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "Allocate the host's buffers with hipHostMalloc, or pin them once with hipHostRegister. In PyTorch, use \
                  pin_memory.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::TinyCopies,
         name: "tiny-copies",
         least_count: 50,
@@ -98,7 +98,7 @@ pub const RULES: [Terms; 16] = [
         finding: "Many copies are of 16 KiB or less",
         remedy: "Gather them into one buffer and copy that, or pass the values as kernel arguments.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::TinyKernels,
         name: "tiny-kernels",
         least_count: 50,
@@ -107,7 +107,7 @@ pub const RULES: [Terms; 16] = [
         finding: "Many kernels take under 10 us",
         remedy: "Fuse them, or give each a larger batch. In PyTorch, torch.compile fuses element-wise operators.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::RepeatedUploads,
         name: "repeated-uploads",
         least_count: 2,
@@ -117,7 +117,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "Upload them once, and keep them on the GPU. If a kernel overwrites them, restore them from a second \
                  buffer there.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::AllocationLoop,
         name: "allocation-loop",
         least_count: 10,
@@ -127,7 +127,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "Allocate once before the loop, or use a pool: hipMallocAsync and hipFreeAsync. hipFree also waits for \
                  the whole GPU.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::SmallGrid,
         name: "small-grid",
         least_count: 1,
@@ -137,7 +137,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "Launch several workgroups for each compute unit: split the work more finely, batch it, or run \
                  independent kernels on several streams.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::Occupancy,
         name: "occupancy",
         least_count: 1,
@@ -147,7 +147,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "For VGPRs, keep fewer values live, unroll less, or ask for more waves with __launch_bounds__. For LDS, \
                  use smaller tiles or larger workgroups. A kernel that is bound by arithmetic gains little.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::Scratch,
         name: "scratch",
         least_count: 1,
@@ -157,7 +157,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "Index private arrays only by constants, inline calls, and allow more registers by giving \
                  __launch_bounds__ the real size of the workgroup. -t memtrace shows the lines that touch scratch.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::Imbalance,
         name: "imbalance",
         least_count: 1,
@@ -167,7 +167,7 @@ pub const RULES: [Terms; 16] = [
         remedy: "If it computes longer, share the work more evenly, or check its GPU's clocks and temperature. If not, \
                  its host is late: see its gaps with --process.",
     },
-    Terms {
+    RuleSpec {
         rule: Rule::ExposedCollectives,
         name: "exposed-collectives",
         least_count: 1,

@@ -1,7 +1,7 @@
 //! The page's timeline. The analysis limits the number of slices, and this the number of GPUs.
 
 use anyhow::Result;
-use hiptracer_analysis::run::{Answers, DeviceTime, Slice, Track};
+use hiptracer_analysis::run::{DeviceTime, RunSummary, Slice, Track};
 use serde::Serialize;
 
 use super::embedded;
@@ -35,7 +35,7 @@ fn gpu(device: &DeviceTime) -> Gpu {
 }
 
 /// The first GPUs that fit in `bytes`.
-pub fn json(run: &Answers, mut bytes: usize) -> Result<String> {
+pub fn json(run: &RunSummary, mut bytes: usize) -> Result<String> {
     let mut gpus: Vec<String> = Vec::new();
     for device in run.devices.iter().take(MOST_GPUS) {
         let text: String = embedded(&gpu(device))?;

@@ -1,4 +1,4 @@
-//! The time that each rule of advice has found, and in what.
+//! The GPU time that each rule of advice could save, by the kernel, function or rank that costs it.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -48,7 +48,7 @@ impl Rule {
     }
 }
 
-/// What a line of evidence is about. Each number is a place in the table of its kind.
+/// What a line of evidence is about. Each number is an index in the table of its kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     Gaps,
@@ -60,26 +60,26 @@ pub enum Subject {
 }
 
 #[derive(Default)]
-pub struct Stake {
+pub struct Cost {
     pub amount: Amount,
-    /// What was said of its largest part, and that part's time.
+    /// The time of its largest part, and a description of that part.
     pub detail: Option<(u64, String)>,
 }
 
 #[derive(Default)]
-pub struct Stakes(BTreeMap<Rule, BTreeMap<Subject, Stake>>);
+pub struct Costs(BTreeMap<Rule, BTreeMap<Subject, Cost>>);
 
-impl Stakes {
-    pub fn add(&mut self, rule: Rule, subject: Subject, count: u64, ns: u64) -> &mut Stake {
-        let stake: &mut Stake = self.0.entry(rule).or_default().entry(subject).or_default();
-        stake.amount.add(count, ns);
-        stake
+impl Costs {
+    pub fn add(&mut self, rule: Rule, subject: Subject, count: u64, ns: u64) -> &mut Cost {
+        let cost: &mut Cost = self.0.entry(rule).or_default().entry(subject).or_default();
+        cost.amount.add(count, ns);
+        cost
     }
 
     pub fn add_described(&mut self, rule: Rule, subject: Subject, amount: Amount, detail: impl FnOnce() -> String) {
-        let stake: &mut Stake = self.add(rule, subject, amount.count, amount.ns);
-        if stake.detail.as_ref().is_none_or(|known| known.0 < amount.ns) {
-            stake.detail = Some((amount.ns, detail()));
+        let cost: &mut Cost = self.add(rule, subject, amount.count, amount.ns);
+        if cost.detail.as_ref().is_none_or(|known| known.0 < amount.ns) {
+            cost.detail = Some((amount.ns, detail()));
         }
     }
 
@@ -89,14 +89,14 @@ impl Stakes {
 
     pub fn total(&self, rule: Rule) -> Amount {
         let mut total: Amount = Amount::default();
-        self.of(rule).iter().for_each(|(_, stake)| total.add(stake.amount.count, stake.amount.ns));
+        self.of(rule).iter().for_each(|(_, cost)| total.add(cost.amount.count, cost.amount.ns));
         total
     }
 
     /// A rule's subjects, with the most time first.
-    pub fn of(&self, rule: Rule) -> Vec<(Subject, &Stake)> {
+    pub fn of(&self, rule: Rule) -> Vec<(Subject, &Cost)> {
         let mut all: Vec<_> = self.0.get(&rule).into_iter().flatten().map(|(subject, it)| (*subject, it)).collect();
-        all.sort_by_key(|(_, stake)| Reverse(stake.amount.ns));
+        all.sort_by_key(|(_, cost)| Reverse(cost.amount.ns));
         all
     }
 }

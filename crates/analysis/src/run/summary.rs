@@ -3,9 +3,9 @@
 use hiptracer_model::{Device, Pid};
 use serde::Serialize;
 
-/// The answers for one run, which may have many processes and files.
+/// The summary of one run, which may have many processes and files.
 #[derive(Debug, Default, Serialize)]
-pub struct Answers {
+pub struct RunSummary {
     /// From the first call or GPU work to the last. Of marked ranges, the most time that they have on one GPU. Of
     /// runs that share no clock, the longest.
     pub wall_ns: u64,
@@ -23,15 +23,15 @@ pub struct Answers {
     pub advice: Vec<Advice>,
     /// The rules that this trace lacks the data for, each with the reason.
     pub unchecked: Vec<String>,
-    /// The kernels, with the most time first. HIP's own for copies count as copies.
+    /// The kernels, with the most time first. HIP's own copy kernels count as copies.
     pub kernels: Vec<Named>,
-    /// The calls of ROCm, likewise. Those of other libraries are ranges.
+    /// ROCm's functions, with the most time first. Calls of other libraries count as ranges.
     pub calls: Vec<Named>,
-    /// The copies of each direction, likewise.
+    /// The copies of each direction, with the most time first.
     pub copies: Vec<Copies>,
     /// From the start of a launch call to the start of its kernel.
     pub launch_delay: Option<Times>,
-    /// The same, of the kernels that found their GPU idle.
+    /// The launch delay of the kernels that found their GPU idle.
     pub idle_launch_delay: Option<Times>,
     /// Memory, with the highest peak first.
     pub memory: Vec<Memory>,
@@ -113,7 +113,7 @@ pub struct Named {
     pub mangled: Option<String>,
     /// Whether it spends its time waiting for others: a call that blocks, or a collective's kernel.
     pub waits: bool,
-    /// Those of its runs that were seen to end.
+    /// The durations of the runs that were seen to end.
     #[serde(flatten)]
     pub times: Times,
 }
@@ -121,15 +121,15 @@ pub struct Named {
 /// The copies of one direction.
 #[derive(Clone, Debug, Serialize)]
 pub struct Copies {
-    /// As in `Copies`, or `Unknown`.
+    /// The direction as in the `Copies` relation, or `Unknown`.
     pub direction: &'static str,
-    /// The bytes of those whose size is known.
+    /// The bytes of the copies whose size is known.
     pub bytes: Option<u64>,
     /// How many have no known size.
     pub without_size: u64,
-    /// Those bytes over those copies' time.
+    /// The bandwidth of the copies whose size is known.
     pub bytes_per_second: Option<f64>,
-    /// Those that were seen to end.
+    /// The durations of the copies that were seen to end.
     #[serde(flatten)]
     pub times: Times,
 }
@@ -151,15 +151,15 @@ pub struct DeviceTime {
     pub target: Option<String>,
     /// The process's time, or what the filters keep of it.
     pub wall_ns: u64,
-    /// While any kernel ran.
+    /// The time while any kernel ran.
     pub kernels_ns: u64,
-    /// While a copy ran, and no kernel.
+    /// The time while a copy ran, and no kernel.
     pub copies_ns: u64,
-    /// While neither did.
+    /// The time while no kernel or copy ran.
     pub idle_ns: u64,
-    /// While one of RCCL's kernels ran.
+    /// The time while one of RCCL's kernels ran.
     pub collectives_ns: u64,
-    /// While one of those and another kernel both ran.
+    /// The time while a kernel of RCCL's and another kernel both ran.
     pub overlap_ns: u64,
     /// The idle time, by cause.
     pub idle: Idle,
@@ -175,13 +175,13 @@ pub struct DeviceTime {
 pub struct Idle {
     /// Before the first work.
     pub before_ns: u64,
-    /// The launching thread was long in the program's own code.
+    /// The launching thread spent a long time in the program's own code.
     pub host_ns: u64,
-    /// It had waited for the GPU, and so had nothing queued.
+    /// The launching thread had waited for the GPU, and so had nothing queued.
     pub sync_ns: u64,
-    /// It launched as fast as it could.
+    /// The launching thread launched as fast as it could.
     pub launch_ns: u64,
-    /// It was in a slow call, such as one that allocates or loads code.
+    /// The launching thread was in a slow call, such as one that allocates or loads code.
     pub runtime_ns: u64,
     /// The work had long been launched, and had not started.
     pub queued_ns: u64,
@@ -219,10 +219,10 @@ pub struct Slice {
     pub busy_ns: u64,
     /// How many pieces it has.
     pub count: u64,
-    /// The longest of them: its place in [`Answers::kernels`], or in [`Answers::copies`] for a copy. A kernel that
+    /// The longest piece: its index in [`RunSummary::kernels`], or in [`RunSummary::copies`] for a copy. A kernel that
     /// the filters leave out has none.
     pub longest: Option<u32>,
-    /// That one's duration.
+    /// The longest piece's duration.
     pub longest_ns: u64,
 }
 
@@ -243,9 +243,9 @@ pub enum Track {
 pub struct Advice {
     /// The rule's name, as docs/reports.md lists it.
     pub rule: &'static str,
-    /// The most that mending it could save, summed over GPUs. Two rules may count the same time.
+    /// The most that fixing it could save, summed over GPUs. Two rules may count the same time.
     pub at_stake_ns: u64,
-    /// That, as a share of the GPUs' time from their first work to their last.
+    /// The possible saving, as a share of the GPUs' time from their first work to their last.
     pub share: f64,
     /// What is wrong, in a few words.
     pub finding: &'static str,
@@ -264,17 +264,17 @@ pub struct Memory {
     pub pid: Pid,
     /// The GPU, for memory that lies on one.
     pub device: Option<Device>,
-    /// As in `Allocations`.
+    /// The kind of memory, as in the `Allocations` relation.
     pub kind: &'static str,
     /// How many allocations there were.
     pub allocations: u64,
     /// The most bytes that were allocated at once.
     pub peak_bytes: u64,
-    /// When that was first so.
+    /// When that peak was first reached.
     pub peak_at_ns: u64,
-    /// How many were never freed.
+    /// How many allocations were never freed.
     pub leaks: u64,
-    /// Their bytes.
+    /// The bytes that were never freed.
     pub leaked_bytes: u64,
 }
 
@@ -305,7 +305,7 @@ pub struct Cluster {
     pub overlap: Option<f64>,
     /// How many collectives were matched between the ranks.
     pub matched_collectives: u64,
-    /// How far apart the hosts' clocks seem to be, going by when those ended.
+    /// How far apart the hosts' clocks seem to be, judging by when the matched collectives ended.
     pub clock_error_ns: Option<u64>,
     /// How the clocks were aligned, and how wrong that may be.
     pub clocks: String,
@@ -320,16 +320,16 @@ pub struct Rank {
     pub pid: Pid,
     /// Its host.
     pub host: Option<String>,
-    /// While kernels other than RCCL's ran.
+    /// The time while kernels other than RCCL's ran.
     pub compute_ns: u64,
-    /// While RCCL's ran.
+    /// The time while RCCL's kernels ran.
     pub collectives_ns: u64,
-    /// While both did.
+    /// The time while kernels of both kinds ran.
     pub overlap_ns: u64,
-    /// While nothing ran.
+    /// The time while nothing ran.
     pub idle_ns: u64,
     /// Its time in matched collectives beyond that of the last rank to arrive.
     pub waited_ns: u64,
-    /// What all ranks waited in those to which it came last.
+    /// The time that all ranks waited in the collectives that this rank reached last.
     pub caused_wait_ns: u64,
 }
