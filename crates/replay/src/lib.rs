@@ -2,6 +2,8 @@
 //!
 //! Memory and code are put at their recorded addresses, so nothing has to guess which bytes are pointers. That needs
 //! the agent's library to be preloaded, and the variables of [`environment`].
+//!
+//! [`check`] says whether a capture can be replayed, and a [`Session`] replays one of its processes.
 
 mod changes;
 mod compare;
@@ -37,7 +39,7 @@ pub use diff::{Differences, diff};
 pub use element::Element;
 pub use error::{Error, Result};
 pub use footprint::Scope;
-pub use player::{Observer, Options, replay};
+pub use player::{Difference, End, Observer, Options, Session, Stepped};
 pub use probe::{Dump, Extract, FindNan, Probe, Scene};
 pub use replace::Replacement;
 pub use stall::Alarm;
@@ -66,10 +68,11 @@ pub fn environment(recorded: &[Gpu]) -> Vec<(&'static str, &'static str)> {
 /// The dispatches of a process, in the order in which a replay launches them.
 pub fn launches(capture: &Capture, process: ProcessId) -> Result<Vec<DispatchId>> {
     let mut launches: Vec<DispatchId> = Vec::new();
-    schedule::Schedule::each(capture, process, |operation| {
-        launches.extend(if let Action::Launch(launch) = operation.action { Some(launch.dispatch) } else { None });
-        Ok::<(), Error>(())
-    })?;
+    for operation in schedule::Schedule::of(capture, process)? {
+        if let Action::Launch(launch) = operation?.action {
+            launches.push(launch.dispatch);
+        }
+    }
     Ok(launches)
 }
 
@@ -78,7 +81,7 @@ pub fn is_interruption(problem: &Problem) -> bool {
     problem.kind == ProblemKind::Interrupted || problem.message.starts_with("the run was killed")
 }
 
-/// Says why a capture cannot be replayed at all, if it cannot. What it cannot repeat from some moment on is no reason.
+/// Fails if a capture cannot be replayed at all. One that can be replayed up to some call passes.
 pub fn check(capture: &Capture) -> Result<()> {
     if capture.header().is_import() {
         return Err(Error::Imported);

@@ -8,7 +8,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use hiptracer_model::{Device, EventId, HipEvent, Order, ProcessId, Step, Stream};
 use hiptracer_rocm::hip::STREAM_NON_BLOCKING;
-use hiptracer_rocm::roles::is_async;
 use hiptracer_store::{self as store, Action, Capture, Operation};
 
 use crate::streams::StreamKey;
@@ -38,7 +37,7 @@ fn resources(operation: &Operation) -> (Vec<Resource>, bool) {
     let stream: Resource = Resource::Stream(StreamKey::of(operation));
     let Action::Step(step) = &operation.action else { return (vec![stream], false) };
     let used: Vec<Resource> = match *step {
-        Step::Allocate(new) if is_async(&operation.name) => vec![stream, Resource::Memory(new.address)],
+        Step::Allocate(new) if operation.is_async => vec![stream, Resource::Memory(new.address)],
         Step::Allocate(new) => vec![Resource::Memory(new.address)],
         Step::Free { address, waits: false } => vec![stream, Resource::Memory(address)],
         Step::Free { address, waits: true } => return (vec![Resource::Memory(address)], true),
@@ -71,18 +70,26 @@ impl Schedule {
             || matches!(other, StreamKey::Null(_)) && is_blocking(one)
     }
 
-    /// Gives `visit` each operation of a process in the order in which a replay takes them, until it fails.
-    pub fn each<E: From<store::Error>>(
-        capture: &Capture,
-        process: ProcessId,
-        mut visit: impl FnMut(Operation) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut schedule: Schedule = Schedule::default();
-        capture.operations(process, |operation| {
-            std::iter::from_fn(|| schedule.due(operation.at)).try_for_each(&mut visit)?;
-            schedule.admit(operation).map_or(Ok(()), &mut visit)
-        })?;
-        std::iter::from_fn(|| schedule.due(i64::MAX)).try_for_each(visit)
+    /// The operations of a process, in the order in which a replay takes them.
+    pub fn of(capture: &Capture, process: ProcessId) -> store::Result<impl Iterator<Item = store::Result<Operation>>> {
+        let mut schedule = Schedule::default();
+        let mut recorded = capture.iter_operations(process)?.peekable();
+        Ok(std::iter::from_fn(move || {
+            loop {
+                let now: i64 = match recorded.peek() {
+                    Some(Ok(next)) => next.at,
+                    Some(Err(_)) => return recorded.next(),
+                    None => i64::MAX,
+                };
+                let next: Option<Operation> = match schedule.due(now) {
+                    None => schedule.admit(recorded.next()?.ok()?),
+                    due => due,
+                };
+                if next.is_some() {
+                    return next.map(Ok);
+                }
+            }
+        }))
     }
 
     /// The next operation whose time has come by this moment.
@@ -143,7 +150,7 @@ mod tests {
             let (event, action, stream) = (EventId(at as u64), Action::Step(Step::Order(step)), Stream(stream));
             let (name, thread, device) = (String::new(), ThreadId(1), Device(0));
             let operation: Operation =
-                Operation { event, step: event, name, at, end: 50, thread, device, stream, action };
+                Operation { event, step: event, name, is_async: false, at, end: 50, thread, device, stream, action };
             order.extend(schedule.admit(operation).map(|operation| operation.at));
         }
         order.extend(std::iter::from_fn(|| schedule.due(i64::MAX)).map(|operation| operation.at));

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use hiptracer_model::{Allocation, Device, HipEvent, Order, Stream, ThreadId};
 use hiptracer_rocm::hip::{STREAM_LEGACY, STREAM_PER_THREAD};
-use hiptracer_rocm::roles::is_async;
 use hiptracer_store::{Launch, Operation};
 
 use crate::error::{Error, Result};
@@ -113,7 +112,7 @@ impl Streams {
         let below = self.freed.range(..new.address.saturating_add(new.bytes)).rev();
         let users = below.take_while(|(_, (end, _))| *end > new.address).map(|(&start, &(end, key))| (start..end, key));
         for (span, key) in users.collect::<Vec<(Range<u64>, StreamKey)>>() {
-            let is_own: bool = key == StreamKey::of(operation) && is_async(&operation.name);
+            let is_own: bool = key == StreamKey::of(operation) && operation.is_async;
             if !is_own || span.start >= new.address && span.end - new.address <= new.bytes {
                 self.freed.remove(&span.start);
             }

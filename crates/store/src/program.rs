@@ -8,6 +8,7 @@
 use std::time::Duration;
 
 use hiptracer_model::{CodeId, DataOwner, Device, DispatchId, EventId, LaunchMode, ProcessId, Step, Stream, ThreadId};
+use hiptracer_rocm::roles;
 use rusqlite::Row;
 
 use crate::error::{Error, Result};
@@ -23,6 +24,8 @@ pub struct Operation {
     pub step: EventId,
     /// The function's name; empty with no call.
     pub name: String,
+    /// Whether the call may return before its work is done.
+    pub is_async: bool,
     /// Its moment, in nanoseconds from the start of the run.
     pub at: i64,
     /// When it ended.
@@ -126,8 +129,9 @@ fn operation(row: &Row) -> Result<Operation> {
         None => return Err(Error::Damaged(format!("event {event} has an unknown effect"))),
     };
     let (thread, device, stream) = (ThreadId(bits(row, 4)?), Device(row.get(6)?), Stream(bits(row, 7)?).handle());
-    let (at, step, name, end) = (row.get(0)?, EventId(bits(row, 1)?), row.get(3)?, row.get(5)?);
-    Ok(Operation { event, step, name, at, end, thread, device, stream, action })
+    let (at, step, end) = (row.get(0)?, EventId(bits(row, 1)?), row.get(5)?);
+    let name: String = row.get(3)?;
+    Ok(Operation { event, step, is_async: roles::is_async(&name), name, at, end, thread, device, stream, action })
 }
 
 /// A dispatch that no launch call accounts for, so that a replay cannot repeat it.
@@ -169,17 +173,24 @@ impl Capture {
         steps.into_iter().map(|(step, bytes)| self.stop_message(EventId(step), bytes)).collect()
     }
 
+    /// The operations of a process, which are read as they are asked for. The caller must stop at an error.
+    pub fn iter_operations(&self, process: ProcessId) -> Result<impl Iterator<Item = Result<Operation>>> {
+        let mut query = self.connection.prepare(OPERATIONS)?;
+        query.raw_bind_parameter(1, process.0 as i64)?;
+        let next = move || {
+            // `Rows` owns nothing, and would rewind the statement if it were dropped.
+            let mut rows = std::mem::ManuallyDrop::new(query.raw_query());
+            rows.next().map_err(Error::from).transpose().map(|row| operation(row?))
+        };
+        Ok(std::iter::from_fn(next).fuse())
+    }
+
     /// Gives `visit` each operation of a process in turn, until it fails.
     pub fn operations<E: From<Error>>(
         &self,
         process: ProcessId,
         mut visit: impl FnMut(Operation) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let mut query = self.connection.prepare(OPERATIONS).map_err(Error::from)?;
-        let mut rows = query.query([process.0 as i64]).map_err(Error::from)?;
-        while let Some(row) = rows.next().map_err(Error::from)? {
-            visit(operation(row)?)?;
-        }
-        Ok(())
+        self.iter_operations(process)?.try_for_each(|operation| visit(operation?))
     }
 }

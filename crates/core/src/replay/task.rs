@@ -11,8 +11,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use hiptracer_model::{DispatchId, ProcessId};
 use hiptracer_replay::{
-    self as replay, Alarm, Divergence, Dump, Element, Extract, FindNan, Observer, Probe, Replacement, Scope, Tally,
-    Tolerance,
+    self as replay, Alarm, Difference, Divergence, Dump, Element, Extract, FindNan, Observer, Probe, Replacement,
+    Scope, Session, Stepped, Tally, Tolerance,
 };
 use hiptracer_store::{Action, Capture, Launch, Operation};
 use serde::{Deserialize, Serialize};
@@ -152,7 +152,16 @@ impl Task {
         };
 
         let mut relay = Relay { task: self, on_event };
-        let tally: Tally = replay::replay(&capture, self.process, &mut relay, probe, options, alarm)?;
+        let mut session = Session::start(&capture, self.process, &mut relay, probe, options, alarm)?;
+        while let Stepped::Played(operation, differences) = session.step()? {
+            for difference in &differences {
+                on_event(match difference {
+                    Difference::Result(divergence) => Event::Diverged(&operation, divergence),
+                    Difference::Sample(divergence) => Event::SampleDiffers(&operation, divergence),
+                });
+            }
+        }
+        let tally: Tally = session.finish()?;
         if let Some(FindNan { found, passed_on, .. }) = find {
             if let Some(found) = found {
                 return Ok(Ending::FoundNan(found));
@@ -183,14 +192,6 @@ impl Observer for Relay<'_> {
         if self.wants_times() {
             (self.on_event)(Event::Timed(operation, time));
         }
-    }
-
-    fn diverged(&mut self, operation: &Operation, divergence: &Divergence) {
-        (self.on_event)(Event::Diverged(operation, divergence));
-    }
-
-    fn sample_differs(&mut self, operation: &Operation, divergence: &Divergence) {
-        (self.on_event)(Event::SampleDiffers(operation, divergence));
     }
 
     fn running(&mut self, launch: Option<&Launch>) {

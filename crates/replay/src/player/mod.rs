@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use hiptracer_model::change::{Author, Change};
 use hiptracer_model::{DataOwner, Direction, DispatchId, EventId, Order, ProcessId, Source, Step, Transfer};
-use hiptracer_rocm::roles::is_async;
 use hiptracer_store::{self as store, Action, Capture, Data, Launch, Operation, Unexplained};
 
 use crate::changes::Changes;
@@ -36,21 +35,17 @@ const WAITS_FOR_THE_CPU: &str = "that kernel seems to wait for the CPU, and of t
     HIP call in between, a recording has only the last";
 const WAITS_FOR_MORE: &str = "that kernel seems to wait for work that comes after the last that is replayed";
 
-/// Hears of a replay as it goes.
+/// Is told of what cannot wait until a step returns, or belongs to an earlier step.
 pub trait Observer {
     /// Whether each operation is to be waited for and timed.
     fn wants_times(&self) -> bool;
     /// An operation took this long: a kernel on the GPU's clock, and anything else in HIP's calls.
     fn timed(&mut self, operation: &Operation, time: Duration);
-    /// A result differs from the recording.
-    fn diverged(&mut self, operation: &Operation, divergence: &Divergence);
-    /// A sample of device memory does.
-    fn sample_differs(&mut self, operation: &Operation, divergence: &Divergence);
     /// This launch is about to run alone, or with `None` it has. A fault, which ends the process, would be its own.
     fn running(&mut self, launch: Option<&Launch>);
 }
 
-/// What a replay is to do besides.
+/// What a replay does besides repeating the operations.
 #[derive(Default)]
 pub struct Options<'a> {
     /// The last dispatch to run.
@@ -102,77 +97,131 @@ struct Player<'a> {
     unsynchronised: Vec<Handle>,
     /// Once the last dispatch has run, its call.
     last_call: Option<EventId>,
+    /// What the step under way has found to differ.
+    differences: Vec<Difference>,
     tally: Tally,
 }
 
-/// Why the operations were not all gone through.
-enum Halt {
-    Done,
-    Failed(Error),
+/// Bytes that are not as they were in the recording.
+pub enum Difference {
+    /// A result: something that the program read.
+    Result(Box<Divergence>),
+    /// A sample of device memory, which the program may never have read.
+    Sample(Box<Divergence>),
 }
 
-impl From<store::Error> for Halt {
-    fn from(error: store::Error) -> Halt {
-        Halt::Failed(error.into())
-    }
+/// What a [`Session::step`] did.
+pub enum Stepped {
+    /// It repeated this operation, whose GPU work may still be running, and found these differences.
+    Played(Box<Operation>, Vec<Difference>),
+    /// It had nothing more to repeat.
+    Ended(End),
 }
 
-/// Replays one process of a capture that has passed [`check`](crate::check). A probe looks at memory around launches.
-pub fn replay<'a>(
-    capture: &'a Capture,
-    process: ProcessId,
-    observer: &'a mut dyn Observer,
-    probe: Option<&'a mut dyn Probe>,
-    options: Options<'a>,
-    alarm: Alarm,
-) -> Result<Tally> {
-    let Prepared { runtime, memory, modules, entangled } = plan::prepare(capture, process)?;
-    let watchdog: Option<Watchdog> = options.timeout.map(|limit| Watchdog::start(limit, alarm.give_up));
-    let mut player = Player {
-        capture,
-        process,
-        observer,
-        probe,
-        runtime,
-        memory,
-        mapped: Mapped::default(),
-        streams: Streams::new(options.is_far_slower),
-        launcher: Launcher::new(modules, options.replacements, watchdog),
-        buffers: Buffers::default(),
-        changes: Changes::default(),
-        types: Types::default(),
-        stall: Stall::start(alarm, options.timeout.is_none()),
-        entangled,
-        is_interrupted: capture.problems()?.iter().any(crate::is_interruption),
-        unexplained: capture.first_unexplained(process)?,
-        unfinished: Vec::new(),
-        settings: Vec::new(),
-        launched: None,
-        watched_call: None,
-        unsynchronised: Vec::new(),
-        last_call: None,
-        tally: Tally::default(),
-        options,
-    };
-    match Schedule::each(capture, process, |operation| player.take(operation)) {
-        Err(Halt::Failed(error)) => return Err(error),
-        Err(Halt::Done) => {}
-        Ok(()) => player.stop_at_unexplained(),
+/// Why a session has nothing more to repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// Every operation has been repeated.
+    Complete,
+    /// [`Options::until`] has run, or the probe has seen enough.
+    LastDispatch,
+    /// The next operation cannot be repeated. [`Tally::stop`] says why.
+    Unreplayable,
+    /// The recorded run was killed before it had stored the next operation's data.
+    CutShort,
+    /// An earlier step returned an error.
+    Failed,
+}
+
+/// The replay of one process, which the caller advances an operation at a time.
+///
+/// A session loads HIP and takes the recorded addresses for good, so a process can have only one in its life.
+pub struct Session<'a> {
+    player: Player<'a>,
+    operations: Box<dyn Iterator<Item = store::Result<Operation>> + 'a>,
+    end: Option<End>,
+}
+
+impl<'a> Session<'a> {
+    /// Loads HIP and all of the process's code, and reserves its addresses. No operation is repeated yet. The capture
+    /// must have passed [`check`](crate::check). A probe looks at memory around launches.
+    pub fn start(
+        capture: &'a Capture,
+        process: ProcessId,
+        observer: &'a mut dyn Observer,
+        probe: Option<&'a mut dyn Probe>,
+        options: Options<'a>,
+        alarm: Alarm,
+    ) -> Result<Session<'a>> {
+        let Prepared { runtime, memory, modules, entangled } = plan::prepare(capture, process)?;
+        let watchdog: Option<Watchdog> = options.timeout.map(|limit| Watchdog::start(limit, alarm.give_up));
+        let player = Player {
+            capture,
+            process,
+            observer,
+            probe,
+            runtime,
+            memory,
+            mapped: Mapped::default(),
+            streams: Streams::new(options.is_far_slower),
+            launcher: Launcher::new(modules, options.replacements, watchdog),
+            buffers: Buffers::default(),
+            changes: Changes::default(),
+            types: Types::default(),
+            stall: Stall::start(alarm, options.timeout.is_none()),
+            entangled,
+            is_interrupted: capture.problems()?.iter().any(crate::is_interruption),
+            unexplained: capture.first_unexplained(process)?,
+            unfinished: Vec::new(),
+            settings: Vec::new(),
+            launched: None,
+            watched_call: None,
+            unsynchronised: Vec::new(),
+            last_call: None,
+            differences: Vec::new(),
+            tally: Tally::default(),
+            options,
+        };
+        Ok(Session { player, operations: Box::new(Schedule::of(capture, process)?), end: None })
     }
-    player.finish()
+
+    /// Repeats the next operation, and checks the results that it has. Once a step has returned [`Stepped::Ended`] or
+    /// an error, later steps do nothing and return `Ended`.
+    pub fn step(&mut self) -> Result<Stepped> {
+        let stepped: Result<Stepped> = match self.end {
+            Some(end) => Ok(Stepped::Ended(end)),
+            None => self.operations.next().transpose().map_err(Error::from).and_then(|next| self.player.take(next)),
+        };
+        match stepped {
+            Ok(Stepped::Played(..)) => {}
+            Ok(Stepped::Ended(end)) => self.end = Some(end),
+            Err(_) => self.end = Some(End::Failed),
+        }
+        stepped
+    }
+
+    /// Waits for the work that has been launched, and returns the totals. It may be called after any step that gave no
+    /// error, and then leaves the later operations out.
+    pub fn finish(self) -> Result<Tally> {
+        self.player.finish()
+    }
 }
 
 impl Player<'_> {
-    /// Ends the replay before a dispatch that no call explains, if there is one.
-    fn stop_at_unexplained(&mut self) {
+    /// Returns why the replay ends here: for a dispatch that no call explains, if there is one, or else for `usual`.
+    fn end_before_unexplained(&mut self, usual: End) -> End {
         // A killed program may not have got to write the steps of its last launch.
         let is_refused = |it: &Unexplained| self.last_call.is_none() && !(self.is_interrupted && it.has_call);
-        if let Some(Unexplained { kernel, .. }) = self.unexplained.take().filter(is_refused) {
-            self.tally.stop = Some(format!("{} {kernel}", crate::UNEXPLAINED));
-        }
+        let Some(Unexplained { kernel, .. }) = self.unexplained.take().filter(is_refused) else {
+            return if self.last_call.is_some() { End::LastDispatch } else { usual };
+        };
+        self.tally.stop = Some(format!("{} {kernel}", crate::UNEXPLAINED));
+        End::Unreplayable
     }
 
-    fn take(&mut self, operation: Operation) -> std::result::Result<(), Halt> {
+    /// Repeats the next operation, unless there is none or the replay must end before it.
+    fn take(&mut self, next: Option<Operation>) -> Result<Stepped> {
+        let Some(operation) = next else { return Ok(Stepped::Ended(self.end_before_unexplained(End::Complete))) };
         // What the last dispatch changed is still checked.
         let is_check: bool = matches!(
             operation.action,
@@ -181,29 +230,29 @@ impl Player<'_> {
             )
         );
         if self.last_call.is_some_and(|call| call != operation.event || !is_check) {
-            return Err(Halt::Done);
+            return Ok(Stepped::Ended(End::LastDispatch));
         }
         if self.unexplained.as_ref().is_some_and(|unexplained| unexplained.at <= operation.at) {
-            self.stop_at_unexplained();
-            return Err(Halt::Done);
+            return Ok(Stepped::Ended(self.end_before_unexplained(End::CutShort)));
         }
         if let Action::Step(Step::Order(Order::Stop(bytes))) = operation.action {
             let message: String = self.capture.stop_message(operation.step, bytes)?;
             self.tally.stop = Some(format!("event {}: {message}", operation.event));
-            return Err(Halt::Done);
+            return Ok(Stepped::Ended(End::Unreplayable));
         }
         let mut data: Data = self.capture.data(DataOwner::Copy(operation.step));
-        self.play(&operation, &mut data).map_err(|cause| {
-            if self.is_interrupted && data.is_cut_short() {
-                return Halt::Done;
+        match self.play(&operation, &mut data) {
+            Ok(()) => Ok(Stepped::Played(Box::new(operation), std::mem::take(&mut self.differences))),
+            Err(_) if self.is_interrupted && data.is_cut_short() => Ok(Stepped::Ended(End::CutShort)),
+            Err(cause) => {
+                let name: String = match &operation.action {
+                    Action::Launch(launch) => crate::name(launch),
+                    Action::Step(Step::Change(_)) if operation.name.is_empty() => "a write of the CPU's".into(),
+                    _ => operation.name,
+                };
+                Err(Error::At { event: operation.event, name, cause: cause.into() })
             }
-            let name: String = match &operation.action {
-                Action::Launch(launch) => crate::name(launch),
-                Action::Step(Step::Change(_)) if operation.name.is_empty() => "a write of the CPU's".into(),
-                _ => operation.name,
-            };
-            Halt::Failed(Error::At { event: operation.event, name, cause: cause.into() })
-        })
+        }
     }
 
     /// Waits for the last work, since a fault in that is part of the result.
@@ -232,7 +281,7 @@ impl Player<'_> {
             }
             Action::Step(step) => *step,
         };
-        let checked: Checked = self.step(operation, step, data)?;
+        let checked: Checked = self.repeat(operation, step, data)?;
         self.tally.altered += u64::from(data.is_altered());
         self.count(operation, checked);
         let is_part: bool = match step {
@@ -257,15 +306,15 @@ impl Player<'_> {
             false => format!("dispatches {first} to {}", last.dispatch),
         };
         divergence.writer = divergence.writer.take().or_else(|| launched.map(writer));
-        self.observer.diverged(operation, &divergence);
+        self.differences.push(Difference::Result(divergence));
     }
 
-    fn step(&mut self, operation: &Operation, step: Step, data: &mut Data) -> Result<Checked> {
+    fn repeat(&mut self, operation: &Operation, step: Step, data: &mut Data) -> Result<Checked> {
         let (runtime, event) = (&self.runtime, operation.event);
         match step {
             Step::Allocate(allocation) => {
                 self.streams.wait_for_users(runtime, operation, &allocation)?;
-                self.memory.allocate(runtime, allocation, event, is_async(&operation.name))?
+                self.memory.allocate(runtime, allocation, event, operation.is_async)?
             }
             Step::Alias { host, device, bytes } => self.memory.register(runtime, host, alias(device, bytes), event)?,
             Step::Free { address, waits } => {
@@ -279,7 +328,7 @@ impl Player<'_> {
             }
             Step::Virtual(step) => self.mapped.repeat(runtime, &mut self.memory, step, event)?,
             Step::Order(order) => return self.order(operation, order),
-            Step::Change(change) => return self.change(operation, change, data),
+            Step::Change(change) => return self.change(change, data),
             Step::Transfer(transfer) => return self.transfer(operation, transfer, data),
             Step::Launch(..) => {}
         }
@@ -334,7 +383,7 @@ impl Player<'_> {
         Ok(Checked::NoResult)
     }
 
-    fn change(&mut self, operation: &Operation, mut change: Change, data: &mut Data) -> Result<Checked> {
+    fn change(&mut self, mut change: Change, data: &mut Data) -> Result<Checked> {
         if self.options.is_null_device && change.author == Author::GpuOrThread {
             change.author = Author::Gpu;
         }
@@ -354,7 +403,7 @@ impl Player<'_> {
         self.tally.samples += 1;
         if let Checked::Differs(divergence) = checked {
             self.tally.samples_differing += 1;
-            self.observer.sample_differs(operation, &divergence);
+            self.differences.push(Difference::Sample(divergence));
         }
         Ok(Checked::NoResult)
     }
@@ -363,7 +412,7 @@ impl Player<'_> {
         let runtime: &Runtime = &self.runtime;
         let contents = Contents { runtime, memory: &self.memory };
         let (stream, _) = self.streams.of(runtime, operation)?;
-        let may_return_early: bool = is_async(&operation.name);
+        let may_return_early: bool = operation.is_async;
         let pinned: Option<Range<u64>> = transfer::pinned_end(contents, &transfer);
         let is_watched: bool = pinned.as_ref().is_some_and(|span| self.changes.watches(span));
         let is_deferred: bool = match transfer.direction {
