@@ -1,6 +1,6 @@
 //! Man pages and shell completions, made from the description of the command line.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -8,6 +8,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{Args, Command};
 use clap_complete::Shell;
+use clap_mangen::Man;
+use hiptracer_collect::guard::{Guard, Kind, head};
+
+use crate::args::Force;
 
 const MANUAL: &str = "share/man/man1";
 /// Where each shell looks, under a prefix.
@@ -17,28 +21,49 @@ const COMPLETIONS: [(Shell, &str, &str); 3] = [
     (Shell::Fish, "share/fish/vendor_completions.d", "hiptracer.fish"),
 ];
 
+const HELP: Kind = Kind { name: "a man page or a completion script of hiptracer's", recognises: is_help };
+
+fn is_help(path: &Path) -> bool {
+    let starts = [".TH hiptracer", "_hiptracer() {", "#compdef hiptracer", "complete -c hiptracer"];
+    String::from_utf8_lossy(&head(path)).lines().any(|line| starts.iter().any(|start| line.starts_with(start)))
+}
+
 #[derive(Args)]
 pub struct InstallHelp {
     /// The folder above `share`, such as ~/.local
     #[arg(value_name = "PREFIX")]
     prefix: PathBuf,
+    #[command(flatten)]
+    force: Force,
 }
 
-fn write(prefix: &Path, cli: &Command) -> io::Result<()> {
-    fs::create_dir_all(prefix.join(MANUAL))?;
-    clap_mangen::generate_to(cli.clone(), prefix.join(MANUAL))?;
+/// The path below the prefix, and the contents, of each man page and script.
+fn files(cli: &Command) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
+    let mut files: Vec<(PathBuf, Vec<u8>)> = Vec::new();
+    let mut root: Command = cli.clone().disable_help_subcommand(true);
+    root.build();
+    for command in root.get_subcommands().chain([&root]) {
+        let page = Man::new(command.clone());
+        let mut roff: Vec<u8> = Vec::new();
+        page.render(&mut roff)?;
+        files.push((Path::new(MANUAL).join(page.get_filename()), roff));
+    }
     for (shell, folder, name) in COMPLETIONS {
-        // The generator panics if its writer fails.
         let mut script: Vec<u8> = Vec::new();
         clap_complete::generate(shell, &mut cli.clone(), "hiptracer", &mut script);
-        fs::create_dir_all(prefix.join(folder))?;
-        File::create(prefix.join(folder).join(name))?.write_all(&script)?;
+        files.push((Path::new(folder).join(name), script));
     }
-    Ok(())
+    Ok(files)
 }
 
-pub fn install(InstallHelp { prefix }: &InstallHelp, cli: &Command) -> Result<ExitCode> {
-    write(prefix, cli).with_context(|| format!("cannot write in {}; name a folder of your own", prefix.display()))?;
+pub fn install(InstallHelp { prefix, force }: &InstallHelp, cli: &Command) -> Result<ExitCode> {
+    let files: Vec<(PathBuf, Vec<u8>)> = files(cli)?;
+    files.iter().try_for_each(|(name, _)| Guard::new(force.force).check(&prefix.join(name), HELP))?;
+    for (name, contents) in files {
+        let path: PathBuf = prefix.join(name);
+        let written = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(&path, contents));
+        written.with_context(|| format!("cannot write in {}; name a folder of your own", prefix.display()))?;
+    }
     for folder in [MANUAL].into_iter().chain(COMPLETIONS.map(|(_, folder, _)| folder)) {
         writeln!(io::stdout(), "{}", prefix.join(folder).display())?;
     }

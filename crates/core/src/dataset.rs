@@ -10,6 +10,7 @@ use hiptracer_model::timeline::{Event, Sink};
 use hiptracer_store::Capture;
 
 use crate::export::Options;
+use crate::outputs::{Outputs, PARQUET};
 use crate::source;
 
 pub fn has_ranks(source: &Source) -> Result<bool> {
@@ -29,6 +30,12 @@ fn convert(source: Source, cut: &Cut, mut writer: RelationWriter) -> Result<()> 
 pub fn write(mut source: Source, folder: &Path, options: &Options) -> Result<()> {
     let cut: &Cut = &options.cut;
     let captures: Vec<Input> = take_captures(&mut source);
+    let shares: Vec<Share> = captures.iter().map(Share::of_capture).collect::<Result<_, _>>()?;
+    let others: Option<Share> = source.inputs().next().map(|_| Share::of_files(&source));
+    let files = shares.iter().chain(&others).flat_map(|share| share.files(folder));
+    let inputs = captures.iter().chain(source.inputs().map(|(_, input)| input));
+    Outputs::files(files.map(|path| (path, PARQUET)).collect(), options.force).check(inputs.map(Input::name))?;
+
     let (mut written, mut unmatched): (Vec<Share>, Vec<(String, anyhow::Error)>) = Default::default();
     let mut note = |name: String, share: Share, ended: Result<()>| match ended {
         Err(error) if matches!(error.downcast_ref(), Some(Error::Unmatched(_))) => {
@@ -37,15 +44,13 @@ pub fn write(mut source: Source, folder: &Path, options: &Options) -> Result<()>
         }
         ended => ended.map(|()| written.push(share)).with_context(|| format!("cannot export {name}")),
     };
-    for input in &captures {
-        let share: Share = Share::of_capture(input)?;
+    for (input, share) in captures.iter().zip(shares) {
         let capture: Capture = Capture::open(input.path()).map_err(|error| input.error(error))?;
         let writer =
             RelationWriter::create_share(folder, share.clone())?.with_traces(capture, options.dispatches.clone());
         note(input.name().display().to_string(), share, convert(Source::open(&[input.path().into()])?, cut, writer))?;
     }
-    if source.inputs().next().is_some() {
-        let share: Share = Share::of_files(&source);
+    if let Some(share) = others {
         let writer: RelationWriter = RelationWriter::create_share(folder, share.clone())?;
         note("the other tools' files".into(), share, convert(source.on_one_clock(), cut, writer))?;
     } else {

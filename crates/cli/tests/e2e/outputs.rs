@@ -49,6 +49,25 @@ fn commands_that_convert_replace_only_their_own_kind() {
 }
 
 #[test]
+fn a_dataset_replaces_only_parquet_files() {
+    let place: Place = Place::new();
+    place.case("-o rank%r.db", "replayed.hip", "simple").env("OMPI_COMM_WORLD_RANK", "3").passes();
+    let export = |force: &str| place.hiptracer(&format!("export -f parquet -o out {force} rank3.db"));
+    export("").passes();
+    let own = fs::read_dir(place.path("out/Dispatches/Rank=3")).unwrap().next().unwrap().unwrap().file_name();
+    guards(&place, &format!("out/Dispatches/Rank=3/{}", own.display()), export);
+    guards(&place, "out/EventTypes/all.parquet", export);
+}
+
+#[test]
+fn the_help_installer_replaces_only_its_own_files() {
+    let place: Place = Place::new();
+    for file in ["share/man/man1/hiptracer-replay.1", "share/zsh/site-functions/_hiptracer"] {
+        guards(&place, file, |force| place.hiptracer(&format!("install-help . {force}")));
+    }
+}
+
+#[test]
 fn commands_that_run_replace_only_their_own_kind() {
     let place: Place = Place::new();
     guards(&place, DEFAULT, |force| place.case(force, "replayed.hip", "simple"));

@@ -81,6 +81,13 @@ impl Share {
         folder.join(relation).join(format!("Rank={rank}")).join(&self.run)
     }
 
+    /// Every file in a dataset that writing this share may replace or remove.
+    pub fn files(&self, folder: &Path) -> Vec<PathBuf> {
+        let of_relation = |relation| (0..self.ranks.len()).map(move |partition| self.path(folder, relation, partition));
+        let own = super::RelationWriter::names().flat_map(of_relation);
+        own.chain([folder.join("EventTypes/all")]).map(|path| path.with_extension("parquet")).collect()
+    }
+
     /// The runs, other than those of `shares`, that a dataset holds for their ranks.
     pub fn strangers(shares: &[Share], folder: &Path) -> BTreeSet<(u32, String)> {
         let own: BTreeSet<&str> = shares.iter().map(|share| &*share.run).collect();
