@@ -28,6 +28,7 @@ mod streams;
 mod tally;
 mod transfer;
 mod types;
+mod verdict;
 mod watchdog;
 
 use hiptracer_model::settings::Tool;
@@ -44,6 +45,7 @@ pub use probe::{Dump, Extract, FindNan, Probe, Scene};
 pub use replace::Replacement;
 pub use stall::Alarm;
 pub use tally::Tally;
+pub use verdict::Verdict;
 
 /// How the problem of dispatches without a launch call begins.
 const UNEXPLAINED: &str = "no recorded HIP call explains dispatches of";

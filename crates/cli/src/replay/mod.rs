@@ -1,7 +1,7 @@
 //! `replay` and `extract`.
 
 pub mod args;
-mod verdict;
+mod summary;
 pub mod worker;
 
 use std::process::ExitCode;
@@ -15,7 +15,7 @@ use hiptracer_model::{DispatchId, ProbeTool};
 
 use crate::print::show;
 use args::{Extract, Replay};
-use verdict::Verdict;
+use summary::Summary;
 
 fn options(args: &Replay) -> Options {
     let counters: counters::Options = args.counters.options();
@@ -75,7 +75,7 @@ pub fn command(args: &Replay) -> Result<ExitCode> {
         None if args.find_nan.is_some() => show(format_args!("No dispatch wrote NaN.")),
         None => {}
     }
-    Ok(Verdict { tally: &report.tally, problems, args }.show())
+    Ok(Summary { tally: &report.tally, problems, args }.show())
 }
 
 pub fn extract(args: &Extract) -> Result<ExitCode> {

@@ -18,7 +18,7 @@ use hiptracer_collect::{Progress, say};
 use hiptracer_model::settings::{Tool, var};
 use hiptracer_model::{Problem, ProblemKind, ProcessId};
 use hiptracer_replay as replay;
-pub use hiptracer_replay::{Alarm, Element, Tally, Tolerance};
+pub use hiptracer_replay::{Alarm, Element, Tally, Tolerance, Verdict};
 use hiptracer_store::Capture;
 use hiptracer_vgpu_config::Config;
 

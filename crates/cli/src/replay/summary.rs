@@ -5,20 +5,20 @@ use std::process::ExitCode;
 use hiptracer_analysis::words::{bytes, plural};
 use hiptracer_collect::say;
 use hiptracer_model::{Problem, ProblemKind};
-use hiptracer_replay::{Tally, Tolerance, is_interruption};
+use hiptracer_replay::{Tally, Tolerance, Verdict, is_interruption};
 
 use super::args::Replay;
 use super::show;
 use crate::plain::Plain;
 
-pub struct Verdict<'a> {
+pub struct Summary<'a> {
     pub tally: &'a Tally,
     /// Those of the capture.
     pub problems: Vec<Problem>,
     pub args: &'a Replay,
 }
 
-impl Verdict<'_> {
+impl Summary<'_> {
     /// What follows the verdict on its line: how much was compared, and what was not.
     fn extent(&self) -> String {
         let Tally { assumed, unchecked, replaced, uncompared, samples, samples_differing, .. } = *self.tally;
@@ -63,7 +63,7 @@ impl Verdict<'_> {
     }
 
     pub fn show(&self) -> ExitCode {
-        let Tally { operations, launches, checked, diverged, tolerated, altered, uncompared, .. } = *self.tally;
+        let Tally { operations, launches, checked, diverged, tolerated, altered, .. } = *self.tally;
         let launches: String = plural(launches, "launch", "launches");
         show(format_args!("Replayed {}, with {launches}.", plural(operations, "event", "events")));
         if altered > 0 {
@@ -76,37 +76,24 @@ impl Verdict<'_> {
         if let Some(stop) = &self.tally.stop {
             say(format_args!("cannot replay {} any further: {}", self.args.file.display(), Plain(stop)));
         }
-        // With no other result, the samples are all that the program can have read.
-        let has_diverged: bool = diverged > 0 || checked == 0 && self.tally.samples_differing > 0;
-        if has_diverged || self.tally.unproven > 0 {
+        let verdict: Verdict = self.tally.verdict();
+        if matches!(verdict, Verdict::Diverged | Verdict::SamplesDiverged | Verdict::Unproven) {
             self.explain();
         }
-        let equal: String = match tolerated {
-            0 => "all equal to the recording".into(),
-            _ => format!("{tolerated} equal only within the tolerance"),
+        let outcome: &str = match verdict {
+            Verdict::Diverged => &format!("{diverged} different from the recording"),
+            Verdict::SamplesDiverged => "and device memory is not as it was in the recording",
+            Verdict::Altered => "but the capture is not what was recorded",
+            Verdict::Uncompared => "but a kernel that waits for other work cannot run twice",
+            Verdict::Stopped => "none different, before a call that cannot be replayed",
+            Verdict::SamplesDiffer => "none different, but device memory that the CPU may have read directly differs",
+            Verdict::Unproven => "none different, but a kernel wrote nothing where it or the CPU did before",
+            Verdict::Finished => "since nothing was copied back from the GPU to compare",
+            Verdict::Verified if tolerated > 0 => &format!("{tolerated} equal only within the tolerance"),
+            Verdict::Verified => "all equal to the recording",
         };
-        let (word, outcome): (&str, String) = match () {
-            _ if diverged > 0 => ("DIVERGED", format!("{diverged} different from the recording")),
-            _ if has_diverged => ("DIVERGED", "and device memory is not as it was in the recording".into()),
-            _ if altered > 0 => ("FAILED", "but the capture is not what was recorded".into()),
-            _ if uncompared > 0 => ("FAILED", "but a kernel that waits for other work cannot run twice".into()),
-            _ if self.tally.stop.is_some() => {
-                ("STOPPED", "none different, before a call that cannot be replayed".into())
-            }
-            _ if self.tally.samples_differing > 0 => {
-                ("UNSURE", "none different, but device memory that the CPU may have read directly differs".into())
-            }
-            _ if self.tally.unproven > 0 => {
-                ("UNSURE", "none different, but a kernel wrote nothing where it or the CPU did before".into())
-            }
-            _ if checked == 0 => ("FINISHED", "since nothing was copied back from the GPU to compare".into()),
-            _ => ("VERIFIED", equal),
-        };
-        show(format_args!(
-            "REPLAY {word}: {} checked, {outcome}{}",
-            plural(checked, "result", "results"),
-            self.extent()
-        ));
-        if matches!(word, "VERIFIED" | "FINISHED") { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        let results: String = plural(checked, "result", "results");
+        show(format_args!("REPLAY {}: {results} checked, {outcome}{}", verdict.word(), self.extent()));
+        if verdict.is_success() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 }
