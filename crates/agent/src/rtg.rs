@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::ffi::OsStringExt;
 
 use hiptracer_collect::{LiveSink, say};
-use hiptracer_formats::rtg::{Layout, Live, Style};
+use hiptracer_live::rtg::{Layout, Live, Style};
 use hiptracer_model::timeline::Problem;
 use hiptracer_rocm::calls::{CALLS, Call, Domain, Entry};
 

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use hiptracer_live::write_error;
 use tempfile::TempPath;
 
 /// A buffered file. If it is dropped before [`commit`](Self::commit), an older file of its name stays as it was.
@@ -13,10 +14,6 @@ pub struct Output {
     file: BufWriter<File>,
     /// The draft and its destination. A device or a pipe is written directly.
     draft: Option<(TempPath, PathBuf)>,
-}
-
-fn failure(name: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot write {}: {error}", name.display()))
 }
 
 impl Output {
@@ -31,7 +28,7 @@ impl Output {
     }
 
     fn with_mode(name: &Path, mode: u32) -> io::Result<Output> {
-        let (file, draft) = Self::open(name, mode).map_err(|error| failure(name, &error))?;
+        let (file, draft) = Self::open(name, mode).map_err(|error| write_error(name, error))?;
         Ok(Output { name: name.into(), file: BufWriter::with_capacity(256 << 10, file), draft })
     }
 
@@ -54,13 +51,13 @@ impl Output {
 
     /// Where a database can be made in place of writing bytes.
     pub fn draft(&self) -> io::Result<&Path> {
-        let no_file = || failure(&self.name, &io::Error::other("a database needs a regular file; name one with -o"));
+        let no_file = || write_error(&self.name, io::Error::other("a database needs a regular file; name one with -o"));
         self.draft.as_ref().map(|(draft, _)| &**draft).ok_or_else(no_file)
     }
 
     /// An error of its database, with this file's name.
     pub fn error(&self, error: rusqlite::Error) -> io::Error {
-        failure(&self.name, &io::Error::other(error))
+        write_error(&self.name, io::Error::other(error))
     }
 
     /// Gives the file its name.
@@ -85,22 +82,22 @@ pub(crate) struct Whole {
 impl Whole {
     pub fn commit(self) -> io::Result<()> {
         let Some((draft, path)) = self.draft else { return Ok(()) };
-        draft.persist(path).map_err(|error| failure(&self.name, &error.error))
+        draft.persist(path).map_err(|error| write_error(&self.name, error.error))
     }
 }
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes).map_err(|error| failure(&self.name, &error))
+        self.file.write(bytes).map_err(|error| write_error(&self.name, error))
     }
 
     #[inline]
     fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.file.write_all(bytes).map_err(|error| failure(&self.name, &error))
+        self.file.write_all(bytes).map_err(|error| write_error(&self.name, error))
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.file.flush().map_err(|error| failure(&self.name, &error))
+        self.file.flush().map_err(|error| write_error(&self.name, error))
     }
 }
 

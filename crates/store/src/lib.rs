@@ -10,7 +10,6 @@ mod events;
 mod filter;
 mod finish;
 mod header;
-#[cfg(feature = "import")]
 pub mod import;
 mod lookup;
 mod probed;

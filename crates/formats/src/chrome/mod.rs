@@ -6,10 +6,10 @@ mod read;
 use std::io::{self, Write};
 use std::path::Path;
 
+use hiptracer_live::without_nul;
 use hiptracer_model::timeline::{Sink, Span};
 
 use crate::json::write_string;
-use crate::nul::without_nul;
 use crate::output::Output;
 use crate::tracks::{Detail, Lane, LaneKind, Slice, Timeline, Viewer};
 pub use read::FORMAT;

@@ -5,16 +5,16 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use hiptracer_live::ctf::plugin::{self, Plugin};
+use hiptracer_live::ctf::schema::Metadata;
+use hiptracer_live::ctf::{MAGIC, METADATA};
+use hiptracer_live::write_error;
 use hiptracer_model::timeline::{Call, Counter, Domain, Event, Problem, Sink, Work, WorkKind};
 use hiptracer_model::{Device, Pid, ProblemKind, Tid};
 use rustc_hash::FxHashMap;
 use tempfile::TempDir;
 
-use super::packets::MAGIC;
-use super::plugin::{self, Plugin};
 use super::rocprofv2::{self, Rocprofv2};
-use super::schema::Metadata;
-use super::{METADATA, failure};
 use crate::tracks::{Chronology, Entry, Lanes, MAX_DEPTH, Numbers, Slice};
 
 /// Beyond Linux's largest thread id.
@@ -97,7 +97,7 @@ impl Export {
             older_files(folder)?;
             TempDir::with_prefix_in(DRAFT, folder)
         };
-        let unwritten = Some((Chronology::default(), draft().map_err(|error| failure(folder, error))?));
+        let unwritten = Some((Chronology::default(), draft().map_err(|error| write_error(folder, error))?));
         Ok(Export { folder: folder.into(), layout, epoch: None, devices: BTreeSet::new(), unwritten, omitted: 0, tell })
     }
 
@@ -186,6 +186,6 @@ impl Sink for Export {
             let message: &str = "the plugin's layout has no markers or calls of other libraries; the default one has";
             (self.tell)(&Problem { kind: ProblemKind::Skipped, count: self.omitted, message });
         }
-        self.replace(draft.path(), &metadata).map_err(|error| failure(&self.folder, error))
+        self.replace(draft.path(), &metadata).map_err(|error| write_error(&self.folder, error))
     }
 }

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
+use hiptracer_live::ctf::activity::{self, Correlations, UNKNOWN};
+use hiptracer_live::ctf::schema::Value::{Number, Sequence, Text};
+use hiptracer_live::ctf::schema::{Fields, Integer, Metadata, Record, Type, Value, packed};
+use hiptracer_live::ctf::streams::{ChannelId, Moment, Streams};
 use hiptracer_model::timeline::{Call, Domain, Kernel, Span, Work, WorkKind};
 use hiptracer_model::{Device, EventId, Pid};
 use rustc_hash::FxHashMap;
 
-use super::activity::{self, Correlations, UNKNOWN};
 use super::labels::{self, Labels};
-use super::schema::Value::{Number, Sequence, Text};
-use super::schema::{Fields, Integer, Metadata, Record, Type, Value, packed};
-use super::streams::{ChannelId, Moment, Streams};
 use crate::tracks::Slice;
 
 const U32: Type = packed(4, "");

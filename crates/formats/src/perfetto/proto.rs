@@ -68,7 +68,7 @@ impl Message {
     }
 
     pub fn text(&mut self, field: u32, text: &str) -> &mut Message {
-        self.bytes(field, crate::nul::without_nul(text).as_bytes())
+        self.bytes(field, hiptracer_live::without_nul(text).as_bytes())
     }
 
     /// Writes an inner message. Most need one byte for their length; a longer length is put in afterwards.

@@ -2,9 +2,8 @@
 
 use std::io::Write;
 
+use hiptracer_live::rtg::print::Put;
 use hiptracer_model::timeline::text;
-
-use super::print::Put;
 
 /// Appends JSON values to a buffer.
 pub trait Json: Put {

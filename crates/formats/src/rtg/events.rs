@@ -3,11 +3,11 @@
 use std::io;
 use std::rc::Rc;
 
+use hiptracer_live::rtg::record::{Api, Call, Packet, PacketKind, Profile, ProfileKind, Side};
 use hiptracer_model::timeline::{self, Barrier, Domain, Engine, Event, Kernel, Sink, Transfer, Work, WorkKind, text};
 use hiptracer_model::{BarrierKind, Device, Direction, DispatchId, EventId, Pid, QueueId, Tid};
 use rustc_hash::FxHashMap;
 
-use super::record::{Api, Call, Packet, PacketKind, Profile, ProfileKind, Side};
 use super::strace::{self, SystemCall};
 use crate::symbols::{Symbol, Symbols};
 

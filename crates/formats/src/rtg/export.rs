@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use hiptracer_live::rtg::lower::{Lower, Style};
+use hiptracer_live::rtg::print;
 use hiptracer_model::timeline::{Event, Problem, Sink};
 
-use super::lower::{Lower, Style};
-use super::print;
 use crate::output::Output;
 
 /// A file of rtg_tracer's lines.

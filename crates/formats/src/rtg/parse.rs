@@ -1,14 +1,14 @@
 //! Parses one line. rtg_tracer escapes nothing, so a text runs up to the last sign that could end it.
 
+use hiptracer_live::rtg::print::DEPENDENCIES;
+use hiptracer_live::rtg::record::{Api, Call, Packet, PacketKind, Range, Record, Side, Thread};
 use hiptracer_model::timeline::Span;
 use hiptracer_model::{Pid, Tid};
 use memchr::{memchr, memchr_iter, memchr2, memmem, memrchr};
 
 use super::cursor::Cursor;
 use super::parsed::{Family, Parsed};
-use super::print::DEPENDENCIES;
 use super::profile;
-use super::record::{Api, Call, Packet, PacketKind, Range, Record, Side, Thread};
 
 #[inline]
 pub fn line(line: &[u8]) -> Parsed<'_> {

@@ -1,6 +1,6 @@
 //! What a line can turn out to be.
 
-use super::record::Record;
+use hiptracer_live::rtg::record::Record;
 
 /// The word that a line of a trace starts with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,11 +1,11 @@
 //! Parses `profile: TYPE; NAME; DURATION us; [[ENQUEUE;] START; STOP;] [#DEVICE.QUEUE.SEQUENCE;] EXTRA`.
 
+use hiptracer_live::rtg::record::{Operation, Profile, ProfileKind, Record};
 use hiptracer_model::timeline::Span;
 use memchr::memchr_iter;
 
 use super::cursor::Cursor;
 use super::parsed::{Family, Parsed};
-use super::record::{Operation, Profile, ProfileKind, Record};
 
 pub const KINDS: [ProfileKind; 4] =
     [ProfileKind::Kernel, ProfileKind::Barrier, ProfileKind::Copy, ProfileKind::SlowCopy];

@@ -7,13 +7,13 @@
 use std::collections::VecDeque;
 use std::io;
 
+use hiptracer_live::rtg::record::{Api, Packet, PacketKind, Record, Side};
 use hiptracer_model::timeline::{Event, Marker, Problem, Sink, text};
 use hiptracer_model::{EventId, Pid, ProblemKind};
 
 use super::events::{Enqueued, Events};
 use super::parse;
 use super::parsed::Parsed;
-use super::record::{Api, Packet, PacketKind, Record, Side};
 use super::scan::{self, Lost};
 use super::strace::{Step, Strace};
 use crate::error::Result;

@@ -2,12 +2,12 @@
 
 use std::io;
 
+use hiptracer_live::rtg::record::Record;
 use hiptracer_model::ProblemKind;
 use hiptracer_model::timeline::Problem;
 
 use super::parse;
 use super::parsed::{Family, Parsed};
-use super::record::Record;
 use crate::error::Result;
 use crate::input::Input;
 use crate::lines::{Line, Lines};

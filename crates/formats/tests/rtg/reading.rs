@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
-use hiptracer_formats::rtg::{Export, Layout, Live, Style};
+use hiptracer_formats::rtg::{Export, Style};
+use hiptracer_live::rtg::{Layout, Live};
 use hiptracer_model::timeline::{Event, WorkKind};
 
 use crate::common::{self, Folder, read, sqlite3};

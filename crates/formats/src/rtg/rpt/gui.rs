@@ -6,13 +6,13 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
+use hiptracer_live::rtg::print::Put;
 use hiptracer_model::timeline::Span;
 
 use super::load::Row;
 use crate::output::Output;
 use crate::rtg::chrome::Json;
 use crate::rtg::lanes::Lanes;
-use crate::rtg::print::Put;
 use crate::rtg::timeline::START;
 
 /// A record that crosses another of its queue is on a row whose tid is higher by a multiple of this.

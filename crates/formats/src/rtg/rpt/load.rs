@@ -2,18 +2,18 @@
 
 use std::io::{self, Write};
 
+use hiptracer_live::rtg::lower::{Lower, Style};
+use hiptracer_live::rtg::print::Put;
+use hiptracer_live::rtg::record::{Operation, Profile, ProfileKind, Record};
 use hiptracer_model::timeline::{Event, Sink, Span, text};
 use memchr::memchr_iter;
 use rustc_hash::FxHashMap;
 
 use super::Options;
 use crate::error::Result;
-use crate::rtg::lower::{Lower, Style};
 use crate::rtg::parsed::{Family, Parsed};
-use crate::rtg::print::Put;
 use crate::rtg::profile::KINDS;
 use crate::rtg::read::FORMAT;
-use crate::rtg::record::{Operation, Profile, ProfileKind, Record};
 use crate::rtg::traces::{Tell, Traces};
 use crate::sort::{Key, Sorted, Sorter};
 

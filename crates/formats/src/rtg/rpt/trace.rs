@@ -2,10 +2,11 @@
 
 use std::io::{self, Write};
 
+use hiptracer_live::rtg::record::Operation;
+
 use super::Options;
 use super::load::Row;
 use super::summary::{self, Resource, Step};
-use crate::rtg::record::Operation;
 
 const INFO: &str = "\
 Each line is one command, or a gap before one. Its fields are:

@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 use std::ops::{Index, IndexMut};
 
+use hiptracer_live::rtg::record::{Api, PacketKind, Record, Side};
+
 use crate::rtg::parsed::Family;
-use crate::rtg::record::{Api, PacketKind, Record, Side};
 
 macro_rules! counts {
     ($($name:ident $label:literal $always:literal;)*) => {

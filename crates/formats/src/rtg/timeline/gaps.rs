@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use hiptracer_live::rtg::print::Put;
 use hiptracer_model::Pid;
 use hiptracer_model::timeline::{Span, text};
 use rustc_hash::FxHashMap;
@@ -10,7 +11,6 @@ use super::counts::{Count, Counts};
 use super::rows::{Rows, name_process};
 use super::spout::Spout;
 use super::{slice, write_if_full};
-use crate::rtg::print::Put;
 use crate::sort::{Sorted, Sorter};
 
 /// A gap is named after the first of these microseconds that it is shorter than.

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::hash::Hash;
 use std::io::Write;
 
+use hiptracer_live::rtg::record::{Api, Thread};
 use hiptracer_model::timeline::Span;
 use hiptracer_model::{Pid, Tid};
 use rustc_hash::FxHashMap;
 
 use crate::rtg::lanes::Lanes;
-use crate::rtg::record::{Api, Thread};
 
 const DOMAINS: [&str; 3] = ["GPU Activity", "HSA API Activity", "HIP API Activity"];
 const SYSTEM_PID: i64 = -2000;

@@ -61,6 +61,7 @@ struct Held {
     body: Range<usize>,
 }
 
+/// The stream files of one trace, and the events that are not written yet.
 pub struct Streams {
     folder: PathBuf,
     channels: Vec<Channel>,
@@ -70,6 +71,7 @@ pub struct Streams {
 }
 
 impl Streams {
+    /// Begins with no channels, in a folder that exists.
     pub fn new(folder: &Path) -> Streams {
         Streams { folder: folder.into(), channels: Vec::new(), held: Vec::new(), bodies: Vec::new(), limit: HELD_BYTES }
     }
@@ -90,6 +92,7 @@ impl Streams {
         Ok(channel)
     }
 
+    /// Encodes an event, and keeps it until the next [`write`](Self::write).
     pub fn hold(&mut self, channel: ChannelId, moment: Moment, record: Record) {
         let start: usize = self.bodies.len();
         let align: u8 = record.encode(&mut self.bodies) as u8;

@@ -10,8 +10,9 @@ use hiptracer_model::timeline::{Call, Domain, Event, Sink};
 use hiptracer_model::{EventId, Pid, Tid};
 use rustc_hash::FxHashMap;
 
+use super::METADATA;
 use super::plugin::{self, Plugin};
-use super::{METADATA, failure};
+use crate::write_error;
 
 /// How many runs of calls a thread remembers, in case they prove to be inside one that has yet to end.
 const RECENT_RUNS: usize = 32;
@@ -64,12 +65,12 @@ impl Live {
     /// Begins a trace in this folder, which is made if need be. No trace is ever replaced: a finished one moves to
     /// `FOLDER.1` or the next free number, and if another run is writing here, this one takes that name itself.
     pub fn create(folder: &Path) -> io::Result<Live> {
-        let wanted: PathBuf = std::path::absolute(folder).map_err(|error| failure(folder, error))?;
+        let wanted: PathBuf = std::path::absolute(folder).map_err(|error| write_error(folder, error))?;
         let numbered = || (1u64..).map(|number| wanted.with_added_extension(number.to_string()));
         set_aside(&wanted, numbered());
         let mut claims = [wanted.clone()].into_iter().chain(numbered()).filter_map(|folder| match claim(&folder) {
             Ok(file) => Some(Ok((file?, folder))),
-            Err(error) => Some(Err(failure(&folder, error))),
+            Err(error) => Some(Err(write_error(&folder, error))),
         });
         let (_metadata, folder): (File, PathBuf) = claims.next().expect("the numbers do not end")?;
         Ok(Live { plugin: Plugin::new(&folder)?, folder, _metadata, threads: FxHashMap::default(), batch: 0 })

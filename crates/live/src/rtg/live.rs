@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::lower::{Lower, Style};
 use super::print;
 use super::record::Record;
+use crate::write_error;
 
 /// Lines wait for a flush, or until there are this many bytes of them.
 const WAITING_BYTES: usize = 1 << 20;
@@ -51,10 +52,6 @@ pub struct Live {
     tell: fn(&Problem),
 }
 
-fn failure(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
-}
-
 fn thread_file(stem: &OsString, tid: Tid) -> PathBuf {
     [stem.clone(), format!(".{tid}.txt").into()].into_iter().collect::<OsString>().into()
 }
@@ -69,7 +66,7 @@ impl Live {
                 .and_then(|()| fs::canonicalize(folder))
                 .map(|whole| Files::Threads(whole.join(whole.file_name().unwrap_or_default()).into())),
         };
-        let files: Files = files.map_err(|error| failure(layout.path(), &error))?;
+        let files: Files = files.map_err(|error| write_error(layout.path(), error))?;
         Ok(Live { lower: Lower::new(style), layout, files, lines: FxHashMap::default(), waiting: 0, tell })
     }
 }
@@ -88,7 +85,7 @@ impl Sink for Live {
             };
             let entry: Entry<Tid, Vec<u8>> = self.lines.entry(tid);
             if let (Entry::Vacant(_), Files::Threads(stem)) = (&entry, &self.files) {
-                File::create(thread_file(stem, tid)).map_err(|error| failure(self.layout.path(), &error))?;
+                File::create(thread_file(stem, tid)).map_err(|error| write_error(self.layout.path(), error))?;
             }
             let lines: &mut Vec<u8> = entry.or_default();
             let before: usize = lines.len();
@@ -107,7 +104,7 @@ impl Sink for Live {
                 Files::Threads(stem) => (File::options().append(true).open(thread_file(stem, tid)))
                     .and_then(|mut file| file.write_all(&std::mem::take(lines))),
             };
-            written.map_err(|error| failure(self.layout.path(), &error))?;
+            written.map_err(|error| write_error(self.layout.path(), error))?;
         }
         Ok(())
     }

@@ -30,6 +30,7 @@ impl Style {
     pub const HCC: Style = Style { hcc: true, ..Style::FULL };
 }
 
+/// Turns events into records, and numbers packets, devices and queues as rtg_tracer does.
 pub struct Lower {
     style: Style,
     packets: u64,
@@ -50,6 +51,7 @@ fn next<T: Copy + From<u8> + std::ops::AddAssign>(counter: &mut T) -> T {
 }
 
 impl Lower {
+    /// Begins a trace in this style.
     pub fn new(style: Style) -> Lower {
         let (packets, devices, queues, queue_counts, sequences, untimed) = Default::default();
         Lower { style, packets, devices, queues, queue_counts, sequences, untimed }
@@ -61,6 +63,7 @@ impl Lower {
         (self.untimed > 0).then_some(Problem { kind: ProblemKind::Unmeasured, count: self.untimed, message })
     }
 
+    /// Gives `take` the records of an event, which may have none.
     pub fn event(&mut self, event: &Event, mut take: impl FnMut(&Record) -> io::Result<()>) -> io::Result<()> {
         match event {
             Event::Work(work) if self.is_shown(work) && self.style.hcc => match work.span {

@@ -75,6 +75,7 @@ fn record<'a>(class: Class, values: &'a [Value<'a>]) -> Record<'a> {
     Record { id: class as usize, fields: [&[], fields], values: &values[..fields.len()] }
 }
 
+/// The declarations of all events of this layout.
 pub fn metadata() -> Metadata {
     let mut metadata: Metadata = Metadata::new("", None);
     metadata.stream(0, &[]);
@@ -82,6 +83,7 @@ pub fn metadata() -> Metadata {
     metadata
 }
 
+/// Turns calls, work and counters into the events of this layout.
 pub struct Plugin {
     streams: Streams,
     names: ChannelId,
@@ -102,6 +104,7 @@ pub struct Plugin {
 }
 
 impl Plugin {
+    /// Creates the stream files that every trace has.
     pub fn new(folder: &Path) -> io::Result<Plugin> {
         let mut streams: Streams = Streams::new(folder);
         let (names, metrics) = (streams.file("strings_association_stream", 0)?, streams.file("metrics_stream", 0)?);
@@ -217,6 +220,7 @@ impl Plugin {
         self.devices.extend(kernel.id.map(|id| (id, device)));
     }
 
+    /// Holds a counter's value until its kernel has come.
     pub fn counter(&mut self, counter: &Counter) {
         if let Some(value) = counter.value {
             self.counters.entry(counter.dispatch).or_default().insert(counter.name.into(), value);

@@ -9,6 +9,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+/// The first bytes of every packet.
 pub const MAGIC: [u8; 4] = 0xC1FC_1FC1u32.to_le_bytes();
 const PAGE: usize = 4096;
 const PACKET_HEADER: usize = 52;
@@ -106,6 +107,6 @@ impl StreamFile {
         let written = File::options().write(true).create(at == 0).truncate(false).open(&self.path).and_then(|file| {
             file.write_all_at(&bytes, at).and_then(|()| then(&file)).inspect_err(|_| drop(file.set_len(at)))
         });
-        written.map(|()| self.written += bytes.len()).map_err(|error| super::failure(&self.path, error))
+        written.map(|()| self.written += bytes.len()).map_err(|error| crate::write_error(&self.path, error))
     }
 }

@@ -7,6 +7,7 @@ use crate::nul::without_nul;
 /// An unsigned integer unless it says otherwise.
 #[derive(Clone, Copy)]
 pub struct Integer {
+    /// Its size.
     pub bytes: usize,
     /// In bytes.
     pub align: usize,
@@ -14,14 +15,16 @@ pub struct Integer {
     pub more: &'static str,
 }
 
+/// The type of a field.
 #[derive(Clone, Copy)]
 pub enum Type {
+    /// A plain integer.
     Integer(Integer),
     /// An integer, and the list of its labels.
-    #[cfg_attr(not(feature = "files"), expect(dead_code))]
     Enum(Integer, &'static str),
     /// A double, given as the number that has its bits.
     Real,
+    /// A string that ends with a NUL.
     Text,
     /// Preceded by its length, as a field of its own.
     Sequence(&'static Type),
@@ -34,13 +37,17 @@ pub const fn packed(bytes: usize, more: &'static str) -> Type {
 
 const LENGTH: Type = packed(4, "");
 
+/// The name and type of each field of a structure.
 pub type Fields = &'static [(&'static str, Type)];
 
 /// A field's value. An integer is cut to its field's size.
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
+    /// For an integer, an enumeration or a double.
     Number(u64),
+    /// For a string.
     Text(&'a str),
+    /// For a sequence.
     Sequence(&'a [Value<'a>]),
 }
 
@@ -100,6 +107,7 @@ pub struct Record<'a> {
     pub id: usize,
     /// Its stream's context, which must need no alignment, and its payload.
     pub fields: [Fields; 2],
+    /// A value for each of those fields.
     pub values: &'a [Value<'a>],
 }
 

@@ -11,8 +11,10 @@ pub const DEPENDENCIES: [&str; 5] = [" dep1:", " dep2:", " dep3:", " dep4:", " d
 
 /// Appends to a buffer without the cost of `fmt`.
 pub trait Put {
+    /// Bytes as they are.
     fn put(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self;
 
+    /// An integer in decimal.
     #[inline]
     fn number(&mut self, number: impl itoa::Integer) -> &mut Self {
         self.put(itoa::Buffer::new().format(number))
