@@ -95,7 +95,7 @@ impl Live {
     }
 
     fn bare_call(&mut self, thread: ThreadId, function: &Call, id: EventId, start: Ticks) -> timeline::Call<'static> {
-        let ((pid, tid), domain) = (self.who(thread), Domain::named(function.domain().name()));
+        let ((pid, tid), domain) = (self.who(thread), Domain::named(function.domain().name()).unwrap_or(Domain::Other));
         let start: u64 = self.timebase.ns(start);
         timeline::Call { id: Some(id), domain, name: function.name, pid, tid, start, ..Default::default() }
     }

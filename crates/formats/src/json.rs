@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 
 use hiptracer_model::ProblemKind;
-use hiptracer_model::timeline::{Event, Problem, Sink};
+use hiptracer_model::timeline::{self, Event, Problem, Sink};
 
 use crate::error::{Error, Result};
 use crate::input::Input;
@@ -227,31 +227,49 @@ impl Scanner<'_> {
     }
 }
 
-/// Writes a string in quotes. The `/` of `</` is escaped too, so that the document can stand inside a web page.
+/// Writes a string in quotes.
 #[inline]
 pub fn write_string(out: &mut impl Write, text: &str) -> io::Result<()> {
-    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\') | (byte == b'/');
-    let (bytes, mut start): (&[u8], usize) = (text.as_bytes(), 0);
     out.write_all(b"\"")?;
-    // With no early exit this is vectorised, and nearly every text has nothing to escape.
-    if bytes.iter().fold(false, |found, &byte| found | is_special(byte)) {
-        for (index, &byte) in bytes.iter().enumerate() {
-            if !is_special(byte) || byte == b'/' && !bytes[..index].ends_with(b"<") {
-                continue;
-            }
-            out.write_all(&bytes[start..index])?;
-            start = index + 1;
-            match byte {
-                b'\n' => out.write_all(b"\\n")?,
-                // Perfetto 52 takes `\\"` for an escaped quote.
-                b'\\' if start == bytes.len() => out.write_all(b"\\u005c")?,
-                ..b' ' => write!(out, "\\u{byte:04x}")?,
-                _ => out.write_all(&[b'\\', byte])?,
-            }
+    write_escaped(out, text.as_bytes())?;
+    out.write_all(b"\"")
+}
+
+/// Writes the inside of a string, with `\xNN` for a byte that is not UTF-8. The `/` of `</` is escaped too, so that
+/// the document can stand inside a web page.
+#[inline]
+pub fn write_escaped(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+    if is_plain(bytes) { out.write_all(bytes) } else { escape(out, timeline::text(bytes).as_bytes()) }
+}
+
+/// Whether a text is ASCII with nothing to escape, as nearly all are. Whole blocks are tested so that this is vectorised.
+#[inline]
+fn is_plain(bytes: &[u8]) -> bool {
+    let is_special = |byte: u8| ((byte as i8) < 0x20) | (byte == b'"') | (byte == b'\\') | (byte == b'/');
+    let has_special = |block: &[u8; 16]| block.iter().fold(false, |any, &byte| any | is_special(byte));
+    match bytes.last_chunk() {
+        Some(last) => !has_special(last) && !bytes.as_chunks().0.iter().any(has_special),
+        None => !bytes.iter().any(|&byte| is_special(byte)),
+    }
+}
+
+fn escape(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+    let mut start: usize = 0;
+    for (index, &byte) in bytes.iter().enumerate() {
+        if !(matches!(byte, ..b' ' | b'"' | b'\\') || byte == b'/' && bytes[..index].ends_with(b"<")) {
+            continue;
+        }
+        out.write_all(&bytes[start..index])?;
+        start = index + 1;
+        match byte {
+            b'\n' => out.write_all(b"\\n")?,
+            // Perfetto 52 takes `\\"` for an escaped quote.
+            b'\\' if start == bytes.len() => out.write_all(b"\\u005c")?,
+            ..b' ' => write!(out, "\\u{byte:04x}")?,
+            _ => out.write_all(&[b'\\', byte])?,
         }
     }
-    out.write_all(&bytes[start..])?;
-    out.write_all(b"\"")
+    out.write_all(&bytes[start..])
 }
 
 #[cfg(test)]

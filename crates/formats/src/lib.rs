@@ -36,6 +36,7 @@ mod source;
 mod symbols;
 pub mod table;
 mod tracks;
+mod value_sort;
 
 pub use capture::CaptureWriter;
 pub use cut::Cut;

@@ -269,16 +269,16 @@ impl<'s> Interpreter<'s> {
             category if category.ends_with("_api") && slice.argument("corr_id").is_some() => {
                 Event::Call(slice.call(Domain::Other))
             }
-            category if Domain::named(category).name() == category => Event::Call(slice.call(Domain::named(category))),
+            category if let Some(domain) = Domain::named(category) => Event::Call(slice.call(domain)),
             "memory_copy" => {
                 let gpu: &str = if slice.name.ends_with("DEVICE_TO_HOST") { "src_agent" } else { "dst_agent" };
                 slice.work(slice.agent(gpu), rocprofv3::copy(&slice.name, slice.number(&["copy_bytes"])))
             }
             "copy" if slice.track.starts_with("GPU") => {
                 let copy: Transfer = Transfer {
-                    direction: Direction::ALL.into_iter().find(|direction| direction.name() == &*slice.name),
+                    direction: Direction::named(&slice.name),
                     bytes: slice.number(&["bytes"]),
-                    engine: Engine::ALL.into_iter().find(|engine| Some(engine.name()) == slice.text("engine")),
+                    engine: slice.text("engine").and_then(Engine::named),
                     ..Transfer::default()
                 };
                 slice.work(None, WorkKind::Copy(copy))
@@ -287,9 +287,9 @@ impl<'s> Interpreter<'s> {
                 let waits_for = std::array::from_fn(|at| slice.number(&[&format!("waits_for_{at}")]).unwrap_or(0));
                 slice.work(None, WorkKind::Barrier(Barrier { kind: None, waits_for }))
             }
-            "problem" if let Some(known) = ProblemKind::NAMES.iter().find(|it| Some(it.1) == slice.text("kind")) => {
+            "problem" if let Some(kind) = slice.text("kind").and_then(ProblemKind::named) => {
                 let count: u64 = slice.number(&["count"]).unwrap_or(1);
-                Event::Problem(Problem { kind: known.0, count, message: &slice.name })
+                Event::Problem(Problem { kind, count, message: &slice.name })
             }
             _ => return self.unknown(slice),
         };

@@ -13,39 +13,21 @@ pub const PASS_VARIABLE: &str = "HIPTRACER_PMC_PASS";
 /// How long a dispatch waits to have the GPU to itself.
 pub const PATIENCE_VARIABLE: &str = "HIPTRACER_PMC_PATIENCE";
 
-/// Where a counter's value came from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum CounterSource {
-    /// A chip's registers.
-    Hardware,
-    /// Those of the virtual GPU.
-    Virtual,
-    /// Probes in the kernel's code.
-    Instrumented,
-    /// A formula over other counters.
-    Derived,
-    /// Another tool's file, which does not say.
-    #[default]
-    Imported,
-}
-
-impl CounterSource {
-    const NAMES: [(CounterSource, &str); 5] = [
-        (CounterSource::Hardware, "hardware"),
-        (CounterSource::Virtual, "virtual"),
-        (CounterSource::Instrumented, "instrumented"),
-        (CounterSource::Derived, "derived"),
-        (CounterSource::Imported, "imported"),
-    ];
-
-    /// Its name in a capture.
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
-    }
-
-    /// The source of that name.
-    pub fn named(name: &str) -> Option<CounterSource> {
-        Self::NAMES.iter().find(|known| known.1 == name).map(|known| known.0)
+named! {
+    /// Where a counter's value came from.
+    #[derive(Default)]
+    CounterSource {
+        /// A chip's registers.
+        Hardware "hardware",
+        /// Those of the virtual GPU.
+        Virtual "virtual",
+        /// Probes in the kernel's code.
+        Instrumented "instrumented",
+        /// A formula over other counters.
+        Derived "derived",
+        /// Another tool's file, which does not say.
+        #[default]
+        Imported "imported",
     }
 }
 

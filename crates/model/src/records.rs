@@ -259,20 +259,16 @@ pub struct Barrier {
     pub signal: u64,
 }
 
-/// How a barrier waits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum BarrierKind {
-    /// For all of its signals.
-    And,
-    /// For any of them.
-    Or,
-    /// For one to meet a condition.
-    Value,
-}
-
-impl BarrierKind {
-    /// Each kind, at its number in a capture.
-    pub const ALL: [BarrierKind; 3] = [Self::And, Self::Or, Self::Value];
+named! {
+    /// How a barrier waits.
+    BarrierKind {
+        /// For all of its signals.
+        And "and",
+        /// For any of them.
+        Or "or",
+        /// For one to meet a condition.
+        Value "value",
+    }
 }
 
 /// A copy that was given to the HSA runtime, which uses a DMA engine or a kernel of its own.
@@ -331,37 +327,21 @@ pub struct Problem {
     pub message: String,
 }
 
-/// The kinds of problem.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum ProblemKind {
-    /// Events are missing.
-    Lost,
-    /// Work has no times, or another value is unknown.
-    Unmeasured,
-    /// Events were left out on request.
-    Skipped,
-    /// The program did something that replay cannot repeat.
-    Unreplayable,
-    /// The program did something that replay may not repeat faithfully.
-    Unfaithful,
-    /// The recording did not end normally.
-    Interrupted,
-}
-
-impl ProblemKind {
-    /// Each kind, and its name in a capture.
-    pub const NAMES: [(ProblemKind, &str); 6] = [
-        (ProblemKind::Lost, "lost"),
-        (ProblemKind::Unmeasured, "unmeasured"),
-        (ProblemKind::Skipped, "skipped"),
-        (ProblemKind::Unreplayable, "unreplayable"),
-        (ProblemKind::Unfaithful, "unfaithful"),
-        (ProblemKind::Interrupted, "interrupted"),
-    ];
-
-    /// Its name in a capture.
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].1
+named! {
+    /// The kinds of problem.
+    ProblemKind {
+        /// Events are missing.
+        Lost "lost",
+        /// Work has no times, or another value is unknown.
+        Unmeasured "unmeasured",
+        /// Events were left out on request.
+        Skipped "skipped",
+        /// The program did something that replay cannot repeat.
+        Unreplayable "unreplayable",
+        /// The program did something that replay may not repeat faithfully.
+        Unfaithful "unfaithful",
+        /// The recording did not end normally.
+        Interrupted "interrupted",
     }
 }
 

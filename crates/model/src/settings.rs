@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use regex_lite::Regex;
 
+use crate::timeline::Domain;
 use crate::{ProbeTool, Probing};
 
 /// The names of the variables.
@@ -90,25 +91,15 @@ pub fn tool_variables(library: &Path, get: impl Fn(&str) -> Option<OsString>) ->
 /// Lets AddressSanitizer start although a preloaded library comes before it. Ours define no allocator, so it loses nothing.
 pub const SANITIZER_OPTION: &std::ffi::CStr = c"verify_asan_link_order=0";
 
-/// What the agent does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tool {
-    /// Records all that replay needs, with the timeline.
-    Capture,
-    /// Records the timeline only.
-    Trace,
-    /// Records nothing.
-    Off,
-}
-
-impl Tool {
-    /// Its name in settings and captures.
-    pub fn name(self) -> &'static str {
-        match self {
-            Tool::Capture => "capture",
-            Tool::Trace => "trace",
-            Tool::Off => "off",
-        }
+named! {
+    /// What the agent does.
+    Tool {
+        /// Records all that replay needs, with the timeline.
+        Capture "capture",
+        /// Records the timeline only.
+        Trace "trace",
+        /// Records nothing.
+        Off "off",
     }
 }
 
@@ -261,7 +252,7 @@ impl<F: Fn(&str) -> Option<OsString>> Variables<F> {
 }
 
 fn parse_tool(text: &str) -> Result<(Tool, Option<ProbeTool>), String> {
-    let known = [Tool::Capture, Tool::Trace, Tool::Off].into_iter().find(|tool| tool.name() == text.trim());
+    let known: Option<Tool> = Tool::named(text.trim());
     let probes: Option<ProbeTool> = ProbeTool::named(text.trim());
     let tool: Option<Tool> = known.or(probes.map(|_| Tool::Capture));
     tool.map(|tool| (tool, probes)).ok_or_else(|| "use capture, trace, memtrace, instrtrace or instrcount".into())
@@ -269,7 +260,8 @@ fn parse_tool(text: &str) -> Result<(Tool, Option<ProbeTool>), String> {
 
 fn parse_domains(text: &str) -> Result<Vec<String>, String> {
     let names: Vec<String> = text.split(',').map(|name| name.trim().to_ascii_lowercase()).collect();
-    let known: bool = names.iter().all(|name| ["hip", "hsa", "kfd"].contains(&name.as_str()));
+    let known: bool =
+        names.iter().all(|name| matches!(Domain::named(name), Some(Domain::Hip | Domain::Hsa | Domain::Kfd)));
     if known { Ok(names) } else { Err("use hip, hsa or kfd, with commas between".into()) }
 }
 

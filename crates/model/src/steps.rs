@@ -128,59 +128,41 @@ pub struct Allocation {
     pub flags: u32,
 }
 
-/// The kinds of allocation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum MemoryKind {
-    /// On a GPU.
-    Device,
-    /// On the host, and visible to GPUs.
-    Pinned,
-    /// Migrating between the two.
-    Managed,
-    /// The program's own host memory, made visible to GPUs.
-    Registered,
-    /// Mapped by the program into addresses that it reserved.
-    Mapped,
-    /// From an HSA memory pool, without HIP.
-    Hsa,
-}
-
-impl MemoryKind {
-    /// Each kind, at its number in a capture.
-    pub const ALL: [MemoryKind; 6] =
-        [Self::Device, Self::Pinned, Self::Managed, Self::Registered, Self::Mapped, Self::Hsa];
-
-    /// Its name in a capture.
-    pub fn name(self) -> &'static str {
-        ["device", "pinned", "managed", "registered", "mapped", "hsa"][self as usize]
+named! {
+    /// The kinds of allocation.
+    MemoryKind {
+        /// On a GPU.
+        Device "device",
+        /// On the host, and visible to GPUs.
+        Pinned "pinned",
+        /// Migrating between the two.
+        Managed "managed",
+        /// The program's own host memory, made visible to GPUs.
+        Registered "registered",
+        /// Mapped by the program into addresses that it reserved.
+        Mapped "mapped",
+        /// From an HSA memory pool, without HIP.
+        Hsa "hsa",
     }
 }
 
-/// Which way bytes move. The first four are numbered as `hipMemcpyKind`, in captures too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Direction {
-    /// Within the host.
-    HostToHost,
-    /// An upload.
-    HostToDevice,
-    /// A download.
-    DeviceToHost,
-    /// Within or between GPUs.
-    DeviceToDevice,
-    /// From a constant.
-    Fill,
+named! {
+    /// Which way bytes move. The first four are numbered as `hipMemcpyKind`, in captures too.
+    Direction {
+        /// Within the host.
+        HostToHost "HostToHost",
+        /// An upload.
+        HostToDevice "HostToDevice",
+        /// A download.
+        DeviceToHost "DeviceToHost",
+        /// Within or between GPUs.
+        DeviceToDevice "DeviceToDevice",
+        /// From a constant.
+        Fill "Fill",
+    }
 }
 
 impl Direction {
-    /// Each direction, at its number.
-    pub const ALL: [Direction; 5] =
-        [Self::HostToHost, Self::HostToDevice, Self::DeviceToHost, Self::DeviceToDevice, Self::Fill];
-
-    /// Its name in a capture.
-    pub fn name(self) -> &'static str {
-        ["HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Fill"][self as usize]
-    }
-
     /// The direction of a copy between two places.
     pub fn between(from_device: bool, to_device: bool) -> Direction {
         Self::ALL[2 * usize::from(from_device) + usize::from(to_device)]

@@ -104,34 +104,21 @@ pub struct Gpu<'a> {
     pub compute_units: Option<u32>,
 }
 
-/// The interface that a call belongs to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Domain {
-    /// The HIP runtime.
-    #[default]
-    Hip,
-    /// The HSA runtime.
-    Hsa,
-    /// The kernel driver and its thunk.
-    Kfd,
-    /// Any other, such as RCCL, a framework's operators or the C library.
-    Other,
-    /// A frame of Python's call stack. PyTorch names it `FILE(LINE): FUNCTION`.
-    Python,
-}
-
-impl Domain {
-    /// Every domain.
-    pub const ALL: [Domain; 5] = [Domain::Hip, Domain::Hsa, Domain::Kfd, Domain::Other, Domain::Python];
-
-    /// Its name in a capture.
-    pub fn name(self) -> &'static str {
-        ["hip", "hsa", "kfd", "other", "python"][self as usize]
-    }
-
-    /// The domain of this name.
-    pub fn named(name: &str) -> Domain {
-        Self::ALL.into_iter().find(|domain| domain.name() == name).unwrap_or(Domain::Other)
+named! {
+    /// The interface that a call belongs to.
+    #[derive(Default)]
+    Domain {
+        /// The HIP runtime.
+        #[default]
+        Hip "hip",
+        /// The HSA runtime.
+        Hsa "hsa",
+        /// The kernel driver and its thunk.
+        Kfd "kfd",
+        /// Any other, such as RCCL, a framework's operators or the C library.
+        Other "other",
+        /// A frame of Python's call stack. PyTorch names it `FILE(LINE): FUNCTION`.
+        Python "python",
     }
 }
 
@@ -250,24 +237,15 @@ pub struct Transfer {
     pub content: Option<u64>,
 }
 
-/// What does a copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Engine {
-    /// The HSA runtime, mostly with a DMA engine.
-    Dma,
-    /// A kernel of HIP's.
-    Kernel,
-    /// The CPU, within the call.
-    Host,
-}
-
-impl Engine {
-    /// Every engine.
-    pub const ALL: [Engine; 3] = [Engine::Dma, Engine::Kernel, Engine::Host];
-
-    /// Its name in a capture.
-    pub fn name(self) -> &'static str {
-        ["dma", "kernel", "host"][self as usize]
+named! {
+    /// What does a copy.
+    Engine {
+        /// The HSA runtime, mostly with a DMA engine.
+        Dma "dma",
+        /// A kernel of HIP's.
+        Kernel "kernel",
+        /// The CPU, within the call.
+        Host "host",
     }
 }
 

@@ -10,31 +10,6 @@ pub const LANES: usize = 64;
 /// The size of the cache lines that [`AccessSum::lines`] counts.
 pub const LINE_BYTES: u64 = 64;
 
-macro_rules! named {
-    ($($(#[$doc:meta])* $name:ident { $($(#[$item_doc:meta])* $item:ident $text:literal,)* })*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        pub enum $name {
-            $($(#[$item_doc])* $item,)*
-        }
-
-        impl $name {
-            /// Each value, at its number.
-            pub const ALL: &[$name] = &[$($name::$item),*];
-
-            /// Its name in a capture.
-            pub fn name(self) -> &'static str {
-                [$($text),*][self as usize]
-            }
-
-            /// The value with this name.
-            pub fn named(name: &str) -> Option<$name> {
-                Self::ALL.iter().copied().find(|value| value.name() == name)
-            }
-        }
-    )*};
-}
-
 named! {
     /// What the probes are for.
     ProbeTool {

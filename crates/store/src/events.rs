@@ -49,7 +49,7 @@ struct Symbol {
 impl Shape {
     fn read(row: &Row) -> rusqlite::Result<Shape> {
         Ok(Shape {
-            domain: Domain::named(text(row, 0)?.unwrap_or_default()),
+            domain: text(row, 0)?.and_then(Domain::named).unwrap_or(Domain::Other),
             name: text(row, 1)?.unwrap_or_default().into(),
             status: row.get(2)?,
             stream: bits(row, 3)?.map(Stream),
@@ -333,7 +333,7 @@ impl Reader<'_> {
         let mut reachable: Option<Reachable> = None;
         self.rows(&self.work_query(&columns, from), |row| {
             let (direction, bytes, named) = (numbered(&Direction::ALL, row, 11)?, bits(row, 12)?, text(row, 13)?);
-            let engine: Option<Engine> = Engine::ALL.into_iter().find(|engine| Some(engine.name()) == named);
+            let engine: Option<Engine> = named.and_then(Engine::named);
             let sides: Option<[u64; 2]> = match (direction, bits(row, 15)?.zip(bits(row, 16)?)) {
                 (Some(Direction::HostToDevice), Some((to, from))) => Some([from, to]),
                 (Some(Direction::DeviceToHost), Some((to, from))) => Some([to, from]),
@@ -402,7 +402,7 @@ impl Reader<'_> {
                 cause: bits(row, 0)?.map(EventId),
                 pid: pid(row, 1)?.unwrap_or_default(),
                 device: row.get::<_, Option<u32>>(2)?.map(Device),
-                kind: MemoryKind::ALL.into_iter().find(|kind| Some(kind.name()) == named).unwrap_or(MemoryKind::Device),
+                kind: named.and_then(MemoryKind::named).unwrap_or(MemoryKind::Device),
                 address: reader::bits(row, 4)?,
                 bytes: reader::bits(row, 5)?,
                 start: reader::bits(row, 6)?,

@@ -34,7 +34,7 @@ pub(crate) fn rows<T>(
 pub(crate) fn problems(connection: &Connection) -> Result<Vec<Problem>> {
     rows(connection, "SELECT Kind, Count, Message FROM Problems", [], |row| {
         let name: String = row.get(0)?;
-        let kind = ProblemKind::NAMES.iter().find(|known| known.1 == name).map_or(ProblemKind::Lost, |known| known.0);
+        let kind = ProblemKind::named(&name).unwrap_or(ProblemKind::Lost);
         Ok(Problem { kind, count: bits(row, 1)?, message: row.get(2)? })
     })
 }

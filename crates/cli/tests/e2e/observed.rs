@@ -154,7 +154,7 @@ fn traces_of_the_examples_equal_the_observation() {
 #[test]
 fn variables_and_function_pointers_keep_their_addresses_live_and_in_a_replay() {
     let place: Place = Place::new();
-    let seen: Vec<Dispatch> = check(&place, &[program("probed.hip").into(), "globals".into()], ProbeTool::ALL);
+    let seen: Vec<Dispatch> = check(&place, &[program("probed.hip").into(), "globals".into()], &ProbeTool::ALL);
     place.replay("memtrace.db -t memtrace").passes().printed(&["REPLAY VERIFIED"]);
     assert!(compare(&seen, &Capture::open(&place.path("memtrace-memtrace.db")).unwrap()) > 0);
 }
@@ -164,7 +164,7 @@ fn variables_and_function_pointers_keep_their_addresses_live_and_in_a_replay() {
 #[ignore = "needs HIPTRACER_TEST_COMMAND"]
 fn traces_of_a_workload_equal_the_observation() {
     let (place, command): (Place, OsString) = (Place::new(), std::env::var_os("HIPTRACER_TEST_COMMAND").unwrap());
-    check(&place, &["sh".into(), "-c".into(), command], ProbeTool::ALL);
+    check(&place, &["sh".into(), "-c".into(), command], &ProbeTool::ALL);
     for tool in ProbeTool::ALL {
         place.replay(&format!("{}.db", tool.name())).passes().printed(&["REPLAY VERIFIED"]);
     }

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::file::{File, Summary};
 use crate::output::Whole;
-use crate::rocprof::spill::Spill;
 use crate::sort::Key;
+use crate::value_sort::ValueSorter;
 
 /// PyTorch's own times stay below this, about 90 days. Up to it, a double of microseconds keeps the nanoseconds.
 const EXACT_NS: u64 = 8_000_000_000_000_000;
@@ -37,7 +37,7 @@ pub fn is_file_name(name: &str) -> bool {
 /// A PyTorch trace, or a folder of them, which is written when the sink is finished.
 pub struct Writer {
     path: PathBuf,
-    events: Spill,
+    events: ValueSorter,
     /// The processes, where `None` stands for work that names none.
     processes: BTreeMap<Option<Pid>, Summary>,
     /// The calls that caused work.
@@ -66,7 +66,7 @@ impl Writer {
     pub fn new(path: &Path, tell: fn(&Problem)) -> Writer {
         Writer {
             path: path.into(),
-            events: Spill::default(),
+            events: ValueSorter::default(),
             processes: BTreeMap::new(),
             causes: IdSet::default(),
             epoch: None,

@@ -94,7 +94,7 @@ impl Run<'_> {
             }
             if tag == PROBLEM
                 && let [kind, count, message] = value.splitn(3, ' ').collect::<Vec<&str>>()[..]
-                && let Some((kind, _)) = ProblemKind::NAMES.into_iter().find(|known| known.1 == kind)
+                && let Some(kind) = ProblemKind::named(kind)
             {
                 report(sink, kind, count.parse().unwrap_or(1), message)?;
             }

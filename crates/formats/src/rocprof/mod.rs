@@ -5,7 +5,6 @@
 mod arguments;
 mod names;
 mod read;
-pub(crate) mod spill;
 mod write;
 
 pub use read::FORMAT;

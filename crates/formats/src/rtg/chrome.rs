@@ -1,9 +1,8 @@
 //! The pieces of Chrome's JSON that both reports write.
 
-use std::io::Write;
-
 use hiptracer_live::rtg::print::Put;
-use hiptracer_model::timeline::text;
+
+use crate::json::write_escaped;
 
 /// Appends JSON values to a buffer.
 pub trait Json: Put {
@@ -14,35 +13,10 @@ pub trait Json: Put {
     fn micros(&mut self, ns: u64) -> &mut Self;
 }
 
-/// Whether a text is ASCII that JSON takes as it is. Whole blocks are tested so that this is vectorised.
-#[inline]
-fn is_plain(bytes: &[u8]) -> bool {
-    let is_odd = |byte: u8| ((byte as i8) < 0x20) | (byte == b'"') | (byte == b'\\');
-    let has_odd = |block: &[u8; 16]| block.iter().fold(false, |any, &byte| any | is_odd(byte));
-    match bytes.last_chunk() {
-        Some(last) => !has_odd(last) && !bytes.as_chunks().0.iter().any(has_odd),
-        None => !bytes.iter().any(|&byte| is_odd(byte)),
-    }
-}
-
-#[cold]
-fn escape(out: &mut Vec<u8>, bytes: &[u8]) {
-    for byte in text(bytes).bytes() {
-        match byte {
-            b'"' | b'\\' => out.extend([b'\\', byte]),
-            ..0x20 => _ = write!(out, "\\u{byte:04x}"),
-            _ => out.push(byte),
-        }
-    }
-}
-
 impl Json for Vec<u8> {
     #[inline]
     fn escaped(&mut self, bytes: &[u8]) -> &mut Self {
-        if is_plain(bytes) {
-            return self.put(bytes);
-        }
-        escape(self, bytes);
+        write_escaped(self, bytes).expect("a vector takes any bytes");
         self
     }
 

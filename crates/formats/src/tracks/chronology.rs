@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::sort::{Key, Sorted, Sorter};
+use crate::value_sort::{Value, ValueSorter};
 
 /// For the table of kernels' names. Those that come after it is full are spelt out in each record.
 const NAME_BYTES: usize = 24 << 20;
@@ -77,16 +78,8 @@ enum Party<'a> {
     },
 }
 
-/// A sorter of values.
-struct Typed(Sorter, Vec<u8>);
-
-impl Typed {
-    fn push(&mut self, key: Key, value: &impl Serialize) -> io::Result<()> {
-        self.1.clear();
-        self.1 = postcard::to_extend(value, std::mem::take(&mut self.1)).map_err(io::Error::other)?;
-        self.0.push(key, &self.1)
-    }
-
+/// The records that only a chronology sorts.
+impl ValueSorter {
     /// Raises a gauge for a while. What falls at some time does so before anything rises.
     fn raise(&mut self, gauge: u32, by: u64, start: u64, end: Option<u64>) -> io::Result<()> {
         if end.is_some_and(|end| end <= start) {
@@ -103,10 +96,6 @@ impl Typed {
     }
 }
 
-fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> io::Result<T> {
-    postcard::from_bytes(bytes).map_err(io::Error::other)
-}
-
 fn kernel_names<'e, 'a>(event: &'e mut Event<'a>) -> [Option<&'e mut &'a str>; 2] {
     match event {
         Event::Call(call) => [call.kernel.as_mut(), None],
@@ -118,9 +107,9 @@ fn kernel_names<'e, 'a>(event: &'e mut Event<'a>) -> [Option<&'e mut &'a str>; 2
 }
 
 pub struct Chronology {
-    by_time: Typed,
-    by_call: Typed,
-    by_dispatch: Typed,
+    by_time: ValueSorter,
+    by_call: ValueSorter,
+    by_dispatch: ValueSorter,
     has_counters: bool,
     names: FxHashMap<Rc<str>, u32>,
     name_list: Vec<Rc<str>>,
@@ -133,7 +122,7 @@ pub struct Chronology {
 impl Default for Chronology {
     fn default() -> Chronology {
         let sorters: [Sorter; 3] = [Sorter::default(), Sorter::new(JOIN_BYTES), Sorter::new(JOIN_BYTES / 2)];
-        let [by_time, by_call, by_dispatch] = sorters.map(|sorter| Typed(sorter, Vec::new()));
+        let [by_time, by_call, by_dispatch] = sorters.map(ValueSorter::over);
         let (has_counters, names, name_list, name_bytes, count, span) = Default::default();
         Chronology { by_time, by_call, by_dispatch, has_counters, names, name_list, name_bytes, count, span }
     }
@@ -223,14 +212,14 @@ impl Chronology {
     /// Gives each event in order.
     pub fn replay(mut self, mut each: impl FnMut(Entry) -> io::Result<()>) -> io::Result<()> {
         if self.has_counters {
-            join_counters(self.by_dispatch.0.sorted()?, &mut self.by_time)?;
+            join_counters(self.by_dispatch.sorted()?, &mut self.by_time)?;
         }
-        join_calls(self.by_call.0.sorted()?, &mut self.by_time)?;
-        let mut sorted: Sorted = self.by_time.0.sorted()?;
+        join_calls(self.by_call.sorted()?, &mut self.by_time)?;
+        let mut sorted: Sorted = self.by_time.sorted()?;
         let (mut flows, mut counters, mut noted): (Vec<u64>, Vec<(String, f64)>, Option<Cause>) = Default::default();
         let mut name: String = String::new();
         while let Some(([start, rank, _], bytes)) = sorted.next_record()? {
-            match decode(bytes)? {
+            match Value(bytes).get()? {
                 Record::Change { gauge, by } => each(Entry::Change { time: start, gauge, by })?,
                 Record::Flow(flow) => flows.push(flow),
                 Record::Counter(name, value) => counters.push((name.into(), value)),
@@ -255,12 +244,12 @@ impl Chronology {
     }
 }
 
-fn join_counters(mut sorted: Sorted, by_time: &mut Typed) -> io::Result<()> {
+fn join_counters(mut sorted: Sorted, by_time: &mut ValueSorter) -> io::Result<()> {
     let mut kernel: Option<(u64, Key)> = None;
     while let Some(([dispatch, is_counter, _], bytes)) = sorted.next_record()? {
         match kernel {
-            _ if is_counter == 0 => kernel = Some((dispatch, decode(bytes)?)),
-            Some((id, key)) if id == dispatch => by_time.note(key, &decode(bytes)?)?,
+            _ if is_counter == 0 => kernel = Some((dispatch, Value(bytes).get()?)),
+            Some((id, key)) if id == dispatch => by_time.note(key, &Value(bytes).get()?)?,
             _ => {}
         }
     }
@@ -268,11 +257,11 @@ fn join_counters(mut sorted: Sorted, by_time: &mut Typed) -> io::Result<()> {
 }
 
 /// Work that names no process belongs to the call with its id, if only one process has such a call.
-fn join_calls(mut sorted: Sorted, by_time: &mut Typed) -> io::Result<()> {
+fn join_calls(mut sorted: Sorted, by_time: &mut ValueSorter) -> io::Result<()> {
     let (mut call, mut called): (Option<(u64, Key, Pid, Domain)>, String) = (None, String::new());
     let (mut is_alone, mut has_main): (bool, bool) = (true, false);
     while let Some(([id, process, _], bytes)) = sorted.next_record()? {
-        match (decode::<(Key, Party)>(bytes)?, call.filter(|call| call.0 == id)) {
+        match (Value(bytes).get::<(Key, Party)>()?, call.filter(|call| call.0 == id)) {
             ((key, Party::Call { pid, domain, name }), other) => {
                 (call, is_alone, has_main) = (Some((id, key, pid, domain)), other.is_none(), false);
                 name.clone_into(&mut called);

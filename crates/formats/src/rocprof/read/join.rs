@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::database::report;
 use crate::input::Input;
-use crate::rocprof::spill::Spill;
 use crate::rocprof::{HSA_ID, arguments, names};
 use crate::sort::Key;
+use crate::value_sort::ValueSorter;
 
 /// The call ids of each further run are raised by this.
 const RUN_STRIDE: u64 = 2 * HSA_ID;
@@ -29,7 +29,7 @@ struct Cause<'a> {
 
 pub struct Joiner<'a> {
     pub sink: &'a mut dyn Sink,
-    waiting: Spill,
+    waiting: ValueSorter,
     first_id: u64,
     pub last_dispatch: Option<DispatchId>,
 }
@@ -73,7 +73,7 @@ fn yield_work(sink: &mut dyn Sink, mut work: Work) -> io::Result<()> {
 
 impl<'a> Joiner<'a> {
     pub fn new(sink: &'a mut dyn Sink) -> Joiner<'a> {
-        Joiner { sink, waiting: Spill::default(), first_id: 0, last_dispatch: None }
+        Joiner { sink, waiting: ValueSorter::default(), first_id: 0, last_dispatch: None }
     }
 
     pub fn call(&mut self, call: Call) -> io::Result<()> {

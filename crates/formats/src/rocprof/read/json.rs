@@ -17,8 +17,8 @@ use crate::error::Result;
 use crate::input::Input;
 use crate::json::{self, Ending};
 use crate::lines::Lines;
-use crate::rocprof::spill::Spill;
 use crate::rocprof::{names, section};
+use crate::value_sort::ValueSorter;
 
 const START: &[u8] = br#"{ "traceEvents":["#;
 const COPY_LABEL: &[u8] = br#"{"args":{"name":"COPY"},"ph":"M","#;
@@ -55,9 +55,9 @@ struct Reader {
     calls: u64,
     untimed: u64,
     /// Calls, then the arrows that start in them.
-    starts: Spill,
+    starts: ValueSorter,
     /// Arrows with their calls, then the operations that they end at.
-    ends: Spill,
+    ends: ValueSorter,
 }
 
 impl Reader {

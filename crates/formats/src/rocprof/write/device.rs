@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::lanes::{Lanes, Place};
 use super::tables::{Cell, Table};
 use super::{Options, Outputs, ids};
-use crate::rocprof::spill::Spill;
 use crate::rocprof::{names, section};
 use crate::sort::Key;
+use crate::value_sort::ValueSorter;
 
 const ORIGIN: u64 = 0;
 const WORK: u64 = 1;
@@ -34,7 +34,7 @@ type Item<'a> = (Work<'a>, Option<Vec<Cell<'a>>>);
 
 #[derive(Default)]
 pub struct Device {
-    waiting: Spill,
+    waiting: ValueSorter,
 }
 
 fn section_and_lane(work: &Work, options: &Options) -> (u64, u64) {
@@ -63,7 +63,7 @@ impl Device {
     }
 
     pub fn write(&mut self, out: &mut Outputs) -> io::Result<()> {
-        let (mut by_lane, mut last): (Spill, Option<(Key, Origin<'static>)>) = Default::default();
+        let (mut by_lane, mut last): (ValueSorter, Option<(Key, Origin<'static>)>) = Default::default();
         self.waiting.drain(|key, value| {
             if key[2] == ORIGIN {
                 last = Some((key, value.get()?));

@@ -14,8 +14,8 @@ use super::tables::{Cell, KERNEL_COLUMNS, Table};
 use super::{Options, Outputs, Written};
 use crate::output::Output;
 use crate::rocprof::names;
-use crate::rocprof::spill::Spill;
 use crate::table::write_text;
+use crate::value_sort::ValueSorter;
 
 const MAX_COUNTERS: usize = 20_000;
 const LDS_BLOCK: u64 = 512;
@@ -24,7 +24,7 @@ const KERNEL: u64 = 1;
 
 #[derive(Default)]
 pub struct Dispatches {
-    waiting: Spill,
+    waiting: ValueSorter,
     /// Each counter's name, and whether it is a metric or ever other than a whole number.
     counters: Vec<(String, bool)>,
     counter_indexes: FxHashMap<String, usize>,

@@ -10,12 +10,12 @@ use super::ids::{MADE_UP_ID, index};
 use super::lanes::{Lanes, Place};
 use super::tables::{Cell, Table};
 use super::{Options, Outputs};
-use crate::rocprof::spill::Spill;
 use crate::rocprof::{arguments, names, section};
+use crate::value_sort::ValueSorter;
 
 #[derive(Default)]
 pub struct Host {
-    waiting: Spill,
+    waiting: ValueSorter,
 }
 
 #[derive(Default)]

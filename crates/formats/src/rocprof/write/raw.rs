@@ -10,7 +10,7 @@ use hiptracer_model::timeline::{Call, Domain, Marker, Span, Work, WorkKind};
 use super::ids::{self, MADE_UP_ID};
 use super::tables::{Cell, KERNEL_COLUMNS};
 use crate::output::Output;
-use crate::rocprof::spill::Spill;
+use crate::value_sort::ValueSorter;
 
 #[derive(Clone, Copy)]
 enum File {
@@ -29,7 +29,7 @@ pub const RAW_FILES: [&str; 7] =
 
 pub struct Raw {
     folder: PathBuf,
-    lines: Spill,
+    lines: ValueSorter,
     last_range: u64,
 }
 
@@ -40,7 +40,7 @@ pub fn one_line(text: &str) -> String {
 
 impl Raw {
     pub fn new(folder: &Path) -> Raw {
-        Raw { folder: folder.into(), lines: Spill::default(), last_range: 0 }
+        Raw { folder: folder.into(), lines: ValueSorter::default(), last_range: 0 }
     }
 
     fn add(&mut self, file: File, pid: Pid, order: [u64; 2], text: &str) -> io::Result<()> {
