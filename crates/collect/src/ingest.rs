@@ -130,9 +130,7 @@ impl Ingest {
             Record::Inner(InnerEffect { call, thread, effect }) => {
                 self.store.inner_effect(&InnerEffect { call, thread, effect: effect.converted(ns) })?;
             }
-            Record::Submitted(Work { event, stream, enqueued, described, kind }) => {
-                self.work.push(Work { event, stream, enqueued: ns(enqueued), described, kind });
-            }
+            Record::Submitted(work) => self.work.push(work.converted(ns)),
             Record::Done(done) => drop(self.done.insert(done.work, gpu_times(&done, &mut self.timebase))),
             Record::Marker(Marker { id, thread, message, start, end, is_free }) => {
                 self.markers.push(Marker { id, thread, message, start: ns(start), end: end.map(ns), is_free });
@@ -147,10 +145,10 @@ impl Ingest {
         self.calls.sort_by_key(|call| call.id);
         self.store.calls(&self.calls)?;
         self.calls.clear();
-        self.store.work(self.work.drain(..).map(|work| {
-            let times: Option<Span> = self.done.remove(&work.kind.id());
-            (work, times)
-        }))?;
+        self.work.sort_by_cached_key(|work| work.kind.id());
+        for work in self.work.drain(..) {
+            self.store.work(&work, self.done.remove(&work.kind.id()))?;
+        }
         for mut marker in self.markers.drain(..) {
             marker.end = marker.end.or(self.marker_ends.remove(&marker.id));
             self.store.marker(&marker)?;

@@ -41,6 +41,8 @@ numbers! {
     BarrierId(u64) "{}";
     /// A copy that was given to the HSA runtime.
     DmaId(u64) "{}";
+    /// A copy or a fill, with all of its pieces.
+    CopyId(u64) "{}";
     /// A marker or a range.
     MarkerId(u64) "{}";
     /// A GPU, numbered as HIP numbers it in that process.
@@ -56,7 +58,7 @@ numbers! {
 }
 
 /// A piece of work on a GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum WorkId {
     /// A kernel dispatch.
     Dispatch(DispatchId),

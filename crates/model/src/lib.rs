@@ -5,6 +5,7 @@
 #[macro_use]
 mod named;
 
+mod assembler;
 pub mod change;
 mod counter_job;
 pub mod counting;
@@ -19,6 +20,7 @@ pub mod timeline;
 mod wave;
 mod wave_codec;
 
+pub use assembler::{CopyAssembler, CopyUpdate, CopyWork};
 pub use counter_job::CounterJob;
 pub use dispatch_filter::{DispatchFilter, Numbering};
 pub use ids::*;

@@ -199,6 +199,14 @@ pub struct Work<T> {
     pub kind: WorkKind,
 }
 
+impl<T> Work<T> {
+    /// The same work with its time on another clock.
+    pub fn converted<U>(self, convert: impl FnOnce(T) -> U) -> Work<U> {
+        let Work { event, stream, enqueued, described, kind } = self;
+        Work { event, stream, enqueued: convert(enqueued), described, kind }
+    }
+}
+
 /// The kinds of work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WorkKind {

@@ -6,6 +6,7 @@ use zstd::bulk::Compressor;
 
 use crate::error::{Error, Result};
 use crate::filter::Filter;
+use crate::rows::Tables;
 
 const PLAIN: u8 = 0;
 
@@ -52,21 +53,18 @@ impl BlockWriter {
         Ok(BlockWriter { compressor: Compressor::new(1)?, filtered: Vec::new(), packed: Vec::new(), last: None })
     }
 
-    pub fn store(&mut self, connection: &Connection, owner: DataOwner, part: u64, bytes: &[u8]) -> Result<()> {
+    pub fn store(&mut self, tables: &Tables, owner: DataOwner, part: u64, bytes: &[u8]) -> Result<()> {
         let hash: [u8; 16] = hash(bytes);
-        let mut find = connection.prepare_cached("SELECT Id FROM raw_blocks WHERE Hash = ?")?;
-        let block: i64 = match find.query_row([hash], |row| row.get(0)).optional()? {
+        let mut find = tables.connection.prepare_cached("SELECT Id FROM raw_blocks WHERE Hash = ?")?;
+        let block: u64 = match find.query_row([hash], |row| row.get(0)).optional()? {
             Some(known) => known,
             None => {
                 let (codec, stored) = self.encode(owner, part, bytes)?;
-                let mut add = connection.prepare_cached("INSERT INTO raw_blocks VALUES (NULL, ?, ?, ?, ?)")?;
-                add.insert(params![hash, bytes.len(), codec, stored])?
+                tables.insert_new(row!(raw_blocks; Hash: &hash[..], Size: bytes.len(), Codec: codec, Bytes: stored))?
             }
         };
         let (kind, id) = key(owner);
-        let mut link = connection.prepare_cached("INSERT OR REPLACE INTO raw_parts VALUES (?, ?, ?, ?)")?;
-        link.execute(params![kind, id, part as i64, block])?;
-        Ok(())
+        Ok(tables.push(row!(raw_parts; OwnerKind: kind, Owner: id, Part: part, Block: block))?)
     }
 
     /// Leaves the bytes in `packed` as a codec other than the plain one encodes them, and returns their size.

@@ -7,21 +7,37 @@ use hiptracer_rocm::roles::Role;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the names are those of the table")]
 pub enum EventType {
-    Undefined = 0,
-    Device = 1,
-    Malloc = 2,
-    Memcpy = 3,
-    Free = 4,
-    Launch = 5,
-    Sync = 6,
-    HostEvent = 7,
-    GpuEvent = 8,
-    Stream = 9,
-    Code = 10,
-    Memset = 11,
+    Undefined,
+    Device,
+    Malloc,
+    Memcpy,
+    Free,
+    Launch,
+    Sync,
+    HostEvent,
+    GpuEvent,
+    Stream,
+    Code,
+    Memset,
 }
 
 impl EventType {
+    /// The rows of that table, by number: each kind, its name, and the relation that has its details.
+    pub(crate) const ROWS: [(EventType, &str, Option<&str>); 12] = [
+        (EventType::Undefined, "undefined", None),
+        (EventType::Device, "device", None),
+        (EventType::Malloc, "malloc", Some("EventMalloc")),
+        (EventType::Memcpy, "memcpy", Some("EventMemcpy")),
+        (EventType::Free, "free", Some("EventFree")),
+        (EventType::Launch, "launch", Some("EventLaunch")),
+        (EventType::Sync, "sync", None),
+        (EventType::HostEvent, "host event", None),
+        (EventType::GpuEvent, "GPU event", None),
+        (EventType::Stream, "stream", None),
+        (EventType::Code, "code", None),
+        (EventType::Memset, "memset", None),
+    ];
+
     /// The kind of a function's calls.
     pub fn of(call: &Call) -> EventType {
         let starts = |starts: &[&str]| starts.iter().any(|start| call.name.starts_with(start));

@@ -9,21 +9,24 @@ use hiptracer_model::timeline::{
     Span, Subject, Transfer, Work, WorkKind,
 };
 use hiptracer_model::{BarrierKind, Device, Direction, DispatchId, EventId, MemoryKind, Pid, QueueId, Stream, Tid};
-use rusqlite::Row;
-use rusqlite::types::{FromSql, ValueRef};
+use rusqlite::{Connection, Row};
 
+use crate::constants::expand;
 use crate::error::{Error, Result};
 use crate::lookup::Lookup;
 use crate::reachable::Reachable;
-use crate::reader::{self, Capture};
+use crate::reader::{Capture, bits, integer, optional_bits};
 
+/// The kernel of each launch call, for the calls whose shapes do not say.
 const LAUNCHES: &str = "
     SELECT Event, Kernel FROM raw_dispatches
     WHERE Event IS NOT NULL AND Kernel IN (SELECT Id FROM raw_kernels WHERE NOT Runtime)
-        AND (SELECT Tool FROM Capture) != 'import'
+        AND EXISTS (SELECT * FROM raw_shapes WHERE EventType = $EventType.Launch AND Launched IS NULL)
     ORDER BY Event";
 
-const SHAPE: &str = "SELECT Domain, Name, Rc, Stream, EventType = 5, Launched FROM raw_shapes WHERE Id = ?";
+const SHAPE: &str =
+    "SELECT Domain, Name, Rc, Stream, EventType = $EventType.Launch AND Launched IS NULL, nullif(Launched, 0)
+    FROM raw_shapes WHERE Id = ?";
 const THREAD: &str = "SELECT Pid, Tid FROM raw_threads t LEFT JOIN raw_processes p ON p.Id = Process WHERE t.Id = ?";
 const KERNEL: &str = "SELECT Name, Mangled, Vgprs, Agprs, Sgprs, IsCopy FROM raw_kernels WHERE Id = ?";
 const PID: &str = "iif(p.Id > 0, coalesce(Pid, 0), NULL)";
@@ -34,6 +37,7 @@ struct Shape {
     name: String,
     status: Option<i64>,
     stream: Option<Stream>,
+    /// Whether the kernel of each call is that of its dispatch.
     is_launch: bool,
     launched: Option<i64>,
 }
@@ -52,7 +56,7 @@ impl Shape {
             domain: text(row, 0)?.and_then(Domain::named).unwrap_or(Domain::Other),
             name: text(row, 1)?.unwrap_or_default().into(),
             status: row.get(2)?,
-            stream: bits(row, 3)?.map(Stream),
+            stream: optional_bits(row, 3)?.map(Stream),
             is_launch: row.get::<_, Option<bool>>(4)?.unwrap_or(false),
             launched: row.get(5)?,
         })
@@ -72,24 +76,9 @@ impl Symbol {
 
 /// Work that has only its place, from four columns: its process, the thread that fed it, its device and its queue.
 fn place(row: &Row, first: usize) -> rusqlite::Result<Work<'static>> {
-    let (tid, queue) = (bits(row, first + 1)?.map(Tid), bits(row, first + 3)?.map(QueueId));
+    let (tid, queue) = (optional_bits(row, first + 1)?.map(Tid), optional_bits(row, first + 3)?.map(QueueId));
     let device: Option<Device> = row.get::<_, Option<u32>>(first + 2)?.map(Device);
     Ok(Work { pid: pid(row, first)?, tid, device, queue, ..Work::default() })
-}
-
-/// The usual cases are taken here, more cheaply than by `Row::get`.
-#[inline(always)]
-fn integer<T: TryFrom<i64> + FromSql>(row: &Row, column: usize) -> rusqlite::Result<Option<T>> {
-    match row.get_ref_unwrap(column) {
-        ValueRef::Null => Ok(None),
-        ValueRef::Integer(value) if let Ok(value) = value.try_into() => Ok(Some(value)),
-        _ => row.get(column),
-    }
-}
-
-#[inline(always)]
-fn bits(row: &Row, column: usize) -> rusqlite::Result<Option<u64>> {
-    Ok(integer::<i64>(row, column)?.map(|value| value as u64))
 }
 
 fn text<'a>(row: &'a Row, column: usize) -> rusqlite::Result<Option<&'a str>> {
@@ -153,7 +142,7 @@ impl Capture {
 
 impl Reader<'_> {
     fn rows(&self, sql: &str, mut each: impl FnMut(&Row) -> Result<()>) -> Result<()> {
-        let mut query = self.capture.connection.prepare(sql)?;
+        let mut query = self.capture.connection.prepare(&expand(sql))?;
         let mut rows = query.query([])?;
         while let Some(row) = rows.next()? {
             each(row)?;
@@ -173,14 +162,14 @@ impl Reader<'_> {
 
     #[inline(always)]
     fn time(&self, row: &Row, column: usize) -> rusqlite::Result<Option<u64>> {
-        Ok(bits(row, column)?.map(|time| time.wrapping_add(self.origin)))
+        Ok(optional_bits(row, column)?.map(|time| time.wrapping_add(self.origin)))
     }
 
     /// A start and an end, from a start and a duration.
     #[inline(always)]
     fn times(&self, row: &Row, column: usize) -> rusqlite::Result<(u64, Option<u64>)> {
         let start: u64 = self.time(row, column)?.unwrap_or(self.origin);
-        Ok((start, bits(row, column + 1)?.map(|duration| start.wrapping_add(duration))))
+        Ok((start, optional_bits(row, column + 1)?.map(|duration| start.wrapping_add(duration))))
     }
 
     fn setting(&self, sink: &mut dyn Sink) -> Result<()> {
@@ -205,7 +194,7 @@ impl Reader<'_> {
     }
 
     fn threads(&self) -> rusqlite::Result<Lookup<'_, (Pid, Tid)>> {
-        let read = |row: &Row| Ok((pid(row, 0)?.unwrap_or_default(), Tid(bits(row, 1)?.unwrap_or_default())));
+        let read = |row: &Row| Ok((pid(row, 0)?.unwrap_or_default(), Tid(optional_bits(row, 1)?.unwrap_or_default())));
         Lookup::new(&self.capture.connection, THREAD, read)
     }
 
@@ -218,10 +207,10 @@ impl Reader<'_> {
     }
 
     fn calls(&self, sink: &mut dyn Sink) -> Result<()> {
-        let (connection, is_import) = (&self.capture.connection, self.capture.header().is_import());
+        let connection: &Connection = &self.capture.connection;
         let (mut shapes, mut threads) = (Lookup::new(connection, SHAPE, Shape::read)?, self.threads()?);
         let mut kernels: Lookup<Symbol> = Lookup::new(connection, KERNEL, Symbol::read)?;
-        let mut query = connection.prepare(if self.is_brief { "SELECT 0, 0 WHERE 0" } else { LAUNCHES })?;
+        let mut query = connection.prepare(&expand(if self.is_brief { "SELECT 0, 0 WHERE 0" } else { LAUNCHES }))?;
         let mut launches: Peekable<_> = query.query_map([], |row| <(i64, i64)>::try_from(row))?.peekable();
         let rest: &str = match self.is_brief {
             true => "FROM raw_calls c",
@@ -244,7 +233,7 @@ impl Reader<'_> {
                 (threads.get(integer(row, 2)?)?.copied().unwrap_or_default(), self.times(row, 4)?);
             let call: Call = Call {
                 id: Some(EventId(id as u64)),
-                parent: bits(row, 3)?.map(|distance| EventId((id as u64).wrapping_sub(distance))),
+                parent: optional_bits(row, 3)?.map(|distance| EventId((id as u64).wrapping_sub(distance))),
                 domain: shape.domain,
                 name: &shape.name,
                 args: if self.is_brief { None } else { text(row, 6)? },
@@ -252,7 +241,8 @@ impl Reader<'_> {
                 kernel: if kernel.is_some() { kernels.get(kernel)?.map(|it| it.name.as_str()) } else { None },
                 pid,
                 tid,
-                stream: shape.stream.filter(|_| shape.domain == Domain::Hip || is_import),
+                // Only HIP has a null stream. For any other call, 0 means that it has no stream.
+                stream: shape.stream.filter(|stream| shape.domain == Domain::Hip || stream.0 != 0),
                 start,
                 end,
             };
@@ -277,9 +267,9 @@ impl Reader<'_> {
     fn work<'r>(&self, row: &Row, place: Option<&Work<'r>>, kind: WorkKind<'r>) -> rusqlite::Result<Event<'r>> {
         let ((start, end), Work { pid, tid, device, queue, .. }) =
             (self.times(row, 2)?, place.copied().unwrap_or_default());
-        let detail = |column: usize| if self.is_brief { Ok(None) } else { bits(row, column) };
+        let detail = |column: usize| if self.is_brief { Ok(None) } else { optional_bits(row, column) };
         Ok(Event::Work(Work {
-            cause: bits(row, 0)?.map(EventId),
+            cause: optional_bits(row, 0)?.map(EventId),
             enqueued: self.time(row, 1)?,
             span: end.map(|end| Span { start, end }),
             tid: tid.or(detail(4)?.map(Tid)),
@@ -300,7 +290,7 @@ impl Reader<'_> {
             let symbol: Option<&Symbol> = symbols.get(integer(row, 8)?)?;
             let [vgprs, agprs, sgprs] = symbol.map_or([None; 3], |symbol| symbol.registers);
             let kernel: Kernel = Kernel {
-                id: bits(row, 9)?.map(DispatchId),
+                id: optional_bits(row, 9)?.map(DispatchId),
                 name: symbol.map_or("", |symbol| &symbol.name),
                 mangled: symbol.and_then(|symbol| symbol.mangled.as_deref()),
                 grid: triple(row, 10)?,
@@ -315,7 +305,7 @@ impl Reader<'_> {
             sink.event(&self.work(row, queues.get(integer(row, 7)?)?, WorkKind::Kernel(kernel))?).map_err(Error::Sink)
         })?;
         self.each(sink, "SELECT DispatchId, Name, Value, Source, Note FROM Counters", |row| {
-            let (dispatch, name) = (DispatchId(reader::bits(row, 0)?), text(row, 1)?.unwrap_or_default());
+            let (dispatch, name) = (DispatchId(bits(row, 0)?), text(row, 1)?.unwrap_or_default());
             let source: CounterSource = text(row, 3)?.and_then(CounterSource::named).unwrap_or_default();
             Ok(Event::Counter(Counter { dispatch, name, value: row.get(2)?, source, note: text(row, 4)? }))
         })
@@ -324,17 +314,19 @@ impl Reader<'_> {
     fn copies(&self, sink: &mut dyn Sink) -> Result<()> {
         // Equal bytes are stored as the same blocks.
         let columns: String = format!(
-            "{PID}, Submitter, w.Device, Queue, Direction, Bytes, Engine, w.Process, s.Address, s.Source,
-            CASE Direction WHEN 1 THEN (SELECT group_concat(Block) FROM raw_parts WHERE OwnerKind = 0 AND Owner = s.Event) END,
+            "{PID}, Submitter, w.Device, Queue, Direction, Bytes, Engine, w.Process, $Step.Copy.dst, $Step.Copy.src,
+            CASE Direction WHEN $Direction.HostToDevice
+                THEN (SELECT group_concat(Block) FROM raw_parts WHERE OwnerKind = 0 AND Owner = s.Event) END,
             Pageable, Content"
         );
         let from: &str = "raw_copies w LEFT JOIN raw_processes p ON p.Id = w.Process
-            LEFT JOIN raw_steps s ON s.Event = w.Event AND Kind = 2 LEFT JOIN raw_copy_sources ON Copy = w.Id";
+            LEFT JOIN raw_steps s ON s.Event = w.Event AND Kind = $Step.Copy";
         let mut reachable: Option<Reachable> = None;
         self.rows(&self.work_query(&columns, from), |row| {
-            let (direction, bytes, named) = (numbered(&Direction::ALL, row, 11)?, bits(row, 12)?, text(row, 13)?);
+            let (direction, bytes, named) =
+                (numbered(&Direction::ALL, row, 11)?, optional_bits(row, 12)?, text(row, 13)?);
             let engine: Option<Engine> = named.and_then(Engine::named);
-            let sides: Option<[u64; 2]> = match (direction, bits(row, 15)?.zip(bits(row, 16)?)) {
+            let sides: Option<[u64; 2]> = match (direction, optional_bits(row, 15)?.zip(optional_bits(row, 16)?)) {
                 (Some(Direction::HostToDevice), Some((to, from))) => Some([from, to]),
                 (Some(Direction::DeviceToHost), Some((to, from))) => Some([to, from]),
                 _ => None,
@@ -342,13 +334,14 @@ impl Reader<'_> {
             if sides.is_some() && reachable.is_none() {
                 reachable = Some(Reachable::of(&self.capture.connection)?);
             }
-            let (process, time) = (bits(row, 14)?.unwrap_or(0) as i64, bits(row, 1)?.unwrap_or(0) as i64);
+            let (process, time) =
+                (optional_bits(row, 14)?.unwrap_or(0) as i64, optional_bits(row, 1)?.unwrap_or(0) as i64);
             let is_pageable =
                 sides.zip(reachable.as_mut()).and_then(|(sides, it)| it.is_pageable(process, time, sides));
             let content: Option<u64> =
                 text(row, 17)?.map(|blocks| BuildHasherDefault::<DefaultHasher>::new().hash_one(blocks));
             let is_pageable: Option<bool> = is_pageable.or(row.get(18)?);
-            let content: Option<u64> = content.or(bits(row, 19)?);
+            let content: Option<u64> = content.or(optional_bits(row, 19)?);
             let copy: WorkKind = WorkKind::Copy(Transfer { direction, bytes, engine, is_pageable, content });
             sink.event(&self.work(row, Some(&place(row, 7)?), copy)?).map_err(Error::Sink)
         })
@@ -362,7 +355,7 @@ impl Reader<'_> {
         self.rows(&self.work_query("Queue, Kind, w.A, w.B, w.C, D, E", "raw_barriers w"), |row| {
             let mut barrier: Barrier = Barrier { kind: numbered(&BarrierKind::ALL, row, 8)?, ..Barrier::default() };
             for (signal, column) in barrier.waits_for.iter_mut().zip(9..) {
-                *signal = bits(row, column)?.unwrap_or(0);
+                *signal = optional_bits(row, column)?.unwrap_or(0);
             }
             sink.event(&self.work(row, queues.get(integer(row, 7)?)?, WorkKind::Barrier(barrier))?).map_err(Error::Sink)
         })
@@ -385,9 +378,11 @@ impl Reader<'_> {
         let sql: &str = "SELECT Pid, Dispatch, Tid, Start, Duration, Json FROM raw_attributes a
             LEFT JOIN raw_threads t ON t.Id = Thread LEFT JOIN raw_processes p ON p.Id = a.Process";
         self.each(sink, sql, |row| {
-            let subject: Subject = match (bits(row, 1)?, self.times(row, 3)?) {
+            let subject: Subject = match (optional_bits(row, 1)?, self.times(row, 3)?) {
                 (Some(dispatch), _) => Subject::Dispatch(DispatchId(dispatch)),
-                (None, (start, Some(end))) => Subject::Range(Tid(bits(row, 2)?.unwrap_or(0)), Span { start, end }),
+                (None, (start, Some(end))) => {
+                    Subject::Range(Tid(optional_bits(row, 2)?.unwrap_or(0)), Span { start, end })
+                }
                 (None, (_, None)) => Subject::Process,
             };
             let pid: Pid = pid(row, 0)?.unwrap_or_default();
@@ -399,14 +394,14 @@ impl Reader<'_> {
         self.each(sink, "SELECT EventId, Pid, Device, Kind, Address, Bytes, StartNs, EndNs FROM Allocations", |row| {
             let named: Option<&str> = text(row, 3)?;
             Ok(Event::Allocation(Allocation {
-                cause: bits(row, 0)?.map(EventId),
+                cause: optional_bits(row, 0)?.map(EventId),
                 pid: pid(row, 1)?.unwrap_or_default(),
                 device: row.get::<_, Option<u32>>(2)?.map(Device),
                 kind: named.and_then(MemoryKind::named).unwrap_or(MemoryKind::Device),
-                address: reader::bits(row, 4)?,
-                bytes: reader::bits(row, 5)?,
-                start: reader::bits(row, 6)?,
-                end: bits(row, 7)?,
+                address: bits(row, 4)?,
+                bytes: bits(row, 5)?,
+                start: bits(row, 6)?,
+                end: optional_bits(row, 7)?,
             }))
         })
     }

@@ -1,7 +1,9 @@
 //! Completes a capture.
 
 use hiptracer_model::Problem;
+use rusqlite::Connection;
 
+use crate::constants::expand;
 use crate::error::Result;
 use crate::reader;
 use crate::writer::Writer;
@@ -30,25 +32,33 @@ impl Writer {
         self.count("raw_dispatches")
     }
 
-    fn count(&self, table: &str) -> Result<u64> {
-        Ok(self.connection.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))?)
+    pub(crate) fn count(&self, table: &str) -> Result<u64> {
+        Ok(self.tables.flushed()?.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0))?)
     }
 
-    /// Works out what needs the whole run, and closes the file.
-    pub fn finish(self) -> Result<Summary> {
-        self.connection.execute_batch(concat!(include_str!("finish.sql"), "COMMIT;"))?;
-        // Large pages have gaps, as do those of rows that got their times later. Without room for a copy, they stay.
-        if self.connection.query_row("PRAGMA page_count", [], |row| row.get::<_, u64>(0))? <= MOST_PAGES_TO_PACK {
-            let _ = self.connection.execute_batch("PRAGMA page_size = 4096; VACUUM");
+    /// Notes what never ended as problems, marks the capture complete, and closes the file.
+    pub fn finish(mut self) -> Result<Summary> {
+        self.update_copies()?;
+        // The assembler remembers only recent copies. The stored records settle a repeated or a very late piece.
+        if self.has_taken_over || self.assembler.has_stray_pieces() {
+            self.rebuild_copies(true)?;
+        }
+        let connection: &Connection = self.tables.flushed()?;
+        connection.execute_batch(&expand(include_str!("problems.sql")))?;
+        connection.execute_batch("UPDATE Capture SET Complete = 1; COMMIT")?;
+        // Pages are left with gaps, by large blobs and by rows that got their times later. VACUUM closes the gaps, but
+        // needs room for a copy of the file. If it fails, the file is merely larger.
+        if connection.query_row("PRAGMA page_count", [], |row| row.get::<_, u64>(0))? <= MOST_PAGES_TO_PACK {
+            let _ = connection.execute_batch("PRAGMA page_size = 4096; VACUUM");
         }
         let summary: Summary = Summary {
             processes: self.count("raw_processes")?,
             events: self.count("raw_calls")?,
             dispatches: self.dispatches()?,
             copies: self.count("raw_copies")?,
-            problems: reader::problems(&self.connection)?,
+            problems: reader::problems(connection)?,
         };
-        self.connection.close().map_err(|(_, error)| error)?;
+        self.tables.connection.close().map_err(|(_, error)| error)?;
         Ok(summary)
     }
 }

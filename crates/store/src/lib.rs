@@ -1,9 +1,14 @@
-//! A capture: one SQLite file. The `.sql` files define it, and `docs/capture-format.md` describes it.
+//! A capture: one SQLite file. `tables.rs` and `views.sql` define it, and `docs/capture-format.md` describes it.
 
 #![forbid(unsafe_code)]
 
-mod append;
+#[macro_use]
+mod rows;
+
+mod batch;
 mod blocks;
+mod constants;
+mod copies;
 mod error;
 mod event_type;
 mod events;
@@ -21,6 +26,7 @@ mod runtimes;
 mod samples;
 mod schema;
 mod steps;
+mod tables;
 mod write_behind;
 mod writer;
 

@@ -3,6 +3,8 @@
 use rusqlite::{Connection, OptionalExtension, Result, Row, Statement};
 use rustc_hash::FxHashMap;
 
+use crate::constants::expand;
+
 /// How many rows are remembered at once.
 const MOST_ROWS: usize = 1 << 15;
 
@@ -16,7 +18,7 @@ pub struct Lookup<'a, T> {
 impl<'a, T> Lookup<'a, T> {
     /// The query takes an id.
     pub fn new(connection: &'a Connection, sql: &str, read: fn(&Row) -> Result<T>) -> Result<Self> {
-        Ok(Lookup { query: connection.prepare(sql)?, read, places: FxHashMap::default(), rows: Vec::new() })
+        Ok(Lookup { query: connection.prepare(&expand(sql))?, read, places: FxHashMap::default(), rows: Vec::new() })
     }
 
     #[inline]

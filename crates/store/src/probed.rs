@@ -3,11 +3,11 @@
 use hiptracer_model::{
     CodeId, DispatchId, InstructionSum, KernelId, ProbeTool, Probed, ProbedBody, ProcessId, TraceDecoder, WaveEvent,
 };
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension};
 use zstd::zstd_safe::CParameter;
 
 use crate::error::{Error, Result};
-use crate::reader::{Capture, bits, rows};
+use crate::reader::{Capture, bits, optional_bits, rows};
 use crate::writer::Writer;
 
 /// No block is longer than this, once decompressed.
@@ -22,7 +22,6 @@ fn compress(block: &[u8]) -> Result<Vec<u8>> {
 impl Writer {
     /// Adds a part of what probes found, unless it is there already.
     pub fn probed(&self, Probed { dispatch, part, body }: &Probed) -> Result<()> {
-        let (id, connection): (i64, &Connection) = (dispatch.0 as i64, &self.connection);
         let (kind, tool, count, bytes): (u8, Option<&str>, Option<i64>, Option<Vec<u8>>) = match body {
             ProbedBody::Begin(tool, waves) => (0, Some(tool.name()), Some(*waves as i64), None),
             ProbedBody::Trace(block) => (1, None, None, Some(compress(block)?)),
@@ -30,21 +29,23 @@ impl Writer {
             ProbedBody::End(strays) => (3, None, Some(*strays as i64), None),
             ProbedBody::Fault(address) => (4, None, Some(*address as i64), None),
         };
-        let mut add = connection.prepare_cached("INSERT OR IGNORE INTO raw_probed VALUES (?, ?, ?, ?, ?, ?)")?;
-        match (add.execute(params![id, part, kind, tool, count, bytes])?, body) {
-            (1, ProbedBody::Accesses(sums)) => {
-                let mut add = connection.prepare_cached("INSERT INTO AccessSites VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
-                for sum in sums {
-                    let [pc, executions, lanes, bytes, lines] =
-                        [sum.pc, sum.executions, sum.lanes, sum.bytes, sum.lines].map(u64::cast_signed);
-                    add.execute((id, pc, sum.space.name(), sum.kind.name(), executions, lanes, bytes, lines))?;
-                }
-            }
-            (1, ProbedBody::Instructions(sums)) => {
-                let mut add = connection.prepare_cached("INSERT INTO InstructionCounts VALUES (?, ?, ?, ?)")?;
-                for sum in sums {
-                    add.execute([id, sum.pc as i64, sum.executions as i64, sum.lanes as i64])?;
-                }
+        let rowid: Option<u64> = self.tables.insert(row!(raw_probed;
+            Dispatch: *dispatch, Part: *part, Kind: kind, Tool: tool, Count: count, Bytes: bytes.as_deref(),
+        ))?;
+        match body {
+            _ if rowid.is_none() => {}
+            ProbedBody::Accesses(sums) => sums.iter().try_for_each(|sum| {
+                self.tables.push(row!(AccessSites;
+                    DispatchId: *dispatch, Pc: sum.pc, Space: sum.space.name(), Kind: sum.kind.name(),
+                    Executions: sum.executions, Lanes: sum.lanes, Bytes: sum.bytes, Lines64: sum.lines,
+                ))
+            })?,
+            ProbedBody::Instructions(sums) => {
+                sums.iter().try_for_each(|&InstructionSum { pc, executions, lanes }| {
+                    self.tables.push(row!(InstructionCounts;
+                        DispatchId: *dispatch, Pc: pc, Executions: executions, Lanes: lanes,
+                    ))
+                })?
             }
             _ => {}
         }
@@ -145,7 +146,7 @@ impl Capture {
                 lds: row.get(8)?,
                 scratch: row.get(9)?,
                 moment: bits(row, 10)?,
-                fault: row.get::<_, Option<i64>>(11)?.map(i64::cast_unsigned),
+                fault: optional_bits(row, 11)?,
             })
         })
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use hiptracer_model::{CodeId, DataOwner, Device, DispatchId, EventId, LaunchMode, ProcessId, Step, Stream, ThreadId};
 use rusqlite::Row;
 
+use crate::constants::expand;
 use crate::error::{Error, Result};
 use crate::reader::{Capture, bits, rows};
 use crate::steps;
@@ -71,26 +72,27 @@ pub struct Launch {
     pub arguments: Vec<u8>,
 }
 
-/// A step of kind 20 stands for a dispatch. So does a launch call, unless such steps describe it.
+/// A `Launch` step stands for a dispatch. So does a launch call, unless such steps describe it.
 const OPERATIONS: &str = "
     WITH steps AS (
-        SELECT s.Start + s.Duration * (Kind IN (0, 4, 8)) AS At, Event AS Call, s.*
+        SELECT s.Start + s.Duration * (Kind IN ($Step.Allocate, $Step.CreateStream, $Step.CreateEvent)) AS At, Event AS Call, s.*
         FROM raw_steps s JOIN raw_calls c ON c.Id = Event JOIN raw_shapes h ON h.Id = Shape WHERE Domain = 'hip'
         UNION ALL
         SELECT Start, * FROM raw_inner_steps
         UNION ALL
-        SELECT c.Start, Event, Event, Thread, c.Start, 0, Device, d.Stream, 20, 0, d.Id, 0, 0, 0, 0, 0, 0, 0, 0
+        SELECT c.Start, Event, Event, Thread, c.Start, 0, Device, d.Stream, $Step.Launch, 0, d.Id, 0, 0, 0, 0, 0, 0, 0, 0
         FROM raw_dispatches d JOIN raw_queues q ON q.Id = Queue JOIN raw_kernels k ON k.Id = Kernel
             JOIN raw_calls c ON c.Id = Event
-        WHERE NOT Runtime AND d.Id NOT IN (SELECT Address FROM raw_inner_steps WHERE Kind = 20))
+        WHERE NOT Runtime AND d.Id NOT IN (SELECT $Step.Launch.dispatch FROM raw_inner_steps WHERE Kind = $Step.Launch))
     SELECT At, s.Event, coalesce(Call, s.Event), coalesce(h.Name, ''), s.Thread, s.Start + s.Duration, Device, s.Stream,
         Code, Mangled, Arguments, GridX, GridY, GridZ, WorkgroupX, WorkgroupY, WorkgroupZ, max(d.Lds - k.Lds, 0), d.Duration,
-        d.Start + d.Duration, Kind, Detail, Address, Source, Width, Height, Depth, RowPitch, SlicePitch, SourceRowPitch, SourceSlicePitch
+        d.Start + d.Duration, $Step.columns
     FROM steps s JOIN raw_threads t ON t.Id = s.Thread
         LEFT JOIN raw_calls c ON c.Id = Call LEFT JOIN raw_shapes h ON h.Id = Shape
-        LEFT JOIN raw_dispatches d ON d.Id = iif(Kind = 20, Address, NULL) LEFT JOIN raw_kernels k ON k.Id = Kernel
+        LEFT JOIN raw_dispatches d ON d.Id = iif(Kind = $Step.Launch, $Step.Launch.dispatch, NULL)
+        LEFT JOIN raw_kernels k ON k.Id = Kernel
     WHERE Process = ?1
-    ORDER BY 1, 2, Kind != 20, Address";
+    ORDER BY 1, 2, Kind != $Step.Launch, Address";
 
 /// Where the columns of a dispatch and of a step begin in [`OPERATIONS`].
 const DISPATCH: usize = 8;
@@ -114,11 +116,7 @@ fn launch(row: &Row, dispatch: DispatchId, mode: LaunchMode) -> rusqlite::Result
 
 fn operation(row: &Row) -> Result<Operation> {
     let event: EventId = EventId(bits(row, 2)?);
-    let mut columns: [u64; steps::COLUMNS] = Default::default();
-    for (index, column) in columns.iter_mut().enumerate() {
-        *column = bits(row, STEP + index)?;
-    }
-    let action: Action = match steps::decode(columns) {
+    let action: Action = match steps::read(row, STEP)? {
         Some(Step::Launch(dispatch, mode)) => Action::Launch(
             launch(row, dispatch, mode).map_err(|_| Error::Damaged(format!("dispatch {dispatch} is not whole")))?,
         ),
@@ -148,8 +146,8 @@ impl Capture {
             SELECT coalesce(c.Start, Enqueued), k.Name, Event IS NOT NULL
             FROM raw_dispatches d JOIN raw_kernels k ON k.Id = Kernel JOIN raw_queues q ON q.Id = Queue
                 LEFT JOIN raw_calls c ON c.Id = Event LEFT JOIN raw_shapes s ON s.Id = Shape
-            WHERE Process = ? AND NOT Runtime AND EventType IS NOT 5
-                AND d.Id NOT IN (SELECT Address FROM raw_inner_steps WHERE Kind = 20)
+            WHERE Process = ? AND NOT Runtime AND EventType IS NOT $EventType.Launch
+                AND d.Id NOT IN (SELECT $Step.Launch.dispatch FROM raw_inner_steps WHERE Kind = $Step.Launch)
             ORDER BY 1 LIMIT 1";
         let read = |row: &Row| Ok(Unexplained { at: row.get(0)?, kernel: row.get(1)?, has_call: row.get(2)? });
         Ok(rows(&self.connection, sql, [process.0 as i64], read)?.pop())
@@ -164,7 +162,7 @@ impl Capture {
 
     /// The messages of all such steps.
     pub fn stop_messages(&self) -> Result<Vec<String>> {
-        let sql: &str = "SELECT Id, Width FROM raw_inner_steps WHERE Kind = 34";
+        let sql: &str = "SELECT Id, $Step.Stop.message_bytes FROM raw_inner_steps WHERE Kind = $Step.Stop";
         let steps: Vec<(u64, u64)> = rows(&self.connection, sql, [], |row| Ok((bits(row, 0)?, bits(row, 1)?)))?;
         steps.into_iter().map(|(step, bytes)| self.stop_message(EventId(step), bytes)).collect()
     }
@@ -175,7 +173,7 @@ impl Capture {
         process: ProcessId,
         mut visit: impl FnMut(Operation) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let mut query = self.connection.prepare(OPERATIONS).map_err(Error::from)?;
+        let mut query = self.connection.prepare(&expand(OPERATIONS)).map_err(Error::from)?;
         let mut rows = query.query([process.0 as i64]).map_err(Error::from)?;
         while let Some(row) = rows.next().map_err(Error::from)? {
             visit(operation(row)?)?;

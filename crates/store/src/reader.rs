@@ -4,9 +4,11 @@ use std::path::Path;
 
 use hiptracer_model::{Code, CodeId, DataOwner, Device, DispatchId, Gpu, Problem, ProblemKind, Process, ProcessId};
 use rusqlite::config::DbConfig;
+use rusqlite::types::{FromSql, ValueRef};
 use rusqlite::{Connection, OpenFlags, Params, Row};
 
 use crate::blocks::Data;
+use crate::constants::expand;
 use crate::error::Result;
 use crate::header::{self, Header};
 use crate::schema;
@@ -22,13 +24,29 @@ pub(crate) fn bits(row: &Row, column: usize) -> rusqlite::Result<u64> {
     row.get::<_, i64>(column).map(|value| value as u64)
 }
 
+/// Reads an integer or NULL more cheaply than `Row::get` does.
+#[inline(always)]
+pub(crate) fn integer<T: TryFrom<i64> + FromSql>(row: &Row, column: usize) -> rusqlite::Result<Option<T>> {
+    match row.get_ref_unwrap(column) {
+        ValueRef::Null => Ok(None),
+        ValueRef::Integer(value) if let Ok(value) = value.try_into() => Ok(Some(value)),
+        _ => row.get(column),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn optional_bits(row: &Row, column: usize) -> rusqlite::Result<Option<u64>> {
+    Ok(integer::<i64>(row, column)?.map(|value| value as u64))
+}
+
+/// All rows of a query, which may name [constants](crate::constants).
 pub(crate) fn rows<T>(
     connection: &Connection,
     sql: &str,
     parameters: impl Params,
     read: impl FnMut(&Row) -> rusqlite::Result<T>,
 ) -> Result<Vec<T>> {
-    Ok(connection.prepare(sql)?.query_map(parameters, read)?.collect::<rusqlite::Result<_>>()?)
+    Ok(connection.prepare(&expand(sql))?.query_map(parameters, read)?.collect::<rusqlite::Result<_>>()?)
 }
 
 pub(crate) fn problems(connection: &Connection) -> Result<Vec<Problem>> {
@@ -84,8 +102,7 @@ impl Capture {
     pub fn gpus(&self) -> Result<Vec<Gpu>> {
         rows(
             &self.connection,
-            "SELECT Process, Device, Name, Target, ComputeUnits
-            FROM raw_gpus LEFT JOIN raw_gpu_sizes USING (Process, Device) ORDER BY Process, Device",
+            "SELECT Process, Device, Name, Target, ComputeUnits FROM raw_gpus ORDER BY Process, Device",
             [],
             |row| {
                 let (process, device) = (ProcessId(bits(row, 0)?), Device(row.get(1)?));

@@ -6,7 +6,9 @@
 use std::path::Path;
 
 use hiptracer_model::{DispatchId, EventId, ProcessId};
+use rusqlite::Connection;
 
+use crate::constants::expand;
 use crate::error::Result;
 use crate::reader::{Capture, bits, rows};
 use crate::writer::Writer;
@@ -55,13 +57,10 @@ impl Capture {
         for ((process, launches), replayer) in replays.iter().zip(replayers) {
             let sql: &str = "SELECT d.Id FROM raw_dispatches d JOIN raw_kernels k ON k.Id = Kernel
                 JOIN raw_queues q ON q.Id = Queue WHERE Process = ? AND NOT Runtime ORDER BY 1";
-            let repeats: Vec<i64> = rows(&writer.connection, sql, [replayer.id.0], |row| row.get(0))?;
+            let repeats: Vec<i64> = rows(writer.tables.flushed()?, sql, [replayer.id.0], |row| row.get(0))?;
             for (repeat, launch) in repeats.into_iter().zip(launches) {
-                let row: (i64, u64, i64) = (repeat, launch.0, moment.query_row([launch.0], |row| row.get(0))?);
-                writer
-                    .connection
-                    .prepare_cached("INSERT INTO raw_replayed_dispatches VALUES (?, ?, ?)")?
-                    .execute(row)?;
+                let enqueued: i64 = moment.query_row([launch.0], |row| row.get(0))?;
+                writer.tables.push(row!(raw_replayed_dispatches; Id: repeat, Source: *launch, EnqueuedNs: enqueued))?;
             }
             for region in self.regions(*process)? {
                 writer.region(replayer.id, &region)?;
@@ -80,7 +79,7 @@ const DISPATCH_IDS: [(&str, &str, &str); 8] = [
     ("raw_replayed_dispatches", "Id", "1"),
     ("raw_probed", "Dispatch", "1"),
     ("raw_samples", "Dispatch", "1"),
-    ("raw_inner_steps", "Address", "Kind = 20"),
+    ("raw_inner_steps", "$Step.Launch.dispatch", "Kind = $Step.Launch"),
     ("Counters", "DispatchId", "1"),
     ("AccessSites", "DispatchId", "1"),
     ("InstructionCounts", "DispatchId", "1"),
@@ -88,30 +87,28 @@ const DISPATCH_IDS: [(&str, &str, &str); 8] = [
 
 impl Writer {
     /// Adds an allocation of the capture that this one is derived from.
-    pub fn region(
-        &self,
-        process: ProcessId,
-        Region { event, kind, address, bytes, start, end }: &Region,
-    ) -> Result<()> {
-        let row = (process.0, event.map(|event| event.0), kind, *address as i64, bytes, start, end);
-        let sql: &str = "INSERT INTO raw_replayed_allocations VALUES (?, ?, ?, ?, ?, ?, ?)";
-        Ok(self.connection.prepare_cached(sql)?.execute(row).map(drop)?)
+    pub fn region(&self, process: ProcessId, region: &Region) -> Result<()> {
+        Ok(self.tables.push(row!(raw_replayed_allocations;
+            Process: process, EventId: region.event, Kind: &region.kind, Address: region.address, Bytes: region.bytes,
+            StartNs: region.start, EndNs: region.end,
+        ))?)
     }
 
     /// Gives the first repeat of each dispatch the id of the original. All others get ids above `highest`.
     fn renumber_dispatches(&self, highest: i64) -> Result<()> {
-        self.connection.execute_batch(&format!(
+        let connection: &Connection = self.tables.flushed()?;
+        connection.execute_batch(&format!(
             "CREATE TEMP TABLE ids(Old INTEGER PRIMARY KEY, New INT);
              INSERT INTO ids SELECT min(Id), Source FROM raw_replayed_dispatches GROUP BY Source;
              INSERT OR IGNORE INTO ids SELECT Id, Id + {highest} + 1 FROM raw_dispatches;"
         ))?;
         // An id goes by way of a negative one, since its new value may be another's old one.
         for (table, column, rows) in DISPATCH_IDS {
-            self.connection.execute_batch(&format!(
+            connection.execute_batch(&expand(&format!(
                 "UPDATE {table} SET {column} = -1 - New FROM ids WHERE Old = {table}.{column} AND {rows};
                  UPDATE {table} SET {column} = -1 - {column} WHERE {column} < 0 AND {rows};"
-            ))?;
+            )))?;
         }
-        Ok(self.connection.execute_batch("DROP TABLE ids")?)
+        Ok(connection.execute_batch("DROP TABLE ids")?)
     }
 }

@@ -10,8 +10,10 @@ impl Writer {
     /// Notes a process's runtime.
     pub fn runtime(&self, runtime: &Runtime) -> Result<()> {
         let (major, minor) = runtime.release.unzip();
-        let row = (runtime.process.0 as i64, major, minor, &runtime.library);
-        self.put("INSERT OR REPLACE INTO raw_runtimes VALUES (?, ?, ?, ?)", row)
+        let library: &str = &runtime.library;
+        Ok(self.tables.push(row!(raw_runtimes;
+            Process: runtime.process, Major: major, Minor: minor, Library: library,
+        ))?)
     }
 }
 

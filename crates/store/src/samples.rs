@@ -6,10 +6,11 @@ use std::rc::Rc;
 use hiptracer_model::counting::{Chip, Reading, Sample};
 use hiptracer_model::timeline::Counter;
 use hiptracer_model::{Device, DispatchId, ProcessId};
-use rusqlite::{Connection, OptionalExtension, params};
+use rusqlite::{Connection, OptionalExtension};
 
 use crate::error::Result;
 use crate::reader::{Capture, bits, rows};
+use crate::rows::Tables;
 use crate::writer::Writer;
 
 /// Stands for an event that the chip lacks.
@@ -65,26 +66,30 @@ impl Writer {
             Reading::Refused(reason) => (2, reason.clone().into()),
             Reading::Shared => (3, Vec::new()),
         };
-        let Chip { compute_units, simds, engines, xccs, wave_size } = chip;
-        let mut add = self.connection.prepare_cached(
-            "INSERT INTO raw_samples VALUES (?, ?, ?, ?, ?, ?, ?, ?)
-            ON CONFLICT DO UPDATE SET Kind = excluded.Kind, Detail = excluded.Detail WHERE Kind = 0",
-        )?;
-        add.execute(params![dispatch.0 as i64, compute_units, simds, engines, xccs, wave_size, kind, detail])?;
+        self.tables.insert(row!(raw_samples;
+            Dispatch: *dispatch, ComputeUnits: chip.compute_units, Simds: chip.simds, Engines: chip.engines,
+            Xccs: chip.xccs, WaveSize: chip.wave_size, Kind: kind, Detail: &detail[..],
+        ))?;
         Ok(())
     }
 
     /// Removes a dispatch's sample, and gives it.
     pub fn take_sample(&self, dispatch: DispatchId) -> Result<Option<Sample>> {
-        let sample: Option<Sample> = sample(&self.connection, dispatch)?;
-        self.connection.prepare_cached("DELETE FROM raw_samples WHERE Dispatch = ?")?.execute([dispatch.0 as i64])?;
+        let connection: &Connection = &self.tables.connection;
+        let sample: Option<Sample> = sample(connection, dispatch)?;
+        connection.prepare_cached("DELETE FROM raw_samples WHERE Dispatch = ?")?.execute([dispatch.0 as i64])?;
         Ok(sample)
     }
 
     /// Adds a row of `Counters`.
-    pub fn counter(&self, Counter { dispatch, name, value, source, note }: &Counter) -> Result<()> {
-        let mut add = self.connection.prepare_cached("INSERT INTO Counters VALUES (?, ?, ?, ?, ?)")?;
-        Ok(add.execute(params![dispatch.0 as i64, name, value, source.name(), note]).map(drop)?)
+    pub fn counter(&self, counter: &Counter) -> Result<()> {
+        Ok(self.tables.push_counter(counter)?)
+    }
+}
+
+impl Tables {
+    pub fn push_counter(&self, &Counter { dispatch, name, value, source, note }: &Counter) -> rusqlite::Result<()> {
+        self.push(row!(Counters; DispatchId: dispatch, Name: name, Value: value, Source: source.name(), Note: note))
     }
 }
 

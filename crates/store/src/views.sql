@@ -1,9 +1,5 @@
 -- The public face of a capture. A subquery of raw_calls turns the id of a call that was left out into NULL.
-
-CREATE VIEW raw_notes AS
-SELECT iif(Tool = 'import', 'its source gives no times', 'not seen to finish') AS NoTimes,
-    iif(Tool = 'import', 'its source gives no size', 'no call describes it') AS NoSize
-FROM Capture;
+-- constants.rs fills in the names that begin with a dollar sign.
 
 CREATE VIEW Processes AS SELECT Pid, Host, Rank, Command FROM raw_processes;
 
@@ -11,7 +7,7 @@ CREATE VIEW Runtimes AS SELECT Pid, Major || '.' || Minor AS HipVersion, Library
 FROM raw_runtimes LEFT JOIN raw_processes p ON p.Id = Process;
 
 CREATE VIEW Devices AS SELECT Pid, Device, Name, Target, ComputeUnits
-FROM raw_gpus LEFT JOIN raw_gpu_sizes USING (Process, Device) LEFT JOIN raw_processes p ON p.Id = Process;
+FROM raw_gpus LEFT JOIN raw_processes p ON p.Id = Process;
 
 CREATE VIEW Events AS
 SELECT c.Id AS Id, EventType, Name, Rc, Stream, Domain, Pid, Tid,
@@ -32,7 +28,7 @@ FROM raw_dispatches d LEFT JOIN raw_kernels k ON k.Id = Kernel LEFT JOIN raw_que
 
 CREATE VIEW Barriers AS
 SELECT b.Id AS Id, (SELECT Id FROM raw_calls WHERE Id = Event) AS EventId,
-    CASE Kind WHEN 0 THEN 'and' WHEN 1 THEN 'or' WHEN 2 THEN 'value' END AS Kind,
+    CASE Kind $BarrierKind.names END AS Kind,
     Pid, Device, Number AS Queue, Stream,
     Start + (SELECT OriginNs FROM Capture) AS StartNs, Start + Duration + (SELECT OriginNs FROM Capture) AS EndNs,
     Enqueued + (SELECT OriginNs FROM Capture) AS EnqueuedNs, Signal,
@@ -46,8 +42,7 @@ UNION ALL SELECT Id, E FROM raw_barriers WHERE E;
 
 CREATE VIEW Copies AS
 SELECT c.Id AS Id, (SELECT Id FROM raw_calls WHERE Id = Event) AS EventId,
-    CASE Direction WHEN 0 THEN 'HostToHost' WHEN 1 THEN 'HostToDevice' WHEN 2 THEN 'DeviceToHost'
-        WHEN 3 THEN 'DeviceToDevice' WHEN 4 THEN 'Fill' END AS Direction,
+    CASE Direction $Direction.names END AS Direction,
     Bytes, Pid, Device, Stream,
     Start + (SELECT OriginNs FROM Capture) AS StartNs, Start + Duration + (SELECT OriginNs FROM Capture) AS EndNs,
     Enqueued + (SELECT OriginNs FROM Capture) AS EnqueuedNs, Engine,
@@ -57,16 +52,16 @@ FROM raw_copies c LEFT JOIN raw_processes p ON p.Id = Process;
 
 CREATE VIEW Allocations AS
 SELECT (SELECT Id FROM raw_calls WHERE Id = Event) AS EventId,
-    CASE Detail WHEN 0 THEN 'device' WHEN 1 THEN 'pinned' WHEN 2 THEN 'managed' WHEN 3 THEN 'registered'
-        WHEN 4 THEN 'mapped' WHEN 5 THEN 'hsa' END AS Kind,
-    Address, Width AS Bytes, Pid, Device, Time + (SELECT OriginNs FROM Capture) AS StartNs,
+    CASE Memory $MemoryKind.names END AS Kind,
+    Address, Bytes, Pid, Device, Time + (SELECT OriginNs FROM Capture) AS StartNs,
     Freed + (SELECT OriginNs FROM Capture) AS EndNs
 FROM (
-    SELECT Event, Detail, Address, Width, Process, Device, Time, Freed FROM (
-        SELECT *, lead(CASE Kind WHEN 1 THEN Time END) OVER (PARTITION BY Process, Address ORDER BY Time) AS Freed
-        FROM (SELECT *, Start + Duration * (Kind = 0) AS Time FROM raw_steps JOIN raw_threads t ON t.Id = Thread WHERE Kind <= 1)
-    ) WHERE Kind = 0
-    UNION ALL SELECT * FROM raw_allocations
+    SELECT Event, $Step.Allocate.kind AS Memory, Address, $Step.Allocate.bytes AS Bytes, Process, Device, Time, Freed FROM (
+        SELECT *, lead(CASE Kind WHEN $Step.Free THEN Time END) OVER (PARTITION BY Process, Address ORDER BY Time) AS Freed
+        FROM (SELECT *, Start + Duration * (Kind = $Step.Allocate) AS Time FROM raw_steps JOIN raw_threads t ON t.Id = Thread
+            WHERE Kind IN ($Step.Allocate, $Step.Free))
+    ) WHERE Kind = $Step.Allocate
+    UNION ALL SELECT Event, Kind, Address, Bytes, Process, Device, Start, Freed FROM raw_allocations
 ) JOIN raw_processes p ON p.Id = Process;
 
 CREATE VIEW Markers AS
@@ -90,29 +85,32 @@ CREATE VIEW Problems AS SELECT Kind, sum(Count) AS Count, Message FROM raw_probl
 -- HIPTracer's tables.
 
 CREATE VIEW EventMalloc AS
-SELECT Event AS Id, Stream, Address AS Ptr, Width AS Size FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = 0
+SELECT Event AS Id, Stream, $Step.Allocate.address AS Ptr, $Step.Allocate.bytes AS Size
+FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = $Step.Allocate
 UNION ALL
 SELECT Event, Stream, Address, Bytes FROM raw_allocations JOIN raw_calls c ON c.Id = Event
-    JOIN raw_shapes s ON s.Id = Shape WHERE EventType = 2;
+    JOIN raw_shapes s ON s.Id = Shape WHERE EventType = $EventType.Malloc;
 
 CREATE VIEW EventFree AS
-SELECT Event AS Id, Stream, Address AS Ptr FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = 1;
+SELECT Event AS Id, Stream, $Step.Free.address AS Ptr FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = $Step.Free;
 
+-- A capture with no steps has the sizes and directions of its copies, but not their addresses.
 CREATE VIEW EventMemcpy AS
-SELECT Event AS Id, Stream, Address AS Dst, Source AS Src, Width * Height * Depth AS Size, Detail AS Kind,
+SELECT Event AS Id, Stream, $Step.Copy.dst AS Dst, $Step.Copy.src AS Src, Total AS Size, $Step.Copy.direction AS Kind,
     (SELECT Bytes FROM raw_parts JOIN raw_blocks b ON b.Id = Block
-     WHERE OwnerKind = 0 AND Owner = Event AND Codec = 0 AND Size = Width * Height * Depth) AS HostData
-FROM raw_steps JOIN raw_calls c ON c.Id = Event WHERE Kind = 2
+     WHERE OwnerKind = 0 AND Owner = Event AND Codec = 0 AND Size = Total) AS HostData
+FROM (SELECT *, $Step.Copy.width * $Step.Copy.rows * $Step.Copy.slices AS Total FROM raw_steps WHERE Kind = $Step.Copy)
+    JOIN raw_calls c ON c.Id = Event
 UNION ALL
 SELECT Event, w.Stream, NULL, NULL, Bytes, Direction, NULL FROM raw_copies w JOIN raw_calls c ON c.Id = Event
-    JOIN raw_shapes s ON s.Id = Shape WHERE EventType = 3 AND (SELECT Tool FROM Capture) = 'import';
+    JOIN raw_shapes s ON s.Id = Shape WHERE EventType = $EventType.Memcpy AND NOT EXISTS (SELECT * FROM raw_steps);
 
 CREATE VIEW EventLaunch AS
 SELECT Event AS Id, d.Stream AS Stream, Mangled AS KernelName, (GridX + WorkgroupX - 1) / WorkgroupX AS NumX,
     (GridY + WorkgroupY - 1) / WorkgroupY AS NumY, (GridZ + WorkgroupZ - 1) / WorkgroupZ AS NumZ,
     WorkgroupX AS DimX, WorkgroupY AS DimY, WorkgroupZ AS DimZ, d.Lds - k.Lds AS SharedMem, Arguments AS ArgData
 FROM raw_dispatches d JOIN raw_kernels k ON k.Id = Kernel JOIN raw_calls c ON c.Id = Event
-    JOIN raw_shapes s ON s.Id = Shape WHERE EventType = 5 AND NOT Runtime;
+    JOIN raw_shapes s ON s.Id = Shape WHERE EventType = $EventType.Launch AND NOT Runtime;
 
 CREATE VIEW Code AS
 SELECT c.Id AS Id, 'hipv4-amdgcn-amd-amdhsa--' || Target || '-' || c.Id || '.code' AS Path, Pid, Device, Target, Address, Bytes

@@ -29,6 +29,7 @@ mod page;
 mod probes;
 mod pytorch;
 mod queues;
+mod relations;
 mod replay;
 mod replay_causes;
 mod replay_forms;

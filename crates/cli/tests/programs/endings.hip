@@ -45,6 +45,20 @@ CASE(waits) {
   wait_for("go");
 }
 
+// Leaves its memory allocated, so that no row from before the wait changes after it.
+CASE(copies_around_a_wait) {
+  static char host[1 << 20];
+  char *device;
+  OK(hipMalloc(&device, sizeof host));
+  for (int round = 0; round < 2; round++) {
+    OK(hipMemcpy(device, host, sizeof host, hipMemcpyHostToDevice));
+    OK(hipMemset(device, round, 4096));
+    OK(hipMemcpy(host, device, 64, hipMemcpyDeviceToHost));
+    work();
+    wait_for("go");
+  }
+}
+
 CASE(waits_twice) {
   work();
   wait_for("go");

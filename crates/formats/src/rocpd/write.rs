@@ -10,7 +10,7 @@ use hiptracer_model::timeline::{
 };
 use hiptracer_model::{Direction, EventId, MemoryKind, ProblemKind};
 use hiptracer_store::cells;
-use hiptracer_store::import::{Batch, Ids, draft, insert};
+use hiptracer_store::import::{Batch, Ids, OnConflict, draft, insert};
 use rusqlite::Result;
 use rusqlite::types::ValueRef;
 
@@ -79,7 +79,7 @@ impl RocpdWriter {
     pub fn create(path: &Path, tell: impl FnMut(&Problem) + 'static) -> io::Result<RocpdWriter> {
         let output: Output = Output::create(path)?;
         let places: Places = draft(output.draft()?).and_then(Places::new).map_err(|error| output.error(error))?;
-        let batches = COLUMNS.map(|(table, columns)| Batch::new(places.target(table, columns)));
+        let batches = COLUMNS.map(|(table, columns)| Batch::new(places.target(table, columns), OnConflict::Replace));
         let (calls, dispatches, events, omitted) = Default::default();
         Ok(RocpdWriter { places, batches, calls, dispatches, events, omitted, tell: Box::new(tell), output })
     }

@@ -2,30 +2,32 @@
 //!
 //! Three things may differ then: ids that were missing or clashed, a cause whose call never came, and the order.
 
-mod batch;
 mod ids;
+mod known;
 
 use std::path::Path;
 
-use hiptracer_model::timeline::{Attributes, Call, Domain, Event, Kernel, Subject, Work, WorkKind};
-use hiptracer_model::{Device, EventId, Pid, QueueId, Stream, Tid, is_runtime_kernel};
+use hiptracer_model::timeline::{Attributes, Call, Counter, Domain, Event, Kernel, Span, Subject, Work, WorkKind};
+use hiptracer_model::{Device, DispatchId, EventId, Pid, QueueId, Stream, Tid, is_runtime_kernel};
 use hiptracer_rocm::calls::CallId;
-use rusqlite::{Connection, Result};
+use rusqlite::{Connection, OpenFlags, Result};
 
-pub use batch::{Batch, Cell, Known, draft, insert};
-pub use ids::{IdSet, Ids};
-
-use crate::cells;
+pub use self::ids::{IdSet, Ids};
+pub use self::known::Known;
+pub use crate::batch::{Batch, OnConflict, insert};
 use crate::event_type::EventType;
 use crate::header::{Header, IMPORT};
-use crate::schema::lay_out;
+pub use crate::rows::Cell;
+use crate::rows::{Notes, Tables};
+
+const NOTES: Notes = Notes { no_times: "its source gives no times", no_size: "its source gives no size" };
 
 type Lane = (Option<u64>, Option<Device>, Option<QueueId>, Option<Tid>);
 type ShapeKey = (Domain, Option<i64>, Option<Stream>, Option<bool>, Option<u64>);
 
 /// A capture that is being made from events.
 pub struct Importer {
-    connection: Connection,
+    tables: Tables,
     origin: Option<u64>,
     epoch: Option<u64>,
     call_ids: Ids,
@@ -36,16 +38,6 @@ pub struct Importer {
     lanes: Known<Lane>,
     shapes: Known<ShapeKey>,
     kernels: Known<(bool, [Option<u32>; 3], bool)>,
-    calls: Batch,
-    dispatches: Batch,
-    barriers: Batch,
-    copies: Batch,
-    markers: Batch,
-    allocations: Batch,
-    counters: Batch,
-    attributes: Batch,
-    copy_sources: Batch,
-    last_copy: u64,
 }
 
 /// An event has 0 for a pid or a tid that its source lacks.
@@ -53,13 +45,29 @@ fn known(id: u64) -> Option<u64> {
     (id != 0).then_some(id)
 }
 
+/// A duration that gives the same end again, even if the source has it before the start.
+fn duration(span: Span) -> u64 {
+    span.end.wrapping_sub(span.start)
+}
+
+/// Opens an empty file as a database, inside a transaction. It has no journal, so it is of no use until `COMMIT`.
+pub fn draft(path: &Path) -> Result<Connection> {
+    let flags: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags_and_vfs(path, flags, "unix-none")?;
+    connection.set_prepared_statement_cache_capacity(64);
+    connection.execute_batch(
+        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; PRAGMA cache_size = -32768; BEGIN",
+    )?;
+    Ok(connection)
+}
+
 impl Importer {
     /// Begins a capture in an empty file, whose path is absolute.
     pub fn new(path: &Path) -> Result<Importer> {
-        let (connection, tool): (Connection, String) = (draft(path)?, IMPORT.into());
-        lay_out(&connection, &Header { run: String::new(), tool, host_data: false, origin_ns: 0, origin_wall_ns: 0 })?;
+        let header =
+            Header { run: String::new(), tool: IMPORT.into(), host_data: false, origin_ns: 0, origin_wall_ns: 0 };
         Ok(Importer {
-            connection,
+            tables: Tables::create(draft(path)?, &header, NOTES)?,
             origin: None,
             epoch: None,
             call_ids: Ids::default(),
@@ -69,24 +77,6 @@ impl Importer {
             lanes: Known::default(),
             shapes: Known::default(),
             kernels: Known::default(),
-            calls: Batch::new("raw_calls(Id, Shape, Thread, Parent, Start, Duration, A)"),
-            dispatches: Batch::new(
-                "raw_dispatches(Id, Event, Stream, Enqueued, Start, Duration, Signal, Queue, Kernel,
-                    GridX, GridY, GridZ, WorkgroupX, WorkgroupY, WorkgroupZ, Lds, Scratch)",
-            ),
-            barriers: Batch::new(
-                "raw_barriers(Event, Stream, Enqueued, Start, Duration, Signal, Queue, Kind, A, B, C, D, E)",
-            ),
-            copies: Batch::new(
-                "raw_copies(Id, Event, Stream, Enqueued, Start, Duration, Signal, Process, Device, Queue, Submitter,
-                    Direction, Bytes, Engine)",
-            ),
-            markers: Batch::new("raw_markers(Thread, Start, Duration, Message, Free)"),
-            allocations: Batch::new("raw_allocations"),
-            counters: Batch::new("Counters(DispatchId, Name, Value, Source, Note)"),
-            attributes: Batch::new("raw_attributes"),
-            copy_sources: Batch::new("raw_copy_sources"),
-            last_copy: 0,
         })
     }
 
@@ -98,26 +88,24 @@ impl Importer {
         if let Some(&id) = self.processes.get(&pid) {
             return Ok(id);
         }
-        let id: u64 = insert(&self.connection, "raw_processes(Pid)", cells![known(pid.0.into())])?;
+        let id: u64 = self.tables.insert_new(row!(raw_processes; Pid: known(pid.0.into())))?;
         self.processes.insert(pid, id);
         Ok(id)
     }
 
     fn thread(&mut self, pid: Pid, tid: Tid) -> Result<u64> {
         let process: u64 = self.process(pid)?;
-        let store = || insert(&self.connection, "raw_threads(Process, Tid)", cells![process, known(tid.0)]);
+        let store = || self.tables.insert_new(row!(raw_threads; Process: process, Tid: known(tid.0)));
         self.threads.id("", (pid, tid), store)
     }
 
     fn kernel(&mut self, kernel: &Kernel) -> Result<u64> {
         let Kernel { name, mangled, vgprs, agprs, sgprs, is_copy, .. } = *kernel;
-        let target: &str = "raw_kernels(Mangled, Name, Runtime, Vgprs, Agprs, Sgprs, IsCopy)";
         let store = || {
-            insert(
-                &self.connection,
-                target,
-                cells![mangled, name, is_runtime_kernel(name), vgprs, agprs, sgprs, is_copy],
-            )
+            self.tables.insert_new(row!(raw_kernels;
+                Mangled: mangled, Name: name, Runtime: is_runtime_kernel(name), Vgprs: vgprs, Agprs: agprs,
+                Sgprs: sgprs, IsCopy: is_copy,
+            ))
         };
         // Two kernels may demangle alike, and one may be given two names.
         let both: String = [name, "\0", mangled.unwrap_or_default()].concat();
@@ -132,78 +120,87 @@ impl Importer {
         let Call { domain, name, args, status, stream, pid, .. } = *call;
         let launched = call.kernel.map(|name| self.kernel(&Kernel { name, ..Kernel::default() })).transpose()?;
         let shape: u64 = self.shapes.id(name, (domain, status, stream, args.map(str::is_empty), launched), || {
-            let kind = CallId::of(name.as_bytes()).map_or(EventType::Undefined, |id| EventType::of(id.call()));
-            let format: Option<&str> = args.map(|args| if args.is_empty() { "" } else { "%s" });
-            let row = cells![name, domain.name(), kind as u8, status, stream.map(|stream| stream.0), format, launched];
-            insert(&self.connection, "raw_shapes(Name, Domain, EventType, Rc, Stream, Format, Launched)", row)
+            self.tables.insert_new(row!(raw_shapes;
+                Name: name, Domain: domain.name(),
+                EventType: CallId::of(name.as_bytes()).map_or(EventType::Undefined, |id| EventType::of(id.call())),
+                Rc: status, Stream: stream, Format: args.map(|args| if args.is_empty() { "" } else { "%s" }),
+                Launched: launched.unwrap_or(0),
+            ))
         })?;
         let id: u64 = self.call_ids.define(pid.0, call.id.map(|id| id.0));
-        let parent: Option<u64> = self.cause(pid, call.parent).map(|parent| id.wrapping_sub(parent));
-        let (thread, start) = (self.thread(pid, call.tid)?, self.time(call.start));
-        let duration: Option<u64> = call.end.map(|end| end.wrapping_sub(call.start));
-        self.calls.push(&self.connection, cells![id, shape, thread, parent, start, duration, args])
+        let parent: Option<u64> = self.cause(pid, call.parent);
+        let thread: u64 = self.thread(pid, call.tid)?;
+        let start: u64 = self.time(call.start);
+        self.tables.push(row!(raw_calls;
+            Id: id, Shape: shape, Thread: thread, Parent: parent.map(|parent| id.wrapping_sub(parent)), Start: start,
+            Duration: call.end.map(|end| end.wrapping_sub(call.start)), A: args,
+        ))
     }
 
     fn lane(&mut self, lane: Lane) -> Result<u64> {
         let (process, device, queue, tid) = lane;
-        let row = cells![process, device.map(|device| device.0), queue.map(|queue| queue.0), tid.map(|tid| tid.0)];
-        self.lanes.id("", lane, || insert(&self.connection, "raw_queues(Process, Device, Number, Submitter)", row))
+        self.lanes.id("", lane, || {
+            self.tables.insert_new(row!(raw_queues; Process: process, Device: device, Number: queue, Submitter: tid))
+        })
     }
 
     fn work(&mut self, work: &Work) -> Result<()> {
-        let Work { device, queue, tid, span, signal, .. } = *work;
+        let Work { device, queue, tid, .. } = *work;
         let process: Option<u64> = work.pid.map(|pid| self.process(pid)).transpose()?;
-        let (cause, stream) =
-            (self.cause(work.pid.unwrap_or_default(), work.cause), work.stream.map(|stream| stream.0));
-        let (enqueued, start) = (work.enqueued.map(|time| self.time(time)), span.map(|span| self.time(span.start)));
-        let duration: Option<u64> = span.map(|span| span.end.wrapping_sub(span.start));
+        let cause: Option<u64> = self.cause(work.pid.unwrap_or_default(), work.cause);
+        let enqueued: Option<u64> = work.enqueued.map(|time| self.time(time));
+        let start: Option<u64> = work.span.map(|span| self.time(span.start));
+        // The three tables of work share these columns.
+        macro_rules! push {
+            ($table:ident; $($own:tt)+) => {
+                self.tables.push(row!($table;
+                    Event: cause, Stream: work.stream, Enqueued: enqueued, Start: start,
+                    Duration: work.span.map(duration), Signal: work.signal, $($own)+
+                ))
+            };
+        }
         match work.kind {
             WorkKind::Kernel(kernel) => {
                 let id: u64 = self.dispatch_ids.define(0, kernel.id.map(|id| id.0));
-                let (lane, named) = (self.lane((process, device, queue, tid))?, self.kernel(&kernel)?);
-                let sides = |sides: Option<[u32; 3]>| sides.map_or([None; 3], |sides| sides.map(Some));
-                let ([gx, gy, gz], [wx, wy, wz], Kernel { lds, scratch, .. }) =
-                    (sides(kernel.grid), sides(kernel.workgroup), kernel);
-                let row = cells![
-                    id, cause, stream, enqueued, start, duration, signal, lane, named, gx, gy, gz, wx, wy, wz, lds,
-                    scratch
-                ];
-                self.dispatches.push(&self.connection, row)
+                let lane: u64 = self.lane((process, device, queue, tid))?;
+                let symbol: u64 = self.kernel(&kernel)?;
+                push!(raw_dispatches;
+                    Id: id, Queue: lane, Kernel: symbol, GridX: kernel.grid.map(|sides| sides[0]),
+                    GridY: kernel.grid.map(|sides| sides[1]), GridZ: kernel.grid.map(|sides| sides[2]),
+                    WorkgroupX: kernel.workgroup.map(|sides| sides[0]),
+                    WorkgroupY: kernel.workgroup.map(|sides| sides[1]),
+                    WorkgroupZ: kernel.workgroup.map(|sides| sides[2]), Lds: kernel.lds, Scratch: kernel.scratch,
+                )
             }
             WorkKind::Barrier(barrier) => {
-                let (lane, kind) = (self.lane((process, device, queue, tid))?, barrier.kind.map(|kind| kind as u8));
+                let lane: u64 = self.lane((process, device, queue, tid))?;
                 let [a, b, c, d, e] = barrier.waits_for;
-                let row = cells![cause, stream, enqueued, start, duration, signal, lane, kind, a, b, c, d, e];
-                self.barriers.push(&self.connection, row)
+                push!(raw_barriers; Queue: lane, Kind: barrier.kind, A: a, B: b, C: c, D: d, E: e)
             }
-            WorkKind::Copy(copy) => {
-                let (device, queue, tid) = (device.map(|id| id.0), queue.map(|id| id.0), tid.map(|id| id.0));
-                let (way, engine) = (copy.direction.map(|way| way as u8), copy.engine.map(|engine| engine.name()));
-                self.last_copy += 1;
-                let id: u64 = self.last_copy;
-                if copy.is_pageable.is_some() || copy.content.is_some() {
-                    self.copy_sources.push(&self.connection, cells![id, copy.is_pageable, copy.content])?;
-                }
-                let row = cells![
-                    id, cause, stream, enqueued, start, duration, signal, process, device, queue, tid, way, copy.bytes,
-                    engine
-                ];
-                self.copies.push(&self.connection, row)
-            }
+            WorkKind::Copy(copy) => push!(raw_copies;
+                Process: process, Device: device, Queue: queue, Submitter: tid, Direction: copy.direction,
+                Bytes: copy.bytes, Engine: copy.engine.map(|engine| engine.name()), Pageable: copy.is_pageable,
+                Content: copy.content,
+            ),
         }
     }
 
     fn attributes(&mut self, &Attributes { pid, subject, json }: &Attributes) -> Result<()> {
         let process: u64 = self.process(pid)?;
-        let [dispatch, thread, start, duration]: [Option<u64>; 4] = match subject {
-            Subject::Process => [None; 4],
-            Subject::Dispatch(id) => [Some(self.dispatch_ids.refer(0, id.0)), None, None, None],
-            Subject::Range(tid, span) => {
-                let duration: u64 = span.end.wrapping_sub(span.start);
-                [None, Some(self.thread(pid, tid)?), Some(self.time(span.start)), Some(duration)]
+        match subject {
+            Subject::Process => self.tables.push(row!(raw_attributes; Process: process, Json: json)),
+            Subject::Dispatch(id) => {
+                let dispatch: u64 = self.dispatch_ids.refer(0, id.0);
+                self.tables.push(row!(raw_attributes; Process: process, Dispatch: dispatch, Json: json))
             }
-        };
-        self.attributes.push(&self.connection, cells![process, dispatch, thread, start, duration, json])
+            Subject::Range(tid, span) => {
+                let thread: u64 = self.thread(pid, tid)?;
+                let start: u64 = self.time(span.start);
+                self.tables.push(row!(raw_attributes;
+                    Process: process, Thread: thread, Start: start, Duration: duration(span), Json: json,
+                ))
+            }
+        }
     }
 
     /// Stores an event.
@@ -214,41 +211,47 @@ impl Importer {
                 let row = (process.host, process.rank, process.command, self.process(process.pid)?);
                 let sql: &str = "UPDATE raw_processes
                     SET Host = coalesce(?, Host), Rank = coalesce(?, Rank), Command = coalesce(?, Command) WHERE Id = ?";
-                self.connection.execute(sql, row)?;
+                self.tables.connection.execute(sql, row)?;
             }
             Event::Gpu(gpu) => {
                 let process: u64 = gpu.pid.map_or(Ok(0), |pid| self.process(pid))?;
-                insert(&self.connection, "raw_gpus", cells![process, gpu.device.0, gpu.name, gpu.target])?;
-                insert(&self.connection, "raw_gpu_sizes", cells![process, gpu.device.0, gpu.compute_units])?;
+                self.tables.push(row!(raw_gpus;
+                    Process: process, Device: gpu.device, Name: gpu.name, Target: gpu.target,
+                    ComputeUnits: gpu.compute_units,
+                ))?;
             }
             Event::Call(call) => self.call(call)?,
             Event::Work(work) => self.work(work)?,
             Event::Attributes(attributes) => self.attributes(attributes)?,
             Event::Marker(marker) => {
-                let (thread, start) = (self.thread(marker.pid, marker.tid)?, self.time(marker.start));
-                let duration: Option<u64> = marker.end.map(|end| end.wrapping_sub(marker.start));
-                self.markers.push(&self.connection, cells![thread, start, duration, marker.message, marker.is_free])?;
+                let thread: u64 = self.thread(marker.pid, marker.tid)?;
+                let start: u64 = self.time(marker.start);
+                self.tables.push(row!(raw_markers;
+                    Thread: thread, Start: start, Duration: marker.end.map(|end| end.wrapping_sub(marker.start)),
+                    Message: marker.message, Free: marker.is_free,
+                ))?;
             }
             Event::Allocation(memory) => {
-                let (cause, process) = (self.cause(memory.pid, memory.cause), self.process(memory.pid)?);
-                let (start, freed) = (self.time(memory.start), memory.end.map(|end| self.time(end)));
-                let device: Option<u32> = memory.device.map(|device| device.0);
-                let row = cells![cause, memory.kind as u8, memory.address, memory.bytes, process, device, start, freed];
-                self.allocations.push(&self.connection, row)?;
+                let cause: Option<u64> = self.cause(memory.pid, memory.cause);
+                let process: u64 = self.process(memory.pid)?;
+                let start: u64 = self.time(memory.start);
+                let freed: Option<u64> = memory.end.map(|end| self.time(end));
+                self.tables.push(row!(raw_allocations;
+                    Event: cause, Kind: memory.kind, Address: memory.address, Bytes: memory.bytes, Process: process,
+                    Device: memory.device, Start: start, Freed: freed,
+                ))?;
             }
-            Event::Counter(counter) => {
-                let note: Option<&str> =
-                    counter.note.or(counter.value.is_none().then_some("its source gives no value"));
-                let dispatch: u64 = self.dispatch_ids.refer(0, counter.dispatch.0);
-                self.counters.push(
-                    &self.connection,
-                    cells![dispatch, counter.name, counter.value, counter.source.name(), note],
-                )?;
-            }
+            Event::Counter(counter) => self.tables.push_counter(&Counter {
+                dispatch: DispatchId(self.dispatch_ids.refer(0, counter.dispatch.0)),
+                note: counter.note.or(counter.value.is_none().then_some("its source gives no value")),
+                ..*counter
+            })?,
             Event::Problem(problem) => {
-                let sql: &str = "INSERT INTO raw_problems VALUES (0, ?, ?, ?)
+                let sql: &str = "INSERT INTO raw_problems(Process, Kind, Message, Count) VALUES (0, ?, ?, ?)
                     ON CONFLICT DO UPDATE SET Count = min(Count + excluded.Count, 1 << 62)";
-                self.connection.execute(sql, (problem.kind.name(), problem.message, problem.count.min(1 << 62)))?;
+                self.tables
+                    .connection
+                    .execute(sql, (problem.kind.name(), problem.message, problem.count.min(1 << 62)))?;
             }
         }
         Ok(())
@@ -256,24 +259,11 @@ impl Importer {
 
     /// Completes the file.
     pub fn finish(&mut self) -> Result<()> {
-        let Importer {
-            calls,
-            dispatches,
-            barriers,
-            copies,
-            markers,
-            allocations,
-            counters,
-            attributes,
-            copy_sources,
-            ..
-        } = self;
-        for batch in [calls, dispatches, barriers, copies, markers, allocations, counters, attributes, copy_sources] {
-            batch.flush(&self.connection)?;
-        }
         let origin: u64 = self.origin.unwrap_or(0);
         let wall: i64 = self.epoch.and_then(|epoch| epoch.checked_add(origin)?.try_into().ok()).unwrap_or(0);
-        self.connection.execute("UPDATE Capture SET OriginNs = ?, OriginWallNs = ?, Complete = 1", (origin, wall))?;
-        self.connection.execute_batch("COMMIT")
+        self.tables
+            .connection
+            .execute("UPDATE Capture SET OriginNs = ?, OriginWallNs = ?, Complete = 1", (origin, wall))?;
+        self.tables.flushed()?.execute_batch("COMMIT")
     }
 }

@@ -1,0 +1,159 @@
+//! The row layer, through which every writer fills a capture. A row names its columns, and the others are NULL.
+
+use std::cell::RefCell;
+
+use hiptracer_model::{
+    BarrierId, BarrierKind, CodeId, Device, Direction, DispatchId, DmaId, EventId, KernelId, MarkerId, MemoryKind,
+    ProcessId, QueueId, Stream, ThreadId, Tid,
+};
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Params, Result};
+
+use crate::batch::Batch;
+use crate::event_type::EventType;
+use crate::header::Header;
+use crate::schema;
+use crate::tables::{TABLES, Table};
+
+/// What can be a column's value. SQLite's integers are signed, so large ones are stored by their bits.
+pub trait Cell<'a> {
+    /// The value.
+    fn value(self) -> ValueRef<'a>;
+}
+
+macro_rules! impl_cell {
+    ($($($type:ty),+: |$it:ident| $value:expr;)+) => {$($(
+        impl<'a> Cell<'a> for $type {
+            #[inline]
+            fn value(self) -> ValueRef<'a> {
+                let $it = self;
+                $value
+            }
+        }
+    )+)+};
+}
+
+impl_cell! {
+    bool, u8, u16, u32, u64, usize, i32, i64: |number| ValueRef::Integer(number as i64);
+    BarrierKind, Direction, EventType, MemoryKind: |kind| ValueRef::Integer(kind as i64);
+    BarrierId, CodeId, DispatchId, DmaId, EventId, KernelId, MarkerId, ProcessId, QueueId, ThreadId: |id| id.0.value();
+    Device, Stream, Tid: |id| id.0.value();
+    f64: |number| ValueRef::Real(number);
+    &'a str, &'a String: |text| ValueRef::Text(text.as_bytes());
+    &'a [u8]: |bytes| ValueRef::Blob(bytes);
+}
+
+impl<'a, T: Cell<'a>> Cell<'a> for Option<T> {
+    #[inline]
+    fn value(self) -> ValueRef<'a> {
+        self.map_or(ValueRef::Null, T::value)
+    }
+}
+
+/// The values of a row of another tool's database, in the order of its columns.
+#[macro_export]
+macro_rules! cells {
+    ($($cell:expr),* $(,)?) => { &[$($crate::import::Cell::value($cell)),*] };
+}
+
+/// A row of a capture, as in `row!(raw_threads; Id: id, Tid: tid)`. A name that the table lacks does not compile.
+macro_rules! row {
+    ($table:ident; $($column:ident: $value:expr),+ $(,)?) => {
+        $crate::rows::Row::<{ $crate::tables::TABLES[$crate::tables::position::Table::$table as usize].columns.len() }>
+            ::new($crate::tables::position::Table::$table as usize)
+            $(.with($crate::tables::position::$table::$column as usize, $value))+
+    };
+}
+
+/// A value for each of the `N` columns of a table.
+pub struct Row<'a, const N: usize> {
+    table: usize,
+    values: [ValueRef<'a>; N],
+}
+
+impl<'a, const N: usize> Row<'a, N> {
+    #[inline(always)]
+    pub fn new(table: usize) -> Self {
+        Row { table, values: [ValueRef::Null; N] }
+    }
+
+    #[inline(always)]
+    pub fn with(&mut self, column: usize, value: impl Cell<'a>) -> &mut Self {
+        self.values[column] = value.value();
+        self
+    }
+
+    /// Sets the last columns.
+    pub fn ending_with<const M: usize>(&mut self, values: [u64; M]) -> &mut Self {
+        self.values[N - M..].copy_from_slice(&values.map(Cell::value));
+        self
+    }
+}
+
+/// What the column `Note` says of work that lacks a value.
+pub struct Notes {
+    pub no_times: &'static str,
+    pub no_size: &'static str,
+}
+
+/// A capture of the newest version that is open for writing, inside a transaction.
+pub struct Tables {
+    /// For statements that do not depend on rows that may still wait.
+    pub connection: Connection,
+    batches: RefCell<Vec<Batch>>,
+}
+
+impl Tables {
+    /// Makes an empty database an empty capture.
+    pub fn create(connection: Connection, header: &Header, notes: Notes) -> Result<Tables> {
+        schema::create(&connection)?;
+        let tables = Tables::open(connection)?;
+        tables.insert(row!(Capture;
+            Run: &header.run, Tool: &header.tool, HostData: header.host_data, OriginNs: header.origin_ns,
+            OriginWallNs: header.origin_wall_ns, Writer: concat!("hiptracer ", env!("CARGO_PKG_VERSION")),
+            Complete: false,
+        ))?;
+        tables.insert(row!(raw_notes; NoTimes: notes.no_times, NoSize: notes.no_size))?;
+        for (event_type, name, detail_table) in EventType::ROWS {
+            tables.insert(row!(EventTypes; EventType: event_type, Name: name, DetailTable: detail_table))?;
+        }
+        Ok(tables)
+    }
+
+    /// Takes a capture of any version, and upgrades it.
+    pub fn open(connection: Connection) -> Result<Tables> {
+        schema::upgrade(&connection)?;
+        connection.set_prepared_statement_cache_capacity(128);
+        let batch = |table: &Table| {
+            Batch::new(format!("{}({})", table.name, table.list(|column| column.name.into())), table.on_conflict)
+        };
+        Ok(Tables { connection, batches: RefCell::new(TABLES.iter().map(batch).collect()) })
+    }
+
+    /// Adds a row now, and returns its rowid unless it was ignored as a repeat.
+    pub fn insert<const N: usize>(&self, row: &Row<N>) -> Result<Option<u64>> {
+        self.batches.borrow()[row.table].insert(&self.connection, &row.values)
+    }
+
+    /// Adds a row that has no id yet, and returns the id that it got.
+    pub fn insert_new<const N: usize>(&self, row: &Row<N>) -> Result<u64> {
+        self.insert(row).map(Option::unwrap_or_default)
+    }
+
+    /// Adds a row, which may wait for others of its table.
+    #[inline(always)]
+    pub fn push<const N: usize>(&self, row: &Row<N>) -> Result<()> {
+        self.batches.borrow_mut()[row.table].push(&self.connection, &row.values)
+    }
+
+    /// The connection, once every row that waited is in its table.
+    pub fn flushed(&self) -> Result<&Connection> {
+        self.batches.borrow_mut().iter_mut().try_for_each(|batch| batch.flush(&self.connection))?;
+        Ok(&self.connection)
+    }
+
+    /// Runs a statement that sees every row so far, and says whether it changed any.
+    pub fn update(&self, sql: &str, parameters: impl Params) -> Result<bool> {
+        Ok(self.flushed()?.prepare_cached(sql)?.execute(parameters)? != 0)
+    }
+}
