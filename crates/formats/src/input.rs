@@ -13,7 +13,7 @@ use rusqlite::{Connection, OpenFlags};
 use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
-use crate::mend::{copy_of, mend};
+use crate::repair::{copy_of, repair};
 
 /// How much of a file its format is recognised by. A program's own output may come first.
 const HEAD_BYTES: u64 = 1 << 20;
@@ -90,7 +90,7 @@ impl Input {
         }
         // A capture has its own checks, and its own recovery.
         if self.is_database() && !hiptracer_store::is_capture(&self.head) {
-            let (copy, is_cut_short) = mend(self.path(), &self.head)?;
+            let (copy, is_cut_short) = repair(self.path(), &self.head)?;
             self.copy = copy.or(self.copy.take());
             *self.cut_short.get_mut() |= is_cut_short;
         }

@@ -112,7 +112,7 @@ impl<'a> Json<'a> {
     }
 }
 
-/// Appends JSON without its white space, and mends what tracers write against the standard: a control character in a
+/// Appends JSON without its white space, and repairs what tracers write against the standard: a control character in a
 /// string is escaped, and a bare `inf` or `nan` becomes `null`.
 pub fn compact(json: &str, out: &mut String) {
     const NOT_FINITE: [&str; 8] = ["-Infinity", "Infinity", "NaN", "-inf", "inf", "-nan", "nan", "-NaN"];
@@ -178,17 +178,17 @@ impl<'a> TraceEvent<'a> {
         Ok(event)
     }
 
-    /// Parses an event. One that is not valid JSON is first mended, into `mended`.
-    pub fn parse(bytes: &'a [u8], mended: &'a mut String) -> serde_json::Result<TraceEvent<'a>> {
+    /// Parses an event. One that is not valid JSON is first repaired, into `repaired`.
+    pub fn parse(bytes: &'a [u8], repaired: &'a mut String) -> serde_json::Result<TraceEvent<'a>> {
         if let Some(event) = str::from_utf8(bytes).ok().and_then(|text| Self::parse_strictly(text).ok()) {
             return Ok(event);
         }
-        mended.clear();
+        repaired.clear();
         let escape = |chunk: std::str::Utf8Chunk| {
             [chunk.valid(), &timeline::text(chunk.invalid()).replace('\\', "\\\\")].concat()
         };
-        compact(&bytes.utf8_chunks().map(escape).collect::<String>(), mended);
-        Self::parse_strictly(mended)
+        compact(&bytes.utf8_chunks().map(escape).collect::<String>(), repaired);
+        Self::parse_strictly(repaired)
     }
 
     /// Its times. An event that is no complete slice, or has a negative duration, ends as it starts.
@@ -286,9 +286,9 @@ mod tests {
 
     #[test]
     fn what_tracers_get_wrong_is_mended() {
-        let mut mended: String = String::new();
+        let mut repaired: String = String::new();
         let bytes: &[u8] = b"{\"name\": \"a\tb \xff inf\", \"args\": {\"GB/s\": inf, \"n\": -1, \"x\": null}}";
-        let event: TraceEvent = TraceEvent::parse(bytes, &mut mended).unwrap();
+        let event: TraceEvent = TraceEvent::parse(bytes, &mut repaired).unwrap();
         assert_eq!(event.name.text(), "a\tb \\xff inf");
         assert_eq!(event.args.0, r#"{"GB/s":null,"n":-1,"x":null}"#);
     }

@@ -142,11 +142,11 @@ fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
         open: Default::default(),
         unreadable: Unreadable::default(),
     };
-    let mut mended: String = String::new();
+    let mut repaired: String = String::new();
     let mut ordinal: u64 = 0;
     let ending = json::each_value(input, &[if is_array { "/*" } else { "/traceEvents/*" }], |_, bytes| {
         ordinal += 1;
-        match TraceEvent::parse(bytes, &mut mended) {
+        match TraceEvent::parse(bytes, &mut repaired) {
             Ok(event) => reader.event(&event, ordinal)?,
             Err(error) => reader.unreadable.add(ordinal, error),
         }

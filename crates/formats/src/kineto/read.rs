@@ -312,9 +312,9 @@ const EVENTS: [&str; 2] = ["/traceEvents/*", "/*"];
 /// The file's process and the time of one of its events, from the first event that names the process.
 fn first_host_event(input: &Input) -> Result<(Pid, u64)> {
     let mut found: (Pid, u64) = (Pid(0), 0);
-    let mut mended: String = String::new();
+    let mut repaired: String = String::new();
     let searched: Result<Ending> = json::each_value(input, &EVENTS, |_, bytes| {
-        let Ok(event) = TraceEvent::parse(bytes, &mut mended) else { return Ok(()) };
+        let Ok(event) = TraceEvent::parse(bytes, &mut repaired) else { return Ok(()) };
         found.1 = event.ts.nanoseconds().unwrap_or(found.1);
         let Some(pid) = host_of(&event, Category::of(&event)) else { return Ok(()) };
         found.0 = pid;
@@ -346,10 +346,10 @@ fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
         unreadable: Unreadable::default(),
     };
     let mut header: Header = Header::default();
-    let mut mended: String = String::new();
+    let mut repaired: String = String::new();
     let take_event = |_: usize, bytes: &[u8]| {
         reader.ordinal += 1;
-        match TraceEvent::parse(bytes, &mut mended) {
+        match TraceEvent::parse(bytes, &mut repaired) {
             Ok(event) => reader.event(&event)?,
             Err(error) => reader.unreadable.add(reader.ordinal, error),
         }

@@ -7,9 +7,9 @@ use hiptracer_model::Pid;
 use hiptracer_model::timeline::{Span, text};
 use rustc_hash::FxHashMap;
 
+use super::background::BackgroundWriter;
 use super::counts::{Count, Counts};
 use super::rows::{Rows, name_process};
-use super::spout::Spout;
 use super::{slice, write_if_full};
 use crate::sort::{Sorted, Sorter};
 
@@ -53,7 +53,7 @@ impl Gaps {
         rows: &mut Rows,
         counts: &mut Counts,
         json: &mut Vec<u8>,
-        output: &mut Spout,
+        output: &mut BackgroundWriter,
         log: &mut dyn Write,
     ) -> io::Result<()> {
         let mut work: Sorted = self.work.sorted()?;

@@ -1,9 +1,9 @@
 //! The converter: lines as the JSON of Chrome's trace viewer, with one event to a line.
 
+mod background;
 mod counts;
 mod gaps;
 mod rows;
-mod spout;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -15,10 +15,10 @@ use hiptracer_model::ProblemKind;
 use hiptracer_model::timeline::{Problem, Span, text};
 use rustc_hash::FxHashSet;
 
+use self::background::BackgroundWriter;
 use self::counts::{Count, Counts};
 use self::gaps::{Gaps, Gpu};
 use self::rows::{Rows, Track};
-use self::spout::Spout;
 use super::chrome::Json;
 use super::parsed::Parsed;
 use super::strace::{self, Step, Strace, SystemCall};
@@ -56,7 +56,7 @@ pub struct Options {
 struct Converter<'a> {
     options: Options,
     json: Vec<u8>,
-    output: Spout,
+    output: BackgroundWriter,
     log: &'a mut dyn Write,
     counts: Counts,
     rows: Rows,
@@ -68,7 +68,8 @@ struct Converter<'a> {
 /// Writes the JSON to `output`, and the counts of lines to `log`.
 pub fn convert(traces: &Traces, options: Options, output: &Path, log: &mut dyn Write, tell: Tell) -> Result<()> {
     let (counts, gaps, strace, workgroups) = Default::default();
-    let (json, output, rows) = (START.into(), Spout::new(Output::create(output)?)?, Rows::new(options.by_process));
+    let (json, output, rows) =
+        (START.into(), BackgroundWriter::new(Output::create(output)?)?, Rows::new(options.by_process));
     let mut converter: Converter = Converter { options, json, output, log, counts, rows, gaps, strace, workgroups };
     traces.lines(tell, |line, parsed| converter.line(line.bytes, parsed))?;
     let wants_host_lines: bool = options.flows || options.workgroups;
@@ -229,7 +230,7 @@ impl Converter<'_> {
             self.json.remove(self.json.len() - BETWEEN.len());
         }
         self.json.put("]\n}\n");
-        self.output.pour(self.json)?;
+        self.output.send(self.json)?;
         self.output.commit()?;
         self.counts.print(self.log)?;
         // The original sorts and prints the sizes as texts.
@@ -246,12 +247,12 @@ impl Converter<'_> {
 }
 
 #[inline]
-fn write_if_full(json: &mut Vec<u8>, output: &mut Spout) -> io::Result<()> {
+fn write_if_full(json: &mut Vec<u8>, output: &mut BackgroundWriter) -> io::Result<()> {
     if json.len() > WRITE_BYTES + BETWEEN.len() {
         // The comma stays, in case this event is the last.
         let mut next: Vec<u8> = output.spare();
         next.extend(json.drain(json.len() - BETWEEN.len()..));
-        output.pour(std::mem::replace(json, next))?;
+        output.send(std::mem::replace(json, next))?;
     }
     Ok(())
 }

@@ -12,14 +12,14 @@ const WAITING: usize = 4;
 type Thread = JoinHandle<io::Result<Output>>;
 
 /// Dropped before [`commit`](Self::commit), it leaves an older file as it was, and no draft.
-pub struct Spout {
+pub struct BackgroundWriter {
     /// Until the thread has been waited for.
     running: Option<(SyncSender<Vec<u8>>, Thread)>,
     written: Receiver<Vec<u8>>,
 }
 
-impl Spout {
-    pub fn new(mut output: Output) -> io::Result<Spout> {
+impl BackgroundWriter {
+    pub fn new(mut output: Output) -> io::Result<BackgroundWriter> {
         let ((full, to_write), (give_back, written)) = (sync_channel::<Vec<u8>>(WAITING), channel::<Vec<u8>>());
         let thread: Thread = Builder::new().spawn(move || {
             for mut block in to_write {
@@ -29,7 +29,7 @@ impl Spout {
             }
             Ok(output)
         })?;
-        Ok(Spout { running: Some((full, thread)), written })
+        Ok(BackgroundWriter { running: Some((full, thread)), written })
     }
 
     /// An empty block, which has room already if one has been written.
@@ -38,7 +38,7 @@ impl Spout {
     }
 
     /// Adds a block. A failure is that of an earlier one.
-    pub fn pour(&mut self, block: Vec<u8>) -> io::Result<()> {
+    pub fn send(&mut self, block: Vec<u8>) -> io::Result<()> {
         match self.running.as_ref().map(|(full, _)| full.send(block)) {
             Some(Ok(())) => Ok(()),
             _ => self.wait().map(drop),
@@ -57,7 +57,7 @@ impl Spout {
     }
 }
 
-impl Drop for Spout {
+impl Drop for BackgroundWriter {
     fn drop(&mut self) {
         let _ = self.wait();
     }
@@ -72,9 +72,10 @@ mod tests {
     #[test]
     fn a_full_disk_is_reported_however_few_the_blocks() {
         for blocks in [1, 10 * WAITING] {
-            let mut spout: Spout = Spout::new(Output::create(Path::new("/dev/full")).unwrap()).unwrap();
-            let poured: io::Result<()> = (0..blocks).try_for_each(|_| spout.pour(vec![0; 1 << 20]));
-            assert_eq!(poured.and_then(|()| spout.commit()).unwrap_err().kind(), io::ErrorKind::StorageFull);
+            let mut writer: BackgroundWriter =
+                BackgroundWriter::new(Output::create(Path::new("/dev/full")).unwrap()).unwrap();
+            let sent: io::Result<()> = (0..blocks).try_for_each(|_| writer.send(vec![0; 1 << 20]));
+            assert_eq!(sent.and_then(|()| writer.commit()).unwrap_err().kind(), io::ErrorKind::StorageFull);
         }
     }
 }

@@ -21,7 +21,7 @@ fn beside(path: &Path, end: &str) -> PathBuf {
 }
 
 /// A copy to read in the database's place, if it needs one, and whether it is cut short. `head` is how it begins.
-pub fn mend(path: &Path, head: &[u8]) -> io::Result<(Option<NamedTempFile>, bool)> {
+pub fn repair(path: &Path, head: &[u8]) -> io::Result<(Option<NamedTempFile>, bool)> {
     // A killed writer leaves a log, which holds its last rows or undoes its half-written ones.
     let real: PathBuf = fs::canonicalize(path)?;
     let is_left = |end: &&str| fs::metadata(beside(&real, end)).is_ok_and(|log| log.is_file() && log.len() > 0);
