@@ -84,6 +84,9 @@ impl Parts {
     }
 }
 
+/// The arguments of [`CopyAssembler::submitted`].
+type Submission = (Option<ThreadId>, Work<u64>, Option<Span>);
+
 /// Takes records, and gives each copy whenever it changes.
 #[derive(Default)]
 pub struct CopyAssembler {
@@ -96,7 +99,7 @@ pub struct CopyAssembler {
     /// The highest id that a copy has.
     pub last_id: CopyId,
     /// Dispatches whose kernel or queue has not come yet.
-    unresolved: FxHashMap<WorkId, (Option<ThreadId>, Work<u64>, Option<Span>)>,
+    unresolved: FxHashMap<WorkId, Submission>,
     copies: FxHashMap<Key, Parts>,
     /// The copy of each piece, and the piece's position in it.
     owners: FxHashMap<WorkId, (Key, usize)>,
