@@ -9,7 +9,7 @@ use object::{LittleEndian as LE, elf, pod};
 use crate::error::{Error, Result, at_most, bad_magic, malformed};
 use crate::limits::{MAX_NAME_SHARING, MAX_SECTIONS};
 use crate::source::slice;
-use crate::{Kernel, KernelDescriptor, TargetId, metadata};
+use crate::{Kernel, KernelDescriptor, Target, TargetId, metadata};
 
 pub(crate) type ElfHeader = elf::FileHeader64<LE>;
 pub(crate) type ElfSection = elf::SectionHeader64<LE>;
@@ -114,9 +114,15 @@ impl<'a> CodeObject<'a> {
         self.header.e_ident.abi_version + 2
     }
 
-    /// What the code was compiled for. A processor newer than this crate fails here and nowhere else.
+    /// The processor that the code was compiled for. One that is newer than this crate fails here and in `target`.
+    pub fn processor(&self) -> Result<Target> {
+        let machine = self.header.e_flags(LE).0 as u8;
+        Target::from_elf_machine(machine).ok_or(Error::UnknownProcessor(machine))
+    }
+
+    /// The processor and the modes that the code was compiled for.
     pub fn target(&self) -> Result<TargetId> {
-        TargetId::from_elf_flags(self.header.e_flags(LE).0, self.version())
+        Ok(TargetId::from_elf_flags(self.processor()?, self.header.e_flags(LE).0, self.version()))
     }
 
     /// The loadable segments. For each, `address + size` does not overflow and `bytes` is no longer than `size`.

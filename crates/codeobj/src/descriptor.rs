@@ -2,8 +2,8 @@
 //!
 //! Fields follow "Kernel Descriptor" in LLVM's AMDGPUUsage. Every bit pattern is accepted.
 
-use crate::TargetId;
 use crate::error::{Error, Result};
+use crate::{Feature, Target};
 
 /// The 64 bytes that a dispatch packet's `kernel_object` points to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -240,22 +240,22 @@ impl KernelDescriptor {
         if self.is_wave32() { 32 } else { 64 }
     }
 
-    /// Where the accumulation registers start, on a target with [unified](TargetId::has_unified_vgprs) registers.
+    /// Where the accumulation registers start, on a target with [unified](Feature::UnifiedVgprs) registers.
     pub fn accum_offset(&self) -> u32 {
         (self.granulated_accum_offset() + 1) * 4
     }
 
     /// The registers that each wavefront is given on `target`.
-    pub fn registers(&self, target: &TargetId) -> RegisterCounts {
+    pub fn registers(&self, target: Target) -> RegisterCounts {
         let blocks = self.granulated_vgpr_count() + 1;
-        let (vgprs, agprs) = if target.has_unified_vgprs() {
+        let (vgprs, agprs) = if target.has(Feature::UnifiedVgprs) {
             (self.accum_offset(), (blocks * 8).saturating_sub(self.accum_offset()))
         } else {
             let vgprs = blocks * if self.is_wave32() { 8 } else { 4 };
-            (vgprs, if target.processor == "gfx908" { vgprs } else { 0 })
+            (vgprs, if target.has(Feature::SeparateAccumulators) { vgprs } else { 0 })
         };
         // The field counts in eights, but the hardware allocates in sixteens.
-        let sgprs = if target.major_version() >= Some(10) { 128 } else { (self.granulated_sgpr_count() / 2 + 1) * 16 };
+        let sgprs = if target.generation >= 10 { 128 } else { (self.granulated_sgpr_count() / 2 + 1) * 16 };
         RegisterCounts { vgprs, agprs, sgprs }
     }
 }
@@ -273,9 +273,9 @@ impl KernelDescriptor {
     }
 
     /// Allocates at least these registers, on a gfx9 `target`.
-    pub fn set_registers(&mut self, target: &TargetId, counts: RegisterCounts) {
+    pub fn set_registers(&mut self, target: Target, counts: RegisterCounts) {
         let blocks = |count: u32, size: u32| count.max(1).div_ceil(size) - 1;
-        if target.has_unified_vgprs() {
+        if target.has(Feature::UnifiedVgprs) {
             self.set_bits(44, 0, 6, blocks(counts.vgprs, 4));
             self.set_bits(48, 0, 6, blocks(self.accum_offset() + counts.agprs, 8));
         } else {

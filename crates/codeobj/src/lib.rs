@@ -44,6 +44,7 @@ pub use code_object::{CodeObject, Segment, Symbol, SymbolKind};
 pub use demangle::{demangle, function_path};
 pub use descriptor::{KernelDescriptor, RegisterCounts, UserSgpr};
 pub use error::{Error, Result};
+pub use hiptracer_target::{Feature, Target};
 pub use image::{ImageKind, code_object_for, image_len};
 pub use kpack::{KPACK_TARGET_PLACEHOLDER, Kpack, KpackEntry, KpackReference};
 pub use lines::{LineTable, SourceLine};

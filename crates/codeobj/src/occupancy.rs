@@ -1,6 +1,6 @@
-//! How many of a kernel's wavefronts one SIMD can hold. The sizes are those that LLVM's AMDGPU backend uses.
+//! How many of a kernel's wavefronts one SIMD can hold.
 
-use crate::{Kernel, KernelDescriptor, TargetId};
+use crate::{Feature, Kernel, KernelDescriptor, Target};
 
 /// A SIMD's scalar registers, before gfx10.
 const SIMD_SGPRS: u32 = 800;
@@ -16,21 +16,6 @@ pub struct Occupancy {
     pub slots: u32,
     /// What keeps `waves` below `slots`: `VGPRs`, `SGPRs` or `LDS`.
     pub limited_by: Option<&'static str>,
-}
-
-/// A SIMD's wavefront slots, its vector registers for each lane, and the unit in which they are allocated.
-fn simd(target: &TargetId, wave32: bool) -> Option<(u32, u32, u32)> {
-    const LARGE_FILES: [&str; 5] = ["gfx1100", "gfx1101", "gfx1151", "gfx1200", "gfx1201"];
-    let name: &str = &target.processor;
-    let (slots, registers, unit): (u32, u32, u32) = match target.major_version()? {
-        9 if target.has_unified_vgprs() => return Some((8, 512, 8)),
-        8 | 9 => return Some((10, 256, 4)),
-        10 if name.starts_with("gfx101") || name.starts_with("gfx10-1") => (20, 1024, 8),
-        11 | 12 if LARGE_FILES.contains(&name) => (16, 1536, 24),
-        10..=12 => (16, 1024, 16),
-        _ => return None,
-    };
-    Some(if wave32 { (slots, registers, unit) } else { (slots, registers / 2, unit / 2) })
 }
 
 /// What a kernel asks of a SIMD.
@@ -50,12 +35,12 @@ pub struct Demands {
 
 impl Occupancy {
     /// LDS is taken to be shared by the largest workgroup that the kernel allows, with none added at the launch.
-    /// Gives `None` for a processor whose sizes are not known.
-    pub fn of(kernel: &Kernel, descriptor: &KernelDescriptor, target: &TargetId) -> Option<Occupancy> {
+    /// Gives `None` before gfx8, whose scalar registers are not modelled.
+    pub fn of(kernel: &Kernel, descriptor: &KernelDescriptor, target: Target) -> Option<Occupancy> {
         let counts = descriptor.registers(target);
         let demands: Demands = Demands {
             lanes: descriptor.wavefront_size(),
-            vgprs: counts.vgprs + if target.has_unified_vgprs() { counts.agprs } else { 0 },
+            vgprs: counts.vgprs + if target.has(Feature::UnifiedVgprs) { counts.agprs } else { 0 },
             sgprs: counts.sgprs,
             lds: kernel.group_segment_size,
             workgroup: kernel.max_workgroup_size.unwrap_or(1024),
@@ -64,16 +49,20 @@ impl Occupancy {
     }
 
     /// That of a kernel with these demands.
-    pub fn with(demands: Demands, target: &TargetId) -> Option<Occupancy> {
-        let (slots, registers, unit): (u32, u32, u32) = simd(target, demands.lanes == 32)?;
-        let rdna: bool = target.major_version() >= Some(10);
-        let by_sgprs: u32 = if rdna { slots } else { SIMD_SGPRS / (demands.sgprs + TRAP_SGPRS) };
+    pub fn with(demands: Demands, target: Target) -> Option<Occupancy> {
+        if target.generation < 8 {
+            return None;
+        }
+        let slots: u32 = target.simd.waves;
+        // A wave of twice the usual size takes two of the file's registers for each of its own.
+        let halves: u32 = if demands.lanes > target.wave_size { 2 } else { 1 };
+        let registers: u32 = target.simd.vgprs / halves;
+        let unit: u32 = target.simd.vgpr_granule / halves;
+        let by_sgprs: u32 = if target.generation >= 10 { slots } else { SIMD_SGPRS / (demands.sgprs + TRAP_SGPRS) };
         // Four SIMDs share this much.
-        let (lds, lds_unit): (u64, u64) = match &*target.processor {
-            "gfx950" => (160 << 10, 1280),
-            _ => (if rdna { 128 << 10 } else { 64 << 10 }, 512),
-        };
-        let workgroups: Option<u64> = lds.checked_div(u64::from(demands.lds).next_multiple_of(lds_unit));
+        let lds = u64::from(target.lds_bytes * 4 / target.simds);
+        let workgroups: Option<u64> =
+            lds.checked_div(u64::from(demands.lds).next_multiple_of(target.lds_granule.into()));
         let workgroup_waves: u32 = demands.workgroup.div_ceil(demands.lanes);
         let by_lds: u64 = workgroups.map_or(u64::MAX, |count| (count * u64::from(workgroup_waves)).div_ceil(4));
         let limits: [(u32, Option<&str>); 4] = [

@@ -7,7 +7,7 @@ use object::elf;
 use crate::code_object::{ElfHeader, ElfSection, ElfSegment, NT_AMDGPU_METADATA};
 use crate::error::{Error, Result};
 use crate::msgpack::Cursor;
-use crate::{CodeObject, KernelDescriptor, TargetId};
+use crate::{CodeObject, Feature, KernelDescriptor, Target};
 
 const PAGE: usize = 4096;
 const CODE_ALIGNMENT: usize = 256;
@@ -29,7 +29,7 @@ const TEXT: u16 = 7;
 #[derive(Debug)]
 pub struct KernelWriter {
     header: Vec<u8>,
-    target: TargetId,
+    target: Target,
     /// For each note: the keys and encoded values that are not about one kernel.
     common: Vec<Vec<(Vec<u8>, Vec<u8>)>>,
     /// By descriptor symbol: the kernel's note and its encoded map.
@@ -57,7 +57,7 @@ impl KernelWriter {
             common.push(entries);
         }
         let header: Vec<u8> = object.bytes()[..size_of::<ElfHeader>()].to_vec();
-        Ok(KernelWriter { header, target: object.target()?, common, kernels })
+        Ok(KernelWriter { header, target: object.processor()?, common, kernels })
     }
 
     /// A code object in which the kernel with the descriptor symbol `symbol` has this descriptor and this code. The
@@ -162,8 +162,8 @@ impl KernelWriter {
 
     fn note(&self, symbol: &str, descriptor: &KernelDescriptor) -> Result<Vec<u8>> {
         let (index, kernel) = self.kernels.get(symbol).ok_or_else(|| Error::NoSuchKernel(symbol.to_owned()))?;
-        let counts = descriptor.registers(&self.target);
-        let shared: u32 = if self.target.has_unified_vgprs() { counts.agprs } else { 0 };
+        let counts = descriptor.registers(self.target);
+        let shared: u32 = if self.target.has(Feature::UnifiedVgprs) { counts.agprs } else { 0 };
         // Writing to a vector cannot fail.
         let key = |out: &mut Vec<u8>, key: &[u8]| {
             let _ = rmp::encode::write_str_len(out, key.len() as u32);

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use hiptracer_target::{CacheBlocks, Target};
+
 /// A part of the chip with counter registers of its own. Each has aqlprofile's number.
 ///
 /// GDS is left out: aqlprofile accepts any event of it, and then selects event 0.
@@ -71,14 +73,13 @@ impl Block {
 
     /// How many instances aqlprofile addresses on a target. A chip may have fewer.
     pub fn instances(self, target: &str) -> u32 {
-        match (self, target) {
-            (Tca, "gfx900" | "gfx902" | "gfx906") => 2,
-            // It refuses more. ROCm 7.2's stops at 4 for both, and half of gfx1151's channels would give wrong sums.
-            (Gl2c, "gfx1150") => 4,
-            (Gl2c, "gfx1151") => 8,
-            (Tcc, "gfx908" | "gfx90a") | (Tca | Gl2c, _) => 32,
-            (Ta | Td | Tcp | Tcc, _) => 16,
-            (Cpc | Cpf | Grbm | Spi | Sq, _) => 1,
+        let cache: CacheBlocks = Target::from_name(target).map_or(CacheBlocks::USUAL, |target| target.cache_blocks);
+        match self {
+            Tca => cache.tca,
+            Tcc => cache.tcc,
+            Gl2c => cache.gl2c,
+            Ta | Td | Tcp => 16,
+            Cpc | Cpf | Grbm | Spi | Sq => 1,
         }
     }
 }

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use hiptracer_model::counting::CounterSource;
+use hiptracer_target::{Feature, Target};
 
 use crate::{Block, Definitions, Meaning, Request, TARGETS, Value};
 
@@ -52,7 +53,8 @@ impl Deriver {
     /// Prepares for values of these names, from a target if that is known.
     pub fn new(names: Vec<String>, target: Option<&str>) -> Deriver {
         let guesses = |target: &str| {
-            let xccs: &[f64] = if target.starts_with("gfx94") { &[1.0, 8.0] } else { &[1.0] };
+            let has_dies: bool = Target::from_name(target).is_some_and(|target| target.has(Feature::MultipleDies));
+            let xccs: &[f64] = if has_dies { &[1.0, 8.0] } else { &[1.0] };
             xccs.iter().map(|&xccs| Guess::new(target, &names, xccs)).collect::<Vec<Guess>>()
         };
         let mut guesses: Vec<Guess> = target.map_or_else(|| TARGETS.into_iter().flat_map(guesses).collect(), guesses);

@@ -1,7 +1,7 @@
 //! The counters that follow from a dispatch's shape and instructions alone. The virtual GPU and instrumentation both
 //! give these, by the same rules.
 
-use hiptracer_isa::{Effects, Field, Format, Instruction, Op, Target, Unit};
+use hiptracer_isa::{Effects, Feature, Field, Format, Instruction, Op, Unit};
 
 use crate::{Block, built_in};
 
@@ -135,8 +135,9 @@ impl Tally {
             Unit::Lds if instruction.flag(Field::Gds) => &[Gds],
             Unit::Lds => &[Lds],
             Unit::VectorMemory => {
-                // Before gfx940, a flat instruction is issued to LDS too, wherever its addresses lie.
-                let is_twofold: bool = op.format() == Format::Flat && instruction.target() != Target::Gfx942;
+                // A flat instruction may be issued to LDS too, wherever its addresses lie.
+                let is_twofold: bool =
+                    op.format() == Format::Flat && !instruction.target().has(Feature::SingleIssueFlat);
                 self.add(if is_twofold { &[VectorMemory, Lds] } else { &[VectorMemory] }, executions);
                 let kind: Option<usize> = ["_load", "_store", "_atomic"].iter().position(|kind| name.contains(kind));
                 match (op.format() == Format::Mubuf, kind) {

@@ -6,7 +6,7 @@ use hiptracer_isa::Target;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
-    /// The instruction set.
+    /// The processor. If its instructions are not described, each one faults as unknown.
     pub target: Target,
     /// The most threads that work on one dispatch, the caller included. Helpers start only for long dispatches.
     pub threads: usize,

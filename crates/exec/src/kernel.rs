@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use hiptracer_codeobj::{KernelDescriptor, RegisterCounts, TargetId};
+use hiptracer_codeobj::{KernelDescriptor, RegisterCounts};
 use hiptracer_isa::register;
 
 use crate::simd::Simd;
@@ -34,10 +34,9 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     pub fn new(descriptor: KernelDescriptor, config: &Config) -> Kernel {
-        let target = TargetId { processor: config.target.name().into(), sramecc: Some(config.sram_ecc), xnack: None };
         let simd = if config.portable { Simd::PORTABLE } else { Simd::detect() };
         let Config { sram_ecc, strict, .. } = *config;
-        let environment = Environment { registers: descriptor.registers(&target), simd, sram_ecc, strict };
+        let environment = Environment { registers: descriptor.registers(config.target), simd, sram_ecc, strict };
         let histories = Mutex::new(Histories::new(environment.registers.sgprs));
         Kernel { descriptor, environment, target: config.target, histories }
     }

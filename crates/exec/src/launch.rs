@@ -3,6 +3,7 @@
 //! The order of the registers follows "Initial Kernel Execution State" in LLVM's AMDGPUUsage.
 
 use hiptracer_codeobj::{KernelDescriptor, UserSgpr};
+use hiptracer_isa::Feature;
 use hiptracer_isa::register::{EXEC, FLAT_SCRATCH};
 
 use crate::gws::Gws;
@@ -14,8 +15,6 @@ use crate::wave::{APERTURES, FIRST_VGPR, SINK, UNWRITTEN, Wave, mode};
 use crate::{Access, Dispatch, Error, Host, Observer, Target};
 
 const MAX_WORKGROUP_SIZE: u64 = 1024;
-const MAX_LDS_BYTES: u32 = 64 << 10;
-const LDS_GRANULE: u32 = 512;
 /// Scratch is allocated in units of 1 KiB for each wave.
 const PRIVATE_GRANULE: u32 = 1024 / LANES as u32;
 const MAX_PRIVATE_BYTES: u32 = 8191 * PRIVATE_GRANULE;
@@ -26,8 +25,6 @@ const PRELOAD_SKIP: u64 = 256;
 /// A chip drops the lower bits of a kernel's address.
 const ENTRY_ALIGNMENT: u64 = 256;
 const MAX_USER_SGPRS: usize = 16;
-/// The waves of a workgroup are spread over this many SIMDs, and must all fit at once.
-const SIMDS: u32 = 4;
 
 /// Everything about a running dispatch that its threads share and do not change.
 pub(crate) struct Launch<'a> {
@@ -87,12 +84,11 @@ fn check_descriptor(kernel: &Kernel, address: u64, waves: u32) -> Result<(), Err
     }
     let user: u32 = descriptor.user_sgpr_count();
     require(user as usize <= MAX_USER_SGPRS, || format!("{user} user SGPRs exceed {MAX_USER_SGPRS}"))?;
-    // gfx908 has a second file of the same size for accumulators.
-    let (granule, file): (u32, u32) = if target == Target::Gfx908 { (4, 256) } else { (8, 512) };
     let (allocated, named): (u32, u32) =
-        ((descriptor.granulated_vgpr_count() + 1) * granule, kernel.environment.registers.vgprs);
+        ((descriptor.granulated_vgpr_count() + 1) * target.simd.vgpr_granule, kernel.environment.registers.vgprs);
     require(named <= allocated, || format!("the accumulators start at {named}, beyond the {allocated} VGPRs"))?;
-    let most: u32 = file / waves.div_ceil(SIMDS);
+    // The waves of a workgroup are spread over the SIMDs, and must all fit at once.
+    let most: u32 = target.simd.vgprs / waves.div_ceil(target.simds);
     require(allocated <= most, || {
         format!("a workgroup of {waves} waves has room for {most} VGPRs in each, but the kernel takes {allocated}")
     })
@@ -106,7 +102,7 @@ fn system_sgprs(kernel: &Kernel) -> [u8; 5] {
         descriptor.enables_workgroup_id_y(),
         descriptor.enables_workgroup_id_z(),
         descriptor.enables_workgroup_info(),
-        descriptor.enables_private_segment() && kernel.target != Target::Gfx942,
+        descriptor.enables_private_segment() && !kernel.target.has(Feature::ArchitectedFlatScratch),
     ]
     .map(|enabled| enabled.then(|| registers.next()).flatten().unwrap_or(SINK))
 }
@@ -126,7 +122,9 @@ impl<'a> Launch<'a> {
         require((1..=MAX_WORKGROUP_SIZE).contains(&items), || {
             format!("a workgroup of {workgroup:?} does not have 1 to {MAX_WORKGROUP_SIZE} work-items")
         })?;
-        require(lds_bytes <= MAX_LDS_BYTES, || format!("{lds_bytes} bytes of LDS exceed {MAX_LDS_BYTES}"))?;
+        require(lds_bytes <= kernel.target.lds_bytes, || {
+            format!("{lds_bytes} bytes of LDS exceed {}", kernel.target.lds_bytes)
+        })?;
         require(private_bytes <= MAX_PRIVATE_BYTES, || {
             format!("{private_bytes} bytes of scratch for each work-item exceed {MAX_PRIVATE_BYTES}")
         })?;
@@ -145,7 +143,7 @@ impl<'a> Launch<'a> {
             observer,
             gws,
             workgroups,
-            lds_bytes: lds_bytes.next_multiple_of(LDS_GRANULE),
+            lds_bytes: lds_bytes.next_multiple_of(kernel.target.lds_granule),
             private_bytes: private_bytes.next_multiple_of(PRIVATE_GRANULE),
             extent,
             waves,
@@ -261,7 +259,7 @@ impl<'a> Launch<'a> {
         if self.kernel.environment.strict {
             wave.record.restart();
         }
-        if self.kernel.target == Target::Gfx942 {
+        if self.kernel.target.has(Feature::ArchitectedFlatScratch) {
             let enabled: bool = self.kernel.descriptor.enables_private_segment();
             wave.set_pair(FLAT_SCRATCH, if enabled { wave.scratch } else { join(UNWRITTEN, UNWRITTEN) });
         }
@@ -275,8 +273,7 @@ impl<'a> Launch<'a> {
             Some(ids) => wave.row_mut(FIRST_VGPR).0 = ids.0,
             None => *wave.row_mut(FIRST_VGPR) = self.work_item_ids(position.size, index),
         }
-        // Later targets leave the three ids packed in v0.
-        if self.kernel.target == Target::Gfx908 {
+        if !self.kernel.target.has(Feature::PackedWorkItemIds) {
             let packed: Row = wave.row(FIRST_VGPR).clone();
             for axis in 0..self.axes() {
                 *wave.row_mut(FIRST_VGPR + axis as u16) = Row::from_fn(|lane| packed[lane] >> (axis * ID_BITS) & 0x3ff);

@@ -79,7 +79,7 @@ fn survey(file: &[u8], tools: &mut [(Tracer, Tally)]) -> Outcome {
             }
         }
         tally.time += reading + (busy()? - began);
-        objdump.map_or(Ok(()), |objdump| decode(&objdump, &rewriter.target().processor, &objects))?;
+        objdump.map_or(Ok(()), |objdump| decode(&objdump, rewriter.target().name(), &objects))?;
     }
     Ok(())
 }

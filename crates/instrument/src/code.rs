@@ -2,7 +2,7 @@
 
 use hiptracer_isa::Operand::{Accumulator, Int, Literal, Scalar};
 use hiptracer_isa::register::EXEC;
-use hiptracer_isa::{EncodeError, Field, Form, Instruction, Op, Operand, Slot, Target};
+use hiptracer_isa::{EncodeError, Feature, Field, Form, Instruction, Op, Operand, Slot, Target};
 
 use crate::assembler::Assembler;
 use crate::frame::{BORROWED_LANES, Frame, Vector};
@@ -218,8 +218,9 @@ impl<'a> Code<'a> {
         (0..states).step_by(8).for_each(|done| self.immediate(Op::SNop, &[], u16::from((states - done).min(8)) - 1));
     }
 
-    pub(crate) fn pause_on_gfx942(&mut self, states: u8) {
-        self.pause(if self.program.target() == Target::Gfx942 { states } else { 0 });
+    /// Adds wait states that only a processor with [`Feature::OverlappedValu`] needs.
+    pub(crate) fn pause_if_overlapped(&mut self, states: u8) {
+        self.pause(if self.program.target().has(Feature::OverlappedValu) { states } else { 0 });
     }
 
     /// Waits for all vector memory instructions.
@@ -268,13 +269,15 @@ impl<'a> Code<'a> {
                 if let Some(place) = position(register)
                     && (self.held.scalars & self.frame.shared) >> place & 1 != 0 =>
             {
-                self.pause_on_gfx942(1);
+                self.pause_if_overlapped(1);
                 self.op(Op::VReadlaneB32, &[spare, self.vector(), Int((KERNEL_LANES + place) as i8)]);
-                self.pause_on_gfx942(2);
+                self.pause_if_overlapped(2);
                 spare
             }
             _ if operand != self.vector() || !self.held.vector => operand,
-            (_, Vector::Swapped { kernel, .. }) if self.program.target() != Target::Gfx908 => Accumulator(kernel),
+            (_, Vector::Swapped { kernel, .. }) if self.program.target().has(Feature::UnifiedVgprs) => {
+                Accumulator(kernel)
+            }
             _ => {
                 self.unsupported("a use of the only vector register that could be borrowed");
                 operand
@@ -296,7 +299,7 @@ impl<'a> Code<'a> {
         };
         let read = |code: &mut Self, mask: u32, lanes: u8| {
             if mask != 0 {
-                code.pause_on_gfx942(1);
+                code.pause_if_overlapped(1);
                 places(mask)
                     .for_each(|at| code.op(Op::VReadlaneB32, &[code.scalar(at), vector, Int((lanes + at) as i8)]));
                 code.pause(AFTER_VECTOR);
@@ -304,14 +307,14 @@ impl<'a> Code<'a> {
         };
 
         if outer.scalars == 0 && self.program.usage.vector_writes_exec {
-            self.pause_on_gfx942(4);
+            self.pause_if_overlapped(4);
         }
         if takes_vector {
             self.take_vector();
         }
         if borrowed != 0 {
             self.wait_for_scalars();
-            self.pause_on_gfx942(1);
+            self.pause_if_overlapped(1);
             write(self, borrowed, KERNEL_LANES);
             read(self, borrowed & uses.reads, PROBE_LANES);
         }
@@ -331,7 +334,7 @@ impl<'a> Code<'a> {
         }
         if borrowed & uses.keeps != 0 {
             // The piece may have ended by reading a lane into one of them.
-            self.pause_on_gfx942(2);
+            self.pause_if_overlapped(2);
             write(self, borrowed & uses.keeps, PROBE_LANES);
         }
         read(self, borrowed, KERNEL_LANES);

@@ -1,6 +1,6 @@
 //! Why a kernel cannot be rewritten.
 
-use hiptracer_isa::EncodeError;
+use hiptracer_isa::{EncodeError, Target};
 
 /// Why a kernel cannot be rewritten. An address is one of the original code object.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -9,7 +9,7 @@ use hiptracer_isa::EncodeError;
 pub enum Refusal {
     #[error("its code object cannot be read: {0}")]
     Object(#[from] hiptracer_codeobj::Error),
-    #[error("it is for {0}, and only code for gfx908, gfx90a and gfx942 is rewritten")]
+    #[error("it is for {0}, and only code for {known} is rewritten", known = Target::described_names())]
     Target(String),
     #[error("it has an unknown instruction at {pc:#x}")]
     UnknownInstruction { pc: u64 },

@@ -10,7 +10,7 @@
 //! | Both | Those scalar registers, and a whole vector register | In its lanes, and in an accumulator |
 //! | Accumulators too | The same | In its lanes, and in scratch |
 
-use hiptracer_codeobj::{KernelDescriptor, RegisterCounts, TargetId};
+use hiptracer_codeobj::{Feature, KernelDescriptor, RegisterCounts, Target};
 use hiptracer_isa::register::SGPRS;
 
 use crate::program::Usage;
@@ -61,7 +61,7 @@ impl Frame {
         needs: &Needs,
         launch: &Launch,
         workgroup_size: u32,
-        target: &TargetId,
+        target: Target,
         descriptor: &mut KernelDescriptor,
     ) -> Result<Frame, Refusal> {
         if needs.scalars > MOST_SCALARS {
@@ -87,13 +87,14 @@ impl Frame {
             .filter(|&register| !is_used(register) && !(first..first + size).contains(&register))
             .map(|r| r as u8);
 
-        // A compute unit has four SIMDs, and a workgroup's waves must all be resident.
-        let waves: u32 = workgroup_size.div_ceil(4 * 64).max(1);
-        let (vgpr_limit, agpr_limit): (u32, u32) = if target.has_unified_vgprs() {
-            let total: u32 = (512 / waves / 8 * 8).max(had.vgprs + had.agprs);
+        // A workgroup's waves must all be resident on the SIMDs of one compute unit.
+        let waves: u32 = workgroup_size.div_ceil(target.simds * descriptor.wavefront_size()).max(1);
+        let most: u32 = target.simd.vgprs / waves / target.simd.vgpr_granule * target.simd.vgpr_granule;
+        let (vgpr_limit, agpr_limit): (u32, u32) = if target.has(Feature::UnifiedVgprs) {
+            let total: u32 = most.max(had.vgprs + had.agprs);
             ((total - agprs) / 4 * 4, total - vgprs.next_multiple_of(4))
         } else {
-            let each: u32 = (256 / waves / 4 * 4).max(had.vgprs);
+            let each: u32 = most.max(had.vgprs);
             (each, each)
         };
         let mut free_vectors =

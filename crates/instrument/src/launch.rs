@@ -5,7 +5,7 @@
 use hiptracer_codeobj::{KernelDescriptor, UserSgpr};
 use hiptracer_isa::Operand::{Int, Literal, Scalar, Vector};
 use hiptracer_isa::register::FLAT_SCRATCH;
-use hiptracer_isa::{Field, Op, Operand, Slot, Target};
+use hiptracer_isa::{Feature, Field, Op, Operand, Slot, Target};
 
 use crate::{Code, Needs, Refusal};
 
@@ -34,7 +34,7 @@ fn layout(descriptor: &KernelDescriptor, target: Target) -> Vec<(Value, u8)> {
         descriptor.enables_workgroup_id_y(),
         descriptor.enables_workgroup_id_z(),
         descriptor.enables_workgroup_info(),
-        descriptor.enables_private_segment() && target != Target::Gfx942,
+        descriptor.enables_private_segment() && !target.has(Feature::ArchitectedFlatScratch),
     ];
     let system = (0..enabled.len()).filter(|&index| enabled[index]).map(Value::System);
     user.zip(0..).chain(system.zip(descriptor.user_sgpr_count() as u8..)).collect()
@@ -62,7 +62,7 @@ impl Launch {
         let original: KernelDescriptor = *descriptor;
         let mut wanted: Vec<UserSgpr> = original.user_sgprs().collect();
         wanted.extend(needs.word.then_some(UserSgpr::DispatchPtr));
-        wanted.extend((spills && target != Target::Gfx942).then_some(UserSgpr::FlatScratchInit));
+        wanted.extend((spills && !target.has(Feature::ArchitectedFlatScratch)).then_some(UserSgpr::FlatScratchInit));
         descriptor.set_user_sgprs(&wanted);
         if needs.ids {
             descriptor.enable_all_ids();
@@ -79,10 +79,10 @@ impl Launch {
 
     /// Whether a scratch instruction reaches that offset with no register.
     pub(crate) fn reaches_bare(&self, offset: u32) -> bool {
-        self.target == Target::Gfx942 && offset < 4096
+        self.target.has(Feature::OptionalScratchAddresses) && offset < 4096
     }
 
-    /// Readies scratch instructions as a compiler's prologue does. gfx942 has done so itself.
+    /// Readies scratch instructions as a compiler's prologue does, unless the hardware has done so.
     pub(crate) fn open_scratch(&self, code: &mut Code<'_>) {
         let parts = [Value::User(UserSgpr::FlatScratchInit, 0), Value::System(SCRATCH_OFFSET)];
         if let [Some(base), Some(offset)] = parts.map(|part| find(&self.new, part)) {
@@ -123,14 +123,14 @@ impl Launch {
     /// Sets a scalar register to the indices of lane 0's work-item, ten bits for each axis. It changes `spare` and SCC.
     pub fn first_work_item(&self, result: Operand, spare: Operand, code: &mut Code<'_>) {
         code.op(Op::VReadlaneB32, &[result, Vector(0), Int(0)]);
-        if code.program().target() == Target::Gfx908 {
+        if !self.target.has(Feature::PackedWorkItemIds) {
             for axis in 1..3 {
                 code.op(Op::VReadlaneB32, &[spare, Vector(axis), Int(0)]);
                 code.op(Op::SLshlB32, &[spare, spare, Int((axis * ID_BITS as u8) as i8)]);
                 code.op(Op::SOrB32, &[result, result, spare]);
             }
         }
-        code.pause_on_gfx942(2);
+        code.pause_if_overlapped(2);
     }
 
     /// Sets a scalar register to the low half of the address at which buffer instructions find the wave's scratch, or
@@ -149,7 +149,7 @@ impl Launch {
         down.chain(up.rev()).for_each(|(to, from)| code.op(Op::SMovB32, &[Scalar(to), Scalar(from)]));
 
         let axes: u32 = self.original.workitem_id_mode() + 1;
-        if self.needs.ids && axes < 3 && code.program().target() != Target::Gfx908 {
+        if self.needs.ids && axes < 3 && self.target.has(Feature::PackedWorkItemIds) {
             code.op(Op::VAndB32, &[Vector(0), Literal((1 << (axes * ID_BITS)) - 1), Vector(0)]);
             code.pause(2);
         }

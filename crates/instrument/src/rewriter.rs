@@ -7,10 +7,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hiptracer_codeobj::{CodeObject, Error, KernelDescriptor, KernelWriter, Symbol, SymbolKind, TargetId, UserSgpr};
+use hiptracer_codeobj::{CodeObject, Error, KernelDescriptor, KernelWriter, Symbol, SymbolKind, UserSgpr};
 use hiptracer_isa::Operand::{Literal, Scalar};
 use hiptracer_isa::register::FLAT_SCRATCH;
-use hiptracer_isa::{Op, Operand, Slot, Target};
+use hiptracer_isa::{Feature, Op, Operand, Slot, Target};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::frame::{Frame, Vector};
@@ -52,7 +52,6 @@ pub struct Rewritten {
 /// Rewrites the kernels of one code object.
 pub struct Rewriter {
     file: Arc<[u8]>,
-    id: TargetId,
     target: Target,
     convention: Convention,
     writer: KernelWriter,
@@ -68,8 +67,8 @@ impl Rewriter {
     /// Reads a code object.
     pub fn new(file: Arc<[u8]>) -> Result<Rewriter, Refusal> {
         let object: CodeObject<'_> = CodeObject::parse(&file)?;
-        let id: TargetId = object.target()?;
-        let target: Target = Target::executing(&id.processor).ok_or_else(|| Refusal::Target(id.processor.clone()))?;
+        let target: Target = object.processor()?;
+        target.instruction_set.ok_or_else(|| Refusal::Target(target.name().into()))?;
         let symbols: Vec<Symbol<'_>> = object.symbols()?;
         let of_kind = |kind: SymbolKind| symbols.iter().filter(move |symbol| symbol.kind == kind);
         let kernels: FxHashMap<String, (u64, KernelDescriptor)> = of_kind(SymbolKind::KernelDescriptor)
@@ -91,12 +90,12 @@ impl Rewriter {
         let is_by_gcc: bool = of_kind(SymbolKind::Function).any(|symbol| symbol.name == GCC_KERNEL_PROLOGUE);
         let convention: Convention = if is_by_gcc { Convention::Gcc } else { Convention::Llvm };
         let writer: KernelWriter = KernelWriter::new(&object)?;
-        Ok(Rewriter { file, id, target, convention, writer, kernels, texts, functions, ends })
+        Ok(Rewriter { file, target, convention, writer, kernels, texts, functions, ends })
     }
 
     /// What the code was compiled for.
-    pub fn target(&self) -> &TargetId {
-        &self.id
+    pub fn target(&self) -> Target {
+        self.target
     }
 
     /// Rewrites the kernel with this mangled name, with or without `.kd`.
@@ -116,12 +115,12 @@ impl Rewriter {
         let plan = |spills: bool| {
             let (mut descriptor, size): (KernelDescriptor, u32) = (original, placement.workgroup_size);
             let launch: Launch = Launch::plan(&needs, self.target, spills, &mut descriptor);
-            let frame = Frame::plan(program.usage, &needs, &launch, size, &self.id, &mut descriptor);
+            let frame = Frame::plan(program.usage, &needs, &launch, size, self.target, &mut descriptor);
             frame.map(|frame| (launch, frame, descriptor))
         };
         // A kernel that names the base of scratch without having asked for it uses it for something else.
         let keeps_base: bool = original.enables(UserSgpr::FlatScratchInit)
-            || self.target == Target::Gfx942
+            || self.target.has(Feature::ArchitectedFlatScratch)
             || !(0..2).any(|half| program.usage.scalars.has(u32::from(FLAT_SCRATCH) + half));
         let can_spill: bool = keeps_base && !original.uses_dynamic_stack();
         let (launch, frame, descriptor) =

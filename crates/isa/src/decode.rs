@@ -22,9 +22,10 @@ pub enum DecodeError {
 /// For each format, the op and form that each opcode stands for.
 type Index = [Vec<Option<(Op, Form)>>; Format::Scratch as usize + 1];
 
-fn index(target: Target) -> &'static Index {
-    static INDEXES: [OnceLock<Index>; Target::ALL.len()] = [const { OnceLock::new() }; Target::ALL.len()];
-    INDEXES[target as usize].get_or_init(|| {
+/// Gives `None` for a target whose instructions are not described.
+fn index(target: Target) -> Option<&'static Index> {
+    static INDEXES: [OnceLock<Index>; Target::DESCRIBED.len()] = [const { OnceLock::new() }; _];
+    Some(INDEXES[target.instruction_set? as usize].get_or_init(|| {
         let mut index = Index::default();
         let mut insert = |format: Format, opcode: u16, entry| {
             let entries = &mut index[format as usize];
@@ -39,7 +40,7 @@ fn index(target: Target) -> &'static Index {
             }
         }
         index
-    })
+    }))
 }
 
 impl Instruction {
@@ -66,7 +67,7 @@ impl Instruction {
         let first = word(0)?;
         let format = Format::of(first).ok_or(DecodeError::Unknown { size: 4 })?;
         let (_, opcode, size) = format.frame();
-        let entry = index(target)[format as usize].get(opcode.get(first.into()) as usize).copied().flatten();
+        let entry = index(target).and_then(|index| *index[format as usize].get(opcode.get(first.into()) as usize)?);
         let (op, form) = entry.ok_or(DecodeError::Unknown { size })?;
         let form = match (format, first & 0x1ff) {
             (Format::Vop1 | Format::Vop2 | Format::Vopc, SDWA_CODE) => Form::Sdwa,

@@ -1,6 +1,6 @@
 //! Choices of operands that have an encoding, but that a chip does not support and an assembler refuses.
 
-use crate::{Format, Instruction, Op, Operand, Slot, Target, register};
+use crate::{Feature, Format, Instruction, Op, Operand, Slot, register};
 
 /// The source that reads LDS, and so needs no place on the constant bus.
 const LDS_DIRECT: u8 = 254;
@@ -32,7 +32,9 @@ impl Instruction {
         self.operands().find_map(|(_, operand, ty)| {
             let (first, widest): (u8, u32) = match operand {
                 Operand::Scalar(first) => (first, 4),
-                Operand::Vector(first) | Operand::Accumulator(first) if self.target() != Target::Gfx908 => (first, 2),
+                Operand::Vector(first) | Operand::Accumulator(first) if self.target().has(Feature::AlignedVgprs) => {
+                    (first, 2)
+                }
                 _ => return None,
             };
             // These have one register, yet are aligned as a pair is.

@@ -2,7 +2,7 @@
 
 use crate::layout::{Accumulator, BASE, Bits, DPP_CODE, NO_BASE, Place, SDWA_CODE};
 use crate::operand::LITERAL;
-use crate::{Field, Form, Format, Op, Operand, Slot, Target, Type, register};
+use crate::{Feature, Field, Form, Format, Op, Operand, Slot, Target, Type, register};
 
 /// A machine instruction. It prints as assembly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -180,7 +180,7 @@ impl Instruction {
             (Mubuf, Slot::Src0) if self.flag(Field::Offen) && self.flag(Field::Idxen) => return Some(Type::B64),
             (Mubuf, Slot::Src0) => self.flag(Field::Offen) || self.flag(Field::Idxen),
             (Global, Slot::Src0) if has_base => return Some(Type::B32),
-            (Scratch, Slot::Src0) if self.target == Target::Gfx942 => self.flag(Field::Lds),
+            (Scratch, Slot::Src0) if self.target.has(Feature::OptionalScratchAddresses) => self.flag(Field::Lds),
             (Scratch, Slot::Src0) => !has_base,
             (Global | Scratch, Slot::Src2) => has_base,
             _ => true,

@@ -1,6 +1,6 @@
 //! Where each operand and modifier lies in each format of the GFX9 encoding.
 
-use crate::{Instruction, Op, Slot, Target};
+use crate::{Feature, Instruction, Op, Slot};
 
 /// An instruction format, named as in AMD's manuals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -345,8 +345,7 @@ impl Instruction {
     pub(crate) fn accumulator(&self, slot: Slot) -> Accumulator {
         use Format::*;
         use Slot::*;
-        // From gfx90a on, accumulators and vector registers share one file and memory instructions reach both.
-        let unified = self.target() != Target::Gfx908;
+        let unified: bool = self.target().has(Feature::UnifiedVgprs);
         match (self.op(), self.format(), slot) {
             (Op::VAccvgprReadB32, _, Src0) | (Op::VAccvgprWriteB32, _, Dst) | (Op::VAccvgprMovB32, ..) => {
                 Accumulator::Always

@@ -16,7 +16,8 @@ struct Row {
     op: Op,
     mnemonic: &'static str,
     format: Format,
-    opcodes: [u16; Target::ALL.len()],
+    /// Indexed by instruction set.
+    opcodes: [u16; Target::DESCRIBED.len()],
     /// Indexed by slot; unused slots at the end are left out.
     types: &'static [Option<Type>],
     flags: u8,
@@ -75,7 +76,7 @@ impl Op {
 
     /// The opcode of the plain form, or `None` if `target` lacks the instruction.
     pub fn opcode(self, target: Target) -> Option<u16> {
-        Some(self.row().opcodes[target as usize]).filter(|&opcode| opcode != NO)
+        Some(self.row().opcodes[target.instruction_set? as usize]).filter(|&opcode| opcode != NO)
     }
 
     /// What `slot` holds, if anything. An instruction's modifiers may narrow or drop an operand: see

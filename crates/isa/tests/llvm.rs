@@ -153,7 +153,7 @@ fn compiled_code_disassembles_as_in_llvm_and_encodes_to_the_same_bytes() {
 
 #[test]
 fn matrix_products_need_nearly_all_the_wait_states_that_the_compiler_gives_them() {
-    for target in Target::ALL {
+    for target in Target::DESCRIBED {
         let Census { nops, needed_nops, .. } = check_compiled("tests/matrix.hip", target, "-O2");
         // LLVM is sometimes more careful than the manuals.
         assert!(nops > 30 && 100 * needed_nops >= 85 * nops, "{target}: {needed_nops} of {nops} are needed");
@@ -167,7 +167,7 @@ fn a_folder_of_code_objects_disassembles_as_in_llvm() {
     let mut census: Census = Census::default();
     for entry in std::fs::read_dir(std::env::var_os("CODE_OBJECTS").expect("CODE_OBJECTS is not set")).unwrap() {
         let file = entry.unwrap().path();
-        let target = Target::ALL.into_iter().find(|target| file.to_string_lossy().ends_with(target.name()));
+        let target = Target::DESCRIBED.into_iter().find(|target| file.to_string_lossy().ends_with(target.name()));
         check_code_object(&file, target.expect("a file's name does not end in its target"), &mut census);
     }
     let Census { instructions, ops, nops, needed_nops, hazards } = census;
@@ -236,7 +236,7 @@ fn instance(target: Target, op: Op, form: Form) -> Option<Instruction> {
 fn llvm_assembles_our_text_of_every_row_to_our_bytes() {
     let folder = tempfile::tempdir().unwrap();
     let source = folder.path().join("source.s");
-    for target in Target::ALL {
+    for target in Target::DESCRIBED {
         let forms = [Form::Plain, Form::Long, Form::Sdwa, Form::Dpp];
         let all: Vec<_> = Op::all(target)
             .flat_map(|op| forms.into_iter().filter_map(move |form| instance(target, op, form)))
@@ -289,7 +289,7 @@ fn variants(instruction: Instruction) -> Vec<Instruction> {
 fn defects_are_what_llvm_refuses_for_alignment_or_the_constant_bus() {
     let folder = tempfile::tempdir().unwrap();
     let source: PathBuf = folder.path().join("source.s");
-    for target in Target::ALL {
+    for target in Target::DESCRIBED {
         let rows = Op::all(target).flat_map(|op| [Form::Plain, Form::Long].map(|form| instance(target, op, form)));
         let all: Vec<Instruction> = rows.flatten().flat_map(variants).collect();
         std::fs::write(&source, all.iter().map(|instruction| format!("{instruction}\n")).collect::<String>()).unwrap();
@@ -314,7 +314,7 @@ fn defects_are_what_llvm_refuses_for_alignment_or_the_constant_bus() {
 #[test]
 fn any_bytes_decode_or_fail_cleanly() {
     let (mut state, mut decoded) = (1_u64, 0);
-    for target in Target::ALL.into_iter().cycle().take(300_000) {
+    for target in Target::DESCRIBED.into_iter().cycle().take(300_000) {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         let bytes = (state ^ state >> 32).to_le_bytes();
         let Ok(instruction) = Instruction::decode(target, &bytes) else { continue };

@@ -7,6 +7,8 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+pub use hiptracer_target::{Feature, Target};
+
 /// The environment variable that holds the specification.
 pub const VARIABLE: &str = "HIPTRACER_VIRTUAL_GPU";
 /// The environment variable that names a file to which a line is appended for each completed dispatch.
@@ -23,70 +25,16 @@ pub const MAX_DEVICES: u32 = 16;
 const OPTIONS: &str =
     "null, lenient, devices=N, small-bar, no-atomics, xccs=N, planted, clock-offset=NS, clock-drift=PPM and threads=N";
 
-/// A GPU architecture that the virtual GPU can present.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Arch {
-    /// CDNA 1 (MI100).
-    Gfx908,
-    /// CDNA 2 (MI200).
-    #[default]
-    Gfx90a,
-    /// CDNA 3 (MI300).
-    Gfx942,
-    /// CDNA 4 (MI350).
-    Gfx950,
-    /// RDNA 2.
-    Gfx1030,
-    /// RDNA 3.
-    Gfx1100,
-    /// RDNA 4.
-    Gfx1201,
-}
-
-impl Arch {
-    /// Every architecture.
-    pub const ALL: [Arch; 7] =
-        [Arch::Gfx908, Arch::Gfx90a, Arch::Gfx942, Arch::Gfx950, Arch::Gfx1030, Arch::Gfx1100, Arch::Gfx1201];
-
-    /// The major version, minor version and stepping.
-    pub fn version(self) -> (u32, u32, u32) {
-        match self {
-            Arch::Gfx908 => (9, 0, 8),
-            Arch::Gfx90a => (9, 0, 10),
-            Arch::Gfx942 => (9, 4, 2),
-            Arch::Gfx950 => (9, 5, 0),
-            Arch::Gfx1030 => (10, 3, 0),
-            Arch::Gfx1100 => (11, 0, 0),
-            Arch::Gfx1201 => (12, 0, 1),
-        }
-    }
-
-    /// Whether this architecture's machine code can be executed. The others exist only as null devices.
-    pub fn can_execute(self) -> bool {
-        matches!(self, Arch::Gfx908 | Arch::Gfx90a | Arch::Gfx942)
-    }
-}
-
-impl fmt::Display for Arch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (major, minor, stepping) = self.version();
-        write!(f, "gfx{major}{minor:x}{stepping:x}")
-    }
-}
-
-impl FromStr for Arch {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Arch, Error> {
-        Arch::ALL.into_iter().find(|arch| arch.to_string() == name).ok_or_else(|| Error::UnknownArch(name.into()))
-    }
+/// The processors that the virtual GPU can present. Those whose instructions are not described are null devices.
+pub fn targets() -> impl Iterator<Item = Target> {
+    Target::all().filter(|target| target.virtual_firmware.is_some())
 }
 
 /// What the virtual GPU looks like and how it behaves.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Config {
-    /// The architecture of every device.
-    pub arch: Arch,
+    /// The processor of every device: one of [`targets`].
+    pub arch: Target,
     /// Whether `null` was asked for. [`Config::executes`] says whether kernels run.
     pub null: bool,
     /// Whether the strict checks are off, so that code which a chip may get wrong runs without a fault.
@@ -112,7 +60,7 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Config {
         Config {
-            arch: Arch::default(),
+            arch: Target::Gfx90a,
             null: false,
             lenient: false,
             devices: 1,
@@ -135,7 +83,7 @@ impl Config {
 
     /// Whether kernels run: `null` was not asked for, and the architecture can be executed.
     pub fn executes(&self) -> bool {
-        !self.null && self.arch.can_execute()
+        !self.null && self.arch.instruction_set.is_some()
     }
 
     /// The name that the runtimes report for these devices.
@@ -157,7 +105,7 @@ impl Config {
             ("small-bar", None) => self.small_bar = true,
             ("no-atomics", None) => self.no_atomics = true,
             ("planted", None) => self.planted = true,
-            ("xccs", Some("1" | "2" | "4")) if self.arch.version() >= (9, 4, 0) && self.arch.version().0 == 9 => {
+            ("xccs", Some("1" | "2" | "4")) if self.arch.has(Feature::MultipleDies) => {
                 self.xccs = number(1..=4)? as u32;
             }
             ("xccs", _) => return Err(Error::BadXccs),
@@ -178,7 +126,7 @@ impl FromStr for Config {
         let (arch, options) = text.split_once(':').unwrap_or((text, ""));
         let mut config = Config::default();
         if !arch.is_empty() {
-            config.arch = arch.parse()?;
+            config.arch = targets().find(|it| it.name() == arch).ok_or_else(|| Error::UnknownArch(arch.into()))?;
         }
         options.split(',').filter(|option| !option.is_empty()).try_for_each(|option| config.apply(option))?;
         Ok(config)
@@ -207,7 +155,7 @@ impl fmt::Display for Config {
 /// What is wrong with a specification.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Error {
-    /// The part before the colon is not an [`Arch`].
+    /// The part before the colon is not one of [`targets`].
     UnknownArch(String),
     /// There is no such option.
     UnknownOption(String),
@@ -226,14 +174,18 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Error::UnknownArch(name) => {
-                let spell = |arch: Arch| format!("{arch}{}", if arch.can_execute() { "" } else { ":null" });
-                let known = Arch::ALL.map(spell).join(", ");
+                let spell =
+                    |arch: Target| format!("{arch}{}", if arch.instruction_set.is_some() { "" } else { ":null" });
+                let known = targets().map(spell).collect::<Vec<String>>().join(", ");
                 write!(f, "unknown architecture `{name}`; write ARCH[:option,...], starting with one of {known}")
             }
             Error::UnknownOption(option) => {
                 write!(f, "unknown option `{option}`; the options are {OPTIONS}, with commas between")
             }
-            Error::BadXccs => write!(f, "bad option `xccs`; write xccs=1, 2 or 4, and only for gfx942 or gfx950"),
+            Error::BadXccs => {
+                let known: Vec<&str> = targets().filter(|it| it.has(Feature::MultipleDies)).map(Target::name).collect();
+                write!(f, "bad option `xccs`; write xccs=1, 2 or 4, and only for {}", known.join(" or "))
+            }
             Error::BadNumber { option, range } => {
                 let name = option.split('=').next().unwrap_or(option);
                 let (low, high) = (range.start(), range.end());

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use hiptracer_exec::{Executor, Target};
+use hiptracer_exec::Executor;
 use hiptracer_vgpu_config::Config;
 use rustix::io::Errno;
 
@@ -28,9 +28,8 @@ pub struct Device {
 
 impl Device {
     pub fn new(id: DeviceId, config: &Config, store: &Arc<Store>) -> Result<Device, Errno> {
-        let target = Target::from_name(&config.arch.to_string()).filter(|_| config.executes());
-        let executor = target.map(|target| {
-            let mut settings = hiptracer_exec::Config::new(target);
+        let executor = config.executes().then(|| {
+            let mut settings = hiptracer_exec::Config::new(config.arch);
             settings.threads = config.threads.unwrap_or(settings.threads);
             settings.resident_waves = resident_waves(config.arch);
             settings.strict = !config.lenient;
@@ -57,16 +56,14 @@ impl Device {
 
 #[cfg(test)]
 mod tests {
-    use hiptracer_vgpu_config::Arch;
-
     use super::*;
 
     #[test]
     fn the_executor_knows_every_architecture_said_to_be_executable() {
-        for arch in Arch::ALL {
+        for arch in hiptracer_vgpu_config::targets() {
             let config = Config { arch, ..Config::default() };
             let device = Device::new(DeviceId(0), &config, &Store::new().unwrap()).unwrap();
-            assert_eq!(device.executor.is_some(), arch.can_execute(), "{arch}");
+            assert_eq!(device.executor.is_some(), arch.instruction_set.is_some(), "{arch}");
         }
     }
 }

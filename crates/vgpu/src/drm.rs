@@ -72,7 +72,7 @@ impl DeviceHandle {
         const FAMILY_ID: usize = 3;
         const COUNTER_KHZ: usize = 18;
         let mut info = [0; 104];
-        info[FAMILY_ID] = match driver()?.config.arch.version().0 {
+        info[FAMILY_ID] = match driver()?.config.arch.generation {
             9 => 141,
             10 => 143,
             11 => 145,

@@ -1,6 +1,6 @@
 //! The fixed facts of a device: its sizes, its apertures and its names.
 
-use hiptracer_vgpu_config::Arch;
+use hiptracer_vgpu_config::Target;
 
 /// Of each XCC.
 pub const SHADER_ENGINES: u64 = 2;
@@ -15,29 +15,9 @@ pub const LDS_APERTURE: u64 = 1 << 48;
 /// The window through which flat instructions reach scratch.
 pub const SCRATCH_APERTURE: u64 = 2 << 48;
 
-/// What each compute unit is made of.
-pub struct ComputeUnit {
-    pub simds: u64,
-    pub waves_per_simd: u64,
-    pub wave_size: u64,
-}
-
-impl ComputeUnit {
-    pub fn of(arch: Arch) -> ComputeUnit {
-        match arch {
-            Arch::Gfx908 => ComputeUnit { simds: 4, waves_per_simd: 10, wave_size: 64 },
-            Arch::Gfx90a | Arch::Gfx942 | Arch::Gfx950 => ComputeUnit { simds: 4, waves_per_simd: 8, wave_size: 64 },
-            Arch::Gfx1030 | Arch::Gfx1100 | Arch::Gfx1201 => {
-                ComputeUnit { simds: 2, waves_per_simd: 16, wave_size: 32 }
-            }
-        }
-    }
-}
-
 /// How many waves a device holds at once.
-pub fn resident_waves(arch: Arch) -> u32 {
-    let unit = ComputeUnit::of(arch);
-    (COMPUTE_UNITS * unit.simds * unit.waves_per_simd) as u32
+pub fn resident_waves(target: Target) -> u32 {
+    COMPUTE_UNITS as u32 * target.simds * target.simd.waves
 }
 
 /// A device's position, from 0. KFD, the topology and DRM each have another name for it.

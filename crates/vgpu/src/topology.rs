@@ -3,9 +3,9 @@
 //! Node 0 is the CPU and the rest are GPUs on its PCIe root. The runtime infers the links between GPUs, and so peer
 //! access, from those to the CPU. The GPU is small, because the runtime sizes scratch and its own kernels' grids by it.
 
-use hiptracer_vgpu_config::{Arch, Config};
+use hiptracer_vgpu_config::{Config, Feature, Target};
 
-use crate::hardware::{COMPUTE_UNITS, ComputeUnit, DeviceId, ENGINE_MHZ, SHADER_ENGINES, VRAM_BYTES};
+use crate::hardware::{COMPUTE_UNITS, DeviceId, ENGINE_MHZ, SHADER_ENGINES, VRAM_BYTES};
 
 const CACHES: u32 = 2;
 
@@ -142,26 +142,25 @@ impl Node<'_> {
         const SVM_API: u64 = 1 << 27;
         // Without this, ROCm 6 and later cannot be initialised again after a shutdown.
         const DEBUG_FIRMWARE: u64 = 1 << 29;
-        let (major, minor, stepping) = self.config.arch.version();
+        let target: Target = self.config.arch;
         let engines: u64 = SHADER_ENGINES * u64::from(self.config.xccs);
-        let unit = ComputeUnit::of(self.config.arch);
         properties(&[
             ("cpu_cores_count", 0),
-            ("simd_count", COMPUTE_UNITS * unit.simds),
+            ("simd_count", COMPUTE_UNITS * u64::from(target.simds)),
             ("mem_banks_count", 1),
             ("caches_count", CACHES.into()),
             ("io_links_count", self.links().into()),
             ("simd_id_base", simd_id_base(gpu)),
-            ("max_waves_per_simd", unit.waves_per_simd),
-            ("lds_size_in_kb", if self.config.arch == Arch::Gfx950 { 160 } else { 64 }),
+            ("max_waves_per_simd", target.simd.waves.into()),
+            ("lds_size_in_kb", (target.lds_bytes >> 10).into()),
             ("num_gws", 64),
-            ("wave_front_size", unit.wave_size),
+            ("wave_front_size", target.wave_size.into()),
             ("array_count", engines),
             ("simd_arrays_per_engine", 1),
             ("cu_per_simd_array", COMPUTE_UNITS / engines),
-            ("simd_per_cu", unit.simds),
+            ("simd_per_cu", target.simds.into()),
             ("max_slots_scratch_cu", 32),
-            ("gfx_target_version", (major * 10_000 + minor * 100 + stepping).into()),
+            ("gfx_target_version", target.driver_version().unwrap_or(0).into()),
             ("vendor_id", 0x1002),
             // No product has this id. A known one would override the version above.
             ("device_id", 0xfffe),
@@ -173,10 +172,12 @@ impl Node<'_> {
             ("num_sdma_queues_per_engine", 8),
             ("num_cp_queues", 24),
             ("max_engine_clk_fcompute", ENGINE_MHZ),
-            // Newer firmware makes the runtime use another scratch protocol on gfx942 and gfx950.
-            ("fw_version", if self.config.arch == Arch::Gfx950 { 20 } else { 78 }),
+            ("fw_version", target.virtual_firmware.unwrap_or(0).into()),
             ("sdma_fw_version", 8),
-            ("capability", DOORBELLS_64_BIT | SVM_API | DEBUG_FIRMWARE | if major == 9 { SRAM_ECC } else { 0 }),
+            (
+                "capability",
+                DOORBELLS_64_BIT | SVM_API | DEBUG_FIRMWARE | if target.has(Feature::SramEcc) { SRAM_ECC } else { 0 },
+            ),
             ("unique_id", gpu.gpu_id().into()),
             ("num_xcc", self.config.xccs.into()),
         ])

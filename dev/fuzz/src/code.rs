@@ -24,7 +24,7 @@ fn object(bytes: &[u8]) -> Option<()> {
     }
     for kernel in object.kernels().ok()?.iter().take(4) {
         let (_, descriptor) = object.descriptor(&kernel.name).ok()?;
-        black_box((demangle(&kernel.name), Occupancy::of(kernel, &descriptor, &object.target().ok()?)));
+        black_box((demangle(&kernel.name), Occupancy::of(kernel, &descriptor, object.processor().ok()?)));
         let placement: Placement = Placement { base: Some(1 << 40), workgroup_size: 256 };
         for (rewriter, tracer) in rewriter.iter().flat_map(|rewriter| TRACERS.iter().map(move |it| (rewriter, it))) {
             if let Ok((rewritten, _)) = tracer.rewrite(rewriter, &kernel.symbol, placement) {
@@ -44,7 +44,7 @@ pub fn image(bytes: &[u8]) -> Option<()> {
 }
 
 pub fn instructions(bytes: &[u8]) -> Option<()> {
-    let decoded = Target::ALL.into_iter().filter_map(|target| Instruction::decode(target, bytes).ok());
+    let decoded = Target::DESCRIBED.into_iter().filter_map(|target| Instruction::decode(target, bytes).ok());
     let check = |it: Instruction| {
         assert_eq!(it.encode(), bytes[..it.size()], "{it}");
         let effects: Effects = Effects::of(it);

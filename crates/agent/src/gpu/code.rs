@@ -179,11 +179,13 @@ impl Gpu {
         for symbol in descriptors {
             let descriptor = object.descriptor_at(symbol.address)?;
             let resources: Option<Resources> =
-                target.as_ref().map(|target| descriptor.registers(target)).map(|counts| Resources {
-                    vgprs: counts.vgprs,
-                    agprs: counts.agprs,
-                    sgprs: counts.sgprs,
-                    lds: descriptor.group_segment_size(),
+                target.as_ref().and_then(TargetId::known).map(|target| descriptor.registers(target)).map(|counts| {
+                    Resources {
+                        vgprs: counts.vgprs,
+                        agprs: counts.agprs,
+                        sgprs: counts.sgprs,
+                        lds: descriptor.group_segment_size(),
+                    }
                 });
             let name: String = symbol.name.strip_suffix(".kd").unwrap_or(symbol.name).into();
             let arguments: Vec<codeobj::Argument> = layouts.remove(symbol.name).unwrap_or_default();

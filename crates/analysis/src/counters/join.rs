@@ -171,7 +171,7 @@ impl<'a> Join<'a> {
             let Some(first) = self.first.sample(dispatch.id)? else { continue };
             let got: Vec<Got> = self.read(dispatch, &first, gpu, plan)?;
             let would_help: bool = got.iter().zip(&plan.quantities).any(|(got, quantity)| got.1 && quantity.is_some());
-            wanted.extend((would_help && hiptracer_isa::Target::executing(&gpu.target).is_some()).then_some(launch));
+            wanted.extend((would_help && hiptracer_isa::Target::decodable(&gpu.target).is_some()).then_some(launch));
         }
         wanted.sort();
         wanted.dedup();

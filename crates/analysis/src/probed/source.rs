@@ -47,7 +47,7 @@ impl Source {
         let Ok(object) = CodeObject::parse(&file) else { return Ok(Source::default()) };
         let texts = object.segments().into_iter().flatten().filter(|segment| segment.executable);
         Ok(Source {
-            target: Target::executing(&code.target),
+            target: Target::decodable(&code.target),
             texts: texts.map(|text| (text.address, text.bytes.to_vec())).collect(),
             lines: LineTable::read(&object).unwrap_or_default(),
         })

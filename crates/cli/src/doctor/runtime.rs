@@ -37,8 +37,8 @@ fn has_definitions(gpu: &Gpu) -> bool {
 
 /// Why a GPU's kernels cannot be instrumented, if they cannot.
 pub fn lack_of_probes(gpu: &Gpu) -> Option<Finding> {
-    Target::from_name(&gpu.target).is_none().then(|| {
-        let (name, known): (&str, String) = (processor(gpu), Target::ALL.map(Target::name).join(", "));
+    Target::decodable(&gpu.target).is_none().then(|| {
+        let (name, known): (&str, String) = (processor(gpu), Target::DESCRIBED.map(Target::name).join(", "));
         Finding::limited(
             format!("kernels for {name} cannot be instrumented, or run on the virtual GPU"),
             format!("trace, record and replay on this GPU; for the rest, build the program for one of {known}"),

@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
-use hiptracer_codeobj::CodeObject;
+use hiptracer_codeobj::{CodeObject, Target};
 use hiptracer_selftest::{ITEMS, KERNELS};
 use hiptracer_store::Capture;
 
@@ -98,7 +98,7 @@ impl Test<'_> {
         }
         let code: Vec<u8> = fs::read(self.runner.path(CODE))?;
         let wave_size: u32 = CodeObject::parse(&code)?.kernels()?.first().context("no kernel")?.wavefront_size;
-        let may_draw: bool = self.setup.gpu.target.starts_with("gfx1");
+        let may_draw: bool = Target::from_name(&self.setup.gpu.target).is_none_or(|it| it.generation >= 10);
         let source: String =
             checks::waves(&self.under("trace --pmc SQ_WAVES", "counters.db")?, wave_size.max(1), may_draw)?;
         Ok(match (source.contains("instrumented"), self.setup.has_aqlprofile) {

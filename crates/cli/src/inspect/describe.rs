@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
-use hiptracer_codeobj::{self as codeobj, CodeObject, Error, KernelDescriptor, SymbolKind, TargetId, demangle};
+use hiptracer_codeobj::{self as codeobj, CodeObject, Error, Feature, KernelDescriptor, SymbolKind, Target, demangle};
 use serde::Serialize;
 
 use super::listing::{Disassembler, Line};
@@ -89,7 +89,7 @@ impl<'a> Object<'a> {
             let descriptor: KernelDescriptor = object.descriptor_at(address)?;
             let entry: u64 = descriptor.entry_address(address);
             let instructions = disassembler.as_ref().map(|it| it.function(entry)).transpose()?;
-            kernels.push(Kernel { instructions, ..Kernel::describe(kernel, &descriptor, entry, &target) });
+            kernels.push(Kernel { instructions, ..Kernel::describe(kernel, &descriptor, entry, object.processor()?) });
             entries.insert(entry);
         }
         let mut functions: Vec<Function<'a>> = Vec::new();
@@ -110,12 +110,12 @@ impl<'a> Object<'a> {
 }
 
 impl Kernel {
-    fn describe(kernel: codeobj::Kernel, descriptor: &KernelDescriptor, address: u64, target: &TargetId) -> Kernel {
+    fn describe(kernel: codeobj::Kernel, descriptor: &KernelDescriptor, address: u64, target: Target) -> Kernel {
         let occupancy = codeobj::Occupancy::of(&kernel, descriptor, target);
         let codeobj::RegisterCounts { vgprs, agprs, sgprs } = descriptor.registers(target);
         let accumulators: u32 = kernel.agpr_count.unwrap_or(0);
         // Where the two kinds share a file, the metadata counts both as vector registers.
-        let shared: u32 = if target.has_unified_vgprs() { accumulators } else { 0 };
+        let shared: u32 = if target.has(Feature::UnifiedVgprs) { accumulators } else { 0 };
         let argument = |argument: codeobj::Argument| Argument {
             offset: argument.offset,
             bytes: argument.size,

@@ -27,7 +27,7 @@ pub struct Disassembler<'a> {
 impl<'a> Disassembler<'a> {
     /// Gives `None` for a target whose instructions are not known.
     pub fn new(object: &CodeObject<'a>, symbols: &[Symbol<'_>]) -> Result<Option<Disassembler<'a>>> {
-        let Some(target) = Target::from_name(&object.target()?.processor) else { return Ok(None) };
+        let Some(target) = Target::decodable(&object.target()?.processor) else { return Ok(None) };
         let end = |segment: Segment<'_>| (segment.address + segment.bytes.len() as u64, 0);
         let functions = symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function);
         let sizes = object.segments()?.into_iter().map(end).chain(functions.map(|it| (it.address, it.size))).collect();

@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::io::{Result, Write};
 
+use hiptracer_codeobj::Target;
+
 use super::describe::{Argument, Kernel, Object, Registers};
 use super::listing::Line;
 use crate::plain::Plain;
@@ -20,7 +22,9 @@ pub fn write(object: &Object<'_>, disassemble: bool, out: &mut impl Write) -> Re
         write_kernel(kernel, out)?;
         match &kernel.instructions {
             Some(lines) => write_lines(lines, out)?,
-            None if disassemble => writeln!(out, "    code       only gfx908, gfx90a and gfx942 can be disassembled")?,
+            None if disassemble => {
+                writeln!(out, "    code       only {} can be disassembled", Target::described_names())?
+            }
             None => {}
         }
     }

@@ -16,7 +16,7 @@ fn record(place: &Place, words: &str, case: &str) -> Run {
 
 /// A folder with the real GPU, if that is asked for and its kernels can be instrumented.
 fn on_probed_gpu() -> Place {
-    Some(Place::on_any_gpu()).filter(|place| Target::from_name(place.arch()).is_some()).unwrap_or_else(Place::new)
+    Some(Place::on_any_gpu()).filter(|place| Target::decodable(place.arch()).is_some()).unwrap_or_else(Place::new)
 }
 
 fn report(place: &Place, words: &str) -> Ended {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use hiptracer_model::{DataOwner, EventId};
 use hiptracer_store::Capture;
 use hiptracer_testkit as kit;
-use hiptracer_vgpu_config::Arch;
+use hiptracer_vgpu_config::Config;
 
 use crate::harness::{DEFAULT, Db, Place, program, source};
 
@@ -18,7 +18,7 @@ pub fn replays(recorded: &Place, results: Option<i64>) -> Place {
     let count: String = results.map(|results| format!("{results} result")).unwrap_or_default();
     place.replay("moved.db").passes().printed(&[&format!("REPLAY VERIFIED: {count}")]);
     // A real GPU may be of a kind that has no null device.
-    if place.arch().parse::<Arch>().is_ok() {
+    if place.arch().parse::<Config>().is_ok() {
         let null = place.replay(&format!("moved.db --virtual-gpu={}:null,devices=2", place.arch())).finish();
         assert!(!null.with_code(1).printed(&["diverged: ", "REPLAY DIVERGED"]).stdout.contains("VERIFIED"));
     }

@@ -14,8 +14,8 @@ fn read_object(bytes: &[u8]) -> bool {
     for symbol in symbols.iter().flatten().filter(|symbol| symbol.kind == SymbolKind::KernelDescriptor) {
         #[cfg(feature = "demangle")]
         assert!(hiptracer_codeobj::demangle(symbol.name).len() <= limits::MAX_DEMANGLED_NAME);
-        if let (Ok(descriptor), Ok(target)) = (object.descriptor_at(symbol.address), object.target()) {
-            assert!(descriptor.registers(&target).vgprs <= 512);
+        if let (Ok(descriptor), Ok(target)) = (object.descriptor_at(symbol.address), object.processor()) {
+            assert!(descriptor.registers(target).vgprs <= 512);
         }
     }
     for kernel in kernels.iter().flatten() {

@@ -60,7 +60,7 @@ fn register_counts_depend_on_the_target() {
         ("gfx1030", &wave64, 24, 0, 128),
         ("gfx1100", &wave32, 48, 0, 128),
     ] {
-        let counts = KernelDescriptor::parse(bytes).unwrap().registers(&target(id));
+        let counts = KernelDescriptor::parse(bytes).unwrap().registers(target(id).known().unwrap());
         assert_eq!(counts, RegisterCounts { vgprs, agprs, sgprs }, "{id}");
     }
     assert!(KernelDescriptor::parse(&[0; 63]).is_err());

@@ -216,7 +216,9 @@ fn occupancy_is_what_the_compiler_says_but_for_the_trap_handler() {
         let file: Vec<u8> = fs::read(dir.join("elf")).unwrap();
         let object = CodeObject::parse(&file).unwrap();
         let ours = object.kernels().unwrap().into_iter().map(|kernel| {
-            Occupancy::of(&kernel, &object.descriptor(&kernel.name).unwrap().1, &target(processor)).unwrap().waves
+            Occupancy::of(&kernel, &object.descriptor(&kernel.name).unwrap().1, object.processor().unwrap())
+                .unwrap()
+                .waves
         });
         let mut expected: Vec<u32> = theirs.collect();
         if processor != "gfx1030" {

@@ -1,18 +1,15 @@
 //! The built-in definitions, from the two tables beside this file.
 
+use hiptracer_target::Target;
+
 use crate::{Block, Definition, Meaning};
 
-/// The targets that have built-in definitions.
+/// The targets that have built-in definitions, in the order of the columns of `counters.txt`.
 pub const TARGETS: [&str; 5] = ["gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100"];
 
 /// The one of [`TARGETS`] whose counters a target has.
-fn family(target: &str) -> &str {
-    match target {
-        "gfx940" | "gfx941" => "gfx942",
-        "gfx1031" | "gfx1032" => "gfx1030",
-        "gfx1101" | "gfx1102" | "gfx1150" | "gfx1151" => "gfx1100",
-        _ => target,
-    }
+fn family(target: &str) -> Option<&'static str> {
+    Target::from_name(target)?.counters.map(Target::name)
 }
 
 fn rows(table: &'static str) -> impl Iterator<Item = &'static str> {
@@ -21,7 +18,7 @@ fn rows(table: &'static str) -> impl Iterator<Item = &'static str> {
 
 /// A target's basic counters: name, block, event and description.
 pub fn counters(target: &str) -> impl Iterator<Item = (&'static str, Block, u32, &'static str)> {
-    let column: Option<usize> = TARGETS.iter().position(|&known| known == family(target));
+    let column: Option<usize> = family(target).and_then(|family| TARGETS.iter().position(|&known| known == family));
     rows(include_str!("counters.txt")).filter_map(move |row| {
         let (cells, description): (&str, &str) = row.rsplit_once("  ")?;
         let name: &str = cells.split(' ').next()?;
@@ -48,7 +45,7 @@ pub fn definitions(target: &str) -> Vec<Definition> {
                 all.push(define(name, Meaning::Derived(formula.into()), description));
             }
             Some(_) => {}
-            None => applies = row.split(' ').any(|known| known == family(target)),
+            None => applies = family(target).is_some_and(|family| row.split(' ').any(|known| known == family)),
         }
     }
     for (name, _, _, description) in counters(target).filter(|counter| counter.1.instances(target) > 1) {

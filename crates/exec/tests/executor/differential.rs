@@ -118,7 +118,7 @@ fn check_random_kernels(level: &str) {
     let (first, end): (&str, &str) = seeds.split_once("..").expect("HIPTRACER_TEST_SEEDS is not FIRST..END");
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let text: String = random::source(seed, 8);
-        let problems: Vec<String> = compare(&text, 512, level, &Target::ALL.map(|target| (target, level)));
+        let problems: Vec<String> = compare(&text, 512, level, &Target::DESCRIBED.map(|target| (target, level)));
         let copy: String = format!("{}/random{seed}.hip", env!("CARGO_TARGET_TMPDIR"));
         assert!(problems.is_empty(), "{}\nin {copy} ({:?})", problems.join("\n"), std::fs::write(&copy, text));
     }

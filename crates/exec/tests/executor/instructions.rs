@@ -244,7 +244,7 @@ fn only_the_documented_instructions_are_unsupported() {
         "ds_gws_sema", "ds_append", "ds_consume", "ds_ordered", "ds_condxchg",
     ];
     let mut missing = Vec::new();
-    for target in Target::ALL {
+    for target in Target::DESCRIBED {
         let device = Device::with(target, |_| {});
         let data = device.buffer(&[0; 64]);
         for op in Op::all(target).filter(|op| !UNSUPPORTED.iter().any(|part| op.mnemonic().contains(part))) {

@@ -4,7 +4,7 @@
 //! a buffer resource that adds each lane's number, so no vector register is needed for them. The driver's trap handler
 //! saves a wave's registers through a resource of the same kind.
 
-use hiptracer_isa::{Field, Form, Op, Operand, Slot, Target};
+use hiptracer_isa::{Feature, Field, Form, Op, Operand, Slot};
 
 use crate::Code;
 use crate::recent::Key;
@@ -27,12 +27,13 @@ pub(super) enum Order {
 
 /// Accesses `offset + more` through the resource at the start of the frame.
 pub(super) fn buffer(code: &mut Code<'_>, op: Op, order: Order, data: Operand, offset: Operand, more: u32) {
-    // On gfx942 the two bits are sc0 and sc1.
-    let (glc, scc): (bool, bool) = match (op, order, code.program().target() == Target::Gfx942) {
-        (_, Order::Plain, _) => (false, false),
-        (Op::BufferLoadDword, _, gfx942) | (_, Order::Returning, gfx942) => (true, gfx942),
-        (Op::BufferStoreDword, _, gfx942) => (gfx942, gfx942),
-        (_, _, gfx942) => (false, gfx942),
+    // With scopes, the two bits are sc0 and sc1.
+    let scoped: bool = code.program().target().has(Feature::ScopedCacheBits);
+    let (glc, scc): (bool, bool) = match (op, order) {
+        (_, Order::Plain) => (false, false),
+        (Op::BufferLoadDword, _) | (_, Order::Returning) => (true, scoped),
+        (Op::BufferStoreDword, _) => (scoped, scoped),
+        _ => (false, scoped),
     };
     let fields: [(Field, u32); 3] = [(Field::Offset, more), (Field::Glc, glc.into()), (Field::Scc, scc.into())];
     let slot: Slot = if op == Op::BufferLoadDword { Slot::Dst } else { Slot::Src1 };
@@ -45,19 +46,21 @@ const SYSTEM: [(Field, u32); 2] = [(Field::Glc, 1), (Field::Scc, 1)];
 
 /// Makes all that the wave has written visible to the host before what it writes next.
 pub(super) fn release(code: &mut Code<'_>) {
-    match code.program().target() {
-        Target::Gfx908 => {}
-        Target::Gfx90a => code.build(Op::BufferWbl2, &[], &[]),
-        Target::Gfx942 => code.build(Op::BufferWbl2, &SYSTEM, &[]),
+    let target = code.program().target();
+    if target.has(Feature::L2Writeback) {
+        code.build(Op::BufferWbl2, if target.has(Feature::ScopedCacheBits) { &SYSTEM } else { &[] }, &[]);
     }
     code.wait_for_all();
 }
 
 /// Follows a load that has been waited for, and orders all later accesses after it.
 pub(super) fn acquire(code: &mut Code<'_>) {
-    match code.program().target() {
-        Target::Gfx908 => code.build(Op::BufferWbinvl1Vol, &[], &[]),
-        Target::Gfx90a => [Op::BufferInvl2, Op::BufferWbinvl1Vol].into_iter().for_each(|op| code.build(op, &[], &[])),
-        Target::Gfx942 => code.build(Op::BufferInv, &SYSTEM, &[]),
+    let target = code.program().target();
+    if target.has(Feature::ScopedCacheBits) {
+        return code.build(Op::BufferInv, &SYSTEM, &[]);
     }
+    if target.has(Feature::L2Writeback) {
+        code.build(Op::BufferInvl2, &[], &[]);
+    }
+    code.build(Op::BufferWbinvl1Vol, &[], &[]);
 }

@@ -15,8 +15,9 @@ pub(super) struct Traits {
 
 /// Indexed by operation.
 pub(super) fn table(target: Target) -> &'static [Traits] {
-    static TABLES: [OnceLock<Vec<Traits>>; Target::ALL.len()] = [const { OnceLock::new() }; Target::ALL.len()];
-    TABLES[target as usize].get_or_init(|| {
+    static TABLES: [OnceLock<Vec<Traits>>; Target::DESCRIBED.len()] =
+        [const { OnceLock::new() }; Target::DESCRIBED.len()];
+    TABLES[target.instruction_set.map_or(0, |set| set as usize)].get_or_init(|| {
         let mut table: Vec<Traits> = Vec::new();
         for instruction in Op::all(target).flat_map(|op| Instruction::new(target, op, Form::Plain)) {
             table.resize(instruction.op() as usize, Traits::default());

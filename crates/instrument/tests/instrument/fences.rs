@@ -33,7 +33,7 @@ fn by_llvm(target: Target, operations: &str) -> Vec<String> {
 
 #[test]
 fn probes_order_their_accesses_as_llvm_does_for_the_system() {
-    for target in Target::ALL {
+    for target in Target::DESCRIBED {
         let ours = |tool: ProbeTool| {
             let probed =
                 with_case(target, &plain_loop(target, FEW), one_group(64), |case| case.with_tool(tool).unwrap());

@@ -114,7 +114,9 @@ fn registers_are_borrowed_where_none_are_free() {
         ([102, 256, 0], 100),
         ([24, 64, 64], 1024),
     ];
-    for (target, (registers, items)) in Target::ALL.into_iter().flat_map(|target| cases.map(|case| (target, case))) {
+    for (target, (registers, items)) in
+        Target::DESCRIBED.into_iter().flat_map(|target| cases.map(|case| (target, case)))
+    {
         let all: Vec<Probed> = with_case(target, &plain_loop(target, registers), one_group(items), |case| case.check());
         harness::disassemble(all.iter().map(|probed| &probed.rewritten.object[..]));
     }
@@ -182,7 +184,7 @@ fn counters_are_emptied_before_they_overflow() {
 
 #[test]
 fn probes_stay_within_their_budgets() {
-    for target in Target::ALL {
+    for target in Target::DESCRIBED {
         let body: String = LOOP.replace("FILLER", "s_cbranch_execz .Lover\nv_nop\n.Lover:").replace("80", "800");
         with_case(target, &assemble(target, FEW, &body), one_group(64), |case| {
             let (seen, plain) = case.observe();

@@ -1,7 +1,7 @@
 //! The wait states around matrix and dot products. Most depend on how many passes the product takes.
 
 use super::Need;
-use crate::{Effects, Op, Registers, Slot, Target, Unit};
+use crate::{Effects, Feature, Op, Registers, Slot, Unit};
 
 /// The most wait states that anything needs after a matrix product.
 pub(super) const REACH: u8 = 19;
@@ -12,7 +12,7 @@ const READ: &str = "a matrix product, then a read of its result";
 const OVERWRITTEN: &str = "a matrix product, then a write over its result";
 const ADDEND_OVERWRITTEN: &str = "a matrix product, then a write over its addend";
 
-/// The pipeline that computes a product. Before gfx942, singles go through `Xdl` too.
+/// The pipeline that computes a product. Without [`Feature::SplitMatrixPipelines`], singles go through `Xdl` too.
 #[derive(Clone, Copy, PartialEq)]
 enum Pipe {
     Xdl,
@@ -34,12 +34,12 @@ impl Product {
         let name: &str = (effects.unit == Unit::Matrix).then(|| effects.op().mnemonic())?;
         let mut shape = name.split('_').nth(3)?.split(|letter: char| !letter.is_ascii_digit());
         let (size, length): (u8, u8) = (shape.next()?.parse().ok()?, shape.nth(1)?.parse().ok()?);
-        let gfx942: bool = effects.instruction.target() == Target::Gfx942;
+        let split: bool = effects.instruction.target().has(Feature::SplitMatrixPipelines);
         let (pipe, passes): (Pipe, u8) = match size {
             4 if name.ends_with("f64") => (Pipe::Double, 4),
             _ if name.ends_with("f64") => (Pipe::Double, 8),
-            _ if gfx942 && name.ends_with("_f32") => (Pipe::Single, size / 2),
-            _ if gfx942 && (length >= 8 || name.ends_with("xf32")) => (Pipe::Xdl, size / 4),
+            _ if split && name.ends_with("_f32") => (Pipe::Single, size / 2),
+            _ if split && (length >= 8 || name.ends_with("xf32")) => (Pipe::Xdl, size / 4),
             _ => (Pipe::Xdl, size / 2),
         };
         let result: Registers = effects.named(Slot::Dst);
@@ -57,14 +57,14 @@ impl Product {
 }
 
 pub(super) fn rules(first: &Effects, second: &Effects, need: &mut Need) {
-    let gfx908: bool = first.instruction.target() == Target::Gfx908;
+    let separate: bool = first.instruction.target().has(Feature::SeparateAccumulators);
     match Product::of(first) {
-        Some(product) if gfx908 => after_gfx908_product(product, second, need),
+        Some(product) if separate => after_separate_product(product, second, need),
         Some(product) => match Product::of(second) {
             Some(next) => between_products(product, next, second, need),
             None => after_product(product, second, need),
         },
-        None if first.unit == Unit::Vector => after_vector(first, second, gfx908, need),
+        None if first.unit == Unit::Vector => after_vector(first, second, separate, need),
         None => {}
     }
 }
@@ -73,15 +73,16 @@ fn multiplies(product: &Effects, registers: Registers) -> bool {
     product.named(Slot::Src0).overlaps(registers) || product.named(Slot::Src1).overlaps(registers)
 }
 
-fn after_vector(first: &Effects, second: &Effects, gfx908: bool, need: &mut Need) {
+/// `separate` is [`Feature::SeparateAccumulators`].
+fn after_vector(first: &Effects, second: &Effects, separate: bool, need: &mut Need) {
     let (result, matrix): (Registers, bool) = (first.named(Slot::Dst).vector(), second.unit == Unit::Matrix);
-    let feeds: bool = matrix || gfx908 && second.op() == Op::VAccvgprWriteB32;
+    let feeds: bool = matrix || separate && second.op() == Op::VAccvgprWriteB32;
     need.rule(feeds && first.writes_any(Registers::EXEC), 4, "a VALU write of EXEC, then a matrix instruction");
-    if gfx908 && first.op() == Op::VAccvgprWriteB32 {
+    if separate && first.op() == Op::VAccvgprWriteB32 {
         let states: u8 = if matrix && !multiplies(second, result) { 1 } else { 3 };
         return need.rule(second.reads_any(result), states, "v_accvgpr_write, then a read of that accumulator");
     }
-    let dot: bool = !gfx908 && first.op().mnemonic().starts_with("v_dot");
+    let dot: bool = !separate && first.op().mnemonic().starts_with("v_dot");
     let rule: &str = "a VALU write of a VGPR, then a matrix instruction that reads it";
     need.rule(feeds && !dot && second.reads_any(result), 2, rule);
     if dot && !matrix {
@@ -94,10 +95,11 @@ fn after_vector(first: &Effects, second: &Effects, gfx908: bool, need: &mut Need
     }
     let stores: bool = matches!(second.unit, Unit::Lds | Unit::VectorMemory) && second.reads_any(result);
     let rule: &str = "v_accvgpr_read, then a memory access that reads its result";
-    need.rule(gfx908 && first.op() == Op::VAccvgprReadB32 && stores, 2, rule);
+    need.rule(separate && first.op() == Op::VAccvgprReadB32 && stores, 2, rule);
 }
 
-fn after_gfx908_product(product: Product, second: &Effects, need: &mut Need) {
+/// The rules where accumulators have a file of their own.
+fn after_separate_product(product: Product, second: &Effects, need: &mut Need) {
     let Product { passes, result, addend, .. } = product;
     if second.unit == Unit::Matrix {
         let next: Registers = second.named(Slot::Src2);
@@ -111,15 +113,15 @@ fn after_gfx908_product(product: Product, second: &Effects, need: &mut Need) {
 }
 
 fn between_products(product: Product, next: Product, second: &Effects, need: &mut Need) {
-    let gfx942: bool = second.instruction.target() == Target::Gfx942;
+    let split: bool = second.instruction.target().has(Feature::SplitMatrixPipelines);
     let Product { pipe, passes, result, .. } = product;
     need.rule(multiplies(second, result), product.latency(), READ_AS_FACTOR);
     let states: u8 = match (pipe, next.pipe) {
         (Pipe::Double | Pipe::Single, Pipe::Xdl) => 0,
         (Pipe::Double, Pipe::Double) if passes == 4 && next.passes == 4 => 4,
-        _ if next.addend == result => 2 * u8::from(gfx942 && passes == 2),
+        _ if next.addend == result => 2 * u8::from(split && passes == 2),
         (Pipe::Double, _) => passes + u8::from(passes > 4),
-        (Pipe::Xdl, _) => passes + u8::from(gfx942 || next.pipe == Pipe::Double),
+        (Pipe::Xdl, _) => passes + u8::from(split || next.pipe == Pipe::Double),
         (Pipe::Single, _) => passes,
     };
     need.rule(next.addend.overlaps(result), states, READ_AS_ADDEND);

@@ -8,7 +8,7 @@ mod matrix;
 
 use std::fmt;
 
-use crate::{Effects, Field, Format, HardwareRegister, Op, Registers, Slot, Target, Unit};
+use crate::{Effects, Feature, Field, Format, HardwareRegister, Op, Registers, Slot, Unit};
 
 /// A pair of instructions with too few wait states between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,19 +99,19 @@ fn reach(first: &Effects) -> u8 {
 
 fn need(first: &Effects, second: &Effects) -> Need {
     let mut need: Need = Need::default();
-    let gfx942: bool = first.instruction.target() == Target::Gfx942;
+    let overlaps: bool = first.instruction.target().has(Feature::OverlappedValu);
     match first.unit {
         Unit::Scalar => after_scalar(first, second, &mut need),
         Unit::Vector => {
             after_vector(first, second, &mut need);
-            if gfx942 && matches!(second.unit, Unit::Vector | Unit::Matrix) {
-                between_gfx942_vectors(first, second, &mut need);
+            if overlaps && matches!(second.unit, Unit::Vector | Unit::Matrix) {
+                between_overlapped_vectors(first, second, &mut need);
             }
         }
         Unit::VectorMemory => {
             let overwrites: bool = wide_store_data(first).is_some_and(|data| second.writes_any(data));
             let rule: &str = "a store of over 64 bits, then a VALU write of its data";
-            need.rule(overwrites && matches!(second.unit, Unit::Vector | Unit::Matrix), 1 + u8::from(gfx942), rule);
+            need.rule(overwrites && matches!(second.unit, Unit::Vector | Unit::Matrix), 1 + u8::from(overlaps), rule);
         }
         _ => {}
     }
@@ -168,8 +168,8 @@ fn is_transcendental(op: Op) -> bool {
     matches!(op.mnemonic().split('_').nth(1), Some("exp" | "log" | "rcp" | "rsq" | "sqrt" | "sin" | "cos"))
 }
 
-/// gfx942 starts a vector instruction before the one ahead of it has ended, and forwards less between them.
-fn between_gfx942_vectors(first: &Effects, second: &Effects, need: &mut Need) {
+/// With [`Feature::OverlappedValu`], fewer results are forwarded from one vector instruction to the next.
+fn between_overlapped_vectors(first: &Effects, second: &Effects, need: &mut Need) {
     use Op::*;
     const WHOLE_REGISTER: u32 = 6;
     // The manual asks no wait for a carry. A selection's mask is one too: rocBLAS uses it straight after a comparison.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use super::List;
-use crate::{Field, Format, HardwareRegister, Instruction, Op, Target, WaitCounts};
+use crate::{Feature, Field, Format, HardwareRegister, Instruction, Op, Target, WaitCounts};
 
 pub(super) fn write(instruction: &Instruction, list: &mut List<'_, '_>) -> fmt::Result {
     use Op::*;
@@ -49,7 +49,7 @@ fn hardware_register(f: &mut Formatter<'_>, target: Target, register: HardwareRe
         6 => Some("LDS_ALLOC"),
         7 => Some("IB_STS"),
         HardwareRegister::SH_MEM_BASES => Some("SH_MEM_BASES"),
-        HardwareRegister::XCC_ID if target == Target::Gfx942 => Some("XCC_ID"),
+        HardwareRegister::XCC_ID if target.has(Feature::MultipleDies) => Some("XCC_ID"),
         _ => None,
     };
     match name {

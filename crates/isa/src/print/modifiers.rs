@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use super::write_signed_hex;
-use crate::{DppControl, Field, Form, Format, Instruction, Op, Slot, Target};
+use crate::{DppControl, Feature, Field, Form, Format, Instruction, Op, Slot};
 
 pub(super) fn write(instruction: &Instruction, f: &mut Formatter<'_>) -> fmt::Result {
     let mut writer = Writer { instruction, f };
@@ -160,19 +160,21 @@ impl Writer<'_, '_> {
     }
 
     fn vector_memory(&mut self) -> fmt::Result {
-        let gfx942 = self.instruction.target() == Target::Gfx942;
-        // Until gfx942 a cache operation has no options, whatever its bits say.
-        if !gfx942 && self.instruction.op().slot_type(Slot::Src0).is_none() {
+        let target = self.instruction.target();
+        // Without scopes a cache operation has no options, whatever its bits say.
+        if !target.has(Feature::ScopedCacheBits) && self.instruction.op().slot_type(Slot::Src0).is_none() {
             return Ok(());
         }
         self.flag("idxen", Field::Idxen)?;
         self.flag("offen", Field::Offen)?;
         self.number("offset", self.instruction.offset())?;
-        let names = if gfx942 { ["sc0", "nt", "sc1"] } else { ["glc", "slc", "scc"] };
+        let names = if target.has(Feature::ScopedCacheBits) { ["sc0", "nt", "sc1"] } else { ["glc", "slc", "scc"] };
         names
             .into_iter()
             .zip([Field::Glc, Field::Slc, Field::Scc])
             .try_for_each(|(name, field)| self.flag(name, field))?;
-        if gfx942 && self.instruction.format() == Format::Scratch { Ok(()) } else { self.flag("lds", Field::Lds) }
+        let enables_address: bool =
+            target.has(Feature::OptionalScratchAddresses) && self.instruction.format() == Format::Scratch;
+        if enables_address { Ok(()) } else { self.flag("lds", Field::Lds) }
     }
 }

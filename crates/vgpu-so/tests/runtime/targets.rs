@@ -1,6 +1,6 @@
 //! Each architecture, on the runtimes that know it.
 
-use hiptracer_vgpu_config::Arch;
+use hiptracer_vgpu_config::Config;
 
 use crate::harness::{Run, rocm_version, runtime_program};
 
@@ -18,7 +18,7 @@ fn works(arch: &str, since: (u32, u32)) {
     // A small BAR makes every release upload code with a kernel, and the log can name only code that has arrived.
     let outcome = Run::case(PROGRAM, "launch_has_no_results", &format!("{arch}:null,small-bar")).passes();
     assert_eq!(outcome.log.count(&["name=compiled"]), 3, "{outcome:#?}");
-    if arch.parse::<Arch>().unwrap().can_execute() {
+    if arch.parse::<Config>().unwrap().executes() {
         Run::case(PROGRAM, "launch_has_results", &format!("{arch}:small-bar")).passes();
     }
 }

@@ -12,7 +12,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hiptracer_counters::{Block, Quantity, Tally};
-use hiptracer_vgpu_config::{Arch, Config};
+use hiptracer_vgpu_config::{Config, Target};
 use registers::{CP_PERFMON_CNTL, CS_EN, GRBM_GFX_INDEX, Half, SQ_PERFCOUNTER_CTRL};
 pub use watch::Watch;
 
@@ -85,7 +85,7 @@ impl Xcc {
 
 /// The counters of one device.
 pub struct Counters {
-    arch: Arch,
+    arch: Target,
     planted: bool,
     xccs: Mutex<Vec<Xcc>>,
     is_running: AtomicBool,
@@ -151,7 +151,7 @@ impl Counters {
             let mut engines = counts.activity.chunks(counts.activity.len() / xccs.len() / SHADER_ENGINES as usize);
             let units: &[Tally] = engines.nth((number * SHADER_ENGINES as u32 + engine) as usize).unwrap_or_default();
             let is_counted = |&(unit, _): &(u32, &Tally)| block != Block::Ta || unit == instance;
-            let quantity: Option<Quantity> = Quantity::of(&self.arch.to_string(), block, event);
+            let quantity: Option<Quantity> = Quantity::of(self.arch.name(), block, event);
             (0..).zip(units).filter(is_counted).filter_map(|(_, tally)| Some(tally.get(quantity?))).sum()
         };
         Some((value >> if is_high { 32 } else { 0 }) as u32)

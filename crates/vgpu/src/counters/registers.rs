@@ -1,7 +1,7 @@
 //! Where each block's counter registers lie, in dwords, by the kernel's `gc_*_offset.h`.
 
 use hiptracer_counters::Block;
-use hiptracer_vgpu_config::Arch;
+use hiptracer_vgpu_config::Target;
 
 /// Chooses the shader engine and the instance that other registers are reached in.
 pub const GRBM_GFX_INDEX: u32 = 0xc200;
@@ -49,11 +49,11 @@ pub struct Half {
 }
 
 /// The half that a register holds, if it holds one.
-pub fn half(arch: Arch, register: u32) -> Option<Half> {
+pub fn half(target: Target, register: u32) -> Option<Half> {
     let mut all = BLOCKS.iter().flat_map(|&(block, counters)| counters.iter().map(move |&counter| (block, counter)));
     let high = |block: Block, low: u32| if block == Block::Spi { low - 1 } else { low + 1 };
     let (block, (select, low)) = all.find(|&(block, (_, low))| register == low || register == high(block, low))?;
-    let (block, select): (Block, u32) = match (block, arch.version().0) {
+    let (block, select): (Block, u32) = match (block, target.generation) {
         (Block::Tcc, 10..) => (Block::Gl2c, select),
         // Each has two select registers there.
         (Block::Sq, 11..) => (block, 2 * select - SQ[0].0),

@@ -101,7 +101,7 @@ impl Processor {
                 7
             }
             (COPY, COPY_WINDOW) => {
-                let is_gfx12 = self.config.arch.version().0 >= 12;
+                let is_gfx12 = self.config.arch.generation >= 12;
                 let layout = if is_gfx12 { WindowLayout::GFX12 } else { WindowLayout::GFX9 };
                 self.transfer(|port| layout.copy(port, &words))?;
                 13

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use hiptracer_codeobj::{CodeObject, Kernel, KernelDescriptor, Occupancy, TargetId};
+use hiptracer_codeobj::{CodeObject, Kernel, KernelDescriptor, Occupancy, Target};
 use hiptracer_instrument::{Placement, Plan, Refusal, Rewriter};
 use rustc_hash::FxHashMap;
 
@@ -42,7 +42,7 @@ pub struct Probed {
 pub struct Room(u32);
 
 impl Room {
-    fn of(descriptor: &KernelDescriptor, kernel: &Kernel, target: &TargetId) -> Room {
+    fn of(descriptor: &KernelDescriptor, kernel: &Kernel, target: Target) -> Room {
         let without_lds = Kernel { group_segment_size: 0, ..kernel.clone() };
         Room(Occupancy::of(&without_lds, descriptor, target).map_or(0, |occupancy| occupancy.waves))
     }

@@ -1,6 +1,6 @@
 //! Applies the rules to what one GPU did.
 
-use hiptracer_codeobj::{Demands, Occupancy, TargetId};
+use hiptracer_codeobj::{Demands, Feature, Occupancy, TargetId};
 
 use crate::run::gaps::Cause;
 use crate::run::stakes::{Amount, Rule, Stakes, Subject};
@@ -148,10 +148,10 @@ impl Finder<'_> {
 impl Chip {
     /// A trace does not give the size of a kernel's waves, so it is taken to be HIP's default for the chip.
     fn occupancy(&self, kernel: &KernelShape) -> Option<(Demands, Occupancy)> {
-        let (target, [vgprs, agprs]) = (self.target.as_ref()?, kernel.registers?);
+        let (target, [vgprs, agprs]) = (self.target.as_ref()?.known()?, kernel.registers?);
         let demands: Demands = Demands {
-            lanes: if target.major_version() >= Some(10) { 32 } else { 64 },
-            vgprs: if target.has_unified_vgprs() { vgprs.saturating_add(agprs) } else { vgprs.max(agprs) }
+            lanes: target.wave_size,
+            vgprs: if target.has(Feature::UnifiedVgprs) { vgprs.saturating_add(agprs) } else { vgprs.max(agprs) }
                 .clamp(1, 512),
             sgprs: 0,
             lds: kernel.lds.unwrap_or(0),

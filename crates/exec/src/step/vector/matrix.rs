@@ -3,7 +3,7 @@
 //! Lane `l` of A holds row `l % size` of block `l / size % blocks`, and of B that column. Further groups of lanes, and
 //! a lane's further elements, hold successive positions along the sum. EXEC is ignored.
 
-use hiptracer_isa::{Field, Slot, Target, Type};
+use hiptracer_isa::{Feature, Field, Slot, Type};
 
 use super::small_float::Half;
 use crate::Cause;
@@ -86,8 +86,8 @@ impl Matrix {
         let blocks = items * LANES / (size * size);
 
         let [cbsz, abid, blgp] = [Field::Cbsz, Field::Abid, Field::Blgp].map(|field| instruction.get(field) as usize);
-        // Doubles have no broadcasts; gfx942 uses one of the fields for signs instead.
-        let signs = if double && instruction.target() == Target::Gfx942 { blgp } else { 0 };
+        // Doubles have no broadcasts; some processors use one of the fields for signs instead.
+        let signs = if double && instruction.target().has(Feature::MatrixNegation) { blgp } else { 0 };
         let (shared, blgp) = if double { (0, 0) } else { (((1 << cbsz) - 1) & (blocks - 1), blgp) };
         let table = |lane_of: &dyn Fn(usize, usize, usize) -> usize| {
             let lane_for = |item, lane| {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use hiptracer_codeobj::Target;
 use hiptracer_model::counting::CounterSource;
 use hiptracer_model::timeline::{Call, Counter, Domain, Gpu, Kernel, Span, Work, WorkKind};
 use hiptracer_model::{EventId, Numbering, Pid, QueueId};
@@ -76,8 +77,7 @@ impl Dispatches {
     }
 
     pub fn add_gpu(&mut self, gpu: &Gpu) {
-        self.wave64
-            .extend(gpu.target.filter(|name| name.starts_with("gfx8") || name.starts_with("gfx9")).map(|_| gpu.device));
+        self.wave64.extend(gpu.target.and_then(Target::from_name).filter(|it| it.wave_size == 64).map(|_| gpu.device));
     }
 
     /// The columns of the kernel table.
