@@ -1,10 +1,11 @@
-#!/usr/bin/env python3
+#!/usr/bin/env -S python3 -B
 """Writes the instruction table by asking LLVM's disassembler about every opcode.
 
 Usage: generate_table.py LLVM_MC > src/generated/table.rs      (LLVM 22 made the committed table)
 
 Each opcode is tried with a different register number in each field. The text that comes back gives its name, the
-fields that it uses and their widths. Only what a field's bits mean (float, integer, packed) is read from the name.
+fields that it uses and their widths. Only what a field's bits mean (float, integer, packed) is read from the name,
+and `describe.py` adds what the instruction does.
 """
 
 import itertools
@@ -12,6 +13,8 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+
+from describe import class_of, properties_of
 
 # Fixed bits, position of the opcode, opcodes, bytes, and the values to try in each field.
 Format = tuple[int, int, range, int, list[list[int]]]
@@ -216,7 +219,7 @@ def main() -> None:
             opcodes.setdefault((name, form), ["NO"] * len(TARGETS))[column] = str(opcode)
             forms[name, form] = signature, flags
     print("// Written by generate_table.py. Do not edit.")
-    print(f"// Variant, mnemonic, format, opcode on [{' '.join(TARGETS)}], type in each slot, other forms.")
+    print(f"// Variant, mnemonic, format, opcode on [{' '.join(TARGETS)}], slot types, forms, class, properties.")
     print("instructions! {")
     order = list(FORMATS) + ["Mfma"]
     variants: set[str] = set()
@@ -228,9 +231,12 @@ def main() -> None:
         types = [signature.get(slot, "No") for slot in SLOTS]
         while types and types[-1] == "No":
             types.pop()
-        print(
-            f'    {variant} "{name}" {form} [{" ".join(opcodes[name, form])}] ({" ".join(types)}) [{" ".join(flags)}]'
-        )
+        try:
+            meaning = f"{{{class_of(name)}}} [{' '.join(properties_of(name, form, signature.get(DST)))}]"
+        except KeyError:
+            sys.exit(f"describe.py has no rule for {name}")
+        encoding = f"{form} [{' '.join(opcodes[name, form])}] ({' '.join(types)}) [{' '.join(flags)}]"
+        print(f'    {variant} "{name}" {encoding} {meaning}')
     print("}")
 
 

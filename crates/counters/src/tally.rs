@@ -1,7 +1,8 @@
 //! The counters that follow from a dispatch's shape and instructions alone. The virtual GPU and instrumentation both
 //! give these, by the same rules.
 
-use hiptracer_isa::{Effects, Feature, Field, Format, Instruction, Op, Unit};
+use hiptracer_isa::{Class, Feature, Field, Format, Instruction, Op, Unit};
+use hiptracer_model::AccessKind::{Atomic, Load, Store};
 
 use crate::{Block, built_in};
 
@@ -126,9 +127,8 @@ impl Tally {
     /// Adds an instruction that waves ran so many times in all.
     pub fn add_instruction(&mut self, instruction: &Instruction, executions: u64) {
         use Quantity::*;
-        let (op, name): (Op, &str) = (instruction.op(), instruction.op().mnemonic());
-        let is_branch: bool = ["s_branch", "s_cbranch"].iter().any(|start| name.starts_with(start));
-        let classes: &[Quantity] = match Effects::of(*instruction).unit {
+        let op: Op = instruction.op();
+        let classes: &[Quantity] = match op.unit() {
             Unit::Vector => &[VectorArithmetic],
             Unit::Matrix => &[VectorArithmetic, Matrix],
             Unit::ScalarMemory => &[ScalarMemory],
@@ -139,24 +139,26 @@ impl Tally {
                 let is_twofold: bool =
                     op.format() == Format::Flat && !instruction.target().has(Feature::SingleIssueFlat);
                 self.add(if is_twofold { &[VectorMemory, Lds] } else { &[VectorMemory] }, executions);
-                let kind: Option<usize> = ["_load", "_store", "_atomic"].iter().position(|kind| name.contains(kind));
-                match (op.format() == Format::Mubuf, kind) {
-                    (true, Some(0)) => &[Buffer, BufferReads, VectorReads],
-                    (true, Some(1)) => &[Buffer, BufferWrites, VectorWrites],
-                    (true, Some(_)) => &[Buffer, BufferAtomics, VectorWrites],
+                match (op.format() == Format::Mubuf, op.access_kind()) {
+                    (true, Some(Load)) => &[Buffer, BufferReads, VectorReads],
+                    (true, Some(Store)) => &[Buffer, BufferWrites, VectorWrites],
+                    (true, Some(Atomic)) => &[Buffer, BufferAtomics, VectorWrites],
                     (true, None) => &[Buffer],
-                    (false, Some(0)) => &[Flat, FlatReads, VectorReads],
-                    (false, Some(1)) => &[Flat, FlatWrites, VectorWrites],
-                    (false, _) => &[Flat, FlatAtomics, VectorWrites],
+                    (false, Some(Load)) => &[Flat, FlatReads, VectorReads],
+                    (false, Some(Store)) => &[Flat, FlatWrites, VectorWrites],
+                    (false, Some(Atomic)) => &[Flat, FlatAtomics, VectorWrites],
+                    (false, None) => &[Flat],
                 }
             }
-            // An MI100 and an MI200 both count one message for a wave that sends none.
-            Unit::Scalar if name.starts_with("s_endpgm") => &[Messages, Waves],
-            Unit::Scalar if name.starts_with("s_sendmsg") => &[Messages],
-            Unit::Scalar if is_branch => &[Branches],
-            // Waits, barriers and the like never leave the instruction buffer, and count only in the total.
-            Unit::Scalar if op.format() == Format::Sopp => &[],
-            Unit::Scalar => &[ScalarArithmetic],
+            Unit::Scalar => match op.class() {
+                // An MI100 and an MI200 both count one message for a wave that sends none.
+                Class::End => &[Messages, Waves],
+                Class::Message => &[Messages],
+                Class::Branch => &[Branches],
+                // Waits, barriers and the like never leave the instruction buffer, and count only in the total.
+                Class::Control => &[],
+                _ => &[ScalarArithmetic],
+            },
         };
         self.add(&[Instructions], executions);
         self.add(classes, executions);

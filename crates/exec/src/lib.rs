@@ -32,5 +32,6 @@ pub use dispatch::{Dispatch, Host, Message, Scratch, Stats};
 pub use error::{Access, Cause, Error, Fault, RegisterFile, Violation};
 pub use executor::Executor;
 pub use hiptracer_isa::Target;
+pub use hiptracer_model::{AccessKind, Space, WaveId};
 pub use memory::{Memory, Region};
-pub use observer::{AccessKind, MemoryAccess, Observer, Space, WaveId};
+pub use observer::{MemoryAccess, Observer};

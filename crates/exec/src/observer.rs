@@ -4,6 +4,7 @@
 //! dispatches therefore pay nothing.
 
 use crate::row::LANES;
+use crate::{AccessKind, Space, WaveId};
 
 /// Is told what each wave does, in that wave's program order and just before it happens. The calls for different waves
 /// interleave, and come from any of the executor's threads.
@@ -16,39 +17,6 @@ pub trait Observer: Sync {
     /// There are two calls for a paired LDS instruction and for a load into LDS, one for each space that the lanes of a
     /// flat instruction reach, and none for a vector instruction with no active lane.
     fn access(&self, wave: WaveId, access: &MemoryAccess);
-}
-
-/// One wave of a dispatch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct WaveId {
-    /// The id of its workgroup, along x, y and z.
-    pub workgroup: [u32; 3],
-    /// Its position in the workgroup.
-    pub index: u32,
-}
-
-/// What an access reaches, which decides what its addresses mean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Space {
-    /// Device addresses, from a vector instruction.
-    Global,
-    /// Offsets in the workgroup's LDS.
-    Lds,
-    /// Offsets in each lane's private segment.
-    Scratch,
-    /// A device address from a scalar instruction, given as lane 0's.
-    Scalar,
-}
-
-/// What an access does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum AccessKind {
-    /// It reads.
-    Load,
-    /// It writes.
-    Store,
-    /// It reads and writes at once.
-    Atomic,
 }
 
 /// One access by the lanes of a wave.

@@ -1,6 +1,6 @@
 //! Choices of operands that have an encoding, but that a chip does not support and an assembler refuses.
 
-use crate::{Feature, Format, Instruction, Op, Operand, Slot, register};
+use crate::{Class, Feature, Instruction, Op, Operand, Property, Slot, Unit, register};
 
 /// The source that reads LDS, and so needs no place on the constant bus.
 const LDS_DIRECT: u8 = 254;
@@ -37,25 +37,22 @@ impl Instruction {
                 }
                 _ => return None,
             };
-            // These have one register, yet are aligned as a pair is.
-            let is_gws: bool = self.op().mnemonic().starts_with("ds_gws");
+            // A GWS instruction has one register, yet is aligned as a pair is.
+            let is_gws: bool = self.op().class() == Class::GlobalWaveSync;
             let alignment: u8 = if is_gws { widest } else { ty.registers().min(widest) } as u8;
             (first % alignment != 0).then_some(Defect::Misaligned { first, alignment })
         })
     }
 
     fn overloads_constant_bus(&self) -> bool {
-        use Format::*;
         let on_bus = |&(slot, operand): &(Slot, Operand)| match operand {
             Operand::Scalar(register::M0) => (self.op(), slot) != (Op::VWritelaneB32, Slot::Src1),
             Operand::Special(code) => code != LDS_DIRECT,
             _ => matches!(operand, Operand::Scalar(_) | Operand::Literal(_)),
         };
         let named = Slot::SOURCES.into_iter().filter_map(|slot| Some((slot, self.operand(slot)?))).filter(on_bus);
-        let implied: Option<Operand> =
-            matches!(self.op(), Op::VDivFmasF32 | Op::VDivFmasF64).then_some(Operand::Scalar(register::VCC));
+        let implied: Option<Operand> = self.op().has(Property::ReadsVcc).then_some(Operand::Scalar(register::VCC));
         let mut values = named.map(|(_, operand)| operand).chain(implied);
-        matches!(self.format(), Vop1 | Vop2 | Vopc | Vop3 | Vop3p)
-            && values.next().is_some_and(|first| values.any(|other| other != first))
+        self.op().unit() == Unit::Vector && values.next().is_some_and(|first| values.any(|other| other != first))
     }
 }

@@ -1,8 +1,8 @@
-//! Which registers an instruction reads and writes, and which part of the chip runs it.
+//! Which registers an instruction reads and writes.
 
 use std::ops::Range;
 
-use crate::{Field, Form, Format, Instruction, Op, Operand, Slot, register};
+use crate::{Field, Form, Instruction, Op, Operand, Property, Slot, Unit, register};
 
 /// A run of registers, numbered across all files: scalar registers, then vector registers, then accumulators.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,23 +56,6 @@ impl Registers {
     }
 }
 
-/// The part of the chip that runs an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
-    /// Scalar arithmetic and control.
-    Scalar,
-    /// Scalar loads, stores and clocks.
-    ScalarMemory,
-    /// Vector arithmetic other than matrix products.
-    Vector,
-    /// Matrix products.
-    Matrix,
-    /// LDS, GDS and lane permutation.
-    Lds,
-    /// Buffer, flat, global and scratch access.
-    VectorMemory,
-}
-
 /// An instruction with its registers looked up. EXEC counts as read only where it is an operand, and registers are
 /// those that the instruction names, whatever `s_set_gpr_idx_on` adds to them.
 #[derive(Clone, Copy, Debug)]
@@ -87,20 +70,9 @@ pub struct Effects {
     also_written: Registers,
 }
 
-impl Op {
-    /// Whether the destination is also the addend.
-    pub fn accumulates(self) -> bool {
-        use Op::*;
-        matches!(self, VMacF16 | VMacF32 | VFmacF32 | VFmacF64 | VPkFmacF16)
-            || matches!(self, VDot2cF32F16 | VDot2cI32I16 | VDot4cI32I8 | VDot8cI32I4)
-    }
-}
-
 impl Effects {
     /// Looks up the registers of `instruction`.
     pub fn of(instruction: Instruction) -> Effects {
-        use Format::*;
-        use Op::*;
         let mut named: [Registers; Slot::ALL.len()] = Default::default();
         for (slot, operand, ty) in instruction.operands() {
             let first: u16 = match operand {
@@ -111,28 +83,19 @@ impl Effects {
             };
             named[slot as usize] = Registers::new(first, ty.registers() as u16);
         }
-        let (op, name): (Op, &str) = (instruction.op(), instruction.op().mnemonic());
+        let op: Op = instruction.op();
         let also_read: Registers = match op {
-            VDivFmasF32 | VDivFmasF64 | SCbranchVccz | SCbranchVccnz => Registers::VCC,
-            _ if op.accumulates() || op == VSwapB32 => named[Slot::Dst as usize],
+            _ if op.has(Property::ReadsVcc) => Registers::VCC,
+            _ if op.has(Property::Accumulates) || op == Op::VSwapB32 => named[Slot::Dst as usize],
             _ => Registers::default(),
         };
-        let also_written: Registers = match (op, op.format()) {
-            (VSwapB32, _) => named[Slot::Src0 as usize],
-            (SSetGprIdxOn | SSetGprIdxIdx | SSetGprIdxMode, _) => Registers::M0,
-            (_, Vopc) if name.starts_with("v_cmpx") => Registers::EXEC,
-            (_, Sop1) if name.ends_with("exec_b64") => Registers::EXEC,
+        let also_written: Registers = match op {
+            Op::VSwapB32 => named[Slot::Src0 as usize],
+            _ if op.has(Property::WritesM0) => Registers::M0,
+            _ if op.has(Property::WritesExec) => Registers::EXEC,
             _ => Registers::default(),
         };
-        let unit: Unit = match op.format() {
-            Sop1 | Sop2 | Sopc | Sopk | Sopp => Unit::Scalar,
-            Smem => Unit::ScalarMemory,
-            Vop1 | Vop2 | Vopc | Vop3 | Vop3p => Unit::Vector,
-            Mfma => Unit::Matrix,
-            Ds => Unit::Lds,
-            Mubuf | Flat | Global | Scratch => Unit::VectorMemory,
-        };
-        Effects { instruction, unit, named, also_read, also_written }
+        Effects { instruction, unit: op.unit(), named, also_read, also_written }
     }
 
     /// The registers in `slot`; none if it is unused or holds a constant.

@@ -1,8 +1,10 @@
 //! One instruction, read and written through its slots and fields.
 
+use hiptracer_model::AccessKind;
+
 use crate::layout::{Accumulator, BASE, Bits, DPP_CODE, NO_BASE, Place, SDWA_CODE};
 use crate::operand::LITERAL;
-use crate::{Feature, Field, Form, Format, Op, Operand, Slot, Target, Type, register};
+use crate::{Feature, Field, Form, Format, Op, Operand, Property, Slot, Target, Type, register};
 
 /// A machine instruction. It prints as assembly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -161,10 +163,9 @@ impl Instruction {
 
     /// Where a relative branch or call at `pc` leads; `None` for any other instruction.
     pub fn branch_target(&self, pc: u64) -> Option<u64> {
-        let relative = self.op == Op::SBranch
-            || self.op == Op::SCallB64
-            || self.field(Field::Immediate).is_some() && self.op.mnemonic().starts_with("s_cbranch");
-        relative.then(|| pc.wrapping_add_signed(4 + 4 * i64::from(self.get(Field::Immediate) as i16)))
+        self.op
+            .has(Property::RelativeJump)
+            .then(|| pc.wrapping_add_signed(4 + 4 * i64::from(self.get(Field::Immediate) as i16)))
     }
 
     /// What `slot` holds, given the instruction's modifiers; `None` if it is unused.
@@ -175,7 +176,9 @@ impl Instruction {
         let has_base = BASE.get(self.bits) != NO_BASE;
         let present = match (self.format(), slot) {
             (Smem, Slot::Src1) => !self.flag(Field::OffsetIsImmediate) || self.flag(Field::ScalarOffsetEnable),
-            (Smem | Mubuf | Flat | Global, Slot::Dst) if self.op.mnemonic().contains("atomic") => self.flag(Field::Glc),
+            (Smem | Mubuf | Flat | Global, Slot::Dst) if self.op.access_kind() == Some(AccessKind::Atomic) => {
+                self.flag(Field::Glc)
+            }
             (Mubuf, Slot::Dst) => !self.flag(Field::Lds),
             (Mubuf, Slot::Src0) if self.flag(Field::Offen) && self.flag(Field::Idxen) => return Some(Type::B64),
             (Mubuf, Slot::Src0) => self.flag(Field::Offen) || self.flag(Field::Idxen),

@@ -1,6 +1,6 @@
 //! Where each operand and modifier lies in each format of the GFX9 encoding.
 
-use crate::{Feature, Instruction, Op, Slot};
+use crate::{Class, Feature, Instruction, Op, Slot};
 
 /// An instruction format, named as in AMD's manuals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -352,11 +352,11 @@ impl Instruction {
             }
             (_, Mfma, Src0) => Accumulator::IfBit(59),
             (_, Mfma, Src1) => Accumulator::IfBit(60),
-            (op, Mfma, Src2) if op.mnemonic().starts_with("v_smfmac") => Accumulator::Never,
+            (op, Mfma, Src2) if matches!(op.class(), Class::Matrix(product) if product.sparse) => Accumulator::Never,
             (_, Mfma, _) if unified => Accumulator::IfBit(15),
             (_, Mfma, _) => Accumulator::Always,
             (_, Ds, Dst | Src1 | Src2) if unified => Accumulator::IfBit(25),
-            (op, Ds, Src0) if unified && op.mnemonic().starts_with("ds_gws") => Accumulator::IfBit(25),
+            (op, Ds, Src0) if unified && op.class() == Class::GlobalWaveSync => Accumulator::IfBit(25),
             (_, Mubuf | Flat | Global | Scratch, Dst | Src1) if unified => Accumulator::IfBit(55),
             _ => Accumulator::Never,
         }

@@ -4,6 +4,7 @@
 //! [`Slot`]. An [`Instruction`] is read and written through those slots and through [`Field`]s, so the decoder and the
 //! encoder share one description of where every bit lies. It prints as LLVM's disassembler would.
 //!
+//! The table also says what each op does: its [`Class`], and any [`Property`] that its operands do not show.
 //! [`Effects`] lists the registers that an instruction uses, and [`Pipeline`] knows the wait states between instructions.
 //!
 //! Image, typed-buffer, export and interpolation instructions are not described: compute code does not use them.
@@ -29,16 +30,20 @@ mod instruction;
 mod layout;
 mod operand;
 mod print;
+mod semantics;
 mod table;
 mod words;
 
 pub use control::{DppControl, HardwareRegister, WaitCounts};
 pub use decode::DecodeError;
 pub use defect::Defect;
-pub use effects::{Effects, Registers, Unit};
+pub use effects::{Effects, Registers};
 pub use hazard::{Hazard, Pipeline};
 pub use hiptracer_target::{Feature, Target};
 pub use instruction::{EncodeError, Instruction};
 pub use layout::{Field, Form, Format};
 pub use operand::{Operand, Slot, Type, register};
+pub use semantics::{
+    Action, Addressing, AtomicOp, Class, Comparison, MatrixProduct, MemoryOp, Number, Predicate, Property, Unit,
+};
 pub use table::Op;

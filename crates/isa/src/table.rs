@@ -1,6 +1,11 @@
 //! The instruction table and what can be asked of its rows.
 
-use crate::{Form, Format, Slot, Target, Type};
+use hiptracer_model::AccessKind;
+
+use crate::{
+    Action, Addressing, AtomicOp, Class, Comparison, Form, Format, MatrixProduct, MemoryOp, Number, Predicate,
+    Property, Slot, Target, Type,
+};
 
 /// In an opcode column: the target lacks the instruction.
 const NO: u16 = u16::MAX;
@@ -21,6 +26,21 @@ struct Row {
     /// Indexed by slot; unused slots at the end are left out.
     types: &'static [Option<Type>],
     flags: u8,
+    class: Class,
+    /// A bit for each [`Property`].
+    properties: u16,
+}
+
+const fn memory(addressing: Addressing, action: Action, bytes: u8, half: Option<u8>) -> Class {
+    Class::Memory(MemoryOp { addressing, action, bytes, half })
+}
+
+const fn compare(predicate: Predicate, negated: bool, number: Number) -> Class {
+    Class::Compare(Comparison { predicate, negated, number })
+}
+
+const fn matrix(size: u8, depth: u8, factors: Number, sparse: bool) -> Class {
+    Class::Matrix(MatrixProduct { size, depth, factors, sparse })
 }
 
 macro_rules! slot_type {
@@ -33,7 +53,10 @@ macro_rules! slot_type {
 }
 
 macro_rules! instructions {
-    ($($op:ident $mnemonic:literal $format:ident [$($opcode:tt)*] ($($type:ident)*) [$($flag:ident)*])*) => {
+    ($(
+        $op:ident $mnemonic:literal $format:ident [$($opcode:tt)*] ($($type:ident)*) [$($flag:ident)*]
+        {$class:expr} [$($property:ident)*]
+    )*) => {
         /// What an instruction does, whatever its form and operands.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -41,14 +64,19 @@ macro_rules! instructions {
             $(#[doc = $mnemonic] $op,)*
         }
 
-        static ROWS: &[Row] = &[$(Row {
-            op: Op::$op,
-            mnemonic: $mnemonic,
-            format: Format::$format,
-            opcodes: [$($opcode),*],
-            types: &[$(slot_type!($type)),*],
-            flags: 0 $(| $flag)*,
-        },)*];
+        static ROWS: &[Row] = {
+            use {Action::*, Addressing::*, AtomicOp::*, Class::*, Number::*, Predicate::*};
+            &[$(Row {
+                op: Op::$op,
+                mnemonic: $mnemonic,
+                format: Format::$format,
+                opcodes: [$($opcode),*],
+                types: &[$(slot_type!($type)),*],
+                flags: 0 $(| $flag)*,
+                class: $class,
+                properties: 0 $(| 1 << Property::$property as u16)*,
+            },)*]
+        };
     };
 }
 
@@ -64,9 +92,21 @@ impl Op {
         &ROWS[self as usize]
     }
 
-    /// The assembler's name, without a suffix for the form.
+    /// The assembler's name, without a suffix for the form. It is only for printing: see [`class`](Self::class).
     pub fn mnemonic(self) -> &'static str {
         self.row().mnemonic
+    }
+
+    /// The kind of work that the instruction does.
+    #[inline]
+    pub fn class(self) -> Class {
+        self.row().class
+    }
+
+    /// Whether the instruction has `property`.
+    #[inline]
+    pub fn has(self, property: Property) -> bool {
+        self.row().properties & 1 << property as u16 != 0
     }
 
     /// The format of the instruction's plain form.
@@ -97,11 +137,5 @@ impl Op {
 
     pub(crate) fn prints_suffix(self) -> bool {
         self.row().flags & SUFFIX != 0
-    }
-
-    /// Whether this is a DS instruction with two addresses, each with an offset of its own.
-    pub fn has_two_offsets(self) -> bool {
-        self.format() == Format::Ds
-            && ["ds_read2", "ds_write2", "ds_wrxchg2"].iter().any(|prefix| self.mnemonic().starts_with(prefix))
     }
 }

@@ -1,6 +1,6 @@
 //! What each atomic instruction does to the value in memory.
 
-use hiptracer_isa::Op;
+use hiptracer_isa::{AtomicOp, Number};
 
 use crate::Cause;
 use crate::step::UNSUPPORTED;
@@ -31,67 +31,47 @@ impl Atomic {
         1 + usize::from(self.wide)
     }
 
-    /// The atomic whose mnemonic continues with `name` after `atomic_`.
-    pub fn of_memory(name: &str) -> Result<Atomic, Cause> {
-        let wide = name.ends_with("_x2") || name.ends_with("_f64");
-        let function: Function = match (name.trim_end_matches("_x2"), wide) {
-            ("swap", _) => |_, new, _| new,
-            ("cmpswap", _) => |old, new, expected| if old == expected { new } else { old },
-            ("add", _) => |old, a, _| old.wrapping_add(a),
-            ("sub", _) => |old, a, _| old.wrapping_sub(a),
-            ("and", _) => |old, a, _| old & a,
-            ("or", _) => |old, a, _| old | a,
-            ("xor", _) => |old, a, _| old ^ a,
-            ("umin", _) => |old, a, _| old.min(a),
-            ("umax", _) => |old, a, _| old.max(a),
-            ("smin", false) => |old, a, _| (old as i32).min(a as i32) as u64,
-            ("smax", false) => |old, a, _| (old as i32).max(a as i32) as u64,
-            ("smin", true) => |old, a, _| (old as i64).min(a as i64) as u64,
-            ("smax", true) => |old, a, _| (old as i64).max(a as i64) as u64,
-            ("inc", _) => |old, limit, _| if old >= limit { 0 } else { old + 1 },
-            ("dec", _) => |old, limit, _| if old == 0 || old > limit { limit } else { old - 1 },
-            ("add_f32", _) => |old, a, _| (as_f32(old) + as_f32(a)).to_bits().into(),
-            ("min_f32", _) => |old, a, _| single::min(as_f32(old), as_f32(a)).to_bits().into(),
-            ("max_f32", _) => |old, a, _| single::max(as_f32(old), as_f32(a)).to_bits().into(),
-            ("add_f64", _) => |old, a, _| (f64::from_bits(old) + f64::from_bits(a)).to_bits(),
-            ("min_f64", _) => |old, a, _| double::min(f64::from_bits(old), f64::from_bits(a)).to_bits(),
-            ("max_f64", _) => |old, a, _| double::max(f64::from_bits(old), f64::from_bits(a)).to_bits(),
-            ("pk_add_f16", _) => {
+    pub fn new(op: AtomicOp, number: Number) -> Result<Atomic, Cause> {
+        use AtomicOp::*;
+        use Number::*;
+        let function: Function = match (op, number) {
+            (Swap, _) => |_, new, _| new,
+            (CompareSwap, U32 | U64) => |old, new, expected| if old == expected { new } else { old },
+            (CompareStore, U32 | U64) => |old, expected, new| if old == expected { new } else { old },
+            (CompareStore, F32) => |old, expected, new| if as_f32(old) == as_f32(expected) { new } else { old },
+            (CompareStore, F64) => {
+                |old, expected, new| if f64::from_bits(old) == f64::from_bits(expected) { new } else { old }
+            }
+            (Add, U32 | U64) => |old, a, _| old.wrapping_add(a),
+            (Subtract, U32 | U64) => |old, a, _| old.wrapping_sub(a),
+            (ReverseSubtract, U32 | U64) => |old, a, _| a.wrapping_sub(old),
+            (And, _) => |old, a, _| old & a,
+            (Or, _) => |old, a, _| old | a,
+            (Xor, _) => |old, a, _| old ^ a,
+            (MaskOr, _) => |old, mask, bits| old & !mask | bits,
+            (Min, U32 | U64) => |old, a, _| old.min(a),
+            (Max, U32 | U64) => |old, a, _| old.max(a),
+            (Min, I32) => |old, a, _| (old as i32).min(a as i32) as u64,
+            (Max, I32) => |old, a, _| (old as i32).max(a as i32) as u64,
+            (Min, I64) => |old, a, _| (old as i64).min(a as i64) as u64,
+            (Max, I64) => |old, a, _| (old as i64).max(a as i64) as u64,
+            (Increment, U32 | U64) => |old, limit, _| if old >= limit { 0 } else { old + 1 },
+            (Decrement, U32 | U64) => |old, limit, _| if old == 0 || old > limit { limit } else { old - 1 },
+            (Wrap, U32) => |old, a, b| if old >= a { old - a } else { old + b },
+            (Add, F32) => |old, a, _| (as_f32(old) + as_f32(a)).to_bits().into(),
+            (Min, F32) => |old, a, _| single::min(as_f32(old), as_f32(a)).to_bits().into(),
+            (Max, F32) => |old, a, _| single::max(as_f32(old), as_f32(a)).to_bits().into(),
+            (Add, F64) => |old, a, _| (f64::from_bits(old) + f64::from_bits(a)).to_bits(),
+            (Min, F64) => |old, a, _| double::min(f64::from_bits(old), f64::from_bits(a)).to_bits(),
+            (Max, F64) => |old, a, _| double::max(f64::from_bits(old), f64::from_bits(a)).to_bits(),
+            (Add, PkF16) => {
                 |old, a, _| add_halves(old, a, |a, b| Half(Half::from_bits(a).0 + Half::from_bits(b).0).to_bits())
             }
-            ("pk_add_bf16", _) => |old, a, _| {
+            (Add, PkBf16) => |old, a, _| {
                 add_halves(old, a, |a, b| bfloat_from_f32(as_f32(u64::from(a) << 16) + as_f32(u64::from(b) << 16)))
             },
             _ => return Err(UNSUPPORTED),
         };
-        Ok(Atomic { function, wide })
-    }
-
-    /// The atomic of the LDS instruction `op`, which is named `ds_VERB_TYPE`.
-    pub fn of_lds(verb: &str, ty: &str, op: Op) -> Result<Atomic, Cause> {
-        let function: Function = match (verb, ty) {
-            ("rsub", _) => |old, a, _| a.wrapping_sub(old),
-            ("mskor", _) => |old, mask, bits| old & !mask | bits,
-            // The operands are in the opposite order to those of `cmpswap`.
-            ("cmpst", "b32" | "b64") => |old, expected, new| if old == expected { new } else { old },
-            ("cmpst", "f32") => |old, expected, new| if as_f32(old) == as_f32(expected) { new } else { old },
-            ("cmpst", _) => {
-                |old, expected, new| if f64::from_bits(old) == f64::from_bits(expected) { new } else { old }
-            }
-            ("wrap", _) => |old, a, b| if old >= a { old - a } else { old + b },
-            _ => {
-                let suffix = if ty.ends_with("64") { "_x2" } else { "" };
-                let name = match (verb, ty) {
-                    ("pk", _) => op.mnemonic()["ds_".len()..].replace("_rtn", ""),
-                    ("wrxchg", _) => format!("swap{suffix}"),
-                    (_, "f32" | "f64") => format!("{verb}_{ty}"),
-                    ("min" | "max", "i32" | "i64") => format!("s{verb}{suffix}"),
-                    ("min" | "max", _) => format!("u{verb}{suffix}"),
-                    _ => format!("{verb}{suffix}"),
-                };
-                return Atomic::of_memory(&name);
-            }
-        };
-        Ok(Atomic { function, wide: ty.ends_with("64") })
+        Ok(Atomic { function, wide: number.bytes() == 8 })
     }
 }

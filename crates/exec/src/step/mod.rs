@@ -1,4 +1,7 @@
-//! An instruction made ready to run: its operands checked and resolved, and its behaviour chosen.
+//! Lowering: from a decoded instruction to a [`Step`], the typed operation that the interpreter runs.
+//!
+//! A step has its operands checked and resolved, and its handler chosen from the instruction's description in
+//! `hiptracer_isa`. Running it never looks at the instruction again.
 
 mod access;
 mod atomic;
@@ -10,7 +13,7 @@ mod watch;
 
 use access::VectorAccess;
 pub(crate) use handler::Handler;
-use hiptracer_isa::{Format, Instruction, Operand, Slot, Type, register};
+use hiptracer_isa::{Instruction, Operand, Property, Slot, Type, Unit, register};
 pub(crate) use scalar::{Condition, Control};
 use scalar::{SaveExec, ScalarAccess, ScalarAlu};
 use vector::{Broadcast, CrossLane, Matrix, Stage, VectorAlu};
@@ -87,15 +90,14 @@ pub(crate) struct Lowering<'a> {
 impl Lowering<'_> {
     /// Adds to `before` any steps that must precede the instruction's own.
     pub fn step(&self, before: &mut Vec<Step>) -> Result<Step, Cause> {
-        use Format::*;
         self.check_registers()?;
         if let Some(defect) = self.instruction.defect().filter(|_| self.environment.strict) {
             return Err(Cause::Strict(Violation::Operands(defect)));
         }
-        match self.instruction.format() {
-            Sop1 | Sop2 | Sopc | Sopk | Sopp | Smem => scalar::lower(self),
-            Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Mfma => vector::lower(self, before),
-            Ds | Mubuf | Flat | Global | Scratch => access::lower(self),
+        match self.instruction.op().unit() {
+            Unit::Scalar | Unit::ScalarMemory => scalar::lower(self),
+            Unit::Vector | Unit::Matrix => vector::lower(self, before),
+            Unit::Lds | Unit::VectorMemory => access::lower(self),
         }
     }
 
@@ -166,8 +168,7 @@ impl Lowering<'_> {
             Operand::Special(code @ register::SHARED_BASE..=register::PRIVATE_LIMIT) => {
                 Ok(ScalarSource::register(APERTURES + 2 * (code - register::SHARED_BASE), wide))
             }
-            // The table does not tell signed operands from unsigned ones, whose literal is extended with zeros.
-            Operand::Literal(bits) if ty == Type::B64 && self.instruction.op().mnemonic().ends_with("_i64") => {
+            Operand::Literal(bits) if ty == Type::B64 && self.instruction.op().has(Property::SignExtendsLiteral) => {
                 Ok(ScalarSource::constant(bits as i32 as u64))
             }
             operand => operand.constant(ty).map(ScalarSource::constant).ok_or(BAD_OPERAND),

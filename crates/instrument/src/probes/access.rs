@@ -4,9 +4,9 @@
 
 use std::array::from_fn;
 
-use hiptracer_isa::Operand::{Int, Scalar, Vector};
+use hiptracer_isa::Operand::{Int, Vector};
 use hiptracer_isa::register::M0;
-use hiptracer_isa::{Field, Format, Instruction, Op, Operand, Slot, Type};
+use hiptracer_isa::{self as isa, Class, Field, Instruction, MemoryOp, Operand, Slot, Type};
 use hiptracer_model::{Access, AccessKind, LANES, Space, lanes_of};
 
 use crate::{Refusal, Step};
@@ -68,50 +68,54 @@ fn join(low: u32, high: u32) -> u64 {
 impl Site {
     /// `None` for an instruction that reaches none of the spaces.
     pub fn of(step: &Step) -> Result<Option<Site>, Refusal> {
-        use Format::*;
-        let (instruction, op): (&Instruction, Op) = (&step.instruction, step.instruction.op());
-        let format: Format = op.format();
-        if !matches!(format, Smem | Ds | Mubuf | Flat | Global | Scratch) || instruction.flag(Field::Gds) {
-            return Ok(None);
-        }
-        let unsupported: Refusal = Refusal::Unsupported { what: op.mnemonic(), pc: step.pc };
-        let moved = if format == Ds { of_lds(op) } else { of_memory(op) };
-        let Some((kind, bytes)) = moved.map_err(|()| unsupported)? else { return Ok(None) };
-
-        let mut offset: i32 = instruction.offset();
-        let (base, scalar_offset, addressing): (Slot, Option<Slot>, Addressing) = match format {
-            Smem => {
-                (Slot::Src0, Some(Slot::Src1), Addressing::Scalar { buffer: op.mnemonic().starts_with("s_buffer") })
-            }
-            Mubuf => (Slot::Src2, Some(Slot::Src3), Addressing::Buffer { indexed: instruction.flag(Field::Idxen) }),
+        use isa::Addressing::*;
+        let instruction: &Instruction = &step.instruction;
+        let unsupported = || Err(Refusal::Unsupported { what: instruction.op().mnemonic(), pc: step.pc });
+        let access: MemoryOp = match instruction.op().class() {
+            _ if instruction.flag(Field::Gds) => return Ok(None),
+            Class::Memory(access) => access,
+            Class::FormattedMemory(_) | Class::UndescribedMemory => return unsupported(),
+            _ => return Ok(None),
+        };
+        let kind: AccessKind = access.action.kind();
+        let (offset, second): (i32, Option<u32>) = instruction.byte_offsets();
+        let (base, scalar_offset, addressing): (Slot, Option<Slot>, Addressing) = match access.addressing {
+            Scalar => (Slot::Src0, Some(Slot::Src1), Addressing::Scalar { buffer: false }),
+            ScalarBuffer => (Slot::Src0, Some(Slot::Src1), Addressing::Scalar { buffer: true }),
+            ScalarScratch => return unsupported(),
+            Buffer => (Slot::Src2, Some(Slot::Src3), Addressing::Buffer { indexed: instruction.flag(Field::Idxen) }),
             Scratch => (Slot::Src2, None, Addressing::Scratch),
             Global if instruction.operand(Slot::Src2).is_some() => (Slot::Src2, None, Addressing::Based),
-            Ds if matches!(op, Op::DsReadAddtidB32 | Op::DsWriteAddtidB32) => (Slot::Src3, None, Addressing::LdsByLane),
-            Ds if op.has_two_offsets() => {
-                let unit: i32 = i32::from(bytes) * if op.mnemonic().contains("st64") { 64 } else { 1 };
-                let second: u32 = ((offset >> 8) * unit) as u32;
-                offset = (offset & 0xff) * unit;
-                (Slot::Src3, None, Addressing::Lds { second: Some(second) })
-            }
-            Ds => (Slot::Src3, None, Addressing::Lds { second: None }),
-            _ => (Slot::Src3, None, Addressing::Pointer { generic: format == Flat }),
+            Global | Flat => (Slot::Src3, None, Addressing::Pointer { generic: access.addressing == Flat }),
+            Lds | LdsPair(_) => (Slot::Src3, None, Addressing::Lds { second }),
+            LdsByLane => (Slot::Src3, None, Addressing::LdsByLane),
         };
         let registers =
             |slot: Slot| Some((instruction.operand(slot)?, instruction.operand_type(slot)?.registers() as u8));
         let mut scalars: [Operand; 6] = [Int(0); 6];
-        if let Some((Scalar(first), count)) = registers(base) {
-            (0..count).for_each(|word| scalars[usize::from(word)] = Scalar(first + word));
+        if let Some((Operand::Scalar(first), count)) = registers(base) {
+            (0..count).for_each(|word| scalars[usize::from(word)] = Operand::Scalar(first + word));
         }
         scalars[SCALAR_OFFSET] = scalar_offset.and_then(|slot| instruction.operand(slot)).unwrap_or(Int(0));
-        let into_lds: bool = format != Scratch && kind == AccessKind::Load && instruction.flag(Field::Lds);
+        let into_lds: bool = kind == AccessKind::Load && instruction.targets_lds();
         if into_lds || addressing == Addressing::LdsByLane {
-            scalars[LDS_BASE] = Scalar(M0);
+            scalars[LDS_BASE] = Operand::Scalar(M0);
         }
         let (first_row, rows): (u8, u8) = match registers(Slot::Src0) {
             Some((Vector(first), count)) if addressing != Addressing::LdsByLane => (first, count),
             _ => (0, 0),
         };
-        Ok(Some(Site { pc: step.pc, kind, bytes, offset, addressing, into_lds, scalars, first_row, rows }))
+        Ok(Some(Site {
+            pc: step.pc,
+            kind,
+            bytes: access.bytes,
+            offset,
+            addressing,
+            into_lds,
+            scalars,
+            first_row,
+            rows,
+        }))
     }
 
     pub fn is_generic(&self) -> bool {
@@ -206,42 +210,4 @@ impl Site {
             accesses.last_mut().into_iter().for_each(|store| (store.kind, store.bytes) = (AccessKind::Store, 4));
         }
     }
-}
-
-/// What an operation does and to how many bytes, if it is an access. It is an error if that is not known.
-type Moved = Result<Option<(AccessKind, u8)>, ()>;
-
-/// From a name such as `ds_read2st64_b64` or `ds_add_rtn_u32`.
-fn of_lds(op: Op) -> Moved {
-    let mut parts = op.mnemonic().split('_').skip(1);
-    let verb: &str = parts.next().ok_or(())?;
-    let kind: AccessKind = match verb {
-        "nop" | "swizzle" | "permute" | "bpermute" | "gws" => return Ok(None),
-        _ if op.mnemonic().contains("src2") => return Err(()),
-        "pk" => return Ok(Some((AccessKind::Atomic, 4))),
-        _ if verb.starts_with("read") => AccessKind::Load,
-        _ if verb.starts_with("write") => AccessKind::Store,
-        _ => AccessKind::Atomic,
-    };
-    let bits: u8 = parts.find_map(|part| part.get(1..)?.parse().ok()).ok_or(())?;
-    Ok(Some((kind, bits / 8)))
-}
-
-/// From a name such as `global_load_sbyte_d16` or `s_buffer_atomic_cmpswap_x2`.
-fn of_memory(op: Op) -> Moved {
-    let mut parts = op.mnemonic().split('_');
-    let kind: AccessKind = match parts.find_map(AccessKind::named) {
-        None => return Ok(None),
-        Some(_) if op.mnemonic().starts_with("s_scratch") => return Err(()),
-        Some(kind) => kind,
-    };
-    let bytes: u8 = match (kind, parts.next().ok_or(())?) {
-        (AccessKind::Atomic, _) => 4 << u8::from(matches!(parts.next_back(), Some("x2" | "f64"))),
-        (_, "byte" | "ubyte" | "sbyte") => 1,
-        (_, "short" | "ushort" | "sshort") => 2,
-        (_, "dword") => 4,
-        // The width of a formatted access depends on its resource.
-        (_, other) => 4 * other.strip_prefix("dwordx").and_then(|count| count.parse::<u8>().ok()).ok_or(())?,
-    };
-    Ok(Some((kind, bytes)))
 }

@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 
-use hiptracer_isa::{Field, Form, Format, Instruction, Op, Operand, Slot, Target, Type, register};
+use hiptracer_isa::{Field, Form, Instruction, Op, Operand, Property, Slot, Target, Type, Unit, register};
 use rustc_hash::FxHashMap;
 
-use super::traits::{self, Traits};
 use super::{Flow, Program, Step, Usage, addresses};
 use crate::Refusal;
 
@@ -57,7 +56,6 @@ impl Text<'_> {
 
 struct Search<'a> {
     text: &'a Text<'a>,
-    traits: &'static [Traits],
     entry: u64,
     steps: Vec<Step>,
     usage: Usage,
@@ -77,7 +75,6 @@ impl Program {
     pub(crate) fn discover(text: &Text<'_>, entry: u64) -> Result<Program, Refusal> {
         let mut search: Search<'_> = Search {
             text,
-            traits: traits::table(text.target),
             entry,
             steps: Vec::new(),
             usage: Usage::default(),
@@ -182,8 +179,7 @@ impl Search<'_> {
                     }
                 }
             }
-            op if self.traits[op as usize].branches => {
-                let target: u64 = instruction.branch_target(pc).unwrap_or_default();
+            op if let Some(target) = instruction.branch_target(pc) => {
                 self.wanted.push(Reverse(target));
                 step.flow = match op {
                     SBranch => Flow::Jump(target as usize),
@@ -213,7 +209,6 @@ impl Search<'_> {
 
     /// Decodes an instruction, and notes its registers.
     fn examine(&mut self, pc: u64) -> Option<Step> {
-        use Format::*;
         let (usage, mut names_scc, mut names_exec): (&mut Usage, bool, bool) = (&mut self.usage, false, false);
         let note = |op: Op, slot: Slot, operand: Operand, ty: Type| match operand {
             Operand::Scalar(first) => {
@@ -222,7 +217,7 @@ impl Search<'_> {
             }
             Operand::Vector(first) => {
                 usage.vectors.add(first, ty.registers());
-                if slot == Slot::Src0 && matches!(op.format(), Ds | Mubuf | Flat | Global | Scratch) {
+                if slot == Slot::Src0 && matches!(op.unit(), Unit::Lds | Unit::VectorMemory) {
                     usage.addresses.add(first, ty.registers());
                 }
             }
@@ -231,10 +226,12 @@ impl Search<'_> {
             _ => {}
         };
         let instruction: Instruction = Instruction::decode_with(self.text.target, self.text.bytes_at(pc), note).ok()?;
-        let Traits { reads_scc, writes_scc, writes_exec, .. } = self.traits[instruction.op() as usize];
-        let (reads_scc, writes_exec): (bool, bool) = (reads_scc || names_scc, writes_exec || names_exec);
-        usage.matrix |= instruction.op().format() == Mfma;
-        usage.vector_writes_exec |= writes_exec && !matches!(instruction.op().format(), Sop1 | Sop2 | Sopk);
+        let op: Op = instruction.op();
+        let reads_scc: bool = names_scc || op.has(Property::ReadsScc);
+        let writes_scc: bool = op.has(Property::WritesScc);
+        let writes_exec: bool = names_exec || op.has(Property::WritesExec);
+        usage.matrix |= op.unit() == Unit::Matrix;
+        usage.vector_writes_exec |= writes_exec && op.unit() != Unit::Scalar;
         Some(Step { writes_exec, reads_scc, writes_scc, ..Step::new(pc, instruction) })
     }
 }

@@ -1,6 +1,6 @@
 //! Basic blocks, and where SCC matters.
 
-use hiptracer_isa::Op;
+use hiptracer_isa::{Class, Op};
 use rustc_hash::FxHashMap;
 
 use super::{Convention, Flow, Program, Step};
@@ -82,8 +82,7 @@ impl Program {
             let op: Op = step.instruction.op();
             step.glued = indexing || waiting && op == SWaitcnt && !step.starts_block;
             indexing = op == SSetGprIdxOn || indexing && op != SSetGprIdxOff;
-            waiting =
-                matches!(op, DsGwsInit | DsGwsBarrier | DsGwsSemaV | DsGwsSemaP | DsGwsSemaBr | DsGwsSemaReleaseAll);
+            waiting = op.class() == Class::GlobalWaveSync;
         }
         Ok(())
     }

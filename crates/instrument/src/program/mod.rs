@@ -3,12 +3,12 @@
 mod addresses;
 mod discover;
 mod flow;
-mod traits;
 
 use std::ops::Range;
 
 pub(crate) use discover::{Convention, Text};
 use hiptracer_isa::{Field, Instruction, Target};
+use hiptracer_model::AccessKind;
 
 /// Where a wave goes after an instruction. A number is an index of [`Program::steps`], or an address until all are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,7 +140,8 @@ impl Program {
         let is_coherent = |instruction: &Instruction| instruction.flag(Field::Glc) || instruction.flag(Field::Scc);
         let mut coherent =
             self.steps.iter().map(|step| &step.instruction).filter(|instruction| is_coherent(instruction));
-        coherent.any(|instruction| ["_load", "_atomic"].iter().any(|word| instruction.op().mnemonic().contains(word)))
+        coherent
+            .any(|instruction| matches!(instruction.op().access_kind(), Some(AccessKind::Load | AccessKind::Atomic)))
     }
 
     /// The steps, cut after each change of EXEC and into basic blocks. All of a run execute equally often, and start

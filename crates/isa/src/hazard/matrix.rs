@@ -1,7 +1,7 @@
 //! The wait states around matrix and dot products. Most depend on how many passes the product takes.
 
 use super::Need;
-use crate::{Effects, Feature, Op, Registers, Slot, Unit};
+use crate::{Class, Effects, Feature, MatrixProduct, Number, Op, Registers, Slot, Unit};
 
 /// The most wait states that anything needs after a matrix product.
 pub(super) const REACH: u8 = 19;
@@ -29,21 +29,17 @@ struct Product {
 }
 
 impl Product {
-    /// From a name like `v_mfma_f32_16x16x4f16` or `v_mfma_f32_16x16x4_4b_f16`.
     fn of(effects: &Effects) -> Option<Product> {
-        let name: &str = (effects.unit == Unit::Matrix).then(|| effects.op().mnemonic())?;
-        let mut shape = name.split('_').nth(3)?.split(|letter: char| !letter.is_ascii_digit());
-        let (size, length): (u8, u8) = (shape.next()?.parse().ok()?, shape.nth(1)?.parse().ok()?);
+        let Class::Matrix(MatrixProduct { size, depth, factors, sparse }) = effects.op().class() else { return None };
         let split: bool = effects.instruction.target().has(Feature::SplitMatrixPipelines);
-        let (pipe, passes): (Pipe, u8) = match size {
-            4 if name.ends_with("f64") => (Pipe::Double, 4),
-            _ if name.ends_with("f64") => (Pipe::Double, 8),
-            _ if split && name.ends_with("_f32") => (Pipe::Single, size / 2),
-            _ if split && (length >= 8 || name.ends_with("xf32")) => (Pipe::Xdl, size / 4),
+        let (pipe, passes): (Pipe, u8) = match factors {
+            Number::F64 => (Pipe::Double, if size == 4 { 4 } else { 8 }),
+            Number::F32 if split => (Pipe::Single, size / 2),
+            _ if split && (depth >= 8 || factors == Number::Xf32) => (Pipe::Xdl, size / 4),
             _ => (Pipe::Xdl, size / 2),
         };
         let result: Registers = effects.named(Slot::Dst);
-        let addend: Registers = if name.starts_with("v_smfmac") { result } else { effects.named(Slot::Src2) };
+        let addend: Registers = if sparse { result } else { effects.named(Slot::Src2) };
         Some(Product { pipe, passes, result, addend })
     }
 
@@ -82,7 +78,7 @@ fn after_vector(first: &Effects, second: &Effects, separate: bool, need: &mut Ne
         let states: u8 = if matrix && !multiplies(second, result) { 1 } else { 3 };
         return need.rule(second.reads_any(result), states, "v_accvgpr_write, then a read of that accumulator");
     }
-    let dot: bool = !separate && first.op().mnemonic().starts_with("v_dot");
+    let dot: bool = !separate && first.op().class() == Class::DotProduct;
     let rule: &str = "a VALU write of a VGPR, then a matrix instruction that reads it";
     need.rule(feeds && !dot && second.reads_any(result), 2, rule);
     if dot && !matrix {

@@ -8,7 +8,7 @@ mod matrix;
 
 use std::fmt;
 
-use crate::{Effects, Feature, Field, Format, HardwareRegister, Op, Registers, Slot, Unit};
+use crate::{Class, Effects, Feature, Field, HardwareRegister, Op, Registers, Slot, Unit};
 
 /// A pair of instructions with too few wait states between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,7 +140,7 @@ fn after_scalar(first: &Effects, second: &Effects, need: &mut Need) {
         || matches!(second.op(), SMovrelsB32 | SMovrelsB64 | SMovreldB32 | SMovreldB64)
         || matches!(second.op(), DsReadAddtidB32 | DsWriteAddtidB32)
         || instruction.flag(Field::Gds)
-        || instruction.flag(Field::Lds) && instruction.format() != Format::Scratch;
+        || instruction.targets_lds();
     need.rule(uses_m0 && first.writes_any(Registers::M0), 1, "an SALU write of M0, then an implicit use of it");
 }
 
@@ -164,10 +164,6 @@ fn after_vector(first: &Effects, second: &Effects, need: &mut Need) {
     }
 }
 
-fn is_transcendental(op: Op) -> bool {
-    matches!(op.mnemonic().split('_').nth(1), Some("exp" | "log" | "rcp" | "rsq" | "sqrt" | "sin" | "cos"))
-}
-
 /// With [`Feature::OverlappedValu`], fewer results are forwarded from one vector instruction to the next.
 fn between_overlapped_vectors(first: &Effects, second: &Effects, need: &mut Need) {
     use Op::*;
@@ -188,7 +184,7 @@ fn between_overlapped_vectors(first: &Effects, second: &Effects, need: &mut Need
         let shifted: bool = instruction.field(Field::DstSel).is_some_and(|part| part != WHOLE_REGISTER)
             || instruction.flag(Field::OpSel(3));
         need.rule(shifted, 1, "a write of part of a VGPR, then a VALU read of it");
-        let leaves: bool = is_transcendental(first.op()) && !is_transcendental(second.op());
+        let leaves: bool = first.op().class() == Class::Transcendental && second.op().class() != Class::Transcendental;
         need.rule(leaves, 1, "a transcendental, then another kind of VALU read of its result");
     }
 }

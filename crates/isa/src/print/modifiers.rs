@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use super::write_signed_hex;
-use crate::{DppControl, Feature, Field, Form, Format, Instruction, Op, Slot};
+use crate::{Class, DppControl, Feature, Field, Form, Format, Instruction, Number, Op, Slot};
 
 pub(super) fn write(instruction: &Instruction, f: &mut Formatter<'_>) -> fmt::Result {
     let mut writer = Writer { instruction, f };
@@ -75,7 +75,8 @@ impl Writer<'_, '_> {
             [Field::Cbsz, Field::Abid, Field::Blgp].map(|field| self.instruction.get(field) as i32);
         self.number("cbsz", cbsz)?;
         self.number("abid", abid)?;
-        if blgp != 0 && self.instruction.op().mnemonic().ends_with("_f64") {
+        let is_double = matches!(self.instruction.op().class(), Class::Matrix(it) if it.factors == Number::F64);
+        if blgp != 0 && is_double && self.instruction.target().has(Feature::MatrixNegation) {
             return write!(self.f, " neg:[{},{},{}]", blgp & 1, blgp >> 1 & 1, blgp >> 2);
         }
         self.number("blgp", blgp)
@@ -126,7 +127,7 @@ impl Writer<'_, '_> {
 
     fn lds(&mut self) -> fmt::Result {
         let offset = self.instruction.offset();
-        if self.instruction.op().has_two_offsets() {
+        if self.instruction.byte_offsets().1.is_some() {
             self.number("offset0", offset & 0xff)?;
             self.number("offset1", offset >> 8)?;
         } else if self.instruction.op() == Op::DsSwizzleB32 && offset != 0 {

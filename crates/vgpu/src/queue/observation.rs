@@ -6,7 +6,7 @@ use std::fmt::{Arguments, Write};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use hiptracer_exec::{AccessKind, MemoryAccess, Observer, Space, WaveId};
+use hiptracer_exec::{MemoryAccess, Observer, WaveId};
 use hiptracer_vgpu_config::OBSERVE_VARIABLE;
 
 use super::log::SharedFile;
@@ -79,17 +79,8 @@ impl Observer for Observation<'_> {
     }
 
     fn access(&self, wave: WaveId, access: &MemoryAccess) {
-        let space: &str = match access.space {
-            Space::Global => "global",
-            Space::Lds => "lds",
-            Space::Scratch => "scratch",
-            Space::Scalar => "scalar",
-        };
-        let kind: &str = match access.kind {
-            AccessKind::Load => "load",
-            AccessKind::Store => "store",
-            AccessKind::Atomic => "atomic",
-        };
+        let space: &str = access.space.name();
+        let kind: &str = access.kind.name();
         let (offset, bytes): (u64, u32) = (access.pc.wrapping_sub(self.base), access.bytes);
         self.line(wave, format_args!("a {offset:x} {space} {kind} {bytes} {:x}", access.lanes), access.addresses());
     }

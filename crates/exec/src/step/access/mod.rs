@@ -9,7 +9,7 @@ mod direct;
 mod pattern;
 mod transfer;
 
-use hiptracer_isa::{Field, Format, Op, Slot};
+use hiptracer_isa::{self as isa, Class, Field, MemoryOp, Op, Slot};
 
 use crate::Cause;
 use crate::step::atomic::Atomic;
@@ -82,112 +82,70 @@ struct Widen {
 }
 
 pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
-    use Op::*;
     let instruction = lowering.instruction;
-    let (op, offset) = (instruction.op(), instruction.offset());
-    let row = |slot| lowering.required_row(slot);
-    let addressing = match (op, instruction.format()) {
-        (DsNop, _) => return Ok(Step::Nop),
-        (BufferWbinvl1 | BufferWbinvl1Vol | BufferWbl2 | BufferInvl2 | BufferInv, _) => {
-            return Ok(Step::Control(Control::Fence));
+    let value = || lowering.required_row(Slot::Src0);
+    let id = instruction.offset() as u32;
+    match (instruction.op(), instruction.op().class()) {
+        (Op::DsNop, _) => Ok(Step::Nop),
+        (Op::DsGwsInit, _) => Ok(Step::Control(Control::GwsInit { value: value()?, id })),
+        (Op::DsGwsBarrier, _) => Ok(Step::Control(Control::GwsBarrier { value: value()?, id, pc: lowering.pc })),
+        (_, Class::Cache) => Ok(Step::Control(Control::Fence)),
+        (_, Class::LanePermute) => CrossLane::lower(lowering),
+        _ if instruction.flag(Field::Gds) => Err(Cause::Unsupported("GDS access")),
+        (_, Class::Memory(access)) => lower_access(lowering, access),
+        (_, Class::FormattedMemory(_)) => Err(Cause::Unsupported("formatted buffer access")),
+        _ => Err(UNSUPPORTED),
+    }
+}
+
+fn lower_addressing(lowering: &Lowering<'_>, addressing: isa::Addressing) -> Result<Addressing, Cause> {
+    use isa::Addressing::*;
+    let instruction = lowering.instruction;
+    let address = || lowering.required_row(Slot::Src0);
+    Ok(match addressing {
+        Flat | Global if instruction.targets_lds() => return Err(Cause::Unsupported("global load straight into LDS")),
+        Global if lowering.has(Slot::Src2) => {
+            Addressing::Based { base: lowering.scalar_register(Slot::Src2)?, offsets: address()? }
         }
-        (DsGwsInit, _) => return Ok(Step::Control(Control::GwsInit { value: row(Slot::Src0)?, id: offset as u32 })),
-        (DsGwsBarrier, _) => {
-            return Ok(Step::Control(Control::GwsBarrier {
-                value: row(Slot::Src0)?,
-                id: offset as u32,
-                pc: lowering.pc,
-            }));
-        }
-        (DsSwizzleB32 | DsPermuteB32 | DsBpermuteB32, _) => return CrossLane::lower(lowering),
-        _ if instruction.flag(Field::Gds) => return Err(Cause::Unsupported("GDS access")),
-        (_, Format::Ds) => return lower_lds(lowering),
-        (_, Format::Scratch) => {
-            Addressing::Scratch { base: lowering.scalar(Slot::Src2)?, offsets: lowering.row(Slot::Src0) }
-        }
-        (_, Format::Flat | Format::Global) if instruction.flag(Field::Lds) => {
-            return Err(Cause::Unsupported("global load straight into LDS"));
-        }
-        (_, Format::Mubuf) => {
-            let (address, indexed) = (lowering.row(Slot::Src0), instruction.flag(Field::Idxen));
+        Flat | Global => Addressing::Pointer { address: address()?, generic: addressing == Flat },
+        Scratch => Addressing::Scratch { base: lowering.scalar(Slot::Src2)?, offsets: lowering.row(Slot::Src0) },
+        Buffer => {
+            let first: Option<u16> = lowering.row(Slot::Src0);
+            let indexed: bool = instruction.flag(Field::Idxen);
             Addressing::Buffer {
                 resource: lowering.scalar_register(Slot::Src2)?,
                 base: lowering.scalar(Slot::Src3)?,
-                indices: address.filter(|_| indexed),
-                offsets: address.filter(|_| instruction.flag(Field::Offen)).map(|row| row + u16::from(indexed)),
+                indices: first.filter(|_| indexed),
+                offsets: first.filter(|_| instruction.flag(Field::Offen)).map(|row| row + u16::from(indexed)),
             }
         }
-        _ if lowering.has(Slot::Src2) => {
-            Addressing::Based { base: lowering.scalar_register(Slot::Src2)?, offsets: row(Slot::Src0)? }
-        }
-        (_, format) => Addressing::Pointer { address: row(Slot::Src0)?, generic: format == Format::Flat },
-    };
+        Lds | LdsPair(_) => Addressing::Lds { address: address()?, second: instruction.byte_offsets().1 },
+        LdsByLane | Scalar | ScalarBuffer | ScalarScratch => return Err(UNSUPPORTED),
+    })
+}
 
-    // These families are regular: `global_load_sbyte_d16_hi` is a space, a verb and what is moved.
-    let (verb, what) = op.mnemonic().split_once('_').and_then(|(_, name)| name.split_once('_')).ok_or(UNSUPPORTED)?;
-    let bytes = match what.split('_').next() {
-        Some("byte" | "ubyte" | "sbyte") => 1,
-        Some("short" | "ushort" | "sshort") => 2,
-        Some("format") => return Err(Cause::Unsupported("formatted buffer access")),
-        _ if into_lds(lowering) => 4,
-        _ => 4 * lowering.width(if verb == "load" { Slot::Dst } else { Slot::Src1 }),
+fn lower_access(lowering: &Lowering<'_>, access: MemoryOp) -> Result<Step, Cause> {
+    let addressing: Addressing = lower_addressing(lowering, access.addressing)?;
+    let (offset, _) = lowering.instruction.byte_offsets();
+    let bytes: u8 = access.bytes;
+    let action: Action = match access.action {
+        isa::Action::Load | isa::Action::SignedLoad => Action::Load(Widen {
+            signed: access.action == isa::Action::SignedLoad,
+            half: access.half.map(|shift| (shift, !lowering.environment.sram_ecc)),
+        }),
+        isa::Action::Store => Action::Store { shift: access.half.unwrap_or(0) },
+        isa::Action::Atomic(op, number) => Action::Atomic(Atomic::new(op, number)?),
     };
-    if into_lds(lowering) && !matches!(what, "ubyte" | "sbyte" | "ushort" | "sshort" | "dword" if verb == "load") {
+    let into_lds: bool = lowering.instruction.targets_lds();
+    if into_lds && !matches!(action, Action::Load(Widen { half: None, .. }) if bytes <= 4) {
         return Err(Cause::UnknownInstruction);
     }
-    let action = match verb {
-        "load" => load(lowering, what.starts_with("sbyte") || what == "sshort"),
-        "store" => store(lowering),
-        _ => Action::Atomic(Atomic::of_memory(what)?),
-    };
-    Ok(build(lowering, addressing, offset, action, bytes))
-}
-
-fn into_lds(lowering: &Lowering<'_>) -> bool {
-    lowering.instruction.format() == Format::Mubuf && lowering.instruction.flag(Field::Lds)
-}
-
-fn lower_lds(lowering: &Lowering<'_>) -> Result<Step, Cause> {
-    let op = lowering.instruction.op();
-    let mut parts = op.mnemonic().split('_').skip(1).filter(|&part| part != "rtn");
-    let (verb, what) = parts.next().zip(parts.next()).ok_or(UNSUPPORTED)?;
-    let bytes = what.get(1..).and_then(|bits| bits.parse::<u8>().ok()).map_or(4, |bits| bits / 8);
-    let action = match verb.trim_end_matches("st64").trim_end_matches('2') {
-        _ if what == "addtid" => return Err(UNSUPPORTED),
-        "read" => load(lowering, what.starts_with('i')),
-        "write" => store(lowering),
-        verb => Action::Atomic(Atomic::of_lds(verb, what, op)?),
-    };
-    let (mut offset, mut second) = (lowering.instruction.offset(), None);
-    if op.has_two_offsets() {
-        let unit = i32::from(bytes) * if verb.ends_with("st64") { 64 } else { 1 };
-        (offset, second) = ((offset & 0xff) * unit, Some(((offset >> 8) * unit) as u32));
-    }
-    let addressing = Addressing::Lds { address: lowering.required_row(Slot::Src0)?, second };
-    Ok(build(lowering, addressing, offset, action, bytes))
-}
-
-/// The lowest bit of the half register that a `d16` instruction uses.
-fn half(lowering: &Lowering<'_>) -> Option<u8> {
-    lowering.instruction.op().mnemonic().split_once("_d16").map(|(_, rest)| if rest == "_hi" { 16 } else { 0 })
-}
-
-fn load(lowering: &Lowering<'_>, signed: bool) -> Action {
-    Action::Load(Widen { signed, half: half(lowering).map(|shift| (shift, !lowering.environment.sram_ecc)) })
-}
-
-fn store(lowering: &Lowering<'_>) -> Action {
-    Action::Store { shift: half(lowering).unwrap_or(0) }
-}
-
-fn build(lowering: &Lowering<'_>, addressing: Addressing, offset: i32, action: Action, bytes: u8) -> Step {
-    let bytes = if let Action::Atomic(atomic) = action { 4 * atomic.dwords() as u8 } else { bytes };
     let first = lowering.row(Slot::Src1).unwrap_or(0);
     // Outside LDS, a compare-and-swap has both of its operands in one run of registers.
     let last = first + u16::from(lowering.width(Slot::Src1).saturating_sub(bytes.div_ceil(4)));
     // A paired store with equal offsets stores only its first value.
     let single: bool = matches!(addressing, Addressing::Lds { second: Some(second), .. } if second == offset as u32);
-    Step::Access(VectorAccess {
+    Ok(Step::Access(VectorAccess {
         addressing,
         offset,
         action,
@@ -195,7 +153,7 @@ fn build(lowering: &Lowering<'_>, addressing: Addressing, offset: i32, action: A
         data: [first, if single { first } else { lowering.row(Slot::Src2).unwrap_or(last) }],
         dst: lowering.row(Slot::Dst).unwrap_or(0),
         dst_rows: lowering.width(Slot::Dst),
-        into_lds: into_lds(lowering),
+        into_lds,
         pc: lowering.pc,
-    })
+    }))
 }

@@ -1,7 +1,7 @@
 //! Scalar arithmetic.
 
 use hiptracer_isa::register::EXEC;
-use hiptracer_isa::{Field, Format, Op, Slot};
+use hiptracer_isa::{Field, Format, Op, Property, Slot};
 
 use crate::Cause;
 use crate::machine::Flow;
@@ -117,7 +117,7 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
         return Ok(Step::SaveExec(SaveExec { handler, source: first, dst, saves_new }));
     }
     let immediate = instruction.get(Field::Immediate);
-    let immediate = if op.mnemonic().ends_with("u32") { immediate } else { immediate as i16 as u32 };
+    let immediate = if op.has(Property::ZeroExtendsImmediate) { immediate } else { immediate as i16 as u32 };
     let immediate = ScalarSource::constant(immediate.into());
     let sources = match op {
         SGetpcB64 => [ScalarSource::constant(lowering.next_pc()), second],

@@ -1,6 +1,6 @@
 //! Scalar loads, stores and atomics.
 
-use hiptracer_isa::Slot;
+use hiptracer_isa::{self as isa, Addressing, MemoryOp, Slot};
 
 use crate::machine::{Flow, Machine};
 use crate::memory::{Site, TranslationCache};
@@ -30,16 +30,19 @@ enum Action {
     Atomic { atomic: Atomic, returns: bool },
 }
 
-pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
-    let name = lowering.instruction.op().mnemonic();
-    let (buffer, name) = name.strip_prefix("s_buffer_").map_or((false, &name[2..]), |name| (true, name));
-    let (action, data) = match name.split_once('_').ok_or(UNSUPPORTED)? {
-        ("load", _) => (Action::Load, Slot::Dst),
-        ("store", _) => (Action::Store, Slot::Src2),
-        ("atomic", name) => {
-            (Action::Atomic { atomic: Atomic::of_memory(name)?, returns: lowering.has(Slot::Dst) }, Slot::Src2)
-        }
+pub(super) fn lower(lowering: &Lowering<'_>, access: MemoryOp) -> Result<Step, Cause> {
+    let buffer: bool = match access.addressing {
+        Addressing::Scalar => false,
+        Addressing::ScalarBuffer => true,
         _ => return Err(UNSUPPORTED),
+    };
+    let (action, data): (Action, Slot) = match access.action {
+        isa::Action::Load => (Action::Load, Slot::Dst),
+        isa::Action::SignedLoad => return Err(UNSUPPORTED),
+        isa::Action::Store => (Action::Store, Slot::Src2),
+        isa::Action::Atomic(op, number) => {
+            (Action::Atomic { atomic: Atomic::new(op, number)?, returns: lowering.has(Slot::Dst) }, Slot::Src2)
+        }
     };
     Ok(Step::ScalarAccess(ScalarAccess {
         action,

@@ -6,7 +6,7 @@ mod memory;
 
 pub(crate) use alu::{SaveExec, ScalarAlu};
 pub(crate) use control::{Condition, Control};
-use hiptracer_isa::Format;
+use hiptracer_isa::Class;
 pub(crate) use memory::ScalarAccess;
 
 use crate::Cause;
@@ -15,7 +15,7 @@ use crate::step::{Lowering, Step};
 pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
     match control::lower(lowering)? {
         Some(step) => Ok(step),
-        None if lowering.instruction.format() == Format::Smem => memory::lower(lowering),
+        None if let Class::Memory(access) = lowering.instruction.op().class() => memory::lower(lowering, access),
         None => alu::lower(lowering),
     }
 }

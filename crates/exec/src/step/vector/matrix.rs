@@ -3,7 +3,7 @@
 //! Lane `l` of A holds row `l % size` of block `l / size % blocks`, and of B that column. Further groups of lanes, and
 //! a lane's further elements, hold successive positions along the sum. EXEC is ignored.
 
-use hiptracer_isa::{Feature, Field, Slot, Type};
+use hiptracer_isa::{Feature, Field, MatrixProduct, Number, Slot, Type};
 
 use super::small_float::Half;
 use crate::Cause;
@@ -17,24 +17,13 @@ const MAX_ELEMENTS: usize = 8;
 /// The most registers that a result has.
 const MAX_RESULT_ROWS: usize = 32;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Element {
-    I8,
-    F16,
-    Bf16,
-    /// A single with a 10-bit mantissa.
-    Xf32,
-    F32,
-    F64,
-}
-
 enum Addend {
     Rows(u16),
     Constant(ScalarSource),
 }
 
 pub(crate) struct Matrix {
-    element: Element,
+    element: Number,
     a: u16,
     b: u16,
     c: Addend,
@@ -54,34 +43,28 @@ pub(crate) struct Matrix {
 }
 
 /// The block and the row whose result is element `item` of `lane`. Its column is `lane % size`.
-fn result_position(element: Element, size: usize, blocks: usize, item: usize, lane: usize) -> (usize, usize) {
+fn result_position(element: Number, size: usize, blocks: usize, item: usize, lane: usize) -> (usize, usize) {
     let group = lane / size;
-    if element == Element::F64 && blocks > 1 {
+    if element == Number::F64 && blocks > 1 {
         return (group % blocks, group / blocks);
     }
     // Rows come in runs. Consecutive runs lie in successive groups of lanes, then in successive registers, and when
     // one block's rows are used up the next block's begin.
-    let run = if element == Element::F64 { 1 } else { 4 };
+    let run = if element == Number::F64 { 1 } else { 4 };
     let row = (item / run * (LANES / size) + group) * run + item % run;
     (row / size, row % size)
 }
 
 impl Matrix {
-    /// For an op named like `v_mfma_f32_16x16x4f16` or `v_mfma_f32_16x16x4_4b_f16`.
-    pub fn lower(lowering: &Lowering<'_>) -> Result<Matrix, Cause> {
+    pub fn lower(lowering: &Lowering<'_>, product: MatrixProduct) -> Result<Matrix, Cause> {
+        use Number::*;
         let instruction = lowering.instruction;
-        let name = instruction.op().mnemonic().strip_prefix("v_mfma_").ok_or(UNSUPPORTED)?.trim_end_matches("_1k");
-        let size: usize = name.split(['_', 'x']).nth(1).and_then(|size| size.parse().ok()).ok_or(UNSUPPORTED)?;
-        let types = [
-            ("i8", Element::I8, 1),
-            ("bf16", Element::Bf16, 2),
-            ("f16", Element::F16, 2),
-            ("xf32", Element::Xf32, 4),
-            ("f32", Element::F32, 4),
-            ("f64", Element::F64, 8),
-        ];
-        let (_, element, bytes) = types.into_iter().find(|(suffix, ..)| name.ends_with(suffix)).ok_or(UNSUPPORTED)?;
-        let double = element == Element::F64;
+        let element: Number = product.factors;
+        if product.sparse || !matches!(element, I8 | F16 | Bf16 | Xf32 | F32 | F64) {
+            return Err(UNSUPPORTED);
+        }
+        let size = usize::from(product.size);
+        let double = element == F64;
         let items = usize::from(lowering.width(Slot::Dst)) / if double { 2 } else { 1 };
         let blocks = items * LANES / (size * size);
 
@@ -105,7 +88,7 @@ impl Matrix {
                 None => Addend::Constant(lowering.scalar_as(Slot::Src2, if double { Type::F64 } else { Type::F32 })?),
             },
             dst: lowering.required_row(Slot::Dst)?,
-            elements: 4 * usize::from(lowering.width(Slot::Src0)) / bytes,
+            elements: 4 * usize::from(lowering.width(Slot::Src0)) / usize::from(element.bytes()),
             group_lanes: size * blocks,
             a_lanes: table(&|block, row, _| (block & !shared | abid & shared) * size + row),
             b_lanes: table(&|block, _, column| block * size + column),
@@ -125,8 +108,8 @@ impl Matrix {
             wave,
             #[inline(always)]
             |matrix, wave| match matrix.element {
-                Element::I8 => matrix.multiply::<i32>(wave),
-                Element::F64 => matrix.multiply::<f64>(wave),
+                Number::I8 => matrix.multiply::<i32>(wave),
+                Number::F64 => matrix.multiply::<f64>(wave),
                 _ => matrix.multiply::<f32>(wave),
             },
         );
@@ -138,12 +121,12 @@ impl Matrix {
         let word = |word: usize| wave.row(row + word as u16)[lane];
         let short = || word(index / 2) >> (16 * (index % 2));
         match self.element {
-            Element::I8 => (word(index / 4) >> (8 * (index % 4))) as i8 as u64,
-            Element::F16 => Half::from_bits(short() as u16).0.to_bits().into(),
-            Element::Bf16 => (short() << 16).into(),
-            Element::Xf32 => (word(index) & !0x1fff).into(),
-            Element::F32 => word(index).into(),
-            Element::F64 => join(word(0), word(1)),
+            Number::I8 => (word(index / 4) >> (8 * (index % 4))) as i8 as u64,
+            Number::F16 => Half::from_bits(short() as u16).0.to_bits().into(),
+            Number::Bf16 => (short() << 16).into(),
+            Number::Xf32 => (word(index) & !0x1fff).into(),
+            Number::F64 => join(word(0), word(1)),
+            _ => word(index).into(),
         }
     }
 

@@ -21,7 +21,7 @@ pub(crate) mod small_float;
 
 pub(crate) use cross_lane::CrossLane;
 use hiptracer_isa::register::{EXEC, VCC};
-use hiptracer_isa::{Field, Format, Op, Slot, Type};
+use hiptracer_isa::{Class, Field, Op, Property, Slot, Type};
 use lane::{LaneLoops, Wiring};
 pub(crate) use matrix::Matrix;
 use modifiers::Modifiers;
@@ -78,8 +78,8 @@ impl From<LaneLoops> for Behaviour {
 fn behaviour(lowering: &Lowering<'_>) -> Result<Behaviour, Cause> {
     let instruction = lowering.instruction;
     let op = instruction.op();
-    if op.format() == Format::Vopc {
-        return compare::behaviour(op).ok_or(UNSUPPORTED);
+    if let Class::Compare(comparison) = op.class() {
+        return compare::behaviour(comparison).ok_or(UNSUPPORTED);
     }
     let saturates = instruction.flag(Field::Clamp) && !op.slot_type(Slot::Dst).is_some_and(Type::is_float);
     let loops = if saturates {
@@ -87,8 +87,7 @@ fn behaviour(lowering: &Lowering<'_>) -> Result<Behaviour, Cause> {
     } else {
         integer::loops(op).or_else(|| float::loops(op)).or_else(|| packed::loops(op)).ok_or(UNSUPPORTED)?
     };
-    let name = op.mnemonic();
-    Ok(Behaviour { swap: name.starts_with("v_subrev") || name.starts_with("v_subbrev"), ..loops.into() })
+    Ok(Behaviour { swap: op.has(Property::ReverseSubtracts), ..loops.into() })
 }
 
 /// Adds to `before` the steps that prepare the instruction's sources.
@@ -99,7 +98,9 @@ pub(crate) fn lower(lowering: &Lowering<'_>, before: &mut Vec<Step>) -> Result<S
     match op {
         VNop | VClrexcp => return Ok(Step::Nop),
         VReadlaneB32 | VReadfirstlaneB32 | VWritelaneB32 | VSwapB32 => return CrossLane::lower(lowering),
-        _ if op.format() == Format::Mfma => return Ok(Step::Matrix(Box::new(Matrix::lower(lowering)?))),
+        _ if let Class::Matrix(product) = op.class() => {
+            return Ok(Step::Matrix(Box::new(Matrix::lower(lowering, product)?)));
+        }
         _ => {}
     }
     let behaviour = behaviour(lowering)?;
@@ -107,7 +108,7 @@ pub(crate) fn lower(lowering: &Lowering<'_>, before: &mut Vec<Step>) -> Result<S
     if behaviour.swap {
         slots.swap(0, 1);
     }
-    if op.accumulates() {
+    if op.has(Property::Accumulates) {
         slots[2] = Slot::Dst;
     }
     let (simd, modifiers) = (lowering.environment.simd, Modifiers::new(instruction, slots)?);
@@ -143,7 +144,7 @@ pub(crate) fn lower(lowering: &Lowering<'_>, before: &mut Vec<Step>) -> Result<S
         scalar,
         mask_in,
         dst: lowering.row(Slot::Dst).unwrap_or(0),
-        mask_out: [mask_out, if op.mnemonic().starts_with("v_cmpx") { EXEC } else { SINK }],
+        mask_out: [mask_out, if op.has(Property::WritesExec) { EXEC } else { SINK }],
         invert: behaviour.invert,
     };
     let (modified_by, dst_rows): (u32, u8) = (modifiers.needed_in_modes(), lowering.width(Slot::Dst));

@@ -1,6 +1,6 @@
 //! What modifiers and modes do to a vector instruction's sources and result.
 
-use hiptracer_isa::{DppControl, Field, Form, Format, Instruction, Op, Slot, Type};
+use hiptracer_isa::{Class, DppControl, Field, Form, Format, Instruction, Op, Predicate, Property, Slot, Type};
 
 use super::lane::Lane;
 use super::rounding::rounding_bits;
@@ -147,7 +147,8 @@ pub(super) fn words(instruction: &Instruction, slot: Slot) -> [bool; 2] {
 
 /// `ty`, if it is a float and `op` does arithmetic on it rather than only moving or inspecting its bits.
 fn arithmetic_float(op: Op, ty: Type) -> Option<Type> {
-    let bitwise = matches!(op, Op::VCndmaskB32 | Op::VPkMovB32) || op.mnemonic().contains("class");
+    let bitwise = matches!(op, Op::VCndmaskB32 | Op::VPkMovB32)
+        || matches!(op.class(), Class::Compare(it) if it.predicate == Predicate::InClass);
     (ty.is_float() && !bitwise).then_some(ty)
 }
 
@@ -239,11 +240,8 @@ fn destination(instruction: &Instruction) -> Option<(Part, Rest)> {
         let rest = [Rest::Zero, Rest::SignExtend, Rest::Keep, Rest::Keep][instruction.get(Field::DstUnused) as usize];
         return Part::of_sdwa(selector).map(|part| (part, rest));
     }
-    // The 16-bit instructions that GFX9 took over unchanged clear the other half; its own keep it.
-    let keeps = matches!(op, Op::VMacF16 | Op::VMadmkF16 | Op::VMadakF16)
-        || matches!(op.format(), Format::Vop3 | Format::Vop3p) && !op.mnemonic().contains("legacy");
     let high = op == Op::VFmaMixhiF16 || instruction.flag(Field::OpSel(3));
-    (keeps && matches!(op.slot_type(Slot::Dst), Some(Type::F16 | Type::B16))).then_some((Part::half(high), Rest::Keep))
+    op.has(Property::KeepsOtherHalf).then_some((Part::half(high), Rest::Keep))
 }
 
 impl Modifiers {

@@ -1,5 +1,7 @@
 //! The table, judged by LLVM's compiler, assembler and disassembler. The tests need hipcc and LLVM's tools.
 
+mod semantics;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;

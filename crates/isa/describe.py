@@ -1,0 +1,145 @@
+"""Says what an instruction does, in the terms of `src/semantics.rs`. No other code reads meaning from a mnemonic.
+
+Every mnemonic must match a rule in full. No rule has a default, so a new kind of instruction is an error.
+"""
+
+import re
+
+ADDRESSING = {
+    "s": "Scalar",
+    "s_buffer": "ScalarBuffer",
+    "s_scratch": "ScalarScratch",
+    "buffer": "Buffer",
+    "flat": "Flat",
+    "global": "Global",
+    "scratch": "Scratch",
+}
+BYTES = {"byte": 1, "short": 2, "dword": 4} | {f"dwordx{count}": 4 * count for count in (2, 3, 4, 8, 16)}
+HALVES = {None: "None", "_d16": "Some(0)", "_d16_hi": "Some(16)"}
+ATOMICS = {verb: verb.capitalize() for verb in ("add", "and", "or", "xor", "min", "max", "swap", "wrap")} | {
+    "sub": "Subtract",
+    "rsub": "ReverseSubtract",
+    "inc": "Increment",
+    "dec": "Decrement",
+    "mskor": "MaskOr",
+    "wrxchg": "Swap",
+    "cmpswap": "CompareSwap",
+    "cmpst": "CompareStore",
+    "condxchg32": "ConditionalSwap",
+}
+PREDICATES = {
+    "f": "Never",
+    "lt": "Less",
+    "le": "LessOrEqual",
+    "eq": "Equal",
+    "ge": "GreaterOrEqual",
+    "gt": "Greater",
+    "lg": "LessOrGreater",
+    "o": "Ordered",
+    "class": "InClass",
+}
+NEGATIONS = {"t": "f", "tru": "f", "u": "o", "ne": "eq"} | {f"n{test}": test for test in PREDICATES}
+
+# The first word of each scalar ALU instruction is in one of these two.
+SETS_SCC = (
+    r"abs|absdiff|add[ck]?|subb?|min|max|n?and|andn[12]|x?n?or|orn[12]|not|wqm|quadmask|lshl[1-4]?|[la]shr|bfe"
+    r"|bcnt[01]|cmpk?|bitcmp[01]"
+)
+KEEPS_SCC = (
+    r"c?movk?|cselect|movrel[sd]|mulk?|bfm|pack|brev|ff[01]|flbit|sext|bitset[01]|bitreplicate"
+    r"|[gs]etpc|swappc|call|rfe|[gs]etreg|setvskip|set_gpr_idx"
+)
+# What may follow that word. Scalar floats, and masks of 32 lanes, have no rule yet.
+SCALAR_TAIL = r"(_(eq|lg|[gl][te]|add|hi|[lh][lh]|imm32|restore|on|idx))?(_[biu]\d+)*|_(save|wr)exec_b64"
+# The first word of each plain vector ALU instruction.
+VECTOR_VERBS = (
+    r"accvgpr|add|addc|alignbit|alignbyte|and|ashrrev|bcnt|bfe|bfi|bfm|bfrev|ceil|clrexcp|cndmask|cubeid|cubema"
+    r"|cubesc|cubetc|cvt|div|ffbh|ffbl|floor|fma|fmaak|fmac|fmamk|fract|frexp|ldexp|lerp|lshl|lshlrev|lshrrev|mac|mad"
+    r"|madak|madmk|max|mbcnt|med|min|mov|mqsad|msad|mul|nop|not|or|pack|perm|pk|qsad|readfirstlane|readlane|rndne|sad"
+    r"|sat|screen|sub|subb|subbrev|subrev|swap|trig|trunc|writelane|xad|xnor|xor"
+)
+# The classes that have no details. The first that matches holds.
+CLASSES = {
+    "Cache": r"s_dcache_\w+|buffer_(wbinvl1(_vol)?|wbl2|invl2|inv)",
+    "Clock": r"s_mem(real)?time",
+    "LanePermute": r"ds_(swizzle|b?permute)_b32",
+    "GlobalWaveSync": r"ds_gws_\w+",
+    "UndescribedMemory": r"ds_(\w+_src2_\w+|append|consume|ordered_count)",
+    "Branch": r"s_branch|s_cbranch_\w+",
+    "End": r"s_endpgm\w*",
+    "Message": r"s_sendmsg(halt)?",
+    "Control": r"d?s_nop|s_(waitcnt|barrier|sleep|wakeup|trap|icache_inv|ttracedata|(in|de)cperflevel)"
+    r"|s_set(kill|halt|prio|_gpr_idx_off|_gpr_idx_mode)",
+    "Transcendental": r"v_(exp|log|rcp|rsq|sqrt|sin|cos)_\w+",
+    "DotProduct": r"v_dot\w+",
+    "Alu": rf"s_({SETS_SCC}|{KEEPS_SCC})({SCALAR_TAIL})|v_({VECTOR_VERBS})3?(_\w+)?",
+}
+PROPERTIES = {
+    "ReadsScc": r"s_(addc|subb|cselect|cmovk?)_\w+|s_cbranch_scc[01]",
+    "WritesScc": rf"s_({SETS_SCC})_\w+",
+    "ReadsVcc": r"v_div_fmas_\w+|s_cbranch_vccn?z",
+    "WritesExec": r"v_cmpx_\w+|s_\w+exec_b64",
+    "WritesM0": r"s_set_gpr_idx_(on|idx|mode)",
+    "Accumulates": r"v_(f?mac|pk_fmac|dot\dc)_\w+",
+    "ReverseSubtracts": r"v_subb?rev_\w+",
+    "SignExtendsLiteral": r"[sv]_\w+_i64",
+    "ZeroExtendsImmediate": r"s_cmpk_\w+_u32",
+    "RelativeJump": r"s_branch|s_call_b64|s_cbranch_(?!g_fork|join)\w+",
+}
+
+
+def number(name: str) -> str:
+    """The `Number` for a type such as "b32" or "bf16"."""
+    return "F8" if name in ("fp8", "bf8") else re.sub(r"^b(?=\d)", "u", name).capitalize()
+
+
+def atomic(addressing: str, verb: str, packed: str | None, element: str) -> str:
+    size = 8 if element.endswith("64") else 4
+    return f"memory({addressing}, Atomic({ATOMICS[verb]}, {'Pk' if packed else ''}{number(element)}), {size}, None)"
+
+
+def memory_class(name: str) -> str | None:
+    space = "|".join(ADDRESSING)
+    if found := re.fullmatch(rf"({space})_(load|store)_([us]?)({'|'.join(BYTES)})(_d16(?:_hi)?)?", name):
+        prefix, verb, sign, width, half = found.groups()
+        action = "SignedLoad" if sign == "s" else verb.capitalize()
+        return f"memory({ADDRESSING[prefix]}, {action}, {BYTES[width]}, {HALVES[half]})"
+    if found := re.fullmatch(rf"({space})_atomic_(pk_)?([us](?=m))?([a-z]+)(?:_(x2|b?f16|f32|f64))?", name):
+        prefix, packed, sign, verb, suffix = found.groups()
+        integer = ("i" if sign == "s" else "u") + ("64" if suffix else "32")
+        return atomic(ADDRESSING[prefix], verb, packed, integer if suffix in (None, "x2") else suffix)
+    if found := re.fullmatch(r"buffer_(load|store)_format_\w+", name):
+        return f"FormattedMemory(AccessKind::{found[1].capitalize()})"
+    lds = r"ds_(pk_)?([a-z]+|condxchg32)(2|2st64|_addtid)?(?:_rtn)?_([biuf]|bf)(\d+)(_d16(?:_hi)?)?"
+    if found := re.fullmatch(lds, name):
+        packed, verb, mode, letter, bits, half = found.groups()
+        addressing = {None: "Lds", "2": "LdsPair(1)", "2st64": "LdsPair(64)", "_addtid": "LdsByLane"}[mode]
+        if verb not in ("read", "write"):
+            return atomic(addressing, verb, packed, letter + bits)
+        action = "Store" if verb == "write" else "SignedLoad" if letter == "i" else "Load"
+        return f"memory({addressing}, {action}, {int(bits) // 8}, {HALVES[half]})"
+    return None
+
+
+def class_of(name: str) -> str:
+    """Raises KeyError for an instruction that no rule describes."""
+    for plain, pattern in CLASSES.items():
+        if re.fullmatch(pattern, name):
+            return plain
+    if found := re.fullmatch(r"v_cmpx?_([a-z]+)_([iuf](?:16|32|64))", name):
+        test, element = found.groups()
+        return f"compare({PREDICATES[NEGATIONS.get(test, test)]}, {str(test in NEGATIONS).lower()}, {number(element)})"
+    matrix = r"v_(mfma|smfmac)_[if]\d+_(\d+)x\2x(\d+)(?:_\d+b)?_?(i8|b?f16|x?f32|f64|fp8|bf8)(?:_1k|_fp8|_bf8)?"
+    if found := re.fullmatch(matrix, name):
+        return f"matrix({found[2]}, {found[3]}, {number(found[4])}, {str(found[1] == 'smfmac').lower()})"
+    if described := memory_class(name):
+        return described
+    raise KeyError(name)
+
+
+def properties_of(name: str, form: str, result: str | None) -> list[str]:
+    """`result` is the type in the destination's slot."""
+    properties = [it for it, pattern in PROPERTIES.items() if re.fullmatch(pattern, name)]
+    # The 16-bit instructions that GFX9 took over unchanged clear the other half; its own keep it.
+    is_new = form in ("Vop3", "Vop3p") and "legacy" not in name or re.fullmatch(r"v_(mac|mad[am]k)_f16", name)
+    return properties + (["KeepsOtherHalf"] if is_new and result in ("F16", "B16") else [])

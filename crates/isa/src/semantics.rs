@@ -1,0 +1,305 @@
+//! What each instruction does, as the table's last two columns describe it.
+//!
+//! The executor, the probes, the counters and the strict checks all read this description. None reads a mnemonic.
+
+use hiptracer_model::AccessKind;
+
+use crate::{Field, Format, Instruction, Op};
+
+/// The kind of work that an instruction does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Scalar or vector work on registers that is in no other class.
+    Alu,
+    /// A reciprocal, root, exponential, logarithm, sine or cosine.
+    Transcendental,
+    /// A dot product within each lane.
+    DotProduct,
+    /// A vector comparison, which yields a bit for each lane.
+    Compare(Comparison),
+    /// A matrix product over the whole wave.
+    Matrix(MatrixProduct),
+    /// A load, a store or an atomic.
+    Memory(MemoryOp),
+    /// A buffer load or store whose width depends on the data format in its resource.
+    FormattedMemory(AccessKind),
+    /// An access to LDS or GDS whose addresses are not described. A tool that needs them must refuse the instruction.
+    UndescribedMemory,
+    /// Writes back, invalidates or discards cached data.
+    Cache,
+    /// Reads a clock.
+    Clock,
+    /// Moves data between lanes through the LDS unit, without touching LDS.
+    LanePermute,
+    /// A barrier or a semaphore among the waves of different workgroups (GWS).
+    GlobalWaveSync,
+    /// A branch. Calls, and jumps to an address in registers, are [`Alu`](Self::Alu) instructions.
+    Branch,
+    /// Ends the wave.
+    End,
+    /// Sends a message to the host or to another part of the chip.
+    Message,
+    /// A wait, a barrier, a hint, a trap or a no-op.
+    Control,
+}
+
+/// What an instruction does that neither its [`Class`] nor its operands show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Property {
+    /// It reads SCC.
+    ReadsScc,
+    /// It always writes SCC.
+    WritesScc,
+    /// It reads VCC.
+    ReadsVcc,
+    /// It writes EXEC.
+    WritesExec,
+    /// It writes M0.
+    WritesM0,
+    /// Its destination is also its addend.
+    Accumulates,
+    /// It subtracts its first source from its second.
+    ReverseSubtracts,
+    /// Its 16-bit result leaves the other half of the register as it was, instead of clearing that half.
+    KeepsOtherHalf,
+    /// It extends a literal to 64 bits with the sign, instead of with zeros.
+    SignExtendsLiteral,
+    /// It extends its 16-bit immediate with zeros, instead of with the sign.
+    ZeroExtendsImmediate,
+    /// Its immediate is the distance, in words, to the instruction that it may jump to.
+    RelativeJump,
+}
+
+/// How the bits of a value are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the plain integers and floats are named as in Rust")]
+pub enum Number {
+    I8,
+    I16,
+    I32,
+    I64,
+    U16,
+    U32,
+    U64,
+    /// An 8-bit float of either format, FP8 or BF8.
+    F8,
+    F16,
+    /// The high half of a single.
+    Bf16,
+    /// A single with a 10-bit mantissa.
+    Xf32,
+    F32,
+    F64,
+    /// Two of `F16`.
+    PkF16,
+    /// Two of `Bf16`.
+    PkBf16,
+}
+
+impl Number {
+    /// The size of one value.
+    pub fn bytes(self) -> u8 {
+        use Number::*;
+        match self {
+            I8 | F8 => 1,
+            I16 | U16 | F16 | Bf16 => 2,
+            I32 | U32 | Xf32 | F32 | PkF16 | PkBf16 => 4,
+            I64 | U64 | F64 => 8,
+        }
+    }
+}
+
+/// A test of the first source against the second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Comparison {
+    /// The test.
+    pub predicate: Predicate,
+    /// Whether the result is the opposite of the test's.
+    pub negated: bool,
+    /// What is compared.
+    pub number: Number,
+}
+
+/// A comparison's test. Each but `InClass` is false if a source is NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "most are the usual operators")]
+pub enum Predicate {
+    Never,
+    Less,
+    LessOrEqual,
+    Equal,
+    GreaterOrEqual,
+    Greater,
+    LessOrGreater,
+    /// Neither source is NaN.
+    Ordered,
+    /// The first source is in one of the classes of float for which the second has a bit set.
+    InClass,
+}
+
+/// `D = A * B + C`, on one or more blocks of square results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MatrixProduct {
+    /// The rows, and the columns, of each block of D.
+    pub size: u8,
+    /// The products in each sum.
+    pub depth: u8,
+    /// The elements of A and B.
+    pub factors: Number,
+    /// Whether A is sparse. Then the third source holds A's indices, and D is also the addend.
+    pub sparse: bool,
+}
+
+/// A load, a store or an atomic. [`Slot`](crate::Slot) says which operands hold its address and its data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryOp {
+    /// The memory that it reaches, and how it forms addresses there.
+    pub addressing: Addressing,
+    /// What it does at each address.
+    pub action: Action,
+    /// How many bytes it moves at each address.
+    pub bytes: u8,
+    /// If its data fills only half of a register, the lowest bit of that half.
+    pub half: Option<u8>,
+}
+
+/// The memory that an instruction reaches, and how the instruction forms addresses there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Addressing {
+    /// One device address for the wave.
+    Scalar,
+    /// One offset for the wave, in a buffer resource.
+    ScalarBuffer,
+    /// One offset for the wave, in its scratch.
+    ScalarScratch,
+    /// An index and an offset for each lane, in a buffer resource. The resource may describe scratch.
+    Buffer,
+    /// An address for each lane, which may lie in the aperture of LDS or of scratch.
+    Flat,
+    /// A device address for each lane.
+    Global,
+    /// An offset for each lane, in its own scratch.
+    Scratch,
+    /// An offset for each lane, in LDS.
+    Lds,
+    /// Two offsets for each lane, in LDS. The instruction's two immediates count in units of this many elements.
+    LdsPair(u8),
+    /// Consecutive dwords of LDS, one for each lane, from M0 on.
+    LdsByLane,
+}
+
+/// What an access does at an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    /// Reads, and extends a byte or a short with zeros.
+    Load,
+    /// Reads a byte or a short, and extends it with its sign.
+    SignedLoad,
+    /// Writes.
+    Store,
+    /// Replaces the value at once.
+    Atomic(AtomicOp, Number),
+}
+
+/// The value that an atomic leaves in memory, in terms of the `old` one and the operands `a` and `b`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the plain operators combine `old` with `a`")]
+pub enum AtomicOp {
+    Add,
+    Subtract,
+    And,
+    Or,
+    Xor,
+    Min,
+    Max,
+    /// `a`.
+    Swap,
+    /// `a`, if `old` equals `b`.
+    CompareSwap,
+    /// `b`, if `old` equals `a`.
+    CompareStore,
+    /// `a - old`.
+    ReverseSubtract,
+    /// `old & !a | b`.
+    MaskOr,
+    /// `old + 1`, or 0 once `old` has reached `a`.
+    Increment,
+    /// `old - 1`, or `a` if `old` is 0 or above `a`.
+    Decrement,
+    /// `old - a`, or `old + b` if `old` is below `a`.
+    Wrap,
+    /// Each dword of `a` whose top bit is set, with that bit cleared.
+    ConditionalSwap,
+}
+
+/// The part of the chip that runs an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Scalar arithmetic and control.
+    Scalar,
+    /// Scalar loads, stores and clocks.
+    ScalarMemory,
+    /// Vector arithmetic other than matrix products.
+    Vector,
+    /// Matrix products.
+    Matrix,
+    /// LDS, GDS and lane permutation.
+    Lds,
+    /// Buffer, flat, global and scratch access.
+    VectorMemory,
+}
+
+impl Action {
+    /// Whether it reads, writes or does both.
+    pub fn kind(self) -> AccessKind {
+        match self {
+            Action::Load | Action::SignedLoad => AccessKind::Load,
+            Action::Store => AccessKind::Store,
+            Action::Atomic(..) => AccessKind::Atomic,
+        }
+    }
+}
+
+impl Op {
+    /// What runs the instruction.
+    #[inline]
+    pub fn unit(self) -> Unit {
+        use Format::*;
+        match self.format() {
+            Sop1 | Sop2 | Sopc | Sopk | Sopp => Unit::Scalar,
+            Smem => Unit::ScalarMemory,
+            Vop1 | Vop2 | Vopc | Vop3 | Vop3p => Unit::Vector,
+            Mfma => Unit::Matrix,
+            Ds => Unit::Lds,
+            Mubuf | Flat | Global | Scratch => Unit::VectorMemory,
+        }
+    }
+
+    /// Whether the instruction loads, stores or updates memory, if it is described as doing any.
+    #[inline]
+    pub fn access_kind(self) -> Option<AccessKind> {
+        match self.class() {
+            Class::Memory(memory) => Some(memory.action.kind()),
+            Class::FormattedMemory(kind) => Some(kind),
+            _ => None,
+        }
+    }
+}
+
+impl Instruction {
+    /// The immediate offset in bytes of a memory instruction's access, and of its second access if it makes two.
+    pub fn byte_offsets(&self) -> (i32, Option<u32>) {
+        let offset: i32 = self.offset();
+        let Class::Memory(MemoryOp { addressing: Addressing::LdsPair(stride), bytes, .. }) = self.op().class() else {
+            return (offset, None);
+        };
+        let unit: i32 = i32::from(bytes) * i32::from(stride);
+        ((offset & 0xff) * unit, Some(((offset >> 8) * unit) as u32))
+    }
+
+    /// Whether the instruction asks for its data to go to LDS instead of to registers.
+    pub fn targets_lds(&self) -> bool {
+        // In a scratch instruction, that bit enables the vector address.
+        self.flag(Field::Lds) && self.format() != Format::Scratch
+    }
+}
