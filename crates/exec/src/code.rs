@@ -112,24 +112,23 @@ impl Code {
 
 /// What lies at one address of the code.
 pub(crate) struct Fetched {
-    pub bytes: [u8; 8],
+    pub bytes: [u8; 4 * Instruction::MAX_WORDS],
     /// How many of `bytes` belong to the instruction and could be read.
     pub size: usize,
     pub instruction: Result<Instruction, Cause>,
 }
 
 pub(crate) fn fetch(target: Target, pc: u64, memory: &mut TranslationCache<'_>) -> Fetched {
-    let mut bytes = [0; 8];
-    if let Err(cause) = memory.read(pc, &mut bytes[..4], Access::Execute) {
-        return Fetched { bytes, size: 0, instruction: Err(cause) };
-    }
-    // The second word may be unmapped, which matters only if the instruction needs it.
-    let second = memory.read(pc + 4, &mut bytes[4..], Access::Execute);
-    let available = if second.is_ok() { 8 } else { 4 };
+    let mut bytes = [0; 4 * Instruction::MAX_WORDS];
+    let mut available: usize = 0;
+    // A word may be unmapped, which matters only if the instruction needs that word.
+    let read: Result<(), Cause> = bytes.chunks_exact_mut(4).try_for_each(|word| {
+        memory.read(pc.wrapping_add(available as u64), word, Access::Execute).map(|()| available += 4)
+    });
     let (size, instruction) = match Instruction::decode(target, &bytes[..available]) {
         Ok(instruction) => (instruction.size(), Ok(instruction)),
         Err(DecodeError::Unknown { size }) => (size.min(available), Err(Cause::UnknownInstruction)),
-        Err(DecodeError::Truncated) => (available, second.and(Err(Cause::UnknownInstruction))),
+        Err(DecodeError::Truncated) => (available, read.and(Err(Cause::UnknownInstruction))),
     };
     Fetched { bytes, size, instruction }
 }

@@ -3,7 +3,7 @@
 //! A branch reaches 128 KiB, and probes push many targets beyond that. A longer jump needs two scalar registers and
 //! changes SCC, so a far branch instead hops along *islands*: runs of `s_branch` that are let into the code.
 
-use hiptracer_isa::{EncodeError, Form, Instruction, Op, Target};
+use hiptracer_isa::{EncodeError, Form, Instruction, Op, Target, Words};
 use rustc_hash::FxHashMap;
 
 use crate::Refusal;
@@ -34,11 +34,11 @@ impl Assembler {
     }
 
     /// Adds an instruction of this many bytes.
-    pub fn add(&mut self, [first, second]: [u32; 2], size: usize) {
-        self.words.push(first);
-        if size > 4 {
-            self.words.push(second);
-        }
+    pub fn add(&mut self, words: Words, size: usize) {
+        // A copy of a fixed length needs no call.
+        let end: usize = self.words.len() + size / 4;
+        self.words.extend(words);
+        self.words.truncate(end);
     }
 
     pub fn label(&mut self) -> Label {
@@ -93,7 +93,7 @@ impl Assembler {
                 islands[island].entry(to).or_insert(place);
             }
         }
-        let [branch, _]: [u32; 2] = Instruction::new(target, Op::SBranch, Form::Plain)?.words();
+        let [branch, ..]: Words = Instruction::new(target, Op::SBranch, Form::Plain)?.words();
         let (mut words, mut copied): (Vec<u32>, usize) = (Vec::with_capacity(self.words.len()), 0);
         let (mut starts, mut shifts): (Vec<usize>, Vec<usize>) = (Vec::new(), vec![0]);
         let mut hops: Vec<(usize, usize)> = Vec::new();

@@ -160,7 +160,7 @@ impl<'a> Code<'a> {
         };
         let made: Option<Instruction> = made().map_err(|error| self.fail(error.into())).ok();
         // Its place is taken even so, since an immediate or a label may follow.
-        self.assembler.add(made.map_or([0; 2], |it| it.words()), made.map_or(4, |it| it.size()));
+        self.assembler.add(made.map_or([0; _], |it| it.words()), made.map_or(4, |it| it.size()));
         made
     }
 

@@ -1,6 +1,6 @@
 //! Probes add the same few instructions again and again, so their machine code is kept.
 
-use hiptracer_isa::{Op, Operand};
+use hiptracer_isa::{Op, Operand, Words};
 
 /// This many bits of a hash choose where an instruction is kept.
 const BITS: u32 = 9;
@@ -47,7 +47,7 @@ impl Key {
 }
 
 /// An instruction's words, and its size in bytes.
-pub(crate) type Encoded = ([u32; 2], usize);
+pub(crate) type Encoded = (Words, usize);
 
 pub(crate) struct Recent([(Key, Encoded); 1 << BITS]);
 

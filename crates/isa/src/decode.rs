@@ -14,7 +14,7 @@ pub enum DecodeError {
     /// The target has no such opcode, or an operand is reserved.
     #[error("unknown instruction")]
     Unknown {
-        /// The length that the first word implies: 4 or 8 bytes.
+        /// The length that the first word implies, in bytes.
         size: usize,
     },
 }
@@ -67,7 +67,8 @@ impl Instruction {
         let first = word(0)?;
         let format = Format::of(first).ok_or(DecodeError::Unknown { size: 4 })?;
         let (_, opcode, size) = format.frame();
-        let entry = index(target).and_then(|index| *index[format as usize].get(opcode.get(first.into()) as usize)?);
+        let opcode = opcode.get(&[first, 0, 0, 0]) as usize;
+        let entry = index(target).and_then(|index| *index[format as usize].get(opcode)?);
         let (op, form) = entry.ok_or(DecodeError::Unknown { size })?;
         let form = match (format, first & 0x1ff) {
             (Format::Vop1 | Format::Vop2 | Format::Vopc, SDWA_CODE) => Form::Sdwa,
@@ -75,11 +76,10 @@ impl Instruction {
             _ => form,
         };
         let mut instruction = Instruction::blank(target, op, form);
-        instruction.bits = first.into();
-        if instruction.size_without_literal() == 8 {
-            instruction.bits |= u64::from(word(4)?) << 32;
-        } else if instruction.has_literal() {
-            instruction.literal = word(4)?;
+        instruction.words[0] = first;
+        // The first word decides the size.
+        for index in 1..instruction.size() / 4 {
+            instruction.words[index] = word(4 * index)?;
         }
         let valid = |slot: Slot| {
             let Some(ty) = instruction.operand_type(slot) else { return true };

@@ -2,9 +2,12 @@
 
 use hiptracer_model::AccessKind;
 
-use crate::layout::{Accumulator, BASE, Bits, DPP_CODE, NO_BASE, Place, SDWA_CODE};
+use crate::layout::{Accumulator, BASE, Bits, DPP_CODE, LITERAL_WORD, NO_BASE, Place, SDWA_CODE};
 use crate::operand::LITERAL;
 use crate::{Feature, Field, Form, Format, Op, Operand, Property, Slot, Target, Type, register};
+
+/// The machine code of one instruction, followed by zeros.
+pub type Words = [u32; Instruction::MAX_WORDS];
 
 /// A machine instruction. It prints as assembly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,8 +15,7 @@ pub struct Instruction {
     op: Op,
     target: Target,
     form: Form,
-    pub(crate) bits: u64,
-    pub(crate) literal: u32,
+    pub(crate) words: Words,
 }
 
 /// Why an instruction cannot be built as asked.
@@ -31,20 +33,23 @@ pub enum EncodeError {
 }
 
 impl Instruction {
+    /// The length of the longest instruction of any AMD GPU. Those that are described have one word or two.
+    pub const MAX_WORDS: usize = 4;
+
     /// An instruction whose operands are all register 0, with no scalar base, and whose modifiers change nothing.
     pub fn new(target: Target, op: Op, form: Form) -> Result<Instruction, EncodeError> {
         let opcode =
             op.opcode(target).filter(|_| op.has_form(form)).ok_or(EncodeError::NoSuchForm(op, form, target))?;
         let mut new = Instruction::blank(target, op, form);
         let (fixed, position, _) = new.format().frame();
-        new.bits = fixed.into();
+        new.words[0] = fixed;
         let base = if form == Form::Long { op.format().long_opcode_base() } else { 0 };
-        position.set(&mut new.bits, (base + opcode).into());
+        position.set(&mut new.words, (base + opcode).into());
         let has = |slot| op.slot_type(slot).is_some();
         match (form, new.format()) {
             (Form::Sdwa, _) => {
                 const DWORD: u32 = 6;
-                Bits(0, 9).set(&mut new.bits, SDWA_CODE);
+                Bits(0, 9).set(&mut new.words, SDWA_CODE);
                 for (field, slot) in
                     [(Field::DstSel, Slot::Dst), (Field::Sel(0), Slot::Src0), (Field::Sel(1), Slot::Src1)]
                 {
@@ -55,20 +60,20 @@ impl Instruction {
             }
             (Form::Dpp, _) => {
                 const SAME_LANE: u32 = 0b11_10_01_00;
-                Bits(0, 9).set(&mut new.bits, DPP_CODE);
+                Bits(0, 9).set(&mut new.words, DPP_CODE);
                 new.set(Field::DppControl, SAME_LANE)?;
                 new.set(Field::BankMask, 0xf)?;
                 new.set(Field::RowMask, 0xf)?;
             }
             (_, Format::Vop3p) if !new.is_mix() => (0..3).try_for_each(|i| new.set(Field::OpSelHi(i), 1))?,
-            (_, Format::Global | Format::Scratch) => BASE.set(&mut new.bits, NO_BASE),
+            (_, Format::Global | Format::Scratch) => BASE.set(&mut new.words, NO_BASE),
             _ => {}
         }
         Ok(new)
     }
 
     pub(crate) fn blank(target: Target, op: Op, form: Form) -> Instruction {
-        Instruction { op, target, form, bits: 0, literal: 0 }
+        Instruction { op, target, form, words: Words::default() }
     }
 
     /// What the instruction does.
@@ -96,7 +101,7 @@ impl Instruction {
         matches!(self.op, Op::VFmaMixF32 | Op::VFmaMixloF16 | Op::VFmaMixhiF16)
     }
 
-    /// The length in bytes: 4 or 8.
+    /// The length in bytes.
     pub fn size(&self) -> usize {
         if self.has_literal() { 8 } else { self.size_without_literal() }
     }
@@ -109,9 +114,9 @@ impl Instruction {
         use Format::*;
         // Every instruction is asked this, so most are answered by their bits alone. A source names a literal by 255.
         let may_have: bool = match self.format() {
-            Sop1 | Vop1 | Vopc => self.bits as u8 == 0xff,
-            Sop2 | Sopc => self.bits as u8 == 0xff || (self.bits >> 8) as u8 == 0xff,
-            Vop2 => self.bits as u8 == 0xff || self.op.slot_type(Slot::Src2).is_some(),
+            Sop1 | Vop1 | Vopc => self.words[0] as u8 == 0xff,
+            Sop2 | Sopc => self.words[0] as u8 == 0xff || (self.words[0] >> 8) as u8 == 0xff,
+            Vop2 => self.words[0] as u8 == 0xff || self.op.slot_type(Slot::Src2).is_some(),
             Sopk => true,
             _ => false,
         };
@@ -120,15 +125,20 @@ impl Instruction {
             && Slot::SOURCES.into_iter().any(|slot| self.place(slot).is_some_and(|place| self.code(place) == LITERAL))
     }
 
+    /// The machine code, without an allocation. [`size`](Self::size) says how much of it counts.
+    #[inline]
+    pub fn words(&self) -> Words {
+        self.words
+    }
+
     /// The machine code.
     pub fn encode(&self) -> Vec<u8> {
-        let bits = if self.has_literal() { self.bits | u64::from(self.literal) << 32 } else { self.bits };
-        bits.to_le_bytes()[..self.size()].to_vec()
+        self.words.iter().flat_map(|word| word.to_le_bytes()).take(self.size()).collect()
     }
 
     /// The value of `field`, or `None` if the instruction's format lacks it.
     pub fn field(&self, field: Field) -> Option<u32> {
-        self.position(field).map(|bits| bits.get(self.bits))
+        self.position(field).map(|bits| bits.get(&self.words))
     }
 
     /// The value of `field`, or 0 if the instruction's format lacks it.
@@ -144,7 +154,7 @@ impl Instruction {
     /// Changes a field.
     pub fn set(&mut self, field: Field, value: u32) -> Result<(), EncodeError> {
         let bits = self.position(field).filter(|bits| value <= bits.max());
-        bits.ok_or(EncodeError::BadField(self.op, field, value))?.set(&mut self.bits, value);
+        bits.ok_or(EncodeError::BadField(self.op, field, value))?.set(&mut self.words, value);
         Ok(())
     }
 
@@ -173,7 +183,7 @@ impl Instruction {
     pub fn operand_type(&self, slot: Slot) -> Option<Type> {
         use Format::*;
         let ty = self.op.slot_type(slot)?;
-        let has_base = BASE.get(self.bits) != NO_BASE;
+        let has_base = BASE.get(&self.words) != NO_BASE;
         let present = match (self.format(), slot) {
             (Smem, Slot::Src1) => !self.flag(Field::OffsetIsImmediate) || self.flag(Field::ScalarOffsetEnable),
             (Smem | Mubuf | Flat | Global, Slot::Dst) if self.op.access_kind() == Some(AccessKind::Atomic) => {
@@ -206,12 +216,12 @@ impl Instruction {
     }
 
     fn bit(&self, bit: u8) -> bool {
-        self.bits >> bit & 1 != 0
+        Bits(bit, 1).get(&self.words) != 0
     }
 
     #[inline(always)]
     fn code(&self, place: Place) -> u16 {
-        let get = |bits: Bits| bits.get(self.bits) as u16;
+        let get = |bits: Bits| bits.get(&self.words) as u16;
         match place {
             Place::Code(bits) => get(bits),
             Place::CodeOrVector(bits, flag) | Place::CodeOrVcc(bits, flag) if self.bit(flag) => get(bits),
@@ -230,7 +240,7 @@ impl Instruction {
             Accumulator::Always => true,
             Accumulator::IfBit(bit) => self.bit(bit),
         };
-        match Operand::from_code(self.code(self.place(slot)?), self.literal)? {
+        match Operand::from_code(self.code(self.place(slot)?), self.words[LITERAL_WORD])? {
             Operand::Vector(index) if accumulator() => Some(Operand::Accumulator(index)),
             Operand::Literal(_) if self.size_without_literal() == 8 => None,
             operand @ (Operand::Scalar(_) | Operand::Vector(_)) => Some(operand),
@@ -244,28 +254,29 @@ impl Instruction {
         let error = EncodeError::BadOperand(self.op, slot, operand);
         let mut new = *self;
         let code = u32::from(operand.code());
-        let word = &mut new.bits;
+        let words = &mut new.words;
         match self.place(slot).ok_or(error)? {
-            Place::Code(bits) | Place::Vector(bits) => bits.set(word, code),
-            Place::Aligned(bits, alignment) => bits.set(word, code / u32::from(alignment)),
+            Place::Code(bits) | Place::Vector(bits) => bits.set(words, code),
+            Place::Aligned(bits, alignment) => bits.set(words, code / u32::from(alignment)),
             Place::CodeOrVector(bits, flag) => {
-                bits.set(word, code);
-                Bits(flag, 1).set(word, (code < 256).into());
+                bits.set(words, code);
+                Bits(flag, 1).set(words, (code < 256).into());
             }
             Place::CodeOrVcc(bits, flag) => {
                 let named = operand != Operand::Scalar(register::VCC);
-                bits.set(word, if named { code } else { 0 });
-                Bits(flag, 1).set(word, named.into());
+                bits.set(words, if named { code } else { 0 });
+                Bits(flag, 1).set(words, named.into());
             }
             Place::Vcc | Place::Literal => {}
         }
         if let (Accumulator::IfBit(bit), 256..) = (self.accumulator(slot), code) {
-            Bits(bit, 1).set(word, matches!(operand, Operand::Accumulator(_)).into());
+            Bits(bit, 1).set(words, matches!(operand, Operand::Accumulator(_)).into());
         }
-        if let Operand::Literal(literal) = operand {
-            new.literal = literal;
-        } else if !new.has_literal() {
-            new.literal = 0;
+        match operand {
+            _ if new.size_without_literal() > 4 => {}
+            Operand::Literal(literal) => new.words[LITERAL_WORD] = literal,
+            _ if !new.has_literal() => new.words[LITERAL_WORD] = 0,
+            _ => {}
         }
         // Reading it back catches every operand that the place cannot hold.
         if new.stored_operand(slot) != Some(operand) {

@@ -1,6 +1,6 @@
 //! Where each operand and modifier lies in each format of the GFX9 encoding.
 
-use crate::{Class, Feature, Instruction, Op, Slot};
+use crate::{Class, Feature, Instruction, Op, Slot, Words};
 
 /// An instruction format, named as in AMD's manuals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -129,7 +129,7 @@ impl Field {
     }
 }
 
-/// A run of bits in an instruction: its lowest bit and its width.
+/// A run of bits in an instruction: its lowest bit and its width. It lies within one word.
 #[derive(Clone, Copy)]
 pub(crate) struct Bits(pub u8, pub u8);
 
@@ -138,13 +138,19 @@ impl Bits {
         (1 << self.1) - 1
     }
 
-    pub fn get(self, word: u64) -> u32 {
-        (word >> self.0) as u32 & self.max()
+    fn word(self) -> usize {
+        usize::from(self.0 / 32) % Instruction::MAX_WORDS
+    }
+
+    pub fn get(self, words: &Words) -> u32 {
+        words[self.word()] >> (self.0 % 32) & self.max()
     }
 
     /// Drops the bits of `value` that do not fit.
-    pub fn set(self, word: &mut u64, value: u32) {
-        *word = *word & !(u64::from(self.max()) << self.0) | u64::from(value & self.max()) << self.0;
+    pub fn set(self, words: &mut Words, value: u32) {
+        let shift: u8 = self.0 % 32;
+        let word: &mut u32 = &mut words[self.word()];
+        *word = *word & !(self.max() << shift) | (value & self.max()) << shift;
     }
 }
 
@@ -178,6 +184,8 @@ pub(crate) enum Accumulator {
 /// The source codes that announce the SDWA and DPP forms.
 pub(crate) const SDWA_CODE: u32 = 249;
 pub(crate) const DPP_CODE: u32 = 250;
+/// The word that holds a literal. Only an instruction of one word can have a literal.
+pub(crate) const LITERAL_WORD: usize = 1;
 /// The scalar base of a GLOBAL or SCRATCH instruction that has none.
 pub(crate) const NO_BASE: u32 = 0x7f;
 pub(crate) const BASE: Bits = Bits(48, 7);

@@ -32,7 +32,6 @@ mod operand;
 mod print;
 mod semantics;
 mod table;
-mod words;
 
 pub use control::{DppControl, HardwareRegister, WaitCounts};
 pub use decode::DecodeError;
@@ -40,7 +39,7 @@ pub use defect::Defect;
 pub use effects::{Effects, Registers};
 pub use hazard::{Hazard, Pipeline};
 pub use hiptracer_target::{Feature, Target};
-pub use instruction::{EncodeError, Instruction};
+pub use instruction::{EncodeError, Instruction, Words};
 pub use layout::{Field, Form, Format};
 pub use operand::{Operand, Slot, Type, register};
 pub use semantics::{

@@ -137,14 +137,19 @@ impl Search<'_> {
 
     /// Where the instruction at `pc` is remembered, and the index of an earlier step that has the same.
     fn recall(&self, pc: u64) -> (usize, Option<usize>) {
-        let Some(&bytes) = self.text.bytes_at(pc).first_chunk() else { return (0, None) };
+        let code: &[u8] = self.text.bytes_at(pc);
+        let Some(&bytes) = code.first_chunk() else { return (0, None) };
         let bits: u64 = u64::from_le_bytes(bytes);
         // Every encoding of two words but those with a literal or a modifier starts with these two bits.
         let key: u64 = if bits >> 30 & 3 == 3 { bits } else { bits & u64::from(u32::MAX) };
         let place: usize = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
-        let words = |step: &Step| [bits as u32, if step.size == 8 { (bits >> 32) as u32 } else { 0 }];
+        let is_same = |step: &Step| {
+            let words = step.instruction.words().map(u32::to_le_bytes);
+            let mut ours = words.iter().take(usize::from(step.size / 4)).enumerate();
+            ours.all(|(index, word)| code.as_chunks().0.get(index) == Some(word))
+        };
         let earlier: usize = self.recent[place] as usize;
-        (place, self.steps.get(earlier).is_some_and(|it| it.instruction.words() == words(it)).then_some(earlier))
+        (place, self.steps.get(earlier).is_some_and(is_same).then_some(earlier))
     }
 
     fn stop(&self, pc: u64) -> Result<Step, Refusal> {

@@ -44,8 +44,9 @@ impl<'a> Watch<'a> {
         }
         for (tally, executions) in activity.iter_mut().zip(&self.executions) {
             for (&pc, &count) in lock(executions).iter() {
-                // The last instruction of a mapping may have no word after it.
-                let words: [[u8; 4]; 2] = [pc, pc + 4].map(|address| port.read(address).unwrap_or_default());
+                // The last instruction of a mapping may have no words after it.
+                let words: [[u8; 4]; Instruction::MAX_WORDS] =
+                    std::array::from_fn(|index| port.read(pc + 4 * index as u64).unwrap_or_default());
                 Instruction::decode(target, words.as_flattened())
                     .iter()
                     .for_each(|it| tally.add_instruction(it, count));
