@@ -2,7 +2,7 @@
 
 use hiptracer_isa::Operand::{Accumulator, Int, Literal, Scalar};
 use hiptracer_isa::register::EXEC;
-use hiptracer_isa::{EncodeError, Feature, Field, Form, Instruction, Op, Operand, Slot, Target};
+use hiptracer_isa::{Feature, Field, Form, Instruction, Op, Operand, Slot, Target};
 
 use crate::assembler::Assembler;
 use crate::frame::{BORROWED_LANES, Frame, Vector};
@@ -149,16 +149,11 @@ impl<'a> Code<'a> {
         op: Op,
         form: Form,
         fields: &[(Field, u32)],
-        mut operands: impl Iterator<Item = (Slot, Operand)>,
+        operands: impl Iterator<Item = (Slot, Operand)>,
     ) -> Option<Instruction> {
         let target: Target = self.program.target();
-        let mut made = || -> Result<Instruction, EncodeError> {
-            let mut instruction: Instruction = Instruction::new(target, op, form)?;
-            fields.iter().try_for_each(|&(field, value)| instruction.set(field, value))?;
-            operands.try_for_each(|(slot, operand)| instruction.set_operand(slot, operand))?;
-            Ok(instruction)
-        };
-        let made: Option<Instruction> = made().map_err(|error| self.fail(error.into())).ok();
+        let made: Option<Instruction> =
+            Instruction::build(target, op, form, fields, operands).map_err(|error| self.fail(error.into())).ok();
         // Its place is taken even so, since an immediate or a label may follow.
         self.assembler.add(made.map_or([0; _], |it| it.words()), made.map_or(4, |it| it.size()));
         made

@@ -16,10 +16,11 @@ pub(crate) struct Key {
 }
 
 impl Key {
-    /// `modifiers` stands for whatever else the caller sets. With too many operands there is no key.
+    /// `modifiers` stands for whatever else the caller sets. There is no key for too many operands or literals.
     #[inline(always)]
     pub fn new(op: Op, operands: &[Operand], modifiers: u32) -> Option<Key> {
         let mut key: Key = Key { operation: op as u64 + 1, literal: 0, modifiers };
+        let mut has_literal: bool = false;
         for place in 0..MOST_OPERANDS {
             let (kind, number): (u64, u8) = match operands.get(place) {
                 None => (0, 0),
@@ -29,8 +30,10 @@ impl Key {
                 Some(&Operand::Special(number)) => (4, number),
                 Some(&Operand::Int(number)) => (5, number as u8),
                 Some(&Operand::Float(number)) => (6, number),
+                Some(&Operand::Literal(_)) if has_literal => return None,
                 Some(&Operand::Literal(literal)) => {
                     key.literal = literal;
+                    has_literal = true;
                     (7, 0)
                 }
             };

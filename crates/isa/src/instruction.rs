@@ -27,6 +27,9 @@ pub enum EncodeError {
     /// The slot is absent or cannot hold the operand.
     #[error("{name} cannot take {2:?} as {1:?}", name = .0.mnemonic())]
     BadOperand(Op, Slot, Operand),
+    /// The slot shares bits with another operand, and the two need different values there.
+    #[error("{name} cannot take {2:?} as {1:?} beside its other operands", name = .0.mnemonic())]
+    Conflict(Op, Slot, Operand),
     /// The field is absent or too narrow.
     #[error("{name} cannot take {2} as {1:?}", name = .0.mnemonic())]
     BadField(Op, Field, u32),
@@ -70,6 +73,34 @@ impl Instruction {
             _ => {}
         }
         Ok(new)
+    }
+
+    /// An instruction with these fields and operands, and otherwise as from [`new`](Self::new).
+    ///
+    /// It is an error unless every operand reads back as it was given. That refuses two different literals, a vector
+    /// register and an accumulator where one bit chooses the file for both, and an operand that the fields leave unused.
+    pub fn build(
+        target: Target,
+        op: Op,
+        form: Form,
+        fields: &[(Field, u32)],
+        operands: impl Iterator<Item = (Slot, Operand)>,
+    ) -> Result<Instruction, EncodeError> {
+        let mut built = Instruction::new(target, op, form)?;
+        fields.iter().try_for_each(|&(field, value)| built.set(field, value))?;
+        let mut given: [Option<Operand>; Slot::ALL.len()] = Default::default();
+        for (slot, operand) in operands {
+            built = built.with_operand(slot, operand)?;
+            given[slot as usize] = Some(operand);
+        }
+        for (slot, operand) in Slot::ALL.into_iter().filter_map(|slot| Some((slot, given[slot as usize]?))) {
+            match built.operand(slot) {
+                None => return Err(EncodeError::BadOperand(op, slot, operand)),
+                Some(found) if found != operand => return Err(EncodeError::Conflict(op, slot, operand)),
+                Some(_) => {}
+            }
+        }
+        Ok(built)
     }
 
     pub(crate) fn blank(target: Target, op: Op, form: Form) -> Instruction {
@@ -250,7 +281,23 @@ impl Instruction {
     }
 
     /// Changes an operand. Set first any field that moves it or brings it into use, such as [`Field::Offen`].
+    ///
+    /// A literal that differs from another source's is refused. Slots that share the bit which chooses accumulators all
+    /// change files together; [`build`](Self::build) checks those too.
     pub fn set_operand(&mut self, slot: Slot, operand: Operand) -> Result<(), EncodeError> {
+        let changed: Instruction = self.with_operand(slot, operand)?;
+        let loses_literal = |other: Slot| {
+            matches!(self.operand(other), Some(Operand::Literal(_))) && changed.operand(other) != self.operand(other)
+        };
+        if Slot::SOURCES.into_iter().any(|other| other != slot && loses_literal(other)) {
+            return Err(EncodeError::Conflict(self.op, slot, operand));
+        }
+        *self = changed;
+        Ok(())
+    }
+
+    /// A copy with `operand` in `slot`, whatever that does to slots which share its bits.
+    fn with_operand(&self, slot: Slot, operand: Operand) -> Result<Instruction, EncodeError> {
         let error = EncodeError::BadOperand(self.op, slot, operand);
         let mut new = *self;
         let code = u32::from(operand.code());
@@ -279,10 +326,6 @@ impl Instruction {
             _ => {}
         }
         // Reading it back catches every operand that the place cannot hold.
-        if new.stored_operand(slot) != Some(operand) {
-            return Err(error);
-        }
-        *self = new;
-        Ok(())
+        if new.stored_operand(slot) == Some(operand) { Ok(new) } else { Err(error) }
     }
 }

@@ -29,12 +29,9 @@ fn output(command: &mut Command) -> String {
 
 /// Builds an instruction afresh from the operands and fields of `decoded`, so that no bit is merely carried over.
 fn rebuild(decoded: &Instruction) -> Result<Instruction, EncodeError> {
-    let mut built = Instruction::new(decoded.target(), decoded.op(), decoded.form())?;
-    for field in Field::all() {
-        decoded.field(field).map(|value| built.set(field, value)).transpose()?;
-    }
-    decoded.operands().try_for_each(|(slot, operand, _)| built.set_operand(slot, operand))?;
-    Ok(built)
+    let fields: Vec<(Field, u32)> = Field::all().filter_map(|field| Some((field, decoded.field(field)?))).collect();
+    let operands = decoded.operands().map(|(slot, operand, _)| (slot, operand));
+    Instruction::build(decoded.target(), decoded.op(), decoded.form(), &fields, operands)
 }
 
 /// The oldest LLVM that is supported knows gfx942's instructions under the name of its prototype.
@@ -344,4 +341,36 @@ fn the_encoder_refuses_what_does_not_fit() {
     assert_eq!(add, before);
     assert!(new(Op::VAddF32, Form::Long).unwrap().set_operand(Slot::Src0, Operand::Literal(99)).is_err());
     assert!(new(Op::BufferLoadDword, Form::Plain).unwrap().set(Field::Offset, 4096).is_err());
+}
+
+#[test]
+fn the_encoder_refuses_operands_that_need_the_same_bits() {
+    use Operand::{Accumulator, Literal, Vector};
+    use Slot::{Dst, Src0, Src1, Src2};
+    let build = |op: Op, operands: [(Slot, Operand); 2]| {
+        Instruction::build(Target::Gfx90a, op, Form::Plain, &[], operands.into_iter())
+    };
+    for (op, operands @ [(slot, operand), _]) in [
+        (Op::SAddU32, [(Src0, Literal(100)), (Src1, Literal(200))]),
+        (Op::VMadakF32, [(Src0, Literal(100)), (Src2, Literal(200))]),
+        (Op::DsWrite2B32, [(Src1, Vector(1)), (Src2, Accumulator(2))]),
+    ] {
+        assert_eq!(build(op, operands), Err(EncodeError::Conflict(op, slot, operand)));
+    }
+    // Without `offen` or `idxen`, a buffer instruction has no address operand.
+    let unused = build(Op::BufferLoadDword, [(Dst, Vector(1)), (Src0, Vector(2))]);
+    assert_eq!(unused, Err(EncodeError::BadOperand(Op::BufferLoadDword, Src0, Vector(2))));
+
+    let mut add: Instruction = build(Op::SAddU32, [(Src0, Literal(100)), (Src1, Literal(100))]).unwrap();
+    assert_eq!(add.set_operand(Src1, Literal(200)), Err(EncodeError::Conflict(Op::SAddU32, Src1, Literal(200))));
+    assert_eq!(add.to_string(), "s_add_u32 s0, 0x64, 0x64");
+}
+
+#[test]
+fn nothing_is_decoded_or_encoded_for_a_processor_whose_instructions_are_not_described() {
+    let end: Vec<u8> = Instruction::new(Target::Gfx942, Op::SEndpgm, Form::Plain).unwrap().encode();
+    for target in [Target::Gfx950, Target::Gfx1100] {
+        assert_eq!(Instruction::decode(target, &end), Err(DecodeError::Unknown { size: 4 }));
+        assert!(Instruction::new(target, Op::SEndpgm, Form::Plain).is_err());
+    }
 }
