@@ -103,6 +103,10 @@ impl Rewriter {
         let found = self.kernels.get_key_value(name).or_else(|| self.kernels.get_key_value(&format!("{name}.kd")));
         let (symbol, &(address, original)) = found.ok_or_else(|| Error::NoSuchKernel(name.into()))?;
         let entry: u64 = Launch::entry(&original, address);
+        // Probes keep values in all 64 lanes of a register, and treat EXEC as a pair.
+        if original.is_wave32() {
+            return Err(Refusal::Unsupported { what: "waves of 32 lanes", pc: entry });
+        }
         let holds_entry = |(start, bytes): &&(u64, Range<usize>)| entry.wrapping_sub(*start) < bytes.len() as u64;
         let outside: Refusal = Refusal::Unsupported { what: "an entry outside the code", pc: entry };
         let (start, bytes) = self.texts.iter().find(holds_entry).cloned().ok_or(outside)?;

@@ -25,7 +25,10 @@ pub type Allocate = Box<dyn Fn(usize) -> Option<&'static [AtomicU32]> + Send + S
 
 /// What the probes of one kernel write.
 #[derive(Clone)]
-pub struct Plan(Output);
+pub struct Plan {
+    output: Output,
+    wave_size: u32,
+}
 
 #[derive(Clone)]
 enum Output {
@@ -80,31 +83,36 @@ impl Tracer {
 
     /// Adds the tool's probes to a kernel. One that has no registers to count in is traced, and counted by the host.
     pub fn rewrite(&self, rewriter: &Rewriter, name: &str, placement: Placement) -> Result<(Rewritten, Plan), Refusal> {
+        let planned = |rewritten: Rewritten, output: Output| {
+            let wave_size: u32 = rewritten.descriptor.wavefront_size();
+            (rewritten, Plan { output, wave_size })
+        };
         if self.tool == ProbeTool::Instrcount {
             let mut count: Count = Count::new(self.period);
             match rewriter.rewrite(name, placement, &mut count) {
                 Err(Refusal::NoSpareRegisters) => {}
-                counting => return Ok((counting?, Plan(Output::Counts(Arc::new(count.counters))))),
+                counting => return Ok(planned(counting?, Output::Counts(Arc::new(count.counters)))),
             }
         }
         let probe: fn(u64) -> Trace =
             if self.tool == ProbeTool::Memtrace { Trace::of_accesses } else { Trace::of_runs };
         let mut trace: Trace = probe(self.pool_address()?);
-        Ok((rewriter.rewrite(name, placement, &mut trace)?, Plan(Output::Records(Arc::new(trace.sites)))))
+        Ok(planned(rewriter.rewrite(name, placement, &mut trace)?, Output::Records(Arc::new(trace.sites))))
     }
 
     /// Prepares for a dispatch of a rewritten kernel. Returns the word for bytes 48 to 55 of its packet.
     pub fn begin(&self, dispatch: DispatchId, plan: &Plan, shape: Shape, sink: Sink<'_>) -> Result<u64, Refusal> {
-        let (mut parts, waves): (Parts, u64) = (Parts::new(dispatch), shape.waves());
+        let (mut parts, waves): (Parts, u64) = (Parts::new(dispatch), shape.waves(plan.wave_size));
         let begin: ProbedBody = ProbedBody::Begin(self.tool, waves);
-        match &plan.0 {
+        match &plan.output {
             _ if waves == 0 => {
                 [begin, ProbedBody::End(0)].into_iter().for_each(|body| parts.send(body, sink));
                 Ok(0)
             }
             Output::Records(sites) => {
                 parts.send(begin, sink);
-                Ok(self.state().reader.begin(parts, sites.clone(), shape, self.tool != ProbeTool::Instrcount).into())
+                let keeps_events: bool = self.tool != ProbeTool::Instrcount;
+                Ok(self.state().reader.begin(parts, sites.clone(), shape, plan.wave_size, keeps_events).into())
             }
             Output::Counts(counters) => {
                 let table: &[AtomicU32] = self.table(counters.bytes().next_power_of_two())?;

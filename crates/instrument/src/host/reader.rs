@@ -18,6 +18,7 @@ pub(super) struct Traced {
     parts: Parts,
     sites: Arc<Sites>,
     shape: Shape,
+    wave_size: u32,
     waves_left: u64,
     /// `None` if only the sums are wanted.
     encoder: Option<TraceEncoder>,
@@ -50,11 +51,12 @@ impl Reader {
     }
 
     /// Returns the dispatch's word.
-    pub fn begin(&mut self, parts: Parts, sites: Arc<Sites>, shape: Shape, keeps_events: bool) -> u32 {
-        let (waves_left, encoder) = (shape.waves(), keeps_events.then(TraceEncoder::default));
+    pub fn begin(&mut self, parts: Parts, sites: Arc<Sites>, shape: Shape, wave_size: u32, keeps_events: bool) -> u32 {
+        let (waves_left, encoder) = (shape.waves(wave_size), keeps_events.then(TraceEncoder::default));
         let (accesses, runs) = (FxHashMap::default(), FxHashMap::default());
         self.last_word = self.last_word.wrapping_add(1);
-        let traced = Traced { parts, sites, shape, waves_left, encoder, accesses, runs, strays: 0, damaged: false };
+        let traced =
+            Traced { parts, sites, shape, wave_size, waves_left, encoder, accesses, runs, strays: 0, damaged: false };
         self.open.insert(self.last_word, traced);
         self.last_word
     }
@@ -65,7 +67,8 @@ impl Reader {
             Some((&[START, word, x, y, z, first_item, scratch, lds, private], rest)) => {
                 let state: WaveState = WaveState { scratch, apertures: [lds, private] };
                 records = rest;
-                let id: Option<WaveId> = self.open.get(&word).map(|traced| traced.shape.wave([x, y, z], first_item));
+                let id: Option<WaveId> =
+                    self.open.get(&word).map(|traced| traced.shape.wave([x, y, z], first_item, traced.wave_size));
                 id.map(|id| Wave { word, id, state, order: 0 })
             }
             _ => match self.waves.remove(&ticket) {

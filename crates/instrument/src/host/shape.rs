@@ -1,6 +1,6 @@
 //! The waves of a dispatch.
 
-use hiptracer_model::{LANES, WaveId};
+use hiptracer_model::WaveId;
 
 use crate::launch::ID_BITS;
 
@@ -14,8 +14,8 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// How many waves there are.
-    pub fn waves(&self) -> u64 {
+    /// How many waves there are, for a kernel whose waves have `wave_size` lanes.
+    pub fn waves(&self, wave_size: u32) -> u64 {
         // For each axis: the sizes that workgroups have, and how many have each.
         let [x, y, z] = [0, 1, 2].map(|axis| {
             let (grid, size): (u64, u64) = (self.grid[axis].into(), self.workgroup[axis].max(1).into());
@@ -23,19 +23,19 @@ impl Shape {
         });
         let kinds = (0..8).map(|kind| [x[kind & 1], y[kind >> 1 & 1], z[kind >> 2]]);
         let waves = kinds.map(|[x, y, z]| {
-            [x.1, y.1, z.1].into_iter().fold((x.0 * y.0 * z.0).div_ceil(LANES as u64), u64::saturating_mul)
+            [x.1, y.1, z.1].into_iter().fold((x.0 * y.0 * z.0).div_ceil(wave_size.into()), u64::saturating_mul)
         });
         waves.fold(0, u64::saturating_add)
     }
 
     /// The wave of a workgroup that starts with the work-item of these packed indices.
-    pub(super) fn wave(&self, workgroup: [u32; 3], first_item: u32) -> WaveId {
+    pub(super) fn wave(&self, workgroup: [u32; 3], first_item: u32, wave_size: u32) -> WaveId {
         let [width, height] = [0, 1].map(|axis| {
             let size: u32 = self.workgroup[axis].into();
             size.min(self.grid[axis].saturating_sub(workgroup[axis].saturating_mul(size)))
         });
         let [x, y, z] = [0, 1, 2].map(|axis| u64::from(first_item >> (axis * ID_BITS) & ((1 << ID_BITS) - 1)));
         let item: u64 = x + u64::from(width) * (y + u64::from(height) * z);
-        WaveId { workgroup, index: (item / LANES as u64) as u32 }
+        WaveId { workgroup, index: (item / u64::from(wave_size)) as u32 }
     }
 }

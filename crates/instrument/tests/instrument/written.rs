@@ -2,8 +2,9 @@
 
 use std::process::Command;
 
+use hiptracer_codeobj::CodeObject;
 use hiptracer_exec::{Cause, Error, Target};
-use hiptracer_instrument::Refusal;
+use hiptracer_instrument::{Placement, Refusal, Rewriter, Tracer};
 use hiptracer_model::ProbeTool;
 
 use crate::device::Device;
@@ -148,6 +149,19 @@ fn a_kernel_that_cannot_be_rewritten_is_refused_with_the_reason() {
     assert!(matches!(refusal(assemble(Target::Gfx90a, FEW, ".long -1")), Refusal::UnknownInstruction { .. }));
     let formatted: Refusal = refusal(assemble(Target::Gfx90a, FEW, "buffer_load_format_x v2, off, s[8:11], 0"));
     assert!(formatted.to_string().starts_with("it has buffer_load_format_x at 0x"), "{formatted}");
+}
+
+#[test]
+fn a_kernel_with_waves_of_32_lanes_is_refused() {
+    let mut file: Vec<u8> = assemble(Target::Gfx90a, FEW, "");
+    let (_, descriptor) = CodeObject::parse(&file).unwrap().descriptor("k").unwrap();
+    let start: usize = file.windows(64).position(|bytes| bytes == descriptor.as_bytes()).unwrap();
+    // Bit 10 of `kernel_code_properties`.
+    file[start + 57] |= 4;
+    let placement = Placement { base: None, workgroup_size: 64 };
+    let tracer = Tracer::new(ProbeTool::Instrcount, 1, Box::new(|_| None));
+    let refusal = tracer.rewrite(&Rewriter::new(file.into()).unwrap(), "k", placement).err();
+    assert!(matches!(refusal, Some(Refusal::Unsupported { what: "waves of 32 lanes", .. })), "{refusal:?}");
 }
 
 #[test]

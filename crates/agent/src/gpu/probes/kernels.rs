@@ -39,17 +39,21 @@ pub struct Probed {
 
 /// How many of a kernel's waves a SIMD has registers for.
 #[derive(Clone, Copy)]
-pub struct Room(u32);
+pub struct Room {
+    waves: u32,
+    wave_size: u32,
+}
 
 impl Room {
     fn of(descriptor: &KernelDescriptor, kernel: &Kernel, target: Target) -> Room {
         let without_lds = Kernel { group_segment_size: 0, ..kernel.clone() };
-        Room(Occupancy::of(&without_lds, descriptor, target).map_or(0, |occupancy| occupancy.waves))
+        let waves: u32 = Occupancy::of(&without_lds, descriptor, target).map_or(0, |occupancy| occupancy.waves);
+        Room { waves, wave_size: descriptor.wavefront_size() }
     }
 
     /// How many workgroups of this many work-items a compute unit holds.
     pub fn workgroups(self, items: u32) -> u32 {
-        4 * self.0 / items.div_ceil(64).max(1)
+        4 * self.waves / items.div_ceil(self.wave_size).max(1)
     }
 }
 
