@@ -23,7 +23,6 @@
 mod bundle;
 mod code_object;
 mod compressed;
-#[cfg(feature = "demangle")]
 mod demangle;
 mod descriptor;
 mod error;
@@ -40,7 +39,6 @@ mod write;
 
 pub use bundle::{Bundle, BundleEntry};
 pub use code_object::{CodeObject, Segment, Symbol, SymbolKind};
-#[cfg(feature = "demangle")]
 pub use demangle::{demangle, function_path};
 pub use descriptor::{KernelDescriptor, RegisterCounts, UserSgpr};
 pub use error::{Error, Result};

@@ -3,7 +3,6 @@
 mod bundles;
 #[cfg(feature = "compressed")]
 mod compressed;
-#[cfg(feature = "demangle")]
 mod demangle;
 mod metadata;
 mod mutation;

@@ -12,7 +12,6 @@ fn read_object(bytes: &[u8]) -> bool {
         assert!(segment.bytes.len() as u64 <= segment.size && segment.address.checked_add(segment.size).is_some());
     }
     for symbol in symbols.iter().flatten().filter(|symbol| symbol.kind == SymbolKind::KernelDescriptor) {
-        #[cfg(feature = "demangle")]
         assert!(hiptracer_codeobj::demangle(symbol.name).len() <= limits::MAX_DEMANGLED_NAME);
         if let (Ok(descriptor), Ok(target)) = (object.descriptor_at(symbol.address), object.processor()) {
             assert!(descriptor.registers(target).vgprs <= 512);
