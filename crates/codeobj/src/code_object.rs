@@ -202,7 +202,7 @@ impl<'a> CodeObject<'a> {
 
     /// The metadata of every kernel.
     pub fn kernels(&self) -> Result<Vec<Kernel>> {
-        self.kernel_records()?.iter().map(metadata::Record::parse).collect()
+        self.kernel_records()?.iter().map(metadata::KernelEntry::parse).collect()
     }
 
     /// The mangled name of every kernel, without decoding the rest of the metadata.
@@ -217,7 +217,7 @@ impl<'a> CodeObject<'a> {
         record.ok_or_else(|| Error::NoSuchKernel(name.to_owned()))?.parse()
     }
 
-    fn kernel_records(&self) -> Result<Vec<metadata::Record<'a>>> {
+    fn kernel_records(&self) -> Result<Vec<metadata::KernelEntry<'a>>> {
         let mut records = Vec::new();
         self.metadata_notes()?.into_iter().try_for_each(|note| metadata::find_kernels(note, &mut records))?;
         Ok(records)

@@ -138,16 +138,16 @@ impl Kernel {
 }
 
 /// A kernel that has been found but not decoded.
-pub(crate) struct Record<'a> {
+pub(crate) struct KernelEntry<'a> {
     pub name: &'a str,
     pub symbol: &'a str,
     start: Cursor<'a>,
 }
 
 /// Adds the kernels of one note to `records`.
-pub(crate) fn find_kernels<'a>(note: &'a [u8], records: &mut Vec<Record<'a>>) -> Result<()> {
+pub(crate) fn find_kernels<'a>(note: &'a [u8], records: &mut Vec<KernelEntry<'a>>) -> Result<()> {
     Cursor::new(note).map("root", |key, value| match key {
-        b"amdhsa.kernels" => value.array("amdhsa.kernels", |kernel| Record::find(kernel).map(|r| records.push(r))),
+        b"amdhsa.kernels" => value.array("amdhsa.kernels", |kernel| KernelEntry::find(kernel).map(|r| records.push(r))),
         _ => value.skip(),
     })
 }
@@ -174,7 +174,7 @@ macro_rules! read_map {
     };
 }
 
-impl<'a> Record<'a> {
+impl<'a> KernelEntry<'a> {
     fn find(cursor: &mut Cursor<'a>) -> Result<Self> {
         let start = *cursor;
         read_map!(cursor, "kernel",

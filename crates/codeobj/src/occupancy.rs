@@ -48,7 +48,7 @@ impl Occupancy {
         Occupancy::with(demands, target)
     }
 
-    /// That of a kernel with these demands.
+    /// The occupancy of a kernel with these demands.
     pub fn with(demands: Demands, target: Target) -> Option<Occupancy> {
         if target.generation < 8 {
             return None;

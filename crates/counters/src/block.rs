@@ -11,7 +11,7 @@ use hiptracer_target::{CacheBlocks, Target};
 pub enum Block {
     /// The command processor's compute engine.
     Cpc = 0,
-    /// Its packet fetcher.
+    /// The command processor's packet fetcher.
     Cpf = 1,
     /// The register bus, which sees what is busy.
     Grbm = 3,

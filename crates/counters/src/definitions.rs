@@ -55,12 +55,12 @@ impl Definitions {
         Definitions { target: target.into(), user: BTreeMap::new(), built_in: by_name(built_in::definitions(target)) }
     }
 
-    /// Those, behind a user's.
+    /// The built-in definitions, with those of a user's file taking precedence.
     pub fn new(target: &str, file: &MetricsFile) -> Result<Definitions> {
         Ok(Definitions { user: by_name(file.definitions(target)?), ..Definitions::built_in(target) })
     }
 
-    /// Their target.
+    /// The target that the definitions are for.
     pub fn target(&self) -> &str {
         &self.target
     }

@@ -79,7 +79,7 @@ impl Request {
         )
     }
 
-    /// The same, where `given` may know the value of any step.
+    /// Like [`evaluate`](Self::evaluate), but `given` may know the value of any step.
     pub(crate) fn evaluate_with(
         &self,
         chip: Option<&Chip>,

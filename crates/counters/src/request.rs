@@ -18,11 +18,11 @@ const MAX_EVENT: u32 = 1023;
 /// Something that one counter register counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Event {
-    /// Its block.
+    /// The block that counts the event.
     pub block: Block,
     /// The instance of that block.
     pub instance: u32,
-    /// Its number there.
+    /// The event's number in that block.
     pub id: u32,
     /// If it adds up the register before its own, the event that must be in that one.
     pub after: Option<u32>,

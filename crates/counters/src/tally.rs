@@ -86,7 +86,7 @@ impl Quantity {
 pub struct Tally([u64; NAMES.len()]);
 
 impl Tally {
-    /// The count of one.
+    /// The count of one quantity.
     pub fn get(&self, quantity: Quantity) -> u64 {
         self.0[quantity as usize]
     }
@@ -97,7 +97,7 @@ impl Tally {
         }
     }
 
-    /// Adds another's counts.
+    /// Adds the counts of another tally.
     pub fn merge(&mut self, other: &Tally) {
         NAMES.iter().for_each(|&(quantity, _)| self.add(&[quantity], other.get(quantity)));
     }

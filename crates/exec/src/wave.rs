@@ -6,7 +6,7 @@ use hiptracer_isa::register::{EXEC, M0, SCC};
 
 use crate::row::{ALL_LANES, Row, join};
 use crate::simd::Simd;
-use crate::strict::Record;
+use crate::strict::WaveChecks;
 
 /// A wave's first rows, where the two words of three sources are put after their modifiers are applied.
 const STAGING_ROWS: u16 = 6;
@@ -61,7 +61,7 @@ pub(crate) struct Wave {
     /// The round of a global barrier that the wave has arrived at.
     pub gws_round: Option<u64>,
     /// What the strict checks remember.
-    pub record: Record,
+    pub record: WaveChecks,
 }
 
 impl Default for Wave {
@@ -76,7 +76,7 @@ impl Default for Wave {
             scratch: 0,
             at_barrier: false,
             gws_round: None,
-            record: Record::default(),
+            record: WaveChecks::default(),
         }
     }
 }

@@ -29,9 +29,9 @@ const AFTER_MATRIX: u8 = 19;
 pub struct Uses {
     /// The registers whose values matter only within the piece.
     pub scratch: u32,
-    /// Those that must have the values which an earlier piece kept.
+    /// The registers that must have the values which an earlier piece kept.
     pub reads: u32,
-    /// Those whose values are kept for later pieces.
+    /// The registers whose values are kept for later pieces.
     pub keeps: u32,
     /// Whether it uses [`Code::vector`].
     pub vector: bool,
@@ -175,7 +175,7 @@ impl<'a> Code<'a> {
         self.repeat(Key::new(op, operands, 0), |code| code.make(op, Form::Plain, &[], in_slots(op, operands)));
     }
 
-    /// Likewise, in the form that assembly marks with `_e64`.
+    /// Like [`op`](Self::op), but in the form that assembly marks with `_e64`.
     pub fn long(&mut self, op: Op, operands: &[Operand]) {
         self.make(op, Form::Long, &[], in_slots(op, operands));
     }
@@ -228,7 +228,7 @@ impl<'a> Code<'a> {
         self.immediate(Op::SWaitcnt, &[], WAIT_SCALAR);
     }
 
-    /// Waits for both.
+    /// Waits for all vector memory, scalar memory and LDS instructions.
     pub fn wait_for_all(&mut self) {
         self.immediate(Op::SWaitcnt, &[], WAIT_ALL);
     }
@@ -385,7 +385,7 @@ impl<'a> Code<'a> {
         self.bind(done);
     }
 
-    /// Nor is any free to keep EXEC, so the active lanes go first and the others second.
+    /// No scalar register is free to keep EXEC, so this moves the active lanes first and the others second.
     fn swap_halves(&mut self, out: u8, back: u8) {
         let (vector, exec): (Operand, [Operand; 2]) = (self.vector(), [Scalar(EXEC); 2]);
         match self.frame.source {

@@ -34,7 +34,7 @@ pub(crate) enum Vector {
         kernel: u8,
         probe: u8,
     },
-    /// Or in scratch: the kernel's at this offset, and the probe's after it. A scalar register may hold the offset.
+    /// Values wait in scratch: the kernel's at `offset`, and the probe's after it. `base` may hold the offset.
     Spilled {
         offset: u32,
         base: Option<u8>,
@@ -55,7 +55,7 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
-    /// Also makes `descriptor` allocate the registers.
+    /// Chooses the probe's registers, and makes `descriptor` allocate them.
     pub fn plan(
         mut usage: Usage,
         needs: &Needs,

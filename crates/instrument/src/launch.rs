@@ -57,7 +57,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// Also makes `descriptor` ask for what is needed, and with `spills` for two more dwords of scratch.
+    /// Makes `descriptor` ask for the values that the probe needs, and with `spills` for two more dwords of scratch.
     pub(crate) fn plan(needs: &Needs, target: Target, spills: bool, descriptor: &mut KernelDescriptor) -> Launch {
         let original: KernelDescriptor = *descriptor;
         let mut wanted: Vec<UserSgpr> = original.user_sgprs().collect();

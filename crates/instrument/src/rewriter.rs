@@ -134,7 +134,7 @@ impl Rewriter {
             launch.open_scratch(&mut code);
             base.into_iter().for_each(|base| code.op(Op::SMovB32, &[Scalar(base), Literal(offset)]));
         }
-        let words: Vec<u32> = Copy { code, probe, needs, base: placement.base, exit: None }.all(&launch)?;
+        let words: Vec<u32> = KernelCopier { code, probe, needs, base: placement.base, exit: None }.all(&launch)?;
         Ok(Rewritten {
             object: self.writer.write(symbol, descriptor, &words)?,
             descriptor,
@@ -146,8 +146,8 @@ impl Rewriter {
     }
 }
 
-/// The copying of one kernel. A step's label is its index.
-struct Copy<'a> {
+/// Copies one kernel, with its probes. A step's label is its index.
+struct KernelCopier<'a> {
     code: Code<'a>,
     probe: &'a mut dyn Probe,
     needs: Needs,
@@ -155,7 +155,7 @@ struct Copy<'a> {
     exit: Option<Label>,
 }
 
-impl Copy<'_> {
+impl KernelCopier<'_> {
     fn all(mut self, launch: &Launch) -> Result<Vec<u32>, Refusal> {
         let program: &Program = self.code.program();
         self.add(|probe, code| probe.enter(launch, code));

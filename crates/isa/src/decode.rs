@@ -49,8 +49,8 @@ impl Instruction {
         Instruction::decode_with(target, bytes, |_, _, _, _| {})
     }
 
-    /// Likewise, and shows `visit` the op with each of the [`operands`](Self::operands), which is quicker than asking
-    /// for them afterwards.
+    /// Like [`decode`](Self::decode), and shows `visit` the op with each of the [`operands`](Self::operands). That is
+    /// quicker than asking for them afterwards.
     #[inline]
     pub fn decode_with(
         target: Target,

@@ -2,7 +2,7 @@
 
 use hiptracer_vgpu_config::Target;
 
-/// Of each XCC.
+/// The shader engines of each XCC.
 pub const SHADER_ENGINES: u64 = 2;
 pub const COMPUTE_UNITS: u64 = 8;
 pub const ENGINE_MHZ: u64 = 1700;

@@ -22,12 +22,12 @@ type Found = (usize, Violation);
 
 /// What the checks remember of one wave.
 #[derive(Default)]
-pub(crate) struct Record {
+pub(crate) struct WaveChecks {
     history: History,
     scoreboard: Scoreboard,
 }
 
-impl Record {
+impl WaveChecks {
     /// Makes this the record of a wave that has run nothing.
     #[inline(always)]
     pub fn restart(&mut self) {
@@ -57,9 +57,9 @@ impl BlockChecks {
         count: usize,
         flats: FlatsInLds,
         histories: &Mutex<Histories>,
-        record: &mut Record,
+        record: &mut WaveChecks,
     ) -> Result<(), Found> {
-        let Record { history, scoreboard } = record;
+        let WaveChecks { history, scoreboard } = record;
         let waits: Result<(), Found> = scoreboard.follow(&self.events, block, count, flats);
         let spacing: Result<(), Found> = self.transitions.follow(history, &self.effects[..count], block, histories);
         match (waits, spacing) {

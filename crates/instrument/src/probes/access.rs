@@ -55,7 +55,7 @@ pub(crate) struct Site {
     addressing: Addressing,
     /// Whether what is loaded goes to LDS.
     into_lds: bool,
-    /// Those that it does not use are 0.
+    /// The base or resource, the scalar offset and M0. One that the instruction does not use is the constant 0.
     scalars: [Operand; 6],
     first_row: u8,
     rows: u8,

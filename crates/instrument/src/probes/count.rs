@@ -49,7 +49,7 @@ pub(crate) struct Counters {
 impl Counters {
     /// The counter of the waves that have ended. Each adds to it last, with a release.
     pub const WAVES: usize = 0;
-    /// That of the calls of code that has no probes.
+    /// The counter for calls of code that has no probes.
     pub const STRAYS: usize = 1;
 
     /// The word of a dispatch that has its table at this address: the first half of a resource.

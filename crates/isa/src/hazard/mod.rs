@@ -19,7 +19,7 @@ pub struct Hazard {
     pub rule: &'static str,
     /// The wait states that must lie between them.
     pub needed: u8,
-    /// Those that do.
+    /// The wait states that do lie between them.
     pub found: u8,
 }
 

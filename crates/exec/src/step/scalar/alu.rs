@@ -157,7 +157,7 @@ fn nonzero(result: u64) -> (u64, bool) {
     (result, result != 0)
 }
 
-/// The same for a result of which only the low 32 bits count.
+/// A result that sets SCC unless its low 32 bits are zero.
 fn nonzero32(result: u64) -> (u64, bool) {
     nonzero(result & 0xffff_ffff)
 }

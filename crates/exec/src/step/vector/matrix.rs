@@ -34,7 +34,7 @@ pub(crate) struct Matrix {
     group_lanes: usize,
     /// For each element of a lane's result, and for each lane: the lane of A's first group that holds its row.
     a_lanes: Vec<[u8; LANES]>,
-    /// The same for B and its column.
+    /// For each element and each lane likewise: the lane of B's first group that holds its column.
     b_lanes: Vec<[u8; LANES]>,
     /// The lane that each lane of B is taken from.
     b_swizzle: [u8; LANES],
