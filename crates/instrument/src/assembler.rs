@@ -34,11 +34,13 @@ impl Assembler {
     }
 
     /// Adds an instruction of this many bytes.
+    #[inline]
     pub fn add(&mut self, words: Words, size: usize) {
-        // A copy of a fixed length needs no call.
-        let end: usize = self.words.len() + size / 4;
-        self.words.extend(words);
-        self.words.truncate(end);
+        self.words.push(words[0]);
+        // For so few words, this is quicker than copying a slice.
+        for &word in &words[1..size / 4] {
+            self.words.push(word);
+        }
     }
 
     pub fn label(&mut self) -> Label {

@@ -134,19 +134,23 @@ impl Field {
 pub(crate) struct Bits(pub u8, pub u8);
 
 impl Bits {
+    #[inline(always)]
     pub fn max(self) -> u32 {
         (1 << self.1) - 1
     }
 
+    #[inline(always)]
     fn word(self) -> usize {
         usize::from(self.0 / 32) % Instruction::MAX_WORDS
     }
 
+    #[inline(always)]
     pub fn get(self, words: &Words) -> u32 {
         words[self.word()] >> (self.0 % 32) & self.max()
     }
 
     /// Drops the bits of `value` that do not fit.
+    #[inline(always)]
     pub fn set(self, words: &mut Words, value: u32) {
         let shift: u8 = self.0 % 32;
         let word: &mut u32 = &mut words[self.word()];
@@ -192,6 +196,7 @@ pub(crate) const BASE: Bits = Bits(48, 7);
 
 impl Format {
     /// The format's fixed bits, the place of its opcode, and its length in bytes without a literal.
+    #[inline(always)]
     pub(crate) fn frame(self) -> (u32, Bits, usize) {
         match self {
             Format::Sop2 => (0x8000_0000, Bits(23, 7), 4),
@@ -249,7 +254,7 @@ impl Instruction {
     pub(crate) fn position(&self, field: Field) -> Option<Bits> {
         use Field::*;
         use Format::*;
-        let carries = self.op().format() != Vopc && self.op().slot_type(Slot::MaskDst).is_some();
+        let carries = || self.op().format() != Vopc && self.op().slot_type(Slot::MaskDst).is_some();
         let (start, width) = match (self.form(), self.format(), field) {
             (Form::Sdwa, _, Sel(i @ 0..2)) => (48 + 8 * i, 3),
             (Form::Sdwa, _, Sext(i @ 0..2)) => (51 + 8 * i, 1),
@@ -270,8 +275,8 @@ impl Instruction {
             (_, Smem, Offset) => (32, 21),
             (_, Smem, ScalarOffsetEnable) => (14, 1),
             (_, Smem, OffsetIsImmediate) => (17, 1),
-            (_, Vop3, Abs(i @ 0..3)) if !carries => (8 + i, 1),
-            (_, Vop3, OpSel(i @ 0..4)) if !carries => (11 + i, 1),
+            (_, Vop3, Abs(i @ 0..3)) if !carries() => (8 + i, 1),
+            (_, Vop3, OpSel(i @ 0..4)) if !carries() => (11 + i, 1),
             (_, Vop3, Omod) => (59, 2),
             (_, Vop3 | Vop3p, Clamp) => (15, 1),
             (_, Vop3 | Vop3p, Neg(i @ 0..3)) => (61 + i, 1),

@@ -88,6 +88,7 @@ impl Op {
         ROWS.iter().map(|row| row.op).filter(move |op| op.opcode(target).is_some())
     }
 
+    #[inline(always)]
     fn row(self) -> &'static Row {
         &ROWS[self as usize]
     }
@@ -110,6 +111,7 @@ impl Op {
     }
 
     /// The format of the instruction's plain form.
+    #[inline(always)]
     pub fn format(self) -> Format {
         self.row().format
     }
@@ -121,6 +123,7 @@ impl Op {
 
     /// What `slot` holds, if anything. An instruction's modifiers may narrow or drop an operand: see
     /// [`Instruction::operand_type`](crate::Instruction::operand_type).
+    #[inline(always)]
     pub fn slot_type(self, slot: Slot) -> Option<Type> {
         self.row().types.get(slot as usize).copied().flatten()
     }
