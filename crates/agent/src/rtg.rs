@@ -1,12 +1,13 @@
 //! Standing in for rtg_tracer, when this library is loaded by its name: the `RTG_*` variables and `HCC_PROFILE`.
 
 use std::env;
+use std::error::Error;
 use std::ffi::OsString;
-use std::io;
 use std::os::unix::ffi::OsStringExt;
 
+use hiptracer_collect::guard::{Guard, Kind, head};
 use hiptracer_collect::{LiveSink, say};
-use hiptracer_live::rtg::{Layout, Live, Style};
+use hiptracer_live::rtg::{Layout, Live, Style, begins_with_a_line};
 use hiptracer_model::timeline::Problem;
 use hiptracer_rocm::calls::{CALLS, Call, Domain, Entry};
 
@@ -191,8 +192,10 @@ impl Rtg {
         }
     }
 
-    /// Begins the trace.
-    pub fn sink(&self) -> io::Result<LiveSink> {
+    /// Begins the trace. Unless `is_forced`, it replaces no file but an earlier trace.
+    pub fn sink(&self, is_forced: bool) -> Result<LiveSink, Box<dyn Error>> {
+        let trace = Kind { name: "a trace in rtg_tracer's lines", recognises: |path| begins_with_a_line(&head(path)) };
+        Guard::new(is_forced).check(self.layout.path(), trace).map_err(hiptracer_collect::Error::from)?;
         let tell =
             |problem: &Problem| say(format_args!("{} ({}): {}", problem.kind.name(), problem.count, problem.message));
         let live: Live = Live::create(self.layout.clone(), self.style, tell)?;

@@ -59,7 +59,7 @@ impl Goal {
     }
 
     fn text(settings: &Settings, rtg: &Rtg) -> Result<Goal, Box<dyn std::error::Error>> {
-        let sink: LiveSink = rtg.sink()?;
+        let sink: LiveSink = rtg.sink(settings.force)?;
         let spool: &'static Spool = Box::leak(Box::new(new_spool(settings)?.0));
         let relay: Relay = Relay::new(spool, sink, rtg.demangles)?;
         close_in_child(Descriptor::Collector, relay.descriptor());

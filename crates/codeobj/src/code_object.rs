@@ -9,7 +9,7 @@ use object::{LittleEndian as LE, elf, pod};
 use crate::error::{Error, Result, at_most, bad_magic, malformed};
 use crate::limits::{MAX_NAME_SHARING, MAX_SECTIONS};
 use crate::source::slice;
-use crate::{Kernel, KernelDescriptor, TargetId, metadata};
+use crate::{Kernel, KernelDescriptor, Target, TargetId, metadata};
 
 pub(crate) type ElfHeader = elf::FileHeader64<LE>;
 pub(crate) type ElfSection = elf::SectionHeader64<LE>;
@@ -114,9 +114,15 @@ impl<'a> CodeObject<'a> {
         self.header.e_ident.abi_version + 2
     }
 
-    /// What the code was compiled for. A processor newer than this crate fails here and nowhere else.
+    /// The processor that the code was compiled for. One that is newer than this crate fails here and in `target`.
+    pub fn processor(&self) -> Result<Target> {
+        let machine = self.header.e_flags(LE).0 as u8;
+        Target::from_elf_machine(machine).ok_or(Error::UnknownProcessor(machine))
+    }
+
+    /// The processor and the modes that the code was compiled for.
     pub fn target(&self) -> Result<TargetId> {
-        TargetId::from_elf_flags(self.header.e_flags(LE).0, self.version())
+        Ok(TargetId::from_elf_flags(self.processor()?, self.header.e_flags(LE).0, self.version()))
     }
 
     /// The loadable segments. For each, `address + size` does not overflow and `bytes` is no longer than `size`.
@@ -196,7 +202,7 @@ impl<'a> CodeObject<'a> {
 
     /// The metadata of every kernel.
     pub fn kernels(&self) -> Result<Vec<Kernel>> {
-        self.kernel_records()?.iter().map(metadata::Record::parse).collect()
+        self.kernel_records()?.iter().map(metadata::KernelEntry::parse).collect()
     }
 
     /// The mangled name of every kernel, without decoding the rest of the metadata.
@@ -211,7 +217,7 @@ impl<'a> CodeObject<'a> {
         record.ok_or_else(|| Error::NoSuchKernel(name.to_owned()))?.parse()
     }
 
-    fn kernel_records(&self) -> Result<Vec<metadata::Record<'a>>> {
+    fn kernel_records(&self) -> Result<Vec<metadata::KernelEntry<'a>>> {
         let mut records = Vec::new();
         self.metadata_notes()?.into_iter().try_for_each(|note| metadata::find_kernels(note, &mut records))?;
         Ok(records)

@@ -23,7 +23,6 @@
 mod bundle;
 mod code_object;
 mod compressed;
-#[cfg(feature = "demangle")]
 mod demangle;
 mod descriptor;
 mod error;
@@ -40,10 +39,10 @@ mod write;
 
 pub use bundle::{Bundle, BundleEntry};
 pub use code_object::{CodeObject, Segment, Symbol, SymbolKind};
-#[cfg(feature = "demangle")]
 pub use demangle::{demangle, function_path};
 pub use descriptor::{KernelDescriptor, RegisterCounts, UserSgpr};
 pub use error::{Error, Result};
+pub use hiptracer_target::{Feature, Target};
 pub use image::{ImageKind, code_object_for, image_len};
 pub use kpack::{KPACK_TARGET_PLACEHOLDER, Kpack, KpackEntry, KpackReference};
 pub use lines::{LineTable, SourceLine};

@@ -49,9 +49,7 @@ fn is_relation(path: &Path) -> bool {
 
 /// Whether a file begins with a line of a trace. One that only has such lines within it is a program's log.
 fn is_rtg(path: &Path) -> bool {
-    let first_line_is_ours: bool =
-        ["HIP", "HSA", "RTX", "profile:"].iter().any(|it| head(path).starts_with(it.as_bytes()));
-    first_line_is_ours && is_read_as(path, &rtg::FORMAT)
+    hiptracer_live::rtg::begins_with_a_line(&head(path)) && is_read_as(path, &rtg::FORMAT)
 }
 
 pub const CHROME: Kind = Kind { name: "Chrome's JSON", recognises: |path| is_read_as(path, &chrome::FORMAT) };

@@ -2,7 +2,7 @@
 
 use hiptracer_isa::Operand::{Accumulator, Int, Literal, Scalar};
 use hiptracer_isa::register::EXEC;
-use hiptracer_isa::{EncodeError, Field, Form, Instruction, Op, Operand, Slot, Target};
+use hiptracer_isa::{Feature, Field, Form, Instruction, Op, Operand, Slot, Target};
 
 use crate::assembler::Assembler;
 use crate::frame::{BORROWED_LANES, Frame, Vector};
@@ -29,9 +29,9 @@ const AFTER_MATRIX: u8 = 19;
 pub struct Uses {
     /// The registers whose values matter only within the piece.
     pub scratch: u32,
-    /// Those that must have the values which an earlier piece kept.
+    /// The registers that must have the values which an earlier piece kept.
     pub reads: u32,
-    /// Those whose values are kept for later pieces.
+    /// The registers whose values are kept for later pieces.
     pub keeps: u32,
     /// Whether it uses [`Code::vector`].
     pub vector: bool,
@@ -149,18 +149,13 @@ impl<'a> Code<'a> {
         op: Op,
         form: Form,
         fields: &[(Field, u32)],
-        mut operands: impl Iterator<Item = (Slot, Operand)>,
+        operands: impl Iterator<Item = (Slot, Operand)>,
     ) -> Option<Instruction> {
         let target: Target = self.program.target();
-        let mut made = || -> Result<Instruction, EncodeError> {
-            let mut instruction: Instruction = Instruction::new(target, op, form)?;
-            fields.iter().try_for_each(|&(field, value)| instruction.set(field, value))?;
-            operands.try_for_each(|(slot, operand)| instruction.set_operand(slot, operand))?;
-            Ok(instruction)
-        };
-        let made: Option<Instruction> = made().map_err(|error| self.fail(error.into())).ok();
+        let made: Option<Instruction> =
+            Instruction::build(target, op, form, fields, operands).map_err(|error| self.fail(error.into())).ok();
         // Its place is taken even so, since an immediate or a label may follow.
-        self.assembler.add(made.map_or([0; 2], |it| it.words()), made.map_or(4, |it| it.size()));
+        self.assembler.add(made.map_or([0; _], |it| it.words()), made.map_or(4, |it| it.size()));
         made
     }
 
@@ -180,7 +175,7 @@ impl<'a> Code<'a> {
         self.repeat(Key::new(op, operands, 0), |code| code.make(op, Form::Plain, &[], in_slots(op, operands)));
     }
 
-    /// Likewise, in the form that assembly marks with `_e64`.
+    /// Like [`op`](Self::op), but in the form that assembly marks with `_e64`.
     pub fn long(&mut self, op: Op, operands: &[Operand]) {
         self.make(op, Form::Long, &[], in_slots(op, operands));
     }
@@ -218,8 +213,9 @@ impl<'a> Code<'a> {
         (0..states).step_by(8).for_each(|done| self.immediate(Op::SNop, &[], u16::from((states - done).min(8)) - 1));
     }
 
-    pub(crate) fn pause_on_gfx942(&mut self, states: u8) {
-        self.pause(if self.program.target() == Target::Gfx942 { states } else { 0 });
+    /// Adds wait states that only a processor with [`Feature::OverlappedValu`] needs.
+    pub(crate) fn pause_if_overlapped(&mut self, states: u8) {
+        self.pause(if self.program.target().has(Feature::OverlappedValu) { states } else { 0 });
     }
 
     /// Waits for all vector memory instructions.
@@ -232,7 +228,7 @@ impl<'a> Code<'a> {
         self.immediate(Op::SWaitcnt, &[], WAIT_SCALAR);
     }
 
-    /// Waits for both.
+    /// Waits for all vector memory, scalar memory and LDS instructions.
     pub fn wait_for_all(&mut self) {
         self.immediate(Op::SWaitcnt, &[], WAIT_ALL);
     }
@@ -268,13 +264,15 @@ impl<'a> Code<'a> {
                 if let Some(place) = position(register)
                     && (self.held.scalars & self.frame.shared) >> place & 1 != 0 =>
             {
-                self.pause_on_gfx942(1);
+                self.pause_if_overlapped(1);
                 self.op(Op::VReadlaneB32, &[spare, self.vector(), Int((KERNEL_LANES + place) as i8)]);
-                self.pause_on_gfx942(2);
+                self.pause_if_overlapped(2);
                 spare
             }
             _ if operand != self.vector() || !self.held.vector => operand,
-            (_, Vector::Swapped { kernel, .. }) if self.program.target() != Target::Gfx908 => Accumulator(kernel),
+            (_, Vector::Swapped { kernel, .. }) if self.program.target().has(Feature::UnifiedVgprs) => {
+                Accumulator(kernel)
+            }
             _ => {
                 self.unsupported("a use of the only vector register that could be borrowed");
                 operand
@@ -296,7 +294,7 @@ impl<'a> Code<'a> {
         };
         let read = |code: &mut Self, mask: u32, lanes: u8| {
             if mask != 0 {
-                code.pause_on_gfx942(1);
+                code.pause_if_overlapped(1);
                 places(mask)
                     .for_each(|at| code.op(Op::VReadlaneB32, &[code.scalar(at), vector, Int((lanes + at) as i8)]));
                 code.pause(AFTER_VECTOR);
@@ -304,14 +302,14 @@ impl<'a> Code<'a> {
         };
 
         if outer.scalars == 0 && self.program.usage.vector_writes_exec {
-            self.pause_on_gfx942(4);
+            self.pause_if_overlapped(4);
         }
         if takes_vector {
             self.take_vector();
         }
         if borrowed != 0 {
             self.wait_for_scalars();
-            self.pause_on_gfx942(1);
+            self.pause_if_overlapped(1);
             write(self, borrowed, KERNEL_LANES);
             read(self, borrowed & uses.reads, PROBE_LANES);
         }
@@ -331,7 +329,7 @@ impl<'a> Code<'a> {
         }
         if borrowed & uses.keeps != 0 {
             // The piece may have ended by reading a lane into one of them.
-            self.pause_on_gfx942(2);
+            self.pause_if_overlapped(2);
             write(self, borrowed & uses.keeps, PROBE_LANES);
         }
         read(self, borrowed, KERNEL_LANES);
@@ -387,7 +385,7 @@ impl<'a> Code<'a> {
         self.bind(done);
     }
 
-    /// Nor is any free to keep EXEC, so the active lanes go first and the others second.
+    /// No scalar register is free to keep EXEC, so this moves the active lanes first and the others second.
     fn swap_halves(&mut self, out: u8, back: u8) {
         let (vector, exec): (Operand, [Operand; 2]) = (self.vector(), [Scalar(EXEC); 2]);
         match self.frame.source {

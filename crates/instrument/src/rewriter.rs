@@ -7,10 +7,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hiptracer_codeobj::{CodeObject, Error, KernelDescriptor, KernelWriter, Symbol, SymbolKind, TargetId, UserSgpr};
+use hiptracer_codeobj::{CodeObject, Error, KernelDescriptor, KernelWriter, Symbol, SymbolKind, UserSgpr};
 use hiptracer_isa::Operand::{Literal, Scalar};
 use hiptracer_isa::register::FLAT_SCRATCH;
-use hiptracer_isa::{Op, Operand, Slot, Target};
+use hiptracer_isa::{Feature, Op, Operand, Slot, Target};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::frame::{Frame, Vector};
@@ -52,7 +52,6 @@ pub struct Rewritten {
 /// Rewrites the kernels of one code object.
 pub struct Rewriter {
     file: Arc<[u8]>,
-    id: TargetId,
     target: Target,
     convention: Convention,
     writer: KernelWriter,
@@ -68,8 +67,8 @@ impl Rewriter {
     /// Reads a code object.
     pub fn new(file: Arc<[u8]>) -> Result<Rewriter, Refusal> {
         let object: CodeObject<'_> = CodeObject::parse(&file)?;
-        let id: TargetId = object.target()?;
-        let target: Target = Target::executing(&id.processor).ok_or_else(|| Refusal::Target(id.processor.clone()))?;
+        let target: Target = object.processor()?;
+        target.instruction_set.ok_or_else(|| Refusal::Target(target.name().into()))?;
         let symbols: Vec<Symbol<'_>> = object.symbols()?;
         let of_kind = |kind: SymbolKind| symbols.iter().filter(move |symbol| symbol.kind == kind);
         let kernels: FxHashMap<String, (u64, KernelDescriptor)> = of_kind(SymbolKind::KernelDescriptor)
@@ -91,12 +90,12 @@ impl Rewriter {
         let is_by_gcc: bool = of_kind(SymbolKind::Function).any(|symbol| symbol.name == GCC_KERNEL_PROLOGUE);
         let convention: Convention = if is_by_gcc { Convention::Gcc } else { Convention::Llvm };
         let writer: KernelWriter = KernelWriter::new(&object)?;
-        Ok(Rewriter { file, id, target, convention, writer, kernels, texts, functions, ends })
+        Ok(Rewriter { file, target, convention, writer, kernels, texts, functions, ends })
     }
 
     /// What the code was compiled for.
-    pub fn target(&self) -> &TargetId {
-        &self.id
+    pub fn target(&self) -> Target {
+        self.target
     }
 
     /// Rewrites the kernel with this mangled name, with or without `.kd`.
@@ -104,6 +103,10 @@ impl Rewriter {
         let found = self.kernels.get_key_value(name).or_else(|| self.kernels.get_key_value(&format!("{name}.kd")));
         let (symbol, &(address, original)) = found.ok_or_else(|| Error::NoSuchKernel(name.into()))?;
         let entry: u64 = Launch::entry(&original, address);
+        // Probes keep values in all 64 lanes of a register, and treat EXEC as a pair.
+        if original.is_wave32() {
+            return Err(Refusal::Unsupported { what: "waves of 32 lanes", pc: entry });
+        }
         let holds_entry = |(start, bytes): &&(u64, Range<usize>)| entry.wrapping_sub(*start) < bytes.len() as u64;
         let outside: Refusal = Refusal::Unsupported { what: "an entry outside the code", pc: entry };
         let (start, bytes) = self.texts.iter().find(holds_entry).cloned().ok_or(outside)?;
@@ -116,12 +119,12 @@ impl Rewriter {
         let plan = |spills: bool| {
             let (mut descriptor, size): (KernelDescriptor, u32) = (original, placement.workgroup_size);
             let launch: Launch = Launch::plan(&needs, self.target, spills, &mut descriptor);
-            let frame = Frame::plan(program.usage, &needs, &launch, size, &self.id, &mut descriptor);
+            let frame = Frame::plan(program.usage, &needs, &launch, size, self.target, &mut descriptor);
             frame.map(|frame| (launch, frame, descriptor))
         };
         // A kernel that names the base of scratch without having asked for it uses it for something else.
         let keeps_base: bool = original.enables(UserSgpr::FlatScratchInit)
-            || self.target == Target::Gfx942
+            || self.target.has(Feature::ArchitectedFlatScratch)
             || !(0..2).any(|half| program.usage.scalars.has(u32::from(FLAT_SCRATCH) + half));
         let can_spill: bool = keeps_base && !original.uses_dynamic_stack();
         let (launch, frame, descriptor) =
@@ -131,7 +134,7 @@ impl Rewriter {
             launch.open_scratch(&mut code);
             base.into_iter().for_each(|base| code.op(Op::SMovB32, &[Scalar(base), Literal(offset)]));
         }
-        let words: Vec<u32> = Copy { code, probe, needs, base: placement.base, exit: None }.all(&launch)?;
+        let words: Vec<u32> = KernelCopier { code, probe, needs, base: placement.base, exit: None }.all(&launch)?;
         Ok(Rewritten {
             object: self.writer.write(symbol, descriptor, &words)?,
             descriptor,
@@ -143,8 +146,8 @@ impl Rewriter {
     }
 }
 
-/// The copying of one kernel. A step's label is its index.
-struct Copy<'a> {
+/// Copies one kernel, with its probes. A step's label is its index.
+struct KernelCopier<'a> {
     code: Code<'a>,
     probe: &'a mut dyn Probe,
     needs: Needs,
@@ -152,7 +155,7 @@ struct Copy<'a> {
     exit: Option<Label>,
 }
 
-impl Copy<'_> {
+impl KernelCopier<'_> {
     fn all(mut self, launch: &Launch) -> Result<Vec<u32>, Refusal> {
         let program: &Program = self.code.program();
         self.add(|probe, code| probe.enter(launch, code));

@@ -1,6 +1,6 @@
 //! Where each operand and modifier lies in each format of the GFX9 encoding.
 
-use crate::{Instruction, Op, Slot, Target};
+use crate::{Class, Feature, Instruction, Op, Slot, Words};
 
 /// An instruction format, named as in AMD's manuals.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -129,22 +129,32 @@ impl Field {
     }
 }
 
-/// A run of bits in an instruction: its lowest bit and its width.
+/// A run of bits in an instruction: its lowest bit and its width. It lies within one word.
 #[derive(Clone, Copy)]
 pub(crate) struct Bits(pub u8, pub u8);
 
 impl Bits {
+    #[inline(always)]
     pub fn max(self) -> u32 {
         (1 << self.1) - 1
     }
 
-    pub fn get(self, word: u64) -> u32 {
-        (word >> self.0) as u32 & self.max()
+    #[inline(always)]
+    fn word(self) -> usize {
+        usize::from(self.0 / 32) % Instruction::MAX_WORDS
+    }
+
+    #[inline(always)]
+    pub fn get(self, words: &Words) -> u32 {
+        words[self.word()] >> (self.0 % 32) & self.max()
     }
 
     /// Drops the bits of `value` that do not fit.
-    pub fn set(self, word: &mut u64, value: u32) {
-        *word = *word & !(u64::from(self.max()) << self.0) | u64::from(value & self.max()) << self.0;
+    #[inline(always)]
+    pub fn set(self, words: &mut Words, value: u32) {
+        let shift: u8 = self.0 % 32;
+        let word: &mut u32 = &mut words[self.word()];
+        *word = *word & !(self.max() << shift) | (value & self.max()) << shift;
     }
 }
 
@@ -178,12 +188,15 @@ pub(crate) enum Accumulator {
 /// The source codes that announce the SDWA and DPP forms.
 pub(crate) const SDWA_CODE: u32 = 249;
 pub(crate) const DPP_CODE: u32 = 250;
+/// The word that holds a literal. Only an instruction of one word can have a literal.
+pub(crate) const LITERAL_WORD: usize = 1;
 /// The scalar base of a GLOBAL or SCRATCH instruction that has none.
 pub(crate) const NO_BASE: u32 = 0x7f;
 pub(crate) const BASE: Bits = Bits(48, 7);
 
 impl Format {
     /// The format's fixed bits, the place of its opcode, and its length in bytes without a literal.
+    #[inline(always)]
     pub(crate) fn frame(self) -> (u32, Bits, usize) {
         match self {
             Format::Sop2 => (0x8000_0000, Bits(23, 7), 4),
@@ -241,7 +254,7 @@ impl Instruction {
     pub(crate) fn position(&self, field: Field) -> Option<Bits> {
         use Field::*;
         use Format::*;
-        let carries = self.op().format() != Vopc && self.op().slot_type(Slot::MaskDst).is_some();
+        let carries = || self.op().format() != Vopc && self.op().slot_type(Slot::MaskDst).is_some();
         let (start, width) = match (self.form(), self.format(), field) {
             (Form::Sdwa, _, Sel(i @ 0..2)) => (48 + 8 * i, 3),
             (Form::Sdwa, _, Sext(i @ 0..2)) => (51 + 8 * i, 1),
@@ -262,8 +275,8 @@ impl Instruction {
             (_, Smem, Offset) => (32, 21),
             (_, Smem, ScalarOffsetEnable) => (14, 1),
             (_, Smem, OffsetIsImmediate) => (17, 1),
-            (_, Vop3, Abs(i @ 0..3)) if !carries => (8 + i, 1),
-            (_, Vop3, OpSel(i @ 0..4)) if !carries => (11 + i, 1),
+            (_, Vop3, Abs(i @ 0..3)) if !carries() => (8 + i, 1),
+            (_, Vop3, OpSel(i @ 0..4)) if !carries() => (11 + i, 1),
             (_, Vop3, Omod) => (59, 2),
             (_, Vop3 | Vop3p, Clamp) => (15, 1),
             (_, Vop3 | Vop3p, Neg(i @ 0..3)) => (61 + i, 1),
@@ -345,19 +358,18 @@ impl Instruction {
     pub(crate) fn accumulator(&self, slot: Slot) -> Accumulator {
         use Format::*;
         use Slot::*;
-        // From gfx90a on, accumulators and vector registers share one file and memory instructions reach both.
-        let unified = self.target() != Target::Gfx908;
+        let unified: bool = self.target().has(Feature::UnifiedVgprs);
         match (self.op(), self.format(), slot) {
             (Op::VAccvgprReadB32, _, Src0) | (Op::VAccvgprWriteB32, _, Dst) | (Op::VAccvgprMovB32, ..) => {
                 Accumulator::Always
             }
             (_, Mfma, Src0) => Accumulator::IfBit(59),
             (_, Mfma, Src1) => Accumulator::IfBit(60),
-            (op, Mfma, Src2) if op.mnemonic().starts_with("v_smfmac") => Accumulator::Never,
+            (op, Mfma, Src2) if matches!(op.class(), Class::Matrix(product) if product.sparse) => Accumulator::Never,
             (_, Mfma, _) if unified => Accumulator::IfBit(15),
             (_, Mfma, _) => Accumulator::Always,
             (_, Ds, Dst | Src1 | Src2) if unified => Accumulator::IfBit(25),
-            (op, Ds, Src0) if unified && op.mnemonic().starts_with("ds_gws") => Accumulator::IfBit(25),
+            (op, Ds, Src0) if unified && op.class() == Class::GlobalWaveSync => Accumulator::IfBit(25),
             (_, Mubuf | Flat | Global | Scratch, Dst | Src1) if unified => Accumulator::IfBit(55),
             _ => Accumulator::Never,
         }

@@ -2,6 +2,7 @@
 
 use std::io::{Result, Write};
 
+use hiptracer_codeobj::Target;
 use hiptracer_core::inspect::{Argument, Kernel, Line, Object};
 
 use crate::plain::Plain;
@@ -13,7 +14,9 @@ pub fn write(object: &Object<'_>, disassemble: bool, out: &mut dyn Write) -> Res
         write_kernel(kernel, out)?;
         match &kernel.instructions {
             Some(lines) => write_lines(lines, out)?,
-            None if disassemble => writeln!(out, "    code       only gfx908, gfx90a and gfx942 can be disassembled")?,
+            None if disassemble => {
+                writeln!(out, "    code       only {} can be disassembled", Target::described_names())?
+            }
             None => {}
         }
     }

@@ -264,3 +264,20 @@ fn the_commands_take_a_capture_and_the_flags_of_the_originals() {
     place.hiptracer("timeline gone").fails(1, &["no such file"]);
     place.hiptracer("timeline text -o text").fails(1, &["would replace the input"]);
 }
+
+#[test]
+fn a_trace_replaces_only_an_earlier_trace() {
+    let place = Place::new();
+    let run = |more: &str| {
+        let variables = format!("RTG_FILE_PREFIX=notes RTG_LEGACY_PRINTF=1 {more}");
+        prepare(&place, "traced.hip", "one_of_each", &variables).passes()
+    };
+    let notes = || fs::read_to_string(place.path("notes.txt")).unwrap();
+    fs::write(place.path("notes.txt"), "my notes").unwrap();
+    run("").said(&["would replace notes.txt", "HIPTRACER_FORCE=1"]);
+    assert_eq!(notes(), "my notes");
+    run("HIPTRACER_FORCE=1");
+    let first = notes();
+    run("");
+    assert!(notes() != first && notes().contains("hipLaunchKernel"));
+}

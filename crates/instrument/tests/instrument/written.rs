@@ -2,8 +2,9 @@
 
 use std::process::Command;
 
+use hiptracer_codeobj::CodeObject;
 use hiptracer_exec::{Cause, Error, Target};
-use hiptracer_instrument::Refusal;
+use hiptracer_instrument::{Placement, Refusal, Rewriter, Tracer};
 use hiptracer_model::ProbeTool;
 
 use crate::device::Device;
@@ -114,7 +115,9 @@ fn registers_are_borrowed_where_none_are_free() {
         ([102, 256, 0], 100),
         ([24, 64, 64], 1024),
     ];
-    for (target, (registers, items)) in Target::ALL.into_iter().flat_map(|target| cases.map(|case| (target, case))) {
+    for (target, (registers, items)) in
+        Target::DESCRIBED.into_iter().flat_map(|target| cases.map(|case| (target, case)))
+    {
         let all: Vec<Probed> = with_case(target, &plain_loop(target, registers), one_group(items), |case| case.check());
         harness::disassemble(all.iter().map(|probed| &probed.rewritten.object[..]));
     }
@@ -146,6 +149,19 @@ fn a_kernel_that_cannot_be_rewritten_is_refused_with_the_reason() {
     assert!(matches!(refusal(assemble(Target::Gfx90a, FEW, ".long -1")), Refusal::UnknownInstruction { .. }));
     let formatted: Refusal = refusal(assemble(Target::Gfx90a, FEW, "buffer_load_format_x v2, off, s[8:11], 0"));
     assert!(formatted.to_string().starts_with("it has buffer_load_format_x at 0x"), "{formatted}");
+}
+
+#[test]
+fn a_kernel_with_waves_of_32_lanes_is_refused() {
+    let mut file: Vec<u8> = assemble(Target::Gfx90a, FEW, "");
+    let (_, descriptor) = CodeObject::parse(&file).unwrap().descriptor("k").unwrap();
+    let start: usize = file.windows(64).position(|bytes| bytes == descriptor.as_bytes()).unwrap();
+    // Bit 10 of `kernel_code_properties`.
+    file[start + 57] |= 4;
+    let placement = Placement { base: None, workgroup_size: 64 };
+    let tracer = Tracer::new(ProbeTool::Instrcount, 1, Box::new(|_| None));
+    let refusal = tracer.rewrite(&Rewriter::new(file.into()).unwrap(), "k", placement).err();
+    assert!(matches!(refusal, Some(Refusal::Unsupported { what: "waves of 32 lanes", .. })), "{refusal:?}");
 }
 
 #[test]
@@ -182,7 +198,7 @@ fn counters_are_emptied_before_they_overflow() {
 
 #[test]
 fn probes_stay_within_their_budgets() {
-    for target in Target::ALL {
+    for target in Target::DESCRIBED {
         let body: String = LOOP.replace("FILLER", "s_cbranch_execz .Lover\nv_nop\n.Lover:").replace("80", "800");
         with_case(target, &assemble(target, FEW, &body), one_group(64), |case| {
             let (seen, plain) = case.observe();

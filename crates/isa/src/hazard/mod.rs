@@ -8,7 +8,7 @@ mod matrix;
 
 use std::fmt;
 
-use crate::{Effects, Field, Format, HardwareRegister, Op, Registers, Slot, Target, Unit};
+use crate::{Class, Effects, Feature, Field, HardwareRegister, Op, Registers, Slot, Unit};
 
 /// A pair of instructions with too few wait states between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct Hazard {
     pub rule: &'static str,
     /// The wait states that must lie between them.
     pub needed: u8,
-    /// Those that do.
+    /// The wait states that do lie between them.
     pub found: u8,
 }
 
@@ -99,19 +99,19 @@ fn reach(first: &Effects) -> u8 {
 
 fn need(first: &Effects, second: &Effects) -> Need {
     let mut need: Need = Need::default();
-    let gfx942: bool = first.instruction.target() == Target::Gfx942;
+    let overlaps: bool = first.instruction.target().has(Feature::OverlappedValu);
     match first.unit {
         Unit::Scalar => after_scalar(first, second, &mut need),
         Unit::Vector => {
             after_vector(first, second, &mut need);
-            if gfx942 && matches!(second.unit, Unit::Vector | Unit::Matrix) {
-                between_gfx942_vectors(first, second, &mut need);
+            if overlaps && matches!(second.unit, Unit::Vector | Unit::Matrix) {
+                between_overlapped_vectors(first, second, &mut need);
             }
         }
         Unit::VectorMemory => {
             let overwrites: bool = wide_store_data(first).is_some_and(|data| second.writes_any(data));
             let rule: &str = "a store of over 64 bits, then a VALU write of its data";
-            need.rule(overwrites && matches!(second.unit, Unit::Vector | Unit::Matrix), 1 + u8::from(gfx942), rule);
+            need.rule(overwrites && matches!(second.unit, Unit::Vector | Unit::Matrix), 1 + u8::from(overlaps), rule);
         }
         _ => {}
     }
@@ -140,7 +140,7 @@ fn after_scalar(first: &Effects, second: &Effects, need: &mut Need) {
         || matches!(second.op(), SMovrelsB32 | SMovrelsB64 | SMovreldB32 | SMovreldB64)
         || matches!(second.op(), DsReadAddtidB32 | DsWriteAddtidB32)
         || instruction.flag(Field::Gds)
-        || instruction.flag(Field::Lds) && instruction.format() != Format::Scratch;
+        || instruction.targets_lds();
     need.rule(uses_m0 && first.writes_any(Registers::M0), 1, "an SALU write of M0, then an implicit use of it");
 }
 
@@ -164,12 +164,8 @@ fn after_vector(first: &Effects, second: &Effects, need: &mut Need) {
     }
 }
 
-fn is_transcendental(op: Op) -> bool {
-    matches!(op.mnemonic().split('_').nth(1), Some("exp" | "log" | "rcp" | "rsq" | "sqrt" | "sin" | "cos"))
-}
-
-/// gfx942 starts a vector instruction before the one ahead of it has ended, and forwards less between them.
-fn between_gfx942_vectors(first: &Effects, second: &Effects, need: &mut Need) {
+/// With [`Feature::OverlappedValu`], fewer results are forwarded from one vector instruction to the next.
+fn between_overlapped_vectors(first: &Effects, second: &Effects, need: &mut Need) {
     use Op::*;
     const WHOLE_REGISTER: u32 = 6;
     // The manual asks no wait for a carry. A selection's mask is one too: rocBLAS uses it straight after a comparison.
@@ -188,7 +184,7 @@ fn between_gfx942_vectors(first: &Effects, second: &Effects, need: &mut Need) {
         let shifted: bool = instruction.field(Field::DstSel).is_some_and(|part| part != WHOLE_REGISTER)
             || instruction.flag(Field::OpSel(3));
         need.rule(shifted, 1, "a write of part of a VGPR, then a VALU read of it");
-        let leaves: bool = is_transcendental(first.op()) && !is_transcendental(second.op());
+        let leaves: bool = first.op().class() == Class::Transcendental && second.op().class() != Class::Transcendental;
         need.rule(leaves, 1, "a transcendental, then another kind of VALU read of its result");
     }
 }

@@ -8,3 +8,8 @@ pub mod record;
 
 pub use live::{Layout, Live};
 pub use lower::Style;
+
+/// Whether a file's first bytes are those of a line of a trace.
+pub fn begins_with_a_line(head: &[u8]) -> bool {
+    ["HIP", "HSA", "RTX", "profile:"].iter().any(|prefix| head.starts_with(prefix.as_bytes()))
+}

@@ -1,5 +1,7 @@
 //! The table, judged by LLVM's compiler, assembler and disassembler. The tests need hipcc and LLVM's tools.
 
+mod semantics;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,12 +29,9 @@ fn output(command: &mut Command) -> String {
 
 /// Builds an instruction afresh from the operands and fields of `decoded`, so that no bit is merely carried over.
 fn rebuild(decoded: &Instruction) -> Result<Instruction, EncodeError> {
-    let mut built = Instruction::new(decoded.target(), decoded.op(), decoded.form())?;
-    for field in Field::all() {
-        decoded.field(field).map(|value| built.set(field, value)).transpose()?;
-    }
-    decoded.operands().try_for_each(|(slot, operand, _)| built.set_operand(slot, operand))?;
-    Ok(built)
+    let fields: Vec<(Field, u32)> = Field::all().filter_map(|field| Some((field, decoded.field(field)?))).collect();
+    let operands = decoded.operands().map(|(slot, operand, _)| (slot, operand));
+    Instruction::build(decoded.target(), decoded.op(), decoded.form(), &fields, operands)
 }
 
 /// The oldest LLVM that is supported knows gfx942's instructions under the name of its prototype.
@@ -153,7 +152,7 @@ fn compiled_code_disassembles_as_in_llvm_and_encodes_to_the_same_bytes() {
 
 #[test]
 fn matrix_products_need_nearly_all_the_wait_states_that_the_compiler_gives_them() {
-    for target in Target::ALL {
+    for target in Target::DESCRIBED {
         let Census { nops, needed_nops, .. } = check_compiled("tests/matrix.hip", target, "-O2");
         // LLVM is sometimes more careful than the manuals.
         assert!(nops > 30 && 100 * needed_nops >= 85 * nops, "{target}: {needed_nops} of {nops} are needed");
@@ -167,7 +166,7 @@ fn a_folder_of_code_objects_disassembles_as_in_llvm() {
     let mut census: Census = Census::default();
     for entry in std::fs::read_dir(std::env::var_os("CODE_OBJECTS").expect("CODE_OBJECTS is not set")).unwrap() {
         let file = entry.unwrap().path();
-        let target = Target::ALL.into_iter().find(|target| file.to_string_lossy().ends_with(target.name()));
+        let target = Target::DESCRIBED.into_iter().find(|target| file.to_string_lossy().ends_with(target.name()));
         check_code_object(&file, target.expect("a file's name does not end in its target"), &mut census);
     }
     let Census { instructions, ops, nops, needed_nops, hazards } = census;
@@ -236,7 +235,7 @@ fn instance(target: Target, op: Op, form: Form) -> Option<Instruction> {
 fn llvm_assembles_our_text_of_every_row_to_our_bytes() {
     let folder = tempfile::tempdir().unwrap();
     let source = folder.path().join("source.s");
-    for target in Target::ALL {
+    for target in Target::DESCRIBED {
         let forms = [Form::Plain, Form::Long, Form::Sdwa, Form::Dpp];
         let all: Vec<_> = Op::all(target)
             .flat_map(|op| forms.into_iter().filter_map(move |form| instance(target, op, form)))
@@ -289,7 +288,7 @@ fn variants(instruction: Instruction) -> Vec<Instruction> {
 fn defects_are_what_llvm_refuses_for_alignment_or_the_constant_bus() {
     let folder = tempfile::tempdir().unwrap();
     let source: PathBuf = folder.path().join("source.s");
-    for target in Target::ALL {
+    for target in Target::DESCRIBED {
         let rows = Op::all(target).flat_map(|op| [Form::Plain, Form::Long].map(|form| instance(target, op, form)));
         let all: Vec<Instruction> = rows.flatten().flat_map(variants).collect();
         std::fs::write(&source, all.iter().map(|instruction| format!("{instruction}\n")).collect::<String>()).unwrap();
@@ -314,7 +313,7 @@ fn defects_are_what_llvm_refuses_for_alignment_or_the_constant_bus() {
 #[test]
 fn any_bytes_decode_or_fail_cleanly() {
     let (mut state, mut decoded) = (1_u64, 0);
-    for target in Target::ALL.into_iter().cycle().take(300_000) {
+    for target in Target::DESCRIBED.into_iter().cycle().take(300_000) {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         let bytes = (state ^ state >> 32).to_le_bytes();
         let Ok(instruction) = Instruction::decode(target, &bytes) else { continue };
@@ -342,4 +341,36 @@ fn the_encoder_refuses_what_does_not_fit() {
     assert_eq!(add, before);
     assert!(new(Op::VAddF32, Form::Long).unwrap().set_operand(Slot::Src0, Operand::Literal(99)).is_err());
     assert!(new(Op::BufferLoadDword, Form::Plain).unwrap().set(Field::Offset, 4096).is_err());
+}
+
+#[test]
+fn the_encoder_refuses_operands_that_need_the_same_bits() {
+    use Operand::{Accumulator, Literal, Vector};
+    use Slot::{Dst, Src0, Src1, Src2};
+    let build = |op: Op, operands: [(Slot, Operand); 2]| {
+        Instruction::build(Target::Gfx90a, op, Form::Plain, &[], operands.into_iter())
+    };
+    for (op, operands @ [(slot, operand), _]) in [
+        (Op::SAddU32, [(Src0, Literal(100)), (Src1, Literal(200))]),
+        (Op::VMadakF32, [(Src0, Literal(100)), (Src2, Literal(200))]),
+        (Op::DsWrite2B32, [(Src1, Vector(1)), (Src2, Accumulator(2))]),
+    ] {
+        assert_eq!(build(op, operands), Err(EncodeError::Conflict(op, slot, operand)));
+    }
+    // Without `offen` or `idxen`, a buffer instruction has no address operand.
+    let unused = build(Op::BufferLoadDword, [(Dst, Vector(1)), (Src0, Vector(2))]);
+    assert_eq!(unused, Err(EncodeError::BadOperand(Op::BufferLoadDword, Src0, Vector(2))));
+
+    let mut add: Instruction = build(Op::SAddU32, [(Src0, Literal(100)), (Src1, Literal(100))]).unwrap();
+    assert_eq!(add.set_operand(Src1, Literal(200)), Err(EncodeError::Conflict(Op::SAddU32, Src1, Literal(200))));
+    assert_eq!(add.to_string(), "s_add_u32 s0, 0x64, 0x64");
+}
+
+#[test]
+fn nothing_is_decoded_or_encoded_for_a_processor_whose_instructions_are_not_described() {
+    let end: Vec<u8> = Instruction::new(Target::Gfx942, Op::SEndpgm, Form::Plain).unwrap().encode();
+    for target in [Target::Gfx950, Target::Gfx1100] {
+        assert_eq!(Instruction::decode(target, &end), Err(DecodeError::Unknown { size: 4 }));
+        assert!(Instruction::new(target, Op::SEndpgm, Form::Plain).is_err());
+    }
 }
