@@ -10,7 +10,8 @@ use std::process::Command;
 use std::{env, fs};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (out, target) = (PathBuf::from(env::var("OUT_DIR")?), env::var("TARGET")?);
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let target = env::var("TARGET")?;
     // OUT_DIR is TARGET_DIR/PROFILE/build/PACKAGE/out.
     let side: PathBuf = out.ancestors().nth(4).ok_or("OUT_DIR is not inside a target folder")?.join("libraries");
     let profile: &str = if env::var("PROFILE")? == "release" { "embedded-release" } else { "embedded" };

@@ -120,7 +120,8 @@ impl Frame {
         struct Stack([u64; MAX_STACK_WORDS]);
 
         let w = |index: usize| self.word(index);
-        let (x, y) = (f64::from_bits(w(6)), f64::from_bits(w(7)));
+        let x = f64::from_bits(w(6));
+        let y = f64::from_bits(w(7));
         let stack_words: usize = self.call.stack_words.into();
         // SAFETY: `real` is the function that the caller meant, and finds each argument where the caller put it. The
         // ABI lets a function be given more arguments than it takes.
@@ -138,7 +139,8 @@ impl Frame {
     /// Writes the values of a spool entry into `room`, and returns how many words they took and which outputs were read.
     #[inline]
     pub fn encode(&self, result: u64, succeeded: bool, room: &mut [u64]) -> (usize, u32) {
-        let (mut used, mut read): (usize, u32) = (0, 0);
+        let mut used: usize = 0;
+        let mut read: u32 = 0;
         for (position, param) in self.call.params.iter().enumerate() {
             let word: u64 = self.word(param.place.into());
             let words: usize = param.ty.words();

@@ -36,7 +36,9 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_v
             file, request, argument,
         )
     };
-    let (number, kind, size) = (request as u8, (request >> 8) as u8, (request >> 16 & 0x3fff) as usize);
+    let number = request as u8;
+    let kind = (request >> 8) as u8;
+    let size = (request >> 16 & 0x3fff) as usize;
     // The console's requests have the same letter, but no size.
     let session: Option<&'static Session> =
         (kind == b'K' && size != 0).then(startup::get).flatten().map(|agent| &agent.session);
@@ -51,7 +53,8 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_v
         return forward();
     };
     thread::with(session, |thread| {
-        let (context, start): (Context, Ticks) = (thread.context(), session.spool.clock().now());
+        let context: Context = thread.context();
+        let start: Ticks = session.spool.clock().now();
         if context.muted || !session.plans[call.index()].wanted || !session.is_tracing(start) {
             return forward();
         }

@@ -59,7 +59,8 @@ fn act(
             0
         }
         Roctx::Push => {
-            let (id, mut ranges) = (open(None), thread.ranges.borrow_mut());
+            let id = open(None);
+            let mut ranges = thread.ranges.borrow_mut();
             ranges.push(id);
             theirs.unwrap_or(ranges.len() as u64 - 1)
         }
@@ -69,7 +70,8 @@ fn act(
             theirs.unwrap_or(level)
         }
         Roctx::Start => {
-            let (id, mut ranges) = (open(None), lock(&free.0));
+            let id = open(None);
+            let mut ranges = lock(&free.0);
             // With no profiler of AMD's behind it, a library may give every range the same handle.
             let mut handle: u64 = theirs.unwrap_or(1);
             while ranges.open.contains_key(&handle) {

@@ -107,7 +107,8 @@ impl<'a> Dynamic<'a> {
 
     /// A symbol and its name.
     fn symbol(&self, index: usize) -> Option<(*const Elf64_Sym, &'a [u8])> {
-        let (symbols, names) = (self.table::<Elf64_Sym>(DT_SYMTAB)?, self.table::<c_char>(DT_STRTAB)?);
+        let symbols = self.table::<Elf64_Sym>(DT_SYMTAB)?;
+        let names = self.table::<c_char>(DT_STRTAB)?;
         // SAFETY: indexes come from the object's own hash table and relocations, which the linker has used likewise.
         unsafe {
             Some((symbols.add(index), CStr::from_ptr(names.add((*symbols.add(index)).st_name as usize)).to_bytes()))
@@ -122,7 +123,9 @@ impl<'a> Dynamic<'a> {
                 return Some(*table.add(1) as usize);
             }
             let table: *const u32 = self.table(DT_GNU_HASH)?;
-            let (buckets, first, bloom_words) = (*table as usize, *table.add(1) as usize, *table.add(2) as usize);
+            let buckets = *table as usize;
+            let first = *table.add(1) as usize;
+            let bloom_words = *table.add(2) as usize;
             let starts: &[u32] = std::slice::from_raw_parts(table.add(4 + 2 * bloom_words), buckets);
             let last_start: usize = starts.iter().max().map(|&start| start as usize).filter(|&start| start >= first)?;
             (last_start..).find(|index| *starts.as_ptr().add(buckets + index - first) & 1 != 0).map(|last| last + 1)

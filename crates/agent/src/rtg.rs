@@ -80,9 +80,11 @@ impl Variables {
 
     /// The file of 2021, unless a variable of 2025 asks for its files.
     fn layout(&mut self, hcc: bool) -> Layout {
-        let (pid, one_file): (String, bool) = (std::process::id().to_string(), self.switch(LEGACY_PRINTF, false));
+        let pid: String = std::process::id().to_string();
+        let one_file: bool = self.switch(LEGACY_PRINTF, false);
         let or = |value: OsString, default: &str| if value.is_empty() { default.into() } else { value };
-        let (name, prefix) = (self.text(FILENAME, "rtg_trace.txt"), self.text(FILE_PREFIX, ""));
+        let name = self.text(FILENAME, "rtg_trace.txt");
+        let prefix = self.text(FILE_PREFIX, "");
         if prefix.is_empty() && (!one_file || is_set(FILENAME)) {
             return Layout::File([or(name, "rtg_trace.txt"), pid.into()].join(".".as_ref()).into());
         }

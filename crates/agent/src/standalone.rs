@@ -45,7 +45,8 @@ struct Shared {
 
 impl Goal {
     fn capture(settings: &Settings) -> Result<Goal, Error> {
-        let (pid, rank) = (std::process::id(), identity::rank());
+        let pid = std::process::id();
+        let rank = identity::rank();
         let mut output: PathBuf = identity::output_name(&settings.output, pid, rank);
         if std::env::var_os(var::SESSION).is_some() && output == settings.output {
             // The name is that of a command line which is out of reach, and no rank or pid sets it apart.

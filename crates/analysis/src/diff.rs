@@ -120,7 +120,8 @@ pub fn compare(runs: [&[Named]; 2], Thresholds { measure, share, least_ns }: Thr
     let change = |((row, [first, second]), short_name): (&Pair, String)| {
         let (verdict, change_ns, ratio): (Verdict, u64, Option<f64>) = match (*first, *second) {
             (Some(first), Some(second)) => {
-                let (old, new): (u64, u64) = (measure.of(first), measure.of(second));
+                let old: u64 = measure.of(first);
+                let new: u64 = measure.of(second);
                 let ns: u64 =
                     old.abs_diff(new).saturating_mul(if measure == Measure::Total { 1 } else { second.count });
                 if old.abs_diff(new) as f64 <= old as f64 * share {
@@ -136,7 +137,10 @@ pub fn compare(runs: [&[Named]; 2], Thresholds { measure, share, least_ns }: Thr
             (None, second) => (Verdict::Appeared, second?.total_ns, None),
         };
         let is_worse: bool = verdict == Verdict::Slower || verdict == Verdict::Appeared && has_grown;
-        let (name, waits, first, second) = (row.name.clone(), row.waits, *first, *second);
+        let name = row.name.clone();
+        let waits = row.waits;
+        let first = *first;
+        let second = *second;
         Some(Change {
             name,
             short_name,

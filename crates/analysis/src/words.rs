@@ -49,7 +49,8 @@ pub fn clipped(text: &str, most: usize) -> String {
 
 /// The namespaces and the function of a name that is too new for the demangler.
 fn mangled_path(name: &str) -> Option<String> {
-    let (mut rest, mut parts): (&str, Vec<&str>) = (name.strip_prefix("_ZN").or(name.strip_prefix("_Z"))?, Vec::new());
+    let mut rest: &str = name.strip_prefix("_ZN").or(name.strip_prefix("_Z"))?;
+    let mut parts: Vec<&str> = Vec::new();
     while let Some(digits @ 1..) = rest.find(|it: char| !it.is_ascii_digit()) {
         let (part, later) = rest[digits..].split_at_checked(rest[..digits].parse().ok()?)?;
         parts.push(part);

@@ -110,7 +110,8 @@ pub(crate) fn read_table<B: AsRef<[u8]>>(
         return Err(bad_magic("an offload bundle", magic.as_ref()));
     }
     let count = at_most("bundle entry count", source.uint("bundle entry count", 24, 8)?, MAX_BUNDLE_ENTRIES)?;
-    let (mut at, mut end) = (32, 0);
+    let mut at = 32;
+    let mut end = 0;
     for _ in 0..count {
         let offset = source.uint("bundle entry offset", at, 8)?;
         let size = source.uint("bundle entry size", at + 8, 8)?;

@@ -129,10 +129,13 @@ impl<'a> CodeObject<'a> {
     pub fn segments(&self) -> Result<Vec<Segment<'a>>> {
         let headers = self.header.program_headers(LE, self.data).map_err(malformed("the program headers"))?;
         let segment = |header: &ElfSegment| {
-            let (address, file_offset, flags) = (header.p_vaddr(LE), header.p_offset(LE), header.p_flags(LE).0);
+            let address = header.p_vaddr(LE);
+            let file_offset = header.p_offset(LE);
+            let flags = header.p_flags(LE).0;
             let size = at_most("p_memsz", header.p_memsz(LE), u64::MAX - address)?;
             let bytes = slice(self.data, "segment", file_offset, at_most("p_filesz", header.p_filesz(LE), size)?)?;
-            let (writable, executable) = (flags & elf::PF_W.0 != 0, flags & elf::PF_X.0 != 0);
+            let writable = flags & elf::PF_W.0 != 0;
+            let executable = flags & elf::PF_X.0 != 0;
             Ok(Segment { address, size, file_offset, bytes, writable, executable })
         };
         headers.iter().filter(|header| header.p_type(LE) == elf::PT_LOAD).map(segment).collect()
@@ -225,7 +228,8 @@ impl<'a> CodeObject<'a> {
 
     /// An object linked from several others has a metadata note from each.
     pub(crate) fn metadata_notes(&self) -> Result<Vec<&'a [u8]>> {
-        let (mut note_bytes, mut found) = (0, Vec::new());
+        let mut note_bytes = 0;
+        let mut found = Vec::new();
         for section in self.sections()?.iter().filter(|section| section.sh_type(LE) == elf::SHT_NOTE) {
             let bytes = self.section_bytes("note section", section)?;
             // Sections that overlap would multiply the work.

@@ -69,8 +69,9 @@ fn zstd_frame_end<B: AsRef<[u8]>>(source: &mut Source<impl FnMut(u64, usize) -> 
     }
     let flags = source.uint("zstd frame header", start + 4, 1)? as usize;
     let single_segment = u64::from(flags & 0x20 != 0);
-    let (window, dictionary, content_size) =
-        (1 - single_segment, [0, 1, 2, 4][flags & 3], [single_segment, 2, 4, 8][flags >> 6]);
+    let window = 1 - single_segment;
+    let dictionary = [0, 1, 2, 4][flags & 3];
+    let content_size = [single_segment, 2, 4, 8][flags >> 6];
     let checksum = if flags & 4 != 0 { 4 } else { 0 };
     let mut at = start + 5 + window + dictionary + content_size;
     for _ in 0..MAX_ZSTD_BLOCKS {

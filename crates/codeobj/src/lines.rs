@@ -42,7 +42,8 @@ impl LineTable {
         let dwarf: Dwarf<Reader<'_>> = Dwarf::load(section)?;
         let mut table: LineTable = LineTable::default();
         // Units may share one program, and files one name, so the work is bounded here and not by the file's size.
-        let (mut work, limit): (u64, u64) = (0, object.bytes().len() as u64 * MAX_NAME_SHARING);
+        let mut work: u64 = 0;
+        let limit: u64 = object.bytes().len() as u64 * MAX_NAME_SHARING;
         let mut spend = |bytes: usize| {
             work += bytes as u64;
             at_most("total size of the line tables", work, limit).map(drop)

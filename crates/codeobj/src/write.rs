@@ -39,12 +39,14 @@ pub struct KernelWriter {
 impl KernelWriter {
     /// Reads the metadata of all of `object`'s kernels.
     pub fn new(object: &CodeObject<'_>) -> Result<KernelWriter> {
-        let (mut common, mut kernels) = (Vec::new(), HashMap::new());
+        let mut common = Vec::new();
+        let mut kernels = HashMap::new();
         for (index, note) in object.metadata_notes()?.into_iter().enumerate() {
             let mut entries: Vec<(Vec<u8>, Vec<u8>)> = Vec::new();
             Cursor::new(note).map("root", |key, value| match key {
                 b"amdhsa.kernels" => value.array("amdhsa.kernels", |kernel| {
-                    let (mut start, mut symbol): (Cursor<'_>, &str) = (*kernel, "");
+                    let mut start: Cursor<'_> = *kernel;
+                    let mut symbol: &str = "";
                     kernel.map("kernel", |key, value| match key {
                         b".symbol" => value.str(".symbol").map(|name| symbol = name),
                         _ => value.skip(),
@@ -111,7 +113,8 @@ impl KernelWriter {
         file.extend(&self.header[..24]);
         put(&mut file, 8, [0, size_of::<ElfHeader>(), table_at]);
         file.extend(&self.header[48..52]);
-        let (segment_bytes, section_bytes): (usize, usize) = (size_of::<ElfSegment>(), size_of::<ElfSection>());
+        let segment_bytes: usize = size_of::<ElfSegment>();
+        let section_bytes: usize = size_of::<ElfSection>();
         put(&mut file, 2, [size_of::<ElfHeader>(), segment_bytes, SEGMENTS, section_bytes, NAMES.len(), 9]);
         let segments: [_; SEGMENTS] = [
             (elf::PT_LOAD, 0, 0, dynamic_at + dynamic.len(), PAGE),
@@ -169,7 +172,8 @@ impl KernelWriter {
             let _ = rmp::encode::write_str_len(out, key.len() as u32);
             out.extend(key);
         };
-        let (mut entries, mut count): (Vec<u8>, u32) = (Vec::new(), 0);
+        let mut entries: Vec<u8> = Vec::new();
+        let mut count: u32 = 0;
         Cursor::new(kernel).map("kernel", |name, value| {
             let raw: &[u8] = value.raw()?;
             key(&mut entries, name);

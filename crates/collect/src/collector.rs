@@ -101,7 +101,8 @@ impl<'a> Collector<'a> {
 
     /// Collects until `rest`, which may sleep for up to the time that it is given, says to stop.
     pub fn follow(&mut self, mut rest: impl FnMut(Duration) -> bool) {
-        let (mut stored, mut chores): (Instant, Instant) = (Instant::now(), Instant::now());
+        let mut stored: Instant = Instant::now();
+        let mut chores: Instant = Instant::now();
         loop {
             if chores.elapsed() > CHORES {
                 self.recording.partial.touch();
@@ -179,7 +180,8 @@ impl<'a> Collector<'a> {
         }
         // The program itself may have written a file of that name meanwhile.
         let keep_older: bool = Guard::new(settings.force).check(&self.recording.partial.output, CAPTURE).is_err();
-        let (live, outcome): (Option<Live>, Result<Outcome>) = (self.live.take(), self.conclude(keep_older));
+        let live: Option<Live> = self.live.take();
+        let outcome: Result<Outcome> = self.conclude(keep_older);
         let problems: &[Problem] = outcome.as_ref().map_or(&[], |outcome| &outcome.summary.problems);
         live.and_then(|live| live.finish(problems).err()).iter().for_each(say_cut);
         progress.end(outcome.as_ref().is_ok_and(|outcome| outcome.path.is_some()));
@@ -235,7 +237,8 @@ fn conclude(partial: &Partial, store: StoreResult<Writer>, keep_older: bool) -> 
             Ok(Outcome { path: Some(output.into()), summary })
         }
         Err(error) => {
-            let (message, name) = (format!("the capture ends early: {error}"), with_tag(output, "incomplete"));
+            let message = format!("the capture ends early: {error}");
+            let name = with_tag(output, "incomplete");
             let _ = finish_with(partial, ProblemKind::Lost, message).and_then(Writer::finish);
             match partial.publish(&name) {
                 Ok(()) => say(format_args!("events were lost; those stored until then are in {}", name.display())),

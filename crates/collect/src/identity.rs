@@ -75,7 +75,9 @@ pub(crate) fn belongs_to(name: &str) -> bool {
 /// Fills in `%p` (the pid), `%h` (the host), `%r` (the rank, or 0) and `%%`. Under a launcher, a name that has
 /// neither `%r` nor `%p` gets the rank, so that no two ranks share a file.
 pub fn output_name(pattern: &Path, pid: u32, rank: Option<u32>) -> PathBuf {
-    let (mut name, mut rest, mut distinct) = (Vec::new(), pattern.as_os_str().as_bytes(), false);
+    let mut name = Vec::new();
+    let mut rest = pattern.as_os_str().as_bytes();
+    let mut distinct = false;
     while let [first, tail @ ..] = rest {
         let filled: Option<String> = match (first, tail.first()) {
             (b'%', Some(b'p')) => Some(pid.to_string()),

@@ -81,9 +81,11 @@ impl Ingest {
     fn call(&mut self, thread: ThreadId, entry: &CallEntry) -> Result<()> {
         let (shape, values) = self.shapes.split(entry, &self.store)?;
         let head = entry.head;
-        let (start, end) = (self.timebase.ns(head.start), self.timebase.ns(head.end));
+        let start = self.timebase.ns(head.start);
+        let end = self.timebase.ns(head.end);
         if self.debug {
-            let (name, arguments) = (head.call.call().name, self.shapes.arguments(entry).0);
+            let name = head.call.call().name;
+            let arguments = self.shapes.arguments(entry).0;
             say(format_args!(
                 "event {}: {name}({arguments}) = {} in {} ns",
                 head.id,
@@ -97,7 +99,8 @@ impl Ingest {
 
     /// Adds a call of which only the function and the start are known.
     fn bare_call(&mut self, OpenCall { thread, call, id, start }: OpenCall) -> Result<()> {
-        let (shape, start) = (self.store.shape(&shapes::bare(call))?, self.timebase.ns(start));
+        let shape = self.store.shape(&shapes::bare(call))?;
+        let start = self.timebase.ns(start);
         self.calls.push(CallRow { id, shape, thread, parent: None, start, end: None, values: Default::default() });
         Ok(())
     }

@@ -87,7 +87,8 @@ impl Live {
     }
 
     fn call(&mut self, thread: ThreadId, entry: &CallEntry) -> io::Result<()> {
-        let (head, function): (_, &Call) = (entry.head, entry.head.call.call());
+        let head = entry.head;
+        let function: &Call = entry.head.call.call();
         let bare: timeline::Call = self.bare_call(thread, function, head.id, head.start);
         let (args, stream): (String, Stream) = self.shapes.arguments(entry);
         let launched = self.launched.get(&thread).filter(|launched| launched.0 == head.id);
@@ -108,13 +109,18 @@ impl Live {
     fn record(&mut self, thread: ThreadId, record: &Record) -> io::Result<()> {
         match record {
             Record::Process(process) => {
-                let (pid, host, command) = (Pid(process.pid), Some(&*process.host), Some(&*process.command));
+                let pid = Pid(process.pid);
+                let host = Some(&*process.host);
+                let command = Some(&*process.command);
                 self.processes.insert(process.id, pid);
                 self.sink.event(&Event::Process(timeline::Process { pid, host, rank: process.rank, command }))?;
             }
             Record::Gpu(gpu) => {
-                let (pid, name, target) = (Some(self.pid_and_tid(thread).0), Some(&*gpu.name), Some(&*gpu.target));
-                let (device, compute_units) = (gpu.device, gpu.compute_units);
+                let pid = Some(self.pid_and_tid(thread).0);
+                let name = Some(&*gpu.name);
+                let target = Some(&*gpu.target);
+                let device = gpu.device;
+                let compute_units = gpu.compute_units;
                 self.sink.event(&Event::Gpu(timeline::Gpu { pid, device, name, target, compute_units }))?;
             }
             Record::Sample(_) | Record::Runtime(_) => {}
@@ -155,7 +161,8 @@ impl Live {
 
     fn marker(&mut self, marker: &Marker<Ticks>, end: Option<Ticks>) -> io::Result<()> {
         let ((pid, tid), message) = (self.pid_and_tid(marker.thread), &timeline::text(&marker.message));
-        let (start, end) = (self.timebase.ns(marker.start), end.map(|end| self.timebase.ns(end)));
+        let start = self.timebase.ns(marker.start);
+        let end = end.map(|end| self.timebase.ns(end));
         self.sink.event(&Event::Marker(timeline::Marker { message, pid, tid, start, end, is_free: marker.is_free }))
     }
 

@@ -77,7 +77,8 @@ impl Progress {
         }
         if self.bar {
             let percent: u64 = (100 * self.done).checked_div(self.total).unwrap_or(100);
-            let (filled, width) = ("#".repeat((Self::BAR_WIDTH * percent / 100) as usize), Self::BAR_WIDTH as usize);
+            let filled = "#".repeat((Self::BAR_WIDTH * percent / 100) as usize);
+            let width = Self::BAR_WIDTH as usize;
             let _ = stderr().write_all(format!("\r[{filled:<width$}] {percent:3}%").as_bytes());
         }
     }

@@ -101,7 +101,8 @@ impl Partial {
         let text: Vec<u8> = fs::read(&note).ok()?;
         let mut lines = text.splitn(3, |&byte| byte == b'\n');
         let mut word = || Some(String::from_utf8_lossy(lines.next()?).into_owned());
-        let (run, host) = (word()?, word()?);
+        let run = word()?;
+        let host = word()?;
         let silence: Duration = fs::metadata(&note).ok()?.modified().ok()?.elapsed().unwrap_or_default();
         Some(Owner { run, host, spool: OsString::from_vec(lines.next()?.into()).into(), silence })
     }

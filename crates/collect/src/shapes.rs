@@ -58,7 +58,8 @@ struct Argument<'a> {
 /// Pairs each value with its words, stopping early if they run out.
 #[inline]
 fn walk<'a>(values: &'a [Value], entry: &CallEntry<'a>) -> impl Iterator<Item = Argument<'a>> {
-    let (mut words, mut read): (&[u64], u32) = (entry.values, entry.read);
+    let mut words: &[u64] = entry.values;
+    let mut read: u32 = entry.read;
     values.iter().map_while(move |value| {
         let (&first, was_read): (&u64, bool) = (words.first()?, read & 1 != 0);
         let (len, first): (usize, u64) = match (value.passing, first) {
@@ -116,7 +117,8 @@ fn text(&Argument { value, was_read, first, rest }: &Argument, as_format: bool) 
 /// The shape of a call of which only the function is known.
 pub fn bare(id: CallId) -> Shape {
     let call: &Call = id.call();
-    let (domain, event_type) = (call.domain().name(), EventType::of(call));
+    let domain = call.domain().name();
+    let event_type = EventType::of(call);
     Shape { name: call.name, domain, event_type, status: None, stream: Stream(0), format: None }
 }
 

@@ -95,7 +95,8 @@ mod tests {
     #[test]
     fn only_a_limiter_that_is_on_gets_a_warning() {
         let folder = tempfile::tempdir().unwrap();
-        let (node, limiter) = (folder.path().join("1"), folder.path().join("renderD128/device/ptl"));
+        let node = folder.path().join("1");
+        let limiter = folder.path().join("renderD128/device/ptl");
         [&node, &limiter].into_iter().for_each(|it| fs::create_dir_all(it).unwrap());
         fs::write(node.join("properties"), "drm_render_minor 128\n").unwrap();
         let warning = || limiter_warning_in(folder.path(), folder.path());

@@ -43,7 +43,8 @@ impl Library {
         let path: PathBuf = binary.ancestors().nth(2)?.join("lib/hiptracer").join(name);
         // Whoever can change the binary is trusted already, and nobody else is.
         let facts: fs::Metadata = fs::metadata(&binary).ok()?;
-        let (owner, others): (u32, u32) = (facts.uid(), 0o002 | 0o020 & !facts.mode());
+        let owner: u32 = facts.uid();
+        let others: u32 = 0o002 | 0o020 & !facts.mode();
         let is_trusted = |part: &Path| {
             fs::symlink_metadata(part).is_ok_and(|it| [0, owner].contains(&it.uid()) && it.mode() & others == 0)
         };
@@ -80,7 +81,8 @@ impl Library {
         let mut builder: DirBuilder = DirBuilder::new();
         builder.recursive(true).mode(0o700).create(folder)?;
         // Code is loaded from here, so nobody else may have made the folder or be able to change it.
-        let (link, target) = (fs::symlink_metadata(folder)?, fs::metadata(folder)?);
+        let link = fs::symlink_metadata(folder)?;
+        let target = fs::metadata(folder)?;
         if [link.uid(), target.uid()] != [rustix::process::geteuid().as_raw(); 2] || target.mode() & 0o002 != 0 {
             return Err(io::Error::other("it is not yours alone"));
         }

@@ -86,7 +86,8 @@ impl Definitions {
     }
 
     fn unknown<T>(&self, name: &str) -> std::result::Result<T, Error> {
-        let (target, name): (&str, String) = (&self.target, name.chars().take(80).collect());
+        let target: &str = &self.target;
+        let name: String = name.chars().take(80).collect();
         if self.all().next().is_none() {
             let known: String = TARGETS.join(", ");
             fail!(

@@ -42,7 +42,8 @@ fn word<'a>(rest: &mut &'a str) -> Result<&'a str> {
 
 /// Reads what follows a `<`, and says whether the tag closes itself.
 fn tag(rest: &mut &str) -> Result<(String, Attributes, bool)> {
-    let (name, mut attributes): (String, Attributes) = (word(rest)?.to_lowercase(), Vec::new());
+    let name: String = word(rest)?.to_lowercase();
+    let mut attributes: Attributes = Vec::new();
     loop {
         *rest = rest.trim_start();
         if let Some(after) = rest.strip_prefix('>').or(rest.strip_prefix("/>")) {
@@ -68,7 +69,9 @@ fn tag(rest: &mut &str) -> Result<(String, Attributes, bool)> {
 
 /// The items of a file, each with the number of its first line.
 pub fn parse(text: &str) -> Result<Vec<(usize, Item<'_>)>> {
-    let (mut rest, mut items, mut line): (&str, Vec<(usize, Item)>, usize) = (text, Vec::new(), 1);
+    let mut rest: &str = text;
+    let mut items: Vec<(usize, Item)> = Vec::new();
+    let mut line: usize = 1;
     let mut counted: usize = 0;
     while let Some(at) = rest.find(['<', '#']) {
         rest = &rest[at..];

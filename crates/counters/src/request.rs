@@ -286,7 +286,8 @@ impl Request {
         formula: &str,
         chain: &mut Vec<(Scope, &'a str)>,
     ) -> Result<StepIndex> {
-        let (mut stack, mut last): (Vec<StepIndex>, Option<Level>) = (Vec::new(), None);
+        let mut stack: Vec<StepIndex> = Vec::new();
+        let mut last: Option<Level> = None;
         for term in expression::parse(formula).map_err(|error| inside(chain, error))? {
             let constant = |name: &str| CONSTANTS.into_iter().find(|known| known.0.eq_ignore_ascii_case(name));
             let step: StepIndex = match term {
@@ -321,7 +322,8 @@ impl Request {
         let Meaning::Basic { block, event } = meaning else {
             fail!("{name} is a metric, and sum, avr, min and max take a basic counter; use {name} alone");
         };
-        let (counter, target): (Counter, &str) = (Counter::new(name, block, *event, scope)?, definitions.target());
+        let counter: Counter = Counter::new(name, block, *event, scope)?;
+        let target: &str = definitions.target();
         match count.unwrap_or(counter.block.instances(target)) {
             0 => fail!("no instance of {name} is taken; use a number from 1, or none for all of them"),
             count => (0..count).map(|instance| self.event(target, &counter, instance, &mut None)).collect(),
@@ -330,7 +332,8 @@ impl Request {
 
     /// The events that a step needs, in order.
     pub(crate) fn events_behind(&self, step: StepIndex) -> Vec<EventIndex> {
-        let (mut seen, mut waiting): (Vec<bool>, Vec<StepIndex>) = (vec![false; step.0 + 1], vec![step]);
+        let mut seen: Vec<bool> = vec![false; step.0 + 1];
+        let mut waiting: Vec<StepIndex> = vec![step];
         let mut events: Vec<EventIndex> = Vec::new();
         while let Some(StepIndex(index)) = waiting.pop() {
             match &self.steps[index] {

@@ -116,7 +116,8 @@ impl Tally {
     /// Adds all workgroups of a grid, whose last along each axis may be cut short.
     pub fn add_grid(&mut self, grid: [u32; 3], workgroup: [u32; 3]) {
         let [x, y, z] = [0, 1, 2].map(|axis| {
-            let (grid, side): (u64, u64) = (grid[axis].into(), workgroup[axis].max(1).into());
+            let grid: u64 = grid[axis].into();
+            let side: u64 = workgroup[axis].max(1).into();
             [(side, grid / side), (grid % side, u64::from(grid % side != 0))]
         });
         for (x, y, z) in x.into_iter().flat_map(|x| y.into_iter().flat_map(move |y| z.map(|z| (x, y, z)))) {

@@ -76,7 +76,8 @@ impl Code {
         let addresses = Addresses { start, offsets: Vec::new() };
         let mut block = Block { addresses, end: start, steps, checks: None };
         let mut instructions: Vec<Instruction> = Vec::new();
-        let (mut extras, mut last): (Vec<Step>, bool) = (Vec::new(), false);
+        let mut extras: Vec<Step> = Vec::new();
+        let mut last: bool = false;
         while !last && block.addresses.offsets.len() < MAX_STEPS {
             let pc: u64 = block.end;
             let fetched: Fetched = fetch(*target, pc, memory);

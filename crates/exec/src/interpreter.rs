@@ -22,7 +22,8 @@ pub(crate) fn run(machine: &mut Machine<'_>, wave: &mut Wave, blocks: &mut Block
         }
         machine.instructions += count as u64;
         if let Some(checks) = &block.checks {
-            let (histories, flats) = (&machine.launch.kernel.histories, std::mem::take(&mut machine.flats_in_lds));
+            let histories = &machine.launch.kernel.histories;
+            let flats = std::mem::take(&mut machine.flats_in_lds);
             if let Err((index, violation)) = checks.review(&block.addresses, count, flats, histories, &mut wave.record)
             {
                 wave.pc = block.addresses.pc(index);

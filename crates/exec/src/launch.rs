@@ -72,7 +72,8 @@ fn require(condition: bool, problem: impl FnOnce() -> String) -> Result<(), Erro
 
 /// Checks the descriptor at `address`, for workgroups of `waves` waves.
 fn check_descriptor(kernel: &Kernel, address: u64, waves: u32) -> Result<(), Error> {
-    let (descriptor, target): (&KernelDescriptor, Target) = (&kernel.descriptor, kernel.target);
+    let descriptor: &KernelDescriptor = &kernel.descriptor;
+    let target: Target = kernel.target;
     require(!descriptor.is_wave32(), || format!("{target} has no waves of 32 lanes"))?;
     for (what, address, alignment) in [
         ("descriptor", address, KernelDescriptor::SIZE as u64),
@@ -84,8 +85,8 @@ fn check_descriptor(kernel: &Kernel, address: u64, waves: u32) -> Result<(), Err
     }
     let user: u32 = descriptor.user_sgpr_count();
     require(user as usize <= MAX_USER_SGPRS, || format!("{user} user SGPRs exceed {MAX_USER_SGPRS}"))?;
-    let (allocated, named): (u32, u32) =
-        ((descriptor.granulated_vgpr_count() + 1) * target.simd.vgpr_granule, kernel.environment.registers.vgprs);
+    let allocated: u32 = (descriptor.granulated_vgpr_count() + 1) * target.simd.vgpr_granule;
+    let named: u32 = kernel.environment.registers.vgprs;
     require(named <= allocated, || format!("the accumulators start at {named}, beyond the {allocated} VGPRs"))?;
     // The waves of a workgroup are spread over the SIMDs, and must all fit at once.
     let most: u32 = target.simd.vgprs / waves.div_ceil(target.simds);
@@ -157,7 +158,8 @@ impl<'a> Launch<'a> {
             system_sgprs: system_sgprs(kernel),
             ids: Vec::new(),
         };
-        let (needed, available) = (launch.workgroup_scratch(), dispatch.scratch.bytes);
+        let needed = launch.workgroup_scratch();
+        let available = dispatch.scratch.bytes;
         require(needed <= available, || {
             format!("a workgroup needs {needed} bytes of scratch, but the queue has {available}")
         })?;
@@ -167,7 +169,8 @@ impl<'a> Launch<'a> {
     }
 
     fn set_user_sgprs(&mut self, memory: &mut TranslationCache<'_>) -> Result<(), Error> {
-        let (dispatch, descriptor) = (self.dispatch, &self.kernel.descriptor);
+        let dispatch = self.dispatch;
+        let descriptor = &self.kernel.descriptor;
         let words = |value: u64| [value as u32, (value >> 32) as u32, 0, 0];
         let mut next = 0;
         for sgpr in descriptor.user_sgprs() {
@@ -184,7 +187,8 @@ impl<'a> Launch<'a> {
             self.user_sgprs[next..next + count].copy_from_slice(&value[..count]);
             next += count;
         }
-        let (preloaded, declared) = (descriptor.kernarg_preload_length() as usize, descriptor.user_sgpr_count());
+        let preloaded = descriptor.kernarg_preload_length() as usize;
+        let declared = descriptor.user_sgpr_count();
         require(next + preloaded <= declared as usize, || {
             format!("the descriptor enables {} user SGPRs but declares {declared}", next + preloaded)
         })?;
@@ -300,7 +304,8 @@ impl<'a> Launch<'a> {
             let item = first + lane as u32;
             let line = (item * by_width) >> 20;
             let z = (line * by_height) >> 20;
-            let (x, y) = (item.wrapping_sub(line * width), line.wrapping_sub(z * height));
+            let x = item.wrapping_sub(line * width);
+            let y = line.wrapping_sub(z * height);
             (x | y << ID_BITS | z << (2 * ID_BITS)) & wanted
         })
     }

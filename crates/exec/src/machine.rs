@@ -43,7 +43,8 @@ pub(crate) struct Machine<'a> {
 
 impl<'a> Machine<'a> {
     pub fn new(launch: &'a Launch<'a>, memory: TranslationCache<'a>, results: Results) -> Machine<'a> {
-        let (flats_in_lds, fault) = (FlatsInLds::default(), Cause::UnknownInstruction);
+        let flats_in_lds = FlatsInLds::default();
+        let fault = Cause::UnknownInstruction;
         Machine { launch, memory, results, lds: Vec::new(), instructions: 0, flats_in_lds, fault }
     }
 

@@ -19,7 +19,8 @@ static EXPANDED: Aligned<[[u32; CHUNK]; 256]> = {
     let mut table = [[0; CHUNK]; 256];
     let mut index = 0;
     while index < 256 * CHUNK {
-        let (byte, bit) = (index / CHUNK, index % CHUNK);
+        let byte = index / CHUNK;
+        let bit = index % CHUNK;
         table[byte][bit] = (byte as u32 >> bit & 1).wrapping_neg();
         index += 1;
     }
@@ -122,9 +123,11 @@ impl Row {
             }
             bits
         };
-        let (mut mask, lane_bits): (u64, &[u32; HALF]) = (0, black_box(&BITS));
+        let mut mask: u64 = 0;
+        let lane_bits: &[u32; HALF] = black_box(&BITS);
         for half in 0..black_box(2) {
-            let (first, mut bits): (usize, u32) = (half % 2 * HALF, 0);
+            let first: usize = half % 2 * HALF;
+            let mut bits: u32 = 0;
             for index in 0..HALF {
                 bits |= lane_bits[index] & u32::from(test(self[first + index])).wrapping_neg();
             }

@@ -159,7 +159,9 @@ impl<'a> Worker<'a> {
     fn run<'scope>(&mut self, scope: &'scope Scope<'scope, 'a>) -> Result<(), Error> {
         let job = self.job;
         let mut blocks = BlockCache::new(job.code);
-        let (mut recruited_at, mut admitted_at, mut idle_turns) = (0, 0, 0);
+        let mut recruited_at = 0;
+        let mut admitted_at = 0;
+        let mut idle_turns = 0;
         let mut wants_more = true;
         while !job.failed.load(Relaxed) {
             if wants_more && self.admit() {
@@ -189,7 +191,8 @@ impl<'a> Worker<'a> {
 
     /// Gives each running workgroup a turn, and returns whether all of them are only waiting.
     fn take_turns(&mut self, blocks: &mut BlockCache<'_>) -> Result<bool, Error> {
-        let (mut next, mut waiting) = (0, true);
+        let mut next = 0;
+        let mut waiting = true;
         while let Some(workgroup) = self.running.get_mut(next) {
             let progress = workgroup.take_turn(&mut self.machine, blocks, &mut self.spare)?;
             waiting &= progress == Progress::Waiting;

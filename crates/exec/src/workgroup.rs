@@ -74,8 +74,10 @@ impl Workgroup {
         blocks: &mut BlockCache<'_>,
         spare: &mut SpareWaves,
     ) -> Result<Progress, Error> {
-        let (mut progress, deadline): (Progress, u64) = (Progress::Waiting, machine.instructions + TIME_SLICE);
-        let (mut next, mut all_at_barrier): (usize, bool) = (0, true);
+        let mut progress: Progress = Progress::Waiting;
+        let deadline: u64 = machine.instructions + TIME_SLICE;
+        let mut next: usize = 0;
+        let mut all_at_barrier: bool = true;
         loop {
             if next == self.waves.len() && !self.start_wave(machine.launch, spare) {
                 if self.waves.is_empty() {

@@ -137,9 +137,11 @@ impl<'a> Database<'a> {
             }
         };
         // After a damaged page, ever longer leaps look for the next sound one. Each try starts at a higher id.
-        let (mut from, mut leap): (Option<i64>, i64) = (Some(i64::MIN), 0);
+        let mut from: Option<i64> = Some(i64::MIN);
+        let mut leap: i64 = 0;
         while let Some(first) = from {
-            let (mut rows, mut last) = (query.query([first]).map_err(|error| self.input.error(error))?, first);
+            let mut rows = query.query([first]).map_err(|error| self.input.error(error))?;
+            let mut last = first;
             while let Some(row) = rows.next().transpose() {
                 let Ok(row) = row else {
                     last = last.max(0);

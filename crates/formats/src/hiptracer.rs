@@ -43,8 +43,11 @@ fn read_one(database: &Database, sink: &mut dyn Sink) -> Result<()> {
         LEFT JOIN EventMemcpy c ON c.Id = t.Id LEFT JOIN EventLaunch l ON l.Id = t.Id";
     let (mut symbols, mut lifetimes, mut calls, mut launches): (Symbols, Lifetimes, u64, u64) = Default::default();
     database.scan("Events", &columns, joins, |row| {
-        let (id, start, pid) = (Some(EventId(row.id())), row.id(), Pid::default());
-        let (status, stream) = (row.integer(2).map(|status| status as i64), unsigned(row, 3).map(Stream));
+        let id = Some(EventId(row.id()));
+        let start = row.id();
+        let pid = Pid::default();
+        let status = row.integer(2).map(|status| status as i64);
+        let stream = unsigned(row, 3).map(Stream);
         let symbol = row.integer(11).map(|_| match has_names {
             true => symbols.get(&row.text(12).unwrap_or_default()),
             false => symbols.get(&format!("kernel at {:#x}", row.integer(12).unwrap_or_default())),
@@ -54,7 +57,8 @@ fn read_one(database: &Database, sink: &mut dyn Sink) -> Result<()> {
         let sizes = [("size", 5), ("sizeBytes", 9), ("kind", 10), ("sharedMemBytes", 19)];
         let sizes = sizes.map(|(name, at)| Some(format!("{name}={}", unsigned(row, at)?)));
         let args: String = pairs.into_iter().chain(sizes).flatten().collect::<Vec<String>>().join(", ");
-        let (name, kernel) = (row.text(1).unwrap_or_default(), symbol.as_ref().map(|symbol| &symbol.name[..]));
+        let name = row.text(1).unwrap_or_default();
+        let kernel = symbol.as_ref().map(|symbol| &symbol.name[..]);
         let args: Option<&str> = Some(&args[..]).filter(|args| !args.is_empty());
         sink.event(&Event::Call(Call { id, name: &name, args, status, kernel, stream, start, ..Call::default() }))?;
         calls += 1;
@@ -66,7 +70,8 @@ fn read_one(database: &Database, sink: &mut dyn Sink) -> Result<()> {
         };
         if let Some(symbol) = &symbol {
             let workgroup: Option<[u32; 3]> = row.triple(16);
-            let (id, grid) = (Some(DispatchId(row.id())), work_items(row.triple(13), workgroup));
+            let id = Some(DispatchId(row.id()));
+            let grid = work_items(row.triple(13), workgroup);
             work(WorkKind::Kernel(Kernel { id, grid, workgroup, ..symbol.kernel() }))?;
             launches += 1;
         } else if let Some(bytes) = unsigned(row, 9) {

@@ -178,12 +178,15 @@ impl Scanner<'_> {
 
     /// Passes over one value, and keeps its text if asked.
     fn scan(&mut self, keep: bool) -> Scanned<()> {
-        let (mut depth, mut in_string, mut is_escaped, start): (usize, bool, bool, u64) =
-            (0, false, false, self.offset);
+        let mut depth: usize = 0;
+        let mut in_string: bool = false;
+        let mut is_escaped: bool = false;
+        let start: u64 = self.offset;
         self.value.clear();
         loop {
             self.fill()?;
-            let (buffer, mut end): (&[u8], Option<usize>) = (self.bytes.buffer(), None);
+            let buffer: &[u8] = self.bytes.buffer();
+            let mut end: Option<usize> = None;
             let mut next: usize = usize::from(std::mem::take(&mut is_escaped));
             while end.is_none() {
                 // Most bytes mean nothing to the structure, and are passed over by one test each.
@@ -309,7 +312,8 @@ mod tests {
 
     #[test]
     fn a_strict_parser_reads_strings_back() {
-        let (text, mut out): (&str, Vec<u8>) = ("a/b\"\\\n\t\0é</script>", Vec::new());
+        let text: &str = "a/b\"\\\n\t\0é</script>";
+        let mut out: Vec<u8> = Vec::new();
         write_string(&mut out, text).unwrap();
         assert_eq!(serde_json::from_slice::<String>(&out).unwrap(), text);
         assert!(!String::from_utf8(out).unwrap().contains("</"));

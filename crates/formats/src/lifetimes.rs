@@ -30,7 +30,8 @@ impl Lifetimes {
 
     /// Yields the allocations.
     pub fn finish(self, sink: &mut dyn Sink) -> io::Result<()> {
-        let (mut sorted, mut open): (Sorted, Option<Allocation>) = (self.0.sorted()?, None);
+        let mut sorted: Sorted = self.0.sorted()?;
+        let mut open: Option<Allocation> = None;
         while let Some(([pid, address, time], record)) = sorted.next_record()? {
             let pid: Pid = Pid(pid as u32);
             if let Some(memory) = open.take() {
@@ -39,8 +40,8 @@ impl Lifetimes {
             }
             if let Ok(words) = <[[u8; 8]; 4]>::try_from(record.as_chunks().0) {
                 let [cause, device, kind, bytes] = words.map(u64::from_le_bytes);
-                let (cause, device) =
-                    ((cause != u64::MAX).then_some(EventId(cause)), device.try_into().ok().map(Device));
+                let cause = (cause != u64::MAX).then_some(EventId(cause));
+                let device = device.try_into().ok().map(Device);
                 let kind: MemoryKind = MemoryKind::ALL[kind as usize];
                 open = Some(Allocation { cause, pid, device, kind, address, bytes, start: time, end: None });
             }

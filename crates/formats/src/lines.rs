@@ -86,7 +86,8 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
         let input: Input = Input::open(file.path())?;
-        let (mut lines, mut all) = (input.lines()?, Vec::new());
+        let mut lines = input.lines()?;
+        let mut all = Vec::new();
         while let Some(line) = lines.next_line()? {
             all.push((line.bytes.escape_ascii().to_string(), line.is_ended));
         }

@@ -32,12 +32,14 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     for input in inputs {
         let database: Database = Database::open(input)?;
         check_version(&database)?;
-        let (strings, mut symbols) = (Strings::new(&database, "rocpd_string"), Symbols::default());
+        let strings = Strings::new(&database, "rocpd_string");
+        let mut symbols = Symbols::default();
         calls(&database, &strings, &mut symbols, sink)?;
         operations(&database, &strings, &mut symbols, sink)?;
         if database.has("rocpd_counter") {
             database.scan("rocpd_counter", "op_id, name_id, value", "", |row| {
-                let (dispatch, name) = (DispatchId(row.integer(1).unwrap_or_default()), strings.of(row, 2));
+                let dispatch = DispatchId(row.integer(1).unwrap_or_default());
+                let name = strings.of(row, 2);
                 Ok(sink.event(&Event::Counter(Counter {
                     dispatch,
                     name: &name,
@@ -82,10 +84,14 @@ fn calls(database: &Database, strings: &Strings, symbols: &mut Symbols, sink: &m
             database.lose(API);
             return Ok(());
         };
-        let (pid, tid) = (Pid(row.small(1).unwrap_or_default()), Tid(row.integer(2).unwrap_or_default()));
-        let (id, name, args) = (Some(EventId(row.id())), strings.of(row, 5), texts.of(row, 6));
+        let pid = Pid(row.small(1).unwrap_or_default());
+        let tid = Tid(row.integer(2).unwrap_or_default());
+        let id = Some(EventId(row.id()));
+        let name = strings.of(row, 5);
+        let args = texts.of(row, 6);
         let allocate = |kind: MemoryKind| {
-            let (address, bytes) = (argument(&args, "ptr")?, argument(&args, "size")?);
+            let address = argument(&args, "ptr")?;
+            let bytes = argument(&args, "size")?;
             Some(Allocation { cause: id, pid, device: None, kind, address, bytes, start: end, end: None })
         };
         match &*name {
@@ -168,7 +174,8 @@ fn operations(database: &Database, strings: &Strings, symbols: &mut Symbols, sin
         if !call.is_some_and(|call| described.insert((), call)) {
             (cause.bytes, cause.grid, cause.workgroup) = Default::default();
         }
-        let (description, kind) = (strings.of(row, 6), strings.of(row, 7));
+        let description = strings.of(row, 6);
+        let kind = strings.of(row, 7);
         let symbol = symbols.get(if description.is_empty() { &kind } else { &description });
         let kind: WorkKind = if ["Copy", "Memcpy", "Fill"].iter().any(|start| kind.starts_with(start)) {
             let direction: Option<Direction> = direction(&kind).or_else(|| direction(&description));
@@ -189,7 +196,8 @@ fn operations(database: &Database, strings: &Strings, symbols: &mut Symbols, sin
         };
         let (Cause { pid, tid, stream, .. }, device, queue) =
             (cause, row.small(1).map(Device), row.integer(2).map(QueueId));
-        let (cause, span) = (call.map(EventId), row.span(4));
+        let cause = call.map(EventId);
+        let span = row.span(4);
         Ok(sink.event(&Event::Work(Work { cause, pid, tid, device, queue, stream, span, kind, ..Work::default() }))?)
     })
 }

@@ -79,7 +79,8 @@ impl Sorter {
         let file: Rc<File> = Rc::new(file.into_inner().map_err(|error| no_room(error.into_error()))?);
         let share: usize = (self.memory_bytes / 2 / self.runs.len()).clamp(4 << 10, 256 << 10);
         let run = |(place, left)| Run { bytes: BufReader::with_capacity(share, Part(file.clone(), place)), left };
-        let (mut runs, mut next): (Vec<Run>, BinaryHeap<_>) = (self.runs.into_iter().map(run).collect(), [].into());
+        let mut runs: Vec<Run> = self.runs.into_iter().map(run).collect();
+        let mut next: BinaryHeap<_> = [].into();
         for (index, run) in runs.iter_mut().enumerate() {
             next.extend(run.key()?.map(|key| Reverse((key, index))));
         }
@@ -156,7 +157,8 @@ mod tests {
         for memory_bytes in [1000, MEMORY_BYTES] {
             let mut sorter: Sorter = Sorter::new(memory_bytes);
             records().for_each(|(key, text)| sorter.push(key, text.as_bytes()).unwrap());
-            let (mut sorted, mut found) = (sorter.sorted().unwrap(), Vec::new());
+            let mut sorted = sorter.sorted().unwrap();
+            let mut found = Vec::new();
             while let Some((key, record)) = sorted.next_record().unwrap() {
                 found.push((key, String::from_utf8(record.into()).unwrap()));
             }

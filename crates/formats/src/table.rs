@@ -63,7 +63,8 @@ impl Header {
     /// The first row near a file's start that has all these names. Case, spaces, `_` and `-` do not matter.
     pub fn find(input: &Input, required: &[&str]) -> Option<Header> {
         let mut lines: Lines = Lines::new(input, Box::new(input.head()));
-        let (mut cells, mut delimiters): (Cells, Vec<u8>) = (Cells::default(), b",;\t|".into());
+        let mut cells: Cells = Cells::default();
+        let mut delimiters: Vec<u8> = b",;\t|".into();
         // A line that lacks the first word of a name is passed over quickly.
         let word: &[u8] = required.first()?.split([' ', '_', '-']).next()?.as_bytes();
         while let Some(line) = lines.next_line().ok().filter(|_| !input.is_database())? {
@@ -151,7 +152,8 @@ impl<'a> Table<'a> {
     /// The next row. Blank rows, repeats of the header and lines of other text are passed over.
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>> {
         while let Some((line, is_ended)) = self.next_cells()? {
-            let (filled, columns): (usize, usize) = (self.cells.filled(), self.header.names.len());
+            let filled: usize = self.cells.filled();
+            let columns: usize = self.header.names.len();
             let is_header = || self.cells.iter().zip(&self.header.names).all(|(cell, name)| cell.trim() == name);
             if !self.cells.is_open() && (filled == 0 || is_header()) {
                 self.repeats += u64::from(filled > 0);

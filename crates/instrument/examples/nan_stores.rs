@@ -28,7 +28,8 @@ impl Probe for NanStores {
         let is_store: bool = matches!(instruction.op(), Op::GlobalStoreDword | Op::FlatStoreDword);
         let Some(data @ Operand::Vector(_)) = instruction.operand(Slot::Src1).filter(|_| is_store) else { return };
         code.hold(Uses { scratch: 0b11, scc: true, ..Uses::default() }, |code| {
-            let (mask, sound): (Operand, Label) = (code.scalar(0), code.label());
+            let mask: Operand = code.scalar(0);
+            let sound: Label = code.label();
             let data: Operand = code.original(data, mask);
             code.long(Op::VCmpUF32, &[mask, data, data]);
             code.op(Op::SCmpEqU64, &[mask, Int(0)]);

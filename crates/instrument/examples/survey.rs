@@ -61,9 +61,11 @@ fn survey(file: &[u8], tools: &mut [(Tracer, Tally)]) -> Outcome {
         Err(Refusal::Target(_)) => return Ok(()),
         other => other?,
     };
-    let (reading, kernels): (Duration, Vec<Kernel>) = (busy()? - began, CodeObject::parse(file)?.kernels()?);
+    let reading: Duration = busy()? - began;
+    let kernels: Vec<Kernel> = CodeObject::parse(file)?.kernels()?;
     for (tracer, tally) in tools {
-        let (began, mut objects): (Duration, Vec<Vec<u8>>) = (busy()?, Vec::new());
+        let began: Duration = busy()?;
+        let mut objects: Vec<Vec<u8>> = Vec::new();
         let objdump: Option<String> = std::env::var("OBJDUMP").ok();
         for kernel in &kernels {
             let workgroup_size: u32 = kernel.max_workgroup_size.unwrap_or(1024);
@@ -89,8 +91,8 @@ fn main() -> Outcome {
     let every: usize = arguments.next().and_then(|word| word.parse().ok()).ok_or("usage: survey EVERY FILE...")?;
     let allocate = |bytes: usize| Some(&*Vec::from_iter((0..bytes / 4).map(|_| AtomicU32::new(0))).leak());
     let start = |&tool: &ProbeTool| (Tracer::new(tool, 1, Box::new(allocate)), Tally::default());
-    let (mut tools, mut turns): (Vec<(Tracer, Tally)>, _) =
-        (ProbeTool::ALL.iter().map(start).collect(), (0..every).cycle());
+    let mut tools: Vec<(Tracer, Tally)> = ProbeTool::ALL.iter().map(start).collect();
+    let mut turns = (0..every).cycle();
     for path in arguments {
         let mut head: [u8; 20] = [0; 20];
         File::open(&path)?.read_exact(&mut head)?;
@@ -108,7 +110,8 @@ fn main() -> Outcome {
         }
     }
     for (tool, (_, Tally { rewritten, bytes, time, refused })) in ProbeTool::ALL.iter().zip(tools) {
-        let (all, megabytes): (u64, f64) = (rewritten + refused.values().sum::<u64>(), bytes as f64 / 1e6);
+        let all: u64 = rewritten + refused.values().sum::<u64>();
+        let megabytes: f64 = bytes as f64 / 1e6;
         let rate: f64 = megabytes / time.as_secs_f64();
         println!("{}: {rewritten} of {all} kernels, {megabytes:.1} MB at {rate:.1} MB/s", tool.name());
         refused.iter().for_each(|(reason, count)| println!("  {count}: {reason}"));

@@ -83,7 +83,8 @@ impl Assembler {
         let stretch = |position: usize| self.gaps.partition_point(|&gap| gap <= position);
         // The islands that lie between two stretches, in the order in which they are passed.
         let route = |from: usize, to: usize| {
-            let (from, to): (usize, usize) = (stretch(from), stretch(to));
+            let from: usize = stretch(from);
+            let to: usize = stretch(to);
             let count: usize = if from.abs_diff(to) > 1 { from.abs_diff(to) } else { 0 };
             (0..count).map(move |hop| if from < to { from + hop } else { from - 1 - hop })
         };
@@ -96,8 +97,10 @@ impl Assembler {
             }
         }
         let [branch, ..]: Words = Instruction::new(target, Op::SBranch, Form::Plain)?.words();
-        let (mut words, mut copied): (Vec<u32>, usize) = (Vec::with_capacity(self.words.len()), 0);
-        let (mut starts, mut shifts): (Vec<usize>, Vec<usize>) = (Vec::new(), vec![0]);
+        let mut words: Vec<u32> = Vec::with_capacity(self.words.len());
+        let mut copied: usize = 0;
+        let mut starts: Vec<usize> = Vec::new();
+        let mut shifts: Vec<usize> = vec![0];
         let mut hops: Vec<(usize, usize)> = Vec::new();
         for (&gap, island) in self.gaps.iter().zip(&islands) {
             words.extend(&self.words[std::mem::replace(&mut copied, gap)..gap]);

@@ -71,7 +71,8 @@ fn in_slots(op: Op, operands: &[Operand]) -> impl Iterator<Item = (Slot, Operand
 
 impl<'a> Code<'a> {
     pub(crate) fn new(program: &'a Program, frame: &'a Frame) -> Code<'a> {
-        let (assembler, step) = (Assembler::new(program.steps().len()), &program.steps()[program.entry]);
+        let assembler = Assembler::new(program.steps().len());
+        let step = &program.steps()[program.entry];
         Code {
             program,
             frame,
@@ -283,7 +284,9 @@ impl<'a> Code<'a> {
     /// Adds a piece of a probe, between the instructions that free what it uses and put that back. Pieces may nest.
     /// With registers to spare, nothing is added but the saving of SCC where the kernel needs it.
     pub fn hold(&mut self, uses: Uses, body: impl FnOnce(&mut Self)) {
-        let (frame, outer, vector): (&Frame, Held, Operand) = (self.frame, self.held, self.vector());
+        let frame: &Frame = self.frame;
+        let outer: Held = self.held;
+        let vector: Operand = self.vector();
         let saves_scc: bool = uses.scc && self.scc_live;
         let wanted: u32 = uses.scratch | uses.reads | uses.keeps | u32::from(saves_scc) << frame.scc;
         let borrowed: u32 = wanted & frame.shared & !outer.scalars;
@@ -374,7 +377,8 @@ impl<'a> Code<'a> {
         if !self.scc_live {
             return self.swap_halves(out, back);
         }
-        let (set, done): (Label, Label) = (self.label(), self.label());
+        let set: Label = self.label();
+        let done: Label = self.label();
         self.branch(Op::SCbranchScc1, set);
         self.swap_halves(out, back);
         self.op(Op::SCmpLgU32, &[Int(0), Int(0)]);
@@ -387,7 +391,8 @@ impl<'a> Code<'a> {
 
     /// No scalar register is free to keep EXEC, so this moves the active lanes first and the others second.
     fn swap_halves(&mut self, out: u8, back: u8) {
-        let (vector, exec): (Operand, [Operand; 2]) = (self.vector(), [Scalar(EXEC); 2]);
+        let vector: Operand = self.vector();
+        let exec: [Operand; 2] = [Scalar(EXEC); 2];
         match self.frame.source {
             Vector::Swapped { kernel, probe } => {
                 let [out, back]: [Operand; 2] = [out, back].map(|home| Accumulator([kernel, probe][usize::from(home)]));
@@ -399,7 +404,8 @@ impl<'a> Code<'a> {
                 }
             }
             Vector::Spilled { offset, base } => {
-                let (store, load) = ((Op::ScratchStoreDword, Slot::Src1, out), (Op::ScratchLoadDword, Slot::Dst, back));
+                let store = (Op::ScratchStoreDword, Slot::Src1, out);
+                let load = (Op::ScratchLoadDword, Slot::Dst, back);
                 for (op, slot, home) in [store, store, load, load] {
                     let at: u32 = 4 * u32::from(home) + if base.is_some() { 0 } else { offset };
                     let operands = [(slot, vector)].into_iter().chain(base.map(|base| (Slot::Src2, Scalar(base))));

@@ -70,13 +70,15 @@ impl Frame {
                 needs.scalars
             )));
         }
-        let (had, sgprs, initial): (RegisterCounts, u32, u32) =
-            (descriptor.registers(target), SGPRS.into(), launch.scalars());
+        let had: RegisterCounts = descriptor.registers(target);
+        let sgprs: u32 = SGPRS.into();
+        let initial: u32 = launch.scalars();
         usage.scalars.add_below(if usage.unnamed_scalars { initial.max(had.sgprs) } else { initial });
         usage.vectors.add_below(if usage.unnamed_vectors { had.vgprs } else { KEPT_VGPRS });
         usage.accumulators.add_below(if usage.unnamed_vectors { had.agprs } else { 0 });
         // What lies beyond the allocation is named only by functions that this kernel cannot call.
-        let (vgprs, agprs): (u32, u32) = (usage.vectors.end(had.vgprs), usage.accumulators.end(had.agprs));
+        let vgprs: u32 = usage.vectors.end(had.vgprs);
+        let agprs: u32 = usage.accumulators.end(had.agprs);
         let used_sgprs: u32 = usage.scalars.end(sgprs.min(had.sgprs.max(initial)));
 
         let size: u32 = u32::from(needs.scalars) + 1;

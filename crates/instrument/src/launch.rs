@@ -69,7 +69,8 @@ impl Launch {
         }
         let spill: Option<u32> = original.private_segment_size().checked_next_multiple_of(16).filter(|_| spills);
         spill.into_iter().for_each(|offset| descriptor.set_private_segment_size(offset + 8));
-        let (old, new) = (layout(&original, target), layout(descriptor, target));
+        let old = layout(&original, target);
+        let new = layout(descriptor, target);
         Launch { original, old, new, needs: *needs, target, spill }
     }
 
@@ -145,7 +146,8 @@ impl Launch {
     pub(crate) fn restore(&self, code: &mut Code<'_>) {
         let moves = self.old.iter().filter_map(|&(value, to)| Some((to, find(&self.new, value)?)));
         // Both layouts have one order, so in this one no move overwrites what a later one reads.
-        let (down, up) = (moves.clone().filter(|(to, from)| to < from), moves.filter(|(to, from)| to > from));
+        let down = moves.clone().filter(|(to, from)| to < from);
+        let up = moves.filter(|(to, from)| to > from);
         down.chain(up.rev()).for_each(|(to, from)| code.op(Op::SMovB32, &[Scalar(to), Scalar(from)]));
 
         let axes: u32 = self.original.workitem_id_mode() + 1;
@@ -155,8 +157,8 @@ impl Launch {
         }
 
         // Loading the arguments here works whether or not the firmware can preload them.
-        let (count, first): (u32, u32) =
-            (self.original.kernarg_preload_length(), self.original.kernarg_preload_offset());
+        let count: u32 = self.original.kernarg_preload_length();
+        let first: u32 = self.original.kernarg_preload_offset();
         let start: u32 = self.original.user_sgprs().map(UserSgpr::dwords).sum();
         match find(&self.old, Value::User(UserSgpr::KernargSegmentPtr, 0)) {
             _ if count == 0 => {}

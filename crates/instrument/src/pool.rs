@@ -97,7 +97,8 @@ impl Pool {
             self.lent.push((Ticket(self.drawn), chunk));
             self.drawn = self.drawn.wrapping_add(1);
         }
-        let (mut lent, mut records): (Vec<(Ticket, u32)>, Vec<u32>) = (std::mem::take(&mut self.lent), Vec::new());
+        let mut lent: Vec<(Ticket, u32)> = std::mem::take(&mut self.lent);
+        let mut records: Vec<u32> = Vec::new();
         let before: usize = lent.len();
         lent.retain(|&(ticket, chunk)| {
             let words: &[AtomicU32] = &self.words[chunk as usize / 4..][..CHUNK_BYTES as usize / 4];

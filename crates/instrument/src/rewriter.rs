@@ -110,14 +110,16 @@ impl Rewriter {
         let holds_entry = |(start, bytes): &&(u64, Range<usize>)| entry.wrapping_sub(*start) < bytes.len() as u64;
         let outside: Refusal = Refusal::Unsupported { what: "an entry outside the code", pc: entry };
         let (start, bytes) = self.texts.iter().find(holds_entry).cloned().ok_or(outside)?;
-        let (functions, ends): (&[u64], &[u64]) = (&self.functions, &self.ends);
+        let functions: &[u64] = &self.functions;
+        let ends: &[u64] = &self.ends;
         let text: Text<'_> =
             Text { target: self.target, convention: self.convention, start, bytes: &self.file[bytes], functions, ends };
         let program: Program = Program::discover(&text, entry)?;
 
         let needs: Needs = probe.prepare(&program)?;
         let plan = |spills: bool| {
-            let (mut descriptor, size): (KernelDescriptor, u32) = (original, placement.workgroup_size);
+            let mut descriptor: KernelDescriptor = original;
+            let size: u32 = placement.workgroup_size;
             let launch: Launch = Launch::plan(&needs, self.target, spills, &mut descriptor);
             let frame = Frame::plan(program.usage, &needs, &launch, size, self.target, &mut descriptor);
             frame.map(|frame| (launch, frame, descriptor))
@@ -189,7 +191,8 @@ impl KernelCopier<'_> {
     }
 
     fn step(&mut self, step: &Step) {
-        let (code, instruction) = (&mut self.code, &step.instruction);
+        let code = &mut self.code;
+        let instruction = &step.instruction;
         let link = || instruction.operand(Slot::Dst).unwrap_or(Scalar(0));
         match step.flow {
             Flow::Next if instruction.op() == Op::SGetpcB64 => {
@@ -219,7 +222,8 @@ impl KernelCopier<'_> {
 
     /// Compares the target with each that is known. Any other is a return address, or lies in another code object.
     fn indirect(&mut self, step: &Step, link: Option<Operand>, likely: Option<usize>) {
-        let (program, code) = (self.code.program(), &mut self.code);
+        let program = self.code.program();
+        let code = &mut self.code;
         let done: Label = code.label();
         let Some(Scalar(first)) = step.instruction.operand(Slot::Src0) else {
             return code.unsupported("a jump to a constant address");

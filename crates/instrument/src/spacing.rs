@@ -9,8 +9,9 @@ use crate::{Code, Label, Refusal};
 /// instruction before them could need, and the straight parts those that they do need.
 pub(crate) fn spaced(code: &mut Code<'_>, add: impl FnOnce(&mut Code<'_>)) {
     let assembler = &code.assembler;
-    let (start, labels, branches): (usize, usize, usize) =
-        (assembler.words.len(), code.program().steps().len(), assembler.branches.len());
+    let start: usize = assembler.words.len();
+    let labels: usize = code.program().steps().len();
+    let branches: usize = assembler.branches.len();
     add(code);
     if code.assembler.words.len() == start {
         return;
@@ -26,7 +27,8 @@ pub(crate) fn spaced(code: &mut Code<'_>, add: impl FnOnce(&mut Code<'_>)) {
     };
     code.settle();
     code.pause(AFTER_VECTOR);
-    let (mut pipeline, mut offset): (Pipeline, usize) = (Pipeline::default(), 0);
+    let mut pipeline: Pipeline = Pipeline::default();
+    let mut offset: usize = 0;
     while offset < bytes.len() {
         let Ok(instruction) = Instruction::decode(code.program().target(), &bytes[offset..]) else {
             return code.fail(Refusal::Probe("it adds bytes that are no instruction".into()));

@@ -105,7 +105,8 @@ impl DppControl {
 
     /// The lane that `lane` reads, or `None` if it has no source.
     pub fn source_lane(self, lane: u8) -> Option<u8> {
-        let (row, column) = (lane & 48, lane & 15);
+        let row = lane & 48;
+        let column = lane & 15;
         match self {
             DppControl::QuadPerm(picks) => Some(lane & 60 | picks >> (2 * (lane & 3)) & 3),
             DppControl::RowShl(count) => (column + count < 16).then(|| lane + count),

@@ -79,7 +79,8 @@ pub fn push_run(runs: &mut Vec<Range<usize>>, run: Range<usize>) {
 /// The runs in which two slices of one length differ, as if both began at the offset `base`.
 pub fn differing_runs(old: &[u8], new: &[u8], base: usize) -> Vec<Range<usize>> {
     let mut runs: Vec<Range<usize>> = Vec::new();
-    let (mut start, end): (usize, usize) = (0, old.len().min(new.len()));
+    let mut start: usize = 0;
+    let end: usize = old.len().min(new.len());
     while start < end {
         let block: Range<usize> = start..end.min((base + start + 1).next_multiple_of(BLOCK_BYTES) - base);
         if old[block.clone()] != new[block.clone()] {
@@ -100,12 +101,14 @@ pub fn differing_runs(old: &[u8], new: &[u8], base: usize) -> Vec<Range<usize>> 
 impl Change {
     /// The change of these sorted runs of the memory at `base`, and its table. There must be one at least.
     pub fn of(author: Author, base: u64, runs: &[Range<usize>]) -> (Change, Vec<u8>) {
-        let (mut table, mut end): (Vec<u8>, usize) = (Vec::new(), runs[0].start);
+        let mut table: Vec<u8> = Vec::new();
+        let mut end: usize = runs[0].start;
         for run in runs.iter().filter(|_| runs.len() > 1) {
             table.extend([run.start - end, run.len()].into_iter().flat_map(|number| (number as u64).to_le_bytes()));
             end = run.end;
         }
-        let (address, bytes) = (base + runs[0].start as u64, runs.iter().map(|run| run.len() as u64).sum());
+        let address = base + runs[0].start as u64;
+        let bytes = runs.iter().map(|run| run.len() as u64).sum();
         (Change { author, address, runs: runs.len() as u64, bytes }, table)
     }
 
@@ -141,7 +144,8 @@ mod tests {
             (seed >> 33) as usize % limit
         };
         for _ in 0..200 {
-            let (old, base): (Vec<u8>, usize) = (vec![0; 1 + below(40_000)], below(100));
+            let old: Vec<u8> = vec![0; 1 + below(40_000)];
+            let base: usize = below(100);
             let mut new: Vec<u8> = old.clone();
             for at in [0, old.len() - 1].into_iter().skip(below(3)).chain((0..1 + below(9)).map(|_| below(old.len()))) {
                 new[at] = 1;

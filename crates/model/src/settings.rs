@@ -209,7 +209,9 @@ impl Settings {
             paused: source.flag(var::PAUSED)?,
         };
         let [dispatches, launches] = [var::DISPATCH, var::LAUNCH].map(|variable| source.parse(variable, str::parse));
-        let (kernels, dispatches, launches) = (selection.kernels.clone(), dispatches?, launches?);
+        let kernels = selection.kernels.clone();
+        let dispatches = dispatches?;
+        let launches = launches?;
         let mut domains: Vec<String> = source.parse(var::DOMAINS, parse_domains)?.unwrap_or_default();
         if domains.is_empty() || tool == Tool::Capture {
             domains.push("hip".into());

@@ -173,7 +173,8 @@ impl TraceDecoder {
         let clipped: u64 = if head & CLIPPED == 0 { 0 } else { self.mask()? };
         let mut address: u64 = self.sum(self.last.firsts.get(&pc).copied().unwrap_or(0))?;
         self.last.firsts.insert(pc, address);
-        let (mut addresses, mut rest) = ([0; LANES], lanes_of(lanes).peekable());
+        let mut addresses = [0; LANES];
+        let mut rest = lanes_of(lanes).peekable();
         addresses[rest.next()?] = address;
         while rest.peek().is_some() {
             let step: u64 = self.sum(0)?;
@@ -202,7 +203,8 @@ mod tests {
     fn events() -> Vec<WaveEvent> {
         let access = |lanes: u64, address: fn(u64) -> u64| {
             let addresses = std::array::from_fn(|lane| if lanes >> lane & 1 == 0 { 0 } else { address(lane as u64) });
-            let (space, kind) = (Space::Scratch, AccessKind::Atomic);
+            let space = Space::Scratch;
+            let kind = AccessKind::Atomic;
             Activity::Access(Access { pc: 0x1200, space, kind, bytes: 16, lanes, clipped: lanes & 6, addresses })
         };
         let activities: [Activity; 5] = [

@@ -142,7 +142,8 @@ impl<'a> Comparison<'a> {
     pub fn add(&mut self, address: u64, recorded: &[u8], replayed: &[u8]) {
         let Judge { tolerance, types } = self.judge;
         let mut start: usize = if recorded == replayed { recorded.len() } else { 0 };
-        let (mut element, mut typed_until): (Option<Element>, u64) = (None, 0);
+        let mut element: Option<Element> = None;
+        let mut typed_until: u64 = 0;
         while start < recorded.len() {
             let at: u64 = address + start as u64;
             let stride: Range<usize> = start..recorded.len().min(start + STRIDE_BYTES);
@@ -157,7 +158,8 @@ impl<'a> Comparison<'a> {
             let size: usize = element.map_or(WORD_BYTES, Element::bytes);
             let len: u64 = (size as u64 - at % size as u64).min(typed_until - at);
             let end: usize = recorded.len().min(start + len as usize);
-            let (old, new): (&[u8], &[u8]) = (&recorded[start..end], &replayed[start..end]);
+            let old: &[u8] = &recorded[start..end];
+            let new: &[u8] = &replayed[start..end];
             let whole: Option<Element> = element.filter(|_| old.len() == size);
             match old.iter().zip(new).position(|(old, new)| old != new) {
                 None => {}

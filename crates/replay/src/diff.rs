@@ -217,7 +217,8 @@ impl<'a> Model<'a> {
                 }
                 Action::Step(Step::Change(change)) => {
                     let known: usize = self.touched.len();
-                    let (mut data, mut bytes) = (self.capture.data(DataOwner::Copy(operation.step)), Vec::new());
+                    let mut data = self.capture.data(DataOwner::Copy(operation.step));
+                    let mut bytes = Vec::new();
                     for run in changes::runs(&change, &mut data)? {
                         data.read(&mut bytes, (run.end - run.start) as usize)?;
                         self.write(run.start, &bytes, matches!(change.author, Author::Gpu | Author::GpuOrThread))?;
@@ -246,7 +247,8 @@ impl<'a> Model<'a> {
         if let (Source::Memory(src), Some(span), false) = (src, dst.span(extent), self.code.is_empty()) {
             self.types.copied(src.address, span);
         }
-        let (mut data, mut row): (Data, Vec<u8>) = (self.capture.data(DataOwner::Copy(operation.step)), Vec::new());
+        let mut data: Data = self.capture.data(DataOwner::Copy(operation.step));
+        let mut row: Vec<u8> = Vec::new();
         let from: Place = if let Source::Memory(from) = src { from } else { dst };
         // A download shows what its source held.
         let to: Place = if direction == Direction::DeviceToHost { from } else { dst };
@@ -293,7 +295,8 @@ fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(Stri
         if ours == theirs {
             continue;
         }
-        let (ours, mut theirs): (Vec<u8>, Vec<u8>) = (ours.to_vec(), theirs.to_vec());
+        let ours: Vec<u8> = ours.to_vec();
+        let mut theirs: Vec<u8> = theirs.to_vec();
         // Pointers are equal if they lead to the same place.
         let skipped: usize = (run.start.next_multiple_of(8) - run.start).min(ours.len());
         for (ours, theirs) in ours[skipped..].as_chunks::<8>().0.iter().zip(theirs[skipped..].as_chunks_mut::<8>().0) {
@@ -362,7 +365,8 @@ fn first_difference([a, b]: [&mut Model; 2], tolerance: Tolerance, pairs: &mut u
 
 /// Compares two captures that have passed [`check`](crate::check), process by process.
 pub fn diff([first, second]: [&Capture; 2], tolerance: Tolerance) -> Result<Differences> {
-    let (ours, theirs) = (first.processes()?, second.processes()?);
+    let ours = first.processes()?;
+    let theirs = second.processes()?;
     let mut found: Differences = Differences { sees_kernels: true, ..Differences::default() };
     for (one, other) in ours.iter().zip(&theirs) {
         let mut a: Model = Model::new(first, one.id, tolerance.needs_types())?;

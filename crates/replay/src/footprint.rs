@@ -106,7 +106,8 @@ impl Plan {
     pub fn new(launch: &Launch, pointers: Vec<Pointer>) -> Plan {
         let items: u64 = launch.grid.iter().fold(1, |items: u64, &side| items.saturating_mul(side.into()));
         let window: u64 = items.saturating_mul(WINDOW_BYTES_PER_ITEM).max(PIECE_BYTES);
-        let (code, scope) = (launch.code, Scope::Near);
+        let code = launch.code;
+        let scope = Scope::Near;
         Plan { code, pointers, scope, window, small: window, takes_writable: true, takes_neighbours: false }
     }
 

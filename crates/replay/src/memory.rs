@@ -370,7 +370,8 @@ mod tests {
 
     #[test]
     fn addresses_that_this_process_uses_are_refused() {
-        let (own, mut memory): (Box<u8>, Memory) = (Box::new(0), Memory::default());
+        let own: Box<u8> = Box::new(0);
+        let mut memory: Memory = Memory::default();
         memory.plan(&alias(&raw const *own as u64, 1)).unwrap();
         assert!(matches!(memory.reserve(), Err(Error::Occupied { .. })));
     }

@@ -40,14 +40,16 @@ fn damaged(code: CodeId, what: impl std::fmt::Display) -> Error {
 
 /// The ELF file of a code object.
 pub fn image(capture: &Capture, code: &Code) -> Result<Vec<u8>> {
-    let (mut image, mut data) = (Vec::new(), capture.data(DataOwner::Code(code.id)));
+    let mut image = Vec::new();
+    let mut data = capture.data(DataOwner::Code(code.id));
     data.read(&mut image, code.bytes as usize)?;
     if data.is_altered() { Err(damaged(code.id, "it does not match its checksum")) } else { Ok(image) }
 }
 
 /// The variables of a code object that lie within what is loaded of it.
 pub fn variables<'a>(object: &CodeObject<'a>) -> codeobj::Result<Vec<Symbol<'a>>> {
-    let (segments, mut symbols) = (object.segments()?, object.symbols()?);
+    let segments = object.segments()?;
+    let mut symbols = object.symbols()?;
     symbols.retain(|Symbol { kind, address, size, .. }| {
         let holds = |segment: &codeobj::Segment| {
             address.checked_sub(segment.address).is_some_and(|offset| offset + size <= segment.size)
@@ -140,10 +142,12 @@ impl Modules {
         runtime.use_device(code.device)?;
         self.warm_up(runtime, code.device)?;
         let (loaded, answered) = runtime.placing(code.address, code.span, || Loaded::new(runtime, object, cooperative));
-        let (loaded, mut in_place): (Loaded, bool) = (loaded?, answered);
+        let loaded: Loaded = loaded?;
+        let mut in_place: bool = answered;
         let managed: HashSet<&str> = managed(&variables);
         for variable in &variables {
-            let (address, given) = (code.address + variable.address, loaded.address_of(runtime, variable, &managed));
+            let address = code.address + variable.address;
+            let given = loaded.address_of(runtime, variable, &managed);
             in_place &= given.is_none_or(|given| given == address);
             let initial: &[u8] = loaded.object.bytes_at(variable.address, variable.size).unwrap_or_default();
             memory.admit(Block {

@@ -48,7 +48,8 @@ impl Replacement {
             kernel.explicit_args().map(|argument| (argument.offset, argument.size)).collect::<Vec<_>>()
         };
         if layout(&new) != layout(kernel) {
-            let (new, old) = (layout(&new), layout(kernel));
+            let new = layout(&new);
+            let old = layout(kernel);
             return Err(refused(format!(
                 "its arguments have the offsets and sizes {new:?}, and the recorded ones {old:?}"
             )));

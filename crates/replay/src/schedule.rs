@@ -147,8 +147,12 @@ mod tests {
         let (mut schedule, mut order): (Schedule, Vec<i64>) = Default::default();
         for &(at, stream, step) in operations {
             order.extend(std::iter::from_fn(|| schedule.due(at)).map(|operation| operation.at));
-            let (event, action, stream) = (EventId(at as u64), Action::Step(Step::Order(step)), Stream(stream));
-            let (name, thread, device) = (String::new(), ThreadId(1), Device(0));
+            let event = EventId(at as u64);
+            let action = Action::Step(Step::Order(step));
+            let stream = Stream(stream);
+            let name = String::new();
+            let thread = ThreadId(1);
+            let device = Device(0);
             let operation: Operation =
                 Operation { event, step: event, name, is_async: false, at, end: 50, thread, device, stream, action };
             order.extend(schedule.admit(operation).map(|operation| operation.at));
@@ -159,7 +163,9 @@ mod tests {
 
     #[test]
     fn a_hold_keeps_back_what_follows_it_and_nothing_else() {
-        let (hold, work, event) = (Order::Hold { for_gpu: false }, Order::SyncStream, HipEvent(7));
+        let hold = Order::Hold { for_gpu: false };
+        let work = Order::SyncStream;
+        let event = HipEvent(7);
         let alone: Order = Order::CreateStream { flags: STREAM_NON_BLOCKING, priority: 0 };
         let operations = [
             (1, 30, alone),

@@ -54,7 +54,9 @@ pub struct Kernels {
 
 /// The parameters of a demangled function.
 fn parameters(signature: &str) -> Vec<&str> {
-    let (mut found, mut depth, mut end): (Vec<&str>, i32, usize) = (Vec::new(), 0, signature.len().saturating_sub(1));
+    let mut found: Vec<&str> = Vec::new();
+    let mut depth: i32 = 0;
+    let mut end: usize = signature.len().saturating_sub(1);
     for (index, byte) in signature.bytes().enumerate().rev().take_while(|_| signature.ends_with(')')) {
         depth += i32::from(b")>]}".contains(&byte)) - i32::from(b"(<[{".contains(&byte));
         if depth == 0 || depth == 1 && byte == b',' {

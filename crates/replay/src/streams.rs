@@ -81,7 +81,8 @@ impl Streams {
 
     /// Says whether `test` holds with each device in use in turn.
     fn on_each_device(&self, runtime: &Runtime, test: impl Fn() -> Result<bool>) -> Result<bool> {
-        let (current, mut all): (Device, bool) = (runtime.device(), true);
+        let current: Device = runtime.device();
+        let mut all: bool = true;
         for &device in &self.devices {
             all &= runtime.use_device(device).and_then(|()| test())?;
         }

@@ -148,8 +148,8 @@ impl Buffers {
         judge: Judge,
     ) -> Result<Checked> {
         let (Source::Memory(src), true) = (src, data.exists()?) else { return Ok(Checked::NotRecorded) };
-        let (mut comparison, dst): (Comparison, Option<Place>) =
-            (Comparison::new(judge), pinned(contents, dst, extent));
+        let mut comparison: Comparison = Comparison::new(judge);
+        let dst: Option<Place> = pinned(contents, dst, extent);
         for (corner, size @ [width, count]) in pieces(extent, PIECE_BYTES) {
             data.read(&mut self.recorded, (width * count) as usize)?;
             // A copy that does nothing must not pass for one that is right.

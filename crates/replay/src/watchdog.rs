@@ -54,7 +54,8 @@ impl Watchdog {
 
     /// Comes after it.
     pub fn follow(&self, runtime: &Runtime, stream: Handle) -> Result<()> {
-        let (running, number) = (self.running.clone(), self.count);
+        let running = self.running.clone();
+        let number = self.count;
         runtime.when_done(stream, move || {
             let mut running = lock(&running);
             if running.dispatches.keys().next() == Some(&number) {

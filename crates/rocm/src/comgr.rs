@@ -53,7 +53,8 @@ impl Comgr {
 
     /// The bytes of a set's first member of this kind.
     fn first(&self, set: u64, kind: u32) -> Option<Vec<u8>> {
-        let (mut data, mut len): (u64, usize) = (0, 0);
+        let mut data: u64 = 0;
+        let mut len: usize = 0;
         // SAFETY: the set is one of this library's, and the buffer has the size that it asked for.
         unsafe {
             ((self.get_from_set)(set, kind, 0, &mut data) == 0).then_some(())?;

@@ -352,7 +352,8 @@ impl Tables {
         // statics of the runtime, made of pointers, which may be accessed as atomics.
         unsafe {
             check("root", &(*root).header, 3, 2)?;
-            let (core, amd) = ((*root).core, (*root).amd);
+            let core = (*root).core;
+            let amd = (*root).amd;
             let core_entries: usize = check("core", &*core, 2, 125)?;
             let amd_entries: usize = check("AMD extension", &*amd, 2, 48)?;
             Ok(Tables {

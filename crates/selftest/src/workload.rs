@@ -64,7 +64,8 @@ impl Runtime {
 
     /// New device memory that holds these numbers, and lasts as long as the process.
     fn upload<T: Copy + Into<u64>>(&self, values: &[T]) -> Result<u64> {
-        let (mut address, bytes): (u64, usize) = (0, size_of_val(values));
+        let mut address: u64 = 0;
+        let bytes: usize = size_of_val(values);
         // SAFETY: the buffer is made with the size of the slice.
         unsafe {
             self.check((self.hip.ext_malloc_with_flags)(&mut address, bytes as u64, 0), "hipExtMallocWithFlags")?;
@@ -86,8 +87,11 @@ impl Runtime {
     /// that is wrong.
     pub fn run(&self, code: &'static [u8]) -> Result<Vec<String>> {
         let words: Vec<u32> = (0..ITEMS).map(|item| item.wrapping_mul(0x9e37_79b9) >> 3).collect();
-        let (input, zeros): (u64, Vec<u32>) = (self.upload(&words)?, vec![0; words.len()]);
-        let (scaled, reversed, sums) = (self.upload(&zeros)?, self.upload(&zeros)?, self.upload(&zeros[..GROUP])?);
+        let input: u64 = self.upload(&words)?;
+        let zeros: Vec<u32> = vec![0; words.len()];
+        let scaled = self.upload(&zeros)?;
+        let reversed = self.upload(&zeros)?;
+        let sums = self.upload(&zeros[..GROUP])?;
         let buffers: [[u64; 2]; 3] = [[input, scaled], [scaled, reversed], [self.upload(&[scaled, reversed])?, sums]];
 
         let mut module: u64 = 0;
@@ -96,7 +100,8 @@ impl Runtime {
         for (kernel, buffers) in KERNELS.iter().zip(&buffers) {
             let name: CString = CString::new(kernel.name).map_err(|error| error.to_string())?;
             let arguments: [usize; 2] = buffers.each_ref().map(|address| std::ptr::from_ref(address) as usize);
-            let (mut function, launch) = (0, self.hip.ext_module_launch_kernel);
+            let mut function = 0;
+            let launch = self.hip.ext_module_launch_kernel;
             // SAFETY: each kernel takes two addresses, and stays inside those buffers with this grid.
             unsafe {
                 self.check(

@@ -53,7 +53,9 @@ impl Clock {
     /// Reads both clocks, keeping the try that was least disturbed.
     pub fn read(self) -> Reading {
         let attempt = |_| {
-            let (before, ticks, after) = (now_ns(), self.now(), now_ns());
+            let before = now_ns();
+            let ticks = self.now();
+            let after = now_ns();
             (after - before, Reading { ticks, ns: if self.uses_tsc { before.midpoint(after) } else { ticks.0 } })
         };
         (1..5).map(attempt).fold(attempt(0), |best, next| if next.0 < best.0 { next } else { best }).1
@@ -94,7 +96,8 @@ impl Timebase {
         if ticks.0.wrapping_sub(self.stretch.0.ticks.0) >= self.stretch.1 {
             let after: usize = self.readings.partition_point(|reading| reading.ticks <= ticks);
             let index: usize = after.clamp(1, self.readings.len() - 1);
-            let (from, to) = (self.readings[index - 1], self.readings[index]);
+            let from = self.readings[index - 1];
+            let to = self.readings[index];
             let span: u64 = to.ticks.0.saturating_sub(from.ticks.0).max(1);
             self.stretch = (from, span, ((u128::from(to.ns.saturating_sub(from.ns)) << 32) / u128::from(span)) as u64);
         }

@@ -29,7 +29,8 @@ fn identity(metadata: Metadata) -> (u64, u64) {
 
 impl Kept {
     pub fn open(path: &Path) -> io::Result<Kept> {
-        let (file, path): (File, PathBuf) = (open(path)?, std::path::absolute(path)?);
+        let file: File = open(path)?;
+        let path: PathBuf = std::path::absolute(path)?;
         Ok(Kept { identity: identity(file.metadata()?), file: ManuallyDrop::new(file), path })
     }
 

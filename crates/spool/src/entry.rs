@@ -108,7 +108,8 @@ pub fn split(mut words: &[u64]) -> impl Iterator<Item = &[u64]> {
 #[inline]
 pub fn decode(words: &[u64]) -> Option<Entry<'_>> {
     let (&first, rest) = words.split_first()?;
-    let (tag, detail) = ((first >> 16) as u16, (first >> 32) as u32);
+    let tag = (first >> 16) as u16;
+    let detail = (first >> 32) as u32;
     if usize::from(first as u16) != words.len() {
         return None;
     }

@@ -71,7 +71,8 @@ impl Spool {
         let file: Kept = Kept::open(&name)?;
         let mapping: Mapping = file.with(|file| allocate(file, 0, HEADER_BYTES).and_then(|()| Mapping::new(file)))?;
         name.keep()?;
-        let (header, clock): (&Header, Clock) = (mapping.header(), Clock::best());
+        let header: &Header = mapping.header();
+        let clock: Clock = Clock::best();
         header.table.store(hiptracer_rocm::calls::fingerprint(), Relaxed);
         header.cap_chunks.store((cap.saturating_sub(HEADER_BYTES) / CHUNK_BYTES) as u32, Relaxed);
         header.uses_tsc.store(clock.uses_tsc.into(), Relaxed);
@@ -116,7 +117,8 @@ impl Spool {
 
     /// What the clock will read this long after the spool was made.
     pub fn ticks_after(&self, delay: Duration) -> Ticks {
-        let (origin, now) = (self.origin(), self.clock.read());
+        let origin = self.origin();
+        let now = self.clock.read();
         let rate: f64 = now.ticks.0.wrapping_sub(origin.ticks.0) as f64 / now.ns.wrapping_sub(origin.ns) as f64;
         Ticks(origin.ticks.0.saturating_add((delay.as_nanos() as f64 * rate) as u64))
     }

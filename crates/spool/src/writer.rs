@@ -105,7 +105,8 @@ impl<'a> Writer<'a> {
     pub fn data(&mut self, owner: DataOwner, pieces: impl Iterator<Item = (u64, u64)>) -> io::Result<()> {
         let mut pieces = pieces.filter(|piece| piece.1 != 0).peekable();
         for part in 0.. {
-            let (mut vectors, mut bytes): (Vec<libc::iovec>, usize) = (Vec::new(), 0);
+            let mut vectors: Vec<libc::iovec> = Vec::new();
+            let mut bytes: usize = 0;
             while let Some((address, len)) = pieces.peek_mut().filter(|_| bytes < PART_BYTES) {
                 let taken: usize = (*len).min((PART_BYTES - bytes) as u64) as usize;
                 vectors.push(libc::iovec { iov_base: *address as *mut libc::c_void, iov_len: taken });

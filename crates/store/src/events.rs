@@ -76,7 +76,8 @@ impl Symbol {
 
 /// Work that has only its place, from four columns: its process, the thread that fed it, its device and its queue.
 fn place(row: &Row, first: usize) -> rusqlite::Result<Work<'static>> {
-    let (tid, queue) = (optional_bits(row, first + 1)?.map(Tid), optional_bits(row, first + 3)?.map(QueueId));
+    let tid = optional_bits(row, first + 1)?.map(Tid);
+    let queue = optional_bits(row, first + 3)?.map(QueueId);
     let device: Option<Device> = row.get::<_, Option<u32>>(first + 2)?.map(Device);
     Ok(Work { pid: pid(row, first)?, tid, device, queue, ..Work::default() })
 }
@@ -117,7 +118,8 @@ impl Capture {
     }
 
     fn read(&self, is_brief: bool, sink: &mut dyn Sink) -> Result<()> {
-        let (header, reader) = (self.header(), Reader { capture: self, origin: self.header().origin_ns, is_brief });
+        let header = self.header();
+        let reader = Reader { capture: self, origin: self.header().origin_ns, is_brief };
         if header.origin_wall_ns != 0 {
             sink.event(&Event::Epoch(header.origin_wall_ns.saturating_sub(header.origin_ns))).map_err(Error::Sink)?;
         }
@@ -177,12 +179,15 @@ impl Reader<'_> {
             sink,
             "SELECT Pid, Host, Rank, Command FROM raw_processes WHERE coalesce(Pid, Host, Rank, Command) IS NOT NULL",
             |row| {
-                let (host, rank, command) = (text(row, 1)?, row.get(2)?, text(row, 3)?);
+                let host = text(row, 1)?;
+                let rank = row.get(2)?;
+                let command = text(row, 3)?;
                 Ok(Event::Process(Process { pid: pid(row, 0)?.unwrap_or_default(), host, rank, command }))
             },
         )?;
         self.each(sink, "SELECT Pid, Device, Name, Target, ComputeUnits FROM Devices", |row| {
-            let (name, target) = (text(row, 2)?, text(row, 3)?);
+            let name = text(row, 2)?;
+            let target = text(row, 3)?;
             Ok(Event::Gpu(Gpu {
                 pid: pid(row, 0)?,
                 device: Device(row.get(1)?),
@@ -208,7 +213,8 @@ impl Reader<'_> {
 
     fn calls(&self, sink: &mut dyn Sink) -> Result<()> {
         let connection: &Connection = &self.capture.connection;
-        let (mut shapes, mut threads) = (Lookup::new(connection, SHAPE, Shape::read)?, self.threads()?);
+        let mut shapes = Lookup::new(connection, SHAPE, Shape::read)?;
+        let mut threads = self.threads()?;
         let mut kernels: Lookup<Symbol> = Lookup::new(connection, KERNEL, Symbol::read)?;
         let mut query = connection.prepare(&expand(if self.is_brief { "SELECT 0, 0 WHERE 0" } else { LAUNCHES }))?;
         let mut launches: Peekable<_> = query.query_map([], |row| <(i64, i64)>::try_from(row))?.peekable();
@@ -221,8 +227,8 @@ impl Reader<'_> {
         };
         self.rows(&format!("SELECT c.Id, Shape, Thread, Parent, Start, Duration {rest} ORDER BY c.Id"), |row| {
             let Some(shape) = shapes.get(integer(row, 1)?)? else { return Ok(()) };
-            let (id, mut kernel): (i64, Option<i64>) =
-                (integer(row, 0)?.unwrap_or(0), shape.launched.filter(|_| !self.is_brief));
+            let id: i64 = integer(row, 0)?.unwrap_or(0);
+            let mut kernel: Option<i64> = shape.launched.filter(|_| !self.is_brief);
             while let Some(launch) = launches.next_if(|launch| launch.as_ref().map_or(true, |launch| launch.0 <= id)) {
                 let (event, launched) = launch?;
                 if event == id && shape.is_launch {
@@ -283,7 +289,8 @@ impl Reader<'_> {
     }
 
     fn kernels(&self, sink: &mut dyn Sink) -> Result<()> {
-        let (mut queues, mut symbols) = (self.queues()?, Lookup::new(&self.capture.connection, KERNEL, Symbol::read)?);
+        let mut queues = self.queues()?;
+        let mut symbols = Lookup::new(&self.capture.connection, KERNEL, Symbol::read)?;
         let columns: &str =
             "Queue, Kernel, w.Id, GridX, GridY, GridZ, WorkgroupX, WorkgroupY, WorkgroupZ, Lds, Scratch";
         self.rows(&self.work_query(columns, "raw_dispatches w"), |row| {
@@ -305,7 +312,8 @@ impl Reader<'_> {
             sink.event(&self.work(row, queues.get(integer(row, 7)?)?, WorkKind::Kernel(kernel))?).map_err(Error::Sink)
         })?;
         self.each(sink, "SELECT DispatchId, Name, Value, Source, Note FROM Counters", |row| {
-            let (dispatch, name) = (DispatchId(bits(row, 0)?), text(row, 1)?.unwrap_or_default());
+            let dispatch = DispatchId(bits(row, 0)?);
+            let name = text(row, 1)?.unwrap_or_default();
             let source: CounterSource = text(row, 3)?.and_then(CounterSource::named).unwrap_or_default();
             Ok(Event::Counter(Counter { dispatch, name, value: row.get(2)?, source, note: text(row, 4)? }))
         })
@@ -323,8 +331,9 @@ impl Reader<'_> {
             LEFT JOIN raw_steps s ON s.Event = w.Event AND Kind = $Step.Copy";
         let mut reachable: Option<Reachable> = None;
         self.rows(&self.work_query(&columns, from), |row| {
-            let (direction, bytes, named) =
-                (numbered(&Direction::ALL, row, 11)?, optional_bits(row, 12)?, text(row, 13)?);
+            let direction = numbered(&Direction::ALL, row, 11)?;
+            let bytes = optional_bits(row, 12)?;
+            let named = text(row, 13)?;
             let engine: Option<Engine> = named.and_then(Engine::named);
             let sides: Option<[u64; 2]> = match (direction, optional_bits(row, 15)?.zip(optional_bits(row, 16)?)) {
                 (Some(Direction::HostToDevice), Some((to, from))) => Some([from, to]),
@@ -334,8 +343,8 @@ impl Reader<'_> {
             if sides.is_some() && reachable.is_none() {
                 reachable = Some(Reachable::of(&self.capture.connection)?);
             }
-            let (process, time) =
-                (optional_bits(row, 14)?.unwrap_or(0) as i64, optional_bits(row, 1)?.unwrap_or(0) as i64);
+            let process = optional_bits(row, 14)?.unwrap_or(0) as i64;
+            let time = optional_bits(row, 1)?.unwrap_or(0) as i64;
             let is_pageable =
                 sides.zip(reachable.as_mut()).and_then(|(sides, it)| it.is_pageable(process, time, sides));
             let content: Option<u64> =

@@ -110,7 +110,8 @@ fn split<const N: usize, const DIFFERENCES: bool>(plain: &[u8], planes: &mut [u8
 
 fn join<const N: usize, const DIFFERENCES: bool>(planes: &[u8], plain: &mut [u8]) {
     let (numbers, rest) = plain.as_chunks_mut::<N>();
-    let (count, mut last): (usize, u64) = (numbers.len(), 0);
+    let count: usize = numbers.len();
+    let mut last: u64 = 0;
     rest.copy_from_slice(&planes[N * count..]);
     let planes: [&[u8]; N] = std::array::from_fn(|index| &planes[index * count..][..count]);
     for (position, bytes) in numbers.iter_mut().enumerate() {

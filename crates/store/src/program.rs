@@ -126,8 +126,12 @@ fn operation(row: &Row) -> Result<Operation> {
         Some(step) => Action::Step(step),
         None => return Err(Error::Damaged(format!("event {event} has an unknown effect"))),
     };
-    let (thread, device, stream) = (ThreadId(bits(row, 4)?), Device(row.get(6)?), Stream(bits(row, 7)?).handle());
-    let (at, step, end) = (row.get(0)?, EventId(bits(row, 1)?), row.get(5)?);
+    let thread = ThreadId(bits(row, 4)?);
+    let device = Device(row.get(6)?);
+    let stream = Stream(bits(row, 7)?).handle();
+    let at = row.get(0)?;
+    let step = EventId(bits(row, 1)?);
+    let end = row.get(5)?;
     let name: String = row.get(3)?;
     Ok(Operation { event, step, is_async: roles::is_async(&name), name, at, end, thread, device, stream, action })
 }

@@ -105,7 +105,8 @@ impl Capture {
             "SELECT Process, Device, Name, Target, ComputeUnits FROM raw_gpus ORDER BY Process, Device",
             [],
             |row| {
-                let (process, device) = (ProcessId(bits(row, 0)?), Device(row.get(1)?));
+                let process = ProcessId(bits(row, 0)?);
+                let device = Device(row.get(1)?);
                 Ok(Gpu { process, device, name: row.get(2)?, target: row.get(3)?, compute_units: row.get(4)? })
             },
         )

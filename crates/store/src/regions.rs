@@ -40,7 +40,9 @@ impl Capture {
             WHERE p.Id = ?1 AND NOT EXISTS (SELECT * FROM raw_replayed_dispatches)
             ORDER BY 5";
         rows(&self.connection, sql, [process.0 as i64], |row| {
-            let (event, address, bytes) = (row.get::<_, Option<u64>>(0)?.map(EventId), bits(row, 2)?, bits(row, 3)?);
+            let event = row.get::<_, Option<u64>>(0)?.map(EventId);
+            let address = bits(row, 2)?;
+            let bytes = bits(row, 3)?;
             Ok(Region { event, kind: row.get(1)?, address, bytes, start: bits(row, 4)?, end: row.get(5)? })
         })
     }

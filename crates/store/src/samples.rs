@@ -42,7 +42,9 @@ pub struct Submitted {
 fn sample(connection: &Connection, dispatch: DispatchId) -> Result<Option<Sample>> {
     let mut query = connection.prepare_cached("SELECT * FROM raw_samples WHERE Dispatch = ?")?;
     let read = |row: &rusqlite::Row| {
-        let (compute_units, simds, engines) = (row.get(1)?, row.get(2)?, row.get(3)?);
+        let compute_units = row.get(1)?;
+        let simds = row.get(2)?;
+        let engines = row.get(3)?;
         let chip: Chip = Chip { compute_units, simds, engines, xccs: row.get(4)?, wave_size: row.get(5)? };
         let detail: Vec<u8> = row.get(7)?;
         let count = |bytes: &[u8; 8]| Some(u64::from_le_bytes(*bytes)).filter(|&count| count != NO_COUNT);

@@ -36,7 +36,8 @@ impl WriteBehind {
     /// more than that, or the pages of indexes would be read from the disk again and again.
     fn step(&mut self, path: &str) -> Option<JoinHandle<rustix::io::Result<()>>> {
         let file: File = File::open(path).ok()?;
-        let (start, end): (u64, u64) = (self.lengths[0], file.metadata().ok()?.len());
+        let start: u64 = self.lengths[0];
+        let end: u64 = file.metadata().ok()?.len();
         self.lengths = [self.lengths[1], end];
         let len: NonZeroU64 = NonZeroU64::new(end.saturating_sub(start))?;
         Builder::new().spawn(move || fadvise(&file, start, Some(len), Advice::DontNeed)).ok()

@@ -188,7 +188,8 @@ impl fmt::Display for Error {
             }
             Error::BadNumber { option, range } => {
                 let name = option.split('=').next().unwrap_or(option);
-                let (low, high) = (range.start(), range.end());
+                let low = range.start();
+                let high = range.end();
                 write!(f, "bad option `{option}`; write {name}=N, with a whole number from {low} to {high}")
             }
         }

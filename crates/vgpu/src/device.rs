@@ -35,7 +35,8 @@ impl Device {
             settings.strict = !config.lenient;
             Executor::new(settings)
         });
-        let (render_node, doorbells) = (store.open(Some(id))?, store.allocate_doorbells()?);
+        let render_node = store.open(Some(id))?;
+        let doorbells = store.allocate_doorbells()?;
         let counters: Counters = Counters::new(config);
         Ok(Device { id, render_node, space: Arc::default(), doorbells, vram_used: Arc::default(), executor, counters })
     }

@@ -84,7 +84,8 @@ impl DeviceHandle {
 
     /// Makes a buffer object for this device from a dma-buf that this process exported.
     pub fn import(self, dmabuf: BorrowedFd<'_>) -> Result<BufferHandle, Errno> {
-        let (driver, device) = (driver()?, self.device()?);
+        let driver = driver()?;
+        let device = self.device()?;
         let mut contents = [0u64; 2];
         rustix::io::pread(dmabuf, contents.as_mut_bytes(), 0)?;
         let [store, handle] = contents;

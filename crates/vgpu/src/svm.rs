@@ -138,7 +138,8 @@ mod tests {
 
     #[test]
     fn access_is_per_device_and_queries_cover_the_whole_range() {
-        let (config, store) = ("gfx90a:null,devices=2".parse().unwrap(), Store::new().unwrap());
+        let config = "gfx90a:null,devices=2".parse().unwrap();
+        let store = Store::new().unwrap();
         let devices: [Device; 2] = [0, 1].map(|index| Device::new(DeviceId(index), &config, &store).unwrap());
         let gpu_id = devices[1].id.gpu_id();
         let mut ranges = SvmRanges::default();

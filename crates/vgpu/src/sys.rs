@@ -59,7 +59,8 @@ pub fn global_symbol(name: &CStr) -> u64 {
 
 /// Starts a thread that none of the program's signals is delivered to, and that wakes promptly.
 pub fn spawn(name: String, body: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    let (mut all, mut old) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    let mut all = MaybeUninit::uninit();
+    let mut old = MaybeUninit::uninit();
     // SAFETY: both sets are written before they are read. The new thread inherits the mask, so it has no open window.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());

@@ -28,10 +28,13 @@ const SCANS: [&str; 4] = [
 /// Fetches every value and does nothing with it. Gives the rows and the seconds.
 fn scan(capture: &Path) -> Result<(u64, f64)> {
     let flags = rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY | rusqlite::OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let (began, connection, mut count) = (Instant::now(), Connection::open_with_flags(capture, flags)?, 0u64);
+    let began = Instant::now();
+    let connection = Connection::open_with_flags(capture, flags)?;
+    let mut count = 0u64;
     for sql in SCANS {
         let mut query = connection.prepare(sql)?;
-        let (columns, mut rows) = (query.column_count(), query.raw_query());
+        let columns = query.column_count();
+        let mut rows = query.raw_query();
         while let Some(row) = rows.next()? {
             (0..columns).for_each(|column| _ = std::hint::black_box::<ValueRef>(row.get_ref_unwrap(column)));
             count += 1;

@@ -36,7 +36,8 @@ impl Peer {
     /// Fails unless what it wrote in `folder` names each operation, since a tracer that did not load looks fast.
     pub fn check(&self, folder: &Path, job: &Job) -> Result<()> {
         for word in job.functions().chain(job.operation.kernel()) {
-            let (found, expected): (u64, u64) = (lines_with(folder, word)?, job.operations());
+            let found: u64 = lines_with(folder, word)?;
+            let expected: u64 = job.operations();
             ensure!(
                 found >= expected,
                 "{} wrote {found} lines with {word}, not {expected}; have it write text to stdout or the current folder",
@@ -73,7 +74,8 @@ mod tests {
 
     #[test]
     fn a_peer_that_missed_a_call_is_refused() {
-        let (peer, folder) = ("other:A=1".parse::<Peer>().unwrap(), tempfile::tempdir().unwrap());
+        let peer = "other:A=1".parse::<Peer>().unwrap();
+        let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("trace"), "hipGetDevice()\nhipInit()\nhipGetDevice()\n").unwrap();
         assert!(peer.check(folder.path(), &Job::unbroken(Operation::Calls, 2)).is_ok());
         assert!(peer.check(folder.path(), &Job::unbroken(Operation::Calls, 3)).is_err());

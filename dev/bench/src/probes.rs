@@ -33,7 +33,8 @@ impl Run {
         let (_, own): (&str, &str) = text.split_once(&format!(" {kernel}\n")).context("the kernel was not observed")?;
         let count = |test: fn(&str) -> bool| own.lines().filter(|line| test(line)).count() as f64;
         let waves: BTreeSet<&str> = own.lines().filter(|line| line.starts_with("wave ")).collect();
-        let (instructions, atomics) = (count(|line| line.starts_with("i ")), count(|line| line.contains(" atomic ")));
+        let instructions = count(|line| line.starts_with("i "));
+        let atomics = count(|line| line.contains(" atomic "));
         Ok(Run { capture, waves: waves.len() as f64, instructions, atomics })
     }
 }
@@ -70,8 +71,11 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
     for kernel in KERNELS {
         let [plain, counted, traced] =
             ["capture", "instrcount", "memtrace"].map(|tool| Run::new(bench, &program, tool, kernel));
-        let (plain, counted, traced): (Run, Run, Run) = (plain?, counted?, traced?);
-        let (blocks, accesses): (f64, f64) = (blocks(bench, &counted.capture)?, sum(&traced.capture, "Executions")?);
+        let plain: Run = plain?;
+        let counted: Run = counted?;
+        let traced: Run = traced?;
+        let blocks: f64 = blocks(bench, &counted.capture)?;
+        let accesses: f64 = sum(&traced.capture, "Executions")?;
         let each: [f64; 2] = [blocks, accesses].map(|count| count / plain.waves);
         report.heading(&format!(
             "Probes in {kernel}, whose waves have {:.1} blocks and {:.1} accesses",

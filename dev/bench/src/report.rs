@@ -40,7 +40,8 @@ impl Report {
     /// Says what the figures are measured on.
     pub fn begin((major, minor): (u32, u32)) -> Report {
         let read = |path: &str| std::fs::read_to_string(path).unwrap_or_default();
-        let (processors, load): (String, String) = (read("/proc/cpuinfo"), read("/proc/loadavg"));
+        let processors: String = read("/proc/cpuinfo");
+        let load: String = read("/proc/loadavg");
         let model = processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
         println!(
             "HIP {major}.{minor} on the null device; {}, {} processors, load {}",

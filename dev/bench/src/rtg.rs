@@ -37,11 +37,16 @@ fn generate(path: &Path, lines: u64, hcc: bool) -> io::Result<()> {
     const GPU: &str = "HSA: pid:4905 tid:140302773000960";
     let name = |n: u64| format!("void kernel_{n}<{}int>()", "unsigned long, ".repeat(n as usize % 16));
     let names: Vec<String> = (0..KERNELS).map(name).collect();
-    let (mut out, mut now) = (BufWriter::with_capacity(1 << 20, File::create(path)?), 1_811_961_275_577_532u64);
+    let mut out = BufWriter::with_capacity(1 << 20, File::create(path)?);
+    let mut now = 1_811_961_275_577_532u64;
     for n in 0..if hcc { lines } else { lines / 4 } {
         let noise: u64 = n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20;
-        let (name, queue, ns) = (&names[(noise % KERNELS) as usize], n % 3, 2000 + noise % 50_021);
-        let (start, stop, signal) = (now + 9000, now + 9000 + ns, 139_000_000_000_000 + n % 4096 * 128);
+        let name = &names[(noise % KERNELS) as usize];
+        let queue = n % 3;
+        let ns = 2000 + noise % 50_021;
+        let start = now + 9000;
+        let stop = now + 9000 + ns;
+        let signal = 139_000_000_000_000 + n % 4096 * 128;
         if hcc {
             let (kind, name): (&str, &str) = if n % 10 == 0 { ("copy", "HostToDevice") } else { ("kernel", name) };
             write!(
@@ -53,7 +58,8 @@ fn generate(path: &Path, lines: u64, hcc: bool) -> io::Result<()> {
             writeln!(out, "{}", if n % 10 == 0 { "\t4194304 bytes;\t4 MB;\t5.2433 GB/s;" } else { "" })?;
         } else {
             writeln!(out, "HIP: {HOST} hipGetDevice ret=0 @{now} +{}", 100 + noise % 311)?;
-            let (call, place) = (now + 500, format_args!("agent:94179622800240 signal:{signal}"));
+            let call = now + 500;
+            let place = format_args!("agent:94179622800240 signal:{signal}");
             if n % 10 == 0 {
                 writeln!(out, "HIP: {HOST} hipMemcpyAsync ret=0 @{call} +{}", 4000 + noise % 2003)?;
                 writeln!(out, "{GPU} copy {place} start:{start} stop:{stop} dep1:0 dep2:0 dep3:0 dep4:0 dep5:0")?;
@@ -85,7 +91,9 @@ fn time(folder: &Path, words: &[&str]) -> Result<(f64, Vec<Vec<u8>>)> {
 }
 
 fn resident_mb(folder: &Path, words: &[&str]) -> Result<(f64, f64)> {
-    let (began, mut child, mut peaks) = (Instant::now(), start(folder, words)?, Peaks::default());
+    let began = Instant::now();
+    let mut child = start(folder, words)?;
+    let mut peaks = Peaks::default();
     while child.try_wait()?.is_none() {
         peaks.look(&Path::new("/proc").join(child.id().to_string()));
         std::thread::sleep(Duration::from_millis(5));
@@ -101,7 +109,8 @@ fn is_same_json(ours: Option<&Vec<u8>>, theirs: Option<&Vec<u8>>) -> bool {
 
 /// Each takes its turn in each round, and must write the same bytes.
 pub fn speed(bench: &Bench, originals: &Originals, rounds: u32, report: &mut Report) -> Result<()> {
-    let (folder, hiptracer): (TempDir, &str) = (TempDir::new_in(&bench.scratch)?, &bench.hiptracer.to_string_lossy());
+    let folder: TempDir = TempDir::new_in(&bench.scratch)?;
+    let hiptracer: &str = &bench.hiptracer.to_string_lossy();
     report.heading("A million lines of rtg_tracer's text");
     for (command, original) in [("timeline", &originals.original_timeline), ("rpt", &originals.original_rpt)] {
         generate(&folder.path().join("trace"), SHORT, command == "rpt")?;
@@ -137,7 +146,8 @@ pub fn speed(bench: &Bench, originals: &Originals, rounds: u32, report: &mut Rep
 }
 
 pub fn memory(bench: &Bench, report: &mut Report) -> Result<()> {
-    let (folder, hiptracer): (TempDir, &str) = (TempDir::new_in(&bench.scratch)?, &bench.hiptracer.to_string_lossy());
+    let folder: TempDir = TempDir::new_in(&bench.scratch)?;
+    let hiptracer: &str = &bench.hiptracer.to_string_lossy();
     report.heading(&format!("{} million lines of rtg_tracer's text", LONG / 1_000_000));
     for words in [&[hiptracer, "timeline", "-g", "-o", "/dev/null"][..], &[hiptracer, "rpt"]] {
         generate(&folder.path().join("trace"), LONG, words[1] == "rpt")?;

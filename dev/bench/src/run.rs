@@ -119,7 +119,8 @@ impl Bench {
     /// Runs hiptracer with these words.
     pub fn hiptracer(&self, words: &[OsString]) -> Result<Ran> {
         let (mut command, folder) = self.command(&self.hiptracer)?;
-        let (began, mut peaks): (Instant, Peaks) = (Instant::now(), Peaks::default());
+        let began: Instant = Instant::now();
+        let mut peaks: Peaks = Peaks::default();
         let spent: Duration = children_cpu_time()?;
         let mut child: Child = command.args(words).spawn()?;
         let status: ExitStatus = loop {
@@ -155,7 +156,8 @@ impl Bench {
 
     /// A command that inherits no tracer and no filter, with a new folder for all that it writes.
     fn command(&self, program: &Path) -> Result<(Command, TempDir)> {
-        let (mut command, folder): (Command, TempDir) = (Command::new(program), TempDir::new_in(&self.scratch)?);
+        let mut command: Command = Command::new(program);
+        let folder: TempDir = TempDir::new_in(&self.scratch)?;
         for (name, _) in std::env::vars_os() {
             if ["HIPTRACER_", "HSA_TOOLS_", "LD_PRELOAD"].iter().any(|start| name.to_string_lossy().starts_with(start))
             {

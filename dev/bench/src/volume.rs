@@ -21,7 +21,8 @@ const SPOOL_MIB: Target = Target::AtMost(128.0);
 const GROWTH: Target = Target::AtMost(12.0);
 
 fn show_rate(name: &str, run: &Traced, time: Duration, report: &mut Report) {
-    let (events, seconds): (u64, f64) = (run.contents.events, time.as_secs_f64());
+    let events: u64 = run.contents.events;
+    let seconds: f64 = time.as_secs_f64();
     let detail: String = format!("{events} events, none dropped; the run took {:.1} s", run.time.as_secs_f64());
     report.figure(name, events as f64 / seconds / 1e6, Some(MILLIONS_A_SECOND), &detail);
 }
@@ -31,8 +32,9 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
     report.heading(&format!("{} million calls with two varying addresses, without a pause", LONG / 1_000_000));
     let untraced: Results = bench.untraced(&lookups(LONG))?;
     // A short run on either side evens out a machine that is changing speed.
-    let (before, long, after) =
-        (bench.traced(&lookups(SHORT))?, bench.traced(&lookups(LONG))?, bench.traced(&lookups(SHORT))?);
+    let before = bench.traced(&lookups(SHORT))?;
+    let long = bench.traced(&lookups(LONG))?;
+    let after = bench.traced(&lookups(SHORT))?;
 
     let bytes: f64 = long.contents.bytes as f64;
     report.figure("bytes per call", bytes / LONG as f64, Some(BYTES_PER_CALL), &format!("{:.0} MB", bytes / 1e6));

@@ -126,7 +126,9 @@ impl Table {
             _ if in_memory || result.get_kind() == TypeKind::Void => "Nothing".into(),
             _ => format!("Value({})", self.scalar(result)?),
         };
-        let (mut integers, mut floats, mut stack_words) = (usize::from(in_memory), 0, 0);
+        let mut integers = usize::from(in_memory);
+        let mut floats = 0;
+        let mut stack_words = 0;
         let mut params: Vec<Param> = Vec::new();
         for (position, argument) in function.get_arguments()?.into_iter().enumerate() {
             let ty: Type = argument.get_type()?.get_canonical_type();

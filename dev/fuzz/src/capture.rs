@@ -22,7 +22,8 @@ const COLUMNS: &str = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_
 fn damaged(blob: &[u8], input: &mut Unstructured) -> Option<Vec<u8>> {
     let plain: Option<Vec<u8>> = zstd::decode_all(blob).ok();
     let mut bytes: Vec<u8> = plain.clone().unwrap_or(blob.into());
-    let (at, length): (usize, usize) = (input.choose_index(bytes.len()).ok()?, input.int_in_range(1..=12).ok()?);
+    let at: usize = input.choose_index(bytes.len()).ok()?;
+    let length: usize = input.int_in_range(1..=12).ok()?;
     bytes.splice(at..bytes.len().min(at + length), input.bytes(length).ok()?.iter().copied());
     if plain.is_some() { zstd::encode_all(&bytes[..], 1).ok() } else { Some(bytes) }
 }
@@ -61,7 +62,8 @@ pub fn use_capture(path: &Path) -> Option<()> {
 }
 
 pub fn read(bytes: &[u8]) -> Option<()> {
-    let (folder, mut input) = (TempDir::new().expect("there is no temporary folder"), Unstructured::new(bytes));
+    let folder = TempDir::new().expect("there is no temporary folder");
+    let mut input = Unstructured::new(bytes);
     let path: PathBuf = folder.path().join("capture.db");
     std::fs::write(&path, &*REAL).expect("there is no room");
     let connection: Connection = Connection::open(&path).ok()?;

@@ -17,7 +17,8 @@ static TRACERS: LazyLock<[Tracer; 3]> = LazyLock::new(|| {
 
 fn object(bytes: &[u8]) -> Option<()> {
     let object: CodeObject = CodeObject::parse(bytes).ok()?;
-    let (lines, rewriter) = (LineTable::read(&object).ok(), Rewriter::new(bytes.into()).ok());
+    let lines = LineTable::read(&object).ok();
+    let rewriter = Rewriter::new(bytes.into()).ok();
     black_box((object.segments().ok(), object.kernel_names().ok()));
     for symbol in object.symbols().unwrap_or_default() {
         black_box(lines.as_ref().and_then(|lines| lines.find(symbol.address)).map(|line| line.to_string()));

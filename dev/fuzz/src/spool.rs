@@ -29,7 +29,8 @@ fn entry(writer: &mut Writer, input: &mut Unstructured) -> Option<()> {
     let [id, start, end] = [number(input)?, number(input)?, number(input)?];
     let head: CallHead =
         CallHead { call, id: EventId(id), parent: None, start: Ticks(start), end: Ticks(end), status: 0 };
-    let (read, count): (u32, usize) = (input.arbitrary().ok()?, input.int_in_range(0..=24).ok()?);
+    let read: u32 = input.arbitrary().ok()?;
+    let count: usize = input.int_in_range(0..=24).ok()?;
     let values: Vec<u64> = (0..count).map_while(|_| number(input)).collect();
     writer.call(&head, values.len(), |room| {
         room[..values.len()].copy_from_slice(&values);
@@ -39,7 +40,8 @@ fn entry(writer: &mut Writer, input: &mut Unstructured) -> Option<()> {
 }
 
 pub fn collect(bytes: &[u8]) -> Option<()> {
-    let (folder, mut input) = (TempDir::new().expect("there is no temporary folder"), Unstructured::new(bytes));
+    let folder = TempDir::new().expect("there is no temporary folder");
+    let mut input = Unstructured::new(bytes);
     let settings: Settings =
         Settings { spool: Some(folder.path().into()), ..Settings::read(|_| None, Tool::Capture).ok()? };
     let output: PathBuf = folder.path().join("capture.db");

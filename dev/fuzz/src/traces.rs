@@ -63,7 +63,8 @@ pub fn read(bytes: &[u8]) -> Option<()> {
     let source: Source = Source::open(&files).ok()?;
     report(|sink| source.read(sink))?;
     if source.inputs().all(|(format, _)| format.name == rtg::FORMAT.name) {
-        let (traces, output): (Traces, &Path) = (Traces::new(source), &folder.path().join("out.json"));
+        let traces: Traces = Traces::new(source);
+        let output: &Path = &folder.path().join("out.json");
         let options: timeline::Options = timeline::Options { flows: true, gaps: true, ..Default::default() };
         let _ = rpt::report(&traces, &rpt::Options::default(), &mut io::sink(), &|_| {});
         let _ = timeline::convert(&traces, options, output, &mut io::sink(), &|_| {});

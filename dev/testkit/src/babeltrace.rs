@@ -47,7 +47,10 @@ fn quoted(rest: &mut std::str::Chars) -> String {
 fn parse(line: &str) -> CtfEvent {
     let (time, rest) = line[1..].split_once("] ").unwrap();
     let (name, rest) = rest.split_once(": ").unwrap();
-    let (mut rest, mut fields, mut word, mut depth) = (rest.chars(), Vec::new(), String::new(), 0);
+    let mut rest = rest.chars();
+    let mut fields = Vec::new();
+    let mut word = String::new();
+    let mut depth = 0;
     let mut field: Option<String> = None;
     while let Some(letter) = rest.next() {
         match letter {

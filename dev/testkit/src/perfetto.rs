@@ -29,7 +29,8 @@ fn field(number: u64, payload: &[u8]) -> Vec<u8> {
 }
 
 fn varint(bytes: &mut impl Read) -> u64 {
-    let (mut value, mut byte): (u64, [u8; 1]) = (0, [0x80]);
+    let mut value: u64 = 0;
+    let mut byte: [u8; 1] = [0x80];
     for shift in (0..64).step_by(7) {
         if byte[0] >= 0x80 {
             bytes.read_exact(&mut byte).expect("the trace processor ended");
@@ -63,7 +64,9 @@ fn has_no_error(result: &[u8], number: u64, what: &str) {
 
 fn cells(batch: &[u8]) -> Vec<String> {
     let [kinds, integers, floats, texts] = [1, 2, 3, 5].map(|number| values(batch, number).concat());
-    let (mut integers, mut floats, mut texts) = (&integers[..], floats.chunks(8), texts.split(|&byte| byte == 0));
+    let mut integers = &integers[..];
+    let mut floats = floats.chunks(8);
+    let mut texts = texts.split(|&byte| byte == 0);
     let cell = |kind: &u8| match kind {
         1 => "NULL".into(),
         2 => (varint(&mut integers) as i64).to_string(),
@@ -97,7 +100,8 @@ impl Perfetto {
         let mut node: Child = node.expect("cannot run node; `scripts/setup test` installs it");
         let mut perfetto: Perfetto = Perfetto { replies: BufReader::new(node.stdout.take().unwrap()), node };
 
-        let (file, mut part): (File, Vec<u8>) = (File::open(trace).unwrap(), Vec::new());
+        let file: File = File::open(trace).unwrap();
+        let mut part: Vec<u8> = Vec::new();
         while (&file).take(1 << 20).read_to_end(&mut part).unwrap() > 0 {
             perfetto.send(1, &field(101, &std::mem::take(&mut part)));
             has_no_error(&perfetto.reply(201), 2, "cannot import the trace");
@@ -115,7 +119,8 @@ impl Perfetto {
 
     /// One field of the next reply.
     fn reply(&mut self, number: u64) -> Vec<u8> {
-        let (_tag, length): (u64, u64) = (varint(&mut self.replies), varint(&mut self.replies));
+        let _tag: u64 = varint(&mut self.replies);
+        let length: u64 = varint(&mut self.replies);
         let mut reply: Vec<u8> = vec![0; length as usize];
         self.replies.read_exact(&mut reply).unwrap();
         has_no_error(&reply, 5, "the trace processor failed");
@@ -126,7 +131,9 @@ impl Perfetto {
     #[track_caller]
     pub fn rows(&mut self, sql: &str) -> Vec<Vec<String>> {
         self.send(3, &field(103, &field(1, sql.as_bytes())));
-        let (mut all, mut columns, mut is_last): (Vec<String>, usize, bool) = (Vec::new(), 1, false);
+        let mut all: Vec<String> = Vec::new();
+        let mut columns: usize = 1;
+        let mut is_last: bool = false;
         while !is_last {
             let result: Vec<u8> = self.reply(203);
             has_no_error(&result, 2, sql);

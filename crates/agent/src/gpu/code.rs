@@ -120,8 +120,10 @@ impl Kernels {
             unsafe { *newest.cast::<u64>() = loaded };
             0
         }
-        let (iterate, get) = (self.loader.iterate_loaded?, self.loader.loaded_info?);
-        let (mut newest, mut values): (u64, [u64; N]) = (0, [0; N]);
+        let iterate = self.loader.iterate_loaded?;
+        let get = self.loader.loaded_info?;
+        let mut newest: u64 = 0;
+        let mut values: [u64; N] = [0; N];
         // SAFETY: the executable has just been loaded into, and each of the attributes is a 64-bit number.
         let found: bool = unsafe {
             iterate(executable, keep, (&raw mut newest).cast()) == 0
@@ -164,8 +166,8 @@ impl Gpu {
             (self.session.is_for_replay() && !is_hips_own).then(|| CodeId(self.session.spool.draw(Counter::Code, 1)));
         let mut layouts: FxHashMap<String, Vec<codeobj::Argument>> = FxHashMap::default();
         if let Some(id) = code {
-            let (process, target) =
-                (self.session.process, target.as_ref().map(TargetId::to_string).unwrap_or_default());
+            let process = self.session.process;
+            let target = target.as_ref().map(TargetId::to_string).unwrap_or_default();
             thread.write(|writer| writer.data(DataOwner::Code(id), [(file, bytes)].into_iter())).transpose()?;
             thread.record(&Record::Code(Code { id, process, device, target, address, span, bytes }));
             self.probes.iter().for_each(|probes| probes.loaded(id, executable, delta, object.bytes()));
@@ -233,8 +235,8 @@ impl Kernel {
                 address_space: argument.address_space.map(|space| space.as_str().into()),
                 access: argument.actual_access.or(argument.access).map(|access| access.as_str().into()),
             };
-            let (name, arguments) =
-                (self.name.clone(), self.arguments.iter().filter(|_| self.code.is_some()).map(argument).collect());
+            let name = self.name.clone();
+            let arguments = self.arguments.iter().filter(|_| self.code.is_some()).map(argument).collect();
             thread.record(&Record::Kernel(model::Kernel {
                 id,
                 code: self.code,

@@ -195,7 +195,8 @@ impl Gpu {
 pub fn with_step(real: impl FnOnce() -> Status, step: impl FnOnce(&Gpu) -> (Step, [u64; 2])) -> Status {
     let Some(gpu) = active() else { return real() };
     thread::with(gpu.session, |thread| {
-        let (context, clock) = (thread.context(), gpu.session.spool.clock());
+        let context = thread.context();
+        let clock = gpu.session.spool.clock();
         let start: Ticks = clock.now();
         let status: Status =
             thread.within(Context { steering: context.steering.max(Steering::Reservations), ..context }, real);

@@ -165,7 +165,9 @@ impl Gpu {
         if let (true, Some(call), Some(arguments)) = (origin.collects, origin.cause, &dispatch.arguments) {
             let grid: [u32; 3] =
                 [0, 1, 2].map(|axis| dispatch.grid[axis].div_ceil(packet.workgroup[axis].max(1).into()));
-            let (device, is_cooperative, arguments) = (queue.device, queue.is_cooperative, arguments.clone());
+            let device = queue.device;
+            let is_cooperative = queue.is_cooperative;
+            let arguments = arguments.clone();
             let seen = packets::Packet { id: dispatch.id, kernel, device, is_cooperative, grid, arguments };
             self.packets.add(call, seen);
         }

@@ -113,7 +113,9 @@ impl Timing {
         };
         let frequency: u64 = attribute(info::SYSTEM_TIMESTAMP_FREQUENCY);
         let compare = |_| {
-            let (before, theirs, after) = (now_ns(), to_ns(attribute(info::SYSTEM_TIMESTAMP), frequency), now_ns());
+            let before = now_ns();
+            let theirs = to_ns(attribute(info::SYSTEM_TIMESTAMP), frequency);
+            let after = now_ns();
             // The runtime's clock is the boot time, which is ours exactly unless the machine has slept.
             (
                 after - before,

@@ -144,7 +144,8 @@ pub fn prepare(site: &Site, frame: &Frame, start: Ticks, allocation: &Allocation
             state.shared.add(site, span(allocation), device, Backing::Own);
         }
         MemoryKind::Mapped => {
-            let (offset, memory) = (frame.argument(2), PhysicalMemory(frame.argument(3)));
+            let offset = frame.argument(2);
+            let memory = PhysicalMemory(frame.argument(3));
             site.step_at(start, Step::Virtual(Virtual::Map { address, bytes, memory, offset }));
         }
         MemoryKind::Hsa => {}

@@ -81,7 +81,11 @@ impl Api {
 
     /// If the stream's work only becomes part of a graph, the node that it last added, or 0 before the first.
     pub fn captured_node(&self, stream: Stream) -> Option<u64> {
-        let (mut status, mut id, mut graph, mut nodes, mut count) = (0, 0, 0, std::ptr::null(), 0);
+        let mut status = 0;
+        let mut id = 0;
+        let mut graph = 0;
+        let mut nodes = std::ptr::null();
+        let mut count = 0;
         // SAFETY: the stream is the one that the program is passing, and the rest are outputs of those types. The list
         // has that many nodes until the stream is next used.
         unsafe {

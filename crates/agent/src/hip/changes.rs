@@ -46,7 +46,8 @@ fn read(api: &Api, stream: &mut Option<u64>, address: u64, avoids_hip: bool, byt
             let _ = (api.hip.stream_create_with_priority)(&mut made, STREAM_NON_BLOCKING, 0);
             made
         });
-        let (host, size) = (bytes.as_mut_ptr() as u64, bytes.len() as u64);
+        let host = bytes.as_mut_ptr() as u64;
+        let size = bytes.len() as u64;
         (api.hip.memcpy_async)(host, address, size, COPY_DEFAULT, stream) == Status::SUCCESS
             && (api.hip.stream_synchronize)(stream) == Status::SUCCESS
     })

@@ -276,7 +276,8 @@ fn was_captured(site: &Site, frame: &Frame, role: Role, last: u64) -> bool {
 }
 
 fn succeeded(site: &Site, thread: &Thread, frame: &Frame, role: Role, prepared: Option<Prepared>, call: &Returned) {
-    let (state, for_replay): (&State, bool) = (site.state, site.session.is_for_replay());
+    let state: &State = site.state;
+    let for_replay: bool = site.session.is_for_replay();
     let prepared: Option<Prepared> = match prepared {
         Some(Prepared::Capturing(last)) if was_captured(site, frame, role, last) => return,
         Some(Prepared::Capturing(_)) => (!is_launch(role)).then(|| prepare(site, frame, role)).flatten(),

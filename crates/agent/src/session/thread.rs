@@ -205,7 +205,8 @@ impl Thread {
     /// another thread draws, that makes no difference.
     #[inline]
     fn event(&self, session: &Session, now: Ticks, in_order: bool) -> EventId {
-        let (next, block): (u64, Block) = (self.next_id.get(), self.block.get());
+        let next: u64 = self.next_id.get();
+        let block: Block = self.block.get();
         let is_spoilt: bool = (in_order || now > block.stale) && session.spool.peek(Counter::Event) != block.end;
         let id: u64 = if next == block.end || is_spoilt { self.draw_block(session, now) } else { next };
         self.next_id.set(id + 1);

@@ -74,7 +74,8 @@ impl<'a> Join<'a> {
     /// Begins with the capture of the first pass. `believes_all` is as for the plans.
     pub fn new(path: &Path, plans: &'a [Plan], believes_all: bool) -> Result<Join<'a>> {
         let first: Capture = Capture::open(path)?;
-        let (gpus, run): (Vec<Gpu>, PassRun) = (first.gpus()?, PassRun::read(&first)?);
+        let gpus: Vec<Gpu> = first.gpus()?;
+        let run: PassRun = PassRun::read(&first)?;
         Ok(Join { plans, believes_all, path: path.into(), first, gpus, run, later: Vec::new(), tallies: None })
     }
 
@@ -185,7 +186,8 @@ impl<'a> Join<'a> {
     /// Adds the capture of a run with `instrcount`.
     pub fn add_probes(&mut self, path: &Path) -> Result<()> {
         let capture: Capture = Capture::open(path)?;
-        let (matches, tallies) = (self.run.match_with(&PassRun::read(&capture)?), probes::tallies(&capture)?);
+        let matches = self.run.match_with(&PassRun::read(&capture)?);
+        let tallies = probes::tallies(&capture)?;
         let tally = |dispatch: &Submitted| {
             let mut tally: Tally = *tallies.get(matches.counterparts.get(&dispatch.id)?)?;
             tally.add_grid(dispatch.grid, dispatch.workgroup);
@@ -248,7 +250,8 @@ impl<'a> Join<'a> {
                     _ => None,
                 };
                 let source: CounterSource = if column.is_derived { CounterSource::Derived } else { value.source };
-                let (number, note): (Option<f64>, Option<&str>) = (value.number.clone().ok(), note.as_deref());
+                let number: Option<f64> = value.number.clone().ok();
+                let note: Option<&str> = note.as_deref();
                 writer.counter(&Counter { dispatch: dispatch.id, name: &column.name, value: number, source, note })?;
                 if let Err(reason) = value.number {
                     let (count, names) = gaps.entry(reason.clone()).or_default();

@@ -49,7 +49,9 @@ impl PassRun {
     }
 
     pub fn match_with(&self, later: &PassRun) -> Matches {
-        let (ours, theirs, mut matches) = (self.sequences(), later.sequences(), Matches::default());
+        let ours = self.sequences();
+        let theirs = later.sequences();
+        let mut matches = Matches::default();
         let shape = |it: &Submitted| (it.grid, it.workgroup, it.lds);
         for key in ours.keys().chain(theirs.keys().filter(|key| !ours.contains_key(key))) {
             let [ours, theirs] = [&ours, &theirs].map(|all| all.get(key).map_or(&[][..], Vec::as_slice));

@@ -88,7 +88,8 @@ mod tests {
     use super::*;
 
     fn cycles(kind: AccessKind, bytes: u8, address: fn(u64) -> u64) -> [u64; 2] {
-        let (mut tally, addresses) = (Tally::default(), std::array::from_fn(|lane| address(lane as u64)));
+        let mut tally = Tally::default();
+        let addresses = std::array::from_fn(|lane| address(lane as u64));
         tally.add(&Access { pc: 0, space: Space::Lds, kind, bytes, lanes: u64::MAX, clipped: 0, addresses });
         let [_, cycles, least] = tally.sites[&(0, kind)];
         [cycles, least]

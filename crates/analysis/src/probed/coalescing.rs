@@ -35,7 +35,8 @@ pub(super) struct Tally {
 
 impl Tally {
     pub fn add(&mut self, access: &Access) {
-        let (lanes, buffer): (u64, &mut Vec<u64>) = (access.lanes & !access.clipped, &mut self.buffer);
+        let lanes: u64 = access.lanes & !access.clipped;
+        let buffer: &mut Vec<u64> = &mut self.buffer;
         if access.space != Space::Global || lanes == 0 {
             return;
         }

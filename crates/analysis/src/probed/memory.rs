@@ -93,7 +93,8 @@ impl Reach {
     const NONE: Reach = Reach { lanes: 0, bytes: 0, first: u64::MAX, last: 0 };
 
     fn join(&mut self, other: Reach) {
-        let (first, last): (u64, u64) = (self.first.min(other.first), self.last.max(other.last));
+        let first: u64 = self.first.min(other.first);
+        let last: u64 = self.last.max(other.last);
         *self = Reach { lanes: self.lanes + other.lanes, bytes: self.bytes + other.bytes, first, last };
     }
 }
@@ -218,7 +219,8 @@ impl<'a> Visit<'a> {
             }),
         };
         for first in lanes_of(access.lanes & !access.clipped).map(|lane| access.addresses[lane]) {
-            let (bytes, last): (u64, u64) = (access.bytes.into(), first.saturating_add(u64::from(access.bytes) - 1));
+            let bytes: u64 = access.bytes.into();
+            let last: u64 = first.saturating_add(u64::from(access.bytes) - 1);
             let spot: Spot = self.spot(access.space, first, last);
             note(self, Some((spot, Reach { lanes: 1, bytes, first, last })));
         }

@@ -40,7 +40,8 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn read(capture: &Capture, code: &Code) -> Result<Source> {
-        let (mut data, mut file) = (capture.data(DataOwner::Code(code.id)), Vec::new());
+        let mut data = capture.data(DataOwner::Code(code.id));
+        let mut file = Vec::new();
         if data.exists()? {
             data.read(&mut file, code.bytes as usize)?;
         }

@@ -115,14 +115,16 @@ impl Calls {
 
     #[inline]
     fn get(&self, index: usize) -> IndexedCall {
-        let (function, thread) = (self.functions.get(index) as usize, self.thread_of.get(index) as usize);
+        let function = self.functions.get(index) as usize;
+        let thread = self.thread_of.get(index) as usize;
         IndexedCall { span: self.span(index), function, thread }
     }
 
     /// Sorts the calls by id and by thread, for lookups.
     pub fn into_index(self) -> Index {
         let mut by_thread: Vec<Column> = (0..self.threads.len()).map(|_| Column::default()).collect();
-        let (order, mut ends): (Column, Vec<u64>) = (self.starts.order(), vec![0; by_thread.len()]);
+        let order: Column = self.starts.order();
+        let mut ends: Vec<u64> = vec![0; by_thread.len()];
         for index in (0..order.len()).map(|position| order.get(position)) {
             let IndexedCall { span, thread, .. } = self.get(index as usize);
             // Few sources say which calls were made inside others.
@@ -156,7 +158,8 @@ pub struct Index {
 impl Index {
     #[inline]
     pub fn find(&mut self, key: u64) -> Option<IndexedCall> {
-        let (ids, order): (&Column, &Column) = (&self.calls.ids, &self.by_id);
+        let ids: &Column = &self.calls.ids;
+        let order: &Column = &self.by_id;
         if key == 0 {
             return None;
         }
@@ -172,7 +175,9 @@ impl Index {
         threads: [usize; 2],
         moment: u64,
     ) -> (Option<IndexedCall>, impl Iterator<Item = IndexedCall>) {
-        let (calls, by_thread, hints) = (&self.calls, &self.by_thread, &mut self.hints);
+        let calls = &self.calls;
+        let by_thread = &self.by_thread;
+        let hints = &mut self.hints;
         let call = move |thread: usize, position: usize| {
             (position < by_thread[thread].len()).then(|| calls.get(by_thread[thread].get(position) as usize))
         };

@@ -125,8 +125,10 @@ fn sum(members: &[Member], of: impl Fn(&Member) -> u64) -> u64 {
 fn stragglers(members: &[Member], matched: usize, costs: &mut Costs) -> Vec<u32> {
     let mut computes: Vec<u64> = members.iter().map(|member| member.rank.compute_ns).collect();
     computes.sort_unstable();
-    let (median, count): (u64, u64) = (computes[(computes.len() - 1) / 2], members.len() as u64);
-    let (waits, active): (u64, u64) = (sum(members, |it| it.rank.waited_ns), sum(members, |it| it.active_ns));
+    let median: u64 = computes[(computes.len() - 1) / 2];
+    let count: u64 = members.len() as u64;
+    let waits: u64 = sum(members, |it| it.rank.waited_ns);
+    let active: u64 = sum(members, |it| it.active_ns);
     let mut found: Vec<(u64, u32)> = Vec::new();
     for Member { rank, came_last, .. } in members {
         let excess: u64 = rank.compute_ns.saturating_sub(median);
@@ -165,8 +167,10 @@ pub fn compare(
     let mut members: Vec<Member> = Some(members(processes, devices)).filter(|members| members.len() > 1)?;
     let matched: usize = match_collectives(&mut members);
     let clock_error_ns: Option<u64> = clock_error(&members, matched);
-    let (collectives, overlap) = (sum(&members, |it| it.rank.collectives_ns), sum(&members, |it| it.rank.overlap_ns));
-    let (compute, most) = (sum(&members, |it| it.rank.compute_ns), members.iter().map(|it| it.rank.compute_ns).max()?);
+    let collectives = sum(&members, |it| it.rank.collectives_ns);
+    let overlap = sum(&members, |it| it.rank.overlap_ns);
+    let compute = sum(&members, |it| it.rank.compute_ns);
+    let most = members.iter().map(|it| it.rank.compute_ns).max()?;
     Some(Cluster {
         imbalance: if compute == 0 { 0.0 } else { most as f64 * members.len() as f64 / compute as f64 - 1.0 },
         stragglers: stragglers(&members, matched, costs),
@@ -181,10 +185,12 @@ pub fn compare(
 /// Adds as a cost the time in which only collectives ran, apart from that spent waiting for other ranks.
 pub fn add_cost_of_collectives(devices: &[(&DeviceTime, &Collectives)], cluster: Option<&Cluster>, costs: &mut Costs) {
     let total = |of: fn(&DeviceTime) -> u64| devices.iter().map(|it| of(it.0)).fold(0, u64::saturating_add);
-    let (all, overlap): (u64, u64) = (total(|it| it.collectives_ns), total(|it| it.overlap_ns));
+    let all: u64 = total(|it| it.collectives_ns);
+    let overlap: u64 = total(|it| it.overlap_ns);
     let waited: u64 = cluster.iter().flat_map(|it| &it.ranks).map(|it| it.waited_ns).fold(0, u64::saturating_add);
     let count: u64 = devices.iter().map(|it| it.1.count).sum();
-    let (matched, most) = (cluster.map_or(0, |it| it.matched_collectives), devices.iter().map(|it| it.1.count).max());
+    let matched = cluster.map_or(0, |it| it.matched_collectives);
+    let most = devices.iter().map(|it| it.1.count).max();
     // The collectives that were not matched are taken to be like those that were.
     let waited: u64 = (waited as f64 * most.unwrap_or(0) as f64 / matched.max(1) as f64) as u64;
     let doubt: &str = if matched == 0 { "; it includes waiting for other GPUs, which no overlap saves" } else { "" };

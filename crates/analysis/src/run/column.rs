@@ -82,7 +82,9 @@ impl FromIterator<u64> for Column {
 /// The first index below `length` that `is_before` refuses, or `length`. It is quick if that is close to `hint`.
 #[inline]
 pub fn seek(length: usize, hint: usize, is_before: impl Fn(usize) -> bool) -> usize {
-    let (mut low, mut high, mut step): (usize, usize, usize) = (hint.min(length), hint.min(length), 1);
+    let mut low: usize = hint.min(length);
+    let mut high: usize = hint.min(length);
+    let mut step: usize = 1;
     while high < length && is_before(high) {
         (low, high, step) = (high + 1, length.min(high + step), step * 2);
     }

@@ -81,7 +81,8 @@ impl Distribution {
     pub fn times(&self) -> Option<Times> {
         let values: Vec<(u64, u64)> = self.values();
         let [p50_ns, p90_ns, p99_ns] = [50, 90, 99].map(|percent: u64| {
-            let (wanted, mut seen): (u64, u64) = ((self.count * percent).div_ceil(100), 0);
+            let wanted: u64 = (self.count * percent).div_ceil(100);
+            let mut seen: u64 = 0;
             let mut reached = values.iter().skip_while(|(_, count)| {
                 seen += count;
                 seen < wanted

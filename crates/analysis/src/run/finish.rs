@@ -106,7 +106,8 @@ impl Analysis<'_> {
         if !lost.is_empty() {
             self.swept.iter_mut().for_each(Swept::forget_causes);
         }
-        let (origin, catalogue) = (self.origin.unwrap_or(0), &self.catalogue);
+        let origin = self.origin.unwrap_or(0);
+        let catalogue = &self.catalogue;
         let short: Vec<String> = short_names(&catalogue.kernels.all.iter().map(|it| &*it.0).collect::<Vec<&str>>());
         let kernels = catalogue.kernels.all.iter().zip(&short).map(|((name, it), short)| {
             Some(Named {
@@ -128,7 +129,8 @@ impl Analysis<'_> {
         });
         let copies = catalogue.copies.iter().enumerate().map(|(index, it)| {
             let bytes_per_second = it.sized.filter(|it| it.1 > 0).map(|(bytes, ns)| bytes as f64 * 1e9 / ns as f64);
-            let (direction, bytes) = (direction_name(index), it.sized.map(|it| it.0));
+            let direction = direction_name(index);
+            let bytes = it.sized.map(|it| it.0);
             Some(Copies { direction, bytes, without_size: it.without_size, bytes_per_second, times: it.times.times()? })
         });
         let ((kernels, kernel_rows), (copies, copy_rows)) =

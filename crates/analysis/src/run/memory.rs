@@ -37,14 +37,18 @@ impl Pools {
     /// A row for each pool. The caller adds the labels, and makes the times relative to the run's start.
     pub fn finish(self, pid: Pid, calls: &mut Index, functions: &Functions, costs: &mut Costs) -> Vec<Memory> {
         let row = |((kind, device), pool): ((usize, Option<Device>), Pool)| {
-            let (kind, allocations): (&str, u64) = (MemoryKind::ALL[kind].name(), pool.starts.len() as u64);
+            let kind: &str = MemoryKind::ALL[kind].name();
+            let allocations: u64 = pool.starts.len() as u64;
             let (label, [peak_bytes, peak_at_ns, leaks, leaked_bytes]) = (String::new(), [0u64; 4]);
             let mut row: Memory =
                 Memory { label, pid, device, kind, allocations, peak_bytes, peak_at_ns, leaks, leaked_bytes };
-            let (order, mut to_free) = (pool.starts.order(), BinaryHeap::<Reverse<(u64, u64)>>::new());
-            let (mut live, mut freed): (u128, u64) = (0, 0);
+            let order = pool.starts.order();
+            let mut to_free = BinaryHeap::<Reverse<(u64, u64)>>::new();
+            let mut live: u128 = 0;
+            let mut freed: u64 = 0;
             for index in (0..order.len()).map(|position| order.get(position) as usize) {
-                let (start, bytes): (u64, u64) = (pool.starts.get(index), pool.sizes.get(index));
+                let start: u64 = pool.starts.get(index);
+                let bytes: u64 = pool.sizes.get(index);
                 while let Some(&Reverse((_, size))) = to_free.peek().filter(|next| next.0.0 <= start) {
                     to_free.pop();
                     (live, freed) = (live - u128::from(size), freed + 1);

@@ -257,7 +257,8 @@ impl<'a> Analysis<'a> {
     fn close(&mut self) {
         self.indices.clear();
         for mut open in std::mem::take(&mut self.open) {
-            let (pid, first): (Pid, usize) = (open.pid, self.swept.len());
+            let pid: Pid = open.pid;
+            let first: usize = self.swept.len();
             let process: &mut Process = self.processes.entry(pid).or_insert(Process { pid, ..Process::default() });
             process.file = self.options.file.and_then(|file| file(pid));
             let scope: Scope = self.options.scope.map(|scope| scope(pid)).unwrap_or_default();
@@ -346,11 +347,13 @@ impl Sink for Analysis<'_> {
             }
             Event::Process(timeline::Process { pid, host, rank, command }) => {
                 let known: Process = self.processes.remove(pid).unwrap_or_default();
-                let (host, command) = (host.map(Into::into).or(known.host), command.map(Into::into).or(known.command));
+                let host = host.map(Into::into).or(known.host);
+                let command = command.map(Into::into).or(known.command);
                 self.processes.insert(*pid, Process { pid: *pid, rank: rank.or(known.rank), host, command, ..known });
             }
             Event::Gpu(timeline::Gpu { pid, device, name, target, compute_units }) => {
-                let (name, target) = (name.map(Into::into), target.map(Into::into));
+                let name = name.map(Into::into);
+                let target = target.map(Into::into);
                 self.gpus.insert((*pid, *device), GpuFacts { name, target, compute_units: *compute_units });
             }
             Event::Counter(_) => self.has_counters = true,

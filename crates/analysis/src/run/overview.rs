@@ -61,7 +61,8 @@ impl Row {
 /// Coarsens the fullest rows until all of them together have no more than [`MOST_SLICES`], or one each.
 pub fn fit_to_limit(mut rows: Vec<&mut Row>) {
     rows.sort_by_key(|row| row.slices.len());
-    let (count, mut left): (usize, usize) = (rows.len(), MOST_SLICES);
+    let count: usize = rows.len();
+    let mut left: usize = MOST_SLICES;
     for (done, row) in rows.iter_mut().enumerate() {
         row.limit(left / (count - done));
         left = left.saturating_sub(row.slices.len());

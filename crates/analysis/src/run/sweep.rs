@@ -131,14 +131,18 @@ pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u6
     let mut swept: Swept = Swept { totals: vec![ShapeTotals::default(); context.shapes.len()], ..Swept::default() };
     let ([mut all, mut kernels], mut tracks): ([Union; 2], [Union; 3]) = Default::default();
     let functions: &Functions = context.functions;
-    let (order, mut exclusive) = (pieces.starts.order(), ExclusiveTime::default());
+    let order = pieces.starts.order();
+    let mut exclusive = ExclusiveTime::default();
     let window: Span = context.scope.window;
     let first: u64 = pieces.starts.get(order.get(0) as usize).clamp(window.start, window.end);
-    let (mut idle_from, mut thread): (u64, Option<usize>) = (first, None);
+    let mut idle_from: u64 = first;
+    let mut thread: Option<usize> = None;
     for index in (0..order.len()).map(|position| order.get(position) as usize) {
-        let (start, ns, shape) =
-            (pieces.starts.get(index), pieces.durations.get(index), pieces.shapes.get(index) as usize);
-        let (span, track) = (context.scope.clip(Span { start, end: start + ns }), context.shapes[shape].track());
+        let start = pieces.starts.get(index);
+        let ns = pieces.durations.get(index);
+        let shape = pieces.shapes.get(index) as usize;
+        let span = context.scope.clip(Span { start, end: start + ns });
+        let track = context.shapes[shape].track();
         let launch: Option<IndexedCall> = context.calls.find(pieces.causes.get(index));
         let class = |call: IndexedCall| functions.all[call.function].1.class;
         let gap: Span = Span { start: idle_from, end: span.start };

@@ -36,7 +36,9 @@ impl Run {
     }
 
     fn work(&mut self, cause: Option<EventId>, kind: WorkKind<'static>, start: u64, us: u64) {
-        let (pid, device, span) = (Some(self.pid), Some(Device(0)), Some(self.span(start, us)));
+        let pid = Some(self.pid);
+        let device = Some(Device(0));
+        let span = Some(self.span(start, us));
         self.events.push(Event::Work(Work { cause, pid, device, span, kind, ..Work::default() }));
     }
 
@@ -70,7 +72,8 @@ impl Run {
 
     fn summary_with(&self, options: Options) -> RunSummary {
         let [forwards, backwards] = [false, true].map(|is_reversed| {
-            let (mut analysis, mut events) = (Analysis::new(options), self.events.clone());
+            let mut analysis = Analysis::new(options);
+            let mut events = self.events.clone();
             if is_reversed {
                 events.reverse();
             }
@@ -159,9 +162,12 @@ fn the_split_of_overlapping_work_is_that_of_counting_each_microsecond() {
         (seed >> 33) % below
     };
     for count in 1..150 {
-        let (mut run, mut running): (Run, Vec<[u64; 3]>) = (Run::default(), vec![[0; 3]; 5000]);
+        let mut run: Run = Run::default();
+        let mut running: Vec<[u64; 3]> = vec![[0; 3]; 5000];
         for _ in 0..count {
-            let (kind, start, us) = (random(3) as usize, random(4000), 10 + random(200));
+            let kind = random(3) as usize;
+            let start = random(4000);
+            let us = 10 + random(200);
             let kernel = |name| WorkKind::Kernel(Kernel { name, scratch: Some(4), ..Kernel::default() });
             let cause: Option<EventId> = run.call("hipLaunchKernel", random(4000), random(300));
             run.work(
@@ -221,7 +227,9 @@ fn time_that_a_filter_leaves_out_is_not_idle() {
 fn memory_has_its_peak_and_its_leaks() {
     let mut run: Run = Run::default();
     for (bytes, start, end) in [(100, 0, Some(10)), (50, 5, None), (120, 10, Some(20)), (7, 30, None)] {
-        let (pid, device, kind) = (Pid(0), Some(Device(0)), MemoryKind::Device);
+        let pid = Pid(0);
+        let device = Some(Device(0));
+        let kind = MemoryKind::Device;
         run.events.push(Event::Allocation(Allocation {
             cause: None,
             pid,
@@ -269,20 +277,25 @@ fn a_straggler_is_found_whatever_the_clocks_say() {
 
 #[test]
 fn absurd_times_and_sizes_do_not_overflow() {
-    let (mut run, ends): (Run, [u64; 4]) = (Run::default(), [0, 1, u64::MAX - 1, u64::MAX]);
+    let mut run: Run = Run::default();
+    let ends: [u64; 4] = [0, 1, u64::MAX - 1, u64::MAX];
     for (number, (start, end)) in ends.into_iter().flat_map(|start| ends.map(|end| (start, end))).enumerate() {
-        let (id, sides) = (Some(EventId(u64::MAX - number as u64)), Some([start as u32, end as u32, u32::MAX]));
+        let id = Some(EventId(u64::MAX - number as u64));
+        let sides = Some([start as u32, end as u32, u32::MAX]);
         run.rank(number as u32 % 3, "a", 0);
-        let (pid, size): (Pid, Option<u32>) = (run.pid, Some(end as u32));
+        let pid: Pid = run.pid;
+        let size: Option<u32> = Some(end as u32);
         let gpu = timeline::Gpu { pid: Some(pid), target: Some("gfx90a"), compute_units: size, ..Default::default() };
         let kernel: Kernel =
             Kernel { grid: sides, workgroup: sides, vgprs: size, agprs: size, lds: size, ..Kernel::default() };
         let copy: WorkKind = WorkKind::Copy(Transfer { bytes: Some(end), ..Transfer::default() });
         for kind in [WorkKind::Kernel(kernel), WorkKind::Kernel(Kernel { name: "rccl", ..kernel }), copy] {
-            let (device, span) = (Some(Device(0)), Some(Span { start, end }));
+            let device = Some(Device(0));
+            let span = Some(Span { start, end });
             run.events.push(Event::Work(Work { cause: id, pid: Some(pid), device, span, kind, ..Work::default() }));
         }
-        let (kind, end) = (MemoryKind::Device, Some(end));
+        let kind = MemoryKind::Device;
+        let end = Some(end);
         run.events.extend([
             Event::Gpu(gpu),
             Event::Call(Call { id, name: "hipMalloc", pid, start, end, ..Call::default() }),

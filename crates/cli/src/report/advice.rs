@@ -43,7 +43,8 @@ pub fn write(run: &RunSummary, top: Option<usize>, out: &mut dyn Write) -> Resul
         wrap("     ", remedy, out)?;
     }
     let sum = |of: fn(&DeviceTime) -> u64| run.devices.iter().map(of).fold(0, u64::saturating_add);
-    let (wall, active): (u64, u64) = (sum(|it| it.wall_ns), sum(DeviceTime::active_ns));
+    let wall: u64 = sum(|it| it.wall_ns);
+    let active: u64 = sum(DeviceTime::active_ns);
     if active < wall / 2 && run.lost.is_empty() && run.unfinished.is_empty() {
         let share: String = percent(wall - active, wall);
         writeln!(

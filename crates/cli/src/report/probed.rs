@@ -43,7 +43,9 @@ fn write_instructions(kernel: &Kernel, top: usize, out: &mut dyn Write) -> Resul
     hot[..top.min(kernel.instructions.len())].sort_by_key(|it| it.place.pc);
     let all: f64 = hot.iter().map(|it| it.executions as f64).sum();
     let rows = hot.iter().map(|Hot { place, executions, lanes }| {
-        let (share, lanes, pc) = (percent(*executions, all), active(*lanes, *executions), format!("{:#x}", place.pc));
+        let share = percent(*executions, all);
+        let lanes = active(*lanes, *executions);
+        let pc = format!("{:#x}", place.pc);
         [executions.to_string(), share, lanes, pc, place.instruction.clone(), place.source.clone().unwrap_or_default()]
     });
     table::write(

@@ -16,9 +16,10 @@ pub fn write(cluster: &Cluster, is_whole: bool, top: usize, out: &mut dyn Write)
     }
     let rows = ranks.iter().map(|it| {
         let matched = |ns: u64| if cluster.matched_collectives > 0 { time(ns) } else { "-".into() };
-        let (overlap, host) =
-            (percent(it.overlap_ns, it.collectives_ns), clipped(it.host.as_deref().unwrap_or("-"), 30));
-        let (waited, caused): (String, String) = (matched(it.waited_ns), matched(it.caused_wait_ns));
+        let overlap = percent(it.overlap_ns, it.collectives_ns);
+        let host = clipped(it.host.as_deref().unwrap_or("-"), 30);
+        let waited: String = matched(it.waited_ns);
+        let caused: String = matched(it.caused_wait_ns);
         [time(it.compute_ns), time(it.collectives_ns), overlap, waited, caused, it.rank.to_string(), host]
     });
     table::write("", [">compute", ">RCCL", ">overlapped", ">waited", ">waited for", ">rank", "host"], rows, top, out)?;

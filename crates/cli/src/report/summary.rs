@@ -93,7 +93,8 @@ fn write_named(kind: &str, rows: &[Named], top: usize, out: &mut dyn Write) -> R
 fn write_copies(run: &RunSummary, out: &mut dyn Write) -> Result<()> {
     let rows = run.copies.iter().map(|it| {
         let [total, count, p50, _, p99] = spread(it.times);
-        let (size, speed) = (it.bytes.map_or("-".into(), bytes), it.bytes_per_second.map_or("-".into(), rate));
+        let size = it.bytes.map_or("-".into(), bytes);
+        let speed = it.bytes_per_second.map_or("-".into(), rate);
         let size: String = if it.bytes.is_some() && it.without_size > 0 { format!("over {size}") } else { size };
         [total, count, p50, p99, size, speed, it.direction.into()]
     });
@@ -142,7 +143,8 @@ fn notes(run: &RunSummary, top: Top) -> Vec<String> {
 }
 
 pub fn write(report: &Report, top: Option<usize>, out: &mut dyn Write) -> Result<()> {
-    let (run, top): (&RunSummary, Top) = (&report.run, Top(top));
+    let run: &RunSummary = &report.run;
+    let top: Top = Top(top);
     writeln!(out, "{}", Plain(&heading(report)))?;
     let failures: Vec<String> = failures::lines(run, top.or(0).max(failures::USUAL));
     if !failures.is_empty() {

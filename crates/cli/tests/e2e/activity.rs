@@ -180,8 +180,8 @@ fn markers_work_with_or_without_a_roctx_library() {
 #[test]
 fn code_objects_of_each_version_are_named_and_replayed() {
     let place: Place = Place::new();
-    let (old, fixtures) =
-        (kit::rocm_version() < (6, 0), Path::new(env!("CARGO_MANIFEST_DIR")).join("../codeobj/tests/fixtures"));
+    let old = kit::rocm_version() < (6, 0);
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../codeobj/tests/fixtures");
     for version in ["-mcode-object-version=4", "-mcode-object-version=5"].into_iter().take(if old { 1 } else { 2 }) {
         place.case("", "replayed.hip", "modules_and_launch_forms").env("MODULE", module(&[version])).passes();
         assert_eq!(place.db(DEFAULT).count("Dispatches WHERE KernelName = 'biased'"), 2);

@@ -70,7 +70,8 @@ fn has_the_totals_of(report: &Value, totals: &Value) {
 
 /// The bytes of every file beneath a folder.
 fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let (mut files, mut left): (BTreeMap<PathBuf, Vec<u8>>, Vec<PathBuf>) = (BTreeMap::new(), vec![folder.into()]);
+    let mut files: BTreeMap<PathBuf, Vec<u8>> = BTreeMap::new();
+    let mut left: Vec<PathBuf> = vec![folder.into()];
     while let Some(path) = left.pop() {
         match fs::read_dir(&path) {
             Ok(entries) => left.extend(entries.map(|entry| entry.unwrap().path())),
@@ -158,7 +159,8 @@ fn spark_and_duckdb_give_the_totals_of_the_report_for_256_ranks() {
     assert_eq!(report["cluster"]["stragglers"], json!([STRAGGLER]));
     has_the_totals_of(&report, &duckdb_totals(&place));
 
-    let (home, log): (PathBuf, PathBuf) = (kit::installed(SPARK, "spark"), place.path("log"));
+    let home: PathBuf = kit::installed(SPARK, "spark");
+    let log: PathBuf = place.path("log");
     fs::create_dir(&log).unwrap();
     // A run this short is over before the JVM's optimiser has paid for itself.
     let java: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData";

@@ -60,7 +60,8 @@ fn a_report_derives_metrics_from_an_imported_table() {
 #[test]
 #[ignore = "needs HIPTRACER_SAMPLES"]
 fn sample_tables_give_their_metrics() {
-    let (place, samples): (Place, PathBuf) = (Place::new(), std::env::var_os("HIPTRACER_SAMPLES").unwrap().into());
+    let place: Place = Place::new();
+    let samples: PathBuf = std::env::var_os("HIPTRACER_SAMPLES").unwrap().into();
     let mean = derived(&place, samples.join("rocprof/counters-vcopy-MI200/pmc_perf.csv"));
     // Its three dispatches made 131,072, 91,072 and 91,113 writes of 64 bytes.
     assert_eq!(["VALUInsts", "WriteSize", "VALUBusy"].map(mean), [Some(10.0), Some(313_257.0 / 48.0), None]);

@@ -93,7 +93,8 @@ fn instruction_counts_are_those_of_the_listing_and_take_as_many_passes_as_they_n
 #[test]
 #[ignore = "needs HIPTRACER_SAMPLES"]
 fn sample_values_of_real_chips_have_the_same_meanings() {
-    let (place, samples): (Place, PathBuf) = (Place::new(), std::env::var_os("HIPTRACER_SAMPLES").unwrap().into());
+    let place: Place = Place::new();
+    let samples: PathBuf = std::env::var_os("HIPTRACER_SAMPLES").unwrap().into();
     let shape: &str = "SQ_ITEMS,SQ_WAVES_EQ_64,SQ_WAVES_LT_64,SPI_CSN_WAVE,SPI_CSN_NUM_THREADGROUPS";
     let requests: &str = "TA_TOTAL_WAVEFRONTS_sum,TA_FLAT_READ_WAVEFRONTS_sum,TA_FLAT_WRITE_WAVEFRONTS_sum";
     let db: Db = place.capture(&format!("trace --pmc {INSTRUCTIONS},{shape},{requests}"), PROGRAM, "vector_copy");

@@ -32,7 +32,8 @@ fn a_window_has_its_own_length_and_idle_share() {
     kernel_trace(&place, "a.csv", "k", &[(0, 10), (1000, 1020), (3000, 3010)]);
     for (from, to, busy) in [(20, 1020, 20), (1010, 2000, 10), (500, 2500, 20), (100, 900, 0), (5, 3005, 30)] {
         let found = report(&place, &format!("a.csv --from {from}us --to {to}us"));
-        let (length, gpu) = ((to - from) * US, &found["devices"][0]);
+        let length = (to - from) * US;
+        let gpu = &found["devices"][0];
         assert_eq!(
             json!([found["wall_ns"], gpu["wall_ns"], gpu["kernels_ns"], gpu["idle_ns"], gpu["idle"]["before_ns"]]),
             json!([length, length, busy * US, length - busy * US, 0]),
@@ -138,7 +139,8 @@ fn lost_events_head_the_report_and_the_host_is_not_blamed() {
 #[test]
 #[ignore = "needs HIPTRACER_SAMPLES"]
 fn sample_folders_give_the_sums_over_their_rows() {
-    let (place, samples) = (Place::new(), PathBuf::from(std::env::var_os("HIPTRACER_SAMPLES").unwrap()));
+    let place = Place::new();
+    let samples = PathBuf::from(std::env::var_os("HIPTRACER_SAMPLES").unwrap());
     for (folder, count, total_ns, target) in [
         ("rocprofv3/csv-with-agents", 70, 100_263_874, true),
         ("rocprof-compute/MI300A", 3, 21_192, true),

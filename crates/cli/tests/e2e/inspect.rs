@@ -23,7 +23,8 @@ fn each<'a>(array: &'a Value, field: &'a str) -> Vec<&'a Value> {
 
 #[test]
 fn a_program_shows_its_targets_kernels_arguments_and_limits() {
-    let (place, program): (Place, PathBuf) = (Place::new(), kit::link(&object(), &[]));
+    let place: Place = Place::new();
+    let program: PathBuf = kit::link(&object(), &[]);
     let all: Value = as_json(&place, "", &program);
     assert_eq!(each(&all, "target"), ["gfx1030", "gfx90a"]);
     let [tiled, hungry] = [0, 1].map(|index| &all[1]["kernels"][index]);
@@ -58,7 +59,8 @@ fn disassembly_has_functions_branch_targets_and_source_lines() {
 
 #[test]
 fn a_library_a_bundle_and_what_is_extracted_from_it_agree() {
-    let (place, bundle): (Place, PathBuf) = (Place::new(), module(&[]));
+    let place: Place = Place::new();
+    let bundle: PathBuf = module(&[]);
     let from_bundle: Value = as_json(&place, "-d --extract out", &bundle);
     let extracted: PathBuf = place.path(&format!("out/{}.1.gfx90a", bundle.file_name().unwrap().display()));
     assert_eq!(as_json(&place, "-d", extracted), from_bundle);
@@ -82,7 +84,8 @@ fn a_capture_shows_the_code_that_it_ran() {
 
 #[test]
 fn what_cannot_be_shown_is_explained() {
-    let (place, bundle): (Place, Vec<u8>) = (Place::new(), fs::read(module(&[])).unwrap());
+    let place: Place = Place::new();
+    let bundle: Vec<u8> = fs::read(module(&[])).unwrap();
     let fails = |words: &str, file: PathBuf, part: &str| place.hiptracer(words).arg(file).fails(1, &[part]);
     fails("inspect --target gfx90", object(), "only for gfx1030, gfx90a");
     fails("inspect --json --kernel none", object(), "no kernel matches --kernel none");

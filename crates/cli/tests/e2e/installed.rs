@@ -11,7 +11,8 @@ fn libraries_beside_the_binary_are_used_if_they_are_its_own_and_nobody_else_can_
     let place: Place = Place::new();
     place.run("install").args(["-D", HIPTRACER, "bin/hiptracer"]).passes();
     place.hiptracer("install-links lib/hiptracer").passes();
-    let (beside, cached) = (place.path("lib/hiptracer/libhiptracer.so"), place.library(""));
+    let beside = place.path("lib/hiptracer/libhiptracer.so");
+    let cached = place.library("");
     let chosen = || place.run(place.path("bin/hiptracer")).arg("lib-path").passes().stdout.trim().to_owned();
     assert_eq!(chosen(), beside.to_str().unwrap());
     fs::set_permissions(place.path("lib"), Permissions::from_mode(0o777)).unwrap();

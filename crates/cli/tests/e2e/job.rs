@@ -38,7 +38,8 @@ pub struct Script {
 impl Script {
     /// Hosts have been up for different numbers of days, and use the same pids.
     pub fn new(path: &Path, rank: u32, host: &str, command: &str) -> Script {
-        let (pid, origin): (Pid, u64) = (Pid(100 + rank % 8), (1 + u64::from(rank / 8)) * DAY_NS);
+        let pid: Pid = Pid(100 + rank % 8);
+        let origin: u64 = (1 + u64::from(rank / 8)) * DAY_NS;
         let mut script: Script = Script { writer: CaptureWriter::create(path).unwrap(), pid, origin, last_id: 0 };
         script.add(Event::Epoch(BEGINS - origin));
         script.add(Event::Process(Process { pid, host: Some(host), rank: Some(rank), command: Some(command) }));
@@ -51,26 +52,31 @@ impl Script {
 
     pub fn call(&mut self, name: &str, start: u64, ns: Option<u64>) -> Option<EventId> {
         self.last_id += 1;
-        let (id, pid, start) = (Some(EventId(self.last_id)), self.pid, self.origin + start);
+        let id = Some(EventId(self.last_id));
+        let pid = self.pid;
+        let start = self.origin + start;
         let end: Option<u64> = ns.map(|ns| start + ns);
         self.add(Event::Call(Call { id, name, pid, tid: Tid(1), start, end, ..Call::default() }));
         id
     }
 
     pub fn range(&mut self, message: &str, start: u64, ns: u64) {
-        let (pid, start) = (self.pid, self.origin + start);
+        let pid = self.pid;
+        let start = self.origin + start;
         self.add(Event::Marker(Marker { message, pid, tid: Tid(1), start, end: Some(start + ns), is_free: false }));
     }
 
     pub fn work(&mut self, cause: Option<EventId>, kind: WorkKind, device: u32, start: u64, ns: Option<u64>) {
         let span: Option<Span> = ns.map(|ns| Span { start: self.origin + start, end: self.origin + start + ns });
-        let (pid, device) = (Some(self.pid), Some(Device(device)));
+        let pid = Some(self.pid);
+        let device = Some(Device(device));
         self.add(Event::Work(Work { cause, pid, device, span, kind, ..Work::default() }));
     }
 
     /// A launch, and its kernel 5 µs later.
     pub fn launch(&mut self, name: &str, device: u32, start: u64, ns: Option<u64>) -> DispatchId {
-        let (cause, id) = (self.call("hipLaunchKernel", start, Some(2000)), DispatchId(self.last_id));
+        let cause = self.call("hipLaunchKernel", start, Some(2000));
+        let id = DispatchId(self.last_id);
         let kernel: Kernel = Kernel { id: Some(id), name, ..Kernel::default() };
         self.work(cause, WorkKind::Kernel(kernel), device, start + 5000, ns);
         id
@@ -83,11 +89,13 @@ impl Script {
 
 /// A step has kernels that overlap, nest and tie, and every kind of row that a total must leave out.
 fn step(script: &mut Script, rank: u32, step: u64) {
-    let (at, jitter): (u64, u64) = (step * STEP_NS, (u64::from(rank) * 7919 + step * 104_729) % 90_001);
+    let at: u64 = step * STEP_NS;
+    let jitter: u64 = (u64::from(rank) * 7919 + step * 104_729) % 90_001;
     let compute: u64 = if rank == STRAGGLER { 2_400_000 } else { 1_500_000 } + jitter;
     script.range(&format!("step {step}"), at, STEP_NS - 1);
     let upload: Option<EventId> = script.call("hipMemcpyAsync", at, Some(3000 + jitter % 1000));
-    let (direction, bytes) = (Some(Direction::HostToDevice), (step > 0).then_some((1 << 20) + jitter));
+    let direction = Some(Direction::HostToDevice);
+    let bytes = (step > 0).then_some((1 << 20) + jitter);
     script.work(upload, WorkKind::Copy(Transfer { direction, bytes, ..Transfer::default() }), 0, at + 9, Some(80_000));
     let blit: Kernel = Kernel { name: "__amd_rocclr_copyBuffer", is_copy: true, ..Kernel::default() };
     script.work(upload, WorkKind::Kernel(blit), 0, at + 9, Some(80_000));
@@ -106,8 +114,10 @@ fn step(script: &mut Script, rank: u32, step: u64) {
     script.launch(COLLECTIVES[0], 0, at + 3_100_000, Some(200_000));
     // Another tool's trace has HIP's kernel, and no copy for it.
     script.launch("__amd_rocclr_fillBuffer", 0, at + 3_250_000, Some(100_000));
-    let (pid, start) = (script.pid, script.origin + at);
-    let (domain, end) = (Domain::Other, Some(start + 500));
+    let pid = script.pid;
+    let start = script.origin + at;
+    let domain = Domain::Other;
+    let end = Some(start + 500);
     script.add(Event::Call(Call {
         id: Some(EventId(1000 + step)),
         domain,
@@ -126,7 +136,8 @@ fn step(script: &mut Script, rank: u32, step: u64) {
 pub fn write(place: &Place, ranks: impl IntoIterator<Item = u32>) -> Vec<String> {
     std::fs::create_dir_all(place.path("job")).unwrap();
     let capture = |rank: u32| {
-        let (name, host) = (format!("job/{rank}.db"), format!("node{}.example", rank / 8));
+        let name = format!("job/{rank}.db");
+        let host = format!("node{}.example", rank / 8);
         let mut script: Script = Script::new(&place.path(&name), rank, &host, "train");
         (0..STEPS).for_each(|number| step(&mut script, rank, number));
         script.finish();

@@ -71,7 +71,8 @@ fn code_objects(place: &Place, file: impl Into<PathBuf>) -> Vec<Value> {
 fn an_archive_shows_all_its_code_and_a_library_only_its_own() {
     for compressed in [false, true] {
         let place: Place = Place::new();
-        let (library, expected) = (library(&place), code_objects(&place, module(&[])).remove(0));
+        let library = library(&place);
+        let expected = code_objects(&place, module(&[])).remove(0);
         place.hiptracer("inspect").arg(&library).fails(1, &["blas_@GFXARCH@.kpack", "ROCM_KPACK_PATH"]);
         fs::write(place.path(".kpack/blas_gfx90a.kpack"), archive(compressed)).unwrap();
         assert_eq!(code_objects(&place, library), std::slice::from_ref(&expected));
@@ -82,7 +83,8 @@ fn an_archive_shows_all_its_code_and_a_library_only_its_own() {
 
 #[test]
 fn an_archive_that_is_cut_short_is_refused() {
-    let (place, whole): (Place, Vec<u8>) = (Place::new(), archive(true));
+    let place: Place = Place::new();
+    let whole: Vec<u8> = archive(true);
     for length in [4, 12, 70, whole.len() - 100, whole.len() - 1] {
         fs::write(place.path("cut.kpack"), &whole[..length]).unwrap();
         place.hiptracer("inspect cut.kpack").fails(1, &["cut.kpack"]);

@@ -59,7 +59,8 @@ fn a_private_copy_of_the_runtime_is_traced_through_dlsym() {
     for preloaded in [true, false] {
         let place: Place = Place::new();
         fs::copy(kit::runtime_library("libamdhip64"), place.path("libamdhip64-1a2b3c.so")).unwrap();
-        let (file, case) = ("bystander.cpp", "private_runtime");
+        let file = "bystander.cpp";
+        let case = "private_runtime";
         let run =
             if preloaded { place.case("trace", file, case).env("PRELOADED", "1") } else { place.as_tool(file, case) };
         run.env("RUNTIME", place.path("libamdhip64-1a2b3c.so")).passes();

@@ -65,7 +65,8 @@ fn anchors(page: &str) -> Vec<String> {
 fn every_link_of_the_manual_leads_somewhere() {
     let files = [root(), root().join("docs")].into_iter().flat_map(|folder| fs::read_dir(folder).unwrap());
     let pages = files.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "md"));
-    let (mut checked, mut broken): (usize, Vec<String>) = (0, Vec::new());
+    let mut checked: usize = 0;
+    let mut broken: Vec<String> = Vec::new();
     for page in pages {
         let text: String = fs::read_to_string(&page).unwrap();
         let links = text.split("](").skip(1).map(|rest| rest.split_once(')').unwrap().0);

@@ -27,7 +27,8 @@ struct Dispatch {
 /// size of 0 for what it could not reach.
 fn memories(capture: &Capture) -> Vec<Vec<(u64, u64)>> {
     let [process] = &capture.processes().unwrap()[..] else { panic!("one process must use the GPU") };
-    let (regions, code) = (capture.regions(process.id).unwrap(), capture.code_objects(process.id).unwrap());
+    let regions = capture.regions(process.id).unwrap();
+    let code = capture.code_objects(process.id).unwrap();
     let sql: &str = "SELECT coalesce(r.EnqueuedNs, d.EnqueuedNs), Code FROM Dispatches d JOIN raw_dispatches USING (Id)
         JOIN raw_kernels k ON k.Id = Kernel LEFT JOIN raw_replayed_dispatches r ON r.Id = d.Id
         WHERE NOT d.Runtime ORDER BY d.Id";
@@ -53,7 +54,8 @@ fn locate(memory: &[(u64, u64)], space: Space, address: u64) -> Address {
 
 /// Reads the device's file of observations. The program must run one kernel at a time.
 fn observations(file: &Path, capture: &Capture) -> Vec<Dispatch> {
-    let (memories, mut all): (Vec<Vec<(u64, u64)>>, Vec<Dispatch>) = (memories(capture), Vec::new());
+    let memories: Vec<Vec<(u64, u64)>> = memories(capture);
+    let mut all: Vec<Dispatch> = Vec::new();
     let (mut numbers, mut current): (BTreeMap<String, usize>, Option<(usize, WaveId)>) = Default::default();
     let hex = |word: &str| u64::from_str_radix(word, 16).unwrap();
     for line in BufReader::new(std::fs::File::open(file).unwrap()).lines().map(Result::unwrap) {
@@ -80,7 +82,9 @@ fn observations(file: &Path, capture: &Capture) -> Vec<Dispatch> {
 
 /// Returns how many events or rows were equal.
 fn compare(seen: &[Dispatch], capture: &Capture) -> usize {
-    let (probed, memories, mut equal) = (capture.instrumented().unwrap(), memories(capture), 0);
+    let probed = capture.instrumented().unwrap();
+    let memories = memories(capture);
+    let mut equal = 0;
     assert_eq!(probed.len(), seen.len(), "{:?}", capture.problems());
     let mut counts: BTreeMap<u64, BTreeMap<u64, (u64, u64)>> = BTreeMap::new();
     capture
@@ -163,7 +167,8 @@ fn variables_and_function_pointers_keep_their_addresses_live_and_in_a_replay() {
 #[test]
 #[ignore = "needs HIPTRACER_TEST_COMMAND"]
 fn traces_of_a_workload_equal_the_observation() {
-    let (place, command): (Place, OsString) = (Place::new(), std::env::var_os("HIPTRACER_TEST_COMMAND").unwrap());
+    let place: Place = Place::new();
+    let command: OsString = std::env::var_os("HIPTRACER_TEST_COMMAND").unwrap();
     check(&place, &["sh".into(), "-c".into(), command], &ProbeTool::ALL);
     for tool in ProbeTool::ALL {
         place.replay(&format!("{}.db", tool.name())).passes().printed(&["REPLAY VERIFIED"]);

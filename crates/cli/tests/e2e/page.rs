@@ -52,10 +52,13 @@ fn window(browser: &mut Browser) -> [f64; 2] {
 
 #[test]
 fn hostile_names_stay_text_wherever_they_are_shown() {
-    let (place, long): (Place, String) = (Place::new(), "<b>long".repeat(600));
-    let (all, file): (String, &str) = (HOSTILE.concat().replace('\0', ""), "<img>'.db");
+    let place: Place = Place::new();
+    let long: String = "<b>long".repeat(600);
+    let all: String = HOSTILE.concat().replace('\0', "");
+    let file: &str = "<img>'.db";
     let mut script: Script = Script::new(&place.path(file), 0, &all, &all);
-    let (pid, name) = (Some(script.pid), Some(&*all));
+    let pid = Some(script.pid);
+    let name = Some(&*all);
     script.add(Event::Gpu(Gpu { pid, device: Device(0), name, ..Gpu::default() }));
     script.add(Event::Problem(Problem { kind: ProblemKind::Unmeasured, count: 1, message: &all }));
     for (name, at) in HOSTILE.into_iter().chain([&*long]).zip((0..).step_by(10_000_000)) {
@@ -108,7 +111,8 @@ fn a_job_is_shown_with_its_straggler_and_zooms_by_mouse_and_keys() {
     let picture = |browser: &mut Browser| browser.value("document.querySelector('canvas').toDataURL()");
     let is_near = |found: f64, expected: f64| (found / expected - 1.0).abs() < 0.02;
     let length = |[from, to]: [f64; 2]| to - from;
-    let (whole, before): ([f64; 2], Value) = (window(&mut browser), picture(&mut browser));
+    let whole: [f64; 2] = window(&mut browser);
+    let before: Value = picture(&mut browser);
     let [from, to] = [0.4, 0.6].map(|x| browser.point("#lanes", [x, 0.5]));
     browser.drag(from, to);
     let dragged: [f64; 2] = window(&mut browser);

@@ -40,7 +40,8 @@ fn planted() -> [String; 3] {
 
 #[test]
 fn planted_faults_are_found_at_their_lines_live_and_in_a_replay() {
-    let (place, findings): (Place, [String; 3]) = (on_probed_gpu(), planted());
+    let place: Place = on_probed_gpu();
+    let findings: [String; 3] = planted();
     let findings: [&str; 3] = [&findings[0], &findings[1], &findings[2]];
     record(&place, "-t memtrace", "planted").passes();
     let db: Db = place.db(DEFAULT);
@@ -193,7 +194,8 @@ fn traces_are_exported_in_full_as_csv_and_parquet() {
     for format in ["csv", "parquet"] {
         place.hiptracer(&format!("export {DEFAULT} --format {format} -o out --kernel gather")).passes();
     }
-    let (db, accesses): (Db, Vec<String>) = (place.db(DEFAULT), lines("out/Accesses.csv"));
+    let db: Db = place.db(DEFAULT);
+    let accesses: Vec<String> = lines("out/Accesses.csv");
     assert_eq!(
         accesses[0],
         "DispatchId,WorkgroupX,WorkgroupY,WorkgroupZ,Wave,Sequence,Pc,Space,Kind,Bytes,Lane,Address,Clipped"
@@ -214,7 +216,8 @@ fn traces_are_exported_in_full_as_csv_and_parquet() {
             number => number.to_string(),
         };
         let rows = file.get_row_iter(None).unwrap().map(|row| Vec::from_iter(row.unwrap().get_column_iter().map(cell)));
-        let (rows, csv) = (Vec::from_iter(rows.map(|cells| cells.join(","))), lines(&format!("out/{name}.csv")));
+        let rows = Vec::from_iter(rows.map(|cells| cells.join(",")));
+        let csv = lines(&format!("out/{name}.csv"));
         assert!(!rows.is_empty() && rows == csv[1..], "{name}");
     }
 

@@ -38,7 +38,8 @@ pub fn change_an_input_byte(db: &Db, offset: usize) {
     let first: &str = "SELECT b.Id, Owner, b.Size FROM EventMemcpy m JOIN raw_parts ON OwnerKind = 0 AND Owner = m.Id
         JOIN raw_blocks b ON b.Id = Block WHERE Kind = 1 ORDER BY m.Id, Part";
     let (id, event, size): (i64, u64, usize) = db.0.query_row(first, [], |row| row.try_into()).unwrap();
-    let (capture, mut bytes) = (Capture::open(Path::new(db.0.path().unwrap())).unwrap(), Vec::new());
+    let capture = Capture::open(Path::new(db.0.path().unwrap())).unwrap();
+    let mut bytes = Vec::new();
     capture.data(DataOwner::Copy(EventId(event))).read(&mut bytes, size).unwrap();
     bytes[offset] ^= 1;
     db.0.execute("UPDATE raw_blocks SET Codec = 0, Bytes = ? WHERE Id = ?", (bytes, id)).unwrap();

@@ -38,10 +38,12 @@ fn is_within(right: &[[u8; 4]], wrong: &[[u8; 4]], relative: f64, absolute: f64)
 #[test]
 fn no_wrong_build_is_verified_and_every_right_one_is() {
     let seed = std::env::var("HIPTRACER_TEST_SEED").unwrap_or("1".into());
-    let (right, wrong) = (build("-DSEED=0"), build(&format!("-DSEED={seed}")));
+    let right = build("-DSEED=0");
+    let wrong = build(&format!("-DSEED={seed}"));
     let rebuilt = kit::compile(&source("mutants.hip"), &["--genco", "-std=c++17", "-O1"]);
     let place = Place::new();
-    let (expected, mutated) = (results(&place, &right), results(&place, &wrong));
+    let expected = results(&place, &right);
+    let mutated = results(&place, &wrong);
     assert_eq!([expected.len(), mutated.len()], [GROUPS * PER_GROUP; 2]);
     let replace = |number: usize, file: &Path| format!("--replace=mutant<{number}>={}", file.display());
 

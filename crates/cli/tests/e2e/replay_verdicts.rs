@@ -124,7 +124,8 @@ fn extracts_and_dumps_are_as_large_as_what_the_kernel_touches() {
 fn a_call_that_cannot_be_replayed_blocks_only_what_follows() {
     let place = Place::new();
     let db = place.capture("", FILE, "unsupported_call");
-    let (first, last) = (id(&db, "step"), db.text("SELECT max(Id) FROM Dispatches WHERE NOT Runtime"));
+    let first = id(&db, "step");
+    let last = db.text("SELECT max(Id) FROM Dispatches WHERE NOT Runtime");
     place.replay(&format!("--until {first}")).passes();
     place.on_runtime("extract", &format!("--dispatch {first} -o first.db")).passes().printed(&["replays verified"]);
     place.on_runtime("extract", &format!("--dispatch {last} -o last.db")).fails(1, &["hipDestroyTextureObject"]);

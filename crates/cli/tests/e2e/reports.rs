@@ -33,7 +33,8 @@ fn the_figures_are_those_of_sql_and_the_filters_choose() {
     let program: PathBuf = crate::harness::program("traced.hip");
     let three: &str = r#"RANK=0 "$0" markers && RANK=1 "$0" copies && RANK=2 "$0" graph"#;
     place.hiptracer("trace --virtual-gpu -- sh -c").arg(three).arg(program).passes();
-    let (db, all): (Db, Value) = (place.db(DEFAULT), report(&place, ""));
+    let db: Db = place.db(DEFAULT);
+    let all: Value = report(&place, "");
     let times: &str = "count(*), sum(EndNs - StartNs), max(EndNs - StartNs)";
     let own: &str = "Dispatches WHERE KernelName NOT GLOB '__amd_rocclr_[cf]*'";
     for (part, name, sql) in [
@@ -73,8 +74,8 @@ fn the_figures_are_those_of_sql_and_the_filters_choose() {
 
 /// Writes rocprofv3's table of kernels, each with its number of dispatches and their microseconds.
 fn kernel_trace(place: &Place, file: &str, kernels: &[(&str, u64, u64)]) {
-    let (mut text, mut now) =
-        (String::from("Kind,Agent_Id,Queue_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp\n"), 1000u64);
+    let mut text = String::from("Kind,Agent_Id,Queue_Id,Kernel_Name,Correlation_Id,Start_Timestamp,End_Timestamp\n");
+    let mut now = 1000u64;
     for (name, us) in kernels.iter().flat_map(|&(name, count, us)| (0..count).map(move |_| (name, us))) {
         text += &format!("KERNEL_DISPATCH,1,1,{name},0,{now},{}\n", now + us * 1000);
         now += us * 1000;

@@ -124,7 +124,8 @@ fn hip_calls_are_chosen_and_have_their_arguments_and_packets_their_host_lines() 
 #[test]
 fn hsa_calls_are_chosen_by_table_or_by_name() {
     let calls = |variables: &str| trace("hsa.cpp", "once", variables).calls("HSA").join(" ");
-    let (core, ext): (String, String) = (calls("RTG_HSA_API_FILTER=core"), calls("RTG_HSA_API_FILTER=ext"));
+    let core: String = calls("RTG_HSA_API_FILTER=core");
+    let ext: String = calls("RTG_HSA_API_FILTER=ext");
     assert!(core.contains("hsa_queue_create") && !core.contains("hsa_amd_"), "{core}");
     assert!(ext.contains("async_copy") && ext.split(' ').all(|name| name.starts_with("hsa_amd_")), "{ext}");
     assert_eq!(
@@ -220,7 +221,8 @@ fn the_file_grows_while_the_program_runs_and_a_kill_leaves_nothing_else() {
     let place: Place = Place::new();
     let running: Running = prepare(&place, "endings.hip", "waits", "").start();
     place.wait_for("ready");
-    let (began, file) = (Instant::now(), place.path(&place.files()[1]));
+    let began = Instant::now();
+    let file = place.path(&place.files()[1]);
     while count(&fs::read_to_string(&file).unwrap(), &["name:'nothing'"]) < 10 {
         assert!(began.elapsed() < Duration::from_secs(50));
         std::thread::sleep(Duration::from_millis(5));

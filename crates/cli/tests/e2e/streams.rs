@@ -27,7 +27,8 @@ fn each_thread_has_its_own_per_thread_stream() {
 fn a_handle_that_comes_back_is_a_new_stream() {
     let place: Place = Place::on_any_gpu();
     let printed: String = place.case("record", "launches.hip", "reused_handles").passes().stdout;
-    let (streams, db): (&str, Db) = (printed.lines().next().unwrap(), place.db(DEFAULT));
+    let streams: &str = printed.lines().next().unwrap();
+    let db: Db = place.db(DEFAULT);
     for rows in
         ["Dispatches WHERE NOT Runtime", "Copies WHERE Direction = 'Fill'", "Events WHERE Name = 'hipStreamCreate'"]
     {

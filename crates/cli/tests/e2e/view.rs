@@ -33,7 +33,8 @@ impl Served {
 
     /// The head and the body of the reply.
     fn ask(&self, start: &str, headers: &str) -> (String, Vec<u8>) {
-        let (mut stream, mut reply) = (TcpStream::connect(("127.0.0.1", self.port)).unwrap(), Vec::new());
+        let mut stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        let mut reply = Vec::new();
         stream.write_all(format!("{start} HTTP/1.1\r\n{headers}\r\n\r\n").as_bytes()).unwrap();
         stream.read_to_end(&mut reply).unwrap();
         let body: Vec<u8> = reply.split_off(reply.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4);
@@ -64,8 +65,8 @@ fn the_server_gives_one_file_to_one_site() {
     assert!(fs::read_to_string("/proc/net/tcp").unwrap().contains(&listening));
 
     let _silent: TcpStream = TcpStream::connect(("127.0.0.1", served.port)).unwrap();
-    let (get, ui): (&str, &str) =
-        (&format!("GET {}", served.path), "Host: 127.0.0.1:9001\r\nOrigin: https://ui.perfetto.dev");
+    let get: &str = &format!("GET {}", served.path);
+    let ui: &str = "Host: 127.0.0.1:9001\r\nOrigin: https://ui.perfetto.dev";
     for headers in [ui, "host: localhost"] {
         let (head, body): (String, Vec<u8>) = served.ask(get, headers);
         assert!(head.contains("Access-Control-Allow-Origin: https://ui.perfetto.dev\r\n"), "{head}");
@@ -93,7 +94,8 @@ fn the_server_gives_one_file_to_one_site() {
     place.hiptracer(&format!("view job --no-open --port {port}")).fails(1, &["is in use", "--port 0"]);
     place.hiptracer("view absent.db --no-open --port 0").fails(1, &["no such file"]);
     place.hiptracer("view job --no-open --port 0 --ui perfetto").fails(2, &["such as https://"]);
-    let (tunnel, link) = (format!("ssh -N -L 9001:127.0.0.1:{port} "), format!("127.0.0.1:9001{}\n", served.path));
+    let tunnel = format!("ssh -N -L 9001:127.0.0.1:{port} ");
+    let link = format!("127.0.0.1:9001{}\n", served.path);
     served.stop().unwrap().by_signal(Signal::INT).said(&[&tunnel, &link]);
 }
 
@@ -123,7 +125,8 @@ fn serve_ui() -> u16 {
 
 #[test]
 fn the_perfetto_ui_opens_the_link_that_the_browser_is_given() {
-    let (place, ui): (Place, u16) = (Place::new(), serve_ui());
+    let place: Place = Place::new();
+    let ui: u16 = serve_ui();
     job::write(&place, [0, 8]);
     fs::write(place.path("browser"), "#!/bin/sh\nprintf %s \"$*\" >part && mv part link").unwrap();
     fs::set_permissions(place.path("browser"), fs::Permissions::from_mode(0o755)).unwrap();

@@ -56,7 +56,8 @@ fn perfetto_shows_a_run_with_its_times_in_both_formats() {
             let stored = format!("SELECT hex({name}), StartNs, ifnull(EndNs - StartNs, -1) FROM {rows}");
             let stored: String = dbs.iter().map(|db| db.text(&stored) + "\n").collect();
             let shown = format!("SELECT hex(name), ts + {shift}, dur FROM slice WHERE category IN ({categories})");
-            let (stored, shown) = (sorted(stored.split_whitespace()), sorted(trace.text(&shown).lines()));
+            let stored = sorted(stored.split_whitespace());
+            let shown = sorted(trace.text(&shown).lines());
             assert!(stored == shown && stored.len() > 4, "{format}, {rows}: {} and {}", stored.len(), shown.len());
         }
         let arrows: &str = "SELECT a.name, count(*), count(DISTINCT a.id) FROM flow JOIN slice a ON a.id = slice_out
@@ -153,7 +154,8 @@ fn ctf_streams_grow_while_the_program_runs_and_outlive_a_killed_tracer() {
 fn a_live_ctf_trace_of_many_threads_has_the_times_of_the_results_in_few_files() {
     let place: Place = Place::new();
     start_live(&place, "traced.hip", "shared_queues").finish().with_code(0);
-    let (events, db): (Vec<CtfEvent>, Db) = (babeltrace(&place.path(LIVE)), place.db("results.db"));
+    let events: Vec<CtfEvent> = babeltrace(&place.path(LIVE));
+    let db: Db = place.db("results.db");
     let mut launches: HashMap<u64, u32> = HashMap::new();
     hip_calls(&events)
         .iter()

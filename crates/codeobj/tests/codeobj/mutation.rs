@@ -7,7 +7,9 @@ use crate::*;
 /// Runs every reader, each whether or not the others fail, and says whether all succeeded.
 fn read_object(bytes: &[u8]) -> bool {
     let Ok(object) = CodeObject::parse(bytes) else { return false };
-    let (segments, symbols, kernels) = (object.segments(), object.symbols(), object.kernels());
+    let segments = object.segments();
+    let symbols = object.symbols();
+    let kernels = object.kernels();
     for segment in segments.iter().flatten() {
         assert!(segment.bytes.len() as u64 <= segment.size && segment.address.checked_add(segment.size).is_some());
     }
@@ -48,14 +50,16 @@ fn mutations_never_panic() {
         (state >> 11) as usize % limit
     };
     let version1 = [&patched(CCOB2, 4, &[1])[..8], &CCOB2[12..]].concat();
-    let (mut accepted, mut refused) = (0, 0);
+    let mut accepted = 0;
+    let mut refused = 0;
     for (original, rounds) in [(ELF, 20_000), (BUNDLE, 3000), (&version1, 1000), (CCOB2, 1000), (CCOB3, 1000)] {
         for _ in 0..rounds {
             let mut image = original.to_vec();
             for _ in 0..=below(4) {
                 // Headers are a small part of the file and hold most of the lengths.
                 let reach = [64, 600, image.len() - 8, image.len() - 8][below(4)];
-                let (at, width) = (below(reach), 1 << below(4));
+                let at = below(reach);
+                let width = 1 << below(4);
                 let value = [0, usize::MAX, usize::MAX / 2, image.len(), below(1 << 32)][below(5)];
                 image[at..][..width].copy_from_slice(&value.to_le_bytes()[..width]);
             }

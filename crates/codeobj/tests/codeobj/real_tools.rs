@@ -116,7 +116,8 @@ fn directive_value(d: &KernelDescriptor, directive: &str) -> Option<u32> {
 }
 
 fn compare_descriptors(object: &CodeObject<'_>, assembly: &str) {
-    let (mut descriptor, mut compared) = (None, 0);
+    let mut descriptor = None;
+    let mut compared = 0;
     for row in rows(assembly) {
         let [directive, value] = row[..] else { continue };
         let Some(directive) = directive.strip_prefix(".amdhsa_") else { continue };
@@ -238,8 +239,8 @@ fn source_lines_are_those_of_llvm_addr2line_and_damaged_ones_cause_no_panic() {
     let functions = object.symbols().unwrap().into_iter().filter(|symbol| symbol.kind == SymbolKind::Function);
     let addresses: Vec<u64> = functions.flat_map(|it| (it.address..it.address + it.size).step_by(4)).collect();
     fs::write(dir.join("addresses"), addresses.iter().map(|it| format!("{it:#x} ")).collect::<String>()).unwrap();
-    let (theirs, table) =
-        (run(&dir, "llvm-addr2line", &["-s", "-e", "elf", "@addresses"]), LineTable::read(&object).unwrap());
+    let theirs = run(&dir, "llvm-addr2line", &["-s", "-e", "elf", "@addresses"]);
+    let table = LineTable::read(&object).unwrap();
     assert!(theirs.lines().count() == addresses.len() && theirs.contains("kernels.hip:17\n"), "{theirs}");
     for (&address, theirs) in addresses.iter().zip(theirs.lines()) {
         let ours = table.find(address).map(|line| line.to_string().rsplit('/').next().unwrap().to_owned());

@@ -101,7 +101,8 @@ impl Runner {
         if self.virtual_gpu.is_some() {
             libraries::preload(&mut command, None, self.virtual_gpu.as_ref())?;
         }
-        let (path, began): (PathBuf, Instant) = (self.path("output.txt"), Instant::now());
+        let path: PathBuf = self.path("output.txt");
+        let began: Instant = Instant::now();
         let file: File = File::create(&path)?;
         let mut child: Child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn()?;
         let status: Option<ExitStatus> = wait(&mut child, self.limit)?;

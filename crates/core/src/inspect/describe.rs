@@ -88,7 +88,8 @@ impl<'a> Object<'a> {
         wanted: &dyn Fn(&str) -> bool,
         disassemble: bool,
     ) -> codeobj::Result<Object<'a>> {
-        let (target, symbols) = (object.target()?, object.symbols()?);
+        let target = object.target()?;
+        let symbols = object.symbols()?;
         let disassembler = if disassemble { Disassembler::new(object, &symbols)? } else { None };
         let addresses: HashMap<&str, u64> = symbols.iter().map(|symbol| (symbol.name, symbol.address)).collect();
         let (mut kernels, mut entries): (Vec<Kernel>, HashSet<u64>) = Default::default();
@@ -109,7 +110,8 @@ impl<'a> Object<'a> {
                 functions.push(Function { name: demangle(symbol.name), mangled_name: symbol.name, instructions });
             }
         }
-        let (version, bytes): (u8, usize) = (object.version(), object.bytes().len());
+        let version: u8 = object.version();
+        let bytes: usize = object.bytes().len();
         Ok(Object { number, target: target.to_string(), version, bytes, kernels, functions })
     }
 

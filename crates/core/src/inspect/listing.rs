@@ -40,7 +40,8 @@ impl<'a> Disassembler<'a> {
     pub fn function(&self, start: u64) -> Result<Vec<Line>> {
         let room: u64 = self.sizes.range(start..).map(|(next, _)| next - start).find(|&room| room > 0).unwrap_or(0);
         let size: u64 = self.sizes.get(&start).filter(|&&size| size > 0).map_or(room, |&size| size.min(room));
-        let (mut code, mut address): (&[u8], u64) = (self.object.bytes_at(start, size)?, start);
+        let mut code: &[u8] = self.object.bytes_at(start, size)?;
+        let mut address: u64 = start;
         let mut lines: Vec<Line> = Vec::new();
         while let Some(word) = code.first_chunk() {
             let instruction: Option<Instruction> = Instruction::decode(self.target, code).ok();

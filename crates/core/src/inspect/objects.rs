@@ -25,7 +25,8 @@ pub fn each(path: &Path, visit: Visit<'_>) -> Result<()> {
     crate::source::recover(path)?;
     // Opening a pipe could wait for ever.
     ensure!(path.metadata()?.is_file(), "it is not a regular file");
-    let (file, mut head): (File, Vec<u8>) = (File::open(path)?, Vec::new());
+    let file: File = File::open(path)?;
+    let mut head: Vec<u8> = Vec::new();
     (&file).take(128).read_to_end(&mut head)?;
     let whole: Range<u64> = 0..file.metadata()?.len();
     match ImageKind::of(&head) {
@@ -41,7 +42,8 @@ pub fn each(path: &Path, visit: Visit<'_>) -> Result<()> {
 }
 
 pub fn read(file: &File, range: Range<u64>) -> Result<Vec<u8>> {
-    let (size, limit): (u64, u64) = (range.end - range.start, limits::MAX_IMAGE_SIZE);
+    let size: u64 = range.end - range.start;
+    let limit: u64 = limits::MAX_IMAGE_SIZE;
     ensure!(range.end <= file.metadata()?.len(), "it is cut short");
     ensure!(size <= limit, "its code takes {size} bytes, above the limit of {limit}");
     let mut bytes: Vec<u8> = vec![0; size as usize];
@@ -115,7 +117,8 @@ fn in_capture(capture: &Capture, visit: Visit<'_>) -> Result<()> {
     let (hasher, mut seen): (RandomState, HashSet<u64>) = Default::default();
     for process in capture.processes()? {
         for code in capture.code_objects(process.id)? {
-            let (mut data, mut bytes) = (capture.data(DataOwner::Code(code.id)), Vec::new());
+            let mut data = capture.data(DataOwner::Code(code.id));
+            let mut bytes = Vec::new();
             if data.exists()? {
                 data.read(&mut bytes, code.bytes as usize)?;
                 ensure!(!data.is_altered(), "its code object {} does not match its checksum", code.id);

@@ -110,7 +110,8 @@ pub(crate) fn record(
     collect::check_output(&name(std::process::id()))?;
     Guard::new(settings.force).check(&name(std::process::id()), CAPTURE)?;
 
-    let (spool, run) = (collect::new_spool(&settings)?, identity::new_run());
+    let spool = collect::new_spool(&settings)?;
+    let run = identity::new_run();
     let spool_path: PathBuf = spool.0.path().into();
     for command in &mut commands {
         command.envs(variables.iter().cloned()).envs(tool_variables(agent, |name| std::env::var_os(name)));

@@ -19,7 +19,8 @@ pub struct Programs {
 
 impl Programs {
     pub fn start(commands: Vec<Command>) -> Result<Programs> {
-        let (signals, mut waiting) = (Signals::catch()?, commands.into_iter());
+        let signals = Signals::catch()?;
+        let mut waiting = commands.into_iter();
         let child: Child = Self::spawn(waiting.next().context("there is nothing to run")?)?;
         Ok(Programs { waiting, child, signals, ended: None })
     }

@@ -35,7 +35,8 @@ fn resolve(capture: &Capture, name: &str) -> Result<String> {
 pub fn replacements(capture: &Capture, given: &[(String, OsString)]) -> Result<Vec<Replacement>> {
     let read = |(name, file): &(String, OsString)| {
         let file = Path::new(file);
-        let (kernel, mut images): (String, Vec<&'static [u8]>) = (resolve(capture, name)?, Vec::new());
+        let kernel: String = resolve(capture, name)?;
+        let mut images: Vec<&'static [u8]> = Vec::new();
         let mut keep = |image: &[u8]| {
             images.extend(CodeObject::parse(image)?.kernel(&kernel).is_ok().then(|| &*image.to_vec().leak()));
             Ok(())

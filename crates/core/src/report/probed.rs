@@ -42,7 +42,8 @@ pub fn findings(kernel: &Kernel) -> Vec<String> {
             Breach::Unmapped => "that faulted",
             Breach::AfterFree => "after free",
         };
-        let (lanes, allocation) = (plural(*lanes, "lane", "lanes"), describe(&it.allocation));
+        let lanes = plural(*lanes, "lane", "lanes");
+        let allocation = describe(&it.allocation);
         format!("{place}: {kind} {breach}: {lanes}, at bytes {first_offset} to {last_offset} of {allocation}")
     });
     let strides = kernel.coalescing.iter().filter(|it| it.is_finding).map(|it| {

@@ -84,13 +84,17 @@ fn make_folder(folder: &Path) -> Result<()> {
 
 /// `yymmdd_HHMMSS`, in UTC.
 fn time_stamp(seconds: u64) -> String {
-    let (mut year, mut month, mut day): (u64, u64, u64) = (1970, 1, seconds / 86_400);
+    let mut year: u64 = 1970;
+    let mut month: u64 = 1;
+    let mut day: u64 = seconds / 86_400;
     loop {
         let days: u64 = if month == 2 { 28 + u64::from(year % 4 == 0) } else { 30 + (month + month / 8) % 2 };
         let Some(rest) = day.checked_sub(days) else { break };
         (year, month, day) = (year + month / 12, month % 12 + 1, rest);
     }
-    let (hour, minute, second): (u64, u64, u64) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+    let hour: u64 = seconds / 3600 % 24;
+    let minute: u64 = seconds / 60 % 60;
+    let second: u64 = seconds % 60;
     format!("{:02}{month:02}{:02}_{hour:02}{minute:02}{second:02}", year % 100, day + 1)
 }
 

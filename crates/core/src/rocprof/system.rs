@@ -28,7 +28,8 @@ fn spawn(program: PathBuf, virtual_gpu: Option<&Config>, output: &NamedTempFile)
 
 /// What it prints of the GPUs that the program saw.
 pub fn describe(virtual_gpu: Option<&Config>) -> Result<String> {
-    let (output, began): (NamedTempFile, Instant) = (NamedTempFile::with_prefix("hiptracer-")?, Instant::now());
+    let output: NamedTempFile = NamedTempFile::with_prefix("hiptracer-")?;
+    let began: Instant = Instant::now();
     let child = spawn("rocminfo".into(), virtual_gpu, &output);
     let child = child.or_else(|_| spawn(rocm_folder().join("bin/rocminfo"), virtual_gpu, &output));
     let mut child: Child = child.context("rocminfo is neither on PATH nor in ROCM_PATH")?;

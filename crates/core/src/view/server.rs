@@ -61,7 +61,8 @@ impl Server {
 
     fn serve_connection(&self, mut stream: &TcpStream) -> io::Result<()> {
         stream.set_read_timeout(Some(READ_TIMEOUT))?;
-        let (mut head, mut length): (Vec<u8>, usize) = (vec![0; HEAD_BYTES], 0);
+        let mut head: Vec<u8> = vec![0; HEAD_BYTES];
+        let mut length: usize = 0;
         loop {
             let count: usize = stream.read(&mut head[length..])?;
             length += count;
@@ -101,7 +102,8 @@ impl Server {
             self.origin
         );
         stream.write_all(head.as_bytes())?;
-        let (mut block, mut sent): (Vec<u8>, u64) = (vec![0; 256 << 10], 0);
+        let mut block: Vec<u8> = vec![0; 256 << 10];
+        let mut sent: u64 = 0;
         while sent < length && request.method == Some("GET") {
             match self.file.read_at(&mut block, sent)? {
                 0 => return Err(ErrorKind::UnexpectedEof.into()),

@@ -38,7 +38,8 @@ pub fn definitions(target: &str) -> Vec<Definition> {
     let basic = |(name, block, event, description): (&str, Block, u32, &str)| {
         define(name, Meaning::Basic { block: block.name().into(), event }, description)
     };
-    let (mut all, mut applies): (Vec<Definition>, bool) = (counters(target).map(basic).collect(), false);
+    let mut all: Vec<Definition> = counters(target).map(basic).collect();
+    let mut applies: bool = false;
     for row in rows(include_str!("metrics.txt")) {
         match row.split_once(" = ").and_then(|(name, rest)| Some((name, rest.split_once(" # ")?))) {
             Some((name, (formula, description))) if applies => {

@@ -11,7 +11,8 @@ fn both_syntaxes_choose_the_same_however_they_are_typed() {
         kernels: words("a b<c>").collect(),
         jobs: Vec::new(),
     };
-    let (counters, hsa): (Vec<String>, Vec<String>) = (words("SQ:4 A B[1]").collect(), words("f g").collect());
+    let counters: Vec<String> = words("SQ:4 A B[1]").collect();
+    let hsa: Vec<String> = words("f g").collect();
     let expected: Input = Input { counters, hsa, filter, ..Input::default() };
     for text in [
         "  pmc :\npmc: SQ:4 A\nrange: 0\n range : 3 : 9\ngpu: 0,2\nkernel: a  b<c>\nhsa: f\nhsa: g\npmc:B[1] # C",

@@ -141,9 +141,10 @@ fn a_file_of_no_known_target_gives_only_the_metrics_that_cannot_be_wrong() {
         let deriver: Deriver = Deriver::new(words(names).collect(), target);
         format!("{:?}", deriver.derive(&values.iter().copied().map(Some).collect::<Vec<Option<f64>>>()))
     };
-    let (clocks, values): (&str, [f64; 4]) =
-        ("GRBM_COUNT GRBM_GUI_ACTIVE SQ_WAVES SQ_WAIT_INST_LDS", [80.0, 40.0, 2.0, 1.0]);
-    let (unknown, known): (String, String) = (derive(clocks, &values, None), derive(clocks, &values, Some("gfx90a")));
+    let clocks: &str = "GRBM_COUNT GRBM_GUI_ACTIVE SQ_WAVES SQ_WAIT_INST_LDS";
+    let values: [f64; 4] = [80.0, 40.0, 2.0, 1.0];
+    let unknown: String = derive(clocks, &values, None);
+    let known: String = derive(clocks, &values, Some("gfx90a"));
     assert!(unknown.contains("(\"GPUBusy\", 50.0)") && !unknown.contains("ALUStalledByLDS"), "{unknown}");
     assert!(known.contains("(\"ALUStalledByLDS\", 5.0)"), "{known}");
     assert_eq!(derive("TCC_HIT_sum TCC_MISS_sum Other", &[3.0, 1.0, 9.0], None), "[(\"L2CacheHit\", 75.0)]");

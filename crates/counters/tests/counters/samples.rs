@@ -25,7 +25,8 @@ fn every_sample_input_file_is_accepted_and_takes_one_pass_a_line() {
     files.retain(|path| is_input(path.to_str().unwrap()));
     assert!(files.len() > 50);
     for path in files {
-        let (text, name): (String, &str) = (fs::read_to_string(&path).unwrap(), path.to_str().unwrap());
+        let text: String = fs::read_to_string(&path).unwrap();
+        let name: &str = path.to_str().unwrap();
         let input: Input =
             if name.ends_with(".xml") { Input::from_xml(&text) } else { Input::from_text(&text) }.unwrap();
         let definitions: Definitions = Definitions::built_in(if name.contains("MI100") { "gfx908" } else { "gfx90a" });

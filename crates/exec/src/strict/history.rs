@@ -68,7 +68,8 @@ impl Histories {
     /// A chip keeps VCC in a wave's last two registers, the XNACK mask below it, and the scratch base below that.
     fn count_sgprs(&mut self, effects: &Effects) -> Result<(), Violation> {
         let allocated: u32 = self.allocated_sgprs;
-        let (mut general, mut reserved): (u32, u32) = (self.general_sgprs, self.reserved_sgprs);
+        let mut general: u32 = self.general_sgprs;
+        let mut reserved: u32 = self.reserved_sgprs;
         for number in effects.reads().into_iter().chain(effects.writes()).flat_map(|run| run.scalar().numbers()) {
             match number as u8 & !1 {
                 ..SGPRS => general = general.max(u32::from(number) + 1),

@@ -90,8 +90,9 @@ impl Events {
                 events.push((index, Event::Wait(WaitCounts::from_bits(immediate))));
             }
         }
-        let (mut scoreboard, mut tidy, mut rest): (Scoreboard, u128, &[(u8, Event)]) =
-            (Scoreboard::default(), 0, &events);
+        let mut scoreboard: Scoreboard = Scoreboard::default();
+        let mut tidy: u128 = 0;
+        let mut rest: &[(u8, Event)] = &events;
         for count in 1..=block.len() {
             let now: &[(u8, Event)];
             (now, rest) = rest.split_at(rest.partition_point(|&(index, _)| usize::from(index) < count));
@@ -216,7 +217,8 @@ impl Scoreboard {
                 }
                 Event::Load(number) => {
                     self.check(number, Some(stream)).map_err(found)?;
-                    let (ticket, pc): (u64, u64) = (self.issued[stream as usize], pc(index));
+                    let ticket: u64 = self.issued[stream as usize];
+                    let pc: u64 = pc(index);
                     self.last_loads[stream as usize] = ticket;
                     self.loads[usize::from(number)] = Load { stream, ticket, pc };
                 }

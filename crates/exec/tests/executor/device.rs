@@ -91,7 +91,8 @@ impl Device {
 
     pub fn map(&self, address: u64, contents: &[u32], writable: bool) -> Buffer {
         let words: Arc<Vec<_>> = Arc::new(contents.iter().map(|&word| AtomicU32::new(word)).collect());
-        let (range, host) = (address..address + 4 * words.len() as u64, words.as_ptr().cast_mut().cast());
+        let range = address..address + 4 * words.len() as u64;
+        let host = words.as_ptr().cast_mut().cast();
         // SAFETY: the region owns the vector, which has that many bytes and whose atomics allow shared writing.
         self.regions.lock().unwrap().push(unsafe { Region::new(range, host, writable, words.clone()) });
         Buffer { address, words }

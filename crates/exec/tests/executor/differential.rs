@@ -65,7 +65,8 @@ fn check(file: &str, items: u32) {
 /// Runs each of the `builds` of a source, and describes how they differ from the CPU's at `cpu_level`.
 fn compare(text: &str, items: u32, cpu_level: &str, builds: &[(Target, &str)]) -> Vec<String> {
     let folder = tools::source_folder(text);
-    let (program, inputs_file) = (folder.path().join("program"), folder.path().join("inputs"));
+    let program = folder.path().join("program");
+    let inputs_file = folder.path().join("inputs");
     let options =
         ["-x", "c++", "-std=c++17", "-ffp-contract=off", "-fwrapv", "-pthread", "source.hip", "-o", "program"];
     tools::output(Command::new(tools::llvm("clang++")).current_dir(&folder).arg(cpu_level).args(options));

@@ -94,7 +94,9 @@ fn the_mode_register_controls_denormals_and_output_modifiers() {
 #[test]
 fn halves_round_in_each_direction_and_can_saturate() {
     // 1 + 3 * 2^-12 lies three quarters of the way from 1 to the next half, and the high halves are the negatives.
-    let (ones, bits, greatest) = (0xbc00_3c00, 0x9200_1200, 0xfbff_7bff);
+    let ones = 0xbc00_3c00;
+    let bits = 0x9200_1200;
+    let greatest = 0xfbff_7bff;
     let in_mode = |field: &str, text: &str| format!("s_setreg_imm32_b32 hwreg(HW_REG_MODE, {field}\n {text}");
     for (mode, sum, double) in [(1, 0xbc00_3c01, 0xfbff_7c00), (2, 0xbc01_3c00, 0xfc00_7bff), (3, ones, greatest)] {
         let add: String = in_mode(&format!("2, 2), {mode}"), "v_pk_add_f16 v1, v2, v3");

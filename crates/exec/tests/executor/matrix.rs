@@ -36,13 +36,19 @@ fn check(
     let [size, length, blocks] = shape;
     let mut random = Random(3);
     let mut matrix = |count| -> Vec<i32> { (0..count).map(|_| random.below(19) as i32 - 9).collect() };
-    let (a, b, c) = (matrix(blocks * size * length), matrix(blocks * size * length), matrix(blocks * size * size));
-    let (elements, items) = (blocks * size * length / 64, blocks * size * size / 64);
+    let a = matrix(blocks * size * length);
+    let b = matrix(blocks * size * length);
+    let c = matrix(blocks * size * size);
+    let elements = blocks * size * length / 64;
+    let items = blocks * size * size / 64;
 
     // Each lane has 256 bytes: A, B at 16, and C, which becomes D, at 32.
-    let (mut before, mut after) = (Vec::new(), Vec::new());
+    let mut before = Vec::new();
+    let mut after = Vec::new();
     for lane in 0..64 {
-        let (line, block, group) = (lane % size, lane / size % blocks, lane / size / blocks);
+        let line = lane % size;
+        let block = lane / size % blocks;
+        let group = lane / size / blocks;
         for (matrix, end) in [(&a, 16), (&b, 32)] {
             before.extend(
                 matrix[(block * size + line) * length + group * elements..][..elements]
@@ -64,7 +70,8 @@ fn check(
         after.resize(256 * (lane + 1), 0);
     }
 
-    let (last_source, last_result) = (elements * source(0).len() / 4 - 1, items * result(0).len() / 4 - 1);
+    let last_source = elements * source(0).len() / 4 - 1;
+    let last_result = items * result(0).len() / 4 - 1;
     let each_quad = |text: fn(usize) -> String| (0..8).map(text).collect::<String>();
     let text = format!(
         "v_lshlrev_b32 v0, 8, v0\n global_load_dwordx4 v[4:7], v0, s[0:1]

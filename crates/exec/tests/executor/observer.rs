@@ -32,7 +32,8 @@ impl Observer for Recorder {
 
 /// Runs a dispatch plainly before and after, since the two ways share an executor's decoded code.
 fn observe(device: &Device, dispatch: &Dispatch) -> Recorder {
-    let (plain, recorder) = (device.run(dispatch).unwrap(), Recorder::default());
+    let plain = device.run(dispatch).unwrap();
+    let recorder = Recorder::default();
     assert_eq!(device.executor.run_observed(dispatch, device, device, &recorder).unwrap(), plain);
     assert_eq!(device.run(dispatch).unwrap(), plain);
     assert_eq!(recorder.paths.lock().unwrap().values().map(Vec::len).sum::<usize>() as u64, plain.instructions);

@@ -62,7 +62,8 @@ impl Writer {
         let Some(depth) = depth.checked_sub(1) else { return self.leaf(ty, uniform) };
         let uniform: bool = uniform || self.random.below(8) == 0;
         let mut operand = || self.value(ty, depth, uniform);
-        let (a, b): (String, String) = (operand(), operand());
+        let a: String = operand();
+        let b: String = operand();
         let float: bool = FLOATS.contains(&ty);
         let text: String = match self.random.below(12) {
             0 => format!("{} ? {a} : {b}", self.condition(0, uniform)),
@@ -97,14 +98,16 @@ impl Writer {
 
     fn statement(&mut self, depth: u32) -> String {
         let uniform: bool = self.random.below(4) == 0;
-        let (ty, variable): (&str, u64) = (self.any_type(), self.random.below(2));
+        let ty: &str = self.any_type();
+        let variable: u64 = self.random.below(2);
         match self.random.below(10) {
             0 | 1 if depth > 0 => {
                 let condition: String = self.condition(1, uniform);
                 format!("if ({condition}) {{\n{}}} else {{\n{}}}\n", self.block(depth - 1), self.block(depth - 1))
             }
             2 if depth > 0 => {
-                let (count, body): (String, String) = (self.value("u32", 1, uniform), self.block(depth - 1));
+                let count: String = self.value("u32", 1, uniform);
+                let body: String = self.block(depth - 1);
                 let exit: String = format!("if ({}) {};", self.condition(0, false), self.pick(&["break", "continue"]));
                 format!("for (u32 i = {count} % 6; i > 0; i--) {{\n{body}{exit}\nu32_{variable} += i;\n}}\n")
             }
@@ -112,7 +115,8 @@ impl Writer {
                 format!("own[{} % 24] = {};\n", self.value("u32", 1, uniform), self.value("u32", 2, false))
             }
             4 if self.in_kernel => {
-                let (function, argument) = (self.random.below(FUNCTIONS), self.value("u64", 1, false));
+                let function = self.random.below(FUNCTIONS);
+                let argument = self.value("u64", 1, false);
                 format!("u64_{variable} ^= function{function}({argument}, u64_0, u64_2);\n")
             }
             _ => format!("{ty}_{variable} = {};\n", self.value(ty, 3, false)),
@@ -152,7 +156,8 @@ impl Writer {
             let ty: &str = self.any_type();
             text += &format!("{}out << {};\n", self.statement(2), self.value(ty, 2, false));
             if self.random.below(6) == 0 {
-                let (value, other) = (self.value("u64", 1, false), self.value("u32", 1, false));
+                let value = self.value("u64", 1, false);
+                let other = self.value("u32", 1, false);
                 text += &format!("shared[id] = {value};\n__syncthreads();\n");
                 text += &format!("u64_1 += shared[{other} % WORKGROUP];\n__syncthreads();\n");
             }

@@ -49,7 +49,8 @@ fn threads_and_concurrent_dispatches_lose_no_atomic_and_share_no_scratch() {
     let dispatch = Dispatch { grid: [128 * 4000, 1, 1], workgroup: [128, 1, 1], ..device.assembly(text, &total) };
     thread::scope(|scope| {
         for slots in [1, 7] {
-            let (device, mut dispatch) = (&device, dispatch.clone());
+            let device = &device;
+            let mut dispatch = dispatch.clone();
             device.give_scratch(&mut dispatch, 12, slots);
             scope.spawn(move || assert_eq!(device.run(&dispatch).unwrap().workgroups, 4000));
         }

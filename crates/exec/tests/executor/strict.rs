@@ -111,8 +111,11 @@ fn check_pairs<const N: usize>(targets: [Target; N], pairs: &[(&str, &str, [u8; 
 
 #[test]
 fn ordinary_instructions_need_their_wait_states() {
-    let (set_mode, narrow) = ("s_setreg_b32 hwreg(HW_REG_MODE, 0, 2), s12", "v_cmpx_eq_u32 s[14:15], v0, v0");
-    let (compare, write, dpp) = ("v_cmp_eq_u32 vcc, v0, v0", "v_mov_b32 v4, 0", "v_mov_b32_dpp v5, v4 row_shl:1");
+    let set_mode = "s_setreg_b32 hwreg(HW_REG_MODE, 0, 2), s12";
+    let narrow = "v_cmpx_eq_u32 s[14:15], v0, v0";
+    let compare = "v_cmp_eq_u32 vcc, v0, v0";
+    let write = "v_mov_b32 v4, 0";
+    let dpp = "v_mov_b32_dpp v5, v4 row_shl:1";
     let pairs = [
         (set_mode, "s_getreg_b32 s14, hwreg(HW_REG_MODE)", [2, 2, 2]),
         (set_mode, set_mode, [2, 2, 2]),
@@ -153,7 +156,8 @@ fn matrix_products_need_their_wait_states() {
     let small: &str = "v_mfma_f32_4x4x1f32 a[0:3], v4, v5, a[0:3]";
     let halves: &str = "v_mfma_f32_16x16x16f16 a[0:3], v[4:5], v[6:7], a[8:11]";
     let large: &str = "v_mfma_f32_32x32x2f32 a[0:15], v4, v5, a[0:15]";
-    let (read, write) = ("v_accvgpr_read_b32 v4, a2", "v_accvgpr_write_b32 a2, 0");
+    let read = "v_accvgpr_read_b32 v4, a2";
+    let write = "v_accvgpr_write_b32 a2, 0";
     let pairs = [
         ("v_mov_b32 v4, 0", small, [2, 2, 2]),
         ("v_cmpx_eq_u32 vcc, v0, v0", small, [4, 4, 4]),

@@ -76,7 +76,8 @@ fn older_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files: Vec<PathBuf> = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
     files.retain(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
     for path in &files {
-        let (mut head, wanted): ([u8; 4], [u8; 4]) = ([0; 4], if path.ends_with(METADATA) { *b"/* C" } else { MAGIC });
+        let mut head: [u8; 4] = [0; 4];
+        let wanted: [u8; 4] = if path.ends_with(METADATA) { *b"/* C" } else { MAGIC };
         if !path.is_file() || File::open(path)?.read_exact(&mut head).is_err() || head != wanted {
             let message: String = format!("{} is no part of a CTF trace; name a new or empty folder", path.display());
             return Err(io::Error::other(message));
@@ -102,7 +103,8 @@ impl Export {
     }
 
     fn write_rocprofv2(&self, chronology: Chronology, folder: &Path, mut threads: Threads) -> io::Result<Metadata> {
-        let (mut trace, mut order): (Rocprofv2, u64) = (Rocprofv2::new(folder, self.epoch), 0);
+        let mut trace: Rocprofv2 = Rocprofv2::new(folder, self.epoch);
+        let mut order: u64 = 0;
         self.devices.iter().for_each(|&device| trace.device(device, chronology.span.unwrap_or_default().start));
         chronology.replay(|entry| {
             let Entry::Slice(slice) = entry else { return Ok(()) };
@@ -129,7 +131,8 @@ impl Export {
 }
 
 fn write_plugin(chronology: Chronology, folder: &Path, mut threads: Threads) -> io::Result<Metadata> {
-    let (mut trace, mut order): (Plugin, u64) = (Plugin::new(folder)?, 0);
+    let mut trace: Plugin = Plugin::new(folder)?;
+    let mut order: u64 = 0;
     chronology.replay(|entry| {
         let Entry::Slice(slice) = entry else { return Ok(()) };
         order += 1;

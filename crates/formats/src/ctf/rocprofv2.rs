@@ -160,7 +160,8 @@ impl Rocprofv2 {
         let id: u64 = call.id.map_or(0, |id| self.correlation(call.pid, id));
         self.labels.call(call.name, id);
         let mut digits: itoa::Buffer = itoa::Buffer::new();
-        let (args, status) = (call.args.unwrap_or_default(), call.status.map_or("", |status| digits.format(status)));
+        let args = call.args.unwrap_or_default();
+        let status = call.status.map_or("", |status| digits.format(status));
         let kind: &str = if labels::is_memcpy(call.name) { labels::kind(call) } else { "" };
         let values = |kernel, payload| {
             let texts: [&str; 3] = if api == Api::Hip { [kernel, payload, kind] } else { [payload, "", ""] };
@@ -186,8 +187,8 @@ impl Rocprofv2 {
             _ => {}
         }
         let id: u64 = self.correlations.of(wanted, span);
-        let (device, queue) =
-            (work.device.map_or(UNKNOWN, |d| d.0.into()), work.queue.map_or(UNKNOWN, |queue| queue.0));
+        let device = work.device.map_or(UNKNOWN, |d| d.0.into());
+        let queue = work.queue.map_or(UNKNOWN, |queue| queue.0);
         let values = |tid: u32, text| [Number(tid.into()), Number(queue), Number(device), Number(id), Text(text)];
         let begin: Moment = Moment::begin(span.start, Some(span.end), order);
         if !labeller.is_some_and(|cause| wanted == Some(id) && self.labels.finds_slot(&cause, id)) {

@@ -103,7 +103,8 @@ fn write(files: &mut Files, from: &Capture, relation: Relation, keeps: impl Fn(V
 fn write_event_types(files: &mut Files, from: &Capture) -> io::Result<()> {
     let mut query: Statement = from.sql().prepare("SELECT * FROM EventTypes").map_err(temporary)?;
     let mut table: Box<dyn Table> = files.begin_common("EventTypes", &query.column_names())?;
-    let (columns, mut rows): (usize, Rows) = (query.column_count(), query.raw_query());
+    let columns: usize = query.column_count();
+    let mut rows: Rows = query.raw_query();
     while let Some(row) = rows.next().map_err(temporary)? {
         table.row(&values(row, columns))?;
     }
@@ -179,7 +180,8 @@ impl Sink for RelationWriter {
         self.importer.finish().map_err(temporary)?;
         let events: Capture = Capture::open(self.capture.path()).map_err(temporary)?;
         let chosen: Vec<(Instrumented, usize)> = self.chosen(&events).map_err(io::Error::other)?;
-        let (files, source) = (&mut self.files, self.probed.as_ref().map_or(&events, |(capture, _)| capture));
+        let files = &mut self.files;
+        let source = self.probed.as_ref().map_or(&events, |(capture, _)| capture);
         let is_chosen = |id: ValueRef| {
             id.as_i64().is_ok_and(|id| chosen.binary_search_by_key(&(id as u64), |it| it.0.dispatch.0).is_ok())
         };

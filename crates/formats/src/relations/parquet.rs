@@ -62,7 +62,8 @@ pub(super) fn begin(path: &Path, names: &[&str]) -> io::Result<Box<dyn Table>> {
 impl Parquet {
     fn write_group(&mut self) -> Result<()> {
         use std::mem::take;
-        let (mut group, mut columns) = (self.file.next_row_group()?, self.columns.iter_mut());
+        let mut group = self.file.next_row_group()?;
+        let mut columns = self.columns.iter_mut();
         while let Some((mut writer, (present, values))) = group.next_column()?.zip(columns.next()) {
             let present: Option<&[i16]> = Some(&take(present));
             match values {

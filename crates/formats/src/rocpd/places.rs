@@ -55,7 +55,9 @@ pub struct Places {
 /// A random UUID of version 4.
 fn new_guid() -> String {
     let [a, b]: [u64; 2] = [0, 1].map(|half| RandomState::new().hash_one(half));
-    let (first, second, third) = (a >> 32, a >> 16 & 0xffff, a & 0xfff);
+    let first = a >> 32;
+    let second = a >> 16 & 0xffff;
+    let third = a & 0xfff;
     format!("{first:08x}-{second:04x}-4{third:03x}-{:04x}-{:012x}", b >> 50 | 0x8000, b & 0xffff_ffff_ffff)
 }
 
@@ -98,7 +100,8 @@ impl Places {
     }
 
     pub fn process(&mut self, process: &Process) -> Result<Home> {
-        let (target, host) = (self.target("info_node", "id, hash, machine_id, hostname"), process.host);
+        let target = self.target("info_node", "id, hash, machine_id, hostname");
+        let host = process.host;
         let count: u64 = self.nodes.len() as u64;
         let nid: u64 = *self.nodes.entry(host.map(String::from)).or_insert(count + 1);
         insert(&self.connection, &target, cells![nid, nid, &format!("{}-{nid}", &self.suffix[1..])[..], host])?;

@@ -84,7 +84,8 @@ impl Run<'_> {
 
     fn metadata(&self, sink: &mut dyn Sink) -> Result<()> {
         self.scan("metadata", "tag, value", |row| {
-            let (tag, value) = (row.text(1).unwrap_or_default(), row.text(2).unwrap_or_default());
+            let tag = row.text(1).unwrap_or_default();
+            let value = row.text(2).unwrap_or_default();
             if tag == "schema_version" && value.split('.').next() != Some(SCHEMA) {
                 let remedy: &str = "run rocprofv3 with `-f csv` or `-f json`, or use a newer hiptracer";
                 return Err(self
@@ -105,7 +106,9 @@ impl Run<'_> {
     fn setting(&self, sink: &mut dyn Sink) -> Result<Rows> {
         let mut rows: Rows = Rows::default();
         self.scan("info_process", "t.pid, n.hostname, t.command", |row| {
-            let (pid, host, command) = (Pid(row.small(1).unwrap_or_default()), row.text(2), row.text(3));
+            let pid = Pid(row.small(1).unwrap_or_default());
+            let host = row.text(2);
+            let command = row.text(3);
             rows.pids.insert(row.id(), pid);
             Ok(sink.event(&Event::Process(Process {
                 pid,
@@ -123,9 +126,12 @@ impl Run<'_> {
         self.scan("info_agent", columns, |row| {
             let Some(device) = row.small(1).map(Device) else { return Ok(()) };
             rows.gpus.insert(row.id(), device);
-            let (pid, name, target) =
-                (row.integer(2).and_then(|id| rows.pids.get(&id).copied()), row.text(3), row.text(4));
-            let (name, target, compute_units) = (name.as_deref(), target.as_deref(), row.small(5));
+            let pid = row.integer(2).and_then(|id| rows.pids.get(&id).copied());
+            let name = row.text(3);
+            let target = row.text(4);
+            let name = name.as_deref();
+            let target = target.as_deref();
+            let compute_units = row.small(5);
             Ok(sink.event(&Event::Gpu(Gpu { pid, device, name, target, compute_units }))?)
         })?;
         for (ids, (table, name)) in
@@ -187,7 +193,8 @@ impl Run<'_> {
     }
 
     fn calls(&self, sink: &mut dyn Sink) -> Result<()> {
-        let (arguments, mut others): (Index, u64) = (self.arguments()?, 0);
+        let arguments: Index = self.arguments()?;
+        let mut others: u64 = 0;
         let regions: String = format!("t.pid, t.tid, t.start, t.end, {CALL}, t.name_id");
         self.scan("region", &regions, |row| self.call("region", row, &arguments, sink))?;
         // A marker or a call that took no time is a sample.
@@ -203,14 +210,17 @@ impl Run<'_> {
         let ((pid, tid), [queues, streams]) = (self.thread(row), &self.rows.defaults);
         let queue: Option<QueueId> = row.integer(6).filter(|id| !queues.contains(id)).map(QueueId);
         let stream: Option<Stream> = row.integer(7).map(|id| Stream(if streams.contains(&id) { 0 } else { id }));
-        let (cause, span, tid) = (correlation(row.integer(5)), row.span(3), tid.filter(|tid| tid.0 != 0));
+        let cause = correlation(row.integer(5));
+        let span = row.span(3);
+        let tid = tid.filter(|tid| tid.0 != 0);
         Event::Work(Work { cause, pid, tid, device, queue, stream, span, kind, ..Work::default() })
     }
 
     fn kernels(&self, sink: &mut dyn Sink) -> Result<()> {
         let mut symbols: FxHashMap<Option<u64>, Symbol> = FxHashMap::default();
         let columns: &str = "kernel_name, display_name, arch_vgpr_count, accum_vgpr_count, sgpr_count";
-        let (table, mut values): (String, Sorter) = (self.table("info_kernel_symbol"), Sorter::default());
+        let table: String = self.table("info_kernel_symbol");
+        let mut values: Sorter = Sorter::default();
         let sql: String = format!("SELECT {columns} FROM {} WHERE rowid = ?", quoted(&table));
         let symbol = |id: Option<u64>| {
             let read = |row: Cells| Symbol {
@@ -256,7 +266,10 @@ impl Run<'_> {
             names.extend(row.text(1).map(|name| (row.id(), name.into())));
             Ok(())
         })?;
-        let (mut event, mut dispatch, mut sums, mut others) = (None, DispatchId(0), Vec::new(), 0);
+        let mut event = None;
+        let mut dispatch = DispatchId(0);
+        let mut sums = Vec::new();
+        let mut others = 0;
         loop {
             let record = values.next_record()?;
             if let Some(([of, 1, counter], value)) = record {
@@ -295,8 +308,10 @@ impl Run<'_> {
                 _ if level == "SCRATCH" => scratch += 1,
                 (Some(Span { start, end }), address, Some(bytes)) => {
                     let operation: &str = if level == "VIRTUAL" && kind != "FREE" { "VMEM" } else { &kind };
-                    let (cause, pid) = (correlation(row.integer(5)), self.thread(row).0.unwrap_or_default());
-                    let (device, address) = (self.device(row, 8), address.unwrap_or_default());
+                    let cause = correlation(row.integer(5));
+                    let pid = self.thread(row).0.unwrap_or_default();
+                    let device = self.device(row, 8);
+                    let address = address.unwrap_or_default();
                     Memory { operation, cause, pid, device, address, bytes, start, end }.add_to(&mut lifetimes)?;
                 }
                 _ => self.database.lose(&self.table("memory_allocate")),

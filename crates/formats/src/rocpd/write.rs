@@ -119,19 +119,23 @@ impl RocpdWriter {
             Domain::Python => "PYTHON_API",
         };
         let home: Home = self.places.home(call.pid)?;
-        let (stack, parent) = (self.calls.define(home.pid, call.id.map(stack_id)), self.stack(home, call.parent));
-        let (event, end) = (self.add_event(category, stack, parent, "{}")?, self.end(call.start, call.end)?);
+        let stack = self.calls.define(home.pid, call.id.map(stack_id));
+        let parent = self.stack(home, call.parent);
+        let event = self.add_event(category, stack, parent, "{}")?;
+        let end = self.end(call.start, call.end)?;
         for (position, (name, value)) in arguments::split(call.args.unwrap_or_default()).enumerate() {
             self.push(Table::Argument, cells![event, position, name, value])?;
         }
-        let (tid, name) = (self.places.thread(home, Some(call.tid))?, self.places.string(call.name)?);
+        let tid = self.places.thread(home, Some(call.tid))?;
+        let name = self.places.string(call.name)?;
         self.push(Table::Region, cells![home.nid, home.pid, tid, call.start, end, name, event])
     }
 
     fn marker(&mut self, marker: &Marker) -> Result<()> {
-        let (home, extdata) = (self.places.home(marker.pid)?, serde_json::json!({ "message": marker.message }));
-        let (event, tid) =
-            (self.add_event(MARKERS, 0, 0, &extdata.to_string())?, self.places.thread(home, Some(marker.tid))?);
+        let home = self.places.home(marker.pid)?;
+        let extdata = serde_json::json!({ "message": marker.message });
+        let event = self.add_event(MARKERS, 0, 0, &extdata.to_string())?;
+        let tid = self.places.thread(home, Some(marker.tid))?;
         let end: u64 = self.end(marker.start, marker.end)?;
         if end == marker.start {
             let track: u64 = self.places.track(home, tid)?;
@@ -150,15 +154,18 @@ impl RocpdWriter {
             (WorkKind::Copy(_), Some(span)) => ("MEMORY_COPY", span),
         };
         let home @ Home { nid, pid } = self.places.home(work.pid.unwrap_or_default())?;
-        let (stack, places) = (self.stack(home, work.cause), &mut self.places);
-        let (tid, queue, stream) =
-            (places.thread(home, work.tid)?, places.queue(home, work.queue)?, places.stream(home, work.stream)?);
-        let (gpu, region) = (Agent::Gpu(work.device), places.string("")?);
+        let stack = self.stack(home, work.cause);
+        let places = &mut self.places;
+        let tid = places.thread(home, work.tid)?;
+        let queue = places.queue(home, work.queue)?;
+        let stream = places.stream(home, work.stream)?;
+        let gpu = Agent::Gpu(work.device);
+        let region = places.string("")?;
         let event: u64 = self.add_event(category, stack, stack, "{}")?;
         if let WorkKind::Kernel(kernel @ Kernel { lds, scratch, .. }) = work.kind {
             let agent: u64 = self.places.agent(home, gpu)?;
-            let (symbol, id) =
-                (self.places.symbol(home, agent, &kernel)?, self.dispatches.define(0, kernel.id.map(|id| id.0)));
+            let symbol = self.places.symbol(home, agent, &kernel)?;
+            let id = self.dispatches.define(0, kernel.id.map(|id| id.0));
             let [[gx, gy, gz], [wx, wy, wz]] =
                 [kernel.grid, kernel.workgroup].map(|sides| sides.map_or([None; 3], |sides| sides.map(Some)));
             let row = cells![
@@ -174,7 +181,8 @@ impl RocpdWriter {
                 Some(Direction::DeviceToDevice | Direction::Fill) | None => (gpu, gpu),
             };
             let name: u64 = self.places.string(direction.map_or("MEMORY_COPY_NONE", |way| DIRECTIONS[way as usize]))?;
-            let (from, to) = (self.places.agent(home, from)?, self.places.agent(home, to)?);
+            let from = self.places.agent(home, from)?;
+            let to = self.places.agent(home, to)?;
             self.push(
                 Table::Copy,
                 cells![nid, pid, tid, start, end, queue, stream, region, event, name, from, to, bytes],
@@ -187,8 +195,8 @@ impl RocpdWriter {
         let home @ Home { nid, pid } = self.places.home(memory.pid)?;
         let is_host: bool = matches!(memory.kind, MemoryKind::Pinned | MemoryKind::Registered);
         let agent: u64 = self.places.agent(home, if is_host { Agent::Cpu } else { Agent::Gpu(memory.device) })?;
-        let (tid, level) =
-            (self.places.thread(home, None)?, if memory.kind == MemoryKind::Mapped { "VIRTUAL" } else { "REAL" });
+        let tid = self.places.thread(home, None)?;
+        let level = if memory.kind == MemoryKind::Mapped { "VIRTUAL" } else { "REAL" };
         let freed = memory.end.map(|end| ("FREE", end, 0, 0));
         for (kind, time, bytes, stack) in
             [("ALLOC", memory.start, memory.bytes, self.stack(home, memory.cause))].into_iter().chain(freed)

@@ -26,7 +26,8 @@ fn leading_name(text: &str) -> Option<&str> {
 
 /// Appends the column for a call, whose stream is already a small number.
 pub fn write(out: &mut String, call: &Call) {
-    let (mut rest, mut digits): (&str, itoa::Buffer) = (call.args.unwrap_or(""), itoa::Buffer::new());
+    let mut rest: &str = call.args.unwrap_or("");
+    let mut digits: itoa::Buffer = itoa::Buffer::new();
     if call.domain != Domain::Hip {
         let status: &str = call.status.map_or("void", |status| digits.format(status));
         return call.args.into_iter().for_each(|args| out.extend(["(", args, ") = ", status]));
@@ -35,7 +36,9 @@ pub fn write(out: &mut String, call: &Call) {
     call.kernel.into_iter().for_each(|kernel| out.extend(["kernel(", kernel, ") "]));
     rest = rest.trim_start_matches([' ', '*']);
     while let Some(at) = rest.find(['=', ',', '"']) {
-        let (before, sign, after): (&str, u8, &str) = (&rest[..at], rest.as_bytes()[at], &rest[at + 1..]);
+        let before: &str = &rest[..at];
+        let sign: u8 = rest.as_bytes()[at];
+        let after: &str = &rest[at + 1..];
         out.push_str(before);
         let (text, next): (&str, &str) = match (sign, call.stream) {
             (b'"', _) => rest[at..].split_at(quoted_length(&rest[at..])),

@@ -142,8 +142,8 @@ impl Run {
         match part {
             Part::Metadata => {
                 let Metadata { pid, node, command } = value.parse()?;
-                let (host, command): (_, Option<String>) =
-                    (node.map(|node| node.hostname), command.map(|words| words.join(" ")));
+                let host = node.map(|node| node.hostname);
+                let command: Option<String> = command.map(|words| words.join(" "));
                 self.pid = Pid(pid);
                 sink.event(&Event::Process(Process {
                     pid: self.pid,
@@ -157,7 +157,8 @@ impl Run {
                 if agent.kind == Agent::GPU {
                     let device: Device = Device(self.gpus.len() as u32);
                     self.gpus.insert(agent.id.handle, device);
-                    let (name, target) = (agent.product_name.as_deref(), agent.name.as_deref());
+                    let name = agent.product_name.as_deref();
+                    let target = agent.name.as_deref();
                     sink.event(&Event::Gpu(Gpu {
                         pid: Some(self.pid),
                         device,
@@ -180,7 +181,8 @@ impl Run {
             }
             Part::Counters => {
                 let Counters { thread_id, stream_id, dispatch_data, records } = value.parse()?;
-                let (record, mut sums) = (Record { thread_id, stream_id, ..dispatch_data }, Vec::new());
+                let record = Record { thread_id, stream_id, ..dispatch_data };
+                let mut sums = Vec::new();
                 let dispatch: DispatchId = self.kernel(&record, value, sink)?;
                 records.iter().for_each(|record| add_value(&mut sums, record.counter_id.handle, record.value));
                 for (counter, sum) in sums {
@@ -223,7 +225,8 @@ impl Run {
                 scratch: info.private_segment_size,
                 ..self.symbols.get(&info.kernel_id).ok_or_else(|| value.error("its kernel has no symbol"))?.kernel()
             };
-            let (device, queue) = (self.device(Some(info.agent_id)), Some(QueueId(info.queue_id.handle)));
+            let device = self.device(Some(info.agent_id));
+            let queue = Some(QueueId(info.queue_id.handle));
             sink.event(&Event::Work(Work { device, queue, ..self.work(record, WorkKind::Kernel(kernel)) }))?;
         }
         Ok(DispatchId(info.dispatch_id))
@@ -234,14 +237,16 @@ impl Run {
         let names = kind.and_then(|kind| Some((&kind.kind[..], &kind.operations.get(record.operation?)?[..])));
         let (category, name): (&str, &str) = names.ok_or_else(|| value.error("its operation has no name"))?;
         let Span { start, end } = record.span().ok_or_else(|| value.error("it has no times"))?;
-        let (id, pid) = (correlation(Some(record.correlation_id.internal)), self.pid);
+        let id = correlation(Some(record.correlation_id.internal));
+        let pid = self.pid;
         if part == Part::Copy {
             let device: Option<Device> = self.device(record.dst_agent_id).or(self.device(record.src_agent_id));
             sink.event(&Event::Work(Work { device, ..self.work(record, copy(name, record.bytes)) }))?;
         } else if part == Part::Memory {
             let address: u64 =
                 record.address.as_deref().and_then(number).ok_or_else(|| value.error("it has no address"))?;
-            let (device, bytes) = (self.device(record.agent_id), record.allocation_size);
+            let device = self.device(record.agent_id);
+            let bytes = record.allocation_size;
             Memory { operation: name, cause: id, pid, device, address, bytes, start, end }
                 .add_to(&mut self.lifetimes)?;
         } else {
@@ -249,8 +254,8 @@ impl Run {
             record.args.iter().flatten().for_each(|argument| add_argument(&mut args, &argument.name, &argument.value));
             let message = category.starts_with("MARKER").then(|| self.messages.get(record.correlation_id.internal));
             let message: Option<String> = message.transpose()?.flatten();
-            let (parent, tid) =
-                (correlation(record.correlation_id.ancestor), Tid(record.thread_id.unwrap_or_default()));
+            let parent = correlation(record.correlation_id.ancestor);
+            let tid = Tid(record.thread_id.unwrap_or_default());
             let args: Option<&str> = record.args.as_ref().map(|_| &args[..]);
             let call: Call = Call { id, parent, name, args, pid, tid, start, end: Some(end), ..Call::default() };
             sink.event(&api(category, call, message.as_deref()))?;

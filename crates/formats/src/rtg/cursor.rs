@@ -37,7 +37,8 @@ impl<'a> Cursor<'a> {
     /// Reads a decimal number.
     #[inline(always)]
     pub fn number(&mut self) -> Option<u64> {
-        let (mut rest, mut value): (&[u8], u64) = (self.0, 0);
+        let mut rest: &[u8] = self.0;
+        let mut value: u64 = 0;
         loop {
             let Some(&word) = rest.first_chunk() else {
                 while let [digit @ b'0'..=b'9', after @ ..] = rest {
@@ -92,7 +93,8 @@ mod tests {
             for after in (0..=255u8).filter(|byte| !byte.is_ascii_digit()) {
                 for tail in [&[][..], &[after], &[after, b'7', b'7', b'7', b'7', b'7', b'7', b'7', b'7']] {
                     let line: Vec<u8> = [digits.as_bytes(), tail].concat();
-                    let (mut cursor, expected): (Cursor, Option<u64>) = (Cursor(&line), digits.parse().ok());
+                    let mut cursor: Cursor = Cursor(&line);
+                    let expected: Option<u64> = digits.parse().ok();
                     assert_eq!((cursor.number(), cursor.0), (expected, expected.map_or(&line[..], |_| tail)));
                 }
             }

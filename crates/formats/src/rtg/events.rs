@@ -51,7 +51,8 @@ impl<'a> Events<'a> {
     }
 
     pub fn call(&mut self, call: &Call, id: EventId) -> io::Result<()> {
-        let (args, kernel) = (call.args.map(text), call.kernel.map(|name| self.symbol(name)));
+        let args = call.args.map(text);
+        let kernel = call.kernel.map(|name| self.symbol(name));
         self.sink.event(&Event::Call(timeline::Call {
             id: Some(id),
             domain: if call.api == Api::Hip { Domain::Hip } else { Domain::Hsa },
@@ -84,8 +85,10 @@ impl<'a> Events<'a> {
 
     fn dispatch(&mut self, name: &[u8], kernel: Kernel, work: Work) -> io::Result<()> {
         self.dispatches += 1;
-        let (symbol, id) = (self.symbol(name), Some(DispatchId(self.dispatches)));
-        let (name, mangled): (&str, Option<&str>) = (&symbol.name, symbol.mangled.as_deref());
+        let symbol = self.symbol(name);
+        let id = Some(DispatchId(self.dispatches));
+        let name: &str = &symbol.name;
+        let mangled: Option<&str> = symbol.mangled.as_deref();
         self.sink.event(&Event::Work(Work { kind: WorkKind::Kernel(Kernel { id, name, mangled, ..kernel }), ..work }))
     }
 

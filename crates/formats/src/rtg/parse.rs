@@ -113,8 +113,10 @@ fn hsa(mut line: Cursor<'_>) -> Option<Record<'_>> {
         let (side, id): (Side, u64) = match span(line.skip("'")?) {
             Some(span) => (Side::Gpu(span), line.labelled(" id:")?),
             None => {
-                let (tick, id): (u64, u64) = (line.labelled(" tick:")?, line.labelled(" id:")?);
-                let (workgroup, grid) = (sizes(line.skip(" workgroup:{")?)?, sizes(line.skip(" grid:{")?)?);
+                let tick: u64 = line.labelled(" tick:")?;
+                let id: u64 = line.labelled(" id:")?;
+                let workgroup = sizes(line.skip(" workgroup:{")?)?;
+                let grid = sizes(line.skip(" grid:{")?)?;
                 (Side::Host { tick, workgroup, grid }, id)
             }
         };
@@ -124,7 +126,8 @@ fn hsa(mut line: Cursor<'_>) -> Option<Record<'_>> {
     } else if line.skip("vendor queue:").is_some() {
         barrier(thread, line, |line| line.labelled(" dep:").map(PacketKind::Vendor))
     } else if let Some(agent) = line.labelled("copy agent:") {
-        let (signal, side): (u64, Side) = (line.labelled(" signal:")?, Side::Gpu(span(&mut line)?));
+        let signal: u64 = line.labelled(" signal:")?;
+        let side: Side = Side::Gpu(span(&mut line)?);
         let kind: PacketKind = PacketKind::Copy(dependencies(&mut line)?);
         Some(Record::Packet(Packet { thread, queue: 0, agent, signal, id: 0, kind, side }))
     } else {

@@ -36,7 +36,8 @@ fn time(line: &mut Cursor) -> Option<u64> {
 
 #[inline]
 fn operation(line: &mut Cursor) -> Option<Operation> {
-    let (device, queue): (u32, u32) = (line.small()?, line.skip(".")?.small()?);
+    let device: u32 = line.small()?;
+    let queue: u32 = line.skip(".")?.small()?;
     let sequence: u64 = line.labelled(".")?;
     line.skip(";").map(|_| Operation { device, queue, sequence })
 }

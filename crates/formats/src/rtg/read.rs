@@ -154,7 +154,8 @@ fn pair(mut by_id: Sorted, events: &mut Events) -> io::Result<()> {
     };
     // The host lines of the current id, each with its queue.
     let mut waiting: VecDeque<(u64, Vec<u8>)> = VecDeque::new();
-    let (mut id, mut unfinished): (Option<[u64; 2]>, u64) = (None, 0);
+    let mut id: Option<[u64; 2]> = None;
+    let mut unfinished: u64 = 0;
     loop {
         let next = by_id.next_record()?;
         let last: Option<[u64; 2]> = std::mem::replace(&mut id, next.map(|([pid, id, _], _)| [pid, id]));

@@ -57,7 +57,8 @@ fn thread(line: &mut Cursor) -> Option<Tid> {
 impl Strace {
     pub fn line(&mut self, line: &[u8]) -> Option<Step> {
         let mut line: Cursor = Cursor(line.trim_ascii().strip_suffix(b">")?);
-        let (tid, start): (Option<Tid>, u64) = (thread(&mut line), seconds(&mut line)?);
+        let tid: Option<Tid> = thread(&mut line);
+        let start: u64 = seconds(&mut line)?;
         if let Some(text) = line.skip(" ")?.0.strip_suffix(b" <unfinished ...").map(<[u8]>::trim_ascii) {
             if self.0.len() == MAX_UNFINISHED {
                 self.0.clear();
@@ -66,8 +67,8 @@ impl Strace {
             return Some(Step::Unfinished);
         }
         let call: &[u8] = line.take(memrchr(b'<', line.0)?);
-        let (duration, text): (u64, &[u8]) =
-            (seconds(line.skip("<")?)?, call[..memmem::rfind(call, b" = ")?].trim_ascii());
+        let duration: u64 = seconds(line.skip("<")?)?;
+        let text: &[u8] = call[..memmem::rfind(call, b" = ")?].trim_ascii();
         let resumed: Option<&[u8]> = Cursor(text).skip("<... ").map(|rest| rest.take_while(|byte| byte != b' '));
         let (start, text): (u64, Vec<u8>) = match resumed {
             Some(name) => self.0.remove(&(tid, name.into()))?,

@@ -8,7 +8,8 @@ fn read(bytes: &[u8]) -> Result<(Rows, Vec<String>)> {
     let input: Input = Input::open(file.path())?;
     let mut table: Table = Table::open(&input, &["Kernel_Name", "EndNs"])?;
     let [name, end]: [Column; 2] = ["Kernel_Name", "EndNs"].map(|name| table.header().column(name));
-    let (mut rows, mut problems): (Rows, Vec<String>) = (Vec::new(), Vec::new());
+    let mut rows: Rows = Vec::new();
+    let mut problems: Vec<String> = Vec::new();
     while let Some(row) = table.next_row()? {
         rows.push((row.text(name).unwrap_or("").into(), row.required(end)?));
     }
@@ -51,7 +52,8 @@ fn unescaped_quotes_and_other_output_are_survived() {
 
 #[test]
 fn a_cut_row_is_left_out_and_reported() {
-    let (whole, last): (&str, &str) = ("Kernel_Name,EndNs\nf,1234567890123\n", "\"g\nh\",1234567890999");
+    let whole: &str = "Kernel_Name,EndNs\nf,1234567890123\n";
+    let last: &str = "\"g\nh\",1234567890999";
     for length in 1..last.len() {
         let (rows, problems) = read(format!("{whole}{}", &last[..length]).as_bytes()).unwrap();
         assert!(rows.len() == 1 && problems[0].contains("cut short"), "{length}: {rows:?} {problems:?}");

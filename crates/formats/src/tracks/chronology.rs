@@ -135,7 +135,8 @@ impl Chronology {
             Some(&number) => number,
             None if self.name_bytes > NAME_BYTES => return None,
             None => {
-                let (text, number): (Rc<str>, u32) = ((*name).into(), self.name_list.len() as u32);
+                let text: Rc<str> = (*name).into();
+                let number: u32 = self.name_list.len() as u32;
                 self.name_bytes += name.len() + 96;
                 self.names.insert(text.clone(), number);
                 self.name_list.push(text);
@@ -233,7 +234,8 @@ impl Chronology {
                             *name = &self.name_list[number as usize];
                         }
                     }
-                    let (end, cause) = ((rank != 0).then_some(!rank), noted.take().map(|c| Cause { name: &name, ..c }));
+                    let end = (rank != 0).then_some(!rank);
+                    let cause = noted.take().map(|c| Cause { name: &name, ..c });
                     each(Entry::Slice(&Slice { event, track, start, end, cause, flows: &flows, counters: &counters }))?;
                     flows.clear();
                     counters.clear();
@@ -258,8 +260,10 @@ fn join_counters(mut sorted: Sorted, by_time: &mut ValueSorter) -> io::Result<()
 
 /// Work that names no process belongs to the call with its id, if only one process has such a call.
 fn join_calls(mut sorted: Sorted, by_time: &mut ValueSorter) -> io::Result<()> {
-    let (mut call, mut called): (Option<(u64, Key, Pid, Domain)>, String) = (None, String::new());
-    let (mut is_alone, mut has_main): (bool, bool) = (true, false);
+    let mut call: Option<(u64, Key, Pid, Domain)> = None;
+    let mut called: String = String::new();
+    let mut is_alone: bool = true;
+    let mut has_main: bool = false;
     while let Some(([id, process, _], bytes)) = sorted.next_record()? {
         match (Value(bytes).get::<(Key, Party)>()?, call.filter(|call| call.0 == id)) {
             ((key, Party::Call { pid, domain, name }), other) => {
@@ -269,7 +273,8 @@ fn join_calls(mut sorted: Sorted, by_time: &mut ValueSorter) -> io::Result<()> {
             ((key, Party::Work { may_be_main, gauge }), Some((_, call_key, pid, domain)))
                 if process >> 1 == u64::from(pid.0) || process == u64::MAX && is_alone =>
             {
-                let (start, is_main): (u64, bool) = (call_key[0], may_be_main && !has_main);
+                let start: u64 = call_key[0];
+                let is_main: bool = may_be_main && !has_main;
                 let flow: Option<u64> = (start < key[0]).then_some(key[2] / 2);
                 has_main |= is_main;
                 by_time.note(key, &Record::Cause(Cause { pid, domain, name: &called, start, flow, is_main }))?;

@@ -41,7 +41,8 @@ impl Lanes {
         if self.tracks.len() <= track as usize {
             self.tracks.resize_with(track as usize + 1, Track::default);
         }
-        let (state, last): (&mut Track, u64) = (&mut self.tracks[track as usize], end.unwrap_or(u64::MAX));
+        let state: &mut Track = &mut self.tracks[track as usize];
+        let last: u64 = end.unwrap_or(u64::MAX);
         let lane: u32 = if state.stack.len() < depth && state.stack.last().is_none_or(|&outer| last <= outer) {
             state.stack.push(last);
             0

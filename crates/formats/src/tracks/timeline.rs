@@ -121,7 +121,8 @@ fn declare(run: &Run, viewer: &mut impl Viewer, tids: &mut Numbers) -> io::Resul
             Place::Gpu(_, Part::Memory) | Place::OtherMemory(_) => LaneKind::Bytes,
             _ => LaneKind::Slices,
         };
-        let (tid, name) = (kept.unwrap_or_else(|| tids.spare()), kept.is_none().then(|| place.name()));
+        let tid = kept.unwrap_or_else(|| tids.spare());
+        let name = kept.is_none().then(|| place.name());
         let lane: Lane = Lane { tid, pid: pids[&pid].unwrap_or_default(), rank, kind, name };
         viewer.lane(&lane)?;
         rows.insert(number, Row { place, lanes: vec![lane], level: 0, unended: None });
@@ -133,10 +134,13 @@ fn write(mut run: Run, viewer: &mut impl Viewer) -> io::Result<()> {
     let span: Span = run.chronology.span.unwrap_or_default();
     let problems: Option<u32> = (!run.problems.is_empty()).then(|| run.number((None, Place::Problems)));
     viewer.start(span, run.epoch)?;
-    let (mut tids, mut lanes): (Numbers, Lanes) = (Numbers::new(1), Lanes::default());
+    let mut tids: Numbers = Numbers::new(1);
+    let mut lanes: Lanes = Lanes::default();
     let mut rows: Vec<Row> = declare(&run, viewer, &mut tids)?;
     for (&(kind, count, ref message), track) in run.problems.iter().zip(problems.into_iter().cycle()) {
-        let (event, start, end) = (Event::Problem(Problem { kind, count, message }), span.start, Some(span.start));
+        let event = Event::Problem(Problem { kind, count, message });
+        let start = span.start;
+        let end = Some(span.start);
         let slice: Slice = Slice { event, track, start, end, cause: None, flows: &[], counters: &[] };
         viewer.begin(&rows[track as usize].lanes[0], &slice)?;
     }

@@ -43,7 +43,10 @@ pub fn kernel(id: u64, name: &'static str) -> Kernel<'static> {
 
 /// Work on queue 3 of device 1.
 pub fn work(cause: Option<u64>, span: Option<Span>, kind: WorkKind<'static>) -> Work<'static> {
-    let (pid, tid, device, queue) = (Some(Pid(7)), Some(Tid(8)), Some(Device(1)), Some(QueueId(3)));
+    let pid = Some(Pid(7));
+    let tid = Some(Tid(8));
+    let device = Some(Device(1));
+    let queue = Some(QueueId(3));
     Work { cause: cause.map(EventId), pid, tid, device, queue, stream: Some(Stream(0)), span, kind, ..Work::default() }
 }
 
@@ -67,7 +70,9 @@ pub fn plain_run() -> Vec<Event<'static>> {
         ..kernel
     };
     let add: Kernel = Kernel { mangled: Some("_Z3addPf"), ..sizes(kernel(1, "add(float*)")) };
-    let (cause, pid, device) = (Some(EventId(1)), Pid(7), Some(Device(1)));
+    let cause = Some(EventId(1));
+    let pid = Pid(7);
+    let device = Some(Device(1));
     vec![
         Event::Process(Process { pid, host: Some("node1"), rank: None, command: Some(ODD) }),
         Event::Gpu(Gpu {

@@ -10,11 +10,12 @@ use crate::common::*;
 fn each_file_is_its_relation_as_sqlite3_gives_it() {
     let folder: Folder = Folder::new();
     for events in partial_runs().into_iter().chain([whole_run()]) {
-        let (files, capture) =
-            (folder.write("csv", CsvWriter::create, &events), folder.write("a.db", CaptureWriter::create, &events));
+        let files = folder.write("csv", CsvWriter::create, &events);
+        let capture = folder.write("a.db", CaptureWriter::create, &events);
         assert_eq!(fs::read_dir(&files).unwrap().count(), 15);
         for file in fs::read_dir(&files).unwrap().map(|entry| entry.unwrap().path()) {
-            let (rows, relation) = (csv_rows(&file), file.file_stem().unwrap().display());
+            let rows = csv_rows(&file);
+            let relation = file.file_stem().unwrap().display();
             let cells: Vec<String> = rows[0].iter().map(|column| format!("coalesce({column}, '')")).collect();
             let expected: String = sqlite3(&capture, &format!("SELECT {} FROM {relation}", cells.join(", ")));
             let found: String = rows[1..].iter().map(|row| row.join("|")).collect::<Vec<String>>().join("\n");

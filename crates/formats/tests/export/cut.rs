@@ -19,7 +19,8 @@ fn window(from: u64, to: u64) -> Cut {
 
 /// What is kept, in a word for each event, or the error.
 fn kept(events: &[Event], cut: Cut) -> String {
-    let (folder, mut words): (Folder, Vec<String>) = (Folder::new(), Vec::new());
+    let folder: Folder = Folder::new();
+    let mut words: Vec<String> = Vec::new();
     let mut note = |event: &Event| {
         words.extend(match event {
             Event::Call(call) => Some(format!("call{}", call.id.unwrap())),

@@ -23,7 +23,9 @@ fn calls(events: &[String]) -> Vec<&String> {
 fn an_rpd_cut_anywhere_gives_whole_calls_and_says_so() {
     let folder: Folder = Folder::new();
     let file = rpd::make(&folder, MANY_CALLS);
-    let (bytes, whole, mut most) = (with_small_pages(&file), read(&file).unwrap(), 0);
+    let bytes = with_small_pages(&file);
+    let whole = read(&file).unwrap();
+    let mut most = 0;
     for length in (16..bytes.len()).step_by(101) {
         fs::write(&file, &bytes[..length]).unwrap();
         let events: Vec<String> = read(&file).unwrap_or_else(|error| vec![error.to_string()]);
@@ -38,7 +40,8 @@ fn an_rpd_cut_anywhere_gives_whole_calls_and_says_so() {
 fn a_rocpd_cut_anywhere_says_so() {
     let folder: Folder = Folder::new();
     let file = folder.write("a.db", rocpd_writer, &plain_run());
-    let (bytes, mut with_calls) = (fs::read(&file).unwrap(), 0);
+    let bytes = fs::read(&file).unwrap();
+    let mut with_calls = 0;
     for length in (16..bytes.len()).step_by(2039) {
         fs::write(&file, &bytes[..length]).unwrap();
         let events: Vec<String> = read(&file).unwrap_or_else(|error| vec![error.to_string()]);
@@ -65,7 +68,8 @@ fn rows_on_both_sides_of_a_damaged_page_are_kept() {
 fn no_changed_byte_makes_a_reader_panic_or_hang() {
     let folder: Folder = Folder::new();
     let file = rpd::make(&folder, "");
-    let (bytes, mut refused) = (with_small_pages(&file), 0);
+    let bytes = with_small_pages(&file);
+    let mut refused = 0;
     for place in (0..bytes.len()).step_by(7).filter(|&place| bytes[place] != 0) {
         let mut changed: Vec<u8> = bytes.clone();
         changed[place] ^= 0x83;

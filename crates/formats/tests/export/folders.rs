@@ -216,7 +216,8 @@ fn a_long_workload_is_the_same_in_one_file_or_in_one_for_each_pass() {
     );
     let pass = |number: u64, counters: [&str; 2]| {
         let row = |(id, name): (u64, &str)| {
-            let (process, end) = (id / 2, 1000 * number + 100 + id);
+            let process = id / 2;
+            let end = 1000 * number + 100 + id;
             format!(
                 "2,p{number}-{process},{id},512,64,8,4,12,2,16,f,{},{end},0,{name},{}.0\n",
                 1000 * number,

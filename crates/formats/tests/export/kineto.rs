@@ -89,7 +89,8 @@ fn a_capture_and_an_export_lose_nothing() {
         serde_json::from_str::<Value>(&text.replace(": inf", ": null").replace("_Z6orphanv", "orphan()")).unwrap()
     };
     let written: PathBuf = folder.convert(&[capture], "out.json", writer);
-    let (before, after): (Value, Value) = (parse(TRACE), parse(&fs::read_to_string(&written).unwrap()));
+    let before: Value = parse(TRACE);
+    let after: Value = parse(&fs::read_to_string(&written).unwrap());
     for key in ["deviceProperties", "distributedInfo", "baseTimeNanoseconds"] {
         assert_eq!(before[key], after[key]);
     }

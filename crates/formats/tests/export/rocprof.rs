@@ -98,7 +98,8 @@ fn the_tables_and_statistics_hold_the_run() {
 
 #[test]
 fn each_file_is_read_back_to_the_same_results() {
-    let (folder, events): (Folder, Vec<Event>) = (Folder::new(), plain_run().into_iter().map(stretched).collect());
+    let folder: Folder = Folder::new();
+    let events: Vec<Event> = plain_run().into_iter().map(stretched).collect();
     let base: PathBuf = write(&folder, "r", Options::default(), &events);
     for ending in ["db", "json"] {
         let again: PathBuf = convert(&[base.with_extension(ending)], folder.path("again"), Options::default());
@@ -161,7 +162,8 @@ fn raw_files_give_the_same_results() {
     let is_plain = |event: &Event| !format!("{event:?}").contains("</script>");
     let events: Vec<Event> = plain_run().into_iter().filter(is_plain).collect();
     for options in [Options::default(), hsa_level()] {
-        let (folder, raw): (Folder, Folder) = (Folder::new(), Folder::new());
+        let folder: Folder = Folder::new();
+        let raw: Folder = Folder::new();
         let base = write(&folder, "r", Options { raw_folder: Some(raw.0.path().into()), ..options.clone() }, &events);
         assert!(raw.path("7_roctx_trace.txt").exists() && raw.path("roctx_trace.txt").exists());
         let again: PathBuf = convert(&[raw.0.path().into()], folder.path("again"), options);
@@ -186,7 +188,8 @@ pub fn survives_cuts(bytes: &[u8], lengths: impl Iterator<Item = usize>, may_be_
         None if event.starts_with("Marker") => event.split(" end: ").next().unwrap().into(),
         None => event.clone(),
     };
-    let (whole, mut kept): (Vec<String>, usize) = (events(bytes).unwrap().iter().map(own_part).collect(), 0);
+    let whole: Vec<String> = events(bytes).unwrap().iter().map(own_part).collect();
+    let mut kept: usize = 0;
     for length in lengths {
         let Ok(found) = events(&bytes[..length]) else {
             assert_eq!(kept, 0, "refused at {length}");
@@ -207,7 +210,8 @@ pub fn survives_cuts(bytes: &[u8], lengths: impl Iterator<Item = usize>, may_be_
 #[test]
 fn results_cut_at_any_offset_keep_their_whole_rows() {
     let is_short = |event: &Event| !format!("{event:?}").contains("k<k<");
-    let (folder, events): (Folder, Vec<Event>) = (Folder::new(), plain_run().into_iter().filter(is_short).collect());
+    let folder: Folder = Folder::new();
+    let events: Vec<Event> = plain_run().into_iter().filter(is_short).collect();
     let base: PathBuf = write(&folder, "r", Options::default(), &events);
     for ending in ["json", "csv"] {
         let bytes: Vec<u8> = fs::read(base.with_extension(ending)).unwrap();
@@ -221,7 +225,8 @@ fn results_cut_at_any_offset_keep_their_whole_rows() {
 
 #[test]
 fn runs_of_one_pid_stay_apart_and_unread_counters_are_named() {
-    let (folder, elsewhere): (Folder, Folder) = (Folder::new(), Folder::new());
+    let folder: Folder = Folder::new();
+    let elsewhere: Folder = Folder::new();
     for name in ["r", "r.1"] {
         write(&folder, name, Options::default(), &plain_run());
     }

@@ -123,7 +123,8 @@ fn json_with_unescaped_quotes_is_read() {
     assert_eq!(sql(&base, "SELECT Name, EndNs, __lane FROM rocTX"), r#"say "tid":9, \d|5002200|42"#);
     // Another program may lay a valid one out anew.
     let base: PathBuf = converted(&folder, RAW);
-    let (anew, expected) = (serde_json::json!({"traceEvents": json_events(&base)}), read(&base.with_extension("json")));
+    let anew = serde_json::json!({"traceEvents": json_events(&base)});
+    let expected = read(&base.with_extension("json"));
     fs::write(folder.path("anew"), anew.to_string()).unwrap();
     assert_eq!(read(&folder.path("anew")).unwrap(), expected.unwrap());
 }

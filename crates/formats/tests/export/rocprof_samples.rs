@@ -50,7 +50,8 @@ fn drawn(base: &Path, mends_ends: bool) -> Vec<String> {
         // that roctxRangeStop ends.
         if event["pid"] == 0 && event["ph"] == "X" {
             let number = |value: &Value| value.as_str().unwrap().parse::<u64>().unwrap();
-            let (start, end): (u64, u64) = (number(&event["args"]["BeginNs"]), number(&event["args"]["EndNs"]));
+            let start: u64 = number(&event["args"]["BeginNs"]);
+            let end: u64 = number(&event["args"]["EndNs"]);
             assert!(((end - start) / 1000).max(1) - number(&event["dur"].take()) <= 1);
             event["args"]["EndNs"] = (end - u64::from(mends_ends && event["tid"] == 0)).into();
         }
@@ -76,8 +77,10 @@ const ALL: &[&str] = &["stats.csv", "hip_stats.csv", "copy_stats.csv", "hsa_stat
 #[test]
 #[ignore = "needs the samples"]
 fn sample_raw_text_gives_rocprof_s_statistics_tables_and_timeline() {
-    let (expected, out): (Folder, Folder) = (unpacked("rocprof/matrix-transpose-roctx"), Folder::new());
-    let (split, mixed) = (unpacked("rocprof/matrix-transpose-roctx/raw"), unpacked("rocprof/roctracer-raw"));
+    let expected: Folder = unpacked("rocprof/matrix-transpose-roctx");
+    let out: Folder = Folder::new();
+    let split = unpacked("rocprof/matrix-transpose-roctx/raw");
+    let mixed = unpacked("rocprof/roctracer-raw");
     let theirs: PathBuf = expected.path("expected_results");
     let raw: [PathBuf; 2] = [split.0.path().into(), mixed.path("MatrixTranspose_sys_trace.txt")];
     for input in raw.into_iter().chain(["db", "json"].map(|ending| theirs.with_extension(ending))) {
@@ -113,7 +116,8 @@ fn sample_results_give_their_own_statistics_and_timeline() {
             has_same_lines(drawn(&ours, false), drawn(&folder.path("results"), false));
         }
     }
-    let (gunrock, blog) = (unpacked("rocprof/gunrock-stats"), unpacked("rocprof/blog-hsa-trace"));
+    let gunrock = unpacked("rocprof/gunrock-stats");
+    let blog = unpacked("rocprof/blog-hsa-trace");
     let bare: Options = Options { descriptor_names: false, ..hsa_level() };
     for (input, options) in [
         (gunrock.path("results.db"), hsa_level()),
@@ -135,7 +139,8 @@ fn sample_results_give_their_own_statistics_and_timeline() {
 #[ignore = "needs the samples"]
 fn sample_counters_are_kept_by_name() {
     for chip in ["MI100", "MI200"] {
-        let (folder, out): (Folder, Folder) = (unpacked(&format!("rocprof/counters-vcopy-{chip}")), Folder::new());
+        let folder: Folder = unpacked(&format!("rocprof/counters-vcopy-{chip}"));
+        let out: Folder = Folder::new();
         let table: String = fs::read_to_string(folder.path("pmc_perf.csv")).unwrap();
         let ours: PathBuf = convert(&[folder.path("pmc_perf.csv")], out.path("r"), Options::default());
         let import: String = format!(".import --csv {} Theirs", folder.path("pmc_perf.csv").display());
@@ -159,7 +164,9 @@ fn sample_counters_are_kept_by_name() {
 #[test]
 #[ignore = "needs the samples"]
 fn sample_mixed_outputs_are_read_whole() {
-    let (mixed, kfd, out) = (unpacked("rocprof/roctracer-raw"), unpacked("ctf/kfd-raw-text"), Folder::new());
+    let mixed = unpacked("rocprof/roctracer-raw");
+    let kfd = unpacked("ctf/kfd-raw-text");
+    let out = Folder::new();
     let counts: &str = "SELECT (SELECT count(*) FROM HIP), (SELECT count(*) FROM HSA), (SELECT count(*) FROM COPY), (SELECT count(*) FROM rocTX)";
     for (input, sql, expected) in [
         (mixed.path("MatrixTranspose_sys_hsa_trace.txt"), counts, "505|4933|200|500"),

@@ -56,7 +56,8 @@ fn a_file_alone_gives_what_it_knows() {
 fn a_folder_gives_each_process_once_from_its_fullest_format() {
     let folder: Folder = Folder::new();
     for file in csv_set().into_iter().chain([fixture("7_results.json")]) {
-        let (name, text) = (file.file_name().unwrap().to_str().unwrap(), fs::read_to_string(&file).unwrap());
+        let name = file.file_name().unwrap().to_str().unwrap();
+        let text = fs::read_to_string(&file).unwrap();
         fs::write(folder.path(name), &text).unwrap();
         for pid in ["11", "12"].into_iter().filter(|_| name.ends_with("csv")) {
             fs::write(folder.path(&name.replace('7', pid)), text.replace(",7,8,", &format!(",{pid},8,"))).unwrap();
@@ -93,7 +94,8 @@ fn guids_tell_the_processes_of_one_file_apart() {
 
 #[test]
 fn a_spreadsheets_changes_make_no_difference_or_are_named() {
-    let (folder, file) = (Folder::new(), fixture("7_hip_api_trace.csv"));
+    let folder = Folder::new();
+    let file = fixture("7_hip_api_trace.csv");
     let text: String = fs::read_to_string(&file).unwrap();
     let read_as = |text: String| {
         fs::write(folder.path("saved.csv"), text).unwrap();
@@ -125,7 +127,8 @@ fn a_byte_that_is_not_utf8_is_shown() {
 fn a_file_cut_anywhere_keeps_whole_records_and_reports_the_loss() {
     let folder: Folder = Folder::new();
     for (name, step) in [("7_hip_api_trace.csv", 1), ("7_kernel_trace.csv", 1), ("7_results.json", 7)] {
-        let (text, whole) = (fs::read_to_string(fixture(name)).unwrap(), read(&fixture(name)).unwrap());
+        let text = fs::read_to_string(fixture(name)).unwrap();
+        let whole = read(&fixture(name)).unwrap();
         for length in (text.find('\n').unwrap() + 1..text.len() - 1).step_by(step) {
             fs::write(folder.path(name), &text[..length]).unwrap();
             let events: Vec<String> = read(&folder.path(name)).unwrap();

@@ -60,8 +60,8 @@ fn a_sample_rocpd_gives_its_own_summaries_from_our_capture_and_our_rocpd() {
 #[ignore = "needs the samples"]
 fn the_views_of_a_sample_rocpd_read_ours_as_our_own_do() {
     let folder: Folder = Folder::new();
-    let (theirs, ours) =
-        (unpacked(&folder, &format!("{ROCPD}.db.xz")), folder.write("ours.db", rocpd_writer, &whole_run()));
+    let theirs = unpacked(&folder, &format!("{ROCPD}.db.xz"));
+    let ours = folder.write("ours.db", rocpd_writer, &whole_run());
     for view in sqlite3(&theirs, "SELECT name FROM sqlite_master WHERE type = 'view'").lines() {
         let columns: String = format!("SELECT lower(name) FROM pragma_table_info('{view}')");
         assert_eq!(sqlite3(&ours, &columns), sqlite3(&theirs, &columns), "{view}");
@@ -90,7 +90,8 @@ fn each_sample_rpd_gives_its_own_summaries() {
         SELECT coalesce(MangledName, KernelName) AS Name, Device, StartNs, EndNs, EndNs - StartNs AS Ns FROM Dispatches UNION ALL
         SELECT iif(Direction = 'Fill', 'FillBuffer', 'Copy' || Direction), Device, StartNs, EndNs, EndNs - StartNs FROM Copies)";
     for name in ["matmul/matmul_result.rpd", "matmul/matmul_result_large.rpd", "pytorch-raptor/mytrace.rpd.xz"] {
-        let (folder, stem) = (Folder::new(), name.split('.').next().unwrap());
+        let folder = Folder::new();
+        let stem = name.split('.').next().unwrap();
         let capture: PathBuf = folder.import(&[unpacked(&folder, &format!("rpd/{name}"))]);
         let top: &str = "SELECT Name, count(*), sum(Ns) / 1000, sum(Ns) / count(*) / 1000, sum(Ns) * 100.0 / (SELECT sum(Ns) FROM r) FROM r GROUP BY 1";
         assert_answer(&capture, &format!("{work} {top}"), &format!("rpd/{stem}.expected_top.csv"));
@@ -115,7 +116,8 @@ fn each_sample_csv_of_rocprofv3_gives_its_rows_and_times() {
         ("counter_collection", "Dispatches JOIN Counters ON DispatchId = Id AND Value = 16384"),
         ("memory_copy_trace", "Copies WHERE Device = 4"),
     ] {
-        let (folder, file) = (Folder::new(), sample(&format!("rocprofv3/doc-csv/{name}.csv")));
+        let folder = Folder::new();
+        let file = sample(&format!("rocprofv3/doc-csv/{name}.csv"));
         let rows: Vec<Vec<String>> = csv_rows(&file);
         let start: usize = rows[0].iter().position(|name| name == "Start_Timestamp").unwrap();
         let mut times: Vec<String> = rows[1..].iter().map(|row| row[start..start + 2].join("|")).collect();
@@ -146,7 +148,8 @@ fn each_sample_csv_of_rocprofv3_gives_its_rows_and_times() {
 #[test]
 #[ignore = "needs the samples"]
 fn the_sample_hiptracer_capture_answers_its_own_queries() {
-    let (folder, theirs) = (Folder::new(), sample("hiptracer/kripke/kripke.db"));
+    let folder = Folder::new();
+    let theirs = sample("hiptracer/kripke/kripke.db");
     let ours: PathBuf = folder.import(std::slice::from_ref(&theirs));
     let sql: &str = "SELECT Id, EventType, Name, Rc, Stream FROM Events; SELECT * FROM EventMalloc ORDER BY 1;
         SELECT Id, Stream, Size, Kind FROM EventMemcpy;

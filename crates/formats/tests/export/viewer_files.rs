@@ -28,7 +28,8 @@ fn our_own_exports_come_back() {
 
 #[test]
 fn an_export_in_a_folder_is_read_only_if_nothing_fuller_is_there() {
-    let (folder, elsewhere): (Folder, Folder) = (Folder::new(), Folder::new());
+    let folder: Folder = Folder::new();
+    let elsewhere: Folder = Folder::new();
     let sql: &str =
         "SELECT count(*), (SELECT count(*) FROM Problems WHERE Message LIKE '%taken to repeat%') FROM Dispatches";
     let counts = || sqlite3(&elsewhere.import(&[folder.path("")]), sql);
@@ -142,7 +143,8 @@ fn rocprofv3s_pftrace_gives_calls_kernels_copies_and_its_losses() {
 
 #[test]
 fn a_pftrace_that_is_cut_or_damaged_says_so() {
-    let (folder, whole): (Folder, Vec<u8>) = (Folder::new(), rocprofv3_trace());
+    let folder: Folder = Folder::new();
+    let whole: Vec<u8> = rocprofv3_trace();
     let read_as = |bytes: &[u8]| fs::write(folder.path("t"), bytes).map(|()| read(&folder.path("t"))).unwrap();
     let events: String = read_as(&whole[..whole.len() - 30]).unwrap().concat();
     assert!(events.contains("add(float*)") && events.contains("is cut short"), "{events}");

@@ -35,7 +35,8 @@ fn a_packet_is_joined_with_its_host_line_and_its_call() {
 
 #[test]
 fn a_folder_with_a_file_for_each_thread_is_one_trace() {
-    let (whole, split): (Folder, Folder) = (Folder::new(), Folder::new());
+    let whole: Folder = Folder::new();
+    let split: Folder = Folder::new();
     for (name, tid) in [("t.2.txt", "tid:140000000000001"), ("t.1.txt", "tid:140000000000002")] {
         split.file(name, LINES.split_inclusive('\n').filter(|line| line.contains(tid)).collect::<String>());
     }
@@ -94,7 +95,8 @@ fn a_cut_at_any_offset_keeps_the_whole_lines_and_is_reported() {
             events.into_iter().partition(|event| !event.contains("kind: Lost"))
         };
         for end in text.find('\n').unwrap() + 1..text.len() {
-            let (before, after) = (text[..end].rfind('\n').unwrap() + 1, end + text[end..].find('\n').unwrap() + 1);
+            let before = text[..end].rfind('\n').unwrap() + 1;
+            let after = end + text[end..].find('\n').unwrap() + 1;
             let (events, losses): (Vec<String>, Vec<String>) = split(end);
             // Nothing is lost if the cut takes only what no event holds.
             let is_whole: bool = end > before && losses.is_empty();
@@ -114,7 +116,8 @@ fn damaged_lines_are_counted_and_the_first_is_named() {
 
 #[test]
 fn no_change_of_a_byte_is_a_panic() {
-    let (folder, text): (Folder, Vec<u8>) = (Folder::new(), [LINES, PROFILE, crate::timeline::STRACE].concat().into());
+    let folder: Folder = Folder::new();
+    let text: Vec<u8> = [LINES, PROFILE, crate::timeline::STRACE].concat().into();
     let changed =
         |at: usize| b"9 ;@([\xff".map(|byte| [&text[at.saturating_sub(160)..at], &[byte], &text[at + 1..]].concat());
     let cut = |lines: Vec<u8>| lines.into_iter().take(320).chain([b'\n']);
@@ -165,7 +168,8 @@ fn empty_kernel_only_and_copy_only_traces_are_valid() {
     let is_copy = |event: &Event| matches!(event, Event::Work(work) if matches!(work.kind, WorkKind::Copy(_)));
     for (keeps, count) in [((|_| false) as fn(&Event) -> bool, 0), (is_kernel, 4), (is_copy, 2)] {
         for style in [Style::FULL, Style::HCC] {
-            let (folder, events) = (Folder::new(), common::plain_run().into_iter().filter(keeps).collect::<Vec<_>>());
+            let folder = Folder::new();
+            let events = common::plain_run().into_iter().filter(keeps).collect::<Vec<_>>();
             export(&folder, style, &events);
             let path: PathBuf = folder.path("rtg_trace.out");
             assert_eq!(read(&path).unwrap().len(), count);
@@ -183,7 +187,8 @@ fn empty_kernel_only_and_copy_only_traces_are_valid() {
 
 #[test]
 fn live_files_hold_what_an_export_does() {
-    let (folder, events): (Folder, Vec<Event>) = (Folder::new(), common::plain_run());
+    let folder: Folder = Folder::new();
+    let events: Vec<Event> = common::plain_run();
     let expected: String = export(&folder, Style::FULL, &events);
     for (layout, file) in [(Layout::File as fn(PathBuf) -> Layout, "a"), (Layout::Threads, "b/b.8.txt")] {
         folder.write(&file[..1], |path| Live::create(layout(path.into()), Style::FULL, |_| ()), &events);

@@ -46,8 +46,8 @@ fn sample_rpt_tables_are_the_originals() {
         let folder: Folder = Folder::new();
         let file: PathBuf = folder.file("trace", sample(name, &format!("{trace}.hcc")));
         for (case, set) in cases {
-            let (found, expected) =
-                (report(&file, set).unwrap().text, sample(name, &format!("expected_rpt{case}.txt")));
+            let found = report(&file, set).unwrap().text;
+            let expected = sample(name, &format!("expected_rpt{case}.txt"));
             same(&found.split('\n').collect::<Vec<&str>>(), &expected.split('\n').collect::<Vec<&str>>());
         }
         // That of 2025 has the same tables in another order.
@@ -78,8 +78,8 @@ fn sample_timelines_are_those_of_2021_byte_for_byte() {
         let files: [PathBuf; 1] = [folder.file("trace", sample(name, trace).replace("RTX: ", ""))];
         for (flags, expected) in [("", "expected_timeline.json"), ("p", "expected_timeline_p.json")] {
             let (json, printed) = convert(&files, flags);
-            let (json, expected): (String, String) =
-                (on_one_row(&json, crossing), sample(name, expected).replace(",\n{}\n", "\n"));
+            let json: String = on_one_row(&json, crossing);
+            let expected: String = sample(name, expected).replace(",\n{}\n", "\n");
             same(&json.split('\n').collect::<Vec<&str>>(), &expected.split('\n').collect::<Vec<&str>>());
             assert_eq!(printed.text, sample(name, "expected_timeline_stdout.txt").split_once('\n').unwrap().1);
         }

@@ -22,7 +22,8 @@ pub const STRACE: &str = "\
 pub fn convert(files: &[PathBuf], flags: &str) -> (String, Printed) {
     let [flows, gaps, kernel_names, by_process, verbose, workgroups] =
         b"fgkpvw".map(|flag| flags.contains(flag as char));
-    let (options, folder) = (Options { flows, gaps, kernel_names, by_process, verbose, workgroups }, Folder::new());
+    let options = Options { flows, gaps, kernel_names, by_process, verbose, workgroups };
+    let folder = Folder::new();
     let printed = print(files, |traces, log, tell| timeline::convert(traces, options, &folder.path("out"), log, tell));
     (fs::read_to_string(folder.path("out")).unwrap(), printed.unwrap())
 }

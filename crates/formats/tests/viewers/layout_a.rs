@@ -126,7 +126,8 @@ fn nest(dice: &mut Dice, tid: u64, parent: Option<EventId>, [mut start, end]: [u
 
 #[test]
 fn late_and_interleaved_events_pair_up_in_few_files() {
-    let (mut dice, mut made): (Dice, Vec<Call>) = (Dice(1), Vec::new());
+    let mut dice: Dice = Dice(1);
+    let mut made: Vec<Call> = Vec::new();
     (1..=8).for_each(|tid| nest(&mut dice, tid, None, [0, 300_000], &mut made));
     let mut events: Vec<Event> = made.into_iter().map(Event::Call).collect();
     // These overlap, and one call has caused them all, as a graph's launch does.
@@ -162,7 +163,8 @@ fn calls_that_tie_pair_up_whether_or_not_a_flush_parts_them() {
 
 #[test]
 fn awkward_texts_stay_text() {
-    let (events, folder): (Vec<Event>, _) = (awkward_events(), tempfile::tempdir().unwrap());
+    let events: Vec<Event> = awkward_events();
+    let folder = tempfile::tempdir().unwrap();
     let found: Vec<CtfEvent> = read_live(folder.path(), &events.chunks(3).collect::<Vec<&[Event]>>());
     assert!(kernels(&found) == kernels_of(&events));
     let args = found.iter().filter(|event| event.name == "hsa_begin").map(|event| event.text("args").to_string());
@@ -188,7 +190,8 @@ fn no_trace_is_replaced() {
     let folder: PathBuf = parent.path().join("made/CTF_trace");
     let one = |name| [Event::Call(call(1, name, 1, 0, 1))];
     write(Live::create(&folder).unwrap(), &one("hipFinished"));
-    let (running, beside): (Live, Live) = (Live::create(&folder).unwrap(), Live::create(&folder).unwrap());
+    let running: Live = Live::create(&folder).unwrap();
+    let beside: Live = Live::create(&folder).unwrap();
     assert_eq!((running.folder(), beside.folder()), (&*folder, &*folder.with_extension("2")));
     assert_eq!(babeltrace(&folder), []);
     write(running, &one("hipRunning"));

@@ -16,7 +16,10 @@ pub fn call(id: u64, name: &'static str, tid: u64, start: u64, end: u64) -> Call
         _ if name.starts_with("AMDKFD") => Domain::Kfd,
         _ => Domain::Hip,
     };
-    let (id, tid, start, end) = (Some(EventId(id)), Tid(tid), T + start, Some(T + end));
+    let id = Some(EventId(id));
+    let tid = Tid(tid);
+    let start = T + start;
+    let end = Some(T + end);
     Call { id, domain, name, args: Some("a=1"), status: Some(0), pid: PID, tid, start, end, ..Call::default() }
 }
 
@@ -35,7 +38,8 @@ pub fn work(cause: u64, kind: WorkKind<'static>, start: u64, end: u64) -> Work<'
 }
 
 pub fn kernel(id: u64, name: &'static str) -> WorkKind<'static> {
-    let (grid, workgroup) = (Some([64, 2, 3]), Some([32, 1, 1]));
+    let grid = Some([64, 2, 3]);
+    let workgroup = Some([32, 1, 1]);
     WorkKind::Kernel(Kernel { id: Some(DispatchId(id)), name, grid, workgroup, vgprs: Some(12), ..Kernel::default() })
 }
 
@@ -102,10 +106,12 @@ pub fn kernels_of(events: &[Event]) -> Vec<Interval> {
 /// Calls, ranges and kernels with no regard for each other: they overlap, tie, nest and have no length. Two processes
 /// have the same thread ids and call ids, and each kernel is named after the call that launched it.
 pub fn tangle(seed: u64, count: u64) -> Vec<Event<'static>> {
-    let (mut dice, mut events): (Dice, Vec<Event>) = (Dice(seed), Vec::new());
+    let mut dice: Dice = Dice(seed);
+    let mut events: Vec<Event> = Vec::new();
     for number in 0..count {
         let mut times = |from: u64| {
-            let (start, longest): (u64, u64) = (from + dice.below(count * 2), [1, 4, 60][dice.below(3) as usize]);
+            let start: u64 = from + dice.below(count * 2);
+            let longest: u64 = [1, 4, 60][dice.below(3) as usize];
             (start, start + dice.below(longest))
         };
         let ((start, end), marked, pid) = (times(0), times(0), Pid(70 + number as u32 % 2));
@@ -115,7 +121,8 @@ pub fn tangle(seed: u64, count: u64) -> Vec<Event<'static>> {
         events.push(Event::Call(Call { end: launch.end.filter(|_| number % 97 != 5), ..launch }));
         events.push(Event::Marker(Marker { pid, is_free: number % 5 == 0, ..range("range", marked.0, marked.1) }));
         for piece in 0..if name == "hipGraphLaunch" { 3 } else { 1 } {
-            let (begins, name) = (start + 1 + dice.below(9), format!("k{pid}_{}", number / 2 + 1).leak());
+            let begins = start + 1 + dice.below(9);
+            let name = format!("k{pid}_{}", number / 2 + 1).leak();
             let work: Work = work(number / 2 + 1, kernel(number * 3 + piece, name), begins, begins + dice.below(12));
             events.push(Event::Work(Work { pid: Some(pid), ..work }));
         }

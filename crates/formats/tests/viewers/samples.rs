@@ -43,7 +43,8 @@ fn expected(source: &Source) -> Expected {
 
 fn check(name: &str, has_flows: bool) {
     let samples: PathBuf = std::env::var_os("HIPTRACER_SAMPLES").expect("HIPTRACER_SAMPLES names the samples").into();
-    let (folder, mut path) = (tempfile::tempdir().unwrap(), samples.join(name));
+    let folder = tempfile::tempdir().unwrap();
+    let mut path = samples.join(name);
     if name.ends_with(".xz") {
         let bytes: Vec<u8> = Command::new("xz").arg("-dc").arg(&path).output().unwrap().stdout;
         path = folder.path().join(path.file_stem().unwrap());

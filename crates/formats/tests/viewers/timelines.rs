@@ -55,7 +55,8 @@ impl Opened {
 /// Has `fill` write each format, and opens it.
 pub fn open_each(fill: impl Fn(&mut dyn Sink)) -> [Opened; 2] {
     let folder = tempfile::tempdir().unwrap();
-    let (binary, json): (PathBuf, PathBuf) = (folder.path().join("pftrace"), folder.path().join("json"));
+    let binary: PathBuf = folder.path().join("pftrace");
+    let json: PathBuf = folder.path().join("json");
     for sink in [&mut perfetto::create(&binary).unwrap() as &mut dyn Sink, &mut chrome::create(&json).unwrap()] {
         fill(sink);
         sink.finish().unwrap();
@@ -74,7 +75,10 @@ fn open(events: &[Event]) -> [Opened; 2] {
 #[test]
 fn tracks_flows_counters_and_arguments_are_where_they_belong() {
     let memory = |bytes, start, end: Option<u64>| {
-        let (device, kind, start, end) = (Some(Device(0)), MemoryKind::Device, T + start, end.map(|end| T + end));
+        let device = Some(Device(0));
+        let kind = MemoryKind::Device;
+        let start = T + start;
+        let end = end.map(|end| T + end);
         Event::Allocation(Allocation { cause: None, pid: PID, device, kind, address: 0, bytes, start, end })
     };
     let copier = WorkKind::Kernel(Kernel { name: "__amd_rocclr_copyBuffer", is_copy: true, ..Kernel::default() });

@@ -18,7 +18,8 @@ pub struct Analysis {
 }
 
 fn launches_have_labels(events: &[CtfEvent]) -> bool {
-    let (mut first, mut launches): (Option<u64>, u32) = (None, 0);
+    let mut first: Option<u64> = None;
+    let mut launches: u32 = 0;
     events.iter().any(|event| {
         if event.name == "hipLaunchKernelBegin" {
             (first, launches) = (first.or(Some(event.number("correlation_id"))), launches + 1);
@@ -33,13 +34,15 @@ pub fn analyse(folder: &Path) -> Analysis {
     assert!(
         env.contains("tracer_name = \"barectf\";") && env.contains("rocprofiler_version =") && !env.contains("args")
     );
-    let (events, mut found): (Vec<CtfEvent>, Analysis) = (babeltrace(folder), Analysis::default());
+    let events: Vec<CtfEvent> = babeltrace(folder);
+    let mut found: Analysis = Analysis::default();
     let has_launch_labels: bool = launches_have_labels(&events);
     let mut labels: HashMap<u64, Vec<&str>> = HashMap::new();
     let mut stacks: HashMap<(u64, &str), Vec<(&str, u64)>> = HashMap::new();
     let mut running: HashMap<[u64; 3], (&str, u64)> = HashMap::new();
     for event in events.iter().filter(|event| event.name != "hsa_handle_type") {
-        let (name, time): (&str, u64) = (&event.name, event.time);
+        let name: &str = &event.name;
+        let time: u64 = event.time;
         let operation = || ["correlation_id", "agent_id", "queue_id"].map(|field| event.number(field));
         let (begin, end): (&str, &str) = match name {
             "hip_op_begin" => {
@@ -78,6 +81,7 @@ pub fn analyse(folder: &Path) -> Analysis {
     }
     assert!(running.is_empty());
     let open = stacks.into_values().flatten().map(|(name, start)| (name.into(), start, None));
-    let (calls, unused_labels) = (sorted(open.chain(found.calls)), labels.values().map(Vec::len).sum());
+    let calls = sorted(open.chain(found.calls));
+    let unused_labels = labels.values().map(Vec::len).sum();
     Analysis { calls, operations: sorted(found.operations), unused_labels, events }
 }

@@ -59,7 +59,8 @@ pub struct Tracer {
 impl Tracer {
     /// For a GPU that runs up to `resident_waves` at once.
     pub fn new(tool: ProbeTool, resident_waves: u32, allocate: Allocate) -> Tracer {
-        let (pool_address, state) = (OnceLock::new(), Mutex::default());
+        let pool_address = OnceLock::new();
+        let state = Mutex::default();
         Tracer { tool, resident_waves, period: Count::LONGEST_PERIOD, allocate, pool_address, state }
     }
 
@@ -102,7 +103,8 @@ impl Tracer {
 
     /// Prepares for a dispatch of a rewritten kernel. Returns the word for bytes 48 to 55 of its packet.
     pub fn begin(&self, dispatch: DispatchId, plan: &Plan, shape: Shape, sink: Sink<'_>) -> Result<u64, Refusal> {
-        let (mut parts, waves): (Parts, u64) = (Parts::new(dispatch), shape.waves(plan.wave_size));
+        let mut parts: Parts = Parts::new(dispatch);
+        let waves: u64 = shape.waves(plan.wave_size);
         let begin: ProbedBody = ProbedBody::Begin(self.tool, waves);
         match &plan.output {
             _ if waves == 0 => {

@@ -52,8 +52,10 @@ impl Reader {
 
     /// Returns the dispatch's word.
     pub fn begin(&mut self, parts: Parts, sites: Arc<Sites>, shape: Shape, wave_size: u32, keeps_events: bool) -> u32 {
-        let (waves_left, encoder) = (shape.waves(wave_size), keeps_events.then(TraceEncoder::default));
-        let (accesses, runs) = (FxHashMap::default(), FxHashMap::default());
+        let waves_left = shape.waves(wave_size);
+        let encoder = keeps_events.then(TraceEncoder::default);
+        let accesses = FxHashMap::default();
+        let runs = FxHashMap::default();
         self.last_word = self.last_word.wrapping_add(1);
         let traced =
             Traced { parts, sites, shape, wave_size, waves_left, encoder, accesses, runs, strays: 0, damaged: false };
@@ -108,7 +110,9 @@ impl Reader {
 
 impl Traced {
     fn read(&mut self, wave: &mut Wave, mut records: &[u32], sink: Sink<'_>) -> Option<()> {
-        let (sites, mut accesses, mut lines) = (self.sites.clone(), Vec::new(), Vec::new());
+        let sites = self.sites.clone();
+        let mut accesses = Vec::new();
+        let mut lines = Vec::new();
         while let Some((&[number, low, high], rest)) = records.split_first_chunk() {
             let exec: u64 = u64::from(low) | u64::from(high) << 32;
             records = rest;

@@ -18,7 +18,8 @@ impl Shape {
     pub fn waves(&self, wave_size: u32) -> u64 {
         // For each axis: the sizes that workgroups have, and how many have each.
         let [x, y, z] = [0, 1, 2].map(|axis| {
-            let (grid, size): (u64, u64) = (self.grid[axis].into(), self.workgroup[axis].max(1).into());
+            let grid: u64 = self.grid[axis].into();
+            let size: u64 = self.workgroup[axis].max(1).into();
             [(size, grid / size), (grid % size, 1)]
         });
         let kinds = (0..8).map(|kind| [x[kind & 1], y[kind >> 1 & 1], z[kind >> 2]]);

@@ -151,7 +151,9 @@ impl Site {
         let value = |operand: Operand| operand.constant(Type::B32).map(|bits| bits as u32).or_else(|| values.next());
         let scalars: [u32; 6] = self.scalars.map(value).map(Option::unwrap_or_default);
         let row = |index: usize| rows.as_chunks::<LANES>().0.get(index).unwrap_or(&[0; LANES]);
-        let (first, second, offset): (&[u32; LANES], &[u32; LANES], u32) = (row(0), row(1), self.offset as u32);
+        let first: &[u32; LANES] = row(0);
+        let second: &[u32; LANES] = row(1);
+        let offset: u32 = self.offset as u32;
         let mut add = |space: Space, lanes: u64, clipped: u64, address: &dyn Fn(usize) -> u64| {
             if lanes != 0 {
                 let addresses: [u64; LANES] = from_fn(|lane| if lanes >> lane & 1 == 0 { 0 } else { address(lane) });
@@ -183,7 +185,9 @@ impl Site {
                 add(Space::Scratch, exec, 0, &plus(offset.wrapping_add(frame)));
             }
             Addressing::Buffer { indexed } => {
-                let (stride, records, adds_lane) = (scalars[1] >> 16 & 0x3fff, scalars[2], scalars[3] >> 23 & 1);
+                let stride = scalars[1] >> 16 & 0x3fff;
+                let records = scalars[2];
+                let adds_lane = scalars[3] >> 23 & 1;
                 let (indexes, offsets) = if indexed { (first, second) } else { (second, first) };
                 let index = |lane: usize| indexes[lane].wrapping_add(adds_lane * lane as u32);
                 let within = |lane: usize| offsets[lane].wrapping_add(offset);

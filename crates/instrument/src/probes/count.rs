@@ -92,7 +92,8 @@ pub(crate) struct Count {
 /// that makes one counts as a loop.
 fn loops(program: &Program) -> (Vec<u32>, Vec<bool>) {
     let steps: usize = program.steps().len();
-    let (mut changes, mut heads): (Vec<i32>, Vec<bool>) = (vec![0; steps + 1], vec![false; steps + 1]);
+    let mut changes: Vec<i32> = vec![0; steps + 1];
+    let mut heads: Vec<bool> = vec![false; steps + 1];
     let mut calls: bool = false;
     for (index, step) in program.steps().iter().enumerate() {
         match step.flow {
@@ -141,7 +142,8 @@ impl Count {
     }
 
     fn add(&self, counter: usize, amount: Operand, code: &mut Code<'_>) {
-        let (sum, old): (Operand, Operand) = (code.scalar(PAIR), code.scalar(PAIR + 1));
+        let sum: Operand = code.scalar(PAIR);
+        let old: Operand = code.scalar(PAIR + 1);
         let (row, lane): (Operand, Operand) = self.lane(counter);
         match self.scalars[counter] {
             Some(register) => code.op(Op::SAddU32, &[Scalar(register), Scalar(register), amount]),
@@ -168,8 +170,9 @@ impl Count {
 
     /// Adds the counters to the table. With `sparing`, it leaves out those that are 0, and changes the mask's registers.
     fn add_to_table(&self, sparing: bool, code: &mut Code<'_>) {
-        let (addend, mask, offset): (Operand, Operand, Operand) =
-            (Vector(self.rows[0]), code.scalar(MASK), code.scalar(HEADS));
+        let addend: Operand = Vector(self.rows[0]);
+        let mask: Operand = code.scalar(MASK);
+        let offset: Operand = code.scalar(HEADS);
         for (counter, register) in self.in_scalars() {
             let (row, lane): (Operand, Operand) = self.lane(counter);
             code.op(Op::VWritelaneB32, &[row, register, lane]);

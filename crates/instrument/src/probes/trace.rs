@@ -68,7 +68,8 @@ impl Trace {
 
     fn record(&self, number: u32, site: Option<&Site>, code: &mut Code<'_>) {
         let Some((next_chunk, _)) = self.next_chunk else { return };
-        let (pair, cursor): (Operand, Operand) = (code.scalar(PAIR), code.scalar(CURSOR));
+        let pair: Operand = code.scalar(PAIR);
+        let cursor: Operand = code.scalar(CURSOR);
         let bytes: u32 = 4 * (3 + site.map_or(0, Site::words)) as u32;
         code.hold(USES, |code| {
             self.set_resource(false, code);
@@ -138,9 +139,11 @@ fn seal(chunk: Operand, code: &mut Code<'_>) {
 
 /// Draws a ticket, seals the wave's chunk if it has one, and waits for the chunk of that ticket.
 fn take_chunk(code: &mut Code<'_>) {
-    let (vector, cursor): (Operand, Operand) = (code.vector(), code.scalar(CURSOR));
-    let (place, lap, ticket): (Operand, Operand, Operand) =
-        (code.scalar(SPARE), code.scalar(SPARE + 1), Int(TICKET_LANE));
+    let vector: Operand = code.vector();
+    let cursor: Operand = code.scalar(CURSOR);
+    let place: Operand = code.scalar(SPARE);
+    let lap: Operand = code.scalar(SPARE + 1);
+    let ticket: Operand = Int(TICKET_LANE);
     let [sealed, poll, granted]: [Label; 3] = [(); 3].map(|()| code.label());
     for (value, lane) in [(Scalar(EXEC), Int(1)), (Scalar(EXEC + 1), Int(2)), (Int(1), ticket)] {
         code.op(Op::VWritelaneB32, &[vector, value, lane]);
@@ -201,8 +204,9 @@ impl Probe for Trace {
     }
 
     fn enter(&mut self, launch: &Launch, code: &mut Code<'_>) {
-        let (low, high, cursor): (Operand, Operand, Operand) =
-            (code.scalar(PAIR), code.scalar(PAIR + 1), code.scalar(CURSOR));
+        let low: Operand = code.scalar(PAIR);
+        let high: Operand = code.scalar(PAIR + 1);
+        let cursor: Operand = code.scalar(CURSOR);
         code.hold(Uses { reads: 0, ..USES }, |code| {
             let (next_chunk, _) = *self.next_chunk.insert((code.label(), code.held()));
             self.set_resource(true, code);
@@ -244,7 +248,8 @@ impl Probe for Trace {
     }
 
     fn exit(&mut self, code: &mut Code<'_>) {
-        let (chunk, cursor): (Operand, Operand) = (code.scalar(PAIR), code.scalar(CURSOR));
+        let chunk: Operand = code.scalar(PAIR);
+        let cursor: Operand = code.scalar(CURSOR);
         code.hold(USES, |code| {
             self.set_resource(false, code);
             code.op(Op::SAndB32, &[chunk, cursor, constant(!(CHUNK_BYTES - 1))]);

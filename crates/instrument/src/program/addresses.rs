@@ -33,13 +33,17 @@ impl Values {
 
 /// Follows the `s_getpc_b64` at `pc`, which writes the pair from `first`. It knows the forms of LLVM and of Tensile.
 pub(super) fn follow(text: &Text<'_>, mut pc: u64, first: u8) -> Derived {
-    let (first, mut values): (usize, Values) = (first.into(), Values([None; 256]));
-    let (mut derived, mut scc, mut straight): (Derived, Option<bool>, bool) = (Derived::default(), None, true);
+    let first: usize = first.into();
+    let mut values: Values = Values([None; 256]);
+    let mut derived: Derived = Derived::default();
+    let mut scc: Option<bool> = None;
+    let mut straight: bool = true;
     pc += 4;
     (values.0[first], values.0[first + 1]) = (Some(pc as u32), Some((pc >> 32) as u32));
     for _ in 0..REACH {
         let Some(instruction) = text.decode(pc) else { break };
-        let (op, here): (Op, u64) = (instruction.op(), pc);
+        let op: Op = instruction.op();
+        let here: u64 = pc;
         pc += instruction.size() as u64;
         if matches!(op, Op::SSetpcB64 | Op::SSwappcB64) {
             let takes_it: bool = instruction.operand(Slot::Src0) == Some(Operand::Scalar(first as u8));
@@ -51,7 +55,8 @@ pub(super) fn follow(text: &Text<'_>, mut pc: u64, first: u8) -> Derived {
             (pc, straight) = (if scc == (op == Op::SCbranchScc1) { target } else { pc }, false);
             continue;
         }
-        let (a, b) = (values.read(&instruction, Slot::Src0), values.read(&instruction, Slot::Src1));
+        let a = values.read(&instruction, Slot::Src0);
+        let b = values.read(&instruction, Slot::Src1);
         let (result, carry): (Option<u32>, Option<bool>) = match (op, a, b, scc) {
             (Op::SAddU32, Some(a), Some(b), _) => Some(a.carrying_add(b, false)).unzip(),
             (Op::SAddcU32, Some(a), Some(b), Some(carry)) => Some(a.carrying_add(b, carry)).unzip(),

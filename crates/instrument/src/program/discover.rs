@@ -109,7 +109,8 @@ impl Search<'_> {
         let known: u64 = self.covered.range(start..).next().map_or(u64::MAX, |(&next, _)| next);
         let ends: &[u64] = &self.text.ends[self.text.ends.partition_point(|&end| end < start)..];
         let end: u64 = ends.iter().copied().find(|&end| end != self.entry).unwrap_or(self.text.addresses().end);
-        let (mut pc, first): (u64, usize) = (start, self.steps.len());
+        let mut pc: u64 = start;
+        let first: usize = self.steps.len();
         while pc < known {
             let (place, same): (usize, Option<usize>) = self.recall(pc);
             if let Some(same) = same.filter(|_| pc != end) {
@@ -214,7 +215,9 @@ impl Search<'_> {
 
     /// Decodes an instruction, and notes its registers.
     fn examine(&mut self, pc: u64) -> Option<Step> {
-        let (usage, mut names_scc, mut names_exec): (&mut Usage, bool, bool) = (&mut self.usage, false, false);
+        let usage: &mut Usage = &mut self.usage;
+        let mut names_scc: bool = false;
+        let mut names_exec: bool = false;
         let note = |op: Op, slot: Slot, operand: Operand, ty: Type| match operand {
             Operand::Scalar(first) => {
                 usage.scalars.add(first, ty.registers());

@@ -45,8 +45,8 @@ impl Program {
         for &index in &indirect {
             let call: bool = self.steps[index].instruction.op() == Op::SSwappcB64;
             let Some(&(target, origin)) = guesses.get(&self.steps[index].pc) else { continue };
-            let (target, origin): (usize, Option<usize>) =
-                (self.index(target)?, origin.and_then(|pc| self.index(pc).ok()));
+            let target: usize = self.index(target)?;
+            let origin: Option<usize> = origin.and_then(|pc| self.index(pc).ok());
             let certain: bool =
                 origin.is_some_and(|origin| !self.steps[origin + 1..=index].iter().any(Step::starts_block));
             self.steps[index].flow = match (certain, call) {
@@ -74,7 +74,8 @@ impl Program {
     /// While indexing is on, a probe's vector registers would be indexed too. A GWS instruction needs its wait at once.
     fn glue(&mut self) -> Result<(), Refusal> {
         use Op::*;
-        let (mut indexing, mut waiting): (bool, bool) = (false, false);
+        let mut indexing: bool = false;
+        let mut waiting: bool = false;
         for step in &mut self.steps {
             if indexing && (step.starts_block || step.flow != Flow::Next) {
                 return Err(Refusal::Unsupported { what: "a branch while registers are indexed", pc: step.pc });
@@ -93,7 +94,8 @@ impl Program {
         let mut changed: bool = true;
         while std::mem::take(&mut changed) {
             let any = |indexes: &[usize]| indexes.iter().any(|&index| self.steps[index].scc_live);
-            let (on_return, on_landing): (bool, bool) = (any(&resumptions), any(&self.landings));
+            let on_return: bool = any(&resumptions);
+            let on_landing: bool = any(&self.landings);
             let mut next: bool = false;
             for index in (0..self.steps.len()).rev() {
                 let after: bool = match self.steps[index].flow {

@@ -121,7 +121,8 @@ impl<'a> Case<'a> {
         let regions: Arc<Mutex<Vec<Region>>> = memory.1.clone();
         let allocate = move |bytes: usize| {
             let words: &[AtomicU32] = Vec::from_iter((0..bytes / 4).map(|_| AtomicU32::new(0xdead_beef))).leak();
-            let (host, start): (*mut u8, u64) = (words.as_ptr().cast_mut().cast(), words.as_ptr() as u64);
+            let host: *mut u8 = words.as_ptr().cast_mut().cast();
+            let start: u64 = words.as_ptr() as u64;
             // SAFETY: the words are never freed, and their atomics allow shared writing.
             regions.lock().unwrap().push(unsafe { Region::new(start..start + bytes as u64, host, true, Arc::new(())) });
             Some(words)
@@ -175,7 +176,8 @@ impl<'a> Case<'a> {
 fn compare(seen: &Seen, tool: ProbeTool, parts: &[ProbedBody], what: &str) {
     let mut rest: BTreeMap<WaveId, &[(u64, u64)]> = seen.paths.iter().map(|(&wave, path)| (wave, &path[..])).collect();
     let mut accesses: BTreeMap<WaveId, Vec<Access>> = BTreeMap::new();
-    let (mut counts, mut bytes): (BTreeMap<u64, (u64, u64)>, u64) = (BTreeMap::new(), 0);
+    let mut counts: BTreeMap<u64, (u64, u64)> = BTreeMap::new();
+    let mut bytes: u64 = 0;
     for part in parts {
         match part {
             ProbedBody::Trace(block) => {
@@ -221,7 +223,8 @@ pub fn processor(target: Target) -> String {
 
 /// The instructions of some code objects, all of which `llvm-objdump` must know.
 pub fn disassemble<'a>(objects: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
-    let (folder, mut command) = (tempfile::tempdir().unwrap(), Command::new(tools::llvm("llvm-objdump")));
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = Command::new(tools::llvm("llvm-objdump"));
     for (index, object) in objects.into_iter().enumerate() {
         std::fs::write(folder.path().join(index.to_string()), object).unwrap();
         command.arg(index.to_string());

@@ -71,7 +71,8 @@ fn multiplies(product: &Effects, registers: Registers) -> bool {
 
 /// `separate` is [`Feature::SeparateAccumulators`].
 fn after_vector(first: &Effects, second: &Effects, separate: bool, need: &mut Need) {
-    let (result, matrix): (Registers, bool) = (first.named(Slot::Dst).vector(), second.unit == Unit::Matrix);
+    let result: Registers = first.named(Slot::Dst).vector();
+    let matrix: bool = second.unit == Unit::Matrix;
     let feeds: bool = matrix || separate && second.op() == Op::VAccvgprWriteB32;
     need.rule(feeds && first.writes_any(Registers::EXEC), 4, "a VALU write of EXEC, then a matrix instruction");
     if separate && first.op() == Op::VAccvgprWriteB32 {

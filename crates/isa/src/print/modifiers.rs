@@ -86,7 +86,9 @@ impl Writer<'_, '_> {
         const PARTS: [&str; 8] = ["BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD", "7"];
         const RESTS: [&str; 4] = ["UNUSED_PAD", "UNUSED_SEXT", "UNUSED_PRESERVE", "3"];
         let get = |field| self.instruction.get(field) as usize;
-        let (part, rest, sources) = (get(Field::DstSel), get(Field::DstUnused), [0, 1].map(|i| get(Field::Sel(i))));
+        let part = get(Field::DstSel);
+        let rest = get(Field::DstUnused);
+        let sources = [0, 1].map(|i| get(Field::Sel(i)));
         self.output()?;
         if self.instruction.operand(Slot::Dst).is_some() {
             write!(self.f, " dst_sel:{} dst_unused:{}", PARTS[part], RESTS[rest])?;
@@ -96,7 +98,8 @@ impl Writer<'_, '_> {
 
     fn dpp(&mut self) -> fmt::Result {
         use DppControl::*;
-        let (f, get) = (&mut *self.f, |field| self.instruction.get(field));
+        let f = &mut *self.f;
+        let get = |field| self.instruction.get(field);
         match DppControl::from_bits(get(Field::DppControl)) {
             Some(QuadPerm(p)) => write!(f, " quad_perm:[{},{},{},{}]", p & 3, p >> 2 & 3, p >> 4 & 3, p >> 6),
             Some(RowShl(count)) => write!(f, " row_shl:{count}"),
@@ -139,7 +142,9 @@ impl Writer<'_, '_> {
     }
 
     fn swizzle(&mut self, pattern: i32) -> fmt::Result {
-        let (and, or, xor) = (pattern & 31, pattern >> 5 & 31, pattern >> 10 & 31);
+        let and = pattern & 31;
+        let or = pattern >> 5 & 31;
+        let xor = pattern >> 10 & 31;
         let group = 32 - and;
         let text = if pattern >> 8 == 0x80 {
             format!("QUAD_PERM,{},{},{},{}", pattern & 3, pattern >> 2 & 3, pattern >> 4 & 3, pattern >> 6 & 3)
@@ -153,7 +158,8 @@ impl Writer<'_, '_> {
             format!("BROADCAST,{group},{or}")
         } else {
             // What becomes of each bit of the lane number: cleared, preserved, inverted or set.
-            let (from_zero, from_one) = (or ^ xor, (and | or) ^ xor);
+            let from_zero = or ^ xor;
+            let from_one = (and | or) ^ xor;
             let effect = |bit: i32| ['0', 'p', 'i', '1'][((from_zero >> bit & 1) << 1 | from_one >> bit & 1) as usize];
             format!("BITMASK_PERM,\"{}\"", (0..5).rev().map(effect).collect::<String>())
         };

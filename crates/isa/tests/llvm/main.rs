@@ -89,7 +89,8 @@ impl Census {
 fn check_code_object(file: &Path, target: Target, census: &mut Census) {
     let processor: &str = processor(target);
     let listing = output(llvm("llvm-objdump").args(["-d", "--syms", &format!("--mcpu={processor}")]).arg(file));
-    let (mut code, mut problems) = (Vec::new(), Vec::new());
+    let mut code = Vec::new();
+    let mut problems = Vec::new();
     let address = |text: &str| u64::from_str_radix(text.trim(), 16).ok();
     let symbols = listing.lines().filter(|line| line.contains(" .text\t"));
     let labels: HashSet<(u64, &str)> =
@@ -130,8 +131,10 @@ fn check_code_object(file: &Path, target: Target, census: &mut Census) {
 
 /// Compiles a file of this folder, and checks the result. The compiler must have left no hazard.
 fn check_compiled(source: &str, target: Target, level: &str) -> Census {
-    let (folder, mut census) = (tempfile::tempdir().unwrap(), Census::default());
-    let (source, object) = (Path::new(env!("CARGO_MANIFEST_DIR")).join(source), folder.path().join("object"));
+    let folder = tempfile::tempdir().unwrap();
+    let mut census = Census::default();
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(source);
+    let object = folder.path().join("object");
     // With XNACK the compiler would also put `s_nop` between loads.
     let processor: String = format!("--offload-arch={}:xnack-", processor(target));
     let options = [level, &processor, "--cuda-device-only", "--no-gpu-bundle-output", "-c"];
@@ -312,7 +315,8 @@ fn defects_are_what_llvm_refuses_for_alignment_or_the_constant_bus() {
 
 #[test]
 fn any_bytes_decode_or_fail_cleanly() {
-    let (mut state, mut decoded) = (1_u64, 0);
+    let mut state = 1_u64;
+    let mut decoded = 0;
     for target in Target::DESCRIBED.into_iter().cycle().take(300_000) {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         let bytes = (state ^ state >> 32).to_le_bytes();

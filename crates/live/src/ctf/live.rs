@@ -86,7 +86,8 @@ impl Live {
     /// it moves by a nanosecond.
     fn untied_start(&mut self, call: &Call) -> u64 {
         let runs: &mut VecDeque<Run> = self.threads.entry((call.pid, call.tid, call.domain)).or_default();
-        let (mut inner, batch): (Option<Run>, u64) = (None, self.batch);
+        let mut inner: Option<Run> = None;
+        let batch: u64 = self.batch;
         while let Some(run) = runs.pop_back_if(|run| run.start.0 >= call.start && run.end.0 > call.start) {
             inner = Some(run);
         }

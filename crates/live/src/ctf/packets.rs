@@ -82,7 +82,8 @@ impl StreamFile {
     /// Writes the buffer, whose last packet begins at `start` and is longer than a page.
     fn write_long(&mut self, start: usize) -> io::Result<()> {
         self.close(true);
-        let (packet, at): (Vec<u8>, u64) = (self.buffer.split_off(start), (self.written + start) as u64);
+        let packet: Vec<u8> = self.buffer.split_off(start);
+        let at: u64 = (self.written + start) as u64;
         for _ in 0..packet.len() / PAGE {
             self.packet(self.last);
             self.close(true);
@@ -103,7 +104,8 @@ impl StreamFile {
 
     /// The file is not kept open, since a run may have more streams than a process may have descriptors.
     fn append(&mut self, then: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-        let (bytes, at): (Vec<u8>, u64) = (std::mem::take(&mut self.buffer), self.written as u64);
+        let bytes: Vec<u8> = std::mem::take(&mut self.buffer);
+        let at: u64 = self.written as u64;
         let written = File::options().write(true).create(at == 0).truncate(false).open(&self.path).and_then(|file| {
             file.write_all_at(&bytes, at).and_then(|()| then(&file)).inspect_err(|_| drop(file.set_len(at)))
         });

@@ -107,7 +107,8 @@ impl Plugin {
     /// Creates the stream files that every trace has.
     pub fn new(folder: &Path) -> io::Result<Plugin> {
         let mut streams: Streams = Streams::new(folder);
-        let (names, metrics) = (streams.file("strings_association_stream", 0)?, streams.file("metrics_stream", 0)?);
+        let names = streams.file("strings_association_stream", 0)?;
+        let metrics = streams.file("metrics_stream", 0)?;
         let (channels, functions, correlations, works, copies, devices, counters, counted, table, text) =
             Default::default();
         Ok(Plugin {
@@ -156,14 +157,16 @@ impl Plugin {
             self.streams.hold(self.names, Moment::at(0), record(name, &[Number(cid), Text(call.name)]));
             cid
         });
-        let (channel, mut digits) = (self.channel(call.pid, api), itoa::Buffer::new());
+        let channel = self.channel(call.pid, api);
+        let mut digits = itoa::Buffer::new();
         self.text.clear();
         self.text.push_str(call.args.unwrap_or_default());
         if call.domain == Domain::Hip {
             self.text.extend(call.kernel.into_iter().flat_map(|kernel| [", ", kernel]));
             let _ = write!(self.text, ", {}", call.id.unwrap_or_default());
         }
-        let (status, tid) = (call.status.map_or("", |status| digits.format(status)), Number(tid.into()));
+        let status = call.status.map_or("", |status| digits.format(status));
+        let tid = Number(tid.into());
         let values: [Value; 5] = [Number(cid), Number(call.pid.0.into()), tid, Text(&self.text), Text(status)];
         self.streams.hold(channel, Moment::begin(call.start, call.end, order), record(begin, &values));
         if let Some(time) = call.end {
@@ -183,13 +186,16 @@ impl Plugin {
         else {
             return;
         };
-        let (pid, device) = (work.pid.unwrap_or_default(), work.device.map_or(UNKNOWN, |device| device.0.into()));
+        let pid = work.pid.unwrap_or_default();
+        let device = work.device.map_or(UNKNOWN, |device| device.0.into());
         self.works += 1;
         if is_hips {
             let id: Value = Number(self.correlations.of(work.cause.map(|cause| cause.0), span));
-            let (queue, name) = (work.queue.map_or(0, |queue| queue.0), Text(activity::name(&work.kind)));
+            let queue = work.queue.map_or(0, |queue| queue.0);
+            let name = Text(activity::name(&work.kind));
             let values: [Value; 5] = [Number(device), Number(queue), name, id, Number(pid.0.into())];
-            let (begin, end) = (record(Class::ActivityBegin, &values), record(Class::ActivityEnd, &values[3..]));
+            let begin = record(Class::ActivityBegin, &values);
+            let end = record(Class::ActivityEnd, &values[3..]);
             self.interval(pid, Api::HipActivity, span, begin, end);
         }
         match work.kind {
@@ -205,7 +211,8 @@ impl Plugin {
     }
 
     fn kernel(&mut self, work: &Work, kernel: &Kernel, span: Span, device: u64) {
-        let (pid, dispatch) = (work.pid.unwrap_or_default(), kernel.id.map_or(1 << 31 | self.works, |id| id.0));
+        let pid = work.pid.unwrap_or_default();
+        let dispatch = kernel.id.map_or(1 << 31 | self.works, |id| id.0);
         let size = |sides: Option<[u32; 3]>| Number(activity::size(sides).min(u32::MAX.into()));
         let known = |value: Option<u32>| Number(value.unwrap_or(0).into());
         #[rustfmt::skip]

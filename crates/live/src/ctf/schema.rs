@@ -115,7 +115,8 @@ impl Record<'_> {
     /// Appends all that follows the event's header, and returns the alignment that this needs.
     pub fn encode(&self, bytes: &mut Vec<u8>) -> usize {
         assert_eq!(self.fields[0].len() + self.fields[1].len(), self.values.len());
-        let (base, mut align): (usize, usize) = (bytes.len(), 1);
+        let base: usize = bytes.len();
+        let mut align: usize = 1;
         for ((_, kind), &value) in self.fields[0].iter().chain(self.fields[1]).zip(self.values) {
             kind.put(value, bytes, base);
             align = align.max(kind.align());
@@ -145,8 +146,11 @@ impl Metadata {
     /// Begins it, with further lines for its `env`, and the wall time at which its clock read zero.
     pub fn new(env: &str, epoch: Option<u64>) -> Metadata {
         let header: String = structure("packet.header", &[("magic", packed(4, "")), ("stream_id", packed(8, ""))]);
-        let (zero, version): (u64, &str) = (epoch.unwrap_or(0), env!("CARGO_PKG_VERSION"));
-        let (seconds, ns, absolute) = (zero / 1_000_000_000, zero % 1_000_000_000, epoch.is_some());
+        let zero: u64 = epoch.unwrap_or(0);
+        let version: &str = env!("CARGO_PKG_VERSION");
+        let seconds = zero / 1_000_000_000;
+        let ns = zero % 1_000_000_000;
+        let absolute = epoch.is_some();
         // Trace Compass and users' scripts know these traces by barectf's name.
         Metadata(format!(
             "/* CTF 1.8 */\n\ntrace {{\n\tmajor = 1;\n\tminor = 8;\n\tbyte_order = le;\n{header}}};\n\n\
@@ -159,7 +163,8 @@ impl Metadata {
 
     /// Declares a class of streams.
     pub fn stream(&mut self, id: usize, context: Fields) {
-        let (count, time): (Type, Type) = (packed(8, ""), packed(8, " map = clock.default.value;"));
+        let count: Type = packed(8, "");
+        let time: Type = packed(8, " map = clock.default.value;");
         let packet: [(&str, Type); 5] = [
             ("packet_size", count),
             ("content_size", count),
@@ -167,7 +172,8 @@ impl Metadata {
             ("timestamp_end", time),
             ("events_discarded", count),
         ];
-        let (packet, context) = (structure("packet.context", &packet), structure("event.context", context));
+        let packet = structure("packet.context", &packet);
+        let context = structure("event.context", context);
         let header: String = structure("event.header", &[("id", count), ("timestamp", time)]);
         let _ = write!(self.0, "\nstream {{\n\tid = {id};\n{packet}{header}{context}}};\n");
     }

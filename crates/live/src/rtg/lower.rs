@@ -78,7 +78,8 @@ impl Lower {
             },
             Event::Marker(marker) => match marker.end.map(|end| end.saturating_sub(marker.start)) {
                 Some(duration) => {
-                    let (thread, message) = (Thread { pid: marker.pid, tid: marker.tid }, marker.message.as_bytes());
+                    let thread = Thread { pid: marker.pid, tid: marker.tid };
+                    let message = marker.message.as_bytes();
                     let duration: Option<u64> = (duration > 0).then_some(duration);
                     return take(&Record::Range(Range { thread, message, start: marker.start, duration }));
                 }
@@ -122,9 +123,11 @@ impl Lower {
         let is_queued: bool = !matches!(kind, PacketKind::Copy(_));
         let id: u64 = if is_queued { next(&mut self.packets) } else { 0 };
         let thread: Thread = Thread { pid: work.pid.unwrap_or_default(), tid: work.tid.unwrap_or_default() };
-        let (queue, agent) = (work.queue.unwrap_or_default().0, work.device.unwrap_or_default().0.into());
-        let (workgroup, grid, signal) =
-            (workgroup.unwrap_or_default(), grid.unwrap_or_default(), work.signal.unwrap_or_default());
+        let queue = work.queue.unwrap_or_default().0;
+        let agent = work.device.unwrap_or_default().0.into();
+        let workgroup = workgroup.unwrap_or_default();
+        let grid = grid.unwrap_or_default();
+        let signal = work.signal.unwrap_or_default();
         let enqueued: Option<u64> = work.enqueued.filter(|_| is_queued && self.style.host_lines);
         self.untimed += u64::from(work.span.is_none());
         [enqueued.map(|tick| Side::Host { tick, workgroup, grid }), work.span.map(Side::Gpu)]

@@ -116,7 +116,9 @@ fn packet(out: &mut Vec<u8>, packet: &Packet) {
 
 fn profile(out: &mut Vec<u8>, profile: &Profile) {
     const SPACES: [u8; 40] = [b' '; 40];
-    let (kind, span, id) = (profile.kind.name(), profile.span, profile.id.unwrap_or_default());
+    let kind = profile.kind.name();
+    let span = profile.span;
+    let id = profile.id.unwrap_or_default();
     out.put("profile: ").put(&SPACES[..7 - kind.len()]).put(kind).put(";\t");
     out.put(&SPACES[..SPACES.len().saturating_sub(profile.name.len())]).field(profile.name, b';');
     // Writing to a vector cannot fail.

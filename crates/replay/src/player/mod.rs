@@ -310,7 +310,8 @@ impl Player<'_> {
     }
 
     fn repeat(&mut self, operation: &Operation, step: Step, data: &mut Data) -> Result<Checked> {
-        let (runtime, event) = (&self.runtime, operation.event);
+        let runtime = &self.runtime;
+        let event = operation.event;
         match step {
             Step::Allocate(allocation) => {
                 self.streams.wait_for_users(runtime, operation, &allocation)?;

@@ -47,7 +47,8 @@ impl Output {
 
     fn step_of(&mut self, call: EventId, device: Device, step: Step) -> Result<EventId> {
         self.steps += 1;
-        let (event, device): (EventId, Device) = (EventId(self.steps), self.device(device));
+        let event: EventId = EventId(self.steps);
+        let device: Device = self.device(device);
         let effect: Effect<u64> = Effect { event, start: self.steps, end: self.steps, device, stream: Stream(0), step };
         Ok(self.writer.inner_effect(&InnerEffect { call: Some(call), thread: THREAD, effect }).map(|()| event)?)
     }
@@ -127,9 +128,12 @@ impl Output {
     fn launch(&mut self, scene: &Scene, own: Device) -> Result<()> {
         let (launch, kernel, (queue, id)) = (scene.launch, &scene.signature.kernel, (QueueId(1), KernelId(1)));
         self.writer.queue(&model::Queue { id: queue, process: scene.process, device: self.device(own) })?;
-        let (vgprs, agprs, sgprs, lds) =
-            (kernel.vgpr_count, kernel.agpr_count.unwrap_or(0), kernel.sgpr_count, kernel.group_segment_size);
-        let (name, resources) = (launch.kernel.clone(), Some(Resources { vgprs, agprs, sgprs, lds }));
+        let vgprs = kernel.vgpr_count;
+        let agprs = kernel.agpr_count.unwrap_or(0);
+        let sgprs = kernel.sgpr_count;
+        let lds = kernel.group_segment_size;
+        let name = launch.kernel.clone();
+        let resources = Some(Resources { vgprs, agprs, sgprs, lds });
         let described: model::Kernel =
             model::Kernel { id, code: Some(launch.code), name, resources, arguments: Vec::new() };
         self.writer.kernel(&described, &hiptracer_codeobj::demangle(&launch.kernel))?;
@@ -144,7 +148,8 @@ impl Output {
             arguments: Some(launch.arguments.clone()),
             copies: None,
         };
-        let (enqueued, kind): (u64, WorkKind) = (self.steps, WorkKind::Dispatch(dispatch));
+        let enqueued: u64 = self.steps;
+        let kind: WorkKind = WorkKind::Dispatch(dispatch);
         let times: Option<Span> =
             launch.time.map(|time| Span { start: enqueued, end: enqueued + time.as_nanos() as u64 });
         self.writer.work(&Work { event: None, stream: Some(Stream(0)), enqueued, described: false, kind }, times)?;

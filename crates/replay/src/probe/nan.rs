@@ -59,7 +59,8 @@ fn is_default_nan(element: Element, bytes: &[u8]) -> bool {
 /// Whether some numbers could be a program's floats: no NaN with a payload, and few
 /// that are absurdly large or small.
 fn looks_like_floats<'a>(element: Element, neighbours: impl Iterator<Item = &'a [u8]>) -> bool {
-    let (mut all, mut absurd): (usize, usize) = (0, 0);
+    let mut all: usize = 0;
+    let mut absurd: usize = 0;
     for bytes in neighbours {
         let value: f64 = element.value(bytes).abs();
         if value.is_nan() && !is_default_nan(element, bytes) {

@@ -47,7 +47,8 @@ impl Runtime {
 
     /// Copies or fills `rows` rows of `width` bytes on the device.
     pub fn write(&self, dst: Place, src: Source, [width, rows]: [u64; 2], Handle(stream): Handle) -> Result<()> {
-        let (to, pitch) = (dst.address, dst.row_pitch);
+        let to = dst.address;
+        let pitch = dst.row_pitch;
         let mut starts = dst.rows([width, rows, 1]);
         match (src, rows) {
             (Source::Memory(from), 1) => {
@@ -119,7 +120,8 @@ impl Runtime {
     }
 
     pub fn create_physical(&self, bytes: u64, location: [u32; 2]) -> Result<Handle> {
-        let (mut memory, properties) = (0, PhysicalProperties { kind: 1, location, ..Default::default() });
+        let mut memory = 0;
+        let properties = PhysicalProperties { kind: 1, location, ..Default::default() };
         call!(self.optional.mem_create(&mut memory, bytes, &properties, 0) as "hipMemCreate").map(|()| Handle(memory))
     }
 

@@ -66,7 +66,8 @@ impl Runtime {
     /// It takes a runtime of the `recorded` release if there is one.
     pub fn start(highest: u64, recorded: Option<Release>) -> Result<Runtime> {
         let agent = |name: &str| Library::GLOBAL.symbol(name).ok_or(Error::NoAgent);
-        let (place_next, steer_from) = (agent("hiptracer_place_next")?, agent("hiptracer_steer_from")?);
+        let place_next = agent("hiptracer_place_next")?;
+        let steer_from = agent("hiptracer_steer_from")?;
         let library: Library = installs::open(recorded).map_err(Error::NoRuntime)?;
         let hsa = |name: &str| library.symbol(name).ok_or_else(|| lacking(name));
         // The global scope is used, so that a preloaded tool sees the calls.

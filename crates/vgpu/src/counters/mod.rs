@@ -142,7 +142,9 @@ impl Counters {
         let (Some(select), Some(counts), true) = (xcc.register(select), &xcc.sampled, is_enabled) else {
             return Some(0);
         };
-        let (event, engine, instance) = (registers::event(block, select), xcc.index.engine(), xcc.index.instance());
+        let event = registers::event(block, select);
+        let engine = xcc.index.engine();
+        let instance = xcc.index.instance();
         let value: u64 = if self.planted {
             planted(block, event, number, engine, instance)
         } else if block == Block::Grbm && [GRBM_COUNT, GRBM_GUI_ACTIVE].contains(&event) {

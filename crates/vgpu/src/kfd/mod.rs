@@ -141,7 +141,8 @@ fn create_queue(driver: &'static Driver, args: &mut abi::CreateQueue) -> Result<
     if !is_sound || ![args.ring, args.read_pointer, args.write_pointer].into_iter().all(is_mapped) {
         return Err(Errno::INVAL);
     }
-    let (read_pointer, write_pointer) = (args.read_pointer, args.write_pointer);
+    let read_pointer = args.read_pointer;
+    let write_pointer = args.write_pointer;
     let ring =
         Ring { base: args.ring, size: args.ring_size.into(), read_pointer, write_pointer, save_area: args.save_area };
     let id = driver.queues.create(&driver.config, &driver.clock, &driver.events, device, engine, ring)?;

@@ -170,7 +170,8 @@ mod tests {
 
     /// Two writable pages from 0x1000, each a buffer of its own, and then a read-only one.
     fn three_pages() -> (Port, [Arc<Buffer>; 3]) {
-        let (store, space) = (Store::new().unwrap(), Arc::<AddressSpace>::default());
+        let store = Store::new().unwrap();
+        let space = Arc::<AddressSpace>::default();
         let buffers = [0x1000, 0x2000, 0x3000].map(|address| {
             let buffer = store.allocate(0x1000, None).unwrap();
             space.map(address..address + 0x1000, Mapping::buffer(address, &buffer, 0, address != 0x3000));

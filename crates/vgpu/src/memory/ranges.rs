@@ -30,7 +30,8 @@ impl<V: Clone> RangeMap<V> {
 
     /// Cuts `range` into consecutive pieces, each with its value or none.
     pub fn pieces(&self, range: Range<u64>) -> Vec<(Range<u64>, Option<V>)> {
-        let (mut pieces, mut start) = (Vec::new(), range.start);
+        let mut pieces = Vec::new();
+        let mut start = range.start;
         while start < range.end {
             let (end, value) = match self.get(start) {
                 Some((found, value)) => (found.end, Some(value.clone())),

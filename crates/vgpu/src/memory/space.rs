@@ -85,7 +85,8 @@ impl Window {
 
     /// Narrows a window on shared virtual memory to pages around `address` that the program still has.
     fn confirm(mut self, address: u64) -> Option<Window> {
-        let (block, page) = (address - address % SVM_WINDOW, address - address % PAGE);
+        let block = address - address % SVM_WINDOW;
+        let page = address - address % PAGE;
         self.range = self.range.start.max(block)..self.range.end.min(block + SVM_WINDOW);
         if !host::allows(&self.range, Protection::Writable) {
             self.range = page..page + PAGE;
@@ -145,7 +146,8 @@ impl AddressSpace {
 impl Memory for AddressSpace {
     fn translate(&self, address: u64) -> Option<Region> {
         let window = self.window(address)?;
-        let (host, writable) = (window.host(window.range.start), window.writable());
+        let host = window.host(window.range.start);
+        let writable = window.writable();
         let owner = match window.mapping.backing {
             Backing::Buffer(view) => view as _,
             Backing::Pinned | Backing::Shared => Arc::new(()) as _,

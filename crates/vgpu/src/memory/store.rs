@@ -130,7 +130,8 @@ pub struct View {
 
 impl View {
     fn new(file: &OwnedFd, offset: u64, size: u64) -> Result<View, Errno> {
-        let (size, protection) = (size as usize, ProtFlags::READ | ProtFlags::WRITE);
+        let size = size as usize;
+        let protection = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel picks a free address, and the advice only concerns the new mapping.
         unsafe {
             let address = mm::mmap(ptr::null_mut(), size, protection, MapFlags::SHARED, file, offset)?;
@@ -180,7 +181,8 @@ mod tests {
 
     #[test]
     fn vram_runs_out_and_comes_back() {
-        let (store, used) = (Store::new().unwrap(), Arc::default());
+        let store = Store::new().unwrap();
+        let used = Arc::default();
         let all = store.allocate(VRAM_BYTES, Some(&used)).unwrap();
         assert_eq!(store.allocate(4096, Some(&used)).err(), Some(Errno::NOMEM));
         drop(all);
@@ -190,7 +192,8 @@ mod tests {
     #[test]
     fn a_descriptor_remembers_its_node() {
         let store = Store::new().unwrap();
-        let (render_node, kfd) = (store.open(Some(DeviceId(2))).unwrap(), store.open(None).unwrap());
+        let render_node = store.open(Some(DeviceId(2))).unwrap();
+        let kfd = store.open(None).unwrap();
         assert_eq!(store.node_of(render_node.try_clone().unwrap().as_fd()), Some(3));
         assert_eq!(store.node_of(kfd.as_fd()), Some(0));
         assert_eq!(Store::new().unwrap().node_of(kfd.as_fd()), None);

@@ -100,7 +100,8 @@ impl Processor {
 
     fn scratch(&mut self) -> Result<Scratch, MemoryFault> {
         let tmpring: u32 = self.port.read(self.queue_field(field::TMPRING_SIZE))?;
-        let (waves, kib_per_wave) = (tmpring & 0xfff, tmpring >> 12 & 0x1fff);
+        let waves = tmpring & 0xfff;
+        let kib_per_wave = tmpring >> 12 & 0x1fff;
         let descriptor = self.port.read(self.queue_field(field::SCRATCH_DESCRIPTOR))?;
         Ok(Scratch { descriptor, bytes: u64::from(waves) * u64::from(kib_per_wave) * 1024 })
     }
@@ -120,7 +121,8 @@ impl Processor {
             lds_aperture: LDS_APERTURE,
             scratch_aperture: SCRATCH_APERTURE,
         };
-        let (space, observations) = (&self.device.space, self.queues.observations.as_ref());
+        let space = &self.device.space;
+        let observations = self.queues.observations.as_ref();
         let observation = observations.and_then(|file| Some(file.start(&symbol::kernel(space, packet.descriptor)?)));
         let observer: Option<&dyn Observer> = observation.as_ref().map(|observation| observation as &dyn Observer);
         let watch = self.device.counters.is_running().then(|| Watch::new(dispatch.grid, dispatch.workgroup, observer));

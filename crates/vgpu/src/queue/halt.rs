@@ -80,7 +80,8 @@ impl Processor {
     /// with a sticky error, and some of its waits would never end.
     pub(super) fn fail(&mut self, halt: Halt) -> Result<(), Halt> {
         self.has_failed = true;
-        let (events, place) = (self.events, format!("device {}, queue {}", self.device.id.0, self.id.0));
+        let events = self.events;
+        let place = format!("device {}, queue {}", self.device.id.0, self.id.0);
         match halt {
             Halt::Destroyed => return Err(halt),
             Halt::Memory(fault, message) => {

@@ -43,7 +43,8 @@ impl DispatchLog {
     }
 
     pub fn record(&self, device: DeviceId, queue: QueueId, stats: Stats, name: Option<&str>) {
-        let (pid, name) = (std::process::id(), name.unwrap_or("-"));
+        let pid = std::process::id();
+        let name = name.unwrap_or("-");
         let work = format_args!("waves={} instructions={}", stats.waves, stats.instructions);
         self.0.append(&format!("dispatch pid={pid} device={} queue={} {work} name={name}\n", device.0, queue.0));
     }

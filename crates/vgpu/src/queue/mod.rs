@@ -106,7 +106,8 @@ impl Queues {
         let mut queues = lock(&self.by_id);
         queues.resize_with(DOORBELL_BYTES as usize / 8, || None);
         let index = queues.iter().position(Option::is_none).ok_or(Errno::NOMEM)?;
-        let (id, control) = (QueueId(index as u32), Arc::<Control>::default());
+        let id = QueueId(index as u32);
+        let control = Arc::<Control>::default();
         let doorbell = Doorbell::new(&device.doorbells.view().words()[index]);
         let port = Port::new(device.space.clone());
         let processor = Processor {

@@ -81,7 +81,8 @@ impl Observer for Observation<'_> {
     fn access(&self, wave: WaveId, access: &MemoryAccess) {
         let space: &str = access.space.name();
         let kind: &str = access.kind.name();
-        let (offset, bytes): (u64, u32) = (access.pc.wrapping_sub(self.base), access.bytes);
+        let offset: u64 = access.pc.wrapping_sub(self.base);
+        let bytes: u32 = access.bytes;
         self.line(wave, format_args!("a {offset:x} {space} {kind} {bytes} {:x}", access.lanes), access.addresses());
     }
 }

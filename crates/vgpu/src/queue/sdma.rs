@@ -50,13 +50,18 @@ impl WindowLayout {
 
     /// The address of row `y` of slice `z` of the window that five dwords describe.
     fn row(&self, side: &[u32], element: u64, y: u64, z: u64) -> u64 {
-        let (pitch, slice) = (bits(side[3], 32 - self.pitch, self.pitch) + 1, bits(side[4], 0, self.slice) + 1);
-        let (x, y, z) = (bits(side[2], 0, self.xy), y + bits(side[2], 16, self.xy), z + bits(side[3], 0, self.z));
+        let pitch = bits(side[3], 32 - self.pitch, self.pitch) + 1;
+        let slice = bits(side[4], 0, self.slice) + 1;
+        let x = bits(side[2], 0, self.xy);
+        let y = y + bits(side[2], 16, self.xy);
+        let z = z + bits(side[3], 0, self.z);
         wide(side[0], side[1]).wrapping_add((x + y * pitch + z * slice) << element)
     }
 
     fn copy(&self, port: &mut Port, words: &[u32; 13]) -> Result<(), MemoryFault> {
-        let (element, from, to) = (bits(words[0], 29, 3), &words[1..6], &words[6..11]);
+        let element = bits(words[0], 29, 3);
+        let from = &words[1..6];
+        let to = &words[6..11];
         let row_bytes = (bits(words[11], 0, self.xy) + 1) << element;
         for z in 0..=bits(words[12], 0, self.z) {
             for y in 0..=bits(words[11], 16, self.xy) {
@@ -82,7 +87,8 @@ impl Processor {
 
     /// Reads `N` dwords of the ring.
     fn fetch<const N: usize>(&mut self, position: u64) -> Result<[u32; N], Halt> {
-        let (mut words, offset) = ([0; N], position % self.ring.size);
+        let mut words = [0; N];
+        let offset = position % self.ring.size;
         let (head, wrapped) = words.as_mut_bytes().split_at_mut((4 * N).min((self.ring.size - offset) as usize));
         self.port.read_bytes(self.ring.base + offset, head)?;
         self.port.read_bytes(self.ring.base, wrapped)?;
@@ -92,11 +98,13 @@ impl Processor {
     /// Runs the command at `position`, and returns its length in dwords.
     fn run_command(&mut self, position: u64) -> Result<u64, Halt> {
         let words: [u32; 13] = self.fetch(position)?;
-        let (header, address) = (words[0], wide(words[1], words[2]));
+        let header = words[0];
+        let address = wide(words[1], words[2]);
         Ok(match (header as u8, (header >> 8) as u8) {
             (NOP, _) => 1 + bits(header, 16, 14),
             (COPY, COPY_LINEAR) => {
-                let (to, from) = (wide(words[5], words[6]), wide(words[3], words[4]));
+                let to = wide(words[5], words[6]);
+                let from = wide(words[3], words[4]);
                 self.transfer(|port| port.copy(to, from, bits(words[1], 0, 30) + 1))?;
                 7
             }

@@ -41,7 +41,8 @@ impl Image {
     }
 
     fn dynamic_entry(&mut self, wanted: u64) -> Option<u64> {
-        let (headers, count): (u64, u16) = (self.read(32)?, self.read(56)?);
+        let headers: u64 = self.read(32)?;
+        let count: u16 = self.read(56)?;
         let mut headers = (0..count.into()).map(|index: u64| headers.saturating_add(56 * index));
         let header = headers.find(|&header| self.read(header) == Some(PT_DYNAMIC))?;
         let [_, _, start, _, size]: [u64; 5] = self.read(header)?;
@@ -50,7 +51,8 @@ impl Image {
     }
 
     fn symbol_at(&mut self, offset: u64) -> Option<String> {
-        let (symbols, strings) = (self.dynamic_entry(DT_SYMTAB)?, self.dynamic_entry(DT_STRTAB)?);
+        let symbols = self.dynamic_entry(DT_SYMTAB)?;
+        let strings = self.dynamic_entry(DT_STRTAB)?;
         // The table's length is not recorded, but the linker puts only hash tables between it and the strings.
         let mut entries = (symbols..strings).step_by(SYMBOL_BYTES).map_while(|entry| self.read::<[u64; 3]>(entry));
         let [name_and_kind, ..] = entries.find(|&[_, value, size]| value == offset && size != 0)?;

@@ -90,7 +90,8 @@ impl Waker {
         loop {
             self.check_doorbells();
             if lock(&self.idle).iter().any(|&(_, _, watched)| watched) {
-                let (asleep, sleep) = (Instant::now(), sleep_after(HAND_OVER + quiet_since.elapsed()));
+                let asleep = Instant::now();
+                let sleep = sleep_after(HAND_OVER + quiet_since.elapsed());
                 thread::park_timeout(sleep);
                 if asleep.elapsed() >= sleep {
                     continue;

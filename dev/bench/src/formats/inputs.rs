@@ -67,8 +67,10 @@ pub fn csv(folder: &Path, rounds: u64) -> Result<()> {
         writeln!(file, "{columns},Correlation_Id,Start_Timestamp,End_Timestamp")?;
         Ok(file)
     };
-    let (api, names): (&str, Vec<String>) = ("Domain,Function,Process_Id,Thread_Id", (0..KERNELS).map(name).collect());
-    let (mut calls, mut markers) = (begin("hip_api", api)?, begin("marker_api", api)?);
+    let api: &str = "Domain,Function,Process_Id,Thread_Id";
+    let names: Vec<String> = (0..KERNELS).map(name).collect();
+    let mut calls = begin("hip_api", api)?;
+    let mut markers = begin("marker_api", api)?;
     let mut kernels =
         begin("kernel", "Kind,Agent_Id,Queue_Id,Thread_Id,Dispatch_Id,Kernel_Name,Workgroup_Size_X,Grid_Size_X")?;
     let mut copies = begin("memory_copy", "Kind,Direction,Source_Agent_Id,Destination_Agent_Id")?;
@@ -77,7 +79,8 @@ pub fn csv(folder: &Path, rounds: u64) -> Result<()> {
         writeln!(markers, r#""MARKER_CORE_API","step {n}",7,7,{},{t},{}"#, id - 2, t + 9000)?;
         writeln!(calls, r#""HIP_RUNTIME_API","hipGetDevice",7,7,{},{},{}"#, id - 1, t + 1000, t + 1200)?;
         writeln!(calls, r#""HIP_RUNTIME_API","{function}",7,7,{id},{},{}"#, t + 2000, t + 7000)?;
-        let (start, end): (u64, u64) = (t + 10_000, t + 12_000 + n % 30_011);
+        let start: u64 = t + 10_000;
+        let end: u64 = t + 12_000 + n % 30_011;
         match kernel.map(|kernel| &names[kernel as usize]) {
             Some(name) => {
                 writeln!(kernels, r#""KERNEL_DISPATCH","Agent 1",1,7,{n},"{name}",64,4096,{id},{start},{end}"#)?
@@ -118,7 +121,8 @@ fn json(folder: &Path, rounds: u64) -> Result<()> {
         &mut (0..KERNELS).map(|k| format!(r#""kernel_id":{k},"kernel_name":"{}""#, name(k))),
     )?;
     let mut kernels = all().filter_map(|(n, id, t, kernel)| {
-        let (kernel, record) = (kernel?, record(3, 0, id, t + 10_000, 2000 + n % 30_011));
+        let kernel = kernel?;
+        let record = record(3, 0, id, t + 10_000, 2000 + n % 30_011);
         Some(format!(r#"{record},"dispatch_info":{{"kernel_id":{kernel},"dispatch_id":{n},{PLACE}}}"#))
     });
     list(r#","buffer_records":{"kernel_dispatch":"#, &mut kernels)?;

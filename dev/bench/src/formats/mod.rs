@@ -59,7 +59,9 @@ fn children_seconds() -> Result<f64> {
 
 /// Runs a command, and gives its peak resident megabytes and its processor's seconds.
 pub fn watch(bench: &Bench, command: &mut Command) -> Result<(f64, f64)> {
-    let (before, mut peaks, log) = (children_seconds()?, Peaks::default(), bench.scratch.path().join("messages"));
+    let before = children_seconds()?;
+    let mut peaks = Peaks::default();
+    let log = bench.scratch.path().join("messages");
     command.env("TMPDIR", bench.scratch.path()).stdin(Stdio::null()).stderr(fs::File::create(&log)?);
     let mut child: Child = command.spawn()?;
     while child.try_wait()?.is_none() {
@@ -72,7 +74,8 @@ pub fn watch(bench: &Bench, command: &mut Command) -> Result<(f64, f64)> {
 
 /// Makes a capture of the made-up trace.
 pub fn long_capture(bench: &Bench, options: &Options, capture: &Path) -> Result<()> {
-    let (folder, rounds): (TempDir, u64) = (TempDir::new_in(&bench.scratch)?, options.events / inputs::ROUND);
+    let folder: TempDir = TempDir::new_in(&bench.scratch)?;
+    let rounds: u64 = options.events / inputs::ROUND;
     inputs::csv(folder.path(), rounds)?;
     Converter { bench, rounds }.export(folder.path(), &["-f", "sqlite"], capture).map(drop)
 }
@@ -98,7 +101,8 @@ impl Converter<'_> {
             |relation: &str| connection.query_row(&format!("SELECT count(*) FROM {relation}"), [], |row| row.get(0));
         let [calls, kernels, copies, markers]: [Result<u64, _>; 4] =
             ["Events", "Dispatches", "Copies", "Markers"].map(count);
-        let (kernels, expected): (u64, u64) = (kernels?, inputs::kernels(self.rounds));
+        let kernels: u64 = kernels?;
+        let expected: u64 = inputs::kernels(self.rounds);
         ensure!(kernels == expected, "{name} gave {kernels} dispatches, not {expected}");
         show(&format!("read {name}"), used, calls? + kernels + copies? + markers?, report);
         Ok(())
@@ -114,7 +118,8 @@ fn show(name: &str, (megabytes, seconds): (f64, f64), events: u64, report: &mut 
 pub fn measure(bench: &Bench, options: &Options, report: &mut Report) -> Result<()> {
     let is_wanted = |name: &str| options.formats.is_empty() || options.formats.iter().any(|wanted| wanted == name);
     let converter: Converter = Converter { bench, rounds: options.events / inputs::ROUND };
-    let (kept, new_folder) = (TempDir::new_in(&bench.scratch)?, || TempDir::new_in(&bench.scratch));
+    let kept = TempDir::new_in(&bench.scratch)?;
+    let new_folder = || TempDir::new_in(&bench.scratch);
     let capture: PathBuf = kept.path().join("capture.db");
     report.heading(&format!("`export` of {} events", converter.rounds * inputs::ROUND));
     // The first input also gives the writers their capture.

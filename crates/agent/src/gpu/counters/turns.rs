@@ -116,17 +116,21 @@ impl Turns {
         counted: Option<DispatchId>,
         outgoing: &mut Vec<Packet>,
     ) -> Option<()> {
-        let (profile, mut state): (&Profile, MutexGuard<State>) = (self.meter.profile()?, lock(&self.state));
+        let profile: &Profile = self.meter.profile()?;
+        let mut state: MutexGuard<State> = lock(&self.state);
         self.reap(&mut state);
         let needs_gate: bool = counted.is_some() || state.counted > 0;
         let mut signal = || gpu.fresh_signal(thread, &mut state.spare);
         let gate: Option<Gate> = if needs_gate { Some(Gate { reached: signal()?, open: signal()? }) } else { None };
-        let (done, dispatch): (Signal, Packet) = (signal()?, outgoing.pop()?);
+        let done: Signal = signal()?;
+        let dispatch: Packet = outgoing.pop()?;
         outgoing.extend(gate.into_iter().flat_map(|gate| [Packet::fence(gate.reached), barrier_on(gate.open)]));
         outgoing.extend(counted.map(|_| profile.start).into_iter().chain([dispatch]));
         outgoing.extend(counted.iter().flat_map(|_| &profile.finish).copied().chain([Packet::fence(done)]));
 
-        let (number, kernel, may_run): (u64, u64, bool) = (state.issued, dispatch.kernel_object, !needs_gate);
+        let number: u64 = state.issued;
+        let kernel: u64 = dispatch.kernel_object;
+        let may_run: bool = !needs_gate;
         let ticket: Ticket =
             Ticket { number, kernel, counted, gate, done, waiting_since: None, may_run, is_shared: false };
         state.queues.entry(queue).or_default().push_back(ticket);
@@ -146,7 +150,8 @@ impl Turns {
 
     /// Lets in the oldest dispatch that is at its gate, if it may go, and says whether it did.
     fn admit(&self, state: &mut State) -> bool {
-        let (now, last_move): (Instant, Option<Instant>) = (Instant::now(), state.last_move);
+        let now: Instant = Instant::now();
+        let last_move: Option<Instant> = state.last_move;
         let mut slow_kernels: FxHashSet<u64> = std::mem::take(&mut state.slow_kernels);
         let (mut running, waiting): (Vec<&mut Ticket>, Vec<&mut Ticket>) = state.fronts().partition(|it| it.may_run);
         let arrived = waiting.into_iter().filter(|it| it.gate.is_some_and(|gate| is_done(gate.reached)));

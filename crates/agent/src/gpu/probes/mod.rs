@@ -179,7 +179,8 @@ impl Probes {
     pub fn drain(&self, last: bool) -> bool {
         let is_open = lock(&self.is_open);
         thread::with(self.session, |thread| {
-            let (mut sink, mut any) = (|part| thread.record(&Record::Probed(part)), false);
+            let mut sink = |part| thread.record(&Record::Probed(part));
+            let mut any = false;
             for tracer in self.tracers.all().iter().filter(|_| *is_open) {
                 any |= tracer.drain(&mut sink);
                 if last {

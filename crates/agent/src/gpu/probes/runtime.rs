@@ -83,7 +83,8 @@ impl Runtime {
     /// Whether the way to that pool is known to carry no atomics, as with some PCIe bridges and virtual machines.
     pub fn lacks_atomics(&self) -> bool {
         let Some(pool) = self.fine_grained_pool() else { return false };
-        let (get, mut hops) = (self.loading.agent_pool_get_info, 0_u32);
+        let get = self.loading.agent_pool_get_info;
+        let mut hops = 0_u32;
         // SAFETY: the first attribute has 32 bits, and the second a link for each hop.
         unsafe {
             get(self.agent, pool, number::AGENT_POOL_INFO_NUM_LINK_HOPS, (&raw mut hops).cast());
@@ -101,7 +102,8 @@ impl Runtime {
 
     /// The same, with the flags of `hsa_amd_memory_pool_allocate`.
     pub fn allocate_with(&self, bytes: usize, flags: u32) -> Option<&'static [AtomicU32]> {
-        let (pool, mut address): (u64, u64) = (self.fine_grained_pool()?, 0);
+        let pool: u64 = self.fine_grained_pool()?;
+        let mut address: u64 = 0;
         // SAFETY: the runtime gives that many bytes of host memory, aligned to a page, which are never freed.
         unsafe {
             check((self.hsa.pool_allocate)(pool, bytes as u64, flags, &mut address)).ok()?;
@@ -115,7 +117,8 @@ impl Runtime {
 
     pub fn load(&self, file: Vec<u8>, kernel: &str) -> Result<Loaded, Status> {
         let name: CString = CString::new(format!("{kernel}.kd")).unwrap_or_default();
-        let (mut new, mut symbol): (Loaded, u64) = (Loaded { descriptor: 0, executable: 0, reader: 0, file }, 0);
+        let mut new: Loaded = Loaded { descriptor: 0, executable: 0, reader: 0, file };
+        let mut symbol: u64 = 0;
         let Runtime { hsa, loading, agent } = *self;
         // SAFETY: each handle is one that an earlier call gave, and the file outlives them all.
         let mut load = || unsafe {

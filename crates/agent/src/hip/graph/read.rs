@@ -156,7 +156,8 @@ impl Reader {
     fn kind(&self, node: u64) -> Option<(u32, bool)> {
         let calls = &self.api.optional;
         let first: u32 = *self.graphs.first_kind.get_or_init(|| {
-            let (mut graph, mut empty): (u64, u64) = (0, 0);
+            let mut graph: u64 = 0;
+            let mut empty: u64 = 0;
             // SAFETY: the handles are outputs, and then what HIP gave.
             unsafe {
                 let _ = (

@@ -156,7 +156,8 @@ impl Expected {
 
 impl Run {
     pub fn plan(site: &Site, graph: &Graph, before: Ticks, visit: &mut Visit) -> Run {
-        let (kinds, is_chain): (Vec<&Kind>, bool) = (graph.flattened(), graph.is_chain());
+        let kinds: Vec<&Kind> = graph.flattened();
+        let is_chain: bool = graph.is_chain();
         // HIP submits packets in an order that they can run in, since streams share queues.
         let goes_by_packets: bool = is_chain || kinds.iter().all(|kind| matches!(kind, Kind::Kernel(_) | Kind::Empty));
         let run: Run =

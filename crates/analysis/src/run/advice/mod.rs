@@ -67,7 +67,8 @@ pub fn unchecked(coverage: &Coverage) -> Vec<String> {
 impl Wording<'_> {
     fn line(&self, spec: &RuleSpec, subject: Subject, Cost { amount, detail }: &Cost) -> String {
         let counted: String = plural(amount.count, spec.unit[0], spec.unit[1]);
-        let (ns, mean): (String, String) = (time(amount.ns), time(amount.ns / amount.count.max(1)));
+        let ns: String = time(amount.ns);
+        let mean: String = time(amount.ns / amount.count.max(1));
         let name: String = match (subject, detail) {
             (Subject::Rank(rank), Some((_, detail))) => return format!("rank {rank} {detail}: {ns} of waiting"),
             (Subject::Ranks, Some((_, detail))) => return detail.clone(),

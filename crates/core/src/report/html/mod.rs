@@ -29,7 +29,8 @@ fn embedded(value: &impl Serialize) -> Result<String> {
 }
 
 pub fn write(report: &Report, path: &Path) -> Result<()> {
-    let (tables, overview) = (tables::json(report, TABLE_BYTES)?, overview::json(&report.run, OVERVIEW_BYTES)?);
+    let tables = tables::json(report, TABLE_BYTES)?;
+    let overview = overview::json(&report.run, OVERVIEW_BYTES)?;
     // No text in a run can hold the hash of all of them.
     let nonce: u64 = BuildHasherDefault::<DefaultHasher>::default().hash_one(&tables);
     let mut out: Output = Output::create(path)?;

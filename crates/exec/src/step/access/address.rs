@@ -116,7 +116,8 @@ impl VectorAccess {
         mask: u64,
     ) -> Result<(), Cause> {
         let dispatch = machine.launch.dispatch;
-        let (low, base) = (wave.row(address), join(0, wave.row(address + 1)[first_lane(mask)]));
+        let low = wave.row(address);
+        let base = join(0, wave.row(address + 1)[first_lane(mask)]);
         if generic && base == dispatch.lds_aperture {
             machine.flats_in_lds.insert(self.pc);
             lds(machine, wave, self.transfer(0), low, self.offset as u32, mask)
@@ -158,7 +159,8 @@ impl VectorAccess {
                 loaded.apply(|value| ((value << unused) as i32 >> unused) as u32);
             }
             if let Some((shift, keep)) = widen.half {
-                let (old, kept) = (wave.row(self.dst), if keep { !(0xffff << shift) } else { 0 });
+                let old = wave.row(self.dst);
+                let kept = if keep { !(0xffff << shift) } else { 0 };
                 *loaded = Row::from_fn(|lane| (loaded[lane] & 0xffff) << shift | old[lane] & kept);
             }
         }

@@ -32,7 +32,8 @@ impl VectorAccess {
             }
         };
         let tell = |space, lanes, address: &dyn Fn(usize) -> u64| tell_of(space, kind, self.bytes, lanes, address);
-        let (exec, offset): (u64, u32) = (wave.exec(), self.offset as u32);
+        let exec: u64 = wave.exec();
+        let offset: u32 = self.offset as u32;
         let plus =
             |row: Option<u16>, lane: usize, more: u32| row.map_or(0, |row| wave.row(row)[lane]).wrapping_add(more);
         let private = |base: u64, offset: u32| {
@@ -40,9 +41,11 @@ impl VectorAccess {
         };
         match self.addressing {
             Addressing::Pointer { address, generic } => {
-                let (low, high) = (wave.row(address), wave.row(address + 1));
+                let low = wave.row(address);
+                let high = wave.row(address + 1);
                 let within = |base: u64| if generic { exec & high.mask_where(|high| join(0, high) == base) } else { 0 };
-                let (lds, scratch) = (within(launch.dispatch.lds_aperture), within(launch.dispatch.scratch_aperture));
+                let lds = within(launch.dispatch.lds_aperture);
+                let scratch = within(launch.dispatch.scratch_aperture);
                 tell(Space::Global, exec & !lds & !scratch, &|lane| {
                     join(low[lane], high[lane]).wrapping_add_signed(self.offset.into())
                 });

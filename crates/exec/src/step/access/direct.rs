@@ -89,7 +89,8 @@ impl<const WAY: u8, const LOAD: bool, const N: usize> Direct<WAY, LOAD, N> {
         let first: u64 = base.wrapping_add(offsets[first_lane(exec)].into());
         let kind: Access = if LOAD { Access::Read } else { Access::Write };
         let (window, start) = machine.memory.cached(Site::at(access.pc), first, kind)?;
-        let (pattern, origin): (Pattern<'_>, u64) = (Pattern::new(offsets, exec, simd), base.wrapping_sub(start));
+        let pattern: Pattern<'_> = Pattern::new(offsets, exec, simd);
+        let origin: u64 = base.wrapping_sub(start);
         pattern.prefetch(window, origin, simd);
         Self::transfer(access, 0, (window, origin), pattern, wave, &mut machine.results)
     }

@@ -78,7 +78,8 @@ impl<'a> Pattern<'a> {
         origin: impl Origin,
         results: &mut [Box<Row>; N],
     ) -> Option<()> {
-        let (size, step): (usize, usize) = (size_of::<T>(), self.step?);
+        let size: usize = size_of::<T>();
+        let step: usize = self.step?;
         let mut results: [&mut Row; N] = results.each_mut().map(|row| &mut **row);
         let starts = self.offsets.chunks().iter().map(|chunk| origin.position(chunk[0])).enumerate();
         if step == size {

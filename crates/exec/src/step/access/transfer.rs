@@ -32,7 +32,8 @@ impl<'a> Offsets<'a> {
             filled.set_lanes(mask, |lane| row[lane]);
             active = &filled;
         }
-        let (mut least, mut greatest) = (u32::MAX, 0);
+        let mut least = u32::MAX;
+        let mut greatest = 0;
         for &offset in active.iter() {
             (least, greatest) = (least.min(offset), greatest.max(offset));
         }
@@ -82,7 +83,9 @@ impl Transfer {
     ) -> Result<(), u32> {
         let results = &mut results[self.result..];
         let data = &wave.rows[self.data[0].into()..];
-        let (start, row, mask) = (u64::from(origin).wrapping_neg(), offsets.row, offsets.mask);
+        let start = u64::from(origin).wrapping_neg();
+        let row = offsets.row;
+        let mask = offsets.mask;
         let pattern: Pattern<'_> = Pattern::new(row, mask, simd);
         let moved: Option<()> = match (self.action, self.bytes) {
             (Action::Load(_), 1) => pattern.load::<u8, 1>(window, start, results),
@@ -159,7 +162,8 @@ impl Transfer {
     #[inline(always)]
     fn change(self, atomic: Atomic, wave: &Wave, lane: usize) -> impl Fn(u64) -> u64 {
         let operand = |row| join(wave.row(row)[lane], if atomic.wide { wave.row(row + 1)[lane] } else { 0 });
-        let (first, second) = (operand(self.data[0]), operand(self.data[1]));
+        let first = operand(self.data[0]);
+        let second = operand(self.data[1]);
         move |old| (atomic.function)(old, first, second)
     }
 }

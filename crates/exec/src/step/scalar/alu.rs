@@ -110,8 +110,9 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
     let op = instruction.op();
     let width = lowering.width(Slot::Dst);
     let dst = if width > 0 { lowering.scalar_register(Slot::Dst)? } else { SINK };
-    let (first, second, old) =
-        (lowering.scalar(Slot::Src0)?, lowering.scalar(Slot::Src1)?, lowering.scalar(Slot::Dst)?);
+    let first = lowering.scalar(Slot::Src0)?;
+    let second = lowering.scalar(Slot::Src1)?;
+    let old = lowering.scalar(Slot::Dst)?;
     if let Some(handler) = exec_function(op) {
         let saves_new = matches!(op, SAndn1WrexecB64 | SAndn2WrexecB64);
         return Ok(Step::SaveExec(SaveExec { handler, source: first, dst, saves_new }));
@@ -210,7 +211,8 @@ fn arithmetic(op: Op, widths: Widths) -> Option<Handler> {
 
 /// The field of `value` that `control` describes, in a word of `bits` bits. `value` is already extended to 64.
 fn extract(value: u64, control: u64, bits: u64, sign_extend: bool) -> u64 {
-    let (offset, width) = (control & (bits - 1), (control >> 16 & 127).min(64));
+    let offset = control & (bits - 1);
+    let width = (control >> 16 & 127).min(64);
     match (width, sign_extend) {
         (0, _) => 0,
         (_, true) => ((value as i64 >> offset) << (64 - width) >> (64 - width)) as u64,

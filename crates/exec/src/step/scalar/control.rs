@@ -108,7 +108,8 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Option<Step>, Cause> {
     let target = instruction.branch_target(lowering.pc).ok_or(UNSUPPORTED);
     let branch = |condition| Ok(Some(Step::Branch(condition, target?)));
     let resume = lowering.next_pc();
-    let (dst, source) = (lowering.scalar_register(Slot::Dst), lowering.scalar(Slot::Src0));
+    let dst = lowering.scalar_register(Slot::Dst);
+    let source = lowering.scalar(Slot::Src0);
     let register = HardwareRegister::from_bits(immediate as u16);
     let indexing = |mask, enable| source.map(|index| Control::Indexing { index, operands: immediate, mask, enable });
     let control = match instruction.op() {
@@ -204,8 +205,8 @@ impl Control {
             }
             Control::MoveRelative { dst, source, width, indexed_dst } => {
                 let moved = wave.m0().saturating_add(if indexed_dst { dst } else { source }.into());
-                let (index, allocated) =
-                    (moved.saturating_add(u32::from(width) - 1), launch.kernel.environment.sgprs());
+                let index = moved.saturating_add(u32::from(width) - 1);
+                let allocated = launch.kernel.environment.sgprs();
                 if index >= allocated {
                     return Err(Cause::RegisterOutOfRange { file: RegisterFile::Scalar, index, allocated });
                 }

@@ -136,7 +136,8 @@ impl ScalarAccess {
             Action::Atomic { atomic, returns } => {
                 let size = atomic.dwords();
                 let operand = |words: &[u32]| join(words[0], if atomic.wide { words[1] } else { 0 });
-                let (first, second) = (operand(data), operand(&data[data.len() - size..]));
+                let first = operand(data);
+                let second = operand(&data[data.len() - size..]);
                 let mut old = 0;
                 if dwords_in_range >= size {
                     old = memory.update(address, atomic.wide, |old| (atomic.function)(old, first, second))?;

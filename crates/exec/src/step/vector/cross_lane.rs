@@ -61,7 +61,8 @@ fn pull(
     simd: Simd,
     source_lane: impl Fn(&Wave, usize) -> usize,
 ) {
-    let (exec, mut values) = (wave.exec(), wave.row(data).clone());
+    let exec = wave.exec();
+    let mut values = wave.row(data).clone();
     values.set_lanes(!exec, |_| 0);
     **result = Row::from_fn(|lane| values[source_lane(wave, lane) % LANES]);
     wave.commit(dst, result, exec, simd);
@@ -113,11 +114,13 @@ impl CrossLane {
                 wave.set_scalar(dst, wave.row(source)[lane]);
             }
             CrossLane::Write { dst, value, lane } => {
-                let (value, lane) = (value.read(wave) as u32, lane.read(wave) as usize % LANES);
+                let value = value.read(wave) as u32;
+                let lane = lane.read(wave) as usize % LANES;
                 wave.row_mut(dst)[lane] = value;
             }
             CrossLane::Swap(first, second) => {
-                let (exec, saved) = (wave.exec(), wave.row(first).clone());
+                let exec = wave.exec();
+                let saved = wave.row(first).clone();
                 **result = wave.row(second).clone();
                 wave.commit(first, result, exec, simd);
                 **result = saved;

@@ -124,7 +124,8 @@ fn unsigned_normalised(value: f32) -> u16 {
 /// `value.abs() as u32`, except for NaNs. Integer division depends on it, and the cast is not vectorised.
 #[inline(always)]
 fn whole_part(value: f32) -> u32 {
-    let (mantissa, shift) = (value.to_bits() << 8 | 1 << 31, 127 + 31 - single::biased_exponent(value));
+    let mantissa = value.to_bits() << 8 | 1 << 31;
+    let shift = 127 + 31 - single::biased_exponent(value);
     if shift < 0 { u32::MAX } else { mantissa.checked_shr(shift as u32).unwrap_or(0) }
 }
 

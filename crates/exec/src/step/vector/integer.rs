@@ -53,7 +53,8 @@ fn permuted_byte(high: u32, low: u32, selector: u32) -> u32 {
 #[inline(always)]
 fn byte_differences(a: u32, b: u32, masked: bool) -> u32 {
     let difference = |shift: u32| {
-        let (a, b) = (a >> shift & 0xff, b >> shift & 0xff);
+        let a = a >> shift & 0xff;
+        let b = b >> shift & 0xff;
         if masked && b == 0 { 0 } else { a.abs_diff(b) }
     };
     difference(0) + difference(8) + difference(16) + difference(24)
@@ -149,15 +150,18 @@ fn bitwise(op: Op) -> Option<LaneLoops> {
         VLshrrevB32 => lanes!(|shift: u32, a: u32| a.wrapping_shr(shift)),
         VAshrrevI32 => lanes!(|shift: u32, a: i32| a.wrapping_shr(shift)),
         VLshlrevB64 => lanes!(|shift: u32, a: Pair<u32>| {
-            let (low, high) = (a.0.wrapping_shl(shift), a.1.wrapping_shl(shift) | (a.0 >> 1).wrapping_shr(!shift));
+            let low = a.0.wrapping_shl(shift);
+            let high = a.1.wrapping_shl(shift) | (a.0 >> 1).wrapping_shr(!shift);
             if shift & 32 == 0 { Pair(low, high) } else { Pair(0, low) }
         }),
         VLshrrevB64 => lanes!(|shift: u32, a: Pair<u32>| {
-            let (low, high) = (funnel(a.1, a.0, shift), a.1.wrapping_shr(shift));
+            let low = funnel(a.1, a.0, shift);
+            let high = a.1.wrapping_shr(shift);
             if shift & 32 == 0 { Pair(low, high) } else { Pair(high, 0) }
         }),
         VAshrrevI64 => lanes!(|shift: u32, a: Pair<i32>| {
-            let (low, high) = (funnel(a.1 as u32, a.0 as u32, shift) as i32, a.1.wrapping_shr(shift));
+            let low = funnel(a.1 as u32, a.0 as u32, shift) as i32;
+            let high = a.1.wrapping_shr(shift);
             if shift & 32 == 0 { Pair(low, high) } else { Pair(high, a.1 >> 31) }
         }),
         VAlignbitB32 => lanes!(|high: u32, low: u32, shift: u32| funnel(high, low, shift)),

@@ -267,7 +267,9 @@ pub(crate) struct Computed<T> {
 /// Computes every lane, active or not: that is cheaper than skipping some, so `function` must accept any input.
 #[inline(always)]
 pub(crate) fn compute<T: Output>(function: impl Fn(usize) -> T) -> Computed<T> {
-    let (mut low, mut high, mut flags) = (Row([0; LANES]), Row([0; LANES]), Row([0; LANES]));
+    let mut low = Row([0; LANES]);
+    let mut high = Row([0; LANES]);
+    let mut flags = Row([0; LANES]);
     let mut lane: usize = 0;
     // A `while` loop, because an iterator would make each of the hundreds of copies slower to compile.
     while lane < LANES {

@@ -175,7 +175,8 @@ pub(crate) fn legacy_product(a: f32, b: f32) -> f32 {
 
 #[inline(always)]
 pub(crate) fn median(a: f32, b: f32, c: f32) -> f32 {
-    let (least, greatest) = (single::min(a, b), single::max(a, b));
+    let least = single::min(a, b);
+    let greatest = single::max(a, b);
     let any_nan = a.is_nan() | b.is_nan() | c.is_nan();
     if any_nan { single::min(least, c) } else { single::max(least, single::min(greatest, c)) }
 }

@@ -133,7 +133,8 @@ impl Matrix {
     #[inline(always)]
     fn multiply<T: Accumulator>(&self, wave: &mut Wave) {
         let signed = |bits: u64, operand: usize| T::from_bits(bits ^ u64::from(self.negate[operand]) << 63);
-        let (mut a, mut b) = ([[T::from_bits(0); LANES]; MAX_ELEMENTS], [[T::from_bits(0); LANES]; MAX_ELEMENTS]);
+        let mut a = [[T::from_bits(0); LANES]; MAX_ELEMENTS];
+        let mut b = [[T::from_bits(0); LANES]; MAX_ELEMENTS];
         for index in 0..self.elements {
             for lane in 0..LANES {
                 a[index][lane] = signed(self.source(wave, self.a, index, lane), 0);
@@ -153,11 +154,13 @@ impl Matrix {
             });
             // Four neighbouring lanes share a row of A and have neighbouring columns of B.
             for (quad, sums) in sums.chunks_exact_mut(4).enumerate() {
-                let (row, column) = (usize::from(a_lanes[4 * quad]), usize::from(b_lanes[4 * quad]));
+                let row = usize::from(a_lanes[4 * quad]);
+                let column = usize::from(b_lanes[4 * quad]);
                 let mut quad_sums = [sums[0], sums[1], sums[2], sums[3]];
                 for group in (0..LANES).step_by(self.group_lanes) {
                     for (a, b) in a.iter().zip(&b).take(self.elements) {
-                        let (a, b) = (a[group + row], &b[group + column..][..4]);
+                        let a = a[group + row];
+                        let b = &b[group + column..][..4];
                         (0..4).for_each(|index| quad_sums[index] = a.mul_add(b[index], quad_sums[index]));
                     }
                 }

@@ -111,7 +111,8 @@ pub(crate) fn lower(lowering: &Lowering<'_>, before: &mut Vec<Step>) -> Result<S
     if op.has(Property::Accumulates) {
         slots[2] = Slot::Dst;
     }
-    let (simd, modifiers) = (lowering.environment.simd, Modifiers::new(instruction, slots)?);
+    let simd = lowering.environment.simd;
+    let modifiers = Modifiers::new(instruction, slots)?;
     let mut inputs: Inputs = Inputs::default();
     let mut broadcasts: Vec<Broadcast> = Vec::new();
     let mut mask_in: ScalarSource = ScalarSource::register(VCC, true);
@@ -119,7 +120,8 @@ pub(crate) fn lower(lowering: &Lowering<'_>, before: &mut Vec<Step>) -> Result<S
     let mut scalar: Option<([Word; 2], Handler, usize)> = None;
     for (position, slot) in slots.into_iter().enumerate() {
         let Some(ty) = modifiers::source_type(instruction, slot) else { continue };
-        let (wide, words): (bool, [bool; 2]) = (ty.registers() > 1, modifiers::words(instruction, slot));
+        let wide: bool = ty.registers() > 1;
+        let words: [bool; 2] = modifiers::words(instruction, slot);
         if ty == Type::Mask {
             mask_in = lowering.scalar(slot)?;
         } else if let Some(row) = lowering.row(slot) {
@@ -147,7 +149,8 @@ pub(crate) fn lower(lowering: &Lowering<'_>, before: &mut Vec<Step>) -> Result<S
         mask_out: [mask_out, if op.has(Property::WritesExec) { EXEC } else { SINK }],
         invert: behaviour.invert,
     };
-    let (modified_by, dst_rows): (u32, u8) = (modifiers.needed_in_modes(), lowering.width(Slot::Dst));
+    let modified_by: u32 = modifiers.needed_in_modes();
+    let dst_rows: u8 = lowering.width(Slot::Dst);
     let modified = Modified { handler: from_rows, inputs, broadcasts, dst_rows, modifiers, rounded: Rounded::of(op) };
     Ok(Step::Vector(VectorAlu { wiring, modified_by, handler, modified: Some(Box::new(modified)) }))
 }
@@ -158,7 +161,8 @@ impl VectorAlu {
     fn run_modified(step: &Step, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow {
         let Step::Vector(VectorAlu { wiring, modified: Some(modified), .. }) = step else { unreachable!() };
         let environment = &machine.launch.kernel.environment;
-        let (mut inputs, mut dst): (Inputs, u16) = (modified.inputs, wiring.dst);
+        let mut inputs: Inputs = modified.inputs;
+        let mut dst: u16 = wiring.dst;
         if let Err(cause) = modified.modifiers.index(wave, &mut inputs, &mut dst, environment) {
             return machine.flow(Err(cause));
         }

@@ -173,7 +173,9 @@ impl SourceModifiers {
             ..Self::default()
         };
         let sign = |set: bool, bit: u32| u32::from(set) << bit;
-        let (neg, abs, neg_high) = (flag(Field::Neg), flag(Field::Abs), flag(Field::NegHi));
+        let neg = flag(Field::Neg);
+        let abs = flag(Field::Abs);
+        let neg_high = flag(Field::NegHi);
         let halves = [flag(Field::OpSel), flag(Field::OpSelHi)];
         let swizzle = Some(halves).filter(|&halves| halves != [false, true] && instruction.format() == Format::Vop3p);
         match ty {
@@ -211,7 +213,8 @@ impl SourceModifiers {
 impl Dpp {
     fn new(instruction: &Instruction) -> Result<Dpp, Cause> {
         let control = DppControl::from_bits(instruction.get(Field::DppControl)).ok_or(Cause::UnknownInstruction)?;
-        let (rows, banks) = (instruction.get(Field::RowMask), instruction.get(Field::BankMask));
+        let rows = instruction.get(Field::RowMask);
+        let banks = instruction.get(Field::BankMask);
         let mut dpp =
             Dpp { source_lanes: [0; LANES], sourced: 0, allowed: 0, zero_fill: instruction.flag(Field::BoundControl) };
         for lane in 0..LANES {
@@ -302,7 +305,8 @@ impl Modifiers {
         if wave.mode & mode::INDEXING == 0 {
             return Ok(());
         }
-        let (m0, allocated) = (wave.m0(), environment.registers.vgprs);
+        let m0 = wave.m0();
+        let allocated = environment.registers.vgprs;
         let advance = |row: &mut u16, bit: u32, extra: u32| {
             let register = row.checked_sub(FIRST_VGPR).map(u32::from).filter(|&register| register < allocated);
             if let Some(register) = register.filter(|_| m0 & bit != 0) {
@@ -380,7 +384,8 @@ impl Modifiers {
             }
         }
         if let Some((Part { shift, bits }, rest)) = self.destination {
-            let (old, field) = (wave.row(dst), ((1 << bits) - 1) << shift);
+            let old = wave.row(dst);
+            let field = ((1 << bits) - 1) << shift;
             let from_result = if rest == Rest::SignExtend { u32::MAX } else { field };
             let from_old = if rest == Rest::Keep { !field } else { 0 };
             let placed = |value: u32| (((value << (32 - bits)) as i32 >> (32 - bits)) as u32) << shift;

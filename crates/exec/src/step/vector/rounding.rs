@@ -116,7 +116,8 @@ impl Rounding {
             return a.mul_add(b, c);
         }
         let [a, b, c] = [a, b, c].map(Exact::of);
-        let (negative, mantissa): (bool, u128) = (a.negative != b.negative, a.mantissa * b.mantissa);
+        let negative: bool = a.negative != b.negative;
+        let mantissa: u128 = a.mantissa * b.mantissa;
         let sum: Exact = Exact { negative, mantissa, exponent: a.exponent + b.exponent }.plus(c);
         if sum.mantissa == 0 {
             let negative: bool = if negative == c.negative { negative } else { self.direction == Direction::Down };

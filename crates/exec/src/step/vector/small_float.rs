@@ -19,7 +19,8 @@ impl Half {
 
     #[inline(always)]
     pub fn from_bits(bits: u16) -> Half {
-        let (sign, magnitude) = (u32::from(bits & 0x8000) << 16, u32::from(bits & 0x7fff));
+        let sign = u32::from(bits & 0x8000) << 16;
+        let magnitude = u32::from(bits & 0x7fff);
         let denormal = (f32::from_bits(DENORMAL_SCALE.to_bits() | magnitude) - DENORMAL_SCALE).to_bits();
         let normal = (magnitude << 13) + if magnitude >= 0x7c00 { 2 * REBIAS } else { REBIAS };
         Half(f32::from_bits(sign | if magnitude < 0x400 { denormal } else { normal }))
@@ -28,7 +29,8 @@ impl Half {
     /// Rounds to nearest, ties to even.
     #[inline(always)]
     pub fn to_bits(self) -> u16 {
-        let (sign, magnitude) = (self.0.to_bits() >> 16 & 0x8000, self.0.abs().to_bits());
+        let sign = self.0.to_bits() >> 16 & 0x8000;
+        let magnitude = self.0.abs().to_bits();
         let denormal = (self.0.abs() + DENORMAL_SCALE).to_bits().wrapping_sub(DENORMAL_SCALE.to_bits());
         let normal = (magnitude.wrapping_sub(REBIAS).wrapping_add(0xfff + (magnitude >> 13 & 1)) >> 13).min(0x7c00);
         let finite = if magnitude < LEAST_NORMAL { denormal } else { normal };
@@ -67,7 +69,8 @@ mod tests {
     #[test]
     fn every_half_widens_as_the_half_crate_says() {
         for bits in 0..=u16::MAX {
-            let (ours, theirs) = (Half::from_bits(bits).0, f16::from_bits(bits).to_f32());
+            let ours = Half::from_bits(bits).0;
+            let theirs = f16::from_bits(bits).to_f32();
             assert!(ours.to_bits() == theirs.to_bits() || ours.is_nan() && theirs.is_nan(), "{bits:#x}");
         }
     }

@@ -31,8 +31,9 @@ pub fn recognises(input: &Input) -> bool {
 }
 
 pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
-    let (database, mut record, mut has_kernels): (Database, Record, bool) =
-        (Database::open(input)?, Record::default(), false);
+    let database: Database = Database::open(input)?;
+    let mut record: Record = Record::default();
+    let mut has_kernels: bool = false;
     for (table, rows) in TABLES.into_iter().filter(|(table, _)| has(&database, table)) {
         // With both, the kernel table repeats the operations, and lacks their calls.
         if rows == Rows::Dispatches && has_kernels {

@@ -82,7 +82,8 @@ impl<'a> Joiner<'a> {
         let id: Option<EventId> = call.id.map(|id| EventId(id.0.wrapping_add(self.first_id)));
         let call: Call = Call { id, kernel: kernel.as_deref(), stream: arguments::stream(args).map(Stream), ..call };
         if let Some(id) = id.filter(|_| names::can_cause_work(&call)) {
-            let (kernel, bytes) = (call.kernel.map(Cow::from), arguments::bytes(args));
+            let kernel = call.kernel.map(Cow::from);
+            let bytes = arguments::bytes(args);
             let cause: Cause = Cause { tid: call.tid, stream: call.stream, kernel, bytes };
             self.waiting.push([id.0, call.pid.0.into(), CALL], &cause)?;
         }

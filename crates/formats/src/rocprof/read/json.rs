@@ -91,7 +91,8 @@ impl Reader {
     }
 
     fn end_slice(&mut self, joiner: &mut Joiner) -> io::Result<()> {
-        let (has, record) = (|key: &str| self.telling.contains(&key), &mut self.record);
+        let has = |key: &str| self.telling.contains(&key);
+        let record = &mut self.record;
         record.is_old = if has("dev-id") { !has("stream-id") } else { record[Number::Pid] == Some(self.section) };
         if has("KernelName") {
             record.yield_as(Rows::Dispatches, joiner)?;
@@ -132,13 +133,15 @@ impl Reader {
             if rank == FIRST {
                 return value.get().map(|arrow| arrows.push_back(arrow));
             }
-            let (work, arrow): (Work, Option<(EventId, Pid)>) = (value.get()?, arrows.pop_front());
+            let work: Work = value.get()?;
+            let arrow: Option<(EventId, Pid)> = arrows.pop_front();
             joiner.operation(Work { cause: arrow.map(|a| a.0), pid: arrow.map(|a| a.1).or(work.pid), ..work })
         })
     }
 
     fn read_lines(&mut self, input: &Input, joiner: &mut Joiner) -> Result<Ending> {
-        let (mut lines, mut in_slice): (Lines, bool) = (input.lines()?, false);
+        let mut lines: Lines = input.lines()?;
+        let mut in_slice: bool = false;
         while let Some(line) = lines.next_line()? {
             let line: Cow<str> = text(line.bytes);
             match line.trim() {

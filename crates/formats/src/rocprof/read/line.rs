@@ -70,7 +70,8 @@ pub fn parse(line: &str) -> Option<Parsed<'_>> {
             // Only runtimes that did not name kernels left out the pid.
             None => operation(span, rest, last, None).filter(|_| !rest.contains(['(', ':'])),
         });
-        let (device, queue) = (Some(Device(first.try_into().ok()?)), Some(QueueId(second)));
+        let device = Some(Device(first.try_into().ok()?));
+        let queue = Some(QueueId(second));
         return match work {
             Some(work) => Some(Parsed::Operation(Work { device, queue, ..work })),
             None => call(span, Pid(first as u32), Tid(second), rest),

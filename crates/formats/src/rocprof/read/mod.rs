@@ -91,7 +91,8 @@ fn base(input: &Input) -> Option<&OsStr> {
 
 /// Whether rocprof made one file from the same records as the other, which is the one to read.
 fn repeats((kind, input): (Kind, &Input), (other_kind, other): (Kind, &Input)) -> bool {
-    let (own, others) = (name(input).to_string_lossy(), name(other).to_string_lossy());
+    let own = name(input).to_string_lossy();
+    let others = name(other).to_string_lossy();
     match (kind, other_kind) {
         // It joins the files `PID_NAME` into `NAME`.
         (Kind::Raw, Kind::Raw) => {
@@ -124,7 +125,8 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
             &format!("{} is newer than the fuller results beside it; name it alone to read it", input.name().display());
         sink.event(&Event::Problem(Problem { kind: ProblemKind::Skipped, count: 1, message }))?;
     }
-    let (mut joiner, mut texts): (Joiner, Vec<&Input>) = (Joiner::new(sink), Vec::new());
+    let mut joiner: Joiner = Joiner::new(sink);
+    let mut texts: Vec<&Input> = Vec::new();
     for (kind, input) in files {
         match kind {
             Kind::Database => database::read(input, &mut joiner)?,

@@ -122,7 +122,8 @@ impl Reader {
     }
 
     fn file(&mut self, input: &Input, joiner: &mut Joiner) -> Result<()> {
-        let (mut lines, mut damaged): (Lines, Option<(u64, u64)>) = (input.lines()?, None);
+        let mut lines: Lines = input.lines()?;
+        let mut damaged: Option<(u64, u64)> = None;
         (self.in_dispatch, self.last_id) = (false, None);
         while let Some(line) = lines.next_line()? {
             let content: Cow<str> = text(line.bytes.trim_ascii());
@@ -148,7 +149,8 @@ impl Reader {
             std::mem::take(&mut self.unopened),
             "ends ranges that it does not begin",
         )?;
-        let (stacks, ranges) = (std::mem::take(&mut self.stacks), std::mem::take(&mut self.ranges));
+        let stacks = std::mem::take(&mut self.stacks);
+        let ranges = std::mem::take(&mut self.ranges);
         let pushed = stacks.iter().flat_map(|((pid, _), stack)| stack.iter().map(|open| (*pid, open, false)));
         let mut unclosed: u64 = 0;
         for (pid, open, is_free) in pushed.chain(ranges.iter().map(|((pid, _), open)| (*pid, open, true))) {

@@ -158,7 +158,9 @@ impl Record {
     /// The call that it stands for, with its arguments' text in `buffer`.
     pub fn call<'a>(&'a self, buffer: &'a mut String) -> Call<'a> {
         let ((pid, tid), result) = (self.thread(), arguments::with_result(&self.args));
-        let (start, end, name) = (self[Number::Begin].unwrap_or(0), self[Number::End], self.name.as_str());
+        let start = self[Number::Begin].unwrap_or(0);
+        let end = self[Number::End];
+        let name = self.name.as_str();
         let domain: Domain = join::domain(name, result.is_some());
         let id = self[Number::Index].and_then(|index| join::call_id(domain, index));
         let mut call: Call = Call { id, domain, name, pid, tid, start, end, ..Call::default() };

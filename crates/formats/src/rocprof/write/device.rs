@@ -112,9 +112,11 @@ fn write_work(
     let ((start, end), time) = (work.span.map(|span| (span.start, span.end)).unzip(), work.span.map(Span::duration));
     let [pid, device] = [work.pid.map(|pid| pid.0), work.device.map(|device| device.0)].map(Cell::from);
     let [begin, end, tid, index, duration] = [start, end, work.tid.map(|tid| tid.0), number, time].map(Cell::from);
-    let (queue, stream) = (work.queue.unwrap_or_default().0, work.stream.unwrap_or_default().0);
+    let queue = work.queue.unwrap_or_default().0;
+    let stream = work.stream.unwrap_or_default().0;
     let [queue, stream, section, lane] = [queue, stream, section, lane].map(Cell::Number);
-    let (text, data): (Cell, Cell) = (if is_barrier { Cell::Quoted(name) } else { Cell::Text(name) }, Cell::Text(""));
+    let text: Cell = if is_barrier { Cell::Quoted(name) } else { Cell::Text(name) };
+    let data: Cell = Cell::Text("");
     let cells: &[Cell] = match row {
         Some(row) => row,
         None if table == Table::HsaCopies => &[begin, end, text, pid, tid, index, data, section, lane, duration],

@@ -137,12 +137,13 @@ impl Dispatches {
         device: &mut Device,
         out: &mut Outputs,
     ) -> io::Result<Written> {
-        let (options, columns): (&Options, Vec<String>) = (out.options, self.columns(out.options));
+        let options: &Options = out.options;
+        let columns: Vec<String> = self.columns(out.options);
         if let Some(csv) = &mut csv {
             write_row(csv, &columns.iter().map(|name| Cell::Text(name)).collect::<Vec<Cell>>(), options.statistics)?;
         }
-        let (mut written, mut values): (Written, Vec<Cell>) =
-            (Written::default(), vec![Cell::Missing; self.counters.len()]);
+        let mut written: Written = Written::default();
+        let mut values: Vec<Cell> = vec![Cell::Missing; self.counters.len()];
         let mut queues: FxHashMap<(Option<Pid>, Option<QueueId>), u64> = FxHashMap::default();
         let (mut owner, mut is_counted, mut numbering): ([u64; 2], bool, Numbering) = Default::default();
         std::mem::take(&mut self.waiting).drain(|[group, id, rank], value| {
@@ -197,7 +198,8 @@ impl Dispatches {
             out.raw.iter_mut().try_for_each(|raw| raw.dispatch(&work, &columns, &cells))?;
             if let Some(start) = work.enqueued.filter(|_| options.has(Domain::Hsa)) {
                 work.cause = Some(EventId(MADE_UP_ID + index));
-                let (pid, tid) = (work.pid.unwrap_or_default(), work.tid.unwrap_or_default());
+                let pid = work.pid.unwrap_or_default();
+                let tid = work.tid.unwrap_or_default();
                 let call: Call = Call { domain: Domain::Hsa, name: names::DISPATCH_CALL, pid, tid, ..Call::default() };
                 host.add_call(&Call { id: work.cause, start, end: Some(start), ..call }, options)?;
             }

@@ -66,7 +66,8 @@ impl Host {
 impl Pass {
     fn marker(&mut self, marker: &Marker, lane: u64, out: &mut Outputs) -> io::Result<Option<Place>> {
         let (Some(results), true) = (&mut out.results, out.options.markers) else { return Ok(None) };
-        let (section, start): (u64, u64) = (section::MARKERS, marker.start);
+        let section: u64 = section::MARKERS;
+        let start: u64 = marker.start;
         // A mark is given one nanosecond.
         let end: Option<u64> = marker.end.map(|end| end.max(start.saturating_add(1)));
         let place: Place = self.lanes[section as usize].place(section, lane, start, end.map_or(0, |end| end - start));

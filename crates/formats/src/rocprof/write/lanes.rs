@@ -34,7 +34,8 @@ impl Lanes {
         if std::mem::replace(&mut self.own, (section, lane)) != self.own {
             self.open.clear();
         }
-        let (start, mut index): (u64, usize) = (start_ns / 1000, 0);
+        let start: u64 = start_ns / 1000;
+        let mut index: usize = 0;
         let mut end: u64 = start + (duration_ns / 1000).max(1);
         while index < MAX_LANES {
             self.open.resize_with(self.open.len().max(index + 1), Vec::new);

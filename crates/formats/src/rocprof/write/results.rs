@@ -82,7 +82,8 @@ fn create_table<'a>(database: &'a Connection, table: Table, columns: &[String]) 
         let kind: &str = if TEXT_COLUMNS.contains(&name.as_str()) { "TEXT" } else { "INTEGER" };
         format!("\"{}\" {kind}", name.replace('"', "\"\"").replace('\0', "\\0"))
     };
-    let (name, declared): (&str, Vec<String>) = (table.name(), fitting(columns).map(declared).collect());
+    let name: &str = table.name();
+    let declared: Vec<String> = fitting(columns).map(declared).collect();
     database.execute(&format!("CREATE TABLE {name} ({})", declared.join(", ")), [])?;
     database.prepare(&format!("INSERT INTO {name} VALUES ({})", vec!["?"; declared.len()].join(",")))
 }
@@ -94,7 +95,8 @@ impl<'a> Results<'a> {
         database: &'a Connection,
         kernel_columns: &[String],
     ) -> io::Result<Self> {
-        let (timeline, database_name) = (Timeline::new(create(base, "json")?.1)?, named(base, "db"));
+        let timeline = Timeline::new(create(base, "json")?.1)?;
+        let database_name = named(base, "db");
         let mut tables: [Option<Open>; Table::ALL.len()] = Default::default();
         for table in Table::ALL.into_iter().filter(|&table| is_written(table, options)) {
             let fixed: Option<Vec<String>> = table.columns().map(|names| names.split(' ').map(String::from).collect());

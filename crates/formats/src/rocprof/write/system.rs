@@ -9,7 +9,8 @@ pub fn flatten(text: &str) -> Vec<(String, String)> {
     // Each heading that the line is below, with its indentation.
     let mut headings: Vec<(usize, String)> = Vec::new();
     for line in text.lines().filter(|line| line.trim_start().starts_with(char::is_alphanumeric)) {
-        let (indent, line): (usize, &str) = (line.len() - line.trim_start().len(), line.trim());
+        let indent: usize = line.len() - line.trim_start().len();
+        let line: &str = line.trim();
         let side = || line.split_once(' ').filter(|(side, _)| ["x", "y", "z"].contains(side));
         let (key, value): (&str, &str) = line.split_once(':').or_else(side).unwrap_or((line, ""));
         // The lines below the first heading are not indented.

@@ -33,7 +33,9 @@ impl Gui {
     }
 
     pub fn add(&mut self, row: &Row, name: &str) -> io::Result<()> {
-        let (start, duration, id) = (row.span.start / 1000, row.span.duration() / 1000, row.id);
+        let start = row.span.start / 1000;
+        let duration = row.span.duration() / 1000;
+        let id = row.id;
         let (lanes, last) = self.queues.entry(id.queue.into()).or_default();
         let lane: u64 = lanes.choose(Span { start, end: start + duration }) as u64;
         *last = lane.max(*last);

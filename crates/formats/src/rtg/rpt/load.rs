@@ -152,7 +152,9 @@ impl Loader<'_> {
 
     #[inline]
     fn profile(&mut self, profile: &Profile) -> io::Result<()> {
-        let (mut span, id, line): (Span, Operation, u64) = (profile.span, profile.id.unwrap_or_default(), self.lines);
+        let mut span: Span = profile.span;
+        let id: Operation = profile.id.unwrap_or_default();
+        let line: u64 = self.lines;
         // One of hcc's barriers, `depcnt=1,acq=none,rel=sys`, would hide the work that it waits for.
         if profile.kind == ProfileKind::Barrier && memchr_iter(b',', profile.name).count() == 2 {
             span.start = span.end;

@@ -103,7 +103,8 @@ pub fn report(traces: &Traces, options: &Options, out: &mut dyn Write, tell: Tel
         return Err(error("it has no kernel, copy or barrier with times; name a trace of a program's GPU work".into()));
     };
     let mut listing: BufWriter<SpooledTempFile> = BufWriter::new(SpooledTempFile::new(TRACE_BYTES));
-    let (mut summary, mut gui) = (Summary::new(options), options.gui_trace.as_deref().map(Gui::create).transpose()?);
+    let mut summary = Summary::new(options);
+    let mut gui = options.gui_trace.as_deref().map(Gui::create).transpose()?;
     let (mut ends, mut first_start): ([Search; 2], Option<u64>) = Default::default();
     // The text before a record is listed only if that record is in the region.
     let mut text_before: SpooledTempFile = SpooledTempFile::new(TRACE_BYTES);

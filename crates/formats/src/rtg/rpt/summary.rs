@@ -118,7 +118,8 @@ impl<'a> Summary<'a> {
         for (resource, table) in &self.tables {
             let mut rows: Vec<(&Name, &Times)> = table.times.iter().collect();
             rows.sort_by_key(|(_, times)| (std::cmp::Reverse(times.total), times.order));
-            let (shown, busy): (usize, String) = (self.options.rows.min(rows.len()), percent(table.busy, region_ns));
+            let shown: usize = self.options.rows.min(rows.len());
+            let busy: String = percent(table.busy, region_ns);
             writeln!(out, "\nResource={resource} Showing {shown}/{} records  {busy:>7} busy", rows.len())?;
             writeln!(out, "      Total(%)    Time(us)    Calls  Avg(us)  Min(us)  Max(us)  {:30}", "Name")?;
             for &(name, times) in &rows[..shown] {
@@ -129,7 +130,8 @@ impl<'a> Summary<'a> {
                 };
                 let share: String = percent(times.total, if self.options.no_gaps { table.busy } else { region_ns });
                 let [total, min, max]: [f64; 3] = [times.total, times.min, times.max].map(|ns| ns as f64 / 1e3);
-                let (count, mean): (u64, f64) = (times.count, total / times.count as f64);
+                let count: u64 = times.count;
+                let mean: f64 = total / times.count as f64;
                 writeln!(out, "{share:>14} {total:10.1} {count:8} {mean:8.1} {min:8.1} {max:8.1}  {name:30}")?;
             }
         }

@@ -26,7 +26,8 @@ pub fn heading(out: &mut dyn Write, info: bool) -> io::Result<()> {
 
 /// Writes the fields that records and gaps share.
 fn times(out: &mut dyn Write, row: &Row, since_origin: u64, ns: u64, kind: &str) -> io::Result<()> {
-    let (whole, fraction): (u64, u64) = (since_origin / 1_000_000, since_origin % 1_000_000);
+    let whole: u64 = since_origin / 1_000_000;
+    let fraction: u64 = since_origin % 1_000_000;
     write!(out, "{} {whole:9}.{fraction:06}: {:+10.2} {kind:7} ", Resource::of(row), ns as f64 / 1e3)
 }
 

@@ -68,8 +68,9 @@ struct Converter<'a> {
 /// Writes the JSON to `output`, and the counts of lines to `log`.
 pub fn convert(traces: &Traces, options: Options, output: &Path, log: &mut dyn Write, tell: Tell) -> Result<()> {
     let (counts, gaps, strace, workgroups) = Default::default();
-    let (json, output, rows) =
-        (START.into(), BackgroundWriter::new(Output::create(output)?)?, Rows::new(options.by_process));
+    let json = START.into();
+    let output = BackgroundWriter::new(Output::create(output)?)?;
+    let rows = Rows::new(options.by_process);
     let mut converter: Converter = Converter { options, json, output, log, counts, rows, gaps, strace, workgroups };
     traces.lines(tell, |line, parsed| converter.line(line.bytes, parsed))?;
     let wants_host_lines: bool = options.flows || options.workgroups;
@@ -149,7 +150,9 @@ impl Converter<'_> {
     }
 
     fn packet(&mut self, packet: &Packet) -> io::Result<()> {
-        let (pid, agent, json) = (packet.thread.pid, packet.agent, &mut self.json);
+        let pid = packet.thread.pid;
+        let agent = packet.agent;
+        let json = &mut self.json;
         let (name, category): (&[u8], Option<&str>) = match packet.kind {
             PacketKind::Dispatch(name) => (name, Some("dispatch")),
             PacketKind::Barrier(_) | PacketKind::Vendor(_) => (b"barrier", Some("barrier")),
