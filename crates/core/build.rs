@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // OUT_DIR is TARGET_DIR/PROFILE/build/PACKAGE/out.
     let side: PathBuf = out.ancestors().nth(4).ok_or("OUT_DIR is not inside a target folder")?.join("libraries");
     let profile: &str = if env::var("PROFILE")? == "release" { "embedded-release" } else { "embedded" };
-    let mut cargo: Command = Command::new(env::var("CARGO")?);
+    let mut cargo = Command::new(env::var("CARGO")?);
     cargo.args(["build", "--locked", "--profile", profile, "-p", "hiptracer-agent-so", "-p", "hiptracer-vgpu-so"]);
     cargo.args(["--target", &target, "--target-dir"]).arg(&side);
     // Otherwise `cargo clippy` would lint, and not build, the libraries.
@@ -24,7 +24,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err("the embedded libraries did not build".into());
     }
 
-    let mut digest: DefaultHasher = DefaultHasher::new();
+    let mut digest = DefaultHasher::new();
     for name in ["libhiptracer.so", "libhiptracer_vgpu.so"] {
         let built: PathBuf = side.join(&target).join(profile).join(name);
         let bytes: Vec<u8> = fs::read(&built)?;

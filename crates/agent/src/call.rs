@@ -38,11 +38,11 @@ fn trace_plain(session: &'static Session, thread: &Thread, plan: &Plan, frame: &
     thread.write(|writer| writer.open_call(frame.id, id, start));
     let handle: Option<Stream> = if plan.stream.is_some() { Some(plan.stream(frame)) } else { plan.implied_stream };
     let stream: Option<Stream> = handle.map(|handle| session.streams.identify(thread, handle));
-    let inner: Context =
+    let inner =
         Context { parent: Some(id), cause: Some(id), stream, steering: Steering::Reservations, ..Context::OUTSIDE };
     let result: u64 = thread.enter(inner, false, || frame.forward(real));
     let status: i32 = frame.status(result);
-    let head: CallHead = CallHead { call: frame.id, id, parent: None, start, end: clock.now(), status };
+    let head = CallHead { call: frame.id, id, parent: None, start, end: clock.now(), status };
     match &plan.simple {
         Some(simple) => {
             let copy = |room: &mut [u64]| {
@@ -123,7 +123,7 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
     let tracing: bool = session.is_tracing(start);
     let recorded: bool = tracing && plan.wanted;
     let id: Option<EventId> = (recorded || tracing && has_effect).then(|| thread.next_event(session, start));
-    let inner: Context = Context {
+    let inner = Context {
         parent: if recorded { id } else { outer.parent },
         cause: outer.cause.or(id),
         stream: if is_hip { Some(session.streams.identify(thread, stream)) } else { outer.stream },
@@ -155,11 +155,11 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
         }
     }
     if recorded {
-        let head: CallHead = CallHead { call: frame.id, id, parent: outer.parent, start, end, status };
+        let head = CallHead { call: frame.id, id, parent: outer.parent, start, end, status };
         write(session, thread, plan, frame, &head, result);
     }
     if has_effect {
-        let returned: hip::Returned = hip::Returned { id, start, end, succeeded: status == 0, stream, tracing };
+        let returned = hip::Returned { id, start, end, succeeded: status == 0, stream, tracing };
         quietly(|| hip::after(session, &agent.hip, thread, frame, plan.role, prepared, &returned));
     }
     result

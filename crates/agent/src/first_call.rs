@@ -48,11 +48,11 @@ fn slot_called(object: &Object, return_address: usize) -> Option<usize> {
 pub fn find() -> Option<CallId> {
     let mut frames: [*mut c_void; 64] = [std::ptr::null_mut(); 64];
     // SAFETY: it fills no more than the array's length.
-    let depth: usize = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) } as usize;
+    let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) } as usize;
     let objects: Vec<Object> = dl::objects();
     frames[..depth].iter().rev().find_map(|&address| {
         let object: &Object = objects.iter().find(|object| object.holds(address as usize))?;
-        let hook: usize = usize::from_le_bytes(read(object, slot_called(object, address as usize)?)?);
+        let hook = usize::from_le_bytes(read(object, slot_called(object, address as usize)?)?);
         CallId::all().find(|&id| stubs::stub(id) == hook && id.call().domain() == Domain::Hip)
     })
 }

@@ -104,7 +104,7 @@ impl Frame {
 
     /// The text that a parameter points to, as far as it is kept.
     pub fn text(&self, param: &Param) -> Option<&[u8]> {
-        let start: *const u8 = self.passed(param) as *const u8;
+        let start = self.passed(param) as *const u8;
         let is_text: bool = param.passing == Passing::Text && !start.is_null();
         // SAFETY: the table says that it is a C string, and it is the caller's until the call returns.
         is_text.then(|| unsafe { std::slice::from_raw_parts(start, libc::strnlen(start.cast(), MAX_TEXT)) })

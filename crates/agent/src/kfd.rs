@@ -62,8 +62,7 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_v
         let result: c_int = forward();
         let status: i32 =
             if result == -1 { std::io::Error::last_os_error().raw_os_error().unwrap_or(result) } else { result };
-        let head: CallHead =
-            CallHead { call, id, parent: context.parent, start, end: session.spool.clock().now(), status };
+        let head = CallHead { call, id, parent: context.parent, start, end: session.spool.clock().now(), status };
         let size: usize = if argument.is_null() || status == libc::EFAULT { 0 } else { size };
         let fields = call.call().params;
         thread.write(|writer| {

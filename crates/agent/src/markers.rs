@@ -46,7 +46,7 @@ fn act(
     theirs: Option<u64>,
 ) -> u64 {
     let open = |end: Option<Ticks>| {
-        let id: MarkerId = MarkerId(session.is_tracing(now).then(|| session.spool.draw(Counter::Marker, 1))?);
+        let id = MarkerId(session.is_tracing(now).then(|| session.spool.draw(Counter::Marker, 1))?);
         let message: Vec<u8> = frame.text(&frame.call.params[0]).unwrap_or_default().into();
         let is_free: bool = function == Roctx::Start;
         thread.record(&Record::Marker(Marker { id, thread: thread.id(), message, start: now, end, is_free }));

@@ -93,7 +93,7 @@ pub unsafe fn mmap(at: *mut c_void, len: usize, access: c_int, flags: c_int, fil
             false
         }
     };
-    let len: u64 = len as u64;
+    let len = len as u64;
     let is_free_choice: bool = at.is_null() && flags & libc::MAP_ANONYMOUS != 0 && flags & libc::MAP_FIXED == 0;
     let needs: Steering = if access == libc::PROT_NONE { Steering::Reservations } else { Steering::All };
 

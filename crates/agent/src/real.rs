@@ -47,7 +47,7 @@ pub fn offer(id: CallId, real: usize) -> bool {
 pub fn find(symbol: &str, caller: usize) -> Option<Symbol> {
     let look = |library: Library| library.symbol(symbol).filter(|&found| !is_ours(found));
     let look_in = |path: CString| {
-        let library: Library = Library::loaded(&path)?;
+        let library = Library::loaded(&path)?;
         let found: Option<Symbol> = look(library);
         if found.is_none() {
             // SAFETY: nothing was found through it.

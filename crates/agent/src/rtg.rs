@@ -139,11 +139,11 @@ impl Rtg {
             }
             return None;
         }
-        let mut variables: Variables = Variables::default();
+        let mut variables = Variables::default();
         let hcc: bool = variables.switch(HCC_PROFILE, false);
         let [hip_arguments, host_lines, packets, copies] =
             SWITCHES.map(|(name, default)| variables.switch(name, default));
-        let mut rtg: Rtg = Rtg {
+        let mut rtg = Rtg {
             hip: variables.filter(HIP_FILTER, "all"),
             hsa: variables.filter(HSA_FILTER, ""),
             style: Style { hcc, hip_arguments, host_lines, packets, copies },
@@ -200,7 +200,7 @@ impl Rtg {
         Guard::new(is_forced).check(self.layout.path(), trace).map_err(hiptracer_collect::Error::from)?;
         let tell =
             |problem: &Problem| say(format_args!("{} ({}): {}", problem.kind.name(), problem.count, problem.message));
-        let live: Live = Live::create(self.layout.clone(), self.style, tell)?;
+        let live = Live::create(self.layout.clone(), self.style, tell)?;
         say(format_args!("tracing into {}", self.layout.path().display()));
         Ok(Box::new(live))
     }

@@ -62,7 +62,7 @@ impl Goal {
     fn text(settings: &Settings, rtg: &Rtg) -> Result<Goal, Box<dyn std::error::Error>> {
         let sink: LiveSink = rtg.sink(settings.force)?;
         let spool: &'static Spool = Box::leak(Box::new(new_spool(settings)?.0));
-        let relay: Relay = Relay::new(spool, sink, rtg.demangles)?;
+        let relay = Relay::new(spool, sink, rtg.demangles)?;
         close_in_child(Descriptor::Collector, relay.descriptor());
         Ok(Goal::Text(spool, Some(Box::new(relay)).into()))
     }
@@ -122,7 +122,7 @@ impl Standalone {
             return;
         }
         self.exiting.store(true, Release);
-        let began: Instant = Instant::now();
+        let began = Instant::now();
         while !self.done.load(Acquire) && began.elapsed() < patience.unwrap_or(PATIENCE) {
             std::thread::sleep(Duration::from_millis(1));
         }

@@ -83,7 +83,7 @@ fn forget_in_child() {
 }
 
 fn begin(tool: Tool) -> Result<Option<&'static Agent>, Box<dyn std::error::Error>> {
-    let mut settings: Settings = Settings::read(|name| std::env::var_os(name), tool)?;
+    let mut settings = Settings::read(|name| std::env::var_os(name), tool)?;
     if settings.tool == Tool::Off {
         return Ok(None);
     }

@@ -164,7 +164,7 @@ fn tool_version(text: &str) -> Result<u8, &'static str> {
 impl Flags {
     fn read(words: &[OsString]) -> Result<Flags, clap::Error> {
         let matches: ArgMatches = Flags::command().try_get_matches_from(words)?;
-        let mut flags: Flags = Flags::from_arg_matches(&matches)?;
+        let mut flags = Flags::from_arg_matches(&matches)?;
         let place = |name: &str| {
             let id: String = name.replace('-', "_");
             matches.index_of(&id).filter(|_| matches.value_source(&id) == Some(clap::parser::ValueSource::CommandLine))
@@ -246,7 +246,7 @@ impl Flags {
 
 /// Acts on the words that follow `rocprof`.
 pub fn command(words: &[OsString]) -> Result<ExitCode> {
-    let flags: Flags = Flags::read(words).unwrap_or_else(|error| error.exit());
+    let flags = Flags::read(words).unwrap_or_else(|error| error.exit());
     if flags.list_basic || flags.list_derived {
         return counters::as_rocprof(flags.list_derived, flags.metrics.as_deref(), flags.gpu.virtual_gpu.as_ref());
     }

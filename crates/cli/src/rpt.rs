@@ -53,7 +53,7 @@ pub struct Args {
 }
 
 pub fn command(args: &Args) -> Result<ExitCode> {
-    let mut options: Options = Options {
+    let mut options = Options {
         region: [args.roi_start.clone(), args.roi_stop.clone()],
         text_trace: args.text_trace,
         gui_trace: args.gui_trace.clone(),

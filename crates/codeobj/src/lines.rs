@@ -40,7 +40,7 @@ impl LineTable {
     pub fn read(object: &CodeObject<'_>) -> Result<LineTable> {
         let section = |id: SectionId| Ok::<_, Error>(Reader::new(object.section(id.name())?, LittleEndian));
         let dwarf: Dwarf<Reader<'_>> = Dwarf::load(section)?;
-        let mut table: LineTable = LineTable::default();
+        let mut table = LineTable::default();
         // Units may share one program, and files one name, so the work is bounded here and not by the file's size.
         let mut work: u64 = 0;
         let limit: u64 = object.bytes().len() as u64 * MAX_NAME_SHARING;

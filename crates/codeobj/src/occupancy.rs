@@ -38,7 +38,7 @@ impl Occupancy {
     /// Gives `None` before gfx8, whose scalar registers are not modelled.
     pub fn of(kernel: &Kernel, descriptor: &KernelDescriptor, target: Target) -> Option<Occupancy> {
         let counts = descriptor.registers(target);
-        let demands: Demands = Demands {
+        let demands = Demands {
             lanes: descriptor.wavefront_size(),
             vgprs: counts.vgprs + if target.has(Feature::UnifiedVgprs) { counts.agprs } else { 0 },
             sgprs: counts.sgprs,

@@ -101,8 +101,8 @@ impl<'a> Collector<'a> {
 
     /// Collects until `rest`, which may sleep for up to the time that it is given, says to stop.
     pub fn follow(&mut self, mut rest: impl FnMut(Duration) -> bool) {
-        let mut stored: Instant = Instant::now();
-        let mut chores: Instant = Instant::now();
+        let mut stored = Instant::now();
+        let mut chores = Instant::now();
         loop {
             if chores.elapsed() > CHORES {
                 self.recording.partial.touch();
@@ -251,7 +251,7 @@ fn conclude(partial: &Partial, store: StoreResult<Writer>, keep_older: bool) -> 
 
 /// Reopens a capture to note one last problem.
 fn finish_with(partial: &Partial, kind: ProblemKind, message: String) -> StoreResult<Writer> {
-    let store: Writer = Writer::resume(&partial.database())?;
+    let store = Writer::resume(&partial.database())?;
     store.problem(ProcessId(0), &Problem { kind, count: 1, message })?;
     Ok(store)
 }
@@ -259,7 +259,7 @@ fn finish_with(partial: &Partial, kind: ProblemKind, message: String) -> StoreRe
 /// Completes the capture at `output` from what a killed run left, if one did, and says so.
 pub fn recover(output: &Path) -> Result<Option<Outcome>> {
     let Ok(output) = crate::check_output(output) else { return Ok(None) };
-    let partial: Partial = Partial::of(output.clone());
+    let partial = Partial::of(output.clone());
     let Some(owner) = partial.owner() else { return Ok(None) };
     if owner.is_alive() {
         return Err(Error::Busy(output));
@@ -267,8 +267,8 @@ pub fn recover(output: &Path) -> Result<Option<Outcome>> {
     say(format_args!("recovering {} from a run that was killed", output.display()));
     let outcome: Outcome = match owner.open_spool() {
         Some(spool) => {
-            let recording: Recording = Recording { spool, partial };
-            let mut collector: Collector = Collector::new(&recording, false)?.ok_or(Error::Busy(output))?;
+            let recording = Recording { spool, partial };
+            let mut collector = Collector::new(&recording, false)?.ok_or(Error::Busy(output))?;
             collector.problem(
                 ProblemKind::Interrupted,
                 1,

@@ -63,7 +63,7 @@ pub fn new_spool(settings: &Settings) -> Result<(Spool, Lock)> {
 }
 
 fn wait_at_door(spool: &Spool) -> io::Result<Lock> {
-    let began: Instant = Instant::now();
+    let began = Instant::now();
     while began.elapsed() < DOOR_WAIT {
         match spool.take(Seat::Door)? {
             Some(door) => return Ok(door),
@@ -121,7 +121,7 @@ impl Partial {
             [format!("{run}\n{}\n", identity::host()).as_bytes(), spool.path().as_os_str().as_bytes()].concat();
         fs::write(draft.path().join(NOTE), note).map_err(failed)?;
         let origin_ns: u64 = spool.origin().ns;
-        let header: Header = Header {
+        let header = Header {
             run: run.into(),
             tool: settings.tool.name().into(),
             host_data: settings.host_data,
@@ -210,7 +210,7 @@ impl Recording {
         Guard::new(settings.force).check(output, CAPTURE)?;
         let run: String = own_run.map_or_else(identity::run, String::from);
         let spare: PathBuf = identity::with_tag(&wanted, &format!("{}.{}", identity::host(), std::process::id()));
-        let mut partial: Partial = Partial::of(wanted);
+        let mut partial = Partial::of(wanted);
         // A try is repeated only after another process has made progress, so there are few.
         for _ in 0..100 {
             let elsewhere: (PathBuf, String) = match partial.claim(spool, settings, &run) {

@@ -23,8 +23,8 @@ impl<'a> Relay<'a> {
     /// Becomes the reader of a new spool.
     pub fn new(spool: &'a Spool, sink: LiveSink, demangles: bool) -> Result<Relay<'a>> {
         let failed = |error: io::Error| Error::Spool(spool.path().into(), error);
-        let reader: Reader = Reader::new(spool).map_err(failed)?.ok_or_else(|| Error::Busy(spool.path().into()))?;
-        let mut live: Live = Live::new(sink, reader.timebase()).map_err(failed)?;
+        let reader = Reader::new(spool).map_err(failed)?.ok_or_else(|| Error::Busy(spool.path().into()))?;
+        let mut live = Live::new(sink, reader.timebase()).map_err(failed)?;
         live.demangles = demangles;
         Ok(Relay { spool, reader, live, problems: Vec::new() })
     }

@@ -45,13 +45,13 @@ pub fn write(mut source: Source, folder: &Path, options: &Options) -> Result<()>
         ended => ended.map(|()| written.push(share)).with_context(|| format!("cannot export {name}")),
     };
     for (input, share) in captures.iter().zip(shares) {
-        let capture: Capture = Capture::open(input.path()).map_err(|error| input.error(error))?;
+        let capture = Capture::open(input.path()).map_err(|error| input.error(error))?;
         let writer =
             RelationWriter::create_share(folder, share.clone())?.with_traces(capture, options.dispatches.clone());
         note(input.name().display().to_string(), share, convert(Source::open(&[input.path().into()])?, cut, writer))?;
     }
     if let Some(share) = others {
-        let writer: RelationWriter = RelationWriter::create_share(folder, share.clone())?;
+        let writer = RelationWriter::create_share(folder, share.clone())?;
         note("the other tools' files".into(), share, convert(source.on_one_clock(), cut, writer))?;
     } else {
         // No events are left, but reading still reports the files that could not be opened.

@@ -58,7 +58,7 @@ pub enum Format {
 fn with_traces(writer: RelationWriter, options: &Options, source: &Source) -> Result<Box<dyn Sink>> {
     let inputs: Vec<&Input> = source.inputs().map(|(_, input)| input).collect();
     for input in inputs.iter().filter(|input| hiptracer_store::is_capture(input.head())) {
-        let capture: Capture = Capture::open(input.path()).map_err(|error| input.error(error))?;
+        let capture = Capture::open(input.path()).map_err(|error| input.error(error))?;
         if inputs.len() == 1 {
             return Ok(Box::new(writer.with_traces(capture, options.dispatches.clone())));
         } else if !capture.instrumented()?.is_empty() {

@@ -64,7 +64,7 @@ impl Library {
         let [tmp, var, shared] = ["/tmp", "/var/tmp", "/dev/shm"].map(|folder| Some(PathBuf::from(folder)));
         let temporary =
             [from("TMPDIR"), tmp, var, from("XDG_RUNTIME_DIR"), shared].map(|folder| Some(folder?.join(&private)));
-        let mut reasons: String = String::new();
+        let mut reasons = String::new();
         for folder in [cache.map(|cache| cache.join("hiptracer"))].into_iter().chain(temporary).flatten() {
             match self.unpack(&folder) {
                 Ok(path) => return Ok(path),
@@ -78,7 +78,7 @@ impl Library {
         if !can_be_preloaded(folder) {
             return Err(io::Error::other("LD_PRELOAD cannot hold a space or a colon"));
         }
-        let mut builder: DirBuilder = DirBuilder::new();
+        let mut builder = DirBuilder::new();
         builder.recursive(true).mode(0o700).create(folder)?;
         // Code is loaded from here, so nobody else may have made the folder or be able to change it.
         let link = fs::symlink_metadata(folder)?;

@@ -25,7 +25,7 @@ impl Outputs {
 
     /// Fails if an output would replace one of these inputs, or a file of another kind.
     pub fn check(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<(), Refusal> {
-        let guard: Guard = Guard::new(self.force).reading(inputs);
+        let guard = Guard::new(self.force).reading(inputs);
         self.files.iter().try_for_each(|(path, kind)| guard.check(path, *kind))
     }
 }

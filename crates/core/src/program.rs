@@ -41,7 +41,7 @@ pub fn command(words: &[OsString]) -> Result<Command> {
             "cannot run {shown}: there is no such program; check its name, or see `hiptracer --help` for commands"
         ),
     }
-    let mut command: Command = Command::new(name);
+    let mut command = Command::new(name);
     command.args(&words[1..]);
     Ok(command)
 }

@@ -33,7 +33,7 @@ pub fn open_traces(files: &[PathBuf], outputs: Option<&Outputs>) -> Result<rtg::
 
 fn open_or(files: &[PathBuf], outputs: Option<&Outputs>, text: Option<&'static Format>) -> Result<Source> {
     files.iter().try_for_each(|file| recover(file))?;
-    let source: Source = Source::open_or(files, text)?;
+    let source = Source::open_or(files, text)?;
     outputs.map_or(Ok(()), |outputs| outputs.check(source.inputs().map(|(_, input)| input.name())))?;
     Ok(source)
 }

@@ -86,7 +86,7 @@ impl Request {
         given: impl Fn(usize, &Step) -> Option<Value>,
     ) -> Vec<Value> {
         let exact = |number: f64| Value::known(number, CounterSource::Hardware);
-        let unknown: Value = Value::missing("a counter or a size of the chip is not known", CounterSource::Hardware);
+        let unknown = Value::missing("a counter or a size of the chip is not known", CounterSource::Hardware);
         let mut values: Vec<Value> = Vec::with_capacity(self.steps.len());
         for (index, step) in self.steps.iter().enumerate() {
             values.push(given(index, step).unwrap_or_else(|| match step {

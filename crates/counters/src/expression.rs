@@ -48,7 +48,7 @@ struct Parser<'a> {
 }
 
 pub fn parse(formula: &str) -> Result<Vec<Term<'_>>> {
-    let mut parser: Parser = Parser { rest: formula, terms: Vec::new() };
+    let mut parser = Parser { rest: formula, terms: Vec::new() };
     parser.sum(0)?;
     if parser.rest.trim().is_empty() { Ok(parser.terms) } else { parser.expected("one of + - * /") }
 }
@@ -143,7 +143,7 @@ impl<'a> Parser<'a> {
             "max" => Reduction::Greatest,
             _ => fail!("there is no function {name:.40}; use sum, avr, min or max"),
         };
-        let term: Term = Term::Reduce(reduction, self.word("a counter", Some)?, self.integer_after(',')?);
+        let term = Term::Reduce(reduction, self.word("a counter", Some)?, self.integer_after(',')?);
         self.require(')').map(|()| term)
     }
 }

@@ -25,8 +25,8 @@ pub struct Deriver {
 
 impl Guess {
     fn new(target: &str, names: &[String], xccs: f64) -> Guess {
-        let definitions: Definitions = Definitions::built_in(target);
-        let mut request: Request = Request::default();
+        let definitions = Definitions::built_in(target);
+        let mut request = Request::default();
         let is_plain_sum = |formula: &str| formula.starts_with("sum(");
         for definition in definitions.all() {
             if matches!(&definition.meaning, Meaning::Derived(formula) if !is_plain_sum(formula)) {

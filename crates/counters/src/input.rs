@@ -46,7 +46,7 @@ fn range(text: &str) -> Option<Range<u64>> {
 impl Input {
     /// Reads the lines of a `.txt` file.
     pub fn from_text(text: &str) -> Result<Input> {
-        let mut input: Input = Input::default();
+        let mut input = Input::default();
         let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
         for (line, number) in lines.zip(1..).filter(|(line, _)| !line.is_empty()) {
             let (key, value): (&str, &str) = line.split_once(':').unwrap_or((line, ""));

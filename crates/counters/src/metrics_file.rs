@@ -50,7 +50,7 @@ fn definition(attributes: &[(String, String)]) -> Result<Definition> {
 impl MetricsFile {
     /// Reads a file and those that it includes, each through `load`.
     pub fn read(path: &Path, load: Load) -> Result<MetricsFile> {
-        let mut file: MetricsFile = MetricsFile::default();
+        let mut file = MetricsFile::default();
         file.include(path, load, &mut Vec::new(), &mut Vec::new())?;
         if file.sections.values().all(|section| section.definitions.is_empty()) {
             fail!("{} defines nothing; write <metric name=NAME expr=FORMULA></metric> in it", path.display());

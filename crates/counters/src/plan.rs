@@ -58,7 +58,7 @@ impl Planner<'_> {
     fn place_pairs(&mut self) {
         for (index, event) in self.events.iter().enumerate() {
             let Some(id) = event.after else { continue };
-            let level: Event = Event { id, after: None, ..*event };
+            let level = Event { id, after: None, ..*event };
             if self.passes.last().is_none_or(|pass| !pass.has_room(&[level, *event])) {
                 self.passes.push(Pass::default());
             }
@@ -98,7 +98,7 @@ impl Request {
     /// The registers of each pass. Those of one instance are given out in this order.
     pub fn passes(&self) -> Vec<Vec<Slot>> {
         let events: &[Event] = &self.events;
-        let mut planner: Planner = Planner { events, passes: Vec::new(), places: vec![None; events.len()] };
+        let mut planner = Planner { events, passes: Vec::new(), places: vec![None; events.len()] };
         planner.place_pairs();
         planner.make_passes();
         for column in self.columns.iter().filter(|column| column.is_derived) {

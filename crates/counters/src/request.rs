@@ -225,8 +225,8 @@ impl Request {
         }
         // A user's file is written for rocprof, which adds everything up.
         let is_greatest: bool = *block == Block::Grbm && *scope == Scope::BuiltIn;
-        let event: Event = Event { block: *block, instance, id: *id, after, is_greatest };
-        let next: EventIndex = EventIndex(self.events.len());
+        let event = Event { block: *block, instance, id: *id, after, is_greatest };
+        let next = EventIndex(self.events.len());
         let index: EventIndex = *self.event_indexes.entry(event).or_insert(next);
         if index == next {
             let name: String =
@@ -322,7 +322,7 @@ impl Request {
         let Meaning::Basic { block, event } = meaning else {
             fail!("{name} is a metric, and sum, avr, min and max take a basic counter; use {name} alone");
         };
-        let counter: Counter = Counter::new(name, block, *event, scope)?;
+        let counter = Counter::new(name, block, *event, scope)?;
         let target: &str = definitions.target();
         match count.unwrap_or(counter.block.instances(target)) {
             0 => fail!("no instance of {name} is taken; use a number from 1, or none for all of them"),

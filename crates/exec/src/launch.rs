@@ -293,7 +293,7 @@ impl<'a> Launch<'a> {
     /// The packed ids in the `index`th wave of a workgroup of the given size.
     #[inline(never)]
     fn work_item_ids(&self, [width, height, depth]: [u32; 3], index: u32) -> Row {
-        let first: u32 = index * LANES as u32;
+        let first = index * LANES as u32;
         if height * depth == 1 {
             return Row::from_fn(|lane| first + lane as u32);
         }

@@ -74,7 +74,7 @@ impl Workgroup {
         blocks: &mut BlockCache<'_>,
         spare: &mut SpareWaves,
     ) -> Result<Progress, Error> {
-        let mut progress: Progress = Progress::Waiting;
+        let mut progress = Progress::Waiting;
         let deadline: u64 = machine.instructions + TIME_SLICE;
         let mut next: usize = 0;
         let mut all_at_barrier: bool = true;

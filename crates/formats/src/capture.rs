@@ -37,7 +37,7 @@ pub struct CaptureWriter {
 impl CaptureWriter {
     /// Begins the file.
     pub fn create(path: &Path) -> io::Result<CaptureWriter> {
-        let output: Output = Output::create_private(path)?;
+        let output = Output::create_private(path)?;
         Ok(CaptureWriter { importer: Importer::new(output.draft()?).map_err(|error| output.error(error))?, output })
     }
 }

@@ -148,7 +148,7 @@ impl<'a> Database<'a> {
                     from = None;
                     break;
                 };
-                let id: i64 = Cells(row).id() as i64;
+                let id = Cells(row).id() as i64;
                 if id >= last {
                     (last, leap) = (id, 0);
                 }

@@ -80,7 +80,7 @@ fn read_one(database: &Database, sink: &mut dyn Sink) -> Result<()> {
                 row.small(10).and_then(|kind| Direction::ALL[..4].get(kind as usize).copied());
             work(WorkKind::Copy(Transfer { direction, bytes: Some(bytes), ..Transfer::default() }))?;
         } else if let (Some(address), Some(bytes)) = (row.integer(4), unsigned(row, 5)) {
-            let kind: MemoryKind = MemoryKind::Device;
+            let kind = MemoryKind::Device;
             lifetimes.allocate(Allocation { cause: id, pid, device: None, kind, address, bytes, start, end: None })?;
         } else if let Some(address) = row.integer(6) {
             lifetimes.free(pid, address, start)?;

@@ -52,7 +52,7 @@ impl<R: Read> Read for UntilCut<'_, R> {
 impl Input {
     /// Opens a file or a pipe.
     pub fn open(path: &Path) -> Result<Input> {
-        let mut input: Input = Input {
+        let mut input = Input {
             name: path.into(),
             copy: None,
             gzip: false,
@@ -98,7 +98,7 @@ impl Input {
     }
 
     fn decoded(&self) -> io::Result<Box<dyn Read + '_>> {
-        let file: File = File::open(self.path())?;
+        let file = File::open(self.path())?;
         let bytes: Box<dyn Read> = match self.gzip {
             true => Box::new(UntilCut(MultiGzDecoder::new(BufReader::new(file)), &self.cut_short)),
             false => Box::new(file),
@@ -159,7 +159,7 @@ impl Input {
         let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02x}")).collect();
         let open = || -> rusqlite::Result<Connection> {
             // Being immutable, it needs no lock and no file beside it, which a read-only folder would refuse.
-            let connection: Connection = Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?;
+            let connection = Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?;
             connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
             // Without `writable_schema`, SQLite reads nothing of a file that is shorter than its header says.
             connection.execute_batch("PRAGMA trusted_schema = OFF; PRAGMA writable_schema = ON").map(|()| connection)

@@ -76,7 +76,7 @@ fn scan_document<'a>(
     rest: Option<TakeMember<'a>>,
 ) -> Result<Ending> {
     let bytes = BufReader::with_capacity(256 << 10, input.bytes()?);
-    let mut scanner: Scanner = Scanner { input, bytes, offset: 0, value: Vec::new(), path: Vec::new(), paths, rest };
+    let mut scanner = Scanner { input, bytes, offset: 0, value: Vec::new(), path: Vec::new(), paths, rest };
     match scanner.walk(take).and_then(|()| scanner.end()) {
         Ok(()) => Ok(Ending::Whole),
         Err(Stop::Cut) => Ok(Ending::Cut),
@@ -187,7 +187,7 @@ impl Scanner<'_> {
             self.fill()?;
             let buffer: &[u8] = self.bytes.buffer();
             let mut end: Option<usize> = None;
-            let mut next: usize = usize::from(std::mem::take(&mut is_escaped));
+            let mut next = usize::from(std::mem::take(&mut is_escaped));
             while end.is_none() {
                 // Most bytes mean nothing to the structure, and are passed over by one test each.
                 let stops: u8 = if in_string {

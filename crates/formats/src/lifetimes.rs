@@ -33,7 +33,7 @@ impl Lifetimes {
         let mut sorted: Sorted = self.0.sorted()?;
         let mut open: Option<Allocation> = None;
         while let Some(([pid, address, time], record)) = sorted.next_record()? {
-            let pid: Pid = Pid(pid as u32);
+            let pid = Pid(pid as u32);
             if let Some(memory) = open.take() {
                 let is_freed: bool = record.is_empty() && (memory.pid, memory.address) == (pid, address);
                 sink.event(&Event::Allocation(Allocation { end: is_freed.then_some(time), ..memory }))?;

@@ -85,7 +85,7 @@ mod tests {
     fn lines_of(bytes: &[u8]) -> Result<Vec<(String, bool)>> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, bytes).unwrap();
-        let input: Input = Input::open(file.path())?;
+        let input = Input::open(file.path())?;
         let mut lines = input.lines()?;
         let mut all = Vec::new();
         while let Some(line) = lines.next_line()? {

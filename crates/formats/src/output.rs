@@ -111,7 +111,7 @@ mod tests {
         let name: PathBuf = folder.path().join("out");
         fs::write(&name, "older").unwrap();
         for (commit, expected) in [(false, "older"), (true, "newer")] {
-            let mut output: Output = Output::create(&name).unwrap();
+            let mut output = Output::create(&name).unwrap();
             output.write_all(b"newer").unwrap();
             commit.then(|| output.commit().unwrap());
             drop(output);

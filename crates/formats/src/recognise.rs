@@ -80,7 +80,7 @@ pub fn recognise(input: &Input) -> Option<&'static Format> {
 
 /// Opens a trace. A job has thousands of PyTorch's or rocprofv3's, so only the start of each stays in memory.
 fn open_trace(path: &Path, text: Option<&'static Format>) -> Result<(&'static Format, Input)> {
-    let mut input: Input = Input::open(path)?;
+    let mut input = Input::open(path)?;
     let format: &Format =
         recognise(&input).or(text.filter(|_| !input.head().contains(&0))).ok_or_else(|| unknown(&input))?;
     if format.name == kineto::FORMAT.name {
@@ -153,7 +153,7 @@ impl Source {
 
     /// Opens files, and takes a named text that no format recognises to be of this one.
     pub fn open_or(paths: &[PathBuf], text: Option<&'static Format>) -> Result<Source> {
-        let mut source: Source = Source::default();
+        let mut source = Source::default();
         for path in paths {
             if !path.is_dir() {
                 let (format, input) = open_trace(path, text)?;
@@ -171,7 +171,7 @@ impl Source {
 
     /// Adds the traces in a folder and below it, and says whether there are any.
     fn add_folder(&mut self, folder: &Path) -> Result<bool> {
-        let mut search: Search = Search::default();
+        let mut search = Search::default();
         search.is_new(folder);
         let has_others: bool = self.search(folder, MAX_DEPTH, false, &mut search)? > 0;
         let Search { for_viewers, too_deep, .. } = search;

@@ -9,7 +9,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 /// A temporary file with these bytes.
 pub fn copy_of(mut bytes: impl Read) -> io::Result<NamedTempFile> {
-    let mut copy: NamedTempFile = NamedTempFile::with_prefix("hiptracer-")?;
+    let mut copy = NamedTempFile::with_prefix("hiptracer-")?;
     io::copy(&mut bytes, &mut copy)?;
     Ok(copy)
 }
@@ -27,7 +27,7 @@ pub fn repair(path: &Path, head: &[u8]) -> io::Result<(Option<NamedTempFile>, bo
     let is_left = |end: &&str| fs::metadata(beside(&real, end)).is_ok_and(|log| log.is_file() && log.len() > 0);
     if let Some(end) = ["-wal", "-journal"].into_iter().find(is_left) {
         let copy: NamedTempFile = copy_of(File::open(path)?)?;
-        let log: TempPath = TempPath::try_from_path(beside(copy.path(), end))?;
+        let log = TempPath::try_from_path(beside(copy.path(), end))?;
         io::copy(&mut File::open(beside(&real, end))?, &mut File::create_new(&log)?)?;
         if Connection::open(&copy).and_then(|copy| copy.execute_batch("PRAGMA journal_mode = DELETE")).is_ok() {
             return Ok((Some(copy), false));

@@ -30,7 +30,7 @@ fn recognises(input: &Input) -> bool {
 
 fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     for input in inputs {
-        let database: Database = Database::open(input)?;
+        let database = Database::open(input)?;
         check_version(&database)?;
         let strings = Strings::new(&database, "rocpd_string");
         let mut symbols = Symbols::default();
@@ -75,9 +75,8 @@ fn argument(args: &str, name: &str) -> Option<u64> {
 }
 
 fn calls(database: &Database, strings: &Strings, symbols: &mut Symbols, sink: &mut dyn Sink) -> Result<()> {
-    let texts: Strings =
-        Strings::new(database, if database.has("rocpd_ustring") { "rocpd_ustring" } else { "rocpd_string" });
-    let mut lifetimes: Lifetimes = Lifetimes::default();
+    let texts = Strings::new(database, if database.has("rocpd_ustring") { "rocpd_ustring" } else { "rocpd_string" });
+    let mut lifetimes = Lifetimes::default();
     let columns: &str = "pid, tid, start, end, apiName_id, args_id, coalesce(k.stream, c.stream), kernelName_id";
     database.scan(API, columns, DETAILS, |row| {
         let Some(Span { start, end }) = row.span(3) else {

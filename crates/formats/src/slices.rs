@@ -195,7 +195,7 @@ impl<'s> Interpreter<'s> {
             };
             let name: Option<&str> = words.split(", ").find(|word| !word.starts_with("gfx"));
             let target: Option<&str> = words.split(", ").find(|word| word.starts_with("gfx"));
-            let gpu: Gpu = Gpu { pid: Some(pid), device: Device(device), name, target, ..Gpu::default() };
+            let gpu = Gpu { pid: Some(pid), device: Device(device), name, target, ..Gpu::default() };
             self.sink.event(&Event::Gpu(gpu))?;
         }
         Ok(())
@@ -208,7 +208,7 @@ impl<'s> Interpreter<'s> {
 
     fn kernel(&mut self, slice: &Slice) -> io::Result<()> {
         let symbol: Rc<Symbol> = self.symbols.get(&slice.name);
-        let kernel: Kernel = Kernel {
+        let kernel = Kernel {
             id: slice.number(&["dispatch"]).map(DispatchId),
             mangled: slice.text("mangled").or(symbol.mangled.as_deref()),
             grid: slice.sides("grid").or_else(|| slice.sides("grid_size")),
@@ -226,7 +226,7 @@ impl<'s> Interpreter<'s> {
         for (name, argument) in &slice.arguments {
             match (argument, own_dispatch) {
                 (&Argument::Float(value), Some(dispatch)) => {
-                    let counter: Counter = Counter { dispatch, name, value: Some(value), ..Counter::default() };
+                    let counter = Counter { dispatch, name, value: Some(value), ..Counter::default() };
                     self.sink.event(&Event::Counter(counter))?;
                 }
                 // `rocpd convert` gives every kernel the sum over all dispatches, so rocprofv3's are not believed.
@@ -240,7 +240,7 @@ impl<'s> Interpreter<'s> {
     fn range(&mut self, slice: &Slice) -> io::Result<()> {
         let (start, end) = slice.times();
         let is_free: bool = slice.is_free || &*slice.track == "Ranges";
-        let marker: Marker = Marker { message: &slice.name, pid: slice.pid, tid: slice.thread(), start, end, is_free };
+        let marker = Marker { message: &slice.name, pid: slice.pid, tid: slice.thread(), start, end, is_free };
         self.sink.event(&Event::Marker(marker))
     }
 
@@ -251,7 +251,7 @@ impl<'s> Interpreter<'s> {
             return self.sink.event(&Event::Call(Call { args: json.as_deref(), ..slice.call(domain) }));
         }
         if let (Some(json), (start, Some(end))) = (&json, slice.times()) {
-            let subject: Subject = Subject::Range(slice.thread(), Span { start, end });
+            let subject = Subject::Range(slice.thread(), Span { start, end });
             self.sink.event(&Event::Attributes(Attributes { pid: slice.pid, subject, json }))?;
         }
         self.range(slice)
@@ -275,7 +275,7 @@ impl<'s> Interpreter<'s> {
                 slice.work(slice.agent(gpu), rocprofv3::copy(&slice.name, slice.number(&["copy_bytes"])))
             }
             "copy" if slice.track.starts_with("GPU") => {
-                let copy: Transfer = Transfer {
+                let copy = Transfer {
                     direction: Direction::named(&slice.name),
                     bytes: slice.number(&["bytes"]),
                     engine: slice.text("engine").and_then(Engine::named),

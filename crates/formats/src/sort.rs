@@ -42,7 +42,7 @@ impl Sorter {
     /// Adds a record.
     #[inline]
     pub fn push(&mut self, key: Key, record: &[u8]) -> io::Result<()> {
-        let start: u32 = self.bytes.len() as u32;
+        let start = self.bytes.len() as u32;
         self.bytes.extend_from_slice(record);
         self.records.push((key, start..self.bytes.len() as u32));
         let held: usize = self.bytes.len() + size_of_val(&self.records[..]);
@@ -155,7 +155,7 @@ mod tests {
         let mut expected: Vec<(Key, String)> = records().collect();
         expected.sort_by_key(|record| record.0);
         for memory_bytes in [1000, MEMORY_BYTES] {
-            let mut sorter: Sorter = Sorter::new(memory_bytes);
+            let mut sorter = Sorter::new(memory_bytes);
             records().for_each(|(key, text)| sorter.push(key, text.as_bytes()).unwrap());
             let mut sorted = sorter.sorted().unwrap();
             let mut found = Vec::new();

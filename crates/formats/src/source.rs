@@ -136,7 +136,7 @@ impl Source {
     }
 
     fn read_whole(&self, sink: &mut dyn Sink) -> Result<()> {
-        let mut names: Names = Names::default();
+        let mut names = Names::default();
         for (index, (format, inputs)) in self.runs.iter().enumerate() {
             if self.runs.len() == 1 {
                 (format.read)(inputs, sink)?;

@@ -62,8 +62,8 @@ fn has_word(line: &[u8], word: &[u8]) -> bool {
 impl Header {
     /// The first row near a file's start that has all these names. Case, spaces, `_` and `-` do not matter.
     pub fn find(input: &Input, required: &[&str]) -> Option<Header> {
-        let mut lines: Lines = Lines::new(input, Box::new(input.head()));
-        let mut cells: Cells = Cells::default();
+        let mut lines = Lines::new(input, Box::new(input.head()));
+        let mut cells = Cells::default();
         let mut delimiters: Vec<u8> = b",;\t|".into();
         // A line that lacks the first word of a name is passed over quickly.
         let word: &[u8] = required.first()?.split([' ', '_', '-']).next()?.as_bytes();
@@ -127,7 +127,7 @@ impl<'a> Table<'a> {
     /// Opens the table whose header has all these names.
     pub fn open(input: &'a Input, required: &[&str]) -> Result<Table<'a>> {
         let missing = || input.error(format!("it has no header with {}; restore that row", required.join(", ")));
-        let header: Header = Header::find(input, required).ok_or_else(missing)?;
+        let header = Header::find(input, required).ok_or_else(missing)?;
         let mut lines: Lines = input.lines()?;
         while lines.next_line()?.is_some_and(|line| line.number < header.line) {}
         let least_cells: usize = required.iter().filter_map(|name| header.column(name).0).max().unwrap_or(0) + 1;

@@ -43,8 +43,8 @@ impl Probe for NanStores {
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [input, kernel, output] = &arguments[..] else { return Err("usage: nan_stores INPUT KERNEL OUTPUT".into()) };
-    let rewriter: Rewriter = Rewriter::new(std::fs::read(input)?.into())?;
+    let rewriter = Rewriter::new(std::fs::read(input)?.into())?;
     // With no base, the result stands alone, and a kernel that needs the original's data is refused.
-    let placement: Placement = Placement { base: None, workgroup_size: 1024 };
+    let placement = Placement { base: None, workgroup_size: 1024 };
     Ok(std::fs::write(output, rewriter.rewrite(kernel, placement, &mut NanStores)?.object)?)
 }

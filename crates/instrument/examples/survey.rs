@@ -44,7 +44,7 @@ fn busy() -> Result<Duration, Box<dyn Error>> {
 /// Disassembles the results of one code object in one go.
 fn decode(objdump: &str, processor: &str, objects: &[Vec<u8>]) -> Outcome {
     let folder = tempfile::tempdir()?;
-    let mut command: Command = Command::new("sh");
+    let mut command = Command::new("sh");
     let script: &str = r#"! { "$0" -d "$@" || echo .long; } | grep -m 1 -F -e .long -e '<unknown>' -e invalid"#;
     command.current_dir(&folder).args(["-c", script, objdump, &format!("--mcpu={processor}")]);
     for (index, object) in objects.iter().enumerate() {
@@ -104,7 +104,7 @@ fn main() -> Outcome {
         let images = (0..file.len()).step_by(PAGE).map(|start| &file[start..]);
         let bundles = images.filter(|image| ImageKind::of(image).is_ok_and(|kind| kind != ImageKind::Elf));
         for image in bundles.filter(|_| turns.next() == Some(0)) {
-            let bundle: Bundle<'_> = Bundle::parse(image)?;
+            let bundle = Bundle::parse(image)?;
             let mut entries = bundle.entries().filter(|entry| entry.target.is_some() && !entry.bytes.is_empty());
             entries.try_for_each(|entry| survey(entry.bytes, &mut tools))?;
         }

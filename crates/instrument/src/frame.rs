@@ -141,7 +141,7 @@ impl Frame {
             Vector::Spilled { base, .. } => (base.as_slice(), &[]),
             Vector::Swapped { kernel, probe } => (&[], &[*kernel, *probe]),
         };
-        let counts: RegisterCounts = RegisterCounts {
+        let counts = RegisterCounts {
             vgprs: end(end(vgprs, &[vector]), &spare_vectors),
             agprs: end(agprs, accumulators),
             sgprs: end(end(used_sgprs.max(first + size), lanes), &spare_scalars) + RESERVED_SGPRS,

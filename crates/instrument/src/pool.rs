@@ -63,7 +63,7 @@ impl Pool {
         words.iter().for_each(|word| word.store(UNWRITTEN, Relaxed));
         let seals = free.iter().map(|&chunk| chunk as usize / 4);
         (0..CHUNKS_AT as usize / 4).chain(seals).for_each(|word| words[word].store(0, Relaxed));
-        let mut pool: Pool = Pool { words, free, granted: VecDeque::new(), drawn: 0, lent: Vec::new() };
+        let mut pool = Pool { words, free, granted: VecDeque::new(), drawn: 0, lent: Vec::new() };
         pool.grant();
         pool
     }

@@ -19,7 +19,7 @@ impl Key {
     /// `modifiers` stands for whatever else the caller sets. There is no key for too many operands or literals.
     #[inline(always)]
     pub fn new(op: Op, operands: &[Operand], modifiers: u32) -> Option<Key> {
-        let mut key: Key = Key { operation: op as u64 + 1, literal: 0, modifiers };
+        let mut key = Key { operation: op as u64 + 1, literal: 0, modifiers };
         let mut has_literal: bool = false;
         for place in 0..MOST_OPERANDS {
             let (kind, number): (u64, u8) = match operands.get(place) {

@@ -66,7 +66,7 @@ pub struct Rewriter {
 impl Rewriter {
     /// Reads a code object.
     pub fn new(file: Arc<[u8]>) -> Result<Rewriter, Refusal> {
-        let object: CodeObject<'_> = CodeObject::parse(&file)?;
+        let object = CodeObject::parse(&file)?;
         let target: Target = object.processor()?;
         target.instruction_set.ok_or_else(|| Refusal::Target(target.name().into()))?;
         let symbols: Vec<Symbol<'_>> = object.symbols()?;
@@ -89,7 +89,7 @@ impl Rewriter {
             .collect();
         let is_by_gcc: bool = of_kind(SymbolKind::Function).any(|symbol| symbol.name == GCC_KERNEL_PROLOGUE);
         let convention: Convention = if is_by_gcc { Convention::Gcc } else { Convention::Llvm };
-        let writer: KernelWriter = KernelWriter::new(&object)?;
+        let writer = KernelWriter::new(&object)?;
         Ok(Rewriter { file, target, convention, writer, kernels, texts, functions, ends })
     }
 
@@ -108,19 +108,19 @@ impl Rewriter {
             return Err(Refusal::Unsupported { what: "waves of 32 lanes", pc: entry });
         }
         let holds_entry = |(start, bytes): &&(u64, Range<usize>)| entry.wrapping_sub(*start) < bytes.len() as u64;
-        let outside: Refusal = Refusal::Unsupported { what: "an entry outside the code", pc: entry };
+        let outside = Refusal::Unsupported { what: "an entry outside the code", pc: entry };
         let (start, bytes) = self.texts.iter().find(holds_entry).cloned().ok_or(outside)?;
         let functions: &[u64] = &self.functions;
         let ends: &[u64] = &self.ends;
-        let text: Text<'_> =
+        let text =
             Text { target: self.target, convention: self.convention, start, bytes: &self.file[bytes], functions, ends };
-        let program: Program = Program::discover(&text, entry)?;
+        let program = Program::discover(&text, entry)?;
 
         let needs: Needs = probe.prepare(&program)?;
         let plan = |spills: bool| {
             let mut descriptor: KernelDescriptor = original;
             let size: u32 = placement.workgroup_size;
-            let launch: Launch = Launch::plan(&needs, self.target, spills, &mut descriptor);
+            let launch = Launch::plan(&needs, self.target, spills, &mut descriptor);
             let frame = Frame::plan(program.usage, &needs, &launch, size, self.target, &mut descriptor);
             frame.map(|frame| (launch, frame, descriptor))
         };
@@ -131,7 +131,7 @@ impl Rewriter {
         let can_spill: bool = keeps_base && !original.uses_dynamic_stack();
         let (launch, frame, descriptor) =
             plan(false).or_else(|refusal| if can_spill { plan(true) } else { Err(refusal) })?;
-        let mut code: Code<'_> = Code::new(&program, &frame);
+        let mut code = Code::new(&program, &frame);
         if let Vector::Spilled { offset, base } = frame.source {
             launch.open_scratch(&mut code);
             base.into_iter().for_each(|base| code.op(Op::SMovB32, &[Scalar(base), Literal(offset)]));

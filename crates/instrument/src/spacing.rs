@@ -27,14 +27,14 @@ pub(crate) fn spaced(code: &mut Code<'_>, add: impl FnOnce(&mut Code<'_>)) {
     };
     code.settle();
     code.pause(AFTER_VECTOR);
-    let mut pipeline: Pipeline = Pipeline::default();
+    let mut pipeline = Pipeline::default();
     let mut offset: usize = 0;
     while offset < bytes.len() {
         let Ok(instruction) = Instruction::decode(code.program().target(), &bytes[offset..]) else {
             return code.fail(Refusal::Probe("it adds bytes that are no instruction".into()));
         };
         rebind(code, offset);
-        let effects: Effects = Effects::of(instruction);
+        let effects = Effects::of(instruction);
         if effects.unit == Unit::Matrix {
             return code
                 .fail(Refusal::Probe("it multiplies matrices and leaves the wait states to the rewriter".into()));

@@ -146,7 +146,7 @@ impl FromStr for Pass {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Pass, String> {
-        let mut pass: Pass = Pass::default();
+        let mut pass = Pass::default();
         let read: Option<()> = text.lines().try_for_each(|line| pass.add(line));
         read.map(|()| pass).ok_or_else(|| format!("{PASS_VARIABLE} is hiptracer's own; unset it, and use --pmc"))
     }
@@ -162,7 +162,7 @@ mod tests {
         let mut job = CounterJob { counters: vec!["A".into(), "B".into()], ..CounterJob::default() };
         job.set_filter("kernel_exclude_regex", "a b").unwrap();
         job.set_filter("kernel_iteration_range", "1,4-6").unwrap();
-        let pass: Pass = Pass {
+        let pass = Pass {
             selectors: vec![("gfx90a".into(), vec![selector(true), selector(false)]), ("gfx1036".into(), Vec::new())],
             filter: DispatchFilter {
                 range: Some(3..u64::MAX),

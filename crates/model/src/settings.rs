@@ -200,7 +200,7 @@ impl Settings {
         let filter = |keep: &'static str, drop: &'static str| -> Result<Filter, BadSetting> {
             Ok(Filter { keep: source.parse(keep, parse_pattern)?, drop: source.parse(drop, parse_pattern)? })
         };
-        let selection: Selection = Selection {
+        let selection = Selection {
             calls: filter(var::CALL, var::DROP_CALL)?,
             kernels: filter(var::KERNEL, var::DROP_KERNEL)?,
             from: source.parse(var::FROM, parse_duration)?,
@@ -289,7 +289,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 /// Reads `LENGTH:EVERY`, such as `10ms:1s`.
 pub fn parse_period(text: &str) -> Result<Period, String> {
     let (length, every): (&str, &str) = text.split_once(':').ok_or("use LENGTH:EVERY, such as 10ms:1s")?;
-    let period: Period = Period { length: parse_duration(length)?, every: parse_duration(every)? };
+    let period = Period { length: parse_duration(length)?, every: parse_duration(every)? };
     let is_sound: bool = !period.length.is_zero() && period.length <= period.every;
     if is_sound { Ok(period) } else { Err("in LENGTH:EVERY, LENGTH must be above 0 and at most EVERY".into()) }
 }

@@ -309,7 +309,7 @@ mod tests {
 
     #[test]
     fn a_span_ends_with_the_last_row() {
-        let place: Place = Place { address: 1000, row_pitch: 100, slice_pitch: 1000 };
+        let place = Place { address: 1000, row_pitch: 100, slice_pitch: 1000 };
         assert_eq!(place.span([10, 3, 2]), Some(1000..2210));
         assert_eq!(place.rows([10, 2, 2]).collect::<Vec<u64>>(), [1000, 1100, 2000, 2100]);
         assert_eq!(place.span([10, 0, 1]), None);

@@ -110,7 +110,7 @@ pub struct Access {
 /// The numbers of the lanes in a mask, lowest first.
 pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let lane: usize = mask.trailing_zeros() as usize;
+        let lane = mask.trailing_zeros() as usize;
         mask &= mask.wrapping_sub(1);
         (lane < LANES).then_some(lane)
     })

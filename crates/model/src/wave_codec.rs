@@ -58,7 +58,7 @@ impl TraceEncoder {
     }
 
     fn difference(&mut self, value: u64, base: u64) {
-        let signed: i64 = value.wrapping_sub(base) as i64;
+        let signed = value.wrapping_sub(base) as i64;
         self.number((signed << 1 ^ signed >> 63) as u64);
     }
 
@@ -220,7 +220,7 @@ mod tests {
     }
 
     fn block() -> Vec<u8> {
-        let mut encoder: TraceEncoder = TraceEncoder::default();
+        let mut encoder = TraceEncoder::default();
         for WaveEvent { wave, order, activity } in events() {
             match activity {
                 Activity::Access(access) => encoder.access(wave, order, &access),

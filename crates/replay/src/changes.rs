@@ -86,7 +86,7 @@ impl Changes {
         for (address, recorded) in expected {
             let span: Range<u64> = address..address + recorded.len() as u64;
             if contents.memory.at(address).is_some_and(|block| block.span() == span) {
-                let mut comparison: Comparison = Comparison::new(judge);
+                let mut comparison = Comparison::new(judge);
                 comparison.add(address, &recorded, &contents.of(span)?);
                 match comparison.finish(|address| contents.memory.name(address)) {
                     differs @ Checked::Differs(_) => return Ok(differs),
@@ -122,7 +122,7 @@ impl Changes {
         let Some(Watched { expected, has_result, is_in_doubt, is_patched }) = self.ranges.remove(&address) else {
             return Ok(Checked::NoResult);
         };
-        let mut comparison: Comparison = Comparison::new(judge);
+        let mut comparison = Comparison::new(judge);
         for (piece, start) in expected.chunks(PIECE_BYTES as usize).zip((address..).step_by(PIECE_BYTES as usize)) {
             comparison.add(start, piece, &contents.of(start..start + piece.len() as u64)?);
         }
@@ -163,7 +163,7 @@ impl Changes {
                 break;
             }
             if matches!(author, Author::GpuOrThread | Author::Unknown) {
-                let address: u64 = start + own.start as u64;
+                let address = start + own.start as u64;
                 let [wrote, left] =
                     write_untouched(contents, address, &watched.expected[own.clone()], &self.recorded[given.clone()])?;
                 is_assumed |= wrote;
@@ -188,7 +188,7 @@ impl Changes {
                 runs.iter().try_fold(Checksum::default(), add)?.0 == old
             }
         };
-        let mut comparison: Comparison = Comparison::new(judge);
+        let mut comparison = Comparison::new(judge);
         let mut is_compared: bool = false;
         let mut is_assumed: bool = false;
         for run in runs {

@@ -145,7 +145,7 @@ impl<'a> Comparison<'a> {
         let mut element: Option<Element> = None;
         let mut typed_until: u64 = 0;
         while start < recorded.len() {
-            let at: u64 = address + start as u64;
+            let at = address + start as u64;
             let stride: Range<usize> = start..recorded.len().min(start + STRIDE_BYTES);
             if at.is_multiple_of(STRIDE_BYTES as u64) && recorded[stride.clone()] == replayed[stride.clone()] {
                 start = stride.end;

@@ -123,7 +123,7 @@ impl<'a> Model<'a> {
             for variable in modules::variables(&object).unwrap_or_default() {
                 let name = Name::Variable(variable.name.into());
                 let bytes: Vec<u8> = object.bytes_at(variable.address, variable.size).unwrap_or_default().into();
-                let block: Block = Block {
+                let block = Block {
                     address: code.address.wrapping_add(variable.address),
                     size: variable.size,
                     name,
@@ -308,7 +308,7 @@ fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(Stri
             }
         }
         let start: u64 = a.blocks[&key].address;
-        let mut comparison: Comparison = Comparison::new(Judge { tolerance, types: &a.types });
+        let mut comparison = Comparison::new(Judge { tolerance, types: &a.types });
         comparison.add(start + run.start as u64, &ours, &theirs);
         if let Checked::Differs(found) =
             comparison.finish(|address| format!("offset {} of {}", address - start, a.blocks[&key]))
@@ -367,10 +367,10 @@ fn first_difference([a, b]: [&mut Model; 2], tolerance: Tolerance, pairs: &mut u
 pub fn diff([first, second]: [&Capture; 2], tolerance: Tolerance) -> Result<Differences> {
     let ours = first.processes()?;
     let theirs = second.processes()?;
-    let mut found: Differences = Differences { sees_kernels: true, ..Differences::default() };
+    let mut found = Differences { sees_kernels: true, ..Differences::default() };
     for (one, other) in ours.iter().zip(&theirs) {
-        let mut a: Model = Model::new(first, one.id, tolerance.needs_types())?;
-        let mut b: Model = Model::new(second, other.id, false)?;
+        let mut a = Model::new(first, one.id, tolerance.needs_types())?;
+        let mut b = Model::new(second, other.id, false)?;
         found.sees_kernels &= a.sees_kernels && b.sees_kernels;
         found.first = first_difference([&mut a, &mut b], tolerance, &mut found.pairs)?;
         found.stop = found.stop.or(a.stop).or(b.stop);

@@ -78,7 +78,7 @@ impl Mapped {
                 let range: Range<u64> = self.checked(address, bytes)?;
                 runtime.set_access(address, bytes, Access { location, flags })?;
                 for (&address, &(bytes, event)) in self.mappings.range(range).filter(|_| flags != 0) {
-                    let allocation: Allocation = Allocation { kind: MemoryKind::Mapped, address, bytes, flags: 0 };
+                    let allocation = Allocation { kind: MemoryKind::Mapped, address, bytes, flags: 0 };
                     live.admit(Block {
                         allocation,
                         device: Device(location[1]),

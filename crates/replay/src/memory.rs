@@ -150,7 +150,7 @@ impl Memory {
         let mut start: u64 = address - address % BLOCK_BYTES;
         // Host memory is never cut from a larger mapping, and every page of it is pinned.
         let granule: u64 = if allocation.kind == MemoryKind::Device { BLOCK_BYTES } else { PAGE_BYTES };
-        let mut merged: Cluster = Cluster { end: end.next_multiple_of(granule), remaining: 1, ..Cluster::default() };
+        let mut merged = Cluster { end: end.next_multiple_of(granule), remaining: 1, ..Cluster::default() };
         while let Some((&first, _)) =
             self.clusters.range(..merged.end).next_back().filter(|(_, other)| other.end > start)
             && let Some(other) = self.clusters.remove(&first)
@@ -184,7 +184,7 @@ impl Memory {
     /// Holds on to what is planned where this process has its own heap, stacks and libraries.
     pub fn reserve(&mut self) -> Result<()> {
         for (&address, cluster) in self.clusters.iter_mut().filter(|(start, _)| !QUIET_RANGE.contains(start)) {
-            let taken: Error = Error::Occupied { address, bytes: cluster.end - address };
+            let taken = Error::Occupied { address, bytes: cluster.end - address };
             cluster.reserved = Some(Reserved::new(address..cluster.end).ok_or(taken)?);
         }
         Ok(())
@@ -232,7 +232,7 @@ impl Memory {
             Reach::Cpu => {
                 let zeros: [u8; PAGE_BYTES as usize] = [0; PAGE_BYTES as usize];
                 for offset in (0..allocation.bytes).step_by(zeros.len()) {
-                    let bytes: usize = PAGE_BYTES.min(allocation.bytes - offset) as usize;
+                    let bytes = PAGE_BYTES.min(allocation.bytes - offset) as usize;
                     runtime.write_directly(allocation.address + offset, &zeros[..bytes], true)?;
                 }
             }
@@ -356,7 +356,7 @@ mod tests {
 
     #[test]
     fn allocations_that_share_a_block_share_a_cluster() {
-        let mut memory: Memory = Memory::default();
+        let mut memory = Memory::default();
         let mut plan =
             |address: u64, bytes: u64| memory.plan(&Allocation { kind: MemoryKind::Device, address, bytes, flags: 0 });
         for (address, bytes) in [(8 * MIB, 100), (12 * MIB + 4096, 100), (14 * MIB, 2 * MIB), (9 * MIB, 3 * MIB + 1)] {
@@ -371,7 +371,7 @@ mod tests {
     #[test]
     fn addresses_that_this_process_uses_are_refused() {
         let own: Box<u8> = Box::new(0);
-        let mut memory: Memory = Memory::default();
+        let mut memory = Memory::default();
         memory.plan(&alias(&raw const *own as u64, 1)).unwrap();
         assert!(matches!(memory.reserve(), Err(Error::Occupied { .. })));
     }

@@ -74,7 +74,7 @@ impl Loaded {
                 Some(_) => runtime.register_module(object.bytes(), &target)?,
                 None => runtime.load_module(object.bytes())?,
             };
-            let kernels: Kernels = Kernels::default();
+            let kernels = Kernels::default();
             let mut loaded = Loaded { module, object, device: runtime.device(), kernels, functions: HashMap::new() };
             cooperative.map(|kernel| loaded.function(runtime, kernel).map(drop)).transpose().map(|_| loaded)
         };
@@ -93,7 +93,7 @@ impl Loaded {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(room) => {
                 let signature: Rc<Signature> = self.kernels.signature(&self.object, name)?;
-                let name: CString = CString::new(name).map_err(|error| missing(&error))?;
+                let name = CString::new(name).map_err(|error| missing(&error))?;
                 room.insert((runtime.function(self.module, &name, &signature.kernel)?, signature))
             }
         })
@@ -102,7 +102,7 @@ impl Loaded {
     /// The address of one of its variables, if HIP can give that. Of a `__managed__` one, it would give the value.
     pub fn address_of(&self, runtime: &Runtime, variable: &Symbol, managed: &HashSet<&str>) -> Option<u64> {
         let is_managed: bool = managed.contains(variable.name);
-        let name: CString = CString::new(variable.name).ok().filter(|_| variable.global && !is_managed)?;
+        let name = CString::new(variable.name).ok().filter(|_| variable.global && !is_managed)?;
         runtime.variable(self.module, &name, variable.size).ok()
     }
 }
@@ -112,7 +112,7 @@ impl Modules {
     fn warm_up(&mut self, runtime: &Runtime, device: Device) -> Result<()> {
         if !self.warm.contains(&device) {
             let block: u64 = runtime.allocate(BLOCK_BYTES, 0, false)?;
-            let zeros: Source = Source::Pattern { value: 0, bytes: 1 };
+            let zeros = Source::Pattern { value: 0, bytes: 1 };
             runtime.write(Place::linear(block), zeros, [4096, 1], Handle::default())?;
             runtime.free(block)?;
             self.warm.push(device);

@@ -40,7 +40,7 @@ impl Entanglement {
     fn add(&mut self, operation: &Operation) {
         match &operation.action {
             Action::Launch(_) | Action::Step(Step::Transfer(_)) => {
-                let stream: StreamKey = StreamKey::of(operation);
+                let stream = StreamKey::of(operation);
                 if self.stream.replace(stream) != Some(stream) {
                     self.found.extend(self.running.drain(..).filter(|&(_, end)| end > operation.at).map(|it| it.0));
                 }
@@ -70,9 +70,9 @@ impl Entanglement {
 }
 
 pub fn prepare(capture: &Capture, process: ProcessId) -> Result<Prepared> {
-    let mut memory: Memory = Memory::default();
+    let mut memory = Memory::default();
     let mut cooperative: HashMap<CodeId, String> = HashMap::new();
-    let mut entanglement: Entanglement = Entanglement::default();
+    let mut entanglement = Entanglement::default();
     let code: Vec<Code> = capture.code_objects(process)?;
     let mut ends: Vec<u64> = code.iter().map(|code| code.address.saturating_add(code.span)).collect();
     capture.operations(process, |operation| {
@@ -96,7 +96,7 @@ pub fn prepare(capture: &Capture, process: ProcessId) -> Result<Prepared> {
     let highest: u64 = memory.ends().chain(ends).filter(|end| QUIET_RANGE.contains(end)).max().unwrap_or(0);
     let runtime = Runtime::start(highest, capture.runtime(process)?.and_then(|recorded| recorded.release))?;
     // No two had the same address, so all can be there from the start.
-    let mut modules: Modules = Modules::default();
+    let mut modules = Modules::default();
     for code in &code {
         modules.load(&runtime, capture, code, cooperative.get(&code.id).map(String::as_str), &mut memory)?;
     }

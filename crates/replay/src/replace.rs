@@ -75,8 +75,7 @@ impl StandIns {
         let kernel: Kernel = old.function(runtime, &launch.kernel)?.1.kernel.clone();
         let object: CodeObject = replacement.choose(&old.object, &kernel)?;
         let all: Vec<Symbol> = variables(&object).unwrap_or_default();
-        let mut new: Loaded =
-            Loaded::new(runtime, object, (launch.mode != LaunchMode::Plain).then_some(&launch.kernel))?;
+        let mut new = Loaded::new(runtime, object, (launch.mode != LaunchMode::Plain).then_some(&launch.kernel))?;
         let managed = managed(&all);
         let twin = |Block { allocation, origin, reach, .. }: &Block| {
             let Origin::Variable { code, name, .. } = origin else { return None };

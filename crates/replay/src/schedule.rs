@@ -34,7 +34,7 @@ pub struct Schedule {
 
 /// What an operation uses, and whether it waits for its whole device.
 fn resources(operation: &Operation) -> (Vec<Resource>, bool) {
-    let stream: Resource = Resource::Stream(StreamKey::of(operation));
+    let stream = Resource::Stream(StreamKey::of(operation));
     let Action::Step(step) = &operation.action else { return (vec![stream], false) };
     let used: Vec<Resource> = match *step {
         Step::Allocate(new) if operation.is_async => vec![stream, Resource::Memory(new.address)],
@@ -153,7 +153,7 @@ mod tests {
             let name = String::new();
             let thread = ThreadId(1);
             let device = Device(0);
-            let operation: Operation =
+            let operation =
                 Operation { event, step: event, name, is_async: false, at, end: 50, thread, device, stream, action };
             order.extend(schedule.admit(operation).map(|operation| operation.at));
         }
@@ -166,7 +166,7 @@ mod tests {
         let hold = Order::Hold { for_gpu: false };
         let work = Order::SyncStream;
         let event = HipEvent(7);
-        let alone: Order = Order::CreateStream { flags: STREAM_NON_BLOCKING, priority: 0 };
+        let alone = Order::CreateStream { flags: STREAM_NON_BLOCKING, priority: 0 };
         let operations = [
             (1, 30, alone),
             (2, 10, hold),

@@ -137,7 +137,7 @@ impl Streams {
         let slowdown: f64 = if self.is_far_slower { MOST_SLOWDOWN } else { measured };
         let expected: Duration = self.recorded.min(Duration::from_secs(1 << 30)).mul_f64(2.0 * slowdown);
         let patience: Duration = expected + PATIENCE / (1 << self.unsettled.min(11));
-        let began: Instant = Instant::now();
+        let began = Instant::now();
         while !is_idle(self)? {
             if began.elapsed() > patience {
                 self.unsettled += 1;
@@ -152,7 +152,7 @@ impl Streams {
 
     /// Lets the GPUs get as far as they can, and says whether they are idle.
     pub fn settle(&mut self, runtime: &Runtime) -> Result<bool> {
-        let began: Instant = Instant::now();
+        let began = Instant::now();
         let is_idle = |streams: &Streams| {
             let nulls: bool = streams.on_each_device(runtime, || runtime.is_idle(Handle::default()))?;
             streams.streams.values().try_fold(nulls, |all, &(stream, _)| Ok(all && runtime.is_idle(stream)?))
@@ -179,7 +179,7 @@ impl Streams {
     }
 
     pub fn repeat(&mut self, runtime: &Runtime, operation: &Operation, order: Order) -> Result<()> {
-        let key: StreamKey = StreamKey::of(operation);
+        let key = StreamKey::of(operation);
         if let Order::CreateStream { flags, priority } = order {
             self.streams.insert(key, (runtime.create_stream(flags, priority)?, operation.device));
             return Ok(());

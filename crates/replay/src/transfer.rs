@@ -122,7 +122,7 @@ impl Buffers {
             }
             (Direction::DeviceToHost, Source::Memory(src)) if !is_deferred => {
                 if let Some(src) = find(src)? {
-                    let transfer: Transfer = Transfer { src: Source::Memory(src), ..transfer };
+                    let transfer = Transfer { src: Source::Memory(src), ..transfer };
                     return self.download(contents, transfer, stream, data, judge);
                 }
             }
@@ -148,7 +148,7 @@ impl Buffers {
         judge: Judge,
     ) -> Result<Checked> {
         let (Source::Memory(src), true) = (src, data.exists()?) else { return Ok(Checked::NotRecorded) };
-        let mut comparison: Comparison = Comparison::new(judge);
+        let mut comparison = Comparison::new(judge);
         let dst: Option<Place> = pinned(contents, dst, extent);
         for (corner, size @ [width, count]) in pieces(extent, PIECE_BYTES) {
             data.read(&mut self.recorded, (width * count) as usize)?;

@@ -142,7 +142,7 @@ impl Profile {
         events: Box<[Event]>,
         allocate: impl Fn(usize, u32) -> Option<&'static [AtomicU32]>,
     ) -> Result<Profile, String> {
-        let mut description: Description = Description {
+        let mut description = Description {
             agent,
             kind: 0,
             events: events.as_ptr() as usize,

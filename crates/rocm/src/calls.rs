@@ -145,7 +145,7 @@ impl Type {
     /// A value with the bits beyond its size, which callers leave undefined, made those of a 64-bit number.
     #[inline]
     pub fn widen(self, word: u64) -> u64 {
-        let spare: u32 = 64 - 8 * self.size().min(8) as u32;
+        let spare = 64 - 8 * self.size().min(8) as u32;
         match self {
             Signed(_) | Enum(_) => ((word << spare) as i64 >> spare) as u64,
             _ => word << spare >> spare,

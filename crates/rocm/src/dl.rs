@@ -64,7 +64,7 @@ impl Library {
 
     /// Finds a symbol in this library or those that it needs.
     pub fn symbol(self, name: &str) -> Option<Symbol> {
-        let name: CString = CString::new(name).ok()?;
+        let name = CString::new(name).ok()?;
         type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
         // SAFETY: that address is libc's `dlsym`, and `self` is an open handle or one of the two special ones.
         let address =
@@ -153,7 +153,7 @@ impl Object {
 
     /// The segment of this type that holds `address`.
     pub fn segment_at(&self, kind: u32, address: usize) -> Option<&libc::Elf64_Phdr> {
-        let offset: u64 = address.wrapping_sub(self.bias) as u64;
+        let offset = address.wrapping_sub(self.bias) as u64;
         self.segments.iter().find(|s| s.p_type == kind && offset.wrapping_sub(s.p_vaddr) < s.p_memsz)
     }
 }

@@ -121,14 +121,14 @@ impl Packet {
     pub fn fence(completion: Signal) -> Packet {
         const BARRIER_BIT: u16 = 1 << 8;
         const RELEASE_SYSTEM: u16 = 2 << 11;
-        let nop: Packet = Packet::nop(completion);
+        let nop = Packet::nop(completion);
         Packet { header: nop.header | BARRIER_BIT | RELEASE_SYSTEM, ..nop }
     }
 
     /// Its type, and for a packet of AMD's own (type 0) its format.
     #[inline]
     pub fn type_and_format(&self) -> (u8, Option<u8>) {
-        let kind: u8 = self.header as u8;
+        let kind = self.header as u8;
         (kind, (kind == 0).then_some(self.setup as u8))
     }
 

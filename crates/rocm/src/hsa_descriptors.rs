@@ -56,7 +56,7 @@ impl QueueDescriptor {
         let has_valid_mask: bool =
             self.cu_mask_bits.is_multiple_of(32) && self.cu_mask.is_null() == (self.cu_mask_bits == 0);
         let is_valid: bool = self.bytes.is_power_of_two() && self.priority <= PRIORITY_HIGH && has_valid_mask;
-        let packets: u32 = self.bytes / size_of::<Packet>() as u32;
+        let packets = self.bytes / size_of::<Packet>() as u32;
         (is_compute && is_known && is_valid && packets > 0).then_some(packets)
     }
 }

@@ -98,7 +98,7 @@ impl Runtime {
         // SAFETY: the code is a whole ELF file that is never freed.
         self.check(unsafe { (self.hip.module_load_data)(&mut module, code.as_ptr()) }, "hipModuleLoadData")?;
         for (kernel, buffers) in KERNELS.iter().zip(&buffers) {
-            let name: CString = CString::new(kernel.name).map_err(|error| error.to_string())?;
+            let name = CString::new(kernel.name).map_err(|error| error.to_string())?;
             let arguments: [usize; 2] = buffers.each_ref().map(|address| std::ptr::from_ref(address) as usize);
             let mut function = 0;
             let launch = self.hip.ext_module_launch_kernel;

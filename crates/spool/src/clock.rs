@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn conversion_follows_a_change_of_rate() {
         let reading = |ticks: u64, ns: u64| Reading { ticks: Ticks(ticks), ns };
-        let mut timebase: Timebase = Timebase::new(reading(1000, 5000), reading(3000, 6000));
+        let mut timebase = Timebase::new(reading(1000, 5000), reading(3000, 6000));
         timebase.extend(reading(7000, 7000));
         let times: Vec<u64> = [2000, 5000, 3000, 800, 9000].map(|ticks| timebase.ns(Ticks(ticks))).to_vec();
         assert_eq!(times, [5500, 6500, 6000, 4900, 7500]);

@@ -11,7 +11,7 @@ const LOWEST: [i32; 2] = [900, 3];
 
 /// Opens a file under a number that the program is unlikely to use, and never that of a closed stdout.
 pub fn open(path: &Path) -> io::Result<File> {
-    let file: File = File::options().read(true).write(true).open(path)?;
+    let file = File::options().read(true).write(true).open(path)?;
     let raise = |lowest: i32| rustix::io::fcntl_dupfd_cloexec(&file, lowest);
     Ok(raise(LOWEST[0]).or_else(|_| raise(LOWEST[1]))?.into())
 }

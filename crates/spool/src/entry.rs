@@ -98,7 +98,7 @@ pub fn encode_owner(owner: DataOwner) -> [u64; 2] {
 /// The words of each entry in turn. A length that makes no sense takes all the rest, which then fails to decode.
 pub fn split(mut words: &[u64]) -> impl Iterator<Item = &[u64]> {
     std::iter::from_fn(move || {
-        let len: usize = usize::from(*words.first()? as u16);
+        let len = usize::from(*words.first()? as u16);
         let entry: &[u64];
         (entry, words) = words.split_at(if (1..=words.len()).contains(&len) { len } else { words.len() });
         Some(entry)
@@ -121,7 +121,7 @@ pub fn decode(words: &[u64]) -> Option<Entry<'_>> {
             bytes: data.as_bytes().get(..detail as usize)?,
         },
         (_, &[id, start, end, status, ref values @ ..]) => {
-            let head: CallHead = CallHead {
+            let head = CallHead {
                 call: CallId::new(tag.into())?,
                 id: EventId(id),
                 parent: (status >> 32 != 0).then(|| EventId(id.wrapping_sub(status >> 32))),

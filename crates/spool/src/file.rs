@@ -68,11 +68,11 @@ impl Spool {
     /// Makes a new spool, private to its owner, whose writers wait once `cap` bytes are in use.
     pub fn create(folder: &Path, cap: usize) -> io::Result<Spool> {
         let name = tempfile::Builder::new().prefix("hiptracer-").suffix(".spool").tempfile_in(folder)?.into_temp_path();
-        let file: Kept = Kept::open(&name)?;
+        let file = Kept::open(&name)?;
         let mapping: Mapping = file.with(|file| allocate(file, 0, HEADER_BYTES).and_then(|()| Mapping::new(file)))?;
         name.keep()?;
         let header: &Header = mapping.header();
-        let clock: Clock = Clock::best();
+        let clock = Clock::best();
         header.table.store(hiptracer_rocm::calls::fingerprint(), Relaxed);
         header.cap_chunks.store((cap.saturating_sub(HEADER_BYTES) / CHUNK_BYTES) as u32, Relaxed);
         header.uses_tsc.store(clock.uses_tsc.into(), Relaxed);
@@ -89,13 +89,13 @@ impl Spool {
 
     /// Opens a spool that this same release made.
     pub fn open(path: &Path) -> io::Result<Spool> {
-        let file: Kept = Kept::open(path)?;
+        let file = Kept::open(path)?;
         let mapping: Mapping = file.with(Mapping::new)?;
         let header: &Header = mapping.header();
         if header.magic.load(Acquire) != MAGIC || header.table.load(Relaxed) != hiptracer_rocm::calls::fingerprint() {
             return Err(io::Error::other("it was not made by this release of hiptracer"));
         }
-        let clock: Clock = Clock { uses_tsc: header.uses_tsc.load(Relaxed) != 0 };
+        let clock = Clock { uses_tsc: header.uses_tsc.load(Relaxed) != 0 };
         Ok(Spool { file, mapping, clock })
     }
 
@@ -119,7 +119,7 @@ impl Spool {
     pub fn ticks_after(&self, delay: Duration) -> Ticks {
         let origin = self.origin();
         let now = self.clock.read();
-        let rate: f64 = now.ticks.0.wrapping_sub(origin.ticks.0) as f64 / now.ns.wrapping_sub(origin.ns) as f64;
+        let rate = now.ticks.0.wrapping_sub(origin.ticks.0) as f64 / now.ns.wrapping_sub(origin.ns) as f64;
         Ticks(origin.ticks.0.saturating_add((delay.as_nanos() as f64 * rate) as u64))
     }
 
@@ -187,7 +187,7 @@ impl Spool {
 
     /// Numbers a new process, which counts as alive while it holds the lock.
     pub fn join(&self) -> io::Result<(ProcessId, Lock)> {
-        let process: ProcessId = ProcessId(self.draw(Counter::Process, 1));
+        let process = ProcessId(self.draw(Counter::Process, 1));
         Ok((process, self.take(Seat::Writer(process))?.ok_or(io::ErrorKind::AlreadyExists)?))
     }
 

@@ -40,7 +40,7 @@ impl Seat {
 }
 
 fn fcntl(file: &File, command: libc::c_int, kind: libc::c_int, start: i64, len: i64) -> io::Result<libc::flock> {
-    let mut lock: libc::flock =
+    let mut lock =
         libc::flock { l_type: kind as i16, l_whence: libc::SEEK_SET as i16, l_start: start, l_len: len, l_pid: 0 };
     // SAFETY: the descriptor is open, and the commands that are passed here take this struct.
     if unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut lock) } == 0 {

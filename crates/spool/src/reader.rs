@@ -161,7 +161,7 @@ impl<'a> Reader<'a> {
     pub fn reap(&mut self, all: bool) -> Vec<OpenCall> {
         let mut open: Vec<OpenCall> = Vec::new();
         for (index, _, slot) in self.used().filter(|&(_, current, _)| current == state::OWNED) {
-            let process: ProcessId = ProcessId(slot.process.load(Acquire));
+            let process = ProcessId(slot.process.load(Acquire));
             let dead: bool = !self.spool.is_taken(Seat::Writer(process));
             if dead || all {
                 let call: Option<CallId> = (slot.open_call.load(Acquire) as usize).checked_sub(1).and_then(CallId::new);

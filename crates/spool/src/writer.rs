@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
             let mut vectors: Vec<libc::iovec> = Vec::new();
             let mut bytes: usize = 0;
             while let Some((address, len)) = pieces.peek_mut().filter(|_| bytes < PART_BYTES) {
-                let taken: usize = (*len).min((PART_BYTES - bytes) as u64) as usize;
+                let taken = (*len).min((PART_BYTES - bytes) as u64) as usize;
                 vectors.push(libc::iovec { iov_base: *address as *mut libc::c_void, iov_len: taken });
                 (*address, *len, bytes) = (*address + taken as u64, *len - taken as u64, bytes + taken);
                 pieces.next_if(|piece| piece.1 == 0);
@@ -167,7 +167,7 @@ impl<'a> Writer<'a> {
 
     #[cold]
     fn next_chunk(&mut self, words: usize) {
-        let errno: io::Error = io::Error::last_os_error();
+        let errno = io::Error::last_os_error();
         let open = self.chunk.as_ref().map(|Chunk { slot, .. }| {
             (slot.open_call.load(Relaxed), slot.open_event.load(Relaxed), slot.open_start.load(Relaxed))
         });
@@ -203,7 +203,7 @@ impl<'a> Writer<'a> {
     }
 
     fn wait_for_chunk(&self) -> Option<usize> {
-        let began: Instant = Instant::now();
+        let began = Instant::now();
         let mut collector_seen: Instant = began;
         while !self.spool.is_closed() {
             let worth_waiting: bool = match self.take_chunk() {
@@ -224,7 +224,7 @@ impl<'a> Writer<'a> {
     /// Takes the first free chunk or backs a new one, or else says whether the collector has any to free.
     fn take_chunk(&self) -> Result<usize, bool> {
         let header: &Header = self.spool.header();
-        let cap: usize = header.cap_chunks.load(Relaxed) as usize;
+        let cap = header.cap_chunks.load(Relaxed) as usize;
         let mut backlog: bool = false;
         for (index, current) in header.states.iter().enumerate() {
             let claim = |from: u32| current.compare_exchange(from, state::OWNED, AcqRel, Relaxed).is_ok();

@@ -9,8 +9,8 @@ use hiptracer_spool::{CallHead, Entry, Reader, Spool, Writer};
 const CAP: usize = 2 << 20;
 
 fn append(writer: &mut Writer, id: u64) {
-    let call: CallId = CallId::of(b"hipSetDevice").unwrap();
-    let head: CallHead = CallHead { call, id: EventId(id), parent: None, start: Ticks(1), end: Ticks(2), status: 0 };
+    let call = CallId::of(b"hipSetDevice").unwrap();
+    let head = CallHead { call, id: EventId(id), parent: None, start: Ticks(1), end: Ticks(2), status: 0 };
     writer.call(&head, 1, |values| {
         values[0] = id * 3;
         (1, 0)
@@ -21,8 +21,8 @@ fn append(writer: &mut Writer, id: u64) {
 fn writers_wait_at_the_cap_and_nothing_is_lost() {
     const CALLS: u64 = 200_000;
     let folder = tempfile::tempdir().unwrap();
-    let spool: Spool = Spool::create(folder.path(), CAP).unwrap();
-    let mut reader: Reader = Reader::new(&spool).unwrap().unwrap();
+    let spool = Spool::create(folder.path(), CAP).unwrap();
+    let mut reader = Reader::new(&spool).unwrap().unwrap();
     assert!(Reader::new(&spool).unwrap().is_none());
     let (process, _alive) = spool.join().unwrap();
     let mut next: HashMap<ThreadId, u64> = HashMap::new();
@@ -30,7 +30,7 @@ fn writers_wait_at_the_cap_and_nothing_is_lost() {
         for thread in 1..=3 {
             let spool: &Spool = &spool;
             scope.spawn(move || {
-                let mut writer: Writer = Writer::new(spool, process, ThreadId(thread));
+                let mut writer = Writer::new(spool, process, ThreadId(thread));
                 (0..CALLS).for_each(|id| append(&mut writer, id));
             });
         }
@@ -52,11 +52,11 @@ fn writers_wait_at_the_cap_and_nothing_is_lost() {
 #[test]
 fn without_a_collector_entries_are_dropped_and_counted() {
     let folder = tempfile::tempdir().unwrap();
-    let spool: Spool = Spool::create(folder.path(), CAP).unwrap();
+    let spool = Spool::create(folder.path(), CAP).unwrap();
     let (process, _alive) = spool.join().unwrap();
-    let mut writer: Writer = Writer::new(&spool, process, ThreadId(1));
+    let mut writer = Writer::new(&spool, process, ThreadId(1));
     (0..100_000).for_each(|id| append(&mut writer, id));
-    let reader: Reader = Reader::new(&spool).unwrap().unwrap();
+    let reader = Reader::new(&spool).unwrap().unwrap();
     assert!(spool.dropped() > 0);
     assert_eq!(reader.count(&reader.batch(usize::MAX)) + spool.dropped(), 100_000);
 }
@@ -64,15 +64,15 @@ fn without_a_collector_entries_are_dropped_and_counted() {
 #[test]
 fn rows_are_joined_and_cut_into_parts() {
     let folder = tempfile::tempdir().unwrap();
-    let spool: Spool = Spool::create(folder.path(), CAP).unwrap();
+    let spool = Spool::create(folder.path(), CAP).unwrap();
     let (process, _alive) = spool.join().unwrap();
-    let mut writer: Writer = Writer::new(&spool, process, ThreadId(1));
+    let mut writer = Writer::new(&spool, process, ThreadId(1));
     let memory: Vec<u8> = (0..1_000_000u32).map(|index| (index % 251) as u8).collect();
     let rows = (0..10_000).map(|row| (memory.as_ptr() as u64 + row * 100, 61));
     writer.data(DataOwner::Copy(EventId(7)), rows).unwrap();
     assert!(writer.data(DataOwner::Copy(EventId(8)), [(4096, 100)].into_iter()).is_err());
 
-    let reader: Reader = Reader::new(&spool).unwrap().unwrap();
+    let reader = Reader::new(&spool).unwrap().unwrap();
     let batch = reader.batch(usize::MAX);
     let mut joined: Vec<u8> = Vec::new();
     for (_, entry) in reader.entries(&batch) {
@@ -86,10 +86,10 @@ fn rows_are_joined_and_cut_into_parts() {
 #[test]
 fn a_dead_writer_leaves_its_open_call() {
     let folder = tempfile::tempdir().unwrap();
-    let spool: Spool = Spool::create(folder.path(), CAP).unwrap();
-    let mut reader: Reader = Reader::new(&spool).unwrap().unwrap();
+    let spool = Spool::create(folder.path(), CAP).unwrap();
+    let mut reader = Reader::new(&spool).unwrap().unwrap();
     let (process, alive) = spool.join().unwrap();
-    let mut writer: Writer = Writer::new(&spool, process, ThreadId(1));
+    let mut writer = Writer::new(&spool, process, ThreadId(1));
     append(&mut writer, 0);
     writer.open_call(CallId::of(b"hipDeviceSynchronize").unwrap(), EventId(1), Ticks(5));
     std::mem::forget(writer);

@@ -84,7 +84,7 @@ impl BlockWriter {
         {
             return Ok(last);
         }
-        let mut best: Choice = Choice { owner, part, codec: 1, sample: self.pack(1, sample)? };
+        let mut best = Choice { owner, part, codec: 1, sample: self.pack(1, sample)? };
         for codec in 2..=Filter::ALL.len() as u8 {
             // A later filter takes longer, so it must be clearly better.
             let size: usize = self.pack(codec, sample)?;

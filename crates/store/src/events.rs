@@ -136,7 +136,7 @@ impl Capture {
         .into_iter()
         .try_for_each(|part| part(&reader, sink))?;
         self.problems()?.iter().try_for_each(|problem| {
-            let problem: Problem = Problem { kind: problem.kind, count: problem.count, message: &problem.message };
+            let problem = Problem { kind: problem.kind, count: problem.count, message: &problem.message };
             sink.event(&Event::Problem(problem)).map_err(Error::Sink)
         })
     }
@@ -237,7 +237,7 @@ impl Reader<'_> {
             }
             let ((pid, tid), (start, end)) =
                 (threads.get(integer(row, 2)?)?.copied().unwrap_or_default(), self.times(row, 4)?);
-            let call: Call = Call {
+            let call = Call {
                 id: Some(EventId(id as u64)),
                 parent: optional_bits(row, 3)?.map(|distance| EventId((id as u64).wrapping_sub(distance))),
                 domain: shape.domain,
@@ -296,7 +296,7 @@ impl Reader<'_> {
         self.rows(&self.work_query(columns, "raw_dispatches w"), |row| {
             let symbol: Option<&Symbol> = symbols.get(integer(row, 8)?)?;
             let [vgprs, agprs, sgprs] = symbol.map_or([None; 3], |symbol| symbol.registers);
-            let kernel: Kernel = Kernel {
+            let kernel = Kernel {
                 id: optional_bits(row, 9)?.map(DispatchId),
                 name: symbol.map_or("", |symbol| &symbol.name),
                 mangled: symbol.and_then(|symbol| symbol.mangled.as_deref()),
@@ -351,7 +351,7 @@ impl Reader<'_> {
                 text(row, 17)?.map(|blocks| BuildHasherDefault::<DefaultHasher>::new().hash_one(blocks));
             let is_pageable: Option<bool> = is_pageable.or(row.get(18)?);
             let content: Option<u64> = content.or(optional_bits(row, 19)?);
-            let copy: WorkKind = WorkKind::Copy(Transfer { direction, bytes, engine, is_pageable, content });
+            let copy = WorkKind::Copy(Transfer { direction, bytes, engine, is_pageable, content });
             sink.event(&self.work(row, Some(&place(row, 7)?), copy)?).map_err(Error::Sink)
         })
     }
@@ -362,7 +362,7 @@ impl Reader<'_> {
         }
         let mut queues: Lookup<Work> = self.queues()?;
         self.rows(&self.work_query("Queue, Kind, w.A, w.B, w.C, D, E", "raw_barriers w"), |row| {
-            let mut barrier: Barrier = Barrier { kind: numbered(&BarrierKind::ALL, row, 8)?, ..Barrier::default() };
+            let mut barrier = Barrier { kind: numbered(&BarrierKind::ALL, row, 8)?, ..Barrier::default() };
             for (signal, column) in barrier.waits_for.iter_mut().zip(9..) {
                 *signal = optional_bits(row, column)?.unwrap_or(0);
             }

@@ -51,7 +51,7 @@ impl Writer {
         if connection.query_row("PRAGMA page_count", [], |row| row.get::<_, u64>(0))? <= MOST_PAGES_TO_PACK {
             let _ = connection.execute_batch("PRAGMA page_size = 4096; VACUUM");
         }
-        let summary: Summary = Summary {
+        let summary = Summary {
             processes: self.count("raw_processes")?,
             events: self.count("raw_calls")?,
             dispatches: self.dispatches()?,

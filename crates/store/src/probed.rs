@@ -14,7 +14,7 @@ use crate::writer::Writer;
 const BLOCK_LIMIT: usize = hiptracer_model::PART_BYTES;
 
 fn compress(block: &[u8]) -> Result<Vec<u8>> {
-    let mut compressor: zstd::bulk::Compressor<'_> = zstd::bulk::Compressor::new(3)?;
+    let mut compressor = zstd::bulk::Compressor::new(3)?;
     compressor.set_parameter(CParameter::ChecksumFlag(true))?;
     Ok(compressor.compress(block)?)
 }
@@ -173,8 +173,7 @@ impl Capture {
     pub fn instruction_sums(&self, mut visit: impl FnMut(DispatchId, InstructionSum)) -> Result<()> {
         let visited =
             rows(&self.connection, "SELECT DispatchId, Pc, Executions, Lanes FROM InstructionCounts", [], |row| {
-                let sum: InstructionSum =
-                    InstructionSum { pc: bits(row, 1)?, executions: bits(row, 2)?, lanes: bits(row, 3)? };
+                let sum = InstructionSum { pc: bits(row, 1)?, executions: bits(row, 2)?, lanes: bits(row, 3)? };
                 bits(row, 0).map(|dispatch| visit(DispatchId(dispatch), sum))
             });
         visited.map(drop)

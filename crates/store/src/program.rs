@@ -118,7 +118,7 @@ fn launch(row: &Row, dispatch: DispatchId, mode: LaunchMode) -> rusqlite::Result
 }
 
 fn operation(row: &Row) -> Result<Operation> {
-    let event: EventId = EventId(bits(row, 2)?);
+    let event = EventId(bits(row, 2)?);
     let action: Action = match steps::read(row, STEP)? {
         Some(Step::Launch(dispatch, mode)) => Action::Launch(
             launch(row, dispatch, mode).map_err(|_| Error::Damaged(format!("dispatch {dispatch} is not whole")))?,

@@ -63,8 +63,7 @@ impl Capture {
         header::check_file(path)?;
         // An absolute path cannot be taken for a URI or for `:memory:`.
         let flags: OpenFlags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection: Connection =
-            Connection::open_with_flags_and_vfs(std::path::absolute(path)?, flags, "unix-none")?;
+        let connection = Connection::open_with_flags_and_vfs(std::path::absolute(path)?, flags, "unix-none")?;
         connection.execute_batch("PRAGMA trusted_schema = OFF")?;
         // A view in the file may never end, so this release's own stand in for them.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
@@ -93,7 +92,7 @@ impl Capture {
         let sql: &str = "SELECT Id, coalesce(Pid, 0), coalesce(Host, ''), Rank, coalesce(Command, '')
             FROM raw_processes ORDER BY Id";
         rows(&self.connection, sql, [], |row| {
-            let id: ProcessId = ProcessId(bits(row, 0)?);
+            let id = ProcessId(bits(row, 0)?);
             Ok(Process { id, pid: row.get(1)?, host: row.get(2)?, rank: row.get(3)?, command: row.get(4)? })
         })
     }

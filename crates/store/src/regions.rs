@@ -51,7 +51,7 @@ impl Capture {
     /// has, for each of its processes in turn, the process that it repeats and the dispatches that it launched.
     pub fn describe_replay(&self, replays: &[(ProcessId, Vec<DispatchId>)], path: &Path) -> Result<()> {
         let replayers: Vec<_> = Capture::open(path)?.processes()?;
-        let writer: Writer = Writer::resume(path)?;
+        let writer = Writer::resume(path)?;
         let mut moment = self.connection.prepare(
             "SELECT coalesce(r.EnqueuedNs, d.EnqueuedNs) FROM Dispatches d LEFT JOIN raw_replayed_dispatches r USING (Id)
              WHERE Id = ?",

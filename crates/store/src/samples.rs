@@ -45,7 +45,7 @@ fn sample(connection: &Connection, dispatch: DispatchId) -> Result<Option<Sample
         let compute_units = row.get(1)?;
         let simds = row.get(2)?;
         let engines = row.get(3)?;
-        let chip: Chip = Chip { compute_units, simds, engines, xccs: row.get(4)?, wave_size: row.get(5)? };
+        let chip = Chip { compute_units, simds, engines, xccs: row.get(4)?, wave_size: row.get(5)? };
         let detail: Vec<u8> = row.get(7)?;
         let count = |bytes: &[u8; 8]| Some(u64::from_le_bytes(*bytes)).filter(|&count| count != NO_COUNT);
         let reading: Reading = match row.get(6)? {

@@ -35,11 +35,11 @@ impl WriteBehind {
     /// The advice starts the writing of dirty pages and drops clean ones, so each range gets it twice. It gets it no
     /// more than that, or the pages of indexes would be read from the disk again and again.
     fn step(&mut self, path: &str) -> Option<JoinHandle<rustix::io::Result<()>>> {
-        let file: File = File::open(path).ok()?;
+        let file = File::open(path).ok()?;
         let start: u64 = self.lengths[0];
         let end: u64 = file.metadata().ok()?.len();
         self.lengths = [self.lengths[1], end];
-        let len: NonZeroU64 = NonZeroU64::new(end.saturating_sub(start))?;
+        let len = NonZeroU64::new(end.saturating_sub(start))?;
         Builder::new().spawn(move || fadvise(&file, start, Some(len), Advice::DontNeed)).ok()
     }
 }

@@ -43,7 +43,7 @@ impl Target {
 
     /// The driver's `gfx_target_version`, such as 90010 for gfx90a. A generic target has none.
     pub fn driver_version(self) -> Option<u32> {
-        let digits: u32 = u32::from_str_radix(self.name().strip_prefix("gfx")?, 16).ok()?;
+        let digits = u32::from_str_radix(self.name().strip_prefix("gfx")?, 16).ok()?;
         Some(self.generation * 10_000 + (digits >> 4 & 15) * 100 + (digits & 15))
     }
 }

@@ -37,7 +37,7 @@ impl Device {
         });
         let render_node = store.open(Some(id))?;
         let doorbells = store.allocate_doorbells()?;
-        let counters: Counters = Counters::new(config);
+        let counters = Counters::new(config);
         Ok(Device { id, render_node, space: Arc::default(), doorbells, vram_used: Arc::default(), executor, counters })
     }
 

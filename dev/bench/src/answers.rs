@@ -44,14 +44,14 @@ fn scan(capture: &Path) -> Result<(u64, f64)> {
 }
 
 pub fn measure(bench: &Bench, options: &Options, rounds: u32, report: &mut Report) -> Result<()> {
-    let folder: TempDir = TempDir::new_in(&bench.scratch)?;
+    let folder = TempDir::new_in(&bench.scratch)?;
     let [capture, json, html]: [PathBuf; 3] =
         ["capture.db", "report.json", "report.html"].map(|name| folder.path().join(name));
     formats::long_capture(bench, options, &capture)?;
     let (mut ratios, mut megabytes, mut last): (Vec<f64>, f64, (u64, f64, f64)) = Default::default();
     for _ in 0..rounds {
         let ((events, bare), mut command) = (scan(&capture)?, Command::new(&bench.hiptracer));
-        let began: Instant = Instant::now();
+        let began = Instant::now();
         let (resident, _) =
             formats::watch(bench, command.args(["report", "--json"]).arg(&capture).stdout(fs::File::create(&json)?))?;
         last = (events, bare, began.elapsed().as_secs_f64());

@@ -19,7 +19,7 @@ pub struct Contents {
 }
 
 pub fn check(path: &Path, job: &Job) -> Result<Contents> {
-    let capture: Connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let capture = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     let count = |query: &str| capture.query_row(&format!("SELECT count(*) FROM ({query})"), [], |row| row.get(0));
     let problems: Option<String> =
         capture.query_row("SELECT group_concat(Count || ' ' || Message, '; ') FROM Problems", [], |row| row.get(0))?;

@@ -90,7 +90,7 @@ impl Growth<'_> {
         let recorded: Ran = self.record(case, size)?;
         let peak = |ran: &Ran| figures(ran.folder.path(), "peak_kib").map(|peaks| peaks[0] * 1024.0);
         let collector: u64 = recorded.peaks.resident_bytes.context("the collector's memory was not seen")?;
-        let added: f64 = peak(&recorded)? - peak(&untraced)? + collector as f64;
+        let added = peak(&recorded)? - peak(&untraced)? + collector as f64;
         Ok([recorded.cpu_time.as_secs_f64() / untraced.cpu_time.as_secs_f64(), added / 1e6])
     }
 }

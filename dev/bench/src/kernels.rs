@@ -32,7 +32,7 @@ impl Round {
             let numbers: Vec<f64> = line.into_iter().flat_map(str::split_whitespace).flat_map(str::parse).collect();
             numbers.try_into().ok().with_context(|| format!("no times came for {name}"))
         };
-        let mut round: Round = Round { ratios: Vec::new(), rates: Vec::new(), idle: figures("idle")?[2] };
+        let mut round = Round { ratios: Vec::new(), rates: Vec::new(), idle: figures("idle")?[2] };
         for name in KERNELS {
             let [repeats, scalar, kernel] = figures(name)?;
             let last: Option<&str> = log.lines().rfind(|line| line.ends_with(&format!(" name={name}")));

@@ -91,15 +91,15 @@ enum Part {
 }
 
 fn main() -> Result<()> {
-    let args: Args = Args::parse();
+    let args = Args::parse();
     let own_folder: PathBuf = std::env::current_exe()?.parent().context("this program is in no folder")?.into();
-    let bench: Bench = Bench::new(
+    let bench = Bench::new(
         &args.hiptracer.unwrap_or_else(|| own_folder.join("hiptracer")),
         args.stack.filter(|root| !root.is_empty()).map(PathBuf::from).as_deref(),
         &args.scratch.unwrap_or(own_folder),
     )?;
     let release: (u32, u32) = bench.hip_release()?;
-    let mut report: Report = Report::begin(release);
+    let mut report = Report::begin(release);
     if args.only.contains(&Part::Calls) {
         overhead::calls(&bench, &args.peers, args.rounds, &mut report)?;
     }

@@ -40,7 +40,7 @@ fn first(results: &Results) -> f64 {
 
 impl Rounds {
     fn run(bench: &Bench, job: &Job, peers: &[Peer], count: u32) -> Result<Rounds> {
-        let mut rounds: Rounds =
+        let mut rounds =
             Rounds { untraced: Vec::new(), traced: Vec::new(), peers: peers.iter().map(|_| Vec::new()).collect() };
         for _ in 0..count {
             rounds.untraced.push(bench.untraced(job)?);
@@ -83,7 +83,7 @@ pub fn calls(bench: &Bench, peers: &[Peer], count: u32, report: &mut Report) -> 
             report.heading(&format!("Added time per call on {name} is not measured: there are too few processors"));
             continue;
         }
-        let rounds: Rounds = Rounds::run(bench, &Job { threads: threads as u64, ..CALLS }, peers, count)?;
+        let rounds = Rounds::run(bench, &Job { threads: threads as u64, ..CALLS }, peers, count)?;
         let clock_ns: f64 = median(rounds.traced.iter().flat_map(|run| run.clock_ns.iter().copied()));
         report.heading(&format!(
             "Added time per call on {name}, in pairs of rdtsc ({clock_ns:.1} ns; an untraced call takes {:.0} ns)",
@@ -95,7 +95,7 @@ pub fn calls(bench: &Bench, peers: &[Peer], count: u32, report: &mut Report) -> 
 }
 
 pub fn launches(bench: &Bench, peers: &[Peer], count: u32, release: (u32, u32), report: &mut Report) -> Result<()> {
-    let rounds: Rounds = Rounds::run(bench, &LAUNCHES, peers, count)?;
+    let rounds = Rounds::run(bench, &LAUNCHES, peers, count)?;
     let launch_ns: f64 = rounds.untraced_ns();
     report.heading(&format!("Added time per launch with its GPU times, in untraced launches ({launch_ns:.0} ns)"));
     let target: Option<Target> = (release == LAUNCH_TARGET.1).then_some(LAUNCH_TARGET.0);

@@ -40,13 +40,13 @@ impl Run {
 }
 
 fn record(bench: &Bench, program: &[OsString], tool: &str, capture: &Path) -> Command {
-    let mut command: Command = Command::new(&bench.hiptracer);
+    let mut command = Command::new(&bench.hiptracer);
     command.args(["record", "--virtual-gpu", "-t", tool, "-o"]).arg(capture).arg("--").args(program).arg("once");
     command
 }
 
 fn sum(capture: &Path, column: &str) -> Result<f64> {
-    let connection: Connection = Connection::open(capture)?;
+    let connection = Connection::open(capture)?;
     ensure!(!connection.prepare("SELECT * FROM Problems")?.exists([])?, "{} lacks something", capture.display());
     Ok(connection.query_row(&format!("SELECT total({column}) FROM AccessSites"), [], |row| row.get(0))?)
 }
@@ -95,7 +95,7 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
         for (tool, capture) in ["capture", "memtrace"].into_iter().zip(&captures) {
             succeed(record(bench, &program, tool, capture).args(["1024", kernel]))?;
         }
-        let bytes: f64 = captures[1].metadata()?.len() as f64 - captures[0].metadata()?.len() as f64;
+        let bytes = captures[1].metadata()?.len() as f64 - captures[0].metadata()?.len() as f64;
         report.figure(kernel, 1000.0 * bytes / sum(&captures[1], "Lanes")?, Some(Target::Under(250.0)), "");
     }
     Ok(())

@@ -107,7 +107,7 @@ fn write_trace(path: &Path, bytes: u64) -> io::Result<u64> {
 }
 
 pub fn measure(bench: &Bench, rounds: u32, report: &mut Report) -> Result<()> {
-    let folder: TempDir = TempDir::new_in(&bench.scratch)?;
+    let folder = TempDir::new_in(&bench.scratch)?;
     let [large, small, json]: [PathBuf; 3] =
         ["large.json", "small.json", "report"].map(|name| folder.path().join(name));
     let kernels: u64 = write_trace(&large, LARGE_BYTES)?;
@@ -115,10 +115,10 @@ pub fn measure(bench: &Bench, rounds: u32, report: &mut Report) -> Result<()> {
     let megabytes = |path: &Path| path.metadata().map(|file| file.len() as f64 / 1e6);
     let mut ratios: Vec<f64> = Vec::new();
     let mut resident: f64 = 0.0;
-    let mut detail: String = String::new();
+    let mut detail = String::new();
     for _ in 0..rounds {
         let python_seconds: f64 = succeed(Command::new("python3").args(["-c", PARSE]).arg(&small))?.trim().parse()?;
-        let mut command: Command = Command::new(&bench.hiptracer);
+        let mut command = Command::new(&bench.hiptracer);
         let (peak, seconds) =
             watch(bench, command.args(["report", "--json"]).arg(&large).stdout(File::create(&json)?))?;
         let [ours, python]: [f64; 2] = [megabytes(&large)? / seconds, megabytes(&small)? / python_seconds];

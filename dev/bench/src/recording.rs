@@ -26,7 +26,7 @@ fn copies(bench: &Bench, program: &[OsString], rounds: u32, report: &mut Report)
     for _ in 0..rounds {
         let untraced: Ran = bench.under(&["run"], program, &["copies"])?;
         let recorded: Ran = bench.under(&["record", "-o", CAPTURE], program, &["copies"])?;
-        let capture: Connection = Connection::open(recorded.folder.path().join(CAPTURE))?;
+        let capture = Connection::open(recorded.folder.path().join(CAPTURE))?;
         let total =
             |from: &str| capture.query_row(&format!("SELECT sum(Size) FROM {from}"), [], |row| row.get::<_, u64>(0));
         let whole: u64 = total("raw_parts JOIN raw_blocks b ON b.Id = Block WHERE OwnerKind = 0")?;

@@ -76,14 +76,14 @@ fn generate(path: &Path, lines: u64, hcc: bool) -> io::Result<()> {
 
 /// Starts a command on the folder's trace.
 fn start(folder: &Path, words: &[&str]) -> Result<Child> {
-    let mut command: Command = Command::new(words.first().context("a command is empty")?);
+    let mut command = Command::new(words.first().context("a command is empty")?);
     command.args(&words[1..]).arg("trace").current_dir(folder).stdin(Stdio::null());
     command.stdout(File::create(folder.join("stdout"))?).spawn().with_context(|| format!("cannot run {}", words[0]))
 }
 
 /// How long a command takes, and all that it writes.
 fn time(folder: &Path, words: &[&str]) -> Result<(f64, Vec<Vec<u8>>)> {
-    let began: Instant = Instant::now();
+    let began = Instant::now();
     ensure!(start(folder, words)?.wait()?.success(), "{words:?} failed");
     let seconds: f64 = began.elapsed().as_secs_f64();
     let take = |path: PathBuf| fs::read(&path).inspect(|_| _ = fs::remove_file(&path)).ok();
@@ -109,7 +109,7 @@ fn is_same_json(ours: Option<&Vec<u8>>, theirs: Option<&Vec<u8>>) -> bool {
 
 /// Each takes its turn in each round, and must write the same bytes.
 pub fn speed(bench: &Bench, originals: &Originals, rounds: u32, report: &mut Report) -> Result<()> {
-    let folder: TempDir = TempDir::new_in(&bench.scratch)?;
+    let folder = TempDir::new_in(&bench.scratch)?;
     let hiptracer: &str = &bench.hiptracer.to_string_lossy();
     report.heading("A million lines of rtg_tracer's text");
     for (command, original) in [("timeline", &originals.original_timeline), ("rpt", &originals.original_rpt)] {
@@ -146,7 +146,7 @@ pub fn speed(bench: &Bench, originals: &Originals, rounds: u32, report: &mut Rep
 }
 
 pub fn memory(bench: &Bench, report: &mut Report) -> Result<()> {
-    let folder: TempDir = TempDir::new_in(&bench.scratch)?;
+    let folder = TempDir::new_in(&bench.scratch)?;
     let hiptracer: &str = &bench.hiptracer.to_string_lossy();
     report.heading(&format!("{} million lines of rtg_tracer's text", LONG / 1_000_000));
     for words in [&[hiptracer, "timeline", "-g", "-o", "/dev/null"][..], &[hiptracer, "rpt"]] {

@@ -72,7 +72,7 @@ impl Bench {
     pub fn new(hiptracer: &Path, stack: Option<&Path>, scratch: &Path) -> Result<Bench> {
         let hiptracer: PathBuf = std::path::absolute(hiptracer)?;
         let virtual_gpu: String = workload::succeed(Command::new(&hiptracer).args(["lib-path", "--virtual-gpu"]))?;
-        let scratch: TempDir = TempDir::with_prefix_in("bench-", std::path::absolute(scratch)?)?;
+        let scratch = TempDir::with_prefix_in("bench-", std::path::absolute(scratch)?)?;
         let workload: Vec<OsString> =
             workload::build(&scratch.path().join("workload"), include_str!("../workload.hip"), &[], stack)?;
         Ok(Bench {
@@ -119,8 +119,8 @@ impl Bench {
     /// Runs hiptracer with these words.
     pub fn hiptracer(&self, words: &[OsString]) -> Result<Ran> {
         let (mut command, folder) = self.command(&self.hiptracer)?;
-        let began: Instant = Instant::now();
-        let mut peaks: Peaks = Peaks::default();
+        let began = Instant::now();
+        let mut peaks = Peaks::default();
         let spent: Duration = children_cpu_time()?;
         let mut child: Child = command.args(words).spawn()?;
         let status: ExitStatus = loop {
@@ -156,8 +156,8 @@ impl Bench {
 
     /// A command that inherits no tracer and no filter, with a new folder for all that it writes.
     fn command(&self, program: &Path) -> Result<(Command, TempDir)> {
-        let mut command: Command = Command::new(program);
-        let folder: TempDir = TempDir::new_in(&self.scratch)?;
+        let mut command = Command::new(program);
+        let folder = TempDir::new_in(&self.scratch)?;
         for (name, _) in std::env::vars_os() {
             if ["HIPTRACER_", "HSA_TOOLS_", "LD_PRELOAD"].iter().any(|start| name.to_string_lossy().starts_with(start))
             {

@@ -36,7 +36,7 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
     let long = bench.traced(&lookups(LONG))?;
     let after = bench.traced(&lookups(SHORT))?;
 
-    let bytes: f64 = long.contents.bytes as f64;
+    let bytes = long.contents.bytes as f64;
     report.figure("bytes per call", bytes / LONG as f64, Some(BYTES_PER_CALL), &format!("{:.0} MB", bytes / 1e6));
     show_rate("million events stored a second", &long, long.time, report);
 
@@ -44,7 +44,7 @@ pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
     let collector: f64 = long.peaks.resident_bytes.context("the collector's memory was not seen")? as f64 / 1e6;
     let detail: String = format!("program {program:.0}, collector {collector:.0}; the spool counts in both");
     report.figure("added resident MB", program + collector, Some(ADDED_MB), &detail);
-    let spool: f64 = long.peaks.spool_bytes.context("the spool was not seen")? as f64;
+    let spool = long.peaks.spool_bytes.context("the spool was not seen")? as f64;
     report.figure("spool MiB", spool / f64::from(1 << 20), Some(SPOOL_MIB), "");
 
     let [before, long, after]: [f64; 3] = [before, long, after].map(|run| run.time.as_secs_f64());

@@ -89,7 +89,7 @@ pub fn figures(folder: &Path, name: &str) -> Result<Vec<f64>> {
 impl Results {
     pub fn read(folder: &Path) -> Result<Results> {
         let all = |name: &str| figures(folder, name);
-        let version: u32 = all("version")?[0] as u32;
+        let version = all("version")?[0] as u32;
         Ok(Results {
             release: (version / 10_000_000, version / 100_000 % 100),
             peak_bytes: all("peak_kib")?[0] * 1024.0,
@@ -111,15 +111,15 @@ pub fn build(program: &Path, text: &str, objects: &[PathBuf], stack: Option<&Pat
     let ([source, object], program) = (["hip", "o"].map(|end| program.with_extension(end)), program.to_owned());
     let stack: Option<(PathBuf, PathBuf)> = stack.map(find_runtime).transpose()?;
     fs::write(&source, text)?;
-    let mut hipcc: Command = Command::new("hipcc");
+    let mut hipcc = Command::new("hipcc");
     hipcc.args(["-O2", "-std=c++17", "-fPIC", "-pthread", "--offload-arch=gfx90a"]).arg(source);
     succeed(hipcc.args(["-c", "-o"]).arg(&object))?;
     let Some((libraries, runtime)) = stack else {
-        let mut link: Command = Command::new("hipcc");
+        let mut link = Command::new("hipcc");
         succeed(link.args(["-pthread", "--offload-arch=gfx90a"]).arg(object).args(objects).arg("-o").arg(&program))?;
         return Ok(vec![program.into()]);
     };
-    let mut link: Command = Command::new("c++");
+    let mut link = Command::new("c++");
     link.args(objects);
     succeed(link.args([&object, &runtime]).args(["-pthread", "-Wl,--allow-shlib-undefined", "-o"]).arg(&program))?;
     Ok([libraries.join("ld-linux-x86-64.so.2"), "--library-path".into(), libraries, program].map(Into::into).into())

@@ -30,8 +30,8 @@ pub fn headers(includes: &[String]) -> Result<Table, Box<dyn Error>> {
     let root = overlay.path().display();
     let ioctls: Vec<Ioctl> =
         ioctls(&(fs::read_to_string(format!("{root}/hsakmt/linux/kfd_ioctl.h"))? + &fs::read_to_string(INPUT)?));
-    let clang: Clang = Clang::new()?;
-    let index: Index = Index::new(&clang, false, true);
+    let clang = Clang::new()?;
+    let index = Index::new(&clang, false, true);
     let arguments = ["-xc++".into(), "-std=c++17".into(), format!("-I{root}"), format!("-I{root}/hsa")];
     let unit = index.parser(INPUT).arguments(&arguments).parse()?;
     if unit.get_diagnostics().iter().any(|d| d.get_severity() >= clang::diagnostic::Severity::Error) {
@@ -59,7 +59,7 @@ pub fn headers(includes: &[String]) -> Result<Table, Box<dyn Error>> {
         entries.extend(names.enumerate().map(|(slot, name)| (name, format!("{variant}({slot})"))));
     }
 
-    let mut table: Table = Table::default();
+    let mut table = Table::default();
     for function in functions {
         let name: String = function.get_name().unwrap_or_default();
         let entry: String = match name.as_str() {
@@ -101,7 +101,7 @@ fn ioctls(header: &str) -> Vec<Ioctl> {
     let parse = |line: &str| -> Option<Ioctl> {
         let words: Vec<&str> = line.split([' ', '\t', '(', ',', ')']).filter(|word| !word.is_empty()).collect();
         let ["#define", name, _, number, rest @ ..] = words.as_slice() else { return None };
-        let number: u8 = u8::from_str_radix(number.strip_prefix("0x")?, 16).ok()?;
+        let number = u8::from_str_radix(number.strip_prefix("0x")?, 16).ok()?;
         let argument: String = rest.last().copied().unwrap_or_default().into();
         name.starts_with("AMDKFD_IOC_").then(|| Ioctl { name: (*name).into(), number, argument })
     };

@@ -49,7 +49,7 @@ fn change(connection: &Connection, (table, column): &(String, String), input: &m
 
 /// Reads all that any command reads of a capture, short of running it.
 pub fn use_capture(path: &Path) -> Option<()> {
-    let capture: Capture = Capture::open(path).ok()?;
+    let capture = Capture::open(path).ok()?;
     black_box((hiptracer_replay::check(&capture).ok(), hiptracer_replay::diff([&capture; 2], Default::default()).ok()));
     black_box((
         hiptracer_analysis::probed::kernels(&capture, |_| true).ok(),
@@ -66,7 +66,7 @@ pub fn read(bytes: &[u8]) -> Option<()> {
     let mut input = Unstructured::new(bytes);
     let path: PathBuf = folder.path().join("capture.db");
     std::fs::write(&path, &*REAL).expect("there is no room");
-    let connection: Connection = Connection::open(&path).ok()?;
+    let connection = Connection::open(&path).ok()?;
     connection.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF").ok()?;
     let columns: Vec<(String, String)> =
         connection.prepare(COLUMNS).ok()?.query_map([], |row| row.try_into()).ok()?.flatten().collect();

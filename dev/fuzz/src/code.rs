@@ -16,7 +16,7 @@ static TRACERS: LazyLock<[Tracer; 3]> = LazyLock::new(|| {
 });
 
 fn object(bytes: &[u8]) -> Option<()> {
-    let object: CodeObject = CodeObject::parse(bytes).ok()?;
+    let object = CodeObject::parse(bytes).ok()?;
     let lines = LineTable::read(&object).ok();
     let rewriter = Rewriter::new(bytes.into()).ok();
     black_box((object.segments().ok(), object.kernel_names().ok()));
@@ -26,7 +26,7 @@ fn object(bytes: &[u8]) -> Option<()> {
     for kernel in object.kernels().ok()?.iter().take(4) {
         let (_, descriptor) = object.descriptor(&kernel.name).ok()?;
         black_box((demangle(&kernel.name), Occupancy::of(kernel, &descriptor, object.processor().ok()?)));
-        let placement: Placement = Placement { base: Some(1 << 40), workgroup_size: 256 };
+        let placement = Placement { base: Some(1 << 40), workgroup_size: 256 };
         for (rewriter, tracer) in rewriter.iter().flat_map(|rewriter| TRACERS.iter().map(move |it| (rewriter, it))) {
             if let Ok((rewritten, _)) = tracer.rewrite(rewriter, &kernel.symbol, placement) {
                 CodeObject::parse(&rewritten.object).expect("the rewriter wrote a broken object");
@@ -48,7 +48,7 @@ pub fn instructions(bytes: &[u8]) -> Option<()> {
     let decoded = Target::DESCRIBED.into_iter().filter_map(|target| Instruction::decode(target, bytes).ok());
     let check = |it: Instruction| {
         assert_eq!(it.encode(), bytes[..it.size()], "{it}");
-        let effects: Effects = Effects::of(it);
+        let effects = Effects::of(it);
         black_box((it.to_string(), it.defect(), it.branch_target(0), it.offset(), effects.reads(), effects.writes()));
     };
     (decoded.map(check).count() > 0).then_some(())

@@ -25,10 +25,9 @@ fn entry(writer: &mut Writer, input: &mut Unstructured) -> Option<()> {
         writer.record(&record);
         return input.bytes(bytes.len() - rest.len()).ok().map(drop);
     }
-    let call: CallId = CallId::new(input.choose_index(CallId::all().count()).ok()?)?;
+    let call = CallId::new(input.choose_index(CallId::all().count()).ok()?)?;
     let [id, start, end] = [number(input)?, number(input)?, number(input)?];
-    let head: CallHead =
-        CallHead { call, id: EventId(id), parent: None, start: Ticks(start), end: Ticks(end), status: 0 };
+    let head = CallHead { call, id: EventId(id), parent: None, start: Ticks(start), end: Ticks(end), status: 0 };
     let read: u32 = input.arbitrary().ok()?;
     let count: usize = input.int_in_range(0..=24).ok()?;
     let values: Vec<u64> = (0..count).map_while(|_| number(input)).collect();
@@ -42,16 +41,15 @@ fn entry(writer: &mut Writer, input: &mut Unstructured) -> Option<()> {
 pub fn collect(bytes: &[u8]) -> Option<()> {
     let folder = TempDir::new().expect("there is no temporary folder");
     let mut input = Unstructured::new(bytes);
-    let settings: Settings =
-        Settings { spool: Some(folder.path().into()), ..Settings::read(|_| None, Tool::Capture).ok()? };
+    let settings = Settings { spool: Some(folder.path().into()), ..Settings::read(|_| None, Tool::Capture).ok()? };
     let output: PathBuf = folder.path().join("capture.db");
     let (recording, door) = Recording::begin(new_spool(&settings).ok()?, &output, &settings, Some("fuzz")).ok()?;
     drop(door);
-    let mut collector: Collector = Collector::new(&recording, false).ok()??;
+    let mut collector = Collector::new(&recording, false).ok()??;
     collector.feed(Box::new(|_: &Event| Ok(())));
     let harm: Vec<(u32, u8)> = (0..input.arbitrary::<u8>().ok()? % 4).map_while(|_| input.arbitrary().ok()).collect();
     let (process, seat) = recording.spool.join().ok()?;
-    let mut writer: Writer = Writer::new(&recording.spool, process, ThreadId(1));
+    let mut writer = Writer::new(&recording.spool, process, ThreadId(1));
     while !input.is_empty() {
         entry(&mut writer, &mut input);
     }
@@ -60,7 +58,7 @@ pub fn collect(bytes: &[u8]) -> Option<()> {
     let contents: Vec<u8> = std::fs::read(recording.spool.path()).ok()?;
     let used: Vec<usize> =
         (0..contents.len()).step_by(8).filter(|&at| !harm.is_empty() && contents[at..at + 8] != [0; 8]).collect();
-    let file: File = File::options().write(true).open(recording.spool.path()).ok()?;
+    let file = File::options().write(true).open(recording.spool.path()).ok()?;
     for (place, byte) in harm {
         file.write_all_at(&[byte], (used[place as usize / 8 % used.len()] + place as usize % 8) as u64).ok()?;
     }

@@ -12,11 +12,11 @@ use hiptracer_vgpu_config::Config;
 
 /// Plans and works out some names, with the definitions of a file, which is also any file that it includes.
 fn count(file: &str, names: impl Iterator<Item = String>) -> Option<()> {
-    let file: MetricsFile = MetricsFile::read(Path::new("metrics.xml"), &mut |_| Ok(file.into())).ok()?;
+    let file = MetricsFile::read(Path::new("metrics.xml"), &mut |_| Ok(file.into())).ok()?;
     let definitions = Definitions::new("gfx90a", &file).ok()?;
     let mut request = Request::default();
     let added: usize = names.take(8).filter(|name| request.add(&definitions, name).is_ok()).count();
-    let chip: Chip = Chip { compute_units: 104, simds: 416, engines: 8, xccs: 1, wave_size: 64 };
+    let chip = Chip { compute_units: 104, simds: 416, engines: 8, xccs: 1, wave_size: 64 };
     let value = |index: usize| Value::known((index % 3) as f64, CounterSource::Hardware);
     let values: Vec<Value> = (0..request.events().len()).map(value).collect();
     black_box((request.passes(), request.evaluate(&values, Some(&chip))));

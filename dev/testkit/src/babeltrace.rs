@@ -30,7 +30,7 @@ impl CtfEvent {
 
 /// Takes a text whose opening quote is gone.
 fn quoted(rest: &mut std::str::Chars) -> String {
-    let mut text: String = String::new();
+    let mut text = String::new();
     loop {
         match rest.next().unwrap() {
             '"' => return text,
@@ -70,7 +70,7 @@ fn parse(line: &str) -> CtfEvent {
 /// The events of the trace in this folder, with its streams merged by time. Any warning is a failure.
 #[track_caller]
 pub fn babeltrace(folder: &Path) -> Vec<CtfEvent> {
-    let mut command: Command = Command::new("babeltrace2");
+    let mut command = Command::new("babeltrace2");
     command.args(["--clock-cycles", "--no-delta", "--color=never", "--fields=loglevel"]).arg(folder);
     let output = command.output().expect("cannot run babeltrace2; `scripts/setup test` installs it");
     let complaints = String::from_utf8_lossy(&output.stderr);

@@ -82,7 +82,7 @@ pub fn loader() -> Vec<OsString> {
 /// Runs `command` with an output file, unless an earlier run did so with the same `inputs`.
 fn cached(name: &str, inputs: impl Hash, command: &mut Command) -> PathBuf {
     static BUILT: Mutex<BTreeMap<u64, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
-    let mut hasher: DefaultHasher = DefaultHasher::new();
+    let mut hasher = DefaultHasher::new();
     (inputs, format!("{command:?}")).hash(&mut hasher);
     let slot: Arc<OnceLock<PathBuf>> = BUILT.lock().unwrap().entry(hasher.finish()).or_default().clone();
     let build = || {
@@ -125,7 +125,7 @@ pub fn compile_for(arch: &str, source: &Path, flags: &[&str]) -> PathBuf {
 
 /// Links an object into a program that runs on the runtime by itself, or with `-shared` among the `flags` a library.
 pub fn link(object: &Path, flags: &[&str]) -> PathBuf {
-    let mut link: Command = Command::new("c++");
+    let mut link = Command::new("c++");
     link.arg(object).args(flags).args(["-pthread", "-Wl,--as-needed,--allow-shlib-undefined"]);
     let runtime: [PathBuf; 2] = ["libamdhip64", "libhsa-runtime64"].map(runtime_library);
     let folder = runtime[0].parent().unwrap().display();

@@ -94,13 +94,13 @@ impl Perfetto {
     pub fn open(trace: &Path) -> Perfetto {
         let engine: PathBuf = Perfetto::ui();
         // Optimising the engine would take longer than a test's queries do.
-        let mut command: Command = Command::new("node");
+        let mut command = Command::new("node");
         command.args(["--liftoff", "--no-wasm-tier-up", "--wasm-lazy-compilation", SCRIPT]).arg(engine);
         let node = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         let mut node: Child = node.expect("cannot run node; `scripts/setup test` installs it");
-        let mut perfetto: Perfetto = Perfetto { replies: BufReader::new(node.stdout.take().unwrap()), node };
+        let mut perfetto = Perfetto { replies: BufReader::new(node.stdout.take().unwrap()), node };
 
-        let file: File = File::open(trace).unwrap();
+        let file = File::open(trace).unwrap();
         let mut part: Vec<u8> = Vec::new();
         while (&file).take(1 << 20).read_to_end(&mut part).unwrap() > 0 {
             perfetto.send(1, &field(101, &std::mem::take(&mut part)));

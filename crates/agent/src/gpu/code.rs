@@ -107,7 +107,7 @@ fn load(executable: u64, agent: Agent, real: impl FnOnce() -> Status) -> Status 
 
 impl Kernels {
     pub fn new(hsa: &Hsa) -> Kernels {
-        let mut loader: Loader = Loader::default();
+        let mut loader = Loader::default();
         // SAFETY: the runtime fills no more than the size that it is given.
         unsafe { (hsa.get_extension_table)(Loader::EXTENSION, 1, size_of::<Loader>(), &mut loader) };
         Kernels { loader, loaded: RwLock::default(), named: Mutex::default(), spans: Mutex::default() }
@@ -155,8 +155,7 @@ impl Gpu {
         let found = self.code.newest(executable, wanted).filter(|values| values[0] != 0);
         let [file, bytes, delta, address, span] = found.ok_or("the runtime does not say where it is")?;
         // SAFETY: the runtime has just loaded the object from these bytes, within the call that we are in.
-        let object: CodeObject =
-            CodeObject::parse(unsafe { std::slice::from_raw_parts(file as *const u8, bytes as usize) })?;
+        let object = CodeObject::parse(unsafe { std::slice::from_raw_parts(file as *const u8, bytes as usize) })?;
         let target: Option<TargetId> = object.target().ok();
         let (descriptors, others): (Vec<codeobj::Symbol>, Vec<codeobj::Symbol>) =
             object.symbols()?.into_iter().partition(|symbol| symbol.kind == SymbolKind::KernelDescriptor);
@@ -227,7 +226,7 @@ impl Kernel {
             if filter.is_set() && !filter.keeps(&[&self.name, &codeobj::demangle(&self.name)]) {
                 return None;
             }
-            let id: KernelId = KernelId(gpu.session.spool.draw(Counter::Kernel, 1));
+            let id = KernelId(gpu.session.spool.draw(Counter::Kernel, 1));
             let argument = |argument: &codeobj::Argument| Argument {
                 offset: argument.offset,
                 size: argument.size,

@@ -163,7 +163,7 @@ impl Gpu {
                 CopyEnd::At(address) => self.device_at(address),
                 CopyEnd::OfAgent(agent) => self.devices.of(Agent(agent)),
             });
-            let direction: Direction = Direction::between(from.is_some(), to.is_some());
+            let direction = Direction::between(from.is_some(), to.is_some());
             let device: Option<Device> = to.or(from);
             match copies.iter_mut().find(|copy| copy.direction == direction && copy.device == device) {
                 Some(copy) => copy.bytes = copy.bytes.saturating_add(entry.bytes),
@@ -173,7 +173,7 @@ impl Gpu {
                 }
             }
         }
-        let count: u64 = copies.len() as u64;
+        let count = copies.len() as u64;
         let first: u64 = self.session.spool.draw(Counter::Dma, count);
         if !is_shared {
             self.watch(batch.done, User::Copies(count), batch.decrements, (WorkId::Dma(DmaId(first)), enqueued));

@@ -164,7 +164,7 @@ impl Gpu {
     /// # Safety
     /// `made` must be a new intercept queue.
     unsafe fn trace_queue(&'static self, made: *mut hsa::Queue, request: Request, device: Device, growth: u64) {
-        let id: QueueId = QueueId(self.session.spool.draw(Counter::Queue, 1));
+        let id = QueueId(self.session.spool.draw(Counter::Queue, 1));
         // SAFETY: by the contract.
         let public: &hsa::Queue = unsafe { &*made };
         let is_cooperative: bool = request.kind == QUEUE_TYPE_COOPERATIVE;

@@ -89,7 +89,7 @@ impl Devices {
 impl Gpu {
     /// The device whose memory holds this address, if any does.
     pub fn device_at(&self, address: u64) -> Option<Device> {
-        let mut info: PointerInfo = PointerInfo::default();
+        let mut info = PointerInfo::default();
         info.size = size_of::<PointerInfo>() as u32;
         // SAFETY: the runtime accepts any address, and fills no more than `size` bytes.
         let ask = || unsafe { (self.hsa.pointer_info)(address, &mut info, 0, 0, 0) };

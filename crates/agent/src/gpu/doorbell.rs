@@ -115,7 +115,7 @@ fn set(gpu: &Gpu, queue: &Queue, new: u64) {
 /// Moves the write index to where `next` says, notes this thread's call for the slots passed, and returns the old index.
 #[inline]
 fn reserve(gpu: &Gpu, queue: &Queue, next: impl Fn(u64) -> Option<u64>) -> u64 {
-    let origin: Origin = Origin::here();
+    let origin = Origin::here();
     thread::with(gpu.session, |thread| thread.note_packets(origin.cause));
     let mut feed = lock(&queue.feed);
     let (Ok(first) | Err(first)) = queue.indexes().write_index.fetch_update(AcqRel, Acquire, &next);

@@ -20,7 +20,7 @@ pub fn hooks() -> Hooks {
 unsafe fn allocate(bytes: u64, flags: u32, made: *mut u64, real: impl FnOnce() -> Status) -> Status {
     with_step(real, |gpu| {
         // SAFETY: by the contract, and the call has succeeded.
-        let allocation: Allocation = Allocation { kind: MemoryKind::Hsa, address: unsafe { *made }, bytes, flags };
+        let allocation = Allocation { kind: MemoryKind::Hsa, address: unsafe { *made }, bytes, flags };
         if gpu.session.is_for_replay() {
             gpu.ledger.allocations.insert(allocation);
         }

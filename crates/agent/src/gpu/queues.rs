@@ -66,7 +66,7 @@ pub unsafe extern "C" fn on_packets(
     // SAFETY: the runtime passes that many packets, which stay as they are until this returns.
     let runs: [&[Packet]; 2] = unsafe { queue.batch(packets, count as usize) };
     thread::with(gpu.session, |thread| {
-        let origin: Origin = Origin::here();
+        let origin = Origin::here();
         thread.note_packets(origin.cause);
         let (room, outgoing) = &mut *lock(&queue.ring);
         let most: usize = room.batch();
@@ -105,7 +105,7 @@ impl Gpu {
         let kind: PacketKind = (!origin.muted).then(|| packet.kind())?;
         let tracing: bool = self.session.is_tracing(enqueued);
         let barrier = |kind: BarrierKind| {
-            let id: BarrierId = BarrierId(tracing.then(|| self.session.spool.draw(Counter::Barrier, 1))?);
+            let id = BarrierId(tracing.then(|| self.session.spool.draw(Counter::Barrier, 1))?);
             Some(WorkKind::Barrier(Barrier {
                 id,
                 queue: queue.id,
@@ -149,7 +149,7 @@ impl Gpu {
         if self.session.is_for_replay() && packet.cluster().is_some_and(|cluster| cluster != [1; 3]) {
             self.session.problem(ProblemKind::Unreplayable, "replay does not support launches in clusters");
         }
-        let dispatch: Dispatch = Dispatch {
+        let dispatch = Dispatch {
             kernel: kernel.id(self, thread)?,
             id: DispatchId(self.session.spool.draw(Counter::Dispatch, 1)),
             queue: queue.id,

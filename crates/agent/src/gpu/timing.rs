@@ -201,7 +201,7 @@ impl Gpu {
     /// A signal of ours with the value 1: a spare one, or else a new one.
     pub fn fresh_signal(&self, thread: &Thread, spare: &mut Vec<Signal>) -> Option<Signal> {
         let signal: Signal = spare.pop().or_else(|| {
-            let mut signal: Signal = Signal::default();
+            let mut signal = Signal::default();
             // SAFETY: `signal` is an output of that type.
             let create = || unsafe { (self.hsa.signal_create)(1, 0, 0, SIGNAL_GPU_ONLY, &mut signal) };
             (thread.muted(create) == 0).then_some(signal)

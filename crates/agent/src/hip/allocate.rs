@@ -200,7 +200,7 @@ pub fn pool_access(site: &Site, frame: &Frame) {
     // SAFETY: those are its last parameters.
     let all: Vec<Access> = unsafe { raw::list(frame.argument(1), frame.argument(2)) };
     for access in all.iter().filter(|access| access.location[0] == ON_DEVICE && access.flags != 0) {
-        let site: Site = Site { device: Device(access.location[1]), ..*site };
+        let site = Site { device: Device(access.location[1]), ..*site };
         let peers = site.state.api().into_iter().flat_map(|api| api.devices());
         peers.filter(|&peer| peer != site.device).for_each(|peer| site.order(Order::EnablePeer(peer)));
     }
@@ -234,7 +234,7 @@ fn prefetches(frame: &Frame) -> Vec<(Range<u64>, i32)> {
 /// Comes before a prefetch. Pages that it moves to a GPU are not read before a launch, so they are read now.
 pub fn before_prefetch(site: &Site, frame: &Frame) {
     let _turn = site.state.turns.take(site);
-    let mut visit: Visit = Visit::default();
+    let mut visit = Visit::default();
     for (range, _) in prefetches(frame).into_iter().filter(|(range, _)| !range.is_empty()) {
         site.state.shared.enter_span(site, site.now(), range, Use::CopySource, &mut visit);
     }

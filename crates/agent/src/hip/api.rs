@@ -115,7 +115,7 @@ impl Api {
 
     /// Marks the end of such a stream.
     pub fn mark(&'static self, stream: Stream) -> Option<Mark> {
-        let current: i32 = self.device().0 as i32;
+        let current = self.device().0 as i32;
         let mut event: u64 = 0;
         // SAFETY: HIP checks the handles, and `event` is an output of that size.
         let is_recorded: bool = unsafe {

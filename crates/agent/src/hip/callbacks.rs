@@ -60,8 +60,8 @@ impl Pending {
     /// Makes the call, with the wrapper in the place of the program's function.
     pub fn forward(&self, frame: &Frame, real: Symbol, call: Option<EventId>) -> u64 {
         type Enqueue = unsafe extern "C" fn(u64, *const (), *mut Wrapped, u64) -> u64;
-        let site: Site = Site { call, ..self.0 };
-        let hold: Hold = Hold { step: site.draw(), site, since: site.now(), for_value: false };
+        let site = Site { call, ..self.0 };
+        let hold = Hold { step: site.draw(), site, since: site.now(), for_value: false };
         site.state.shared.hold(hold);
         let wrapped: *mut Wrapped =
             Box::into_raw(Box::new(Wrapped { hold, function: frame.argument(1), data: frame.argument(2) }));

@@ -103,7 +103,7 @@ impl Gates {
         let Some((api, (word, value), mark)) = parts else { return callbacks::release(hold) };
         // The first query may make HIP add a marker, which must not stand behind the gate.
         mark.is_reached();
-        let waiting: Waiting = Waiting { hold, mark, word, value };
+        let waiting = Waiting { hold, mark, word, value };
         let mut polled = lock(&self.polled);
         let session = site.session;
         let poll = move || thread::with(session, |thread| thread.muted(|| while self.poll() {}));

@@ -102,7 +102,7 @@ impl Pending {
 
     /// The call has this id, by which its packets will find it.
     pub fn announce(&self, call: EventId) {
-        let site: Site = Site { call: Some(call), ..self.site };
+        let site = Site { call: Some(call), ..self.site };
         lock(&site.state.launches.0).insert(call, (site, self.before, self.visit.clone()));
     }
 

@@ -29,8 +29,8 @@ pub unsafe fn list<T>(address: u64, count: u64) -> Vec<T> {
 
 /// Fills `bytes` from an address that may be bad, and says whether it could.
 pub fn peek(address: u64, bytes: &mut [u8]) -> bool {
-    let ours: libc::iovec = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
-    let theirs: libc::iovec = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: bytes.len() };
+    let ours = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let theirs = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: bytes.len() };
     // SAFETY: the kernel checks the address, and writes only the slice.
     unsafe { libc::process_vm_readv(libc::getpid(), &ours, 1, &theirs, 1, 0) == bytes.len() as isize }
 }

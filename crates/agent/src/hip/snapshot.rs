@@ -76,7 +76,7 @@ fn copies(requests: &[Request]) -> impl Iterator<Item = &Described> {
 impl Pending {
     pub fn new(site: &Site, requests: Vec<Request>) -> Pending {
         let state = site.state;
-        let mut visit: Visit = Visit::default();
+        let mut visit = Visit::default();
         if !site.session.is_for_replay() {
             return Pending { requests, before: Ticks(0), visit, turn: None };
         }

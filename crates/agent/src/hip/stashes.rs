@@ -31,7 +31,7 @@ pub struct Stashes(Mutex<FxHashMap<usize, History>>);
 impl Stashes {
     /// Follows a kernel that could reach shared memory, and has ended.
     pub fn look_after(&self, site: &Site, packet: &Packet) {
-        let kernel: usize = Arc::as_ptr(&packet.kernel) as usize;
+        let kernel = Arc::as_ptr(&packet.kernel) as usize;
         let is_due = |history: &mut History| {
             history.launches += 1;
             history.has_stashed || history.launches.is_power_of_two()

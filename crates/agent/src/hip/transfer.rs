@@ -103,7 +103,7 @@ fn describe(state: &State, (dst, src, extent): Ends) -> Described {
 }
 
 fn between(dst: Place, src: Place, extent: [u64; 3], from: Side, to: Side) -> Described {
-    let direction: Direction = Direction::between(from == Side::Device, to == Side::Device);
+    let direction = Direction::between(from == Side::Device, to == Side::Device);
     Described { transfer: Transfer { direction, extent, dst, src: Source::Memory(src) }, from, to }
 }
 
@@ -151,9 +151,9 @@ pub unsafe fn copy(state: &State, form: CopyForm, at: impl Fn(usize) -> u64) -> 
 }
 
 fn filling(state: &State, dst: Place, value: u64, bytes: u8, extent: [u64; 3]) -> Request {
-    let dst: Place = Place { address: state.ledger.allocations.unaliased(dst.address), ..dst };
-    let src: Source = Source::Pattern { value: (value & ((1 << (8 * bytes)) - 1)) as u32, bytes };
-    let transfer: Transfer = Transfer { direction: Direction::Fill, extent, dst, src };
+    let dst = Place { address: state.ledger.allocations.unaliased(dst.address), ..dst };
+    let src = Source::Pattern { value: (value & ((1 << (8 * bytes)) - 1)) as u32, bytes };
+    let transfer = Transfer { direction: Direction::Fill, extent, dst, src };
     Request::Transfer(Described { transfer, from: Side::Device, to: Side::Device })
 }
 
@@ -166,14 +166,14 @@ fn fill(state: &State, frame: &Frame, form: FillForm) -> Request {
         FillForm::Rows(bytes) => filling(state, plane(at(0), at(1)), at(2), bytes, [width(3, bytes), at(4), 1]),
         FillForm::Volume => {
             let [address, row_pitch, _, rows] = frame.structure(0);
-            let dst: Place = Place { address, row_pitch, slice_pitch: row_pitch.saturating_mul(rows) };
+            let dst = Place { address, row_pitch, slice_pitch: row_pitch.saturating_mul(rows) };
             filling(state, dst, at(1), 1, frame.structure(2))
         }
     }
 }
 
 pub fn fill_node(state: &State, FillNode { dst, element_size, height, pitch, value, width }: FillNode) -> Request {
-    let bytes: u8 = element_size.clamp(1, 4) as u8;
+    let bytes = element_size.clamp(1, 4) as u8;
     filling(state, plane(dst, pitch), value.into(), bytes, [width.saturating_mul(bytes.into()), height.max(1), 1])
 }
 

@@ -16,7 +16,7 @@ fn beginning(site: &Site) -> Ticks {
 }
 
 fn add(site: &Site, address: u64, bytes: u64) {
-    let allocation: Allocation = Allocation { kind: MemoryKind::Managed, address, bytes, flags: 0 };
+    let allocation = Allocation { kind: MemoryKind::Managed, address, bytes, flags: 0 };
     site.step_at(beginning(site), Step::Allocate(allocation));
     site.state.ledger.allocations.insert(allocation);
     site.state.shared.add(site, address..address + bytes, address, Backing::Own);
@@ -37,7 +37,7 @@ pub fn bind(site: &Site) {
         let mut word: [u8; 8] = [0; 8];
         let is_set: bool = gpu::read(pointer, &mut word) && word != [0; 8];
         if is_set {
-            let address: u64 = u64::from_le_bytes(word);
+            let address = u64::from_le_bytes(word);
             if site.state.ledger.allocations.kind_at(address).is_none() {
                 add(site, address, bytes);
             }

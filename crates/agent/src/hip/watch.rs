@@ -80,7 +80,7 @@ fn mark(site: &Site) -> Option<Mark> {
 
 /// Says whether all these marks are reached within some time.
 fn poll(marks: &[Option<Mark>], patience: Duration) -> bool {
-    let began: Instant = Instant::now();
+    let began = Instant::now();
     while !marks.iter().flatten().all(Mark::is_reached) {
         match began.elapsed() {
             waited if waited >= patience => return false,
@@ -177,7 +177,7 @@ fn review(site: &Site, call_began: Option<Ticks>) {
     }
     state.watch.put_lags(lagging);
     for Lag { site: lagged, visit, .. } in over {
-        let lagged: Site = Site { call: site.call, ..lagged };
+        let lagged = Site { call: site.call, ..lagged };
         lagged.order(Order::SyncStream);
         // Pages that stayed on a GPU have not been read yet.
         if state.shared.has_prefetched(&visit) {

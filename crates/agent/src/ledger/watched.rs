@@ -31,7 +31,7 @@ pub struct WatchedRanges(Mutex<BTreeMap<u64, Watched>>);
 impl WatchedRanges {
     pub fn watch(&self, session: &Session, range: Range<u64>, start: Start) {
         if session.settings.changes && !range.is_empty() {
-            let bytes: usize = (range.end - range.start) as usize;
+            let bytes = (range.end - range.start) as usize;
             let contents: Option<Vec<u8>> = (start == Start::Zeros).then(|| vec![0; bytes]);
             lock(&self.0).insert(range.start, Watched { bytes, is_variable: start == Start::Variable, contents });
         }

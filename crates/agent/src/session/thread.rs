@@ -119,7 +119,7 @@ fn retire_at_exit() {
 impl Thread {
     #[cold]
     fn enrol(&self, session: &'static Session) {
-        let id: ThreadId = ThreadId(session.spool.draw(Counter::Thread, 1));
+        let id = ThreadId(session.spool.draw(Counter::Thread, 1));
         // After a fork, the old writer's chunk and the open ranges are still the parent's.
         self.writer.replace(Some(ManuallyDrop::new(Writer::new(session.spool, session.process, id))));
         self.ranges.borrow_mut().fill(None);
@@ -130,7 +130,7 @@ impl Thread {
         self.next_id.set(NO_BLOCK.end);
         retire_at_exit();
         // SAFETY: it has no preconditions.
-        let tid: u32 = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
+        let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
         self.record(&Record::Thread(model::Thread { id, process: session.process, tid }));
     }
 

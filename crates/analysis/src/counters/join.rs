@@ -73,9 +73,9 @@ pub struct Join<'a> {
 impl<'a> Join<'a> {
     /// Begins with the capture of the first pass. `believes_all` is as for the plans.
     pub fn new(path: &Path, plans: &'a [Plan], believes_all: bool) -> Result<Join<'a>> {
-        let first: Capture = Capture::open(path)?;
+        let first = Capture::open(path)?;
         let gpus: Vec<Gpu> = first.gpus()?;
-        let run: PassRun = PassRun::read(&first)?;
+        let run = PassRun::read(&first)?;
         Ok(Join { plans, believes_all, path: path.into(), first, gpus, run, later: Vec::new(), tallies: None })
     }
 
@@ -110,7 +110,7 @@ impl<'a> Join<'a> {
 
     /// Adds the capture of the next pass.
     pub fn add_pass(&mut self, path: &Path) -> Result<()> {
-        let capture: Capture = Capture::open(path)?;
+        let capture = Capture::open(path)?;
         let matches: Matches = self.run.match_with(&PassRun::read(&capture)?);
         self.later.push((capture, matches));
         Ok(())
@@ -185,7 +185,7 @@ impl<'a> Join<'a> {
 
     /// Adds the capture of a run with `instrcount`.
     pub fn add_probes(&mut self, path: &Path) -> Result<()> {
-        let capture: Capture = Capture::open(path)?;
+        let capture = Capture::open(path)?;
         let matches = self.run.match_with(&PassRun::read(&capture)?);
         let tallies = probes::tallies(&capture)?;
         let tally = |dispatch: &Submitted| {
@@ -222,7 +222,7 @@ impl<'a> Join<'a> {
     /// `filter` is the one that chose the dispatches.
     pub fn finish(self, filter: &DispatchFilter, mut problems: Vec<Problem>) -> Result<Vec<Problem>> {
         // From here on the first capture is read only through the writer, which has the newest pages.
-        let writer: Writer = Writer::resume(&self.path)?;
+        let writer = Writer::resume(&self.path)?;
         let mut gaps: BTreeMap<Rc<str>, (u64, Vec<&str>)> = BTreeMap::new();
         let mut numberings: FxHashMap<ProcessId, Numbering> = FxHashMap::default();
         for dispatch in &self.run.dispatches {

@@ -80,7 +80,7 @@ pub fn kernels(capture: &Capture, is_chosen: impl Fn(&Instrumented) -> bool) -> 
         let tallies: &mut Tallies = kernels.entry(dispatch.kernel).or_default();
         if dispatch.tool == hiptracer_model::ProbeTool::Memtrace {
             let (regions, code) = spaces.entry(dispatch.process).or_default();
-            let mut memory: memory::Visit<'_> = memory::Visit::new(&dispatch, regions, code);
+            let mut memory = memory::Visit::new(&dispatch, regions, code);
             for event in capture.trace(dispatch.dispatch) {
                 if let Activity::Access(access) = &event?.activity {
                     tallies.coalescing.add(access);

@@ -49,7 +49,7 @@ fn members<'a>(processes: &[Process], devices: &[(&DeviceTime, &'a Collectives)]
     let hosts: BTreeMap<_, _> = processes.iter().map(|process| (process.pid, &process.host)).collect();
     for &(device, collectives) in devices {
         let Some(number) = device.rank else { continue };
-        let rank: Rank = Rank { rank: number, pid: device.pid, host: hosts[&device.pid].clone(), ..Rank::default() };
+        let rank = Rank { rank: number, pid: device.pid, host: hosts[&device.pid].clone(), ..Rank::default() };
         let member: &mut Member =
             members.entry(number).or_insert(Member { rank, collectives, active_ns: 0, came_last: 0 });
         if collectives.count > member.collectives.count {
@@ -126,7 +126,7 @@ fn stragglers(members: &[Member], matched: usize, costs: &mut Costs) -> Vec<u32>
     let mut computes: Vec<u64> = members.iter().map(|member| member.rank.compute_ns).collect();
     computes.sort_unstable();
     let median: u64 = computes[(computes.len() - 1) / 2];
-    let count: u64 = members.len() as u64;
+    let count = members.len() as u64;
     let waits: u64 = sum(members, |it| it.rank.waited_ns);
     let active: u64 = sum(members, |it| it.active_ns);
     let mut found: Vec<(u64, u32)> = Vec::new();
@@ -142,7 +142,7 @@ fn stragglers(members: &[Member], matched: usize, costs: &mut Costs) -> Vec<u32>
             (rank.caused_wait_ns, format!("came last to {came_last} of {all}, and {}", compute()))
         } else if excess > median / 100 * SLOW_PERCENT {
             // All others wait for the slowest, so no more than its excess can be saved in all.
-            let share: f64 = excess as f64 / sum(members, |it| it.rank.compute_ns.saturating_sub(median)) as f64;
+            let share = excess as f64 / sum(members, |it| it.rank.compute_ns.saturating_sub(median)) as f64;
             let lost: u64 = sum(members, |it| computes[computes.len() - 1] - it.rank.compute_ns.max(median));
             ((share * lost as f64) as u64, compute())
         } else {
@@ -192,10 +192,10 @@ pub fn add_cost_of_collectives(devices: &[(&DeviceTime, &Collectives)], cluster:
     let matched = cluster.map_or(0, |it| it.matched_collectives);
     let most = devices.iter().map(|it| it.1.count).max();
     // The collectives that were not matched are taken to be like those that were.
-    let waited: u64 = (waited as f64 * most.unwrap_or(0) as f64 / matched.max(1) as f64) as u64;
+    let waited = (waited as f64 * most.unwrap_or(0) as f64 / matched.max(1) as f64) as u64;
     let doubt: &str = if matched == 0 { "; it includes waiting for other GPUs, which no overlap saves" } else { "" };
     let detail =
         || format!("collectives ran for {}, and compute beside {} of that{doubt}", time(all), percent(overlap, all));
-    let amount: Amount = Amount { count, ns: (all - overlap).saturating_sub(waited) };
+    let amount = Amount { count, ns: (all - overlap).saturating_sub(waited) };
     costs.add_described(Rule::ExposedCollectives, Subject::Ranks, amount, detail);
 }

@@ -73,7 +73,7 @@ impl Column {
 
 impl FromIterator<u64> for Column {
     fn from_iter<I: IntoIterator<Item = u64>>(values: I) -> Column {
-        let mut column: Column = Column::default();
+        let mut column = Column::default();
         values.into_iter().for_each(|value| column.push(value));
         column
     }

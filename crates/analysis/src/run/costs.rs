@@ -88,7 +88,7 @@ impl Costs {
     }
 
     pub fn total(&self, rule: Rule) -> Amount {
-        let mut total: Amount = Amount::default();
+        let mut total = Amount::default();
         self.of(rule).iter().for_each(|(_, cost)| total.add(cost.amount.count, cost.amount.ns));
         total
     }

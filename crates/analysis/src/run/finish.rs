@@ -195,7 +195,7 @@ impl Analysis<'_> {
             cluster.iter_mut().for_each(|cluster| cluster.stragglers.clear());
         }
         let marked: Option<u64> = devices.iter().map(|it| it.0.wall_ns).max().filter(|_| self.has_ranges);
-        let mut summary: RunSummary = RunSummary {
+        let mut summary = RunSummary {
             wall_ns: marked.unwrap_or(wall_ns),
             lost,
             unfinished,

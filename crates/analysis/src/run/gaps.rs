@@ -45,7 +45,7 @@ impl Gaps {
     /// Counts a gap, which the work of this call ended.
     #[inline]
     pub fn add(&mut self, gap: Span, launch: Option<Launch>, calls: &mut Index, functions: &Functions) -> Split {
-        let mut split: Split = Split::default();
+        let mut split = Split::default();
         match launch {
             Some(launch) => self.explain(gap, launch, calls, functions, &mut split),
             None => split[Cause::Unknown as usize] = gap.duration(),
@@ -72,7 +72,7 @@ impl Gaps {
         if until > gap.start {
             let (last, later) = calls.since(threads, gap.start);
             let mut last_end: u64 = last.map_or(0, |call| call.span.end);
-            let end: IndexedCall = IndexedCall { span: Span { start: until, end: until }, function: 0, thread: 0 };
+            let end = IndexedCall { span: Span { start: until, end: until }, function: 0, thread: 0 };
             for call @ IndexedCall { span, function, .. } in later.chain([end]) {
                 let counted: u64 = last_end.max(gap.start);
                 if span.start.saturating_sub(last_end) >= LONG_NS {

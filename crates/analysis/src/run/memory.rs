@@ -38,10 +38,9 @@ impl Pools {
     pub fn finish(self, pid: Pid, calls: &mut Index, functions: &Functions, costs: &mut Costs) -> Vec<Memory> {
         let row = |((kind, device), pool): ((usize, Option<Device>), Pool)| {
             let kind: &str = MemoryKind::ALL[kind].name();
-            let allocations: u64 = pool.starts.len() as u64;
+            let allocations = pool.starts.len() as u64;
             let (label, [peak_bytes, peak_at_ns, leaks, leaked_bytes]) = (String::new(), [0u64; 4]);
-            let mut row: Memory =
-                Memory { label, pid, device, kind, allocations, peak_bytes, peak_at_ns, leaks, leaked_bytes };
+            let mut row = Memory { label, pid, device, kind, allocations, peak_bytes, peak_at_ns, leaks, leaked_bytes };
             let order = pool.starts.order();
             let mut to_free = BinaryHeap::<Reverse<(u64, u64)>>::new();
             let mut live: u128 = 0;

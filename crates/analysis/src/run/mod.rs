@@ -192,7 +192,7 @@ impl<'a> Analysis<'a> {
             }
             WorkKind::Copy(copy) => {
                 let direction: usize = direction_index(copy);
-                let shape: CopyShape = CopyShape { direction, is_tiny: None, is_pageable: None, is_repeat: None };
+                let shape = CopyShape { direction, is_tiny: None, is_pageable: None, is_repeat: None };
                 (format!("a {} copy", direction_name(direction)), self.catalogue.intern(Shape::Copy(shape)))
             }
             WorkKind::Barrier(_) => return,
@@ -268,7 +268,7 @@ impl<'a> Analysis<'a> {
             let mut calls: Index = open.calls.into_index();
             for (device, mut pieces) in open.devices {
                 pieces.run_unfinished_until(open.lifetime.unwrap_or_default().end);
-                let mut context: Context = Context {
+                let mut context = Context {
                     shapes: &self.catalogue.shapes,
                     functions: &self.functions,
                     calls: &mut calls,
@@ -302,11 +302,11 @@ impl<'a> Analysis<'a> {
     fn judge(&mut self, pid: Pid, device: Option<Device>, mut swept: Swept) {
         let gpu = device.and_then(|device| self.gpus.get(&(Some(pid), device)).or(self.gpus.get(&(None, device))));
         let GpuFacts { name, target, compute_units } = gpu.cloned().unwrap_or_default();
-        let chip: Chip = Chip {
+        let chip = Chip {
             compute_units: self.options.compute_units.or(compute_units).filter(|&count| count > 0),
             target: self.options.target.cloned().or_else(|| target.as_ref()?.parse().ok()),
         };
-        let mut finder: Finder =
+        let mut finder =
             Finder { chip, catalogue: &self.catalogue, costs: &mut self.costs, coverage: &mut self.coverage };
         finder.find(&swept);
         swept.time = DeviceTime { pid, device, name, target, ..swept.time };

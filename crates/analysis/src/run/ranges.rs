@@ -238,7 +238,7 @@ impl Ranges {
         let mut innermost: Vec<Option<(u64, usize)>> = vec![None; moments.len()];
         let mut next_moment: usize = 0;
         // Of two ranges that start together, the longer is the outer.
-        let order: Column =
+        let order =
             Column::order_by(self.starts.len(), |index| (self.starts.get(index), Reverse(self.durations.get(index))));
         for index in (0..order.len()).map(|position| order.get(position) as usize) {
             let ns: u64 = self.durations.get(index);

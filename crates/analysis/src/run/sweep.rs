@@ -128,7 +128,7 @@ impl Swept {
 /// Divides one GPU's time into kernels, copies and gaps, and finds each gap's cause. `pieces` must not be empty.
 /// `launched` is called with each piece's launch time, launching thread and duration.
 pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u64, Option<Tid>, u64)) -> Swept {
-    let mut swept: Swept = Swept { totals: vec![ShapeTotals::default(); context.shapes.len()], ..Swept::default() };
+    let mut swept = Swept { totals: vec![ShapeTotals::default(); context.shapes.len()], ..Swept::default() };
     let ([mut all, mut kernels], mut tracks): ([Union; 2], [Union; 3]) = Default::default();
     let functions: &Functions = context.functions;
     let order = pieces.starts.order();
@@ -145,7 +145,7 @@ pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u6
         let track = context.shapes[shape].track();
         let launch: Option<IndexedCall> = context.calls.find(pieces.causes.get(index));
         let class = |call: IndexedCall| functions.all[call.function].1.class;
-        let gap: Span = Span { start: idle_from, end: span.start };
+        let gap = Span { start: idle_from, end: span.start };
         if gap.end > gap.start {
             let threads = |call: IndexedCall| [call.thread, thread.unwrap_or(call.thread)];
             let launch: Option<Launch> = match launch {

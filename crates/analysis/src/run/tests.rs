@@ -98,7 +98,7 @@ fn rules(summary: &RunSummary) -> Vec<(&str, u64)> {
 
 #[test]
 fn each_microsecond_of_a_gap_has_its_cause() {
-    let mut run: Run = Run::default();
+    let mut run = Run::default();
     run.kernel("a", 0, 10, 90);
     run.call("hipStreamSynchronize", 20, 85);
     run.kernel("after_sync", 120, 130, 20);
@@ -125,7 +125,7 @@ fn each_microsecond_of_a_gap_has_its_cause() {
 
 #[test]
 fn other_threads_polls_and_graphs_are_not_mistaken() {
-    let mut run: Run = Run::default();
+    let mut run = Run::default();
     run.kernel("a", 0, 10, 90);
     run.call("hipMalloc", 100, 1000);
     run.tid = Tid(2);
@@ -142,7 +142,7 @@ fn other_threads_polls_and_graphs_are_not_mistaken() {
 #[test]
 fn a_rule_needs_both_its_cases_and_its_share() {
     let syncs = |count: u64, us: u64| {
-        let mut run: Run = Run::default();
+        let mut run = Run::default();
         for start in (0..count).map(|step| step * (us + 20)) {
             run.kernel("a", start, start + 10, us);
             run.call("hipStreamSynchronize", start + 6, us + 8);
@@ -162,7 +162,7 @@ fn the_split_of_overlapping_work_is_that_of_counting_each_microsecond() {
         (seed >> 33) % below
     };
     for count in 1..150 {
-        let mut run: Run = Run::default();
+        let mut run = Run::default();
         let mut running: Vec<[u64; 3]> = vec![[0; 3]; 5000];
         for _ in 0..count {
             let kind = random(3) as usize;
@@ -195,7 +195,7 @@ fn the_split_of_overlapping_work_is_that_of_counting_each_microsecond() {
 
 #[test]
 fn a_long_run_has_a_bounded_overview_and_few_ranges() {
-    let mut run: Run = Run::default();
+    let mut run = Run::default();
     for step in 0..40_000 {
         run.kernel("a", step * 50, step * 50 + 10, 20);
         run.range(format!("step {step}").leak(), step * 50, 8);
@@ -216,7 +216,7 @@ fn time_that_a_filter_leaves_out_is_not_idle() {
     other.work(None, WorkKind::default(), 0, 450);
     let ranges: Option<Vec<Span>> = Some(vec![run.span(100, 520), run.span(2000, 20)]);
     let scope = |_: Pid| Scope { ranges: ranges.clone(), ..Scope::default() };
-    let mut analysis: Analysis = Analysis::new(Options { scope: Some(&scope), ..Options::default() });
+    let mut analysis = Analysis::new(Options { scope: Some(&scope), ..Options::default() });
     run.events.iter().for_each(|event| analysis.event(event).unwrap());
     analysis.excluded(&other.events[0]);
     let gpu: DeviceTime = analysis.summary().devices.remove(0);
@@ -225,7 +225,7 @@ fn time_that_a_filter_leaves_out_is_not_idle() {
 
 #[test]
 fn memory_has_its_peak_and_its_leaks() {
-    let mut run: Run = Run::default();
+    let mut run = Run::default();
     for (bytes, start, end) in [(100, 0, Some(10)), (50, 5, None), (120, 10, Some(20)), (7, 30, None)] {
         let pid = Pid(0);
         let device = Some(Device(0));
@@ -247,7 +247,7 @@ fn memory_has_its_peak_and_its_leaks() {
 
 /// Four ranks on two hosts, whose clocks are 3 ms apart, compute and then reduce, ten times.
 fn job(slow_us: u64, overlaps: bool) -> RunSummary {
-    let mut run: Run = Run::default();
+    let mut run = Run::default();
     for rank in 0..4 {
         run.rank(rank, ["a", "b"][rank as usize / 2], u64::from(rank / 2) * 3000);
         for start in (0..10).map(|step| step * (slow_us + 200)) {
@@ -277,7 +277,7 @@ fn a_straggler_is_found_whatever_the_clocks_say() {
 
 #[test]
 fn absurd_times_and_sizes_do_not_overflow() {
-    let mut run: Run = Run::default();
+    let mut run = Run::default();
     let ends: [u64; 4] = [0, 1, u64::MAX - 1, u64::MAX];
     for (number, (start, end)) in ends.into_iter().flat_map(|start| ends.map(|end| (start, end))).enumerate() {
         let id = Some(EventId(u64::MAX - number as u64));
@@ -286,9 +286,8 @@ fn absurd_times_and_sizes_do_not_overflow() {
         let pid: Pid = run.pid;
         let size: Option<u32> = Some(end as u32);
         let gpu = timeline::Gpu { pid: Some(pid), target: Some("gfx90a"), compute_units: size, ..Default::default() };
-        let kernel: Kernel =
-            Kernel { grid: sides, workgroup: sides, vgprs: size, agprs: size, lds: size, ..Kernel::default() };
-        let copy: WorkKind = WorkKind::Copy(Transfer { bytes: Some(end), ..Transfer::default() });
+        let kernel = Kernel { grid: sides, workgroup: sides, vgprs: size, agprs: size, lds: size, ..Kernel::default() };
+        let copy = WorkKind::Copy(Transfer { bytes: Some(end), ..Transfer::default() });
         for kind in [WorkKind::Kernel(kernel), WorkKind::Kernel(Kernel { name: "rccl", ..kernel }), copy] {
             let device = Some(Device(0));
             let span = Some(Span { start, end });
@@ -308,7 +307,7 @@ fn absurd_times_and_sizes_do_not_overflow() {
 
 #[test]
 fn lost_events_leave_gaps_without_a_cause_and_without_advice() {
-    let mut run: Run = Run::default();
+    let mut run = Run::default();
     for start in [0, 5000] {
         let cause: Option<EventId> = run.call("hipLaunchKernel", start, 5);
         run.work(cause, WorkKind::Kernel(Kernel { name: "a", scratch: Some(8), ..Kernel::default() }), start + 10, 90);
@@ -324,7 +323,7 @@ fn lost_events_leave_gaps_without_a_cause_and_without_advice() {
 
 #[test]
 fn a_range_counts_once_and_has_its_own_threads_work() {
-    let mut run: Run = Run::default();
+    let mut run = Run::default();
     run.range("copy", 0, 50);
     run.range("copy", 0, 100);
     run.range("copy", 60, 20);
@@ -352,7 +351,7 @@ fn a_range_counts_once_and_has_its_own_threads_work() {
 
 #[test]
 fn only_real_failures_are_listed() {
-    let mut run: Run = Run::default();
+    let mut run = Run::default();
     for (domain, name, status, parent) in [
         (Domain::Hip, "hipMalloc", 2, None),
         (Domain::Hip, "hipMalloc", 2, None),
@@ -381,10 +380,10 @@ fn only_real_failures_are_listed() {
 
 #[test]
 fn a_gpu_with_unfinished_work_is_not_idle() {
-    let mut run: Run = Run::default();
+    let mut run = Run::default();
     run.kernel("a", 0, 10, 90);
     for (name, us) in [("behind", 60), ("spin", 50)] {
-        let kind: WorkKind = WorkKind::Kernel(Kernel { name, ..Kernel::default() });
+        let kind = WorkKind::Kernel(Kernel { name, ..Kernel::default() });
         run.events.push(Event::Work(Work {
             device: Some(Device(0)),
             enqueued: Some(us * US),

@@ -199,7 +199,7 @@ impl Catalogue {
         let product = |sides: [u32; 3]| sides.into_iter().fold(1, |all: u64, side| all.saturating_mul(side.into()));
         let workgroups: Option<u64> = (kernel.grid.zip(kernel.workgroup))
             .map(|(grid, group)| product(std::array::from_fn(|side| grid[side].div_ceil(group[side].max(1)))));
-        let shape: KernelShape = KernelShape {
+        let shape = KernelShape {
             kernel: index,
             is_chosen,
             is_collective: tally.is_collective,

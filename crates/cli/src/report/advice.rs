@@ -13,7 +13,7 @@ const USUAL: usize = 3;
 
 /// Writes a paragraph with this before each line.
 pub fn wrap(indent: &str, text: &str, out: &mut dyn Write) -> Result<()> {
-    let mut line: String = String::new();
+    let mut line = String::new();
     for word in text.split(' ') {
         if !line.is_empty() && indent.len() + line.len() + word.len() > WIDTH {
             writeln!(out, "{indent}{}", Plain(line.trim_end()))?;

@@ -144,7 +144,7 @@ fn notes(run: &RunSummary, top: Top) -> Vec<String> {
 
 pub fn write(report: &Report, top: Option<usize>, out: &mut dyn Write) -> Result<()> {
     let run: &RunSummary = &report.run;
-    let top: Top = Top(top);
+    let top = Top(top);
     writeln!(out, "{}", Plain(&heading(report)))?;
     let failures: Vec<String> = failures::lines(run, top.or(0).max(failures::USUAL));
     if !failures.is_empty() {

@@ -28,7 +28,7 @@ fn redirect_to(link: &str) -> io::Result<NamedTempFile> {
 }
 
 fn start(browser: &OsString, link: &str) -> io::Result<()> {
-    let mut signals: Signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let page: io::Result<NamedTempFile> = redirect_to(link);
     let started: io::Result<Child> = match &page {
         Ok(page) => Command::new(browser)

@@ -10,7 +10,7 @@ const EARLY: &str = "Dispatches d JOIN Events e ON e.Id = EventId WHERE d.StartN
 
 #[test]
 fn a_dispatch_is_described_and_on_the_programs_clock() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let stdout: String = place.case("trace", "traced.hip", "one_of_each").passes().stdout;
     let [before, after, measured] = stdout.split_whitespace().flat_map(str::parse).collect::<Vec<i64>>()[..] else {
         panic!("{stdout}")
@@ -39,7 +39,7 @@ fn every_copy_is_one_row_however_it_is_done() {
             .join("\n")
     });
     for (gpu, sdma) in [("gfx90a", "1"), ("gfx90a:small-bar", "1"), ("gfx90a", "0")] {
-        let place: Place = Place::new();
+        let place = Place::new();
         place.case(&format!("trace --virtual-gpu={gpu}"), "traced.hip", "copies").env("HSA_ENABLE_SDMA", sdma).passes();
         let db: Db = place.db(DEFAULT);
         assert_eq!(db.text("SELECT Direction, Bytes FROM Copies ORDER BY Id"), expected.join("\n"));
@@ -55,7 +55,7 @@ fn every_copy_is_one_row_however_it_is_done() {
 
 #[test]
 fn a_graphs_kernels_are_tied_to_its_launches() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let db: Db = place.capture("trace", "traced.hip", "graph");
     let each: &str = "SELECT Name, count(d.EndNs) FROM Dispatches d JOIN Events e ON e.Id = EventId WHERE NOT Runtime GROUP BY EventId";
     assert_eq!(db.text(each), ["hipGraphLaunch|64"; 8].join("\n"));
@@ -123,7 +123,7 @@ fn four_threads_first_launch_on_four_devices() {
 
 #[test]
 fn devices_are_numbered_as_hip_numbers_them() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place
         .case("trace --virtual-gpu=gfx90a:devices=3", "traced.hip", "last_visible_device")
         .env("HIP_VISIBLE_DEVICES", "2,0")
@@ -133,7 +133,7 @@ fn devices_are_numbered_as_hip_numbers_them() {
 
 #[test]
 fn cooperative_launches_are_traced() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let db: Db = place.capture("trace", "traced.hip", "cooperative");
     assert_eq!(
         db.count("Dispatches d JOIN Events e ON e.Id = EventId WHERE KernelName = 'step' AND d.EndNs IS NOT NULL"),
@@ -160,7 +160,7 @@ fn a_gpu_clock_with_offset_and_drift_is_converted() {
 #[test]
 fn markers_work_with_or_without_a_roctx_library() {
     for library in [None].into_iter().chain(kit::find_runtime_library("libroctx64").map(Some)) {
-        let place: Place = Place::new();
+        let place = Place::new();
         library.iter().fold(place.case("trace", "traced.hip", "markers"), |run, path| run.env("ROCTX", path)).passes();
         let db: Db = place.db(DEFAULT);
         let listed: String = db.text("SELECT Message, sign(EndNs - StartNs) FROM Markers ORDER BY Id");
@@ -179,7 +179,7 @@ fn markers_work_with_or_without_a_roctx_library() {
 
 #[test]
 fn code_objects_of_each_version_are_named_and_replayed() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let old = kit::rocm_version() < (6, 0);
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../codeobj/tests/fixtures");
     for version in ["-mcode-object-version=4", "-mcode-object-version=5"].into_iter().take(if old { 1 } else { 2 }) {
@@ -208,7 +208,7 @@ fn targets_that_only_exist_as_null_devices_are_traced_and_recorded() {
             continue;
         };
         for command in ["trace", "record"] {
-            let place: Place = Place::new();
+            let place = Place::new();
             let run = place.case(&format!("{command} --virtual-gpu={target}:null"), "bystander.cpp", "compiled");
             run.env("RUNTIME", kit::runtime_library("libamdhip64")).env("COMPILER", &compiler).passes();
             let db: Db = place.db(DEFAULT);

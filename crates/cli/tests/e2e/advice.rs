@@ -9,7 +9,7 @@ use crate::harness::Place;
 
 /// The evidence for each rule that fires.
 fn advice(words: &str, case: &str, is_mended: bool) -> Vec<(String, String)> {
-    let place: Place = Place::new();
+    let place = Place::new();
     let run = place.case(words, "advised.hip", case);
     if is_mended { run.env("MENDED", "1") } else { run }.passes();
     let report: Value = serde_json::from_str(&place.hiptracer("report --json --least 0").passes().stdout).unwrap();

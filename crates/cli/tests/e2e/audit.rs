@@ -21,7 +21,7 @@ fn unseen_launches_and_foreign_queues_are_counted_with_their_cause() {
     for (theft, cause) in
         [("restore", TAKEN), ("replace", &replaced), ("export", "in a way that hiptracer does not know")]
     {
-        let place: Place = Place::new();
+        let place = Place::new();
         let launches: String = "lost (12): launches succeeded, but their kernels were not seen: ".into();
         robbed_launches(&place, "trace", theft).said(&[&launches, "queues that hiptracer did not make"]);
         let db: Db = place.db(DEFAULT);
@@ -36,7 +36,7 @@ fn a_hook_that_was_taken_out_is_named_even_if_no_launch_shows_it() {
 
 #[test]
 fn launches_that_become_nodes_or_go_through_a_thread_of_hips_are_not_lost() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let run: Run = place.case("trace", "launches.hip", "graphs_in_threads").env("KERNELS", "3").env("LAUNCHES", "1");
     run.passes();
     place.db(DEFAULT).has_no_problems();
@@ -46,7 +46,7 @@ fn launches_that_become_nodes_or_go_through_a_thread_of_hips_are_not_lost() {
 
 #[test]
 fn no_command_succeeds_without_naming_the_loss() {
-    let place: Place = Place::new();
+    let place = Place::new();
     for words in ["-t memtrace", "trace --pmc SQ_WAVES", "record"] {
         robbed_launches(&place, words, "restore").said(&[TAKEN]);
     }
@@ -84,7 +84,7 @@ fn no_command_succeeds_without_naming_the_loss() {
 #[test]
 fn doctor_fails() {
     for theft in ["restore", "export", "copies"] {
-        let place: Place = Place::new();
+        let place = Place::new();
         let ended: Ended = robbed(place.on_runtime("doctor", "--virtual-gpu"), theft).finish();
         ended.with_code(1).printed(&["a trace is not whole", "is missing", "CHECKS FAILED: Hooks"]);
     }

@@ -37,7 +37,7 @@ impl Browser {
         let profile: TempDir = tempfile::tempdir().unwrap();
         let rules: String =
             ports.iter().map(|(known, port)| format!("MAP 127.0.0.1:{known} 127.0.0.1:{port},")).collect();
-        let mut command: Command = Command::new("sh");
+        let mut command = Command::new("sh");
         command.args(["-c", r#"exec "$0" "$@" 3<&0 4>&1 </dev/null >/dev/null"#]).arg(program());
         command.args(FLAGS.split_whitespace()).arg(format!("--host-resolver-rules={rules}MAP * ~NOTFOUND"));
         command.arg(format!("--user-data-dir={}", profile.path().display()));
@@ -48,8 +48,7 @@ impl Browser {
         std::thread::spawn(move || {
             replies.split(0).map_while(Result::ok).try_for_each(|it| sender.send(serde_json::from_slice(&it).unwrap()))
         });
-        let mut browser: Browser =
-            Browser { child, messages, session: None, last_id: 0, events: Vec::new(), _profile: profile };
+        let mut browser = Browser { child, messages, session: None, last_id: 0, events: Vec::new(), _profile: profile };
         let target: Value = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
         let attach: Value = json!({ "targetId": target["targetId"], "flatten": true });
         browser.session = Some(browser.call("Target.attachToTarget", attach)["sessionId"].take());

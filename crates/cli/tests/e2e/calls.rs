@@ -63,7 +63,7 @@ fn hsa_and_driver_calls_nest_inside_hip_calls() {
 
 #[test]
 fn an_hsa_program_is_traced_through_two_initialisations() {
-    let place: Place = Place::on_any_gpu();
+    let place = Place::on_any_gpu();
     let stdout: String = place.case("trace --hsa", "hsa.cpp", "twice").passes().stdout;
     let db: Db = place.db(DEFAULT);
     assert_eq!(db.count("Events WHERE Name = 'hsa_shut_down' AND Rc = 0"), 2);
@@ -127,7 +127,7 @@ fn every_function_that_the_runtime_exports_is_hooked() {
 
 #[test]
 fn a_small_spool_loses_nothing() {
-    let place: Place = Place::on_any_gpu();
+    let place = Place::on_any_gpu();
     place.case("trace", "traced.hip", "many_calls").env("HIPTRACER_SPOOL_MIB", "2").passes();
     assert_eq!(place.db(DEFAULT).text("SELECT count(*), min(Id), max(Id) FROM Events"), "300000|0|299999");
     place.db(DEFAULT).has_no_problems();

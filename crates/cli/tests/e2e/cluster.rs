@@ -83,7 +83,7 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 #[test]
 fn ranks_that_are_converted_apart_and_at_once_make_the_dataset_of_one_command() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let names: Vec<String> = job::write(&place, [0, 1, 8, 16]);
     let start = |name: &String| place.hiptracer(&format!("export {name} --format parquet -o apart")).start();
     names.iter().map(start).collect::<Vec<Running>>().into_iter().for_each(|it| drop(it.finish().with_code(0)));
@@ -110,7 +110,7 @@ fn ranks_that_are_converted_apart_and_at_once_make_the_dataset_of_one_command() 
 
 #[test]
 fn a_capture_of_several_ranks_is_split_among_them() {
-    let place: Place = Place::new();
+    let place = Place::new();
     job::write(&place, [2, STRAGGLER, 9, 10]);
     place.case("trace -o job/launcher.db", "traced.hip", "one_of_each").passes();
     place.hiptracer("export job --format sqlite -o all.db").passes();
@@ -126,7 +126,7 @@ fn a_capture_of_several_ranks_is_split_among_them() {
 
 #[test]
 fn a_dataset_has_each_ranks_traces_and_says_what_it_skips_or_already_holds() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.case("-t memtrace -o probed.db", "probed.hip", "planted").env("RANK", "1").passes();
     job::write(&place, [0]);
     export(&place, "probed.rank1.db job -o out");
@@ -151,7 +151,7 @@ fn a_dataset_has_each_ranks_traces_and_says_what_it_skips_or_already_holds() {
 #[test]
 #[ignore = "needs `scripts/setup spark`; `make test-spark` runs it"]
 fn spark_and_duckdb_give_the_totals_of_the_report_for_256_ranks() {
-    let place: Place = Place::new();
+    let place = Place::new();
     job::write(&place, 0..256);
     export(&place, "job -o out");
     let report: Value = report(&place, "job");
@@ -194,7 +194,7 @@ fn spark_and_duckdb_give_the_totals_of_the_report_for_256_ranks() {
 
 #[test]
 fn mpirun_gives_four_ranks_in_one_report_and_one_timeline() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let launcher =
         place.run("mpirun.mpich").args(["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]);
     let traced = launcher.args(["-n", "4", HIPTRACER, "trace", "--virtual-gpu", "-o", "run.db", "--"]);
@@ -222,7 +222,7 @@ fn mpirun_gives_four_ranks_in_one_report_and_one_timeline() {
 
 #[test]
 fn a_jobs_folder_is_read_without_runs_that_were_set_aside_or_never_finished() {
-    let place: Place = Place::new();
+    let place = Place::new();
     job::write(&place, 0..3);
     let whole: Value = report(&place, "job");
     let first: PathBuf = fs::read_dir(place.path("job")).unwrap().next().unwrap().unwrap().path();
@@ -239,7 +239,7 @@ fn a_jobs_folder_is_read_without_runs_that_were_set_aside_or_never_finished() {
 
 #[test]
 fn a_dataset_keeps_ranks_that_have_only_some_of_the_chosen_processes() {
-    let place: Place = Place::new();
+    let place = Place::new();
     job::write(&place, 0..3);
     let all: Value = report(&place, "job");
     let [first, second] = [0, 1].map(|at: usize| &all["processes"][at]["pid"]);
@@ -252,7 +252,7 @@ fn a_dataset_keeps_ranks_that_have_only_some_of_the_chosen_processes() {
 
 #[test]
 fn findings_of_probes_name_their_rank_and_are_chosen_by_it() {
-    let place: Place = Place::new();
+    let place = Place::new();
     for rank in ["0", "1"] {
         place
             .case("-t instrcount -o run.db", "endings.hip", "plain")

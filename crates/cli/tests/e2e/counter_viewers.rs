@@ -12,7 +12,7 @@ const QUARTER: &str = "<metric name=Quarter expr=SQ_WAVES/4 descr=\"A quarter\">
 
 #[test]
 fn every_format_has_the_values_with_their_fractions() {
-    let place: Place = Place::new();
+    let place = Place::new();
     fs::write(place.path("m.xml"), QUARTER).unwrap();
     place.case("trace -m m.xml --pmc SQ_WAVES,Quarter,L2CacheHit -o run.db", "counted.hip", "after_uploads").passes();
     for format in ["perfetto", "chrome"] {
@@ -50,7 +50,7 @@ fn derived(place: &Place, file: PathBuf) -> impl Fn(&str) -> Option<f64> {
 
 #[test]
 fn a_report_derives_metrics_from_an_imported_table() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let table: &str =
         "Index,KernelName,gpu-id,grd,wgr,SQ_WAVES,SQ_INSTS_VALU\n0,\"k\",0,128,64,2,20\n1,\"k\",0,256,64,4,80\n";
     fs::write(place.path("results.csv"), table).unwrap();
@@ -60,7 +60,7 @@ fn a_report_derives_metrics_from_an_imported_table() {
 #[test]
 #[ignore = "needs HIPTRACER_SAMPLES"]
 fn sample_tables_give_their_metrics() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let samples: PathBuf = std::env::var_os("HIPTRACER_SAMPLES").unwrap().into();
     let mean = derived(&place, samples.join("rocprof/counters-vcopy-MI200/pmc_perf.csv"));
     // Its three dispatches made 131,072, 91,072 and 91,113 writes of 64 bytes.
@@ -69,7 +69,7 @@ fn sample_tables_give_their_metrics() {
 
 #[test]
 fn lists_and_plans_need_no_program() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let basic: [&str; 2] =
         ["\n  gpu-agent1 : TCC_HIT[0-31] : Hits in L2\n      block TCC has 4 counters\n", "gpu-agent0"];
     place.hiptracer("rocprof --virtual-gpu=:devices=2 --list-basic").passes().printed(&basic);
@@ -87,7 +87,7 @@ fn lists_and_plans_need_no_program() {
 
 #[test]
 fn files_are_read_however_they_were_saved_and_mistakes_stop_the_run_before_it_starts() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let text: &str = "\u{feff}PMC:\tsq_waves,\tgpubusy\r\n";
     let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [text.as_bytes(), &utf16] {

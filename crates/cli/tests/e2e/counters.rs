@@ -74,7 +74,7 @@ fn listed(kernel: &str, waves: u64) -> BTreeMap<String, u64> {
 
 #[test]
 fn instruction_counts_are_those_of_the_listing_and_take_as_many_passes_as_they_need() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let ended: Ended = place.case(&format!("trace --pmc {INSTRUCTIONS},VALUInsts"), PROGRAM, "vector_copy").passes();
     ended.said(&[if has_aqlprofile() { "pass 2 of 2" } else { "counted by instrumentation" }]);
     let db: Db = place.db(DEFAULT);
@@ -93,7 +93,7 @@ fn instruction_counts_are_those_of_the_listing_and_take_as_many_passes_as_they_n
 #[test]
 #[ignore = "needs HIPTRACER_SAMPLES"]
 fn sample_values_of_real_chips_have_the_same_meanings() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let samples: PathBuf = std::env::var_os("HIPTRACER_SAMPLES").unwrap().into();
     let shape: &str = "SQ_ITEMS,SQ_WAVES_EQ_64,SQ_WAVES_LT_64,SPI_CSN_WAVE,SPI_CSN_NUM_THREADGROUPS";
     let requests: &str = "TA_TOTAL_WAVEFRONTS_sum,TA_FLAT_READ_WAVEFRONTS_sum,TA_FLAT_WRITE_WAVEFRONTS_sum";
@@ -117,7 +117,7 @@ const TUTORIAL: &str = "pmc: GRBM_COUNT, MemUnitStalled\npmc: SQ_WAVES VALUInsts
 
 #[test]
 fn a_range_counts_the_named_kernel_and_what_is_unavailable_says_why() {
-    let place: Place = Place::new();
+    let place = Place::new();
     // The runtime's own kernels have "copy" in their names too, and each is numbered by itself.
     let ended: Ended = rocprof(&place, "--virtual-gpu -o out.csv", TUTORIAL, PROGRAM, "after_uploads");
     let ended: Ended = ended.said(&["no value for MemUnitStalled: nothing stalls on the virtual GPU"]);
@@ -170,13 +170,12 @@ fn every_block_and_instance_comes_back_in_its_column() {
                 }));
             }
         }
-        let place: Place = Place::new();
+        let place = Place::new();
         let ended: Ended = rocprof(&place, &format!("--virtual-gpu={gpu}planted"), &input, "filled.cpp", "fill");
         let row: Row = table(&place, Path::new("input.csv")).remove(0);
         expected.iter().for_each(|(name, value)| assert_eq!(row[name], value.to_string(), "{gpu} {name} {ended:?}"));
         if let Some(found) = row.get("MemUnitStalled") {
-            let stalled: f64 =
-                100.0 * sum(13, 6, 15, 2) as f64 / planted(3, 2, 0, xccs - 1, 0) as f64 / (2 * xccs) as f64;
+            let stalled = 100.0 * sum(13, 6, 15, 2) as f64 / planted(3, 2, 0, xccs - 1, 0) as f64 / (2 * xccs) as f64;
             assert_eq!(*found, format!("{stalled:.10}"));
         }
         assert!(!ended.stderr.contains("running again") && row.contains_key("MemUnitStalled") != (gpu == "gfx1030:"));
@@ -188,7 +187,7 @@ fn the_waves_of_all_xccs_add_up_even_where_the_stop_packet_reads() {
     if !has_aqlprofile() {
         return;
     }
-    let place: Place = Place::new();
+    let place = Place::new();
     fs::write(place.path("in.txt"), "pmc: SQ_WAVES SQ_INSTS_VMEM TA_TOTAL_WAVEFRONTS_sum\nkernel: fill").unwrap();
     let run = place.hiptracer("rocprof --virtual-gpu=gfx942:xccs=2 -i in.txt").env("AQLPROFILE_READ_API", "0");
     run.arg(program("filled.cpp")).arg("fill").passes();
@@ -200,7 +199,7 @@ fn the_waves_of_all_xccs_add_up_even_where_the_stop_packet_reads() {
 
 #[test]
 fn a_counted_dispatch_has_the_gpu_to_itself() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place
         .case("trace --pmc SQ_WAVES --kernel copy", PROGRAM, "side_by_side")
         .env("HIPTRACER_PMC_PATIENCE", "1min")
@@ -211,7 +210,7 @@ fn a_counted_dispatch_has_the_gpu_to_itself() {
 
 #[test]
 fn kernels_that_wait_for_each_other_end_and_get_no_false_counts() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let run = place.case("trace --pmc SQ_WAVES", PROGRAM, "waiting_for_each_other");
     let ended: Ended = run.env("HIPTRACER_PMC_PATIENCE", "100ms").passes();
     let found: String = place.db(DEFAULT).text(&format!("SELECT KernelName, Value FROM {COUNTED} ORDER BY Id"));
@@ -225,7 +224,7 @@ fn kernels_that_wait_for_each_other_end_and_get_no_false_counts() {
 
 #[test]
 fn dispatches_that_differ_between_runs_are_not_joined_and_a_replay_has_none() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let ended: Ended = place.case(&format!("trace --pmc {INSTRUCTIONS}"), PROGRAM, "growing").passes();
     let known: String = format!("SELECT count(Value) FROM {COUNTED} GROUP BY Id ORDER BY Id");
     let (expected, message): (&str, &str) = match has_aqlprofile() {
@@ -247,7 +246,7 @@ fn dispatches_that_differ_between_runs_are_not_joined_and_a_replay_has_none() {
 
 #[test]
 fn a_filter_that_matches_nothing_is_named_and_the_null_device_counts_nothing() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let ended: Ended = rocprof(&place, "--virtual-gpu=:null", "pmc: SQ_WAVES\nkernel: absent", PROGRAM, "growing");
     ended.said(&["dispatches matched the input file's filters (kernel: absent)"]);
     assert_eq!(fs::read_to_string(place.path("input.csv")).unwrap(), format!("{PROPERTIES}\n"));
@@ -257,7 +256,7 @@ fn a_filter_that_matches_nothing_is_named_and_the_null_device_counts_nothing() {
 
 #[test]
 fn each_job_of_rocprofv3_has_its_own_counters_and_dispatches() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let jobs: &str = "jobs:
   - pmc: [SQ_WAVES, SQ_INSTS_LDS:device=9]
     kernel_include_regex: ^copy|reverse

@@ -26,7 +26,7 @@ const STEPS: &str = "Hooks Compile Kernels Trace Record Replay Memtrace Count";
 
 #[test]
 fn the_self_test_passes_with_no_compiler_and_its_report_has_no_secrets() {
-    let place: Place = Place::on_any_gpu();
+    let place = Place::on_any_gpu();
     let run: Run = doctor(&place, if place.is_real() { "--self-test" } else { "--self-test --virtual-gpu" });
     let run: Run = run.env("PATH", "/nowhere").env("HOME", env!("CARGO_TARGET_TMPDIR")).env("HSA_ENABLE_SDMA", "1");
     let run: Run = run.env("HSA_TOKEN", "hunter2").env("LD_LIBRARY_PATH", "/hunter2").env("HIPTRACER_KERNEL", "none");
@@ -48,7 +48,7 @@ fn the_self_test_passes_with_no_compiler_and_its_report_has_no_secrets() {
 
 #[test]
 fn the_self_test_fails_on_the_null_device() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let ended: Ended = doctor(&place, "--self-test --virtual-gpu=gfx90a:null -o bug.txt").finish().with_code(1);
     assert_eq!(grades(&ended, STEPS), "ok ok FAILED ok ok FAILED FAILED FAILED", "{ended:#?}");
     ended.printed(&["which runs no kernels", "of reverse's 262144 results", "SELF-TEST FAILED: Kernels, Replay"]);
@@ -58,7 +58,7 @@ fn the_self_test_fails_on_the_null_device() {
 /// A gfx908 runs gfx906's code, so with this variable it is a GPU that works, of a kind that hiptracer does not know.
 #[test]
 fn an_unknown_architecture_is_traced_recorded_and_replayed_and_the_rest_says_why_not() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let run: Run = doctor(&place, "--self-test --virtual-gpu=gfx908").env("HSA_OVERRIDE_GFX_VERSION", "9.0.6");
     let ended: Ended = run.passes();
     assert_eq!(grades(&ended, STEPS), "ok ok ok ok ok ok limited limited", "{ended:#?}");
@@ -80,7 +80,7 @@ fn an_unknown_architecture_is_traced_recorded_and_replayed_and_the_rest_says_why
 
 #[test]
 fn each_lack_comes_with_its_remedy() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let fails = |run: Run, parts: &[&str]| run.finish().with_code(1).printed(parts).printed(&["CHECKS FAILED"]);
     let virtual_gpu = |words: &str| doctor(&place, &format!("--virtual-gpu {words}"));
     fails(virtual_gpu("").env("ROCR_VISIBLE_DEVICES", "9"), &["HIP finds none", "Remedy: check HIP_VISIBLE_DEVICES"]);

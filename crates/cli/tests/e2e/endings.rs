@@ -18,13 +18,13 @@ fn recover(place: &Place) -> Ended {
 #[test]
 fn the_trace_is_whole_however_the_program_ends() {
     for (case, signal) in [("aborts", Signal::ABORT), ("killed", Signal::KILL)] {
-        let place: Place = Place::new();
+        let place = Place::new();
         place.case("trace", FILE, case).finish().by_signal(signal).said(&["CAPTURE COMPLETE"]);
         place.db(DEFAULT).has_whole_launches(10);
     }
     for (case, code, launches) in [("exits_abruptly", 42, 10), ("execs", 0, 20)] {
         for way in 0..3 {
-            let place: Place = Place::new();
+            let place = Place::new();
             let run = [place.case("trace", FILE, case), place.preloaded(FILE, case), place.as_tool(FILE, case)]
                 .into_iter()
                 .nth(way);
@@ -61,7 +61,7 @@ fn forked_children_can_load_libraries() {
 
 #[test]
 fn a_program_may_close_and_reuse_the_tracers_descriptors() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let db: Db = place.capture("", FILE, "closes_descriptors");
     db.has_whole_launches(20);
     db.has_no_problems();
@@ -71,7 +71,7 @@ fn a_program_may_close_and_reuse_the_tracers_descriptors() {
 
 #[test]
 fn the_call_that_a_program_hangs_in_is_shown() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let running: Running = place.case("trace", FILE, "hangs").start();
     place.wait_for("ready");
     running.signal(Signal::TERM);
@@ -81,7 +81,7 @@ fn the_call_that_a_program_hangs_in_is_shown() {
 
 #[test]
 fn a_killed_preloaded_program_is_recovered_by_the_next_command() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("", "replayed.hip", "simple");
     place.preloaded(FILE, "killed").finish().by_signal(Signal::KILL);
     assert_eq!(place.db(DEFAULT).count("EventMemcpy"), 2);
@@ -112,7 +112,7 @@ fn when_the_command_is_killed_the_program_runs_on_and_its_loss_is_counted() {
 
 #[test]
 fn a_capture_is_recovered_without_its_spool() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.preloaded(FILE, "killed").finish().by_signal(Signal::KILL);
     fs::remove_dir_all(place.spools()).unwrap();
     recover(&place).said(&["its spool is gone"]);
@@ -175,7 +175,7 @@ fn runs_that_want_one_name_at_once_all_keep_their_captures() {
 
 #[test]
 fn ranks_get_files_of_their_own() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let launchers = ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", "MV2_COMM_WORLD_RANK"];
     let start = |(rank, variable): (usize, &str)| {
         let run = if rank % 2 == 0 { place.case("trace", FILE, "plain") } else { place.preloaded(FILE, "plain") };
@@ -191,7 +191,7 @@ fn ranks_get_files_of_their_own() {
 
 #[test]
 fn names_take_the_pid_the_host_and_the_rank() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.case("trace -o %h-%r-%p.db", FILE, "plain").env("RANK", "5").passes();
     let name: &str = &place.files()[0];
     assert_eq!(place.db(name).text("SELECT Host || '-' || Rank || '-' || Pid || '.db' FROM Processes"), name);
@@ -200,7 +200,7 @@ fn names_take_the_pid_the_host_and_the_rank() {
 /// A launcher under the command line starts a rank on a host where the command's spool is not.
 #[test]
 fn a_process_that_cannot_reach_the_spool_keeps_a_file_of_its_own() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let script: &str = "$0 plain; HIPTRACER_SESSION=/absent $0 plain; HIPTRACER_SESSION=/absent PMI_RANK=1 $0 plain";
     place.hiptracer("trace --virtual-gpu -o t.db sh -c").arg(script).arg(program(FILE)).passes();
     let names: Vec<String> = place.files();

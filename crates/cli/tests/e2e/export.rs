@@ -31,7 +31,7 @@ fn trace(place: &Place) -> Db {
 
 #[test]
 fn a_capture_comes_back_from_every_format_that_is_also_read() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let capture: Db = trace(&place);
     let all: &[&str] = &[CALLS, KERNELS, COPIES, MARKERS];
     assert!(all.iter().chain([&DMA_COPIES]).all(|query| capture.count(&format!("({query})")) > 2));
@@ -66,7 +66,7 @@ fn a_capture_comes_back_from_every_format_that_is_also_read() {
 
 #[test]
 fn filters_cut_a_capture_and_name_themselves_when_nothing_matches() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("record", "traced.hip", "markers");
     let cut: Db = import(&place, &format!("{DEFAULT} --marker ^inner --kernel nothing --device 0 --to 1min"));
     assert_eq!(cut.text("SELECT Message FROM Markers"), "inner");

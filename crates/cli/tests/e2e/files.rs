@@ -7,7 +7,7 @@ use crate::harness::{DEFAULT, HIPTRACER, Place, Run, program};
 
 #[test]
 fn what_is_not_a_whole_capture_is_explained() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.replay("absent.db").fails(1, &["cannot replay absent.db", "no such file"]);
     place.replay(".").fails(1, &["it is a folder"]);
     for (text, message) in [("", "it is empty"), ("Id,Name\n1,hipMalloc\n", "not an SQLite database")] {
@@ -37,7 +37,7 @@ fn what_is_not_a_whole_capture_is_explained() {
 
 #[test]
 fn a_capture_is_replaced_only_by_a_complete_one() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("", "replayed.hip", "simple");
     let older: Vec<u8> = fs::read(place.path(DEFAULT)).unwrap();
     place.case("", "bystander.cpp", "idle").passes().said(&["left as it was"]);
@@ -64,7 +64,7 @@ pub fn with_small_disk(place: &Place, script: &str) -> Option<Run> {
 
 #[test]
 fn a_full_disk_loses_events_but_not_the_program_or_the_older_capture() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let script: &str = "$0 -o disk/t.db $1 plain; $0 -o disk/t.db $1 uploads_noise; cp disk/*.db .";
     let Some(run) = with_small_disk(&place, script) else { return };
     let ended = run.passes().said(&["events were lost", "disk is full"]);
@@ -75,7 +75,7 @@ fn a_full_disk_loses_events_but_not_the_program_or_the_older_capture() {
 
 #[test]
 fn a_spool_on_a_small_disk_waits_for_the_collector() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let Some(run) = with_small_disk(&place, "HIPTRACER_SPOOL=disk $0 $1 uploads_noise") else { return };
     run.passes();
     place.db(DEFAULT).has_no_problems();
@@ -84,7 +84,7 @@ fn a_spool_on_a_small_disk_waits_for_the_collector() {
 
 #[test]
 fn a_read_only_folder_sends_the_capture_elsewhere() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let script: &str =
         "$0 -o disk/t.db $1 plain; mount -o remount,ro disk; $0 -o disk/t.db $1 execs; cp disk/t.db older.db";
     let Some(run) = with_small_disk(&place, script) else { return };

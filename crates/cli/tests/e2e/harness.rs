@@ -41,7 +41,7 @@ pub fn repeat(usually: u32, scenario: impl Fn(&Place)) {
 }
 
 pub fn wait_until(what: &str, mut done: impl FnMut() -> bool) -> Result<(), String> {
-    let began: Instant = Instant::now();
+    let began = Instant::now();
     while !done() {
         if began.elapsed() > ALLOWED {
             return Err(format!("gave up waiting for {what}"));
@@ -68,7 +68,7 @@ impl Place {
         HEEDS_SIGINT
             .call_once(|| _ = register_conditional_default(Signal::INT.as_raw(), Arc::new(true.into())).unwrap());
         let folder = || tempfile::tempdir().unwrap();
-        let place: Place = Place { folder: folder(), aside: folder(), runs: 0.into(), real: None };
+        let place = Place { folder: folder(), aside: folder(), runs: 0.into(), real: None };
         fs::create_dir(place.spools()).unwrap();
         place
     }
@@ -132,7 +132,7 @@ impl Place {
 
     /// Prepares to run any program here, with none of the variables that would change what hiptracer does.
     pub fn run(&self, program: impl AsRef<OsStr>) -> Run {
-        let mut command: Command = Command::new(program);
+        let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
             if ["HIPTRACER_", "SLURM_", "PMI", "OMPI_", "RANK", "ROCM_PATH"]
                 .iter()
@@ -200,7 +200,7 @@ impl Place {
     }
 
     pub fn db(&self, name: &str) -> Db {
-        let db: Db = Db(Connection::open_with_flags(self.path(name), OpenFlags::SQLITE_OPEN_READ_WRITE).unwrap());
+        let db = Db(Connection::open_with_flags(self.path(name), OpenFlags::SQLITE_OPEN_READ_WRITE).unwrap());
         assert_eq!(db.text("PRAGMA integrity_check"), "ok");
         db
     }
@@ -309,7 +309,7 @@ impl Running {
         let waited = wait_until("the end of the run", || self.child.try_wait().unwrap().is_some());
         let _ = self.child.kill();
         let read = |end: &str| String::from_utf8_lossy(&fs::read(self.output.with_extension(end)).unwrap()).into();
-        let ended: Ended = Ended { stdout: read("out"), stderr: read("err"), status: self.child.wait().unwrap() };
+        let ended = Ended { stdout: read("out"), stderr: read("err"), status: self.child.wait().unwrap() };
         assert!(waited.is_ok() && !ended.stderr.contains("panicked at"), "{waited:?} {ended:#?}");
         ended
     }

@@ -23,7 +23,7 @@ fn each<'a>(array: &'a Value, field: &'a str) -> Vec<&'a Value> {
 
 #[test]
 fn a_program_shows_its_targets_kernels_arguments_and_limits() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let program: PathBuf = kit::link(&object(), &[]);
     let all: Value = as_json(&place, "", &program);
     assert_eq!(each(&all, "target"), ["gfx1030", "gfx90a"]);
@@ -45,7 +45,7 @@ fn a_program_shows_its_targets_kernels_arguments_and_limits() {
 
 #[test]
 fn disassembly_has_functions_branch_targets_and_source_lines() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let all: Value = as_json(&place, "-d", object());
     assert_eq!(all[0]["kernels"][0]["instructions"], Value::Null);
     assert!(each(&all[1]["functions"], "name").contains(&&json!("halve(float)")));
@@ -59,7 +59,7 @@ fn disassembly_has_functions_branch_targets_and_source_lines() {
 
 #[test]
 fn a_library_a_bundle_and_what_is_extracted_from_it_agree() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let bundle: PathBuf = module(&[]);
     let from_bundle: Value = as_json(&place, "-d --extract out", &bundle);
     let extracted: PathBuf = place.path(&format!("out/{}.1.gfx90a", bundle.file_name().unwrap().display()));
@@ -74,7 +74,7 @@ fn a_library_a_bundle_and_what_is_extracted_from_it_agree() {
 
 #[test]
 fn a_capture_shows_the_code_that_it_ran() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let db = place.capture("record", "replayed.hip", "simple");
     let kernel: String = db.text("SELECT KernelName FROM Dispatches WHERE KernelName NOT LIKE '__amd%' LIMIT 1");
     place.hiptracer("inspect -d").arg(DEFAULT).passes().printed(&[&format!("  kernel {kernel}\n"), "s_endpgm"]);
@@ -84,7 +84,7 @@ fn a_capture_shows_the_code_that_it_ran() {
 
 #[test]
 fn what_cannot_be_shown_is_explained() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let bundle: Vec<u8> = fs::read(module(&[])).unwrap();
     let fails = |words: &str, file: PathBuf, part: &str| place.hiptracer(words).arg(file).fails(1, &[part]);
     fails("inspect --target gfx90", object(), "only for gfx1030, gfx90a");

@@ -8,7 +8,7 @@ use crate::harness::{HIPTRACER, Place, program};
 
 #[test]
 fn libraries_beside_the_binary_are_used_if_they_are_its_own_and_nobody_else_can_change_them() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.run("install").args(["-D", HIPTRACER, "bin/hiptracer"]).passes();
     place.hiptracer("install-links lib/hiptracer").passes();
     let beside = place.path("lib/hiptracer/libhiptracer.so");
@@ -24,7 +24,7 @@ fn libraries_beside_the_binary_are_used_if_they_are_its_own_and_nobody_else_can_
 
 #[test]
 fn a_read_only_home_and_a_noexec_tmp_are_passed_over() {
-    let place: Place = Place::new();
+    let place = Place::new();
     // The programs are copied, since the checkout may be in a folder that is about to be hidden.
     let script: &str = "mount -t tmpfs shm /dev/shm; cp $0 /dev/shm; cp $1 /dev/shm/program; cd /dev/shm
         mount -t tmpfs -o noexec tmp /var/tmp
@@ -39,7 +39,7 @@ fn a_read_only_home_and_a_noexec_tmp_are_passed_over() {
 
 #[test]
 fn a_spool_and_a_merged_capture_are_private_whatever_the_umask() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let script: &str = r#"umask 0
         $0 trace --virtual-gpu -o t.db -- sh -c '$0 plain; stat -c %a "$HIPTRACER_SESSION" t.db.partial/*.db' $1
         $0 export t.db -f sqlite -o merged.db; stat -c %a t.db merged.db"#;
@@ -49,7 +49,7 @@ fn a_spool_and_a_merged_capture_are_private_whatever_the_umask() {
 
 #[test]
 fn man_pages_and_completions_know_the_commands() {
-    let place: Place = Place::new();
+    let place = Place::new();
     assert_eq!(place.hiptracer("install-help .").passes().stdout.lines().count(), 4);
     assert!(fs::read_to_string(place.path("share/man/man1/hiptracer-replay.1")).unwrap().contains("\\-\\-until"));
     let script: &str = ". share/bash-completion/completions/hiptracer

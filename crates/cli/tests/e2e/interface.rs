@@ -33,7 +33,7 @@ const RELATIONS: [(&str, &str); 16] = [
 
 #[test]
 fn the_sqlite_shell_reads_every_relation() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("", "replayed.hip", "simple");
     let shell = |sql: &str| kit::succeed(Command::new("sqlite3").arg("-readonly").arg(place.path(DEFAULT)).arg(sql));
     for (relation, columns) in RELATIONS {
@@ -65,7 +65,7 @@ fn the_sqlite_shell_reads_every_relation() {
 
 #[test]
 fn a_recording_leaves_one_private_file_and_the_closing_lines() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let ended = place.case("-t capture -o my.db -p", "replayed.hip", "simple").passes();
     assert_eq!(ended.stdout, "passed\n");
     // Debian's ROCr 7.2 warns of signals that HIP leaves, traced or not.
@@ -91,7 +91,7 @@ fn a_terminal_gets_a_bar_unless_it_is_turned_off() {
 
 #[test]
 fn a_bare_preload_takes_the_documented_variables() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let run =
         place.preloaded("replayed.hip", "simple").env("HIPTRACER_EVENTDB", "bare.db").env("HIPTRACER_DEBUG", "true");
     let ended = run.env("HIPTRACER_SKIPHOSTDATA", "true").passes().said(&[
@@ -106,7 +106,7 @@ fn a_bare_preload_takes_the_documented_variables() {
 
 #[test]
 fn the_debug_and_skip_flags_work_together() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place
         .case("-d -s", "replayed.hip", "simple")
         .passes()
@@ -116,7 +116,7 @@ fn the_debug_and_skip_flags_work_together() {
 
 #[test]
 fn a_bad_variable_is_named_and_a_preloaded_program_runs_on() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place
         .case("", "endings.hip", "plain")
         .env("HIPTRACER_DEBUG", "maybe")
@@ -131,7 +131,7 @@ fn a_bad_variable_is_named_and_a_preloaded_program_runs_on() {
 
 #[test]
 fn a_copy_of_the_binary_works_alone_and_takes_another_library() {
-    let place: Place = Place::new();
+    let place = Place::new();
     // Through a shell, so that no other test's child inherits the file while it is open for writing.
     place.run("cp").args([HIPTRACER, "alone"]).passes();
     fs::copy(place.library(""), place.path("other.so")).unwrap();
@@ -147,7 +147,7 @@ fn a_copy_of_the_binary_works_alone_and_takes_another_library() {
 
 #[test]
 fn arguments_input_variables_and_status_pass_through() {
-    let place: Place = Place::new();
+    let place = Place::new();
     fs::write(place.path("input"), "typed").unwrap();
     let script: &str = r#"printf '[%s]' "$@" "$(cat)" "$LD_PRELOAD" "$HSA_TOOLS_LIB" "$HSA_TOOLS_ROCPROFILER_V1_TOOLS"; "$0" plain; exit 7"#;
     let run =
@@ -162,7 +162,7 @@ fn arguments_input_variables_and_status_pass_through() {
 
 #[test]
 fn a_missing_program_or_gpu_and_bad_flags_are_explained() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.tell("data");
     place.hiptracer("--virtual-gpu -- ./absent").fails(1, &["cannot run ./absent", "no such program"]);
     place.hiptracer("--virtual-gpu -- ./data").fails(1, &["not executable"]);

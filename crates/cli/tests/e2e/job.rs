@@ -38,9 +38,9 @@ pub struct Script {
 impl Script {
     /// Hosts have been up for different numbers of days, and use the same pids.
     pub fn new(path: &Path, rank: u32, host: &str, command: &str) -> Script {
-        let pid: Pid = Pid(100 + rank % 8);
+        let pid = Pid(100 + rank % 8);
         let origin: u64 = (1 + u64::from(rank / 8)) * DAY_NS;
-        let mut script: Script = Script { writer: CaptureWriter::create(path).unwrap(), pid, origin, last_id: 0 };
+        let mut script = Script { writer: CaptureWriter::create(path).unwrap(), pid, origin, last_id: 0 };
         script.add(Event::Epoch(BEGINS - origin));
         script.add(Event::Process(Process { pid, host: Some(host), rank: Some(rank), command: Some(command) }));
         script
@@ -77,7 +77,7 @@ impl Script {
     pub fn launch(&mut self, name: &str, device: u32, start: u64, ns: Option<u64>) -> DispatchId {
         let cause = self.call("hipLaunchKernel", start, Some(2000));
         let id = DispatchId(self.last_id);
-        let kernel: Kernel = Kernel { id: Some(id), name, ..Kernel::default() };
+        let kernel = Kernel { id: Some(id), name, ..Kernel::default() };
         self.work(cause, WorkKind::Kernel(kernel), device, start + 5000, ns);
         id
     }
@@ -97,7 +97,7 @@ fn step(script: &mut Script, rank: u32, step: u64) {
     let direction = Some(Direction::HostToDevice);
     let bytes = (step > 0).then_some((1 << 20) + jitter);
     script.work(upload, WorkKind::Copy(Transfer { direction, bytes, ..Transfer::default() }), 0, at + 9, Some(80_000));
-    let blit: Kernel = Kernel { name: "__amd_rocclr_copyBuffer", is_copy: true, ..Kernel::default() };
+    let blit = Kernel { name: "__amd_rocclr_copyBuffer", is_copy: true, ..Kernel::default() };
     script.work(upload, WorkKind::Kernel(blit), 0, at + 9, Some(80_000));
     script.work(None, WorkKind::Copy(Transfer::default()), 0, at + 3_900_000, (step > 0).then_some(jitter));
     script.work(None, WorkKind::Barrier(Barrier { kind: None, waits_for: [7, 0, 0, 0, 0] }), 0, at, Some(50));
@@ -138,7 +138,7 @@ pub fn write(place: &Place, ranks: impl IntoIterator<Item = u32>) -> Vec<String>
     let capture = |rank: u32| {
         let name = format!("job/{rank}.db");
         let host = format!("node{}.example", rank / 8);
-        let mut script: Script = Script::new(&place.path(&name), rank, &host, "train");
+        let mut script = Script::new(&place.path(&name), rank, &host, "train");
         (0..STEPS).for_each(|number| step(&mut script, rank, number));
         script.finish();
         name

@@ -70,7 +70,7 @@ fn code_objects(place: &Place, file: impl Into<PathBuf>) -> Vec<Value> {
 #[test]
 fn an_archive_shows_all_its_code_and_a_library_only_its_own() {
     for compressed in [false, true] {
-        let place: Place = Place::new();
+        let place = Place::new();
         let library = library(&place);
         let expected = code_objects(&place, module(&[])).remove(0);
         place.hiptracer("inspect").arg(&library).fails(1, &["blas_@GFXARCH@.kpack", "ROCM_KPACK_PATH"]);
@@ -83,7 +83,7 @@ fn an_archive_shows_all_its_code_and_a_library_only_its_own() {
 
 #[test]
 fn an_archive_that_is_cut_short_is_refused() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let whole: Vec<u8> = archive(true);
     for length in [4, 12, 70, whole.len() - 100, whole.len() - 1] {
         fs::write(place.path("cut.kpack"), &whole[..length]).unwrap();

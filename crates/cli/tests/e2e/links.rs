@@ -6,7 +6,7 @@ use crate::harness::{Place, program};
 
 #[test]
 fn each_installed_name_acts_as_the_tool_that_it_replaces() {
-    let place: Place = Place::new();
+    let place = Place::new();
     // The second time, it replaces its own files.
     for _ in 0..2 {
         assert_eq!(place.hiptracer("install-links bin").passes().stdout.lines().count(), 5);
@@ -35,7 +35,7 @@ fn each_installed_name_acts_as_the_tool_that_it_replaces() {
 
 #[test]
 fn another_programs_file_is_replaced_only_by_force() {
-    let place: Place = Place::new();
+    let place = Place::new();
     fs::write(place.path("rocprof"), "AMD's").unwrap();
     place.hiptracer("install-links .").fails(1, &["rocprof is another program's", "--force"]);
     assert_eq!(place.files(), ["rocprof"]);

@@ -14,12 +14,12 @@ fn early_library() -> PathBuf {
 
 #[test]
 fn the_tools_variable_alone_traces_hip_calls_and_gpu_work() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let with_preload: Db = place.capture("trace", "replayed.hip", "simple");
     let summary: &str = "SELECT Name FROM Events WHERE Domain = 'hip' UNION ALL SELECT Direction || Bytes FROM Copies
         UNION ALL SELECT KernelName || Name FROM Dispatches JOIN Events e ON e.Id = EventId";
     let expected: String = with_preload.text(summary);
-    let place: Place = Place::new();
+    let place = Place::new();
     place.as_tool("replayed.hip", "simple").env("HIPTRACER_DOMAINS", "hip,kfd").passes().said(&["CAPTURE COMPLETE"]);
     let db: Db = place.db(DEFAULT);
     assert_eq!(db.text(summary), expected);
@@ -33,7 +33,7 @@ fn the_tools_variable_alone_traces_hip_calls_and_gpu_work() {
 
 #[test]
 fn the_tools_variable_alone_traces_an_hsa_program() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.as_tool("hsa.cpp", "twice").env("HIPTRACER_DOMAINS", "hsa").passes();
     let db: Db = place.db(DEFAULT);
     assert_eq!(
@@ -44,7 +44,7 @@ fn the_tools_variable_alone_traces_an_hsa_program() {
 
 #[test]
 fn a_function_that_another_library_interposes_is_traced_through_dlsym() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place
         .case("trace", "bystander.cpp", "interposed_function")
         .env("RUNTIME", kit::runtime_library("libamdhip64"))
@@ -57,7 +57,7 @@ fn a_function_that_another_library_interposes_is_traced_through_dlsym() {
 #[test]
 fn a_private_copy_of_the_runtime_is_traced_through_dlsym() {
     for preloaded in [true, false] {
-        let place: Place = Place::new();
+        let place = Place::new();
         fs::copy(kit::runtime_library("libamdhip64"), place.path("libamdhip64-1a2b3c.so")).unwrap();
         let file = "bystander.cpp";
         let case = "private_runtime";
@@ -76,7 +76,7 @@ fn a_private_copy_of_the_runtime_is_traced_through_dlsym() {
 #[test]
 fn functions_from_hip_get_proc_address_are_traced() {
     if kit::rocm_version() >= (6, 2) {
-        let place: Place = Place::new();
+        let place = Place::new();
         place
             .case("trace", "bystander.cpp", "proc_address")
             .env("RUNTIME", kit::runtime_library("libamdhip64"))
@@ -115,7 +115,7 @@ fn threads_load_modules_while_another_loops_dlopen() {
 
 #[test]
 fn tables_of_an_unknown_layout_get_a_message() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.case("trace", "bystander.cpp", "future_tables").passes().said(&[
         "version 99",
         "does not know",
@@ -126,7 +126,7 @@ fn tables_of_an_unknown_layout_get_a_message() {
 
 #[test]
 fn a_process_that_never_touches_the_gpu_writes_nothing() {
-    let place: Place = Place::new();
+    let place = Place::new();
     assert_eq!(place.preloaded("bystander.cpp", "idle").passes().stderr, "");
     // This one registers its kernels, and stops at its arguments.
     place.preloaded("traced.hip", "no such case").finish().with_code(1);
@@ -135,7 +135,7 @@ fn a_process_that_never_touches_the_gpu_writes_nothing() {
 
 #[test]
 fn when_nothing_was_hooked_the_reason_is_given() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.case("", "bystander.cpp", "idle").passes().said(&["no GPU runtime was hooked", "made no GPU calls"]);
     assert_eq!(place.db(DEFAULT).count("Events"), 0);
     place.replay("").fails(1, &["it is empty"]);

@@ -18,7 +18,7 @@ fn blocks() -> Vec<String> {
 
 /// A folder in which the binary under test stands for a release build.
 fn with_release() -> Place {
-    let place: Place = Place::on_any_gpu();
+    let place = Place::on_any_gpu();
     fs::create_dir(place.path("release")).unwrap();
     symlink(HIPTRACER, place.path("release/hiptracer")).unwrap();
     place

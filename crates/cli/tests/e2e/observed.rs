@@ -94,7 +94,7 @@ fn compare(seen: &[Dispatch], capture: &Capture) -> usize {
         let what: String = format!("{} with {:?}", probed.name, probed.tool);
         assert!(probed.is_complete && probed.mangled == seen.name, "{what}");
         let pcs: BTreeSet<u64> = seen.paths.values().flatten().map(|step| step.0).collect();
-        let mut found: Dispatch = Dispatch::default();
+        let mut found = Dispatch::default();
         for WaveEvent { wave, order, activity } in capture.trace(probed.dispatch).map(Result::unwrap) {
             equal += 1;
             match activity {
@@ -157,7 +157,7 @@ fn traces_of_the_examples_equal_the_observation() {
 
 #[test]
 fn variables_and_function_pointers_keep_their_addresses_live_and_in_a_replay() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let seen: Vec<Dispatch> = check(&place, &[program("probed.hip").into(), "globals".into()], &ProbeTool::ALL);
     place.replay("memtrace.db -t memtrace").passes().printed(&["REPLAY VERIFIED"]);
     assert!(compare(&seen, &Capture::open(&place.path("memtrace-memtrace.db")).unwrap()) > 0);
@@ -167,7 +167,7 @@ fn variables_and_function_pointers_keep_their_addresses_live_and_in_a_replay() {
 #[test]
 #[ignore = "needs HIPTRACER_TEST_COMMAND"]
 fn traces_of_a_workload_equal_the_observation() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let command: OsString = std::env::var_os("HIPTRACER_TEST_COMMAND").unwrap();
     check(&place, &["sh".into(), "-c".into(), command], &ProbeTool::ALL);
     for tool in ProbeTool::ALL {

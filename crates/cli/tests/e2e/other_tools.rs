@@ -49,7 +49,7 @@ fn the_sdk_that_the_runtime_offers_its_tables_to_shares_our_queues() {
 
 #[test]
 fn an_sdk_that_wraps_every_function_does_not_make_us_hook_twice() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let run: Run = launches(&place, "trace", "newer").env("HSA_TOOLS_LIB", stand_in("sdk")).env("STAND_IN_OFFER", "1");
     let ended: Ended = run.env("STAND_IN_TRACES_HSA", "1").passes();
     ended.printed(&[&format!("sdk saw {} kernels", has_every_kernel(&place).count("Dispatches"))]);
@@ -57,7 +57,7 @@ fn an_sdk_that_wraps_every_function_does_not_make_us_hook_twice() {
 
 #[test]
 fn a_recording_beside_the_sdk_replays() {
-    let place: Place = Place::new();
+    let place = Place::new();
     launches(&place, "record", "newer").env("HSA_TOOLS_LIB", stand_in("sdk")).env("STAND_IN_OFFER", "1").passes();
     place.replay("").passes().printed(&["REPLAY VERIFIED"]);
 }
@@ -89,7 +89,7 @@ fn an_sdk_that_is_loaded_before_us_neither_hangs_nor_blinds_us() {
 #[test]
 fn queues_that_the_sdk_only_claims_to_destroy_do_no_harm() {
     for offers in [true, false] {
-        let place: Place = Place::new();
+        let place = Place::new();
         let run: Run = place.case("trace", "rings.cpp", "many_queues_in_turn").env("HSA_TOOLS_LIB", stand_in("sdk"));
         if offers { run.env("STAND_IN_OFFER", "1") } else { run }.passes();
         assert_eq!(place.db(DEFAULT).text("SELECT count(EndNs), count(DISTINCT Queue) FROM Barriers"), "60|20");
@@ -117,7 +117,7 @@ fn sanitized(flags: &[&str]) -> PathBuf {
 /// ROCm itself leaks at the exit, so leaks are not looked for.
 #[test]
 fn a_program_with_address_sanitizer_is_traced_and_still_finds_its_bugs() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let check = |run: Run| {
         run.arg("right").env("ASAN_OPTIONS", "detect_leaks=0").passes().printed(&["7\n"]);
         assert_eq!(place.db(DEFAULT).text("SELECT Name FROM Events"), "hipMalloc\nhipMemcpy\nhipMemcpy");

@@ -25,7 +25,7 @@ fn guards(place: &Place, file: &str, command: impl Fn(&str) -> Run) {
 
 #[test]
 fn commands_that_convert_replace_only_their_own_kind() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("", "replayed.hip", "simple");
     for (words, file) in [
         ("export -f perfetto -o a", "a"),
@@ -50,7 +50,7 @@ fn commands_that_convert_replace_only_their_own_kind() {
 
 #[test]
 fn a_dataset_replaces_only_parquet_files() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.case("-o rank%r.db", "replayed.hip", "simple").env("OMPI_COMM_WORLD_RANK", "3").passes();
     let export = |force: &str| place.hiptracer(&format!("export -f parquet -o out {force} rank3.db"));
     export("").passes();
@@ -61,7 +61,7 @@ fn a_dataset_replaces_only_parquet_files() {
 
 #[test]
 fn the_help_installer_replaces_only_its_own_files() {
-    let place: Place = Place::new();
+    let place = Place::new();
     for file in ["share/man/man1/hiptracer-replay.1", "share/zsh/site-functions/_hiptracer"] {
         guards(&place, file, |force| place.hiptracer(&format!("install-help . {force}")));
     }
@@ -69,7 +69,7 @@ fn the_help_installer_replaces_only_its_own_files() {
 
 #[test]
 fn commands_that_run_replace_only_their_own_kind() {
-    let place: Place = Place::new();
+    let place = Place::new();
     guards(&place, DEFAULT, |force| place.case(force, "replayed.hip", "simple"));
     guards(&place, "a", |force| place.case(&format!("trace -o a {force}"), "replayed.hip", "simple"));
     guards(&place, "results.csv", |force| {
@@ -91,7 +91,7 @@ fn commands_that_run_replace_only_their_own_kind() {
 
 #[test]
 fn inputs_and_the_program_are_known_by_any_name() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.case("-o a.db", "replayed.hip", "simple").passes();
     fs::copy(place.path("a.db"), place.path("b.db")).unwrap();
     fs::copy("/bin/true", place.path("prog")).unwrap();
@@ -121,7 +121,7 @@ fn inputs_and_the_program_are_known_by_any_name() {
 
 #[test]
 fn a_file_that_the_program_writes_under_the_captures_name_is_kept() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let run: Run = place.hiptracer("trace --virtual-gpu -o out.db -- sh -c").arg(r#""$0" simple; echo 42 >out.db"#);
     run.arg(program("replayed.hip")).passes().said(&["out.older.db"]);
     assert_eq!(fs::read_to_string(place.path("out.older.db")).unwrap(), "42\n");

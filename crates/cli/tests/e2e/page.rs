@@ -21,7 +21,7 @@ const HOSTILE: [&str; 6] = [
 
 fn open(place: &Place, words: &str) -> Browser {
     place.hiptracer(&format!("report {words} --html page.html")).passes();
-    let mut browser: Browser = Browser::start(&[]);
+    let mut browser = Browser::start(&[]);
     browser.open_file(&place.path("page.html"));
     browser
 }
@@ -52,11 +52,11 @@ fn window(browser: &mut Browser) -> [f64; 2] {
 
 #[test]
 fn hostile_names_stay_text_wherever_they_are_shown() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let long: String = "<b>long".repeat(600);
     let all: String = HOSTILE.concat().replace('\0', "");
     let file: &str = "<img>'.db";
-    let mut script: Script = Script::new(&place.path(file), 0, &all, &all);
+    let mut script = Script::new(&place.path(file), 0, &all, &all);
     let pid = Some(script.pid);
     let name = Some(&*all);
     script.add(Event::Gpu(Gpu { pid, device: Device(0), name, ..Gpu::default() }));
@@ -100,7 +100,7 @@ fn hostile_names_stay_text_wherever_they_are_shown() {
 
 #[test]
 fn a_job_is_shown_with_its_straggler_and_zooms_by_mouse_and_keys() {
-    let place: Place = Place::new();
+    let place = Place::new();
     job::write(&place, 1..9);
     let mut browser: Browser = open(&place, "job");
     shows(&mut browser, "#ranks", &[&format!("{STRAGGLER} (straggler)"), "node1.example", "wall clocks"]);
@@ -147,8 +147,8 @@ fn a_job_is_shown_with_its_straggler_and_zooms_by_mouse_and_keys() {
 
 #[test]
 fn a_large_run_fits_in_5_mb_and_says_what_it_lacks() {
-    let place: Place = Place::new();
-    let mut script: Script = Script::new(&place.path("large.db"), 0, "node", "train");
+    let place = Place::new();
+    let mut script = Script::new(&place.path("large.db"), 0, "node", "train");
     // Each of these characters takes six bytes of the page.
     let name = |number: u64| format!("k{number} {}", "<".repeat(4096));
     for number in 0..1500 {
@@ -169,7 +169,7 @@ fn a_large_run_fits_in_5_mb_and_says_what_it_lacks() {
 
 #[test]
 fn real_runs_show_their_findings_and_an_empty_one_shows_no_charts() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("-t memtrace", "probed.hip", "planted");
     let mut browser: Browser = open(&place, "");
     shows(&mut browser, "#probes", &["uncoalesced load", "32.0-way bank conflict", "store out of bounds: 3 lanes"]);

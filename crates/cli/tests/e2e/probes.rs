@@ -67,7 +67,7 @@ fn their_mended_twins_have_no_findings() {
 
 #[test]
 fn stores_into_a_neighbour_and_after_a_free_are_found() {
-    let place: Place = Place::new();
+    let place = Place::new();
     record(&place, "-t memtrace", "strays").passes();
     report(&place, "").printed(&[
         &at("OVERRUN", "store probably out of bounds, into the next allocation: 1 lane, at bytes 4096 to 4099 of 4096"),
@@ -77,7 +77,7 @@ fn stores_into_a_neighbour_and_after_a_free_are_found() {
 
 #[test]
 fn memory_from_malloc_in_a_kernel_is_live_until_a_kernel_frees_it() {
-    let place: Place = Place::new();
+    let place = Place::new();
     record(&place, "-t memtrace", "heap").passes();
     let shown: Ended = report(&place, "").printed(&[&at("OVERRUN", "store after free: 3 lanes, at bytes 0 to 11 of")]);
     assert_eq!(shown.stdout.matches("after free").count(), 1, "{}", shown.stdout);
@@ -85,7 +85,7 @@ fn memory_from_malloc_in_a_kernel_is_live_until_a_kernel_frees_it() {
 
 #[test]
 fn the_access_that_faults_is_in_the_trace() {
-    let place: Place = Place::new();
+    let place = Place::new();
     // Some releases abort, and others return an error.
     assert!(!record(&place, "-t memtrace", "fault").finish().said(&["lost (1): instrumented"]).status.success());
     report(&place, "").printed(&[&at("OVERRUN", "store that faulted: 5 lanes, at bytes 0 to 19 of unmapped memory")]);
@@ -133,7 +133,7 @@ fn a_program_can_end_while_a_probed_kernel_runs() {
 
 #[test]
 fn filters_choose_kernels_and_dispatches_and_a_replay_takes_the_captures_ids() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let probed =
         |name: &str| place.db(name).text("SELECT KernelName FROM Instrumented JOIN Dispatches ON Id = DispatchId");
     record(&place, "record -t instrcount --kernel gather|fill --drop-kernel gather", "mended")
@@ -154,7 +154,7 @@ fn filters_choose_kernels_and_dispatches_and_a_replay_takes_the_captures_ids() {
 
 #[test]
 fn what_was_not_probed_or_did_not_finish_is_said() {
-    let place: Place = Place::new();
+    let place = Place::new();
     record(&place, "-t memtrace --virtual-gpu=gfx90a:null", "divergent")
         .fails(1, &["lost (1): instrumented dispatches"]);
     report(&place, "").printed(&["The figures lack events of 1 dispatch."]);
@@ -166,7 +166,7 @@ fn what_was_not_probed_or_did_not_finish_is_said() {
 
 #[test]
 fn probes_that_would_hang_a_chip_are_left_out() {
-    let place: Place = Place::new();
+    let place = Place::new();
     record(&place, "-t memtrace", "cooperative")
         .passes()
         .said(&["(1): crowded() ran without probes: it is cooperative"]);
@@ -186,7 +186,7 @@ fn probes_that_would_hang_a_chip_are_left_out() {
 
 #[test]
 fn traces_are_exported_in_full_as_csv_and_parquet() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let lines = |name: &str| {
         Vec::from_iter(fs::read_to_string(place.path(name)).unwrap().lines().map(|row| row.replace('"', "")))
     };

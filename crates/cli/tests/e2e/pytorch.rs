@@ -24,7 +24,7 @@ fn table(place: &Place, file: &Path, query: &str) -> Vec<Value> {
 #[test]
 #[ignore = "needs the samples"]
 fn a_sample_of_pytorch_gives_the_busy_and_idle_times_of_tracelens() {
-    let place: Place = Place::new();
+    let place = Place::new();
     for folder in ["kineto/bert-mi300", "kineto/vllm-graph"].map(sample) {
         let answers: Value = report(&place, &folder.join("trace.json.gz"));
         let gpu: &Value = &answers["devices"][0];
@@ -49,7 +49,7 @@ fn a_sample_of_pytorch_gives_the_busy_and_idle_times_of_tracelens() {
 #[test]
 #[ignore = "needs the samples"]
 fn a_sample_of_pytorch_gives_the_kernels_of_tracelens() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let answers: Value = report(&place, &sample("kineto/bert-mi300/trace.json.gz"));
     let query: &str = r#"SELECT "Kernel name" AS name, sum("Kernel duration (µs)_count") AS count,
         CAST(round(1000 * sum("Kernel duration (µs)_sum")) AS INT) AS total_ns FROM t WHERE name NOT LIKE 'Memcpy%' GROUP BY 1"#;
@@ -66,7 +66,7 @@ fn a_sample_of_pytorch_gives_the_kernels_of_tracelens() {
 #[ignore = "needs the samples"]
 fn a_sample_keeps_every_count_and_duration_through_the_exports() {
     for name in ["kineto/bert-mi300/trace.json.gz", "kineto/vllm-graph/trace.json.gz", "rocprofv3/pftrace"] {
-        let place: Place = Place::new();
+        let place = Place::new();
         let original: Value = report(&place, &sample(name));
         assert!(original["calls"].as_array().unwrap().len() > 3);
         for format in ["kineto", "sqlite", "chrome", "perfetto"] {

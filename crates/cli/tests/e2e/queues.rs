@@ -25,7 +25,7 @@ fn eight_threads_launch_large_graphs() {
 
 #[test]
 fn a_graph_may_be_larger_than_the_ring() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let run = place.case(NULL, "launches.hip", "graphs_in_threads").env("ROC_AQL_QUEUE_SIZE", "512");
     run.env("KERNELS", "1500").env("LAUNCHES", "2").passes();
     has_graphs_of_eight_threads(&place.db(DEFAULT), 1500, 2);

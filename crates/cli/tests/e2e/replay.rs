@@ -46,7 +46,7 @@ pub fn change_an_input_byte(db: &Db, offset: usize) {
 }
 
 fn example_replays(name: &str, arguments: &str, results: i64) {
-    let place: Place = Place::on_any_gpu();
+    let place = Place::on_any_gpu();
     let built: PathBuf = place.build(&Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../examples/{name}.hip")));
     std::os::unix::fs::symlink(built, place.path(name)).unwrap();
     if !place.is_real() {
@@ -137,28 +137,28 @@ fn bytes_that_nothing_wrote_are_zero_in_both_runs() {
 
 #[test]
 fn device_memory_that_the_host_cannot_reach() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("--virtual-gpu=gfx90a:small-bar", "replayed.hip", "symbols").has_no_problems();
     place.replay("--virtual-gpu=gfx90a:small-bar").passes().printed(&["REPLAY VERIFIED: 1 result"]);
 }
 
 #[test]
 fn each_process_is_replayed() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.hiptracer("--virtual-gpu -- sh -c").arg("$0 simple && $0 symbols").arg(program("replayed.hip")).passes();
     replays(&place, Some(2));
 }
 
 #[test]
 fn a_bare_preload_records_for_replay() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.preloaded("replayed.hip", "pinned_pipeline").passes();
     replays(&place, Some(60));
 }
 
 #[test]
 fn a_replay_can_be_recorded_and_replayed() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("", "replayed.hip", "symbols");
     fs::rename(place.path(DEFAULT), place.path("first.db")).unwrap();
     place.replay("first.db -o ./first.db").fails(1, &["would replace the input first.db"]);
@@ -172,7 +172,7 @@ fn a_replay_can_be_recorded_and_replayed() {
 
 #[test]
 fn a_run_without_results_is_not_called_verified() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("", "replayed.hip", "no_results");
     let ended = place.replay("").passes().printed(&["0 results checked"]);
     assert!(!ended.stdout.to_lowercase().contains("verified"), "{ended:#?}");
@@ -180,7 +180,7 @@ fn a_run_without_results_is_not_called_verified() {
 
 #[test]
 fn times_are_printed_as_hiptracer_prints_them() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let launch: String = place.capture("", "replayed.hip", "simple").text("SELECT Id FROM EventLaunch");
     let stdout: String = place.replay("--times").passes().stdout;
     let line: &str = stdout.lines().find(|line| line.ends_with("\tName: hipLaunchKernel")).unwrap();
@@ -194,7 +194,7 @@ fn times_are_printed_as_hiptracer_prints_them() {
 fn a_devices_limits_are_set_again() {
     // HIP 5.2 has no way to set them.
     if kit::rocm_version() > (5, 2) {
-        let place: Place = Place::new();
+        let place = Place::new();
         place.capture("", "replayed.hip", "stack_limit");
         place.replay("-o again.db").passes();
         let sql: &str = "SELECT Args FROM Events WHERE Name = 'hipDeviceSetLimit' AND Rc = 0";
@@ -204,7 +204,7 @@ fn a_devices_limits_are_set_again() {
 
 #[test]
 fn the_wrong_gpu_is_named() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("--virtual-gpu=gfx90a:devices=2", "replayed.hip", "two_devices");
     place.replay("--virtual-gpu").fails(1, &["device 1", "devices=N"]);
     place.replay("--virtual-gpu=gfx908:devices=2").fails(1, &["code for gfx90a cannot be loaded"]);
@@ -213,7 +213,7 @@ fn the_wrong_gpu_is_named() {
 /// Puts the capture of a released version of the format in a new folder. Each was made on ROCm 5.2, and must go on
 /// working, on every other release too.
 fn released(version: u32) -> Place {
-    let place: Place = Place::new();
+    let place = Place::new();
     let packed: PathBuf =
         Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/captures/version-{version}.db.zst"));
     fs::write(place.path(DEFAULT), zstd::decode_all(fs::File::open(packed).unwrap()).unwrap()).unwrap();

@@ -20,7 +20,7 @@ fn dispatches(db: &Db) -> Vec<String> {
 
 #[test]
 fn changes_name_the_first_dispatch_allocation_and_offset() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let ids: Vec<String> = pipeline(&place, "--changes", "3");
     place.db(DEFAULT).has_no_problems();
     let place: Place = replays(&place, Some(5));
@@ -52,7 +52,7 @@ fn changes_cover_variables_graphs_and_pinned_memory_behind_a_small_bar() {
 
 #[test]
 fn a_tolerance_allows_rounding_and_no_more() {
-    let place: Place = Place::new();
+    let place = Place::new();
     pipeline(&place, "", "3");
     let db: Db = place.db(DEFAULT);
     let last_scale: &str = "WHERE Id = (SELECT max(Id) FROM Dispatches WHERE KernelName LIKE 'scale%')";
@@ -67,7 +67,7 @@ fn a_tolerance_allows_rounding_and_no_more() {
 
 #[test]
 fn kernels_are_timed_over_repeats() {
-    let place: Place = Place::new();
+    let place = Place::new();
     pipeline(&place, "", "3");
     let stdout: String = place.replay("--repeat 2 --kernel-times").passes().printed(&["VERIFIED: 2 results"]).stdout;
     let row: Vec<f64> = stdout
@@ -83,7 +83,7 @@ fn kernels_are_timed_over_repeats() {
 
 #[test]
 fn a_new_build_of_a_kernel_runs_on_the_recorded_inputs() {
-    let place: Place = Place::new();
+    let place = Place::new();
     pipeline(&place, "", "3");
     let build = |flag: &str| format!("scale={}", kit::compile(&source("faulty.hip"), &["--genco", flag]).display());
     // It gets the constant that the program set.
@@ -98,7 +98,7 @@ fn a_new_build_of_a_kernel_runs_on_the_recorded_inputs() {
 
 #[test]
 fn a_dispatchs_arguments_and_buffers_are_dumped() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let ids: Vec<String> = pipeline(&place, "", "3");
     let lines =
         ["0: float* = 0x", "at offset 32 of the device allocation", "2: float = 3.0", "3: int = 56", "Wrote 4 files"];
@@ -116,7 +116,7 @@ fn a_dispatchs_arguments_and_buffers_are_dumped() {
 
 #[test]
 fn the_first_infinity_is_found_and_integers_are_not_taken_for_one() {
-    let place: Place = Place::new();
+    let place = Place::new();
     pipeline(&place, "", "3");
     place.replay("--find-nan f32").passes().printed(&["No dispatch wrote NaN"]);
     let ids: Vec<String> = pipeline(&place, "", "0");
@@ -128,7 +128,7 @@ fn the_first_infinity_is_found_and_integers_are_not_taken_for_one() {
 
 #[test]
 fn diff_finds_where_two_runs_part() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let record = |name: &str, words: &str, factor: &str| {
         let ids: Vec<String> = pipeline(&place, words, factor);
         fs::rename(place.path(DEFAULT), place.path(name)).map(|()| ids).unwrap()
@@ -152,11 +152,11 @@ fn diff_finds_where_two_runs_part() {
 
 #[test]
 fn an_extracted_dispatch_has_what_it_needs_and_little_more() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let ids: Vec<String> = dispatches(&place.capture("", "faulty.hip", "much_memory"));
     // A list through pointers, a piece of a pool, and then two ends of it.
     for (id, sizes) in ids.iter().zip([0..300_000, 1 << 20..2 << 20, 16 << 20..20 << 20]) {
-        let alone: Place = Place::new();
+        let alone = Place::new();
         let words: String = format!("--dispatch {id} -o");
         place.on_runtime("extract", &words).arg(alone.path(DEFAULT)).passes().printed(&["replays verified"]);
         let size: u64 = fs::metadata(alone.path(DEFAULT)).unwrap().len();
@@ -168,7 +168,7 @@ fn an_extracted_dispatch_has_what_it_needs_and_little_more() {
 
 #[test]
 fn a_fault_happens_again_in_the_same_dispatch() {
-    let place: Place = Place::new();
+    let place = Place::new();
     assert!(!place.case("", "faulty.hip", "fault").finish().said(&["CAPTURE COMPLETE"]).status.success());
     let third: String = dispatches(&place.db(DEFAULT)).swap_remove(2);
     let named: String = format!("dispatch {third} of step");
@@ -179,7 +179,7 @@ fn a_fault_happens_again_in_the_same_dispatch() {
 
 #[test]
 fn a_time_out_names_the_stuck_dispatch() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let db: Db = place.capture("", "faulty.hip", "even");
     place.replay("--timeout 100s").passes();
     change_an_input_byte(&db, 0);
@@ -190,7 +190,7 @@ fn a_time_out_names_the_stuck_dispatch() {
 
 #[test]
 fn a_hostile_capture_gets_errors_and_writes_nowhere_else() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("", "shared.hip", "copies_through_pinned_memory");
     let good: PathBuf = place.path("good.db");
     fs::rename(place.path(DEFAULT), &good).unwrap();

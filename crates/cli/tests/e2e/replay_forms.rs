@@ -114,7 +114,7 @@ fn each_code_object_version_from_hiprtc() {
     let compiler: Option<PathBuf> = kit::find_runtime_library(if is_old { "libamdhip64" } else { "libhiprtc" });
     // Debian's 5.7 runtime comes without hipRTC.
     let Some(compiler) = compiler else { return };
-    let place: Place = Place::new();
+    let place = Place::new();
     let versions: &str = if is_old { "4" } else { "456" };
     place.case("", "forms.hip", "compiled_as_it_runs").env("COMPILER", compiler).env("VERSIONS", versions).passes();
     place.db(DEFAULT).has_no_problems();
@@ -125,7 +125,7 @@ fn each_code_object_version_from_hiprtc() {
 
 #[test]
 fn what_cannot_be_replayed_is_named_when_recording_and_when_replaying() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place
         .case("", "forms.hip", "memory_from_hsa")
         .passes()

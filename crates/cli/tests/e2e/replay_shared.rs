@@ -52,7 +52,7 @@ fn the_cpu_changes_a_managed_variable() {
 
 #[test]
 fn the_cpu_changes_a_modules_managed_variable() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place
         .case("", "managed.hip", "in_module")
         .env("MANAGED", kit::compile(&source("managed.hip"), &["--genco"]))
@@ -113,7 +113,7 @@ fn a_buffer_is_written_while_a_kernel_that_cannot_reach_it_is_in_flight() {
 
 #[test]
 fn opting_out_is_counted_and_shows() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let db: Db = place.capture("--ignore-cpu-writes", "shared.hip", "managed_memory");
     assert_eq!(db.text("SELECT Kind, Count FROM Problems WHERE Message LIKE '%ignored, as asked'"), "unfaithful|1");
     assert_eq!(db.count("raw_inner_steps WHERE Kind = 21"), 0);

@@ -29,7 +29,7 @@ fn sorted(db: &Db, sql: &str) -> String {
 
 #[test]
 fn the_figures_are_those_of_sql_and_the_filters_choose() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let program: PathBuf = crate::harness::program("traced.hip");
     let three: &str = r#"RANK=0 "$0" markers && RANK=1 "$0" copies && RANK=2 "$0" graph"#;
     place.hiptracer("trace --virtual-gpu -- sh -c").arg(three).arg(program).passes();
@@ -85,7 +85,7 @@ fn kernel_trace(place: &Place, file: &str, kernels: &[(&str, u64, u64)]) {
 
 #[test]
 fn diff_names_what_changed_and_fails_on_a_regression() {
-    let place: Place = Place::new();
+    let place = Place::new();
     kernel_trace(
         &place,
         "a.csv",
@@ -128,8 +128,8 @@ fn diff_names_what_changed_and_fails_on_a_regression() {
 #[test]
 #[ignore = "needs HIPTRACER_SAMPLES"]
 fn a_sample_of_pytorch_gives_the_busy_time_that_rpd_does() {
-    let place: Place = Place::new();
-    let folder: PathBuf = PathBuf::from(std::env::var_os("HIPTRACER_SAMPLES").unwrap()).join("rpd/matmul");
+    let place = Place::new();
+    let folder = PathBuf::from(std::env::var_os("HIPTRACER_SAMPLES").unwrap()).join("rpd/matmul");
     for name in ["matmul_result", "matmul_result_large"] {
         let theirs: String = std::fs::read_to_string(folder.join(format!("{name}.expected_busy.csv"))).unwrap();
         let theirs: Vec<u64> =

@@ -36,7 +36,7 @@ const ARROWS: &str = "SELECT o.name, i.name, count(*) FROM flow JOIN slice o ON 
 
 #[test]
 fn hip_trace_has_every_copy_as_a_copy_however_small() {
-    let place: Place = Place::new();
+    let place = Place::new();
     rocprof(&place, "--hip-trace --tool-version 1", "traced.hip", "copies");
     let endings = ["copy_stats.csv", "db", "hip_stats.csv", "json", "stats.csv", "sysinfo.txt"];
     assert_eq!(place.files(), endings.map(|ending| format!("results.{ending}")));
@@ -59,7 +59,7 @@ fn hip_trace_has_every_copy_as_a_copy_however_small() {
 
 #[test]
 fn stats_has_the_kernel_table() {
-    let place: Place = Place::new();
+    let place = Place::new();
     rocprof(&place, "--timestamp off --stats -o run.csv", "traced.hip", "one_of_each");
     assert_eq!(place.files(), ["run.csv", "run.db", "run.json", "run.stats.csv", "run.sysinfo.txt"]);
     let row: &str = "SELECT KernelName, [gpu-id], pid = tid, grd, wgr, lds, scr >= 400, wave_size,
@@ -72,7 +72,7 @@ fn stats_has_the_kernel_table() {
 
 #[test]
 fn hsa_trace_has_arrows_to_kernels_and_copies_and_no_hip_calls() {
-    let place: Place = Place::new();
+    let place = Place::new();
     rocprof(&place, "--hsa-trace --basenames on", "replayed.hip", "simple");
     assert_eq!(sqlite3(&place, "results.db", "SELECT name FROM sqlite_master ORDER BY 1"), "COPY\nHSA\nKERN");
     assert!(counts(&place, "results.hsa_stats.csv").contains(&format!("hsa_dispatch|{}\n", place.device_dispatches())));
@@ -87,7 +87,7 @@ fn hsa_trace_has_arrows_to_kernels_and_copies_and_no_hip_calls() {
 
 #[test]
 fn all_domains_and_odd_markers_are_shown_and_ranges_rename_kernels() {
-    let place: Place = Place::new();
+    let place = Place::new();
     rocprof(&place, "--sys-trace --kfd-trace --roctx-trace --roctx-rename", "traced.hip", "markers");
     assert_eq!(counts(&place, "results.stats.csv"), "nothing|1");
     assert!(counts(&place, "results.kfd_stats.csv").contains("CREATE_QUEUE|"));
@@ -104,7 +104,7 @@ fn all_domains_and_odd_markers_are_shown_and_ranges_rename_kernels() {
 
 #[test]
 fn input_files_and_defaults_choose_kernels_and_calls() {
-    let place: Place = Place::new();
+    let place = Place::new();
     fs::write(place.path("rpl_rc.xml"), "<defaults\n basenames=on timestamp=on ctx-limit=0\n></defaults>").unwrap();
     fs::write(
         place.path("some.txt"),
@@ -128,7 +128,7 @@ fn input_files_and_defaults_choose_kernels_and_calls() {
 
 #[test]
 fn raw_files_are_kept_merged_and_exported() {
-    let place: Place = Place::new();
+    let place = Place::new();
     for run in ["one", "two"] {
         rocprof(&place, &format!("--hip-trace -d data/{run} -t scratch% -o data/{run}.csv"), "replayed.hip", "simple");
     }
@@ -149,7 +149,7 @@ fn raw_files_are_kept_merged_and_exported() {
 
 #[test]
 fn tracing_can_start_late_or_come_in_periods() {
-    let place: Place = Place::new();
+    let place = Place::new();
     rocprof(&place, "--hip-trace --trace-start off", "traced.hip", "resumed_late");
     assert_eq!(counts(&place, "results.stats.csv"), "nothing|2\nstep|1");
     rocprof(&place, "--hip-trace --trace-period 0s:1us:60m", "endings.hip", "plain");
@@ -164,7 +164,7 @@ fn tracing_can_start_late_or_come_in_periods() {
 
 #[test]
 fn the_program_keeps_its_words_and_its_status() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let flags: &str = "rocprof --virtual-gpu --flush-rate 10ms --ctx-wait off --ctx-limit 5 --heartbeat 1 \
         --obj-tracking on --parallel-kernels --verbose";
     let ended: Ended =
@@ -182,7 +182,7 @@ fn the_program_keeps_its_words_and_its_status() {
 
 #[test]
 fn an_input_file_for_one_rank_names_that_ranks_results() {
-    let place: Place = Place::new();
+    let place = Place::new();
     fs::write(place.path("profile-3.txt"), "range : 0 : 9\n").unwrap();
     let as_rank = |rank: &str| place.hiptracer("rocprof --virtual-gpu -i profile-3.txt true").env("SLURM_PROCID", rank);
     as_rank("3").passes();
@@ -193,7 +193,7 @@ fn an_input_file_for_one_rank_names_that_ranks_results() {
 
 #[test]
 fn mistakes_are_named_before_the_program_runs() {
-    let place: Place = Place::new();
+    let place = Place::new();
     fs::write(place.path("pmc.txt"), "\npmc : SQ_WAVS\n").unwrap();
     for (flags, code, cause) in [
         ("-o results.json", 2, "must end in .csv"),

@@ -29,7 +29,7 @@ struct Traced {
 
 #[track_caller]
 fn trace(file: &str, case: &str, variables: &str) -> Traced {
-    let place: Place = Place::new();
+    let place = Place::new();
     let ended: Ended = prepare(&place, file, case, variables).passes();
     let [name]: [String; 1] = place.files().try_into().unwrap();
     assert_eq!(fs::read_dir(place.spools()).unwrap().count(), 0);
@@ -196,7 +196,7 @@ fn a_variable_that_does_nothing_gets_a_note() {
         "RTG_PROFILE_COPY          = 1",
     ]);
     assert!(!ended.stderr.contains("HIP API keep"));
-    let place: Place = Place::new();
+    let place = Place::new();
     prepare(&place, "replayed.hip", "simple", "RTG_FILENAME=no/such")
         .passes()
         .said(&["cannot write no/such.", "nothing is recorded"]);
@@ -205,7 +205,7 @@ fn a_variable_that_does_nothing_gets_a_note() {
 
 #[test]
 fn markers_get_lines_when_the_library_is_preloaded() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let run: Run = prepare(&place, "traced.hip", "markers", "");
     let link = place.spools().with_file_name("rtg_tracer.so");
     run.env("LD_PRELOAD", format!("{}:{}", link.display(), place.library("--virtual-gpu")))
@@ -218,7 +218,7 @@ fn markers_get_lines_when_the_library_is_preloaded() {
 
 #[test]
 fn the_file_grows_while_the_program_runs_and_a_kill_leaves_nothing_else() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let running: Running = prepare(&place, "endings.hip", "waits", "").start();
     place.wait_for("ready");
     let began = Instant::now();
@@ -237,7 +237,7 @@ fn each_process_has_a_whole_file_of_its_own() {
     for (file, case, expected) in
         [("endings.hip", "family", &[10; 9][..]), ("endings.hip", "forks_while_launching", &[2000])]
     {
-        let place: Place = Place::new();
+        let place = Place::new();
         prepare(&place, file, case, "").passes();
         let launches = |name: &String| {
             let pid: String = format!("pid:{} ", name.rsplit('.').next().unwrap());
@@ -249,7 +249,7 @@ fn each_process_has_a_whole_file_of_its_own() {
 
 #[test]
 fn the_commands_take_a_capture_and_the_flags_of_the_originals() {
-    let place: Place = Place::new();
+    let place = Place::new();
     place.capture("trace", "traced.hip", "one_of_each");
     place.hiptracer("export --format hcc -o hcc").arg(DEFAULT).passes();
     place.hiptracer("export --format rtg -o text").arg(DEFAULT).passes();

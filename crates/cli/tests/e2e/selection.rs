@@ -8,7 +8,7 @@ fn skipped_dispatches(db: &Db) -> i64 {
 
 #[test]
 fn kernels_loaded_while_paused_have_names_afterwards() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let db: Db = place.capture("trace --paused", "traced.hip", "resumed_late");
     assert_eq!(db.text("SELECT KernelName FROM Dispatches WHERE NOT Runtime"), "step\nnothing\nnothing");
     assert_eq!(db.text("SELECT Bytes FROM Allocations UNION ALL SELECT Bytes FROM Copies"), "80\n80\n80");
@@ -18,7 +18,7 @@ fn kernels_loaded_while_paused_have_names_afterwards() {
 
 #[test]
 fn a_capture_for_replay_is_never_paused() {
-    let place: Place = Place::new();
+    let place = Place::new();
     assert_eq!(place.capture("record", "traced.hip", "resumed_late").count("Dispatches WHERE NOT Runtime"), 9);
     place.replay("").passes().printed(&["REPLAY VERIFIED: 2 results"]);
 }
@@ -53,7 +53,7 @@ fn kernels_are_chosen_by_either_name() {
         ("--kernel ^_ZN6shapes", "void"),
         ("--kernel s --drop-kernel <32>|rocclr", "step"),
     ] {
-        let place: Place = Place::new();
+        let place = Place::new();
         let db: Db = place.capture(&format!("trace {filter}"), "traced.hip", "one_of_each");
         assert_eq!(db.text("SELECT substr(KernelName, 1, 4) FROM Dispatches"), kept);
         assert_eq!(1 + skipped_dispatches(&db), place.device_dispatches());
@@ -66,7 +66,7 @@ fn kernels_are_chosen_by_either_name() {
 
 #[test]
 fn dropping_calls_keeps_their_gpu_work() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let run = place.preloaded("replayed.hip", "simple").env("HIPTRACER_TOOL", "trace");
     run.env("HIPTRACER_CALL", "^hip(Mem|Mal|Free)").env("HIPTRACER_DROP_CALL", "cpy").passes();
     let db: Db = place.db(DEFAULT);

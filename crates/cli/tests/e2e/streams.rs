@@ -13,7 +13,7 @@ fn launches_agree_with_their_calls(db: &Db) {
 
 #[test]
 fn each_thread_has_its_own_per_thread_stream() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let db: Db = place.capture("trace", "launches.hip", "stream_per_thread");
     let sql: &str = "SELECT count(*), count(DISTINCT WorkgroupX), Stream & 0xffffffffffff FROM Dispatches
         WHERE NOT Runtime GROUP BY Stream";
@@ -25,7 +25,7 @@ fn each_thread_has_its_own_per_thread_stream() {
 
 #[test]
 fn a_handle_that_comes_back_is_a_new_stream() {
-    let place: Place = Place::on_any_gpu();
+    let place = Place::on_any_gpu();
     let printed: String = place.case("record", "launches.hip", "reused_handles").passes().stdout;
     let streams: &str = printed.lines().next().unwrap();
     let db: Db = place.db(DEFAULT);

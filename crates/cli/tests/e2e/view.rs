@@ -54,17 +54,16 @@ impl Drop for Served {
 
 #[test]
 fn the_server_gives_one_file_to_one_site() {
-    let place: Place = Place::new();
+    let place = Place::new();
     job::write(&place, [0, 8]);
     place.hiptracer("export job --format perfetto --kernel relu -o expected").passes();
-    let mut served: Served =
-        Served::start(place.hiptracer("view job --kernel relu --no-open").env("TMPDIR", place.spools()));
+    let mut served = Served::start(place.hiptracer("view job --kernel relu --no-open").env("TMPDIR", place.spools()));
     assert!(served.link.starts_with("https://ui.perfetto.dev/#!/?url=") && served.path.ends_with("/job.pftrace"));
     assert_eq!(fs::read_dir(place.spools()).unwrap().count(), 0);
     let listening: String = format!(" 0100007F:{:04X} 00000000:0000 0A ", served.port);
     assert!(fs::read_to_string("/proc/net/tcp").unwrap().contains(&listening));
 
-    let _silent: TcpStream = TcpStream::connect(("127.0.0.1", served.port)).unwrap();
+    let _silent = TcpStream::connect(("127.0.0.1", served.port)).unwrap();
     let get: &str = &format!("GET {}", served.path);
     let ui: &str = "Host: 127.0.0.1:9001\r\nOrigin: https://ui.perfetto.dev";
     for headers in [ui, "host: localhost"] {
@@ -101,7 +100,7 @@ fn the_server_gives_one_file_to_one_site() {
 
 /// Serves the copy of Perfetto's UI that the tests have, and gives its port.
 fn serve_ui() -> u16 {
-    let listener: TcpListener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port: u16 = listener.local_addr().unwrap().port();
     let answer = |mut stream: TcpStream| {
         let lines = BufReader::new(&stream).lines().map_while(Result::ok);
@@ -125,20 +124,20 @@ fn serve_ui() -> u16 {
 
 #[test]
 fn the_perfetto_ui_opens_the_link_that_the_browser_is_given() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let ui: u16 = serve_ui();
     job::write(&place, [0, 8]);
     fs::write(place.path("browser"), "#!/bin/sh\nprintf %s \"$*\" >part && mv part link").unwrap();
     fs::set_permissions(place.path("browser"), fs::Permissions::from_mode(0o755)).unwrap();
     let run: Run = place.hiptracer(&format!("view job --ui http://127.0.0.1:{ui}/index.html"));
-    let mut served: Served = Served::start(run.env("BROWSER", place.path("browser")).env("TMPDIR", place.spools()));
+    let mut served = Served::start(run.env("BROWSER", place.path("browser")).env("TMPDIR", place.spools()));
     place.wait_for("link");
     // Any user can list the browser's arguments, so they name a private page and not the secret.
     let page: PathBuf = fs::read_to_string(place.path("link")).unwrap().into();
     assert_eq!(page.parent(), Some(&*place.spools()));
     assert!(!page.to_string_lossy().contains(served.path.split('/').nth(1).unwrap()));
     assert_eq!(page.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    let mut browser: Browser = Browser::start(&[(ui, ui), (9001, served.port)]);
+    let mut browser = Browser::start(&[(ui, ui), (9001, served.port)]);
     browser.open_file(&page);
     wait_until("the page to lead to the link", || {
         let history: Value = browser.call("Page.getNavigationHistory", serde_json::json!({}));
@@ -148,9 +147,9 @@ fn the_perfetto_ui_opens_the_link_that_the_browser_is_given() {
     .unwrap();
 
     // As through the tunnel that the command suggests.
-    let mut browser: Browser = Browser::start(&[(ui, ui), (9001, served.port)]);
+    let mut browser = Browser::start(&[(ui, ui), (9001, served.port)]);
     browser.open(&served.link.replace(&format!("127.0.0.1:{}/", served.port), "127.0.0.1:9001/"));
-    let mut text: String = String::new();
+    let mut text = String::new();
     let waited = wait_until("the ranks' tracks", || {
         std::thread::sleep(std::time::Duration::from_millis(200));
         text = browser.text("body");

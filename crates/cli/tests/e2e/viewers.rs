@@ -37,13 +37,13 @@ fn is_call_event(event: &CtfEvent, domain: &str) -> bool {
 
 #[test]
 fn perfetto_shows_a_run_with_its_times_in_both_formats() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let cases: [&str; 3] = ["copies", "graph", "markers"];
     cases.iter().for_each(|case| drop(place.case(&format!("record --hsa -o {case}"), "traced.hip", case).passes()));
     let dbs: [Db; 3] = cases.map(|case| place.db(case));
     for format in ["perfetto", "chrome"] {
         place.hiptracer(&format!("export {} --format {format} -o {format}", cases.join(" "))).passes();
-        let mut trace: Perfetto = Perfetto::open(&place.path(format));
+        let mut trace = Perfetto::open(&place.path(format));
         // Chrome's format has its times shifted if the machine has been up for long.
         let first = dbs.iter().map(|db| db.text("SELECT min(StartNs) FROM Events").parse::<u64>().unwrap()).min();
         let shift = format!("{} - (SELECT min(ts) FROM slice WHERE category IN ('hip', 'hsa'))", first.unwrap());
@@ -73,7 +73,7 @@ fn perfetto_shows_a_run_with_its_times_in_both_formats() {
 
 #[test]
 fn babeltrace_reads_a_run_with_its_times_in_both_layouts() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let db: Db = place.capture("trace --hip --hsa --kfd", "traced.hip", "one_of_each");
     place.hiptracer("export --format ctf -o out").arg(DEFAULT).passes();
     let events: Vec<CtfEvent> = babeltrace(&place.path("out"));
@@ -127,7 +127,7 @@ fn hip_calls(events: &[CtfEvent]) -> Vec<(&str, u64)> {
 
 #[test]
 fn ctf_streams_grow_while_the_program_runs_and_outlive_a_killed_tracer() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let running: Running = start_live(&place, "endings.hip", "waits_twice");
     place.wait_for(&format!("{LIVE}/metrics_stream"));
     let has_rounds = |rounds: usize| {
@@ -152,7 +152,7 @@ fn ctf_streams_grow_while_the_program_runs_and_outlive_a_killed_tracer() {
 
 #[test]
 fn a_live_ctf_trace_of_many_threads_has_the_times_of_the_results_in_few_files() {
-    let place: Place = Place::new();
+    let place = Place::new();
     start_live(&place, "traced.hip", "shared_queues").finish().with_code(0);
     let events: Vec<CtfEvent> = babeltrace(&place.path(LIVE));
     let db: Db = place.db("results.db");

@@ -31,7 +31,7 @@ fn record(place: &Place, file: &str) -> Run {
 #[test]
 fn replay_takes_the_release_of_the_capture_from_wherever_it_is() {
     for wheel in [AMDS, PYTORCHS] {
-        let place: Place = Place::new();
+        let place = Place::new();
         let (root, library) = install(&place, wheel);
         let runtime = |file: &str| place.db(file).text("SELECT HipVersion, Library FROM Runtimes");
         record(&place, "new.db").env("ROCM_PATH", &root).passes();
@@ -56,7 +56,7 @@ fn replay_takes_the_release_of_the_capture_from_wherever_it_is() {
 
 #[test]
 fn doctor_checks_the_active_environments_rocm_and_lists_the_others() {
-    let place: Place = Place::new();
+    let place = Place::new();
     let (_, library) = install(&place, AMDS);
     let doctor = || place.on_runtime("doctor", "--virtual-gpu");
     let system: String = format!("at {}; set ROCM_PATH", kit::runtime_library("libamdhip64").display());

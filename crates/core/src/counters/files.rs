@@ -11,8 +11,8 @@ const MAX_BYTES: usize = 4 << 20;
 
 /// The text of a file, with plain line ends.
 pub fn text(path: &Path) -> Result<String> {
-    let file: hiptracer_formats::Input = hiptracer_formats::Input::open(path)?;
-    let mut all: String = String::new();
+    let file = hiptracer_formats::Input::open(path)?;
+    let mut all = String::new();
     let mut lines: hiptracer_formats::Lines = file.lines()?;
     while let Some(line) = lines.next_line()? {
         all.extend([&*timeline::text(line.bytes), "\n"]);

@@ -24,7 +24,7 @@ pub struct Counter {
 
 /// Why the virtual GPU has no value for a counter or a metric.
 fn why_unavailable(definitions: &Definitions, name: &str) -> Option<&'static str> {
-    let mut request: Request = Request::default();
+    let mut request = Request::default();
     // An accumulator needs a counter before it.
     ["SQ:4", name].iter().try_for_each(|name| request.add(definitions, name)).ok()?;
     request.events().iter().find_map(|event| why_virtual_gpu_lacks(definitions.target(), event.block, event.id))

@@ -34,8 +34,7 @@ impl Job {
         let selectors = |plan: &Plan| plan.passes.get(number).into_iter().flatten().map(|it| it.selector).collect();
         let selectors = self.plans.iter().map(|plan| (plan.target.clone(), selectors(plan))).collect();
         let Job { filter, runtime_kernels, patience, .. } = self;
-        let pass: Pass =
-            Pass { selectors, filter: filter.clone(), runtime_kernels: *runtime_kernels, patience: *patience };
+        let pass = Pass { selectors, filter: filter.clone(), runtime_kernels: *runtime_kernels, patience: *patience };
         pass.to_string().into()
     }
 
@@ -48,7 +47,7 @@ impl Job {
                 "these counters need several passes, and a window of time would hold other dispatches in each; choose by kernel and range"
             );
         }
-        let folder: TempDir = TempDir::with_prefix_in("hiptracer-", &self.temporary)
+        let folder = TempDir::with_prefix_in("hiptracer-", &self.temporary)
             .with_context(|| format!("cannot write in {}; set TMPDIR", self.temporary.display()))?;
         let (mut status, outcome) = run(&with(variables, [(PASS_VARIABLE, self.pass(0))]))?;
         let Some(path) = outcome.as_ref().and_then(|outcome| outcome.path.clone()) else {
@@ -66,7 +65,7 @@ impl Job {
             (*status, later) = run(&with(variables, quiet))?;
             Ok(later.and_then(|later| later.path))
         };
-        let mut join: Join = Join::new(&path, &self.plans, self.believes_all)?;
+        let mut join = Join::new(&path, &self.plans, self.believes_all)?;
         let passes: usize = join.passes()?;
         for pass in 1..passes {
             if was_stopped(status) {

@@ -48,7 +48,7 @@ impl Survey {
     }
 
     fn take(runtime: &Runtime) -> Result<()> {
-        let mut survey: Survey = Survey { files: runtime.files(), ..Survey::default() };
+        let mut survey = Survey { files: runtime.files(), ..Survey::default() };
         survey.save()?;
         survey.devices = runtime.devices().map_err(Error::msg)?;
         survey.version = runtime.version().ok();
@@ -61,7 +61,7 @@ impl Survey {
 impl Part {
     /// Loads ROCm, and does the part in the working folder. Returns the status that the process must end with.
     pub fn run(self) -> Result<u8> {
-        let runtime: Runtime = Runtime::open().map_err(Error::msg)?;
+        let runtime = Runtime::open().map_err(Error::msg)?;
         match self {
             Part::Survey => Survey::take(&runtime)?,
             Part::Touch => runtime.touch().map_err(Error::msg)?,

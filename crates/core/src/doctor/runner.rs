@@ -53,7 +53,7 @@ impl Ran {
 }
 
 fn wait(child: &mut Child, limit: Duration) -> Result<Option<ExitStatus>> {
-    let began: Instant = Instant::now();
+    let began = Instant::now();
     while child.try_wait()?.is_none() && began.elapsed() < limit {
         std::thread::sleep(Duration::from_millis(5));
     }
@@ -62,8 +62,7 @@ fn wait(child: &mut Child, limit: Duration) -> Result<Option<ExitStatus>> {
 
 impl Runner {
     pub fn new(hiptracer: &Executable, virtual_gpu: Option<&Config>, limit: Duration) -> Result<Runner> {
-        let folder: TempDir =
-            TempDir::with_prefix("hiptracer-").context("cannot make a temporary folder; set TMPDIR")?;
+        let folder = TempDir::with_prefix("hiptracer-").context("cannot make a temporary folder; set TMPDIR")?;
         Ok(Runner {
             hiptracer: hiptracer.words()?,
             virtual_gpu: virtual_gpu.cloned(),
@@ -80,7 +79,7 @@ impl Runner {
 
     /// Runs hiptracer with these words, in which `PART` stands for the command that runs the part named next.
     pub fn run(&mut self, words: &str) -> Result<Ran> {
-        let mut command: Command = Command::new(&self.hiptracer[0]);
+        let mut command = Command::new(&self.hiptracer[0]);
         command.args(&self.hiptracer[1..]).current_dir(self.folder.path());
         for word in words.split(' ') {
             match word {
@@ -102,8 +101,8 @@ impl Runner {
             libraries::preload(&mut command, None, self.virtual_gpu.as_ref())?;
         }
         let path: PathBuf = self.path("output.txt");
-        let began: Instant = Instant::now();
-        let file: File = File::create(&path)?;
+        let began = Instant::now();
+        let file = File::create(&path)?;
         let mut child: Child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn()?;
         let status: Option<ExitStatus> = wait(&mut child, self.limit)?;
         if status.is_none() {

@@ -113,7 +113,7 @@ fn release(survey: &Survey, ran: &Result<Ran>) -> Finding {
 /// Traces a program that does a little of everything, and lists what was seen.
 fn hooks(runner: &mut Runner) -> Result<(Vec<Gpu>, Finding)> {
     runner.run("trace --hip --hsa --kfd -o hooks.db -- PART touch")?.ended_with(&[0])?;
-    let capture: Capture = Capture::open(&runner.path("hooks.db"))?;
+    let capture = Capture::open(&runner.path("hooks.db"))?;
     let lost = capture.problems()?.into_iter().filter(|problem| problem.kind == ProblemKind::Lost);
     let lost: Vec<String> = lost.map(|problem| problem.message).collect();
     ensure!(lost.is_empty(), "a trace is not whole:\n{}", lost.join("\n"));
@@ -135,7 +135,7 @@ fn hooks(runner: &mut Runner) -> Result<(Vec<Gpu>, Finding)> {
 /// Gives nothing unless there is a GPU that can be traced.
 pub fn examine(runner: &mut Runner, has_driver: bool, findings: &mut Findings) -> Option<Setup> {
     let ran: Result<Ran> = runner.run("doctor --part survey").and_then(|ran| ran.ended_with(&[0]));
-    let survey: Survey = Survey::read(&runner.path(SURVEY));
+    let survey = Survey::read(&runner.path(SURVEY));
     // If HIP finds a GPU, it can be used, whatever was made of the driver.
     (findings.add("ROCm", release(&survey, &ran)) && (has_driver || survey.devices > 0)).then_some(())?;
     if survey.devices == 0 {

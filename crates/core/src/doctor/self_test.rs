@@ -110,7 +110,7 @@ impl Test<'_> {
 }
 
 pub fn run(runner: &mut Runner, setup: &Setup, findings: &mut Findings) {
-    let mut test: Test = Test { runner, setup, computes: false, lacks_atomics: false };
+    let mut test = Test { runner, setup, computes: false, lacks_atomics: false };
     let mut step = |subject: &str, found: Result<Finding>, remedy: &str| {
         findings.add(subject, found.unwrap_or_else(|error| Finding::failed(format!("{error:#}"), remedy)))
     };

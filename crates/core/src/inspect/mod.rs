@@ -48,7 +48,7 @@ pub fn run(file: &Path, options: &Options, visit: &mut dyn FnMut(&Object) -> Res
 
 fn inspect(file: &Path, options: &Options, visit: &mut dyn FnMut(&Object) -> Result<()>) -> Result<usize> {
     let wanted = |name: &str| !options.kernel.is_set() || options.kernel.keeps(&[name, &demangle(name)]);
-    let mut tally: Tally = Tally::default();
+    let mut tally = Tally::default();
     objects::each(file, &mut |bytes: &[u8]| {
         tally.found += 1;
         let described = CodeObject::parse(bytes).and_then(|object| {

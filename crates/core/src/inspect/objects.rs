@@ -25,7 +25,7 @@ pub fn each(path: &Path, visit: Visit<'_>) -> Result<()> {
     crate::source::recover(path)?;
     // Opening a pipe could wait for ever.
     ensure!(path.metadata()?.is_file(), "it is not a regular file");
-    let file: File = File::open(path)?;
+    let file = File::open(path)?;
     let mut head: Vec<u8> = Vec::new();
     (&file).take(128).read_to_end(&mut head)?;
     let whole: Range<u64> = 0..file.metadata()?.len();
@@ -103,7 +103,7 @@ fn in_bundles(file: &File, mut rest: Range<u64>, visit: Visit<'_>) -> Result<()>
             let size = image_len(|offset, size| read(file, start + offset..start + offset + size as u64).ok());
             rest.start += size.with_context(|| format!("the bundle at offset {start}"))?;
             let image: Vec<u8> = read(file, start..rest.start)?;
-            let bundle: Bundle<'_> = Bundle::parse(&image).with_context(|| format!("the bundle at offset {start}"))?;
+            let bundle = Bundle::parse(&image).with_context(|| format!("the bundle at offset {start}"))?;
             let mut code = bundle.entries().filter(|entry| entry.target.is_some() && !entry.bytes.is_empty());
             code.try_for_each(|entry| visit(entry.bytes))?;
         }

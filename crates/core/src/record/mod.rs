@@ -40,7 +40,7 @@ pub type Recorded = (ExitStatus, Option<Outcome>);
 pub fn run(words: &[OsString], options: &Options) -> Result<Recorded> {
     program::command(words)?;
     let Settings { output, force, .. } = settings(&options.settings, Tool::Capture)?;
-    let guard: Guard = Guard::new(force).running(program::find(&words[0])).reading(&words[1..]);
+    let guard = Guard::new(force).running(program::find(&words[0])).reading(&words[1..]);
     guard.check(&identity::output_name(&output, std::process::id(), identity::rank()), CAPTURE)?;
     let agent: PathBuf = options.agent.as_deref().map_or_else(|| Library::Agent.path(), check_library)?;
     let virtual_gpu: Option<&Config> = options.virtual_gpu.as_ref();
@@ -120,12 +120,11 @@ pub(crate) fn record(
             .env(var::RUN, &run)
             .env(var::OUTPUT, std::path::absolute(&settings.output)?);
     }
-    let mut programs: Programs = Programs::start(commands).inspect_err(|_| _ = std::fs::remove_file(&spool_path))?;
+    let mut programs = Programs::start(commands).inspect_err(|_| _ = std::fs::remove_file(&spool_path))?;
 
     let collected =
         Recording::begin(spool, &name(programs.pid()), &settings, Some(&run)).and_then(|(recording, lock)| {
-            let mut collector: Collector =
-                Collector::new(&recording, settings.debug)?.ok_or(collect::Error::Busy(spool_path))?;
+            let mut collector = Collector::new(&recording, settings.debug)?.ok_or(collect::Error::Busy(spool_path))?;
             drop(lock);
             live.into_iter().for_each(|sink| collector.feed(sink));
             collector.follow(|time| programs.poll(time));

@@ -27,7 +27,7 @@ pub fn run(
     if let Some(tool) = options.tool.as_deref().filter(|tool| ProbeTool::named(tool).is_some()) {
         bail!("the counters would count the probes of {tool}; replay once with each");
     }
-    let folder: TempDir = TempDir::with_prefix("hiptracer-").context("cannot make a temporary folder; set TMPDIR")?;
+    let folder = TempDir::with_prefix("hiptracer-").context("cannot make a temporary folder; set TMPDIR")?;
     let temporary = || record::literal_output(&folder.path().join("pass-1.db")).into();
     let output: PathBuf = options.output.clone().unwrap_or_else(temporary);
     variables.extend([(var::TOOL, Tool::Trace.name().into()), (var::OUTPUT, output.into())]);

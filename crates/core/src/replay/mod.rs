@@ -69,7 +69,7 @@ pub fn run(hiptracer: &Executable, file: &Path, options: &Options) -> Result<Rep
 /// Opens a capture, unless it cannot be replayed at all.
 pub(crate) fn open(file: &Path) -> Result<Capture> {
     source::recover(file)?;
-    let capture: Capture = Capture::open(file)?;
+    let capture = Capture::open(file)?;
     replay::check(&capture)?;
     Ok(capture)
 }

@@ -36,7 +36,7 @@ pub struct Report {
 
 impl Report {
     pub(super) fn read(notes: &str) -> Report {
-        let mut report: Report = Report::default();
+        let mut report = Report::default();
         for note in notes.lines().filter_map(|line| serde_json::from_str(line).ok()) {
             match note {
                 Note::Running(dispatch) => report.running = dispatch,

@@ -47,8 +47,7 @@ impl Options {
         let page: Option<Outputs> = self.html.as_deref().map(|path| Outputs::file(path, PAGE, self.force));
         // A kernel that is not asked about still keeps its GPU busy, so it is not cut out.
         let mut cut: Cut = self.cut.clone();
-        let filter: KernelFilter =
-            KernelFilter { names: std::mem::take(&mut cut.kernel), ids: self.dispatches.as_ref() };
+        let filter = KernelFilter { names: std::mem::take(&mut cut.kernel), ids: self.dispatches.as_ref() };
         let source: Source = source::open(files, page.as_ref())?.briefly().on_one_clock().cut(cut)?;
         let has_dispatch = Cell::new(false);
         let is_chosen = |kernel: &Kernel| {

@@ -25,7 +25,7 @@ impl Defaults {
     pub fn find() -> Result<Defaults> {
         let folders: [Option<PathBuf>; 3] =
             [Some(".".into()), std::env::home_dir(), Some(super::system::rocm_folder())];
-        let mut defaults: Defaults = Defaults::default();
+        let mut defaults = Defaults::default();
         let Some(path) = folders.into_iter().flatten().map(|folder| folder.join(DEFAULTS)).find(|path| path.is_file())
         else {
             return Ok(defaults);

@@ -43,7 +43,7 @@ pub fn merge(folders: &[PathBuf], output: &Path, options: Options, force: bool) 
     }
     let has = |wanted: &str| files.iter().any(|file| kind(file) == Some(wanted));
     let domains = Domain::ALL.into_iter().filter(|domain| has(&format!("{}_api_trace", domain.name())));
-    let options: Options = Options {
+    let options = Options {
         calls: domains.map(|domain| (domain, Vec::new())).collect(),
         markers: has("roctx_trace"),
         operations: has("hcc_ops_trace"),
@@ -55,7 +55,7 @@ pub fn merge(folders: &[PathBuf], output: &Path, options: Options, force: bool) 
     Outputs::files(outputs::rocprof_results(&output.join("results"), &options, outputs::ROCPROF), force)
         .check(&files)?;
     super::make_folder(output)?;
-    let mut writer: Writer = Writer::create(&output.join("results"), options)?;
+    let mut writer = Writer::create(&output.join("results"), options)?;
     source::read(&Source::open(&files)?, &mut writer)?;
     super::write(writer)
 }

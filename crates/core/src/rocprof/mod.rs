@@ -140,7 +140,7 @@ impl<S: Sink> Sink for Shown<S> {
                 sink.event(&Event::Call(Call { kernel: call.kernel.map(|name| options.kernel_name(name)), ..call }))
             }
             Event::Work(work @ Work { kind: WorkKind::Kernel(kernel), .. }) => {
-                let kind: WorkKind = WorkKind::Kernel(Kernel { name: options.kernel_name(kernel.name), ..kernel });
+                let kind = WorkKind::Kernel(Kernel { name: options.kernel_name(kernel.name), ..kernel });
                 let is_kept: bool = options.filter.keeps_at_any_place(work.device, &kernel);
                 if is_kept { sink.event(&Event::Work(Work { kind, ..work })) } else { Ok(()) }
             }
@@ -172,8 +172,8 @@ pub fn trace(run: &Run, input: &Input, mut options: Options) -> Result<ExitStatu
     let temporary: PathBuf = run.temporary.clone().unwrap_or_else(std::env::temp_dir);
     make_folder(&temporary)?;
     options.raw_folder = raw_folder(run, &temporary)?;
-    let mut writer: Writer = Writer::create(&base(run), options.clone())?;
-    let folder: TempDir = TempDir::with_prefix_in("hiptracer-", &temporary)
+    let mut writer = Writer::create(&base(run), options.clone())?;
+    let folder = TempDir::with_prefix_in("hiptracer-", &temporary)
         .with_context(|| format!("cannot write in {}; name another folder with -t", temporary.display()))?;
     let mut variables: Variables = run.settings.clone();
     variables.push((var::OUTPUT, record::literal_output(&folder.path().join("capture.db"))));
@@ -222,7 +222,7 @@ pub fn trace(run: &Run, input: &Input, mut options: Options) -> Result<ExitStatu
 /// Writes the results from the capture, without repeating the problems that recording it has reported.
 fn convert(capture: &Path, mut writer: Writer, ctf: Option<Shown<ctf::Export>>) -> Result<()> {
     writer.options().raw_folder.as_deref().map(make_folder).transpose()?;
-    let source: Source = Source::open(&[capture.into()])?;
+    let source = Source::open(&[capture.into()])?;
     if let Some(mut ctf) = ctf {
         source.read(&mut ctf)?;
         ctf.finish()?;

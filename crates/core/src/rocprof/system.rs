@@ -19,7 +19,7 @@ pub fn rocm_folder() -> PathBuf {
 }
 
 fn spawn(program: PathBuf, virtual_gpu: Option<&Config>, output: &NamedTempFile) -> Result<Child> {
-    let mut command: Command = Command::new(program);
+    let mut command = Command::new(program);
     // A tracer that is meant for the program would trace this too.
     command.env_remove("HSA_TOOLS_LIB");
     libraries::preload(&mut command, None, virtual_gpu)?;
@@ -28,8 +28,8 @@ fn spawn(program: PathBuf, virtual_gpu: Option<&Config>, output: &NamedTempFile)
 
 /// What it prints of the GPUs that the program saw.
 pub fn describe(virtual_gpu: Option<&Config>) -> Result<String> {
-    let output: NamedTempFile = NamedTempFile::with_prefix("hiptracer-")?;
-    let began: Instant = Instant::now();
+    let output = NamedTempFile::with_prefix("hiptracer-")?;
+    let began = Instant::now();
     let child = spawn("rocminfo".into(), virtual_gpu, &output);
     let child = child.or_else(|_| spawn(rocm_folder().join("bin/rocminfo"), virtual_gpu, &output));
     let mut child: Child = child.context("rocminfo is neither on PATH nor in ROCM_PATH")?;

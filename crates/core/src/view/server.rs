@@ -67,7 +67,7 @@ impl Server {
             let count: usize = stream.read(&mut head[length..])?;
             length += count;
             let mut headers = [EMPTY_HEADER; 100];
-            let mut request: Request = Request::new(&mut headers);
+            let mut request = Request::new(&mut headers);
             match request.parse(&head[..length]) {
                 Ok(Status::Complete(_)) => return self.answer(&request, stream),
                 Ok(Status::Partial) if count > 0 => {}

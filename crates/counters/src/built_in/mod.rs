@@ -50,7 +50,7 @@ pub fn definitions(target: &str) -> Vec<Definition> {
         }
     }
     for (name, _, _, description) in counters(target).filter(|counter| counter.1.instances(target) > 1) {
-        let formula: Meaning = Meaning::Derived(format!("sum({name})"));
+        let formula = Meaning::Derived(format!("sum({name})"));
         all.push(define(&format!("{name}_sum"), formula, &format!("{description}, over all instances")));
     }
     all

@@ -5,7 +5,7 @@ use super::*;
 
 #[test]
 fn both_syntaxes_choose_the_same_however_they_are_typed() {
-    let filter: DispatchFilter = DispatchFilter {
+    let filter = DispatchFilter {
         range: Some(3..9),
         devices: vec![Device(0), Device(2)],
         kernels: words("a b<c>").collect(),
@@ -13,7 +13,7 @@ fn both_syntaxes_choose_the_same_however_they_are_typed() {
     };
     let counters: Vec<String> = words("SQ:4 A B[1]").collect();
     let hsa: Vec<String> = words("f g").collect();
-    let expected: Input = Input { counters, hsa, filter, ..Input::default() };
+    let expected = Input { counters, hsa, filter, ..Input::default() };
     for text in [
         "  pmc :\npmc: SQ:4 A\nrange: 0\n range : 3 : 9\ngpu: 0,2\nkernel: a  b<c>\nhsa: f\nhsa: g\npmc:B[1] # C",
         "PMC:\tSQ:4,\tA;\u{a0}B[1],\r\n\r\nRange:\t\"3:9\"\r\nGPU: 0 2\r\nKernel: \"a\", 'b<c>'\r\nHSA: f, g\r\n",

@@ -15,7 +15,7 @@ fn value(formula: &str) -> std::result::Result<f64, String> {
 #[test]
 fn every_built_in_definition_resolves_and_is_described() {
     for (target, least) in TARGETS.into_iter().zip([240, 260, 259, 47, 40]) {
-        let definitions: Definitions = Definitions::built_in(target);
+        let definitions = Definitions::built_in(target);
         assert!(definitions.all().filter(|known| matches!(known.meaning, Meaning::Basic { .. })).count() >= least);
         for known in definitions.all() {
             let request: Request = request(&definitions, &format!("SQ_WAVES {}", known.name)).unwrap();
@@ -100,7 +100,7 @@ fn cyclic_and_very_deep_definitions_are_refused() {
 
 #[test]
 fn names_take_every_form_and_any_letter_case() {
-    let gfx90a: Definitions = Definitions::built_in("gfx90a");
+    let gfx90a = Definitions::built_in("gfx90a");
     let all: Request = request(&gfx90a, "sq_waves SQ:4 gpubusy TCC_HIT[3] tcc[3]:17 SQ_WAVES").unwrap();
     assert_eq!((names(&all).as_str(), all.events().len()), ("SQ_WAVES SQ:4 GPUBusy TCC_HIT[3] TCC[3]:17", 4));
     assert_eq!(request(&gfx90a, "TA_TA_BUSY").unwrap().columns()[15].name, "TA_TA_BUSY[15]");
@@ -131,14 +131,14 @@ fn a_missing_counter_gives_its_reason_to_the_metrics_built_on_it() {
     let results: Vec<Value> =
         request.evaluate(&request.events().iter().map(value).collect::<Vec<Value>>(), Some(&CHIP));
     let missing = |reason: &str| Value::missing(reason, CounterSource::Virtual);
-    let one: Value = Value::known(1.0, CounterSource::Virtual);
+    let one = Value::known(1.0, CounterSource::Virtual);
     assert_eq!(results, [one, missing("nothing stalls on the virtual GPU"), missing("the virtual GPU has no caches")]);
 }
 
 #[test]
 fn a_file_of_no_known_target_gives_only_the_metrics_that_cannot_be_wrong() {
     let derive = |names: &str, values: &[f64], target: Option<&str>| {
-        let deriver: Deriver = Deriver::new(words(names).collect(), target);
+        let deriver = Deriver::new(words(names).collect(), target);
         format!("{:?}", deriver.derive(&values.iter().copied().map(Some).collect::<Vec<Option<f64>>>()))
     };
     let clocks: &str = "GRBM_COUNT GRBM_GUI_ACTIVE SQ_WAVES SQ_WAIT_INST_LDS";

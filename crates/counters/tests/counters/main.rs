@@ -22,7 +22,7 @@ fn definitions(target: &str, files: &[(&str, &str)]) -> Result<Definitions> {
 }
 
 fn request(definitions: &Definitions, names: &str) -> Result<Request> {
-    let mut request: Request = Request::default();
+    let mut request = Request::default();
     words(names).try_for_each(|name| request.add(definitions, &name)).map(|()| request)
 }
 

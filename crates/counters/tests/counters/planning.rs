@@ -31,7 +31,7 @@ pub fn check(request: &Request) -> usize {
 #[test]
 fn any_set_of_counters_takes_the_fewest_passes() {
     for target in TARGETS {
-        let definitions: Definitions = Definitions::built_in(target);
+        let definitions = Definitions::built_in(target);
         for stride in [1, 2, 3, 7, 19, 53] {
             let chosen: Vec<&str> = definitions.all().step_by(stride).map(|known| known.name.as_str()).collect();
             assert!(check(&request(&definitions, &format!("SQ_WAVES {}", chosen.join(" "))).unwrap()) > 0);

@@ -29,7 +29,7 @@ fn every_sample_input_file_is_accepted_and_takes_one_pass_a_line() {
         let name: &str = path.to_str().unwrap();
         let input: Input =
             if name.ends_with(".xml") { Input::from_xml(&text) } else { Input::from_text(&text) }.unwrap();
-        let definitions: Definitions = Definitions::built_in(if name.contains("MI100") { "gfx908" } else { "gfx90a" });
+        let definitions = Definitions::built_in(if name.contains("MI100") { "gfx908" } else { "gfx90a" });
         let request: Request = request(&definitions, &input.counters.join(" ")).expect(name);
         assert_eq!((input.notes.len(), input.counters.is_empty()), (0, name.ends_with("timestamps.txt")), "{name}");
         assert!(planning::check(&request) <= 1 || !name.contains("/perfmon/"), "{name}");
@@ -52,7 +52,7 @@ fn sample_definitions_of_rocprof_have_the_built_in_events_and_values() {
         };
         let theirs: Definitions =
             definitions(target, &[("main.xml", &rows.iter().map(tag).collect::<String>())]).unwrap();
-        let ours: Definitions = Definitions::built_in(target);
+        let ours = Definitions::built_in(target);
         assert!(rows.len() > 60);
         for row in &rows {
             let meaning: &Meaning = &ours.all().find(|known| known.name == row[2]).expect(row[2]).meaning;

@@ -47,7 +47,7 @@ impl Region {
 
     #[inline(always)]
     pub(crate) fn whole(&self) -> Window<'_> {
-        let len: usize = self.device.end.saturating_sub(self.device.start) as usize;
+        let len = self.device.end.saturating_sub(self.device.start) as usize;
         Window { start: self.host, len, writable: self.writable, shared: true, _memory: PhantomData }
     }
 

@@ -15,7 +15,7 @@ impl Watch {
         let Step::Watch(watch) = step else { unreachable!() };
         // A wave that waits at a global barrier runs it again and again, where a chip's would run it once.
         let Some(observer) = machine.launch.observer.filter(|_| wave.gws_round.is_none()) else { return Flow::Next };
-        let id: WaveId = WaveId { workgroup: wave.workgroup, index: wave.index };
+        let id = WaveId { workgroup: wave.workgroup, index: wave.index };
         observer.instruction(id, watch.pc, wave.exec());
         match &watch.step {
             Step::ScalarAccess(access) => observer.access(id, &access.describe(watch.pc, wave)),

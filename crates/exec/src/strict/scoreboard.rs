@@ -86,11 +86,11 @@ impl Events {
                     events.push((index, Event::Load(number)));
                 }
             } else if effects.instruction.op() == Op::SWaitcnt {
-                let immediate: u16 = effects.instruction.get(Field::Immediate) as u16;
+                let immediate = effects.instruction.get(Field::Immediate) as u16;
                 events.push((index, Event::Wait(WaitCounts::from_bits(immediate))));
             }
         }
-        let mut scoreboard: Scoreboard = Scoreboard::default();
+        let mut scoreboard = Scoreboard::default();
         let mut tidy: u128 = 0;
         let mut rest: &[(u8, Event)] = &events;
         for count in 1..=block.len() {
@@ -205,7 +205,7 @@ impl Scoreboard {
         if self.loads.is_empty() {
             self.loads.resize(Registers::LIMIT, Load::default());
         }
-        let mut stream: Stream = Stream::Vector;
+        let mut stream = Stream::Vector;
         for &(index, event) in events.iter().take_while(|(index, _)| usize::from(*index) < count) {
             let found = |violation: Violation| (usize::from(index), violation);
             match event {

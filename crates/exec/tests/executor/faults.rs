@@ -123,13 +123,13 @@ fn impossible_dispatches_are_refused() {
 
 /// Runs `text` in one workgroup of `items`, after `change` to the words of its descriptor.
 fn with_descriptor(target: Target, text: &str, items: u32, change: fn(&mut [u32])) -> Result<Stats, String> {
-    let device: Device = Device::with(target, |_| {});
+    let device = Device::with(target, |_| {});
     let code: Vec<u32> = words(&assemble(target, &format!("{text}\n s_endpgm")));
     let (dispatch, image): (Dispatch, Buffer) = device.machine_code(&code, &device.buffer(&[0]));
     let mut changed: Vec<u32> = image.read();
     change(&mut changed);
     image.write(&changed);
-    let mut dispatch: Dispatch = Dispatch { grid: [items, 1, 1], workgroup: [items, 1, 1], ..dispatch };
+    let mut dispatch = Dispatch { grid: [items, 1, 1], workgroup: [items, 1, 1], ..dispatch };
     device.give_scratch(&mut dispatch, 16, 1);
     device.run(&dispatch).map_err(|error| error.to_string())
 }

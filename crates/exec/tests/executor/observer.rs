@@ -42,7 +42,7 @@ fn observe(device: &Device, dispatch: &Dispatch) -> Recorder {
 
 #[test]
 fn each_wave_tells_its_path() {
-    let device: Device = Device::new();
+    let device = Device::new();
     let text: &str = "s_mov_b32 s8, 0
         again: s_nop 0
         s_lshr_b64 exec, exec, 1
@@ -50,8 +50,7 @@ fn each_wave_tells_its_path() {
         s_cmp_le_u32 s8, s5
         s_cbranch_scc1 again
         s_endpgm";
-    let dispatch: Dispatch =
-        Dispatch { grid: [72, 2, 1], workgroup: [72, 1, 1], ..device.assembly(text, &device.buffer(&[0])) };
+    let dispatch = Dispatch { grid: [72, 2, 1], workgroup: [72, 1, 1], ..device.assembly(text, &device.buffer(&[0])) };
     let paths = observe(&device, &dispatch).paths.into_inner().unwrap();
     assert_eq!(paths.len(), 4);
     for (y, index, all) in [(0, 0, u64::MAX), (0, 1, 0xff), (1, 0, u64::MAX), (1, 1, 0xff)] {
@@ -65,7 +64,7 @@ fn each_wave_tells_its_path() {
 
 #[test]
 fn each_kind_of_addressing_is_resolved() {
-    let device: Device = Device::with(Target::Gfx90a, |config| config.strict = false);
+    let device = Device::with(Target::Gfx90a, |config| config.strict = false);
     let data: Buffer = device.buffer(&[0; 256]);
     let text: &str = "s_add_u32 flat_scratch_lo, s2, s7
         s_addc_u32 flat_scratch_hi, s3, 0
@@ -97,7 +96,7 @@ fn each_kind_of_addressing_is_resolved() {
         s_mov_b64 exec, 0
         ds_read_b32 v2, v1
         s_endpgm";
-    let mut dispatch: Dispatch = Dispatch { lds_bytes: 512, ..device.assembly(text, &data) };
+    let mut dispatch = Dispatch { lds_bytes: 512, ..device.assembly(text, &data) };
     device.give_scratch(&mut dispatch, 32, 1);
     let from = |start: u64| vec![start, start + 16, start + 24];
     let expected: [Seen; 11] = [

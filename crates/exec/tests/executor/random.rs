@@ -125,7 +125,7 @@ impl Writer {
 
     /// Declares every variable from the words `a`, `b` and `c`, of which the last is the same in all lanes.
     fn variables(&mut self) -> String {
-        let mut text: String = String::new();
+        let mut text = String::new();
         for (index, word) in ["a", "b", "c"].into_iter().enumerate() {
             for ty in INTEGERS {
                 text += &format!("{ty} {ty}_{index} = {word} >> {};\n", self.random.below(9));
@@ -171,7 +171,7 @@ impl Writer {
 
 /// A source file with `kernels` kernels.
 pub fn source(seed: u64, kernels: u64) -> String {
-    let mut writer: Writer = Writer { random: Random(seed), in_kernel: false };
+    let mut writer = Writer { random: Random(seed), in_kernel: false };
     let functions: String = (0..FUNCTIONS).map(|number| writer.function(number)).collect();
     let kernels: String = (0..kernels).map(|number| writer.kernel(number)).collect();
     format!("{HELPERS}{functions}{kernels}")

@@ -85,7 +85,7 @@ fn loads_are_followed_around_loops_but_not_into_the_next_wave() {
     let text: &str = "again: v_mov_b32 v6, v4\n global_load_dword v4, v1, s[0:1]\n WAIT
         s_add_u32 s12, s12, 1\n s_cmp_lt_u32 s12, 2\n s_cbranch_scc1 again";
     needs_wait(text, "vmcnt(0)", "vmcnt(1)");
-    let device: Device = Device::new();
+    let device = Device::new();
     let text: &str = "v_mov_b32_dpp v4, v5 row_shl:1\n global_load_dword v4, v0, s[0:1]\n v_mov_b32 v5, 0\n s_endpgm";
     let dispatch: Dispatch = device.assembly(text, &device.buffer(&[0; 64]));
     assert_eq!(device.run(&Dispatch { grid: [256, 1, 1], ..dispatch }).unwrap().waves, 4);
@@ -94,7 +94,7 @@ fn loads_are_followed_around_loops_but_not_into_the_next_wave() {
 /// Each of `pairs` is two instructions, and the wait states that they need on each of `targets`.
 fn check_pairs<const N: usize>(targets: [Target; N], pairs: &[(&str, &str, [u8; N])]) {
     for (column, target) in targets.into_iter().enumerate() {
-        let device: Device = Device::with(target, |_| {});
+        let device = Device::with(target, |_| {});
         for (first, second, states) in pairs {
             let spaced = |count: u8| run(&device, &format!("{first}\n {}{second}", "s_nop 0\n".repeat(count.into())));
             let needed: u8 = states[column];
@@ -198,7 +198,7 @@ fn wait_states_are_counted_along_the_path_taken() {
     // The second workgroup skips the padding, in a block that has already passed once.
     let text: &str = "s_cmp_eq_u32 s4, 1\n v_mov_b32 v4, 0\n s_cbranch_scc1 join\n s_nop 0\n s_branch join
         join: v_mov_b32_dpp v5, v4 row_shl:1\n s_endpgm";
-    let device: Device = Device::new();
+    let device = Device::new();
     let dispatch: Dispatch = device.assembly(text, &device.buffer(&[0]));
     device.run(&dispatch).unwrap();
     let message: String = device.run(&Dispatch { grid: [128, 1, 1], ..dispatch }).unwrap_err().to_string();
@@ -220,7 +220,7 @@ fn vcc_and_the_scratch_base_take_the_last_scalar_registers() {
 fn operands_must_be_aligned_and_fit_the_constant_bus() {
     // The assembler refuses these, so each is made from a good instruction.
     let changed = |target: Target, text: &str, slot: Slot, operand: Operand| {
-        let mut instruction: Instruction = Instruction::decode(target, &assemble(target, text)).unwrap();
+        let mut instruction = Instruction::decode(target, &assemble(target, text)).unwrap();
         instruction.set_operand(slot, operand).unwrap();
         let text: String = words(&instruction.encode()).iter().map(|word| format!(".long {word}\n")).collect();
         assert_eq!(run(&Device::with(target, |config| config.strict = false), &text), None);
@@ -249,7 +249,7 @@ fn lds_has_bounds() {
 
 #[test]
 fn a_lenient_device_runs_on_and_gives_zero_beyond_lds() {
-    let device: Device = Device::with(Gfx90a, |config| config.strict = false);
+    let device = Device::with(Gfx90a, |config| config.strict = false);
     let data = device.buffer(&[9; 64]);
     let text: &str = "v_lshlrev_b32 v1, 4, v0\n v_add_u32 v2, 1, v0\n ds_write_b32 v1, v2\n ds_read_b32 v3, v1
         v_mov_b32_dpp v4, v3 quad_perm:[0,1,2,3]\n v_lshlrev_b32 v1, 2, v0\n global_store_dword v1, v4, s[0:1]\n s_endpgm";

@@ -35,7 +35,7 @@ fn processor(target: Target, version: &mut Command) -> &'static str {
 /// Prepares to run hipcc in `folder`: that of `HIPTRACER_TEST_STACK` if it has one, and otherwise the host's.
 fn hipcc(folder: &Path) -> Command {
     let stack: Option<PathBuf> = std::env::var_os("HIPTRACER_TEST_STACK").map(PathBuf::from);
-    let mut command: Command = Command::new("hipcc");
+    let mut command = Command::new("hipcc");
     if let Some(root) = stack.filter(|root| root.is_absolute() && root.join("usr/bin/hipcc").exists()) {
         // The mounts are private to the namespace, and end with it.
         let script: &str = r#"mount --rbind /proc "$0/proc"; mount --rbind /dev "$0/dev"; mount --bind . "$0/mnt"

@@ -71,7 +71,7 @@ impl<'a> Json<'a> {
 
     /// The member with this key, which is absent if this is no object.
     pub fn member(self, wanted: &str) -> Json<'a> {
-        let mut found: Json = Json::default();
+        let mut found = Json::default();
         let parsed = self.members(&mut |key, value| found = if key == wanted { value } else { found });
         parsed.map_or(Json::default(), |()| found)
     }
@@ -161,7 +161,7 @@ pub struct TraceEvent<'a> {
 
 impl<'a> TraceEvent<'a> {
     fn parse_strictly(text: &'a str) -> serde_json::Result<TraceEvent<'a>> {
-        let mut event: TraceEvent = TraceEvent::default();
+        let mut event = TraceEvent::default();
         Json(text).members(&mut |key, value| match key {
             _ if value.0 == "null" => {}
             "ph" => event.phase = value.bare(),
@@ -286,9 +286,9 @@ mod tests {
 
     #[test]
     fn what_tracers_get_wrong_is_mended() {
-        let mut repaired: String = String::new();
+        let mut repaired = String::new();
         let bytes: &[u8] = b"{\"name\": \"a\tb \xff inf\", \"args\": {\"GB/s\": inf, \"n\": -1, \"x\": null}}";
-        let event: TraceEvent = TraceEvent::parse(bytes, &mut repaired).unwrap();
+        let event = TraceEvent::parse(bytes, &mut repaired).unwrap();
         assert_eq!(event.name.text(), "a\tb \\xff inf");
         assert_eq!(event.args.0, r#"{"GB/s":null,"n":-1,"x":null}"#);
     }

@@ -59,7 +59,7 @@ fn arguments(event: &TraceEvent) -> Vec<(Rc<str>, Argument)> {
 
 impl Reader<'_> {
     fn id<T: std::str::FromStr + From<u32>>(&mut self, id: Json) -> T {
-        let next: u32 = FIRST_NAMED_ID + self.named_ids.len() as u32;
+        let next = FIRST_NAMED_ID + self.named_ids.len() as u32;
         match id.number() {
             Some(number) => number,
             None if id.0.is_empty() => 0.into(),
@@ -78,8 +78,8 @@ impl Reader<'_> {
     }
 
     fn event(&mut self, event: &TraceEvent, ordinal: u64) -> Result<()> {
-        let pid: Pid = Pid(self.id(event.pid));
-        let tid: Tid = Tid(self.id(event.tid));
+        let pid = Pid(self.id(event.pid));
+        let tid = Tid(self.id(event.tid));
         let is_free: bool = match event.phase {
             "X" | "B" | "E" | "i" | "I" | "R" => false,
             "b" | "e" | "n" | "S" | "F" => true,
@@ -112,7 +112,7 @@ impl Reader<'_> {
             slice.arguments.extend(arguments(event));
             return Ok(self.interpreter.slice(&slice)?);
         }
-        let slice: Slice = Slice {
+        let slice = Slice {
             category: event.category.into(),
             name: event.name.text().into(),
             pid,
@@ -134,7 +134,7 @@ impl Reader<'_> {
 
 fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
     let is_array: bool = input.head().trim_ascii_start().starts_with(b"[");
-    let mut reader: Reader = Reader {
+    let mut reader = Reader {
         interpreter: Interpreter::new(sink),
         base: base_time(input)?.unwrap_or(0),
         named_ids: FxHashMap::default(),
@@ -142,7 +142,7 @@ fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
         open: Default::default(),
         unreadable: Unreadable::default(),
     };
-    let mut repaired: String = String::new();
+    let mut repaired = String::new();
     let mut ordinal: u64 = 0;
     let ending = json::each_value(input, &[if is_array { "/*" } else { "/traceEvents/*" }], |_, bytes| {
         ordinal += 1;

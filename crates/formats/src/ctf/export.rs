@@ -48,7 +48,7 @@ impl Threads {
 
     fn of_call(&mut self, call: &Call, slice: &Slice, stack: u8) -> u32 {
         while self.lanes.close(slice.start).is_some() {}
-        let next: u32 = self.stacks.len() as u32;
+        let next = self.stacks.len() as u32;
         let track: u32 = *self.stacks.entry((call.pid, call.tid, stack)).or_insert(next);
         let lane: u32 = self.lanes.open(track, MAX_DEPTH, slice.end);
         self.tid(call.pid, call.tid, lane)
@@ -103,7 +103,7 @@ impl Export {
     }
 
     fn write_rocprofv2(&self, chronology: Chronology, folder: &Path, mut threads: Threads) -> io::Result<Metadata> {
-        let mut trace: Rocprofv2 = Rocprofv2::new(folder, self.epoch);
+        let mut trace = Rocprofv2::new(folder, self.epoch);
         let mut order: u64 = 0;
         self.devices.iter().for_each(|&device| trace.device(device, chronology.span.unwrap_or_default().start));
         chronology.replay(|entry| {
@@ -131,7 +131,7 @@ impl Export {
 }
 
 fn write_plugin(chronology: Chronology, folder: &Path, mut threads: Threads) -> io::Result<Metadata> {
-    let mut trace: Plugin = Plugin::new(folder)?;
+    let mut trace = Plugin::new(folder)?;
     let mut order: u64 = 0;
     chronology.replay(|entry| {
         let Entry::Slice(slice) = entry else { return Ok(()) };
@@ -180,7 +180,7 @@ impl Sink for Export {
     fn finish(&mut self) -> io::Result<()> {
         let Some((chronology, draft)) = self.unwritten.take() else { return Ok(()) };
         let (tids, stacks, lanes) = Default::default();
-        let threads: Threads = Threads { numbers: Numbers::new(FIRST_SPARE_TID), tids, stacks, lanes };
+        let threads = Threads { numbers: Numbers::new(FIRST_SPARE_TID), tids, stacks, lanes };
         let metadata: Metadata = match self.layout {
             Layout::Plugin => write_plugin(chronology, draft.path(), threads)?,
             Layout::Rocprofv2 => self.write_rocprofv2(chronology, draft.path(), threads)?,

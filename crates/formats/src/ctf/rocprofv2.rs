@@ -99,8 +99,8 @@ pub struct Rocprofv2 {
 impl Rocprofv2 {
     pub fn new(folder: &Path, epoch: Option<u64>) -> Rocprofv2 {
         // Trace Compass needs a version, and reads none. An entry named `args` would turn its launch labels off.
-        let mut metadata: Metadata = Metadata::new("\trocprofiler_version = \"2.0.0\";\n", epoch);
-        let mut streams: Streams = Streams::new(folder);
+        let mut metadata = Metadata::new("\trocprofiler_version = \"2.0.0\";\n", epoch);
+        let mut streams = Streams::new(folder);
         let channels: [ChannelId; 6] = std::array::from_fn(|id| {
             metadata.stream(id, APIS[id].1);
             streams.channel(APIS[id].0.into(), id)
@@ -120,7 +120,7 @@ impl Rocprofv2 {
 
     /// Trace Compass has one table of ids for all processes, so each after the first has its own number in the top bits.
     fn correlation(&mut self, pid: Pid, id: EventId) -> u64 {
-        let next: u64 = self.processes.len() as u64;
+        let next = self.processes.len() as u64;
         id.0 ^ (*self.processes.entry(pid).or_insert(next) << 48)
     }
 
@@ -159,7 +159,7 @@ impl Rocprofv2 {
         let Some([begin, end]) = self.classes(call.name, api) else { return self.range(call.name, slice, tid, order) };
         let id: u64 = call.id.map_or(0, |id| self.correlation(call.pid, id));
         self.labels.call(call.name, id);
-        let mut digits: itoa::Buffer = itoa::Buffer::new();
+        let mut digits = itoa::Buffer::new();
         let args = call.args.unwrap_or_default();
         let status = call.status.map_or("", |status| digits.format(status));
         let kind: &str = if labels::is_memcpy(call.name) { labels::kind(call) } else { "" };
@@ -190,7 +190,7 @@ impl Rocprofv2 {
         let device = work.device.map_or(UNKNOWN, |d| d.0.into());
         let queue = work.queue.map_or(UNKNOWN, |queue| queue.0);
         let values = |tid: u32, text| [Number(tid.into()), Number(queue), Number(device), Number(id), Text(text)];
-        let begin: Moment = Moment::begin(span.start, Some(span.end), order);
+        let begin = Moment::begin(span.start, Some(span.end), order);
         if !labeller.is_some_and(|cause| wanted == Some(id) && self.labels.finds_slot(&cause, id)) {
             self.hold(LABEL_BEGIN, begin, &values(0, ""));
             self.hold(LABEL_END, begin, &values(0, ""));

@@ -161,13 +161,13 @@ fn moment(time: u64) -> Span {
 
 impl Plan {
     pub fn new(cut: Cut, pass: Pass) -> Result<Plan> {
-        let survey: Survey = Survey::of(&cut, pass)?;
+        let survey = Survey::of(&cut, pass)?;
         survey.check(&cut)?;
         let start: u64 = survey.whole.unwrap_or_default().start;
         let at = |time: Duration| start.saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX));
-        let window: Span = Span { start: cut.from.map_or(0, at), end: cut.to.map_or(u64::MAX, at) };
+        let window = Span { start: cut.from.map_or(0, at), end: cut.to.map_or(u64::MAX, at) };
         let (calls, timely, dispatches) = Default::default();
-        let mut plan: Plan = Plan {
+        let mut plan = Plan {
             cut,
             origin: start,
             ranked: survey.ranked,
@@ -189,7 +189,7 @@ impl Plan {
             })?;
         }
         if survey.refers_to_dispatches {
-            let mut kernels: Verdicts = Verdicts::default();
+            let mut kernels = Verdicts::default();
             pass(&mut |event: &Event| {
                 if let Event::Work(Work { kind: WorkKind::Kernel(Kernel { id: Some(id), .. }), .. }) = event {
                     _ = plan.keeps(event, &mut kernels) && plan.dispatches.insert((), id.0);

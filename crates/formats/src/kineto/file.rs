@@ -94,15 +94,15 @@ pub struct File {
 
 impl File {
     pub fn create(path: &Path, pid: Option<Pid>, summary: Summary, base: Option<u64>, offset: u64) -> io::Result<File> {
-        let output: Output = Output::create(path)?;
+        let output = Output::create(path)?;
         let bytes: Bytes = match path.extension().is_some_and(|end| end == "gz") {
             true => Bytes::Gzip(BufWriter::new(GzEncoder::new(output, Compression::fast()))),
             false => Bytes::Plain(output),
         };
         let pid: Pid = pid.unwrap_or_default();
-        let mut file: File =
+        let mut file =
             File { bytes, pid, offset, attributes: None, streams: FxHashMap::default(), gpu_tracks: BTreeSet::new() };
-        let mut header: Object = Object::default();
+        let mut header = Object::default();
         header.add(BASE_TIME, base);
         header.add(LOSSES, (!summary.losses.is_empty()).then(|| json!(summary.losses)));
         header.merge(&summary.attributes);
@@ -140,7 +140,7 @@ impl File {
 
     /// Writes an event up to its time.
     fn begin(&mut self, phase: &str, category: &str, name: &str, (pid, tid): Track, time: u64) -> io::Result<()> {
-        let ts: Microseconds = Microseconds(time - self.offset);
+        let ts = Microseconds(time - self.offset);
         let mut out: &mut dyn Write = self.out();
         write!(out, ",\n{{\"ph\": \"{phase}\", \"cat\": \"{category}\", \"name\": ")?;
         crate::json::write_string(&mut out, name)?;
@@ -164,7 +164,7 @@ impl File {
 
     fn call(&mut self, call: &Call, has_work: &dyn Fn(u64) -> bool) -> io::Result<()> {
         let track: Track = (self.pid.0, call.tid.0);
-        let span: Span = Span { start: call.start, end: call.end.unwrap_or(call.start) };
+        let span = Span { start: call.start, end: call.end.unwrap_or(call.start) };
         let category: &str = match call.domain {
             Domain::Hip => "cuda_runtime",
             Domain::Hsa | Domain::Kfd => "cuda_driver",
@@ -172,7 +172,7 @@ impl File {
             Domain::Python => "python_function",
         };
         let correlation: Option<u64> = call.id.map(|id| id.0).filter(|_| category.starts_with("cuda"));
-        let mut args: Object = Object::default();
+        let mut args = Object::default();
         args.add("correlation", correlation);
         if let Some(text) = call.args.filter(|text| !text.is_empty() && !args.merge(text)) {
             args.add("args", Some(Value::from(text)));
@@ -189,16 +189,16 @@ impl File {
     }
 
     fn marker(&mut self, marker: &Marker) -> io::Result<()> {
-        let span: Span = Span { start: marker.start, end: marker.end.unwrap_or(marker.start) };
+        let span = Span { start: marker.start, end: marker.end.unwrap_or(marker.start) };
         let attributes: String = self.attributes_of(Some(Subject::Range(marker.tid, span)));
-        let mut args: Object = Object::default();
+        let mut args = Object::default();
         args.merge(&attributes);
         self.slice("user_annotation", marker.message, (self.pid.0, marker.tid.0), span, &args)
     }
 
     /// The small number that readers expect of a stream. Work with no stream goes by its queue.
     fn stream(&mut self, work: &Work) -> u64 {
-        let next: u64 = FIRST_STREAM + self.streams.len() as u64;
+        let next = FIRST_STREAM + self.streams.len() as u64;
         match work.stream {
             Some(stream) if stream.0 > u64::from(u16::MAX) => *self.streams.entry(stream).or_insert(next),
             Some(stream) => stream.0,
@@ -211,7 +211,7 @@ impl File {
         self.gpu_tracks.insert(track);
         let dispatch = if let WorkKind::Kernel(kernel) = work.kind { kernel.id } else { None };
         let attributes: String = self.attributes_of(dispatch.map(Subject::Dispatch));
-        let mut args: Object = Object::default();
+        let mut args = Object::default();
         args.add("correlation", work.cause);
         args.merge(&attributes);
         // Readers expect all work to have one, and no call has 0.

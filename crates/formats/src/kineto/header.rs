@@ -48,9 +48,9 @@ pub struct Header {
 
 impl Header {
     pub fn add(&mut self, key: &str, value: &str) {
-        let mut member: String = String::new();
+        let mut member = String::new();
         compact(&format!("{{\"{key}\":{value}}}"), &mut member);
-        let mut value: Json = Json::default();
+        let mut value = Json::default();
         if Json(&member).members(&mut |_, found| value = found).is_err() {
             return;
         }

@@ -96,7 +96,7 @@ struct Known<'a> {
 
 impl<'a> Known<'a> {
     fn of(event: &TraceEvent<'a>) -> Known<'a> {
-        let mut known: Known = Known::default();
+        let mut known = Known::default();
         event.each_argument(&mut |key, value| match key {
             "correlation" => known.correlation = value,
             "device" => known.device = value,
@@ -147,7 +147,7 @@ impl Reader<'_> {
     /// An event's arguments as compact JSON, unless it has none or they are not wanted.
     fn arguments(&self, event: &TraceEvent) -> Option<String> {
         (!self.input.is_brief && !event.args.0.is_empty()).then(|| {
-            let mut json: String = String::with_capacity(event.args.0.len());
+            let mut json = String::with_capacity(event.args.0.len());
             compact(event.args.0, &mut json);
             json
         })
@@ -173,7 +173,7 @@ impl Reader<'_> {
     }
 
     fn runtime_call(&mut self, event: &TraceEvent, span: Span) -> io::Result<()> {
-        let known: Known = Known::of(event);
+        let known = Known::of(event);
         let name: &str = event.name.bare();
         if let Some(id) = known.call().filter(|_| !known.grid.0.is_empty()) {
             let counts_items: bool = name.starts_with("hipExtModuleLaunch") || name.starts_with("hipHccModuleLaunch");
@@ -181,7 +181,7 @@ impl Reader<'_> {
         }
         let is_named: bool = !self.input.is_brief && !known.kernel.bare().is_empty();
         let symbol: Option<Rc<Symbol>> = is_named.then(|| self.symbols.get(&known.kernel.text()));
-        let call: Call = Call {
+        let call = Call {
             id: known.call(),
             domain: domain_of(name).unwrap_or(Domain::Hip),
             status: known.status.number(),
@@ -194,8 +194,7 @@ impl Reader<'_> {
     fn annotation(&mut self, event: &TraceEvent, span: Span) -> io::Result<()> {
         let tid: Tid = thread(event);
         let message: &str = &event.name.text();
-        let marker: Marker =
-            Marker { message, pid: self.pid, tid, start: span.start, end: Some(span.end), is_free: false };
+        let marker = Marker { message, pid: self.pid, tid, start: span.start, end: Some(span.end), is_free: false };
         self.sink.event(&Event::Marker(marker))?;
         self.attributes(event, Subject::Range(tid, span))
     }
@@ -217,7 +216,7 @@ impl Reader<'_> {
     }
 
     fn kernel(&mut self, event: &TraceEvent, span: Span) -> io::Result<()> {
-        let known: Known = Known::of(event);
+        let known = Known::of(event);
         let workgroup: Option<[u32; 3]> = sides(known.block);
         let counts = |unit: GridUnit| known.call().is_some_and(|id| self.launches.contains(unit, id.0));
         let grid: Option<[u32; 3]> = match sides(known.grid) {
@@ -225,20 +224,19 @@ impl Reader<'_> {
             grid => grid.filter(|_| counts(GridUnit::WorkItems)),
         };
         self.dispatches += 1;
-        let id: DispatchId = DispatchId(self.dispatches);
+        let id = DispatchId(self.dispatches);
         let symbol: Rc<Symbol> = self.symbols.get(&event.name.text());
-        let kernel: Kernel =
-            Kernel { id: Some(id), grid, workgroup, lds: known.shared_memory.number(), ..symbol.kernel() };
+        let kernel = Kernel { id: Some(id), grid, workgroup, lds: known.shared_memory.number(), ..symbol.kernel() };
         self.work(event, span, &known, WorkKind::Kernel(kernel))?;
         self.attributes(event, Subject::Dispatch(id))
     }
 
     fn copy(&mut self, event: &TraceEvent, span: Span, is_fill: bool) -> io::Result<()> {
-        let known: Known = Known::of(event);
+        let known = Known::of(event);
         let name: &str = event.name.bare();
         let named: Option<Direction> = DIRECTIONS.iter().find(|it| name.contains(it.1)).map(|it| it.0);
         let between_peers: Option<Direction> = name.contains("PtoP").then_some(Direction::DeviceToDevice);
-        let copy: Transfer = Transfer {
+        let copy = Transfer {
             direction: is_fill.then_some(Direction::Fill).or(named).or(between_peers),
             bytes: known.bytes.number(),
             is_pageable: (name.contains("Pageable") || name.contains("Pinned")).then(|| name.contains("Pageable")),
@@ -248,7 +246,7 @@ impl Reader<'_> {
     }
 
     fn event(&mut self, event: &TraceEvent) -> Result<()> {
-        let category: Category = Category::of(event);
+        let category = Category::of(event);
         if let Some(other) = host_of(event, category).filter(|&pid| pid != self.pid) {
             return Err(self.input.error(format!(
                 "it merges the processes {} and {other}, and does not say whose each kernel is; \
@@ -283,7 +281,7 @@ impl Reader<'_> {
 
     fn finish(self, header: &Header) -> Result<()> {
         let Reader { input, sink, pid, .. } = self;
-        let process: Process =
+        let process =
             Process { pid, host: header.host.as_deref(), rank: header.rank, command: self.command.as_deref() };
         sink.event(&Event::Process(process))?;
         for gpu in self.devices.iter().filter_map(|&device| header.gpu(pid, device, !self.is_rocm)) {
@@ -312,7 +310,7 @@ const EVENTS: [&str; 2] = ["/traceEvents/*", "/*"];
 /// The file's process and the time of one of its events, from the first event that names the process.
 fn first_host_event(input: &Input) -> Result<(Pid, u64)> {
     let mut found: (Pid, u64) = (Pid(0), 0);
-    let mut repaired: String = String::new();
+    let mut repaired = String::new();
     let searched: Result<Ending> = json::each_value(input, &EVENTS, |_, bytes| {
         let Ok(event) = TraceEvent::parse(bytes, &mut repaired) else { return Ok(()) };
         found.1 = event.ts.nanoseconds().unwrap_or(found.1);
@@ -331,7 +329,7 @@ fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
     if let Some(epoch) = if time >= EARLIEST_WALL_TIME { Some(0) } else { base_time(input)? } {
         sink.event(&Event::Epoch(epoch))?;
     }
-    let mut reader: Reader = Reader {
+    let mut reader = Reader {
         input,
         sink,
         pid,
@@ -345,8 +343,8 @@ fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
         unknown: BTreeMap::new(),
         unreadable: Unreadable::default(),
     };
-    let mut header: Header = Header::default();
-    let mut repaired: String = String::new();
+    let mut header = Header::default();
+    let mut repaired = String::new();
     let take_event = |_: usize, bytes: &[u8]| {
         reader.ordinal += 1;
         match TraceEvent::parse(bytes, &mut repaired) {

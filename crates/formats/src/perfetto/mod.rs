@@ -96,7 +96,7 @@ pub fn create(name: &Path) -> io::Result<impl Sink + use<>> {
 
 /// Whether [`create`] wrote a file that begins so: with a packet that only clears the state of sequence 1.
 pub fn is_export(head: &[u8]) -> bool {
-    let mut start: Message = Message::default();
+    let mut start = Message::default();
     start.message(trace::PACKET, |out| {
         out.number(packet::SEQUENCE_ID, 1u32).number(packet::SEQUENCE_FLAGS, STATE_CLEARED);
     });

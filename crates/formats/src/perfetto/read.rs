@@ -208,7 +208,7 @@ impl Reader<'_> {
         }
         let Some(process) = process else { return Ok(()) };
         let [pid, name] = process.pick([process::PID, process::NAME])?;
-        let pid: Pid = Pid(pid.map_or(0, |pid| pid.number as u32));
+        let pid = Pid(pid.map_or(0, |pid| pid.number as u32));
         track.pid = Some(pid);
         self.has_yielded = true;
         name.map_or(Ok(()), |name| self.interpreter.process_name(pid, &text(name)))?;
@@ -254,7 +254,7 @@ impl Reader<'_> {
         let lineage = || {
             std::iter::successors(self.tracks.get(&uuid), |track| self.tracks.get(&track.parent?)).take(MAX_ANCESTORS)
         };
-        let slice: Slice = Slice {
+        let slice = Slice {
             category: category.unwrap_or_default(),
             name: name.unwrap_or_default(),
             pid: lineage().find_map(|track| track.pid).unwrap_or_default(),
@@ -325,7 +325,7 @@ impl Reader<'_> {
 }
 
 fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
-    let mut reader: Reader = Reader {
+    let mut reader = Reader {
         interpreter: Interpreter::new(sink),
         sequences: FxHashMap::default(),
         tracks: FxHashMap::default(),

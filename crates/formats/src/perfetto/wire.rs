@@ -47,7 +47,7 @@ impl<'a> Fields<'a> {
     #[inline]
     fn field(&mut self) -> Option<Field<'a>> {
         let tag: u64 = self.varint()?;
-        let mut field: Field = Field { id: (tag >> 3).try_into().ok()?, number: 0, bytes: &[] };
+        let mut field = Field { id: (tag >> 3).try_into().ok()?, number: 0, bytes: &[] };
         match tag & 7 {
             VARINT => field.number = self.varint()?,
             FIXED_64 => field.number = u64::from_le_bytes(self.0.split_off(..8)?.try_into().ok()?),

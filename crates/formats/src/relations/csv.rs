@@ -13,7 +13,7 @@ use crate::table::write_text;
 struct Csv(Output);
 
 pub(super) fn begin(path: &Path, columns: &[&str]) -> io::Result<Box<dyn Table>> {
-    let mut table: Csv = Csv(Output::create(&path.with_extension("csv"))?);
+    let mut table = Csv(Output::create(&path.with_extension("csv"))?);
     table.row(&columns.iter().copied().map(ValueRef::from).collect::<Vec<ValueRef>>())?;
     Ok(Box::new(table))
 }

@@ -37,7 +37,7 @@ impl Share {
     /// That of a capture, wherever its file lies and however it is cut.
     pub fn of_capture(input: &Input) -> Result<Share> {
         let read = || -> hiptracer_store::Result<Share> {
-            let capture: Capture = Capture::open(input.path())?;
+            let capture = Capture::open(input.path())?;
             let mut query = capture.sql().prepare("SELECT coalesce(Pid, 0), Host, Rank FROM Processes")?;
             let processes: Vec<(u32, Option<String>, Option<u32>)> =
                 query.query_map([], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?;

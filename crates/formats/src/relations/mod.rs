@@ -129,7 +129,7 @@ impl RelationWriter {
 
     /// Begins one run's share of a dataset, which others may be writing too.
     pub fn create_share(folder: &Path, share: Share) -> io::Result<RelationWriter> {
-        let mut writer: RelationWriter = RelationWriter::create_parquet(folder)?;
+        let mut writer = RelationWriter::create_parquet(folder)?;
         writer.files.share = Some(share);
         Ok(writer)
     }
@@ -140,8 +140,8 @@ impl RelationWriter {
                 format!("cannot write {}: {format} needs a folder; name one with -o", folder.display());
             return Err(io::Error::new(ErrorKind::NotADirectory, message));
         }
-        let capture: NamedTempFile = NamedTempFile::with_prefix("hiptracer-").map_err(no_room)?;
-        let importer: Importer = Importer::new(capture.path()).map_err(temporary)?;
+        let capture = NamedTempFile::with_prefix("hiptracer-").map_err(no_room)?;
+        let importer = Importer::new(capture.path()).map_err(temporary)?;
         Ok(RelationWriter { files: Files::new(folder, begin), importer, capture, probed: None })
     }
 
@@ -178,7 +178,7 @@ impl Sink for RelationWriter {
 
     fn finish(&mut self) -> io::Result<()> {
         self.importer.finish().map_err(temporary)?;
-        let events: Capture = Capture::open(self.capture.path()).map_err(temporary)?;
+        let events = Capture::open(self.capture.path()).map_err(temporary)?;
         let chosen: Vec<(Instrumented, usize)> = self.chosen(&events).map_err(io::Error::other)?;
         let files = &mut self.files;
         let source = self.probed.as_ref().map_or(&events, |(capture, _)| capture);

@@ -55,7 +55,7 @@ pub(super) fn begin(path: &Path, names: &[&str]) -> io::Result<Box<dyn Table>> {
         columns.push((Vec::new(), values));
     }
     let schema = Arc::new(parse_message_type(&format!("message relation {{{fields}}}"))?);
-    let output: Output = Output::create(&path.with_extension("parquet"))?;
+    let output = Output::create(&path.with_extension("parquet"))?;
     Ok(Box::new(Parquet { file: SerializedFileWriter::new(output, schema, Arc::new(properties.build()))?, columns }))
 }
 

@@ -102,10 +102,10 @@ impl Places {
     pub fn process(&mut self, process: &Process) -> Result<Home> {
         let target = self.target("info_node", "id, hash, machine_id, hostname");
         let host = process.host;
-        let count: u64 = self.nodes.len() as u64;
+        let count = self.nodes.len() as u64;
         let nid: u64 = *self.nodes.entry(host.map(String::from)).or_insert(count + 1);
         insert(&self.connection, &target, cells![nid, nid, &format!("{}-{nid}", &self.suffix[1..])[..], host])?;
-        let home: Home = Home { nid, pid: process.pid.0 };
+        let home = Home { nid, pid: process.pid.0 };
         let row = cells![home.pid, nid, home.pid, process.command];
         insert(&self.connection, &self.target("info_process", "id, nid, pid, command"), row)?;
         self.homes.insert(process.pid, home);
@@ -122,7 +122,7 @@ impl Places {
 
     /// Adds an agent, or replaces what is known of it.
     pub fn describe(&mut self, home: Home, agent: Agent, Gpu { name, target, compute_units, .. }: Gpu) -> Result<u64> {
-        let count: u64 = self.agents.len() as u64;
+        let count = self.agents.len() as u64;
         let id: u64 = *self.agents.entry((home.nid, agent)).or_insert(count);
         let (kind, index, place): (&str, Option<u32>, Option<u64>) = match agent {
             Agent::Cpu => ("CPU", Some(0), Some(0)),

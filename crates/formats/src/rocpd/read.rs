@@ -33,14 +33,14 @@ fn recognises(input: &Input) -> bool {
 }
 
 fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
-    let mut names: Names = Names::default();
+    let mut names = Names::default();
     for input in inputs {
-        let database: Database = Database::open(input)?;
+        let database = Database::open(input)?;
         for suffix in database.tables.iter().filter_map(|table| table.strip_prefix(NODES)) {
             names.begin();
             let sink: &mut dyn Sink = &mut |event: &Event| sink.event(&names.rename(*event));
-            let strings: Strings = Strings::new(&database, &format!("rocpd_string{suffix}"));
-            let mut run: Run = Run { database: &database, suffix, strings, rows: Rows::default() };
+            let strings = Strings::new(&database, &format!("rocpd_string{suffix}"));
+            let mut run = Run { database: &database, suffix, strings, rows: Rows::default() };
             run.metadata(sink)?;
             run.rows = run.setting(sink)?;
             [Run::calls, Run::kernels, Run::copies, Run::memory].into_iter().try_for_each(|part| part(&run, sink))?;
@@ -104,7 +104,7 @@ impl Run<'_> {
     }
 
     fn setting(&self, sink: &mut dyn Sink) -> Result<Rows> {
-        let mut rows: Rows = Rows::default();
+        let mut rows = Rows::default();
         self.scan("info_process", "t.pid, n.hostname, t.command", |row| {
             let pid = Pid(row.small(1).unwrap_or_default());
             let host = row.text(2);
@@ -178,7 +178,7 @@ impl Run<'_> {
         };
         let ((pid, tid), name, category) = (self.thread(row), self.strings.of(row, 10), self.strings.of(row, 7));
         let args: Option<String> = row.integer(8).map_or(Ok(None), |event| arguments.get(event))?;
-        let call: Call = Call {
+        let call = Call {
             id: correlation(row.integer(5)),
             parent: correlation(row.integer(6)),
             name: &name,
@@ -220,7 +220,7 @@ impl Run<'_> {
         let mut symbols: FxHashMap<Option<u64>, Symbol> = FxHashMap::default();
         let columns: &str = "kernel_name, display_name, arch_vgpr_count, accum_vgpr_count, sgpr_count";
         let table: String = self.table("info_kernel_symbol");
-        let mut values: Sorter = Sorter::default();
+        let mut values = Sorter::default();
         let sql: String = format!("SELECT {columns} FROM {} WHERE rowid = ?", quoted(&table));
         let symbol = |id: Option<u64>| {
             let read = |row: Cells| Symbol {
@@ -244,7 +244,7 @@ impl Run<'_> {
             workgroup_size_x, workgroup_size_y, workgroup_size_z, group_segment_size, private_segment_size, event_id"
         );
         self.scan("kernel_dispatch", &columns, |row| {
-            let kernel: Kernel = Kernel {
+            let kernel = Kernel {
                 id: row.integer(10).map(DispatchId),
                 grid: row.triple(11),
                 workgroup: row.triple(14),

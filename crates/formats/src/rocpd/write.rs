@@ -77,7 +77,7 @@ impl RocpdWriter {
 
     /// Begins the file. What rocpd cannot hold is noted in it, and given to `tell` at the end.
     pub fn create(path: &Path, tell: impl FnMut(&Problem) + 'static) -> io::Result<RocpdWriter> {
-        let output: Output = Output::create(path)?;
+        let output = Output::create(path)?;
         let places: Places = draft(output.draft()?).and_then(Places::new).map_err(|error| output.error(error))?;
         let batches = COLUMNS.map(|(table, columns)| Batch::new(places.target(table, columns), OnConflict::Replace));
         let (calls, dispatches, events, omitted) = Default::default();
@@ -240,7 +240,7 @@ impl RocpdWriter {
 
     fn complete(&mut self) -> Result<()> {
         for (message, count) in std::mem::take(&mut self.omitted) {
-            let problem: Problem = Problem { kind: ProblemKind::Skipped, count, message };
+            let problem = Problem { kind: ProblemKind::Skipped, count, message };
             (self.tell)(&problem);
             self.problem(&problem)?;
         }

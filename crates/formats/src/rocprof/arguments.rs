@@ -27,7 +27,7 @@ fn leading_name(text: &str) -> Option<&str> {
 /// Appends the column for a call, whose stream is already a small number.
 pub fn write(out: &mut String, call: &Call) {
     let mut rest: &str = call.args.unwrap_or("");
-    let mut digits: itoa::Buffer = itoa::Buffer::new();
+    let mut digits = itoa::Buffer::new();
     if call.domain != Domain::Hip {
         let status: &str = call.status.map_or("void", |status| digits.format(status));
         return call.args.into_iter().for_each(|args| out.extend(["(", args, ") = ", status]));
@@ -123,7 +123,7 @@ mod tests {
     #[test]
     fn the_column_is_read_back_and_leaves_strings_alone() {
         let args: &str = r#"*ptr=0x10, grid={1, 2, 3}, name="a=\"(b), c=", dim={y=1, x=2}, stream=0x7f00"#;
-        let call: Call = Call { args: Some(args), kernel: Some("k(int)"), stream: Some(Stream(2)), ..Call::default() };
+        let call = Call { args: Some(args), kernel: Some("k(int)"), stream: Some(Stream(2)), ..Call::default() };
         let (mut column, mut back): (String, String) = Default::default();
         write(&mut column, &call);
         let expected: &str =

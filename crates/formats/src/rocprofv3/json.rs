@@ -69,7 +69,7 @@ fn recognises(input: &Input) -> bool {
 
 fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     let paths: [String; PARTS.len()] = PARTS.map(|(path, _)| format!("/{ROOT}/*/{path}"));
-    let mut names: Names = Names::default();
+    let mut names = Names::default();
     for input in inputs {
         let mut run: Option<Run> = None;
         let ending = each_value(input, &paths.each_ref().map(String::as_str), |path, value| {
@@ -155,7 +155,7 @@ impl Run {
             Part::Agent => {
                 let agent: Agent = value.parse()?;
                 if agent.kind == Agent::GPU {
-                    let device: Device = Device(self.gpus.len() as u32);
+                    let device = Device(self.gpus.len() as u32);
                     self.gpus.insert(agent.id.handle, device);
                     let name = agent.product_name.as_deref();
                     let target = agent.name.as_deref();
@@ -176,7 +176,7 @@ impl Run {
             Part::Symbol => {
                 let kernel: KernelSymbol = value.parse()?;
                 let registers: [Option<u32>; 3] = [kernel.arch_vgpr_count, kernel.accum_vgpr_count, kernel.sgpr_count];
-                let symbol: Symbol = Symbol::new(&kernel.kernel_name, kernel.formatted_kernel_name.as_deref());
+                let symbol = Symbol::new(&kernel.kernel_name, kernel.formatted_kernel_name.as_deref());
                 self.symbols.insert(kernel.kernel_id, Symbol { registers, ..symbol });
             }
             Part::Counters => {
@@ -217,7 +217,7 @@ impl Run {
     fn kernel(&mut self, record: &Record, value: Value, sink: &mut dyn Sink) -> Result<DispatchId> {
         let info = record.dispatch_info.as_ref().ok_or_else(|| value.error("it has no dispatch_info"))?;
         if self.dispatches.insert((), info.dispatch_id) {
-            let kernel: Kernel = Kernel {
+            let kernel = Kernel {
                 id: Some(DispatchId(info.dispatch_id)),
                 grid: Some(info.grid_size.into()),
                 workgroup: Some(info.workgroup_size.into()),
@@ -250,14 +250,14 @@ impl Run {
             Memory { operation: name, cause: id, pid, device, address, bytes, start, end }
                 .add_to(&mut self.lifetimes)?;
         } else {
-            let mut args: String = String::new();
+            let mut args = String::new();
             record.args.iter().flatten().for_each(|argument| add_argument(&mut args, &argument.name, &argument.value));
             let message = category.starts_with("MARKER").then(|| self.messages.get(record.correlation_id.internal));
             let message: Option<String> = message.transpose()?.flatten();
             let parent = correlation(record.correlation_id.ancestor);
             let tid = Tid(record.thread_id.unwrap_or_default());
             let args: Option<&str> = record.args.as_ref().map(|_| &args[..]);
-            let call: Call = Call { id, parent, name, args, pid, tid, start, end: Some(end), ..Call::default() };
+            let call = Call { id, parent, name, args, pid, tid, start, end: Some(end), ..Call::default() };
             sink.event(&api(category, call, message.as_deref()))?;
         }
         Ok(())

@@ -22,7 +22,7 @@ impl Json for Vec<u8> {
 
     #[inline]
     fn micros(&mut self, ns: u64) -> &mut Self {
-        let fraction: u32 = (ns % 1000) as u32;
+        let fraction = (ns % 1000) as u32;
         let digits: [u8; 3] = [fraction / 100, fraction / 10 % 10, fraction % 10].map(|digit| b'0' + digit as u8);
         self.number(ns / 1000).put([b'.', digits[0], digits[1], digits[2]]);
         self.truncate(

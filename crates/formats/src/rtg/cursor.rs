@@ -93,7 +93,7 @@ mod tests {
             for after in (0..=255u8).filter(|byte| !byte.is_ascii_digit()) {
                 for tail in [&[][..], &[after], &[after, b'7', b'7', b'7', b'7', b'7', b'7', b'7', b'7']] {
                     let line: Vec<u8> = [digits.as_bytes(), tail].concat();
-                    let mut cursor: Cursor = Cursor(&line);
+                    let mut cursor = Cursor(&line);
                     let expected: Option<u64> = digits.parse().ok();
                     assert_eq!((cursor.number(), cursor.0), (expected, expected.map_or(&line[..], |_| tail)));
                 }

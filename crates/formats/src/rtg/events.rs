@@ -41,7 +41,7 @@ impl<'a> Events<'a> {
             return Device(packet.agent as u32);
         }
         let agents: &mut FxHashMap<u64, Device> = self.devices.entry(packet.thread.pid).or_default();
-        let next: Device = Device(agents.len() as u32);
+        let next = Device(agents.len() as u32);
         *agents.entry(packet.agent).or_insert(next)
     }
 
@@ -93,8 +93,8 @@ impl<'a> Events<'a> {
     }
 
     pub fn packet(&mut self, packet: &Packet, enqueued: Option<Enqueued>) -> io::Result<()> {
-        let mut kernel: Kernel = Kernel::default();
-        let mut work: Work = Work {
+        let mut kernel = Kernel::default();
+        let mut work = Work {
             pid: Some(packet.thread.pid),
             device: Some(self.device(packet)),
             queue: Some(QueueId(packet.queue)),
@@ -121,7 +121,7 @@ impl<'a> Events<'a> {
     }
 
     pub fn profile(&mut self, profile: &Profile, pid: Option<Pid>) -> io::Result<()> {
-        let work: Work = Work {
+        let work = Work {
             pid,
             device: profile.id.map(|id| Device(id.device)),
             queue: profile.id.filter(|_| !profile.kind.is_copy()).map(|id| QueueId(id.queue.into())),

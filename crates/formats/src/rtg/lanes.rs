@@ -34,7 +34,7 @@ impl Lanes {
     /// The first row on which this slice follows, holds or lies within each other.
     #[inline]
     pub fn choose(&mut self, span: Span) -> usize {
-        let span: Span = Span { end: span.end.max(span.start), ..span };
+        let span = Span { end: span.end.max(span.start), ..span };
         if let Some(row) = self.0.first_mut()
             && row.len() == REMEMBERED
             && row[REMEMBERED - 1].end <= span.start
@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn only_a_slice_that_crosses_another_leaves_the_first_row() {
         for before in [0, 3 * REMEMBERED as u64] {
-            let mut lanes: Lanes = Lanes::default();
+            let mut lanes = Lanes::default();
             let mut choose = |(start, end): (u64, u64)| lanes.choose(Span { start, end });
             assert!((0..before).all(|n| choose((n, n + 1)) == 0));
             let spans =

@@ -48,7 +48,7 @@ fn after_output(line: &[u8]) -> Parsed<'_> {
 
 #[inline(always)]
 fn thread(line: &mut Cursor) -> Option<Thread> {
-    let thread: Thread = Thread { pid: Pid(line.skip(":")?.small()?), tid: Tid(line.labelled(" tid:")?) };
+    let thread = Thread { pid: Pid(line.skip(":")?.small()?), tid: Tid(line.labelled(" tid:")?) };
     line.skip(" ").map(|_| thread)
 }
 
@@ -71,7 +71,7 @@ fn range(mut line: Cursor<'_>) -> Option<Record<'_>> {
 fn bare_call(api: Api, thread: Thread, line: Cursor<'_>) -> Option<Call<'_>> {
     let (text, start, duration) = timed(line)?;
     let (name, status) = text.split_at(text.iter().rposition(|&byte| byte == b'=')?);
-    let mut status: Cursor = Cursor(status);
+    let mut status = Cursor(status);
     let negative: Option<i64> = status.labelled("=-").map(|number| (number as i64).wrapping_neg());
     Some(Call {
         api,
@@ -127,8 +127,8 @@ fn hsa(mut line: Cursor<'_>) -> Option<Record<'_>> {
         barrier(thread, line, |line| line.labelled(" dep:").map(PacketKind::Vendor))
     } else if let Some(agent) = line.labelled("copy agent:") {
         let signal: u64 = line.labelled(" signal:")?;
-        let side: Side = Side::Gpu(span(&mut line)?);
-        let kind: PacketKind = PacketKind::Copy(dependencies(&mut line)?);
+        let side = Side::Gpu(span(&mut line)?);
+        let kind = PacketKind::Copy(dependencies(&mut line)?);
         Some(Record::Packet(Packet { thread, queue: 0, agent, signal, id: 0, kind, side }))
     } else {
         let call: Call = bare_call(Api::Hsa, thread, line)?;

@@ -45,11 +45,11 @@ fn recognises(input: &Input) -> bool {
 
 fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     let [by_thread, by_id]: [Sorter; 2] = [SORTER_BYTES; 2].map(Sorter::new);
-    let mut reader: Reader = Reader { events: Events::new(sink), calls: 0, has_host_lines: false, by_thread, by_id };
+    let mut reader = Reader { events: Events::new(sink), calls: 0, has_host_lines: false, by_thread, by_id };
     for input in inputs {
         // `profile:` lines name no process, but their file's name does.
         let pid: Option<Pid> = input.name().extension().and_then(|end| end.to_str()?.parse().ok()).map(Pid);
-        let mut strace: Strace = Strace::default();
+        let mut strace = Strace::default();
         let lost: Lost = scan::lines(input, |line, parsed| match parsed {
             Parsed::Record(record) => reader.record(record, line.bytes, pid),
             _ if let Some(Step::Returned(call)) = strace.line(line.bytes) => reader.events.system_call(&call, pid),

@@ -49,14 +49,14 @@ fn seconds(line: &mut Cursor) -> Option<u64> {
 fn thread(line: &mut Cursor) -> Option<Tid> {
     let mut ahead: Cursor = *line;
     let is_bracketed: bool = ahead.skip("[pid").is_some();
-    let tid: Tid = Tid(ahead.spaces().number()?);
+    let tid = Tid(ahead.spaces().number()?);
     *line = *ahead.skip(if is_bracketed { "]" } else { " " })?.spaces();
     Some(tid)
 }
 
 impl Strace {
     pub fn line(&mut self, line: &[u8]) -> Option<Step> {
-        let mut line: Cursor = Cursor(line.trim_ascii().strip_suffix(b">")?);
+        let mut line = Cursor(line.trim_ascii().strip_suffix(b">")?);
         let tid: Option<Tid> = thread(&mut line);
         let start: u64 = seconds(&mut line)?;
         if let Some(text) = line.skip(" ")?.0.strip_suffix(b" <unfinished ...").map(<[u8]>::trim_ascii) {
@@ -74,7 +74,7 @@ impl Strace {
             Some(name) => self.0.remove(&(tid, name.into()))?,
             None => (start, text.into()),
         };
-        let span: Span = Span { start, end: start.checked_add(duration)? };
+        let span = Span { start, end: start.checked_add(duration)? };
         Some(Step::Returned(SystemCall { tid, text, span, was_resumed: resumed.is_some() }))
     }
 }

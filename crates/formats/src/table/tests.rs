@@ -5,8 +5,8 @@ type Rows = Vec<(String, u64)>;
 fn read(bytes: &[u8]) -> Result<(Rows, Vec<String>)> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    let input: Input = Input::open(file.path())?;
-    let mut table: Table = Table::open(&input, &["Kernel_Name", "EndNs"])?;
+    let input = Input::open(file.path())?;
+    let mut table = Table::open(&input, &["Kernel_Name", "EndNs"])?;
     let [name, end]: [Column; 2] = ["Kernel_Name", "EndNs"].map(|name| table.header().column(name));
     let mut rows: Rows = Vec::new();
     let mut problems: Vec<String> = Vec::new();

@@ -85,7 +85,7 @@ impl ValueSorter {
         if end.is_some_and(|end| end <= start) {
             return Ok(());
         }
-        let by: i64 = by.min(LAST_TIME) as i64;
+        let by = by.min(LAST_TIME) as i64;
         self.push([start, 0, 1], &Record::Change { gauge, by })?;
         end.map_or(Ok(()), |end| self.push([end, 0, 0], &Record::Change { gauge, by: -by }))
     }
@@ -136,7 +136,7 @@ impl Chronology {
             None if self.name_bytes > NAME_BYTES => return None,
             None => {
                 let text: Rc<str> = (*name).into();
-                let number: u32 = self.name_list.len() as u32;
+                let number = self.name_list.len() as u32;
                 self.name_bytes += name.len() + 96;
                 self.names.insert(text.clone(), number);
                 self.name_list.push(text);
@@ -181,7 +181,7 @@ impl Chronology {
         let key: Key = [start, end.map_or(0, |end| !end.max(start)), self.count * 2 + 1];
         match event {
             Event::Call(call) if let Some(id) = call.id => {
-                let party: Party = Party::Call { pid: call.pid, domain: call.domain, name: call.name };
+                let party = Party::Call { pid: call.pid, domain: call.domain, name: call.name };
                 self.by_call.push([id.0, u64::from(call.pid.0) << 1, 0], &(key, party))?;
             }
             Event::Work(work) => self.relate(work, key, gauge)?,
@@ -205,7 +205,7 @@ impl Chronology {
             WorkKind::Copy(_) => true,
             WorkKind::Barrier(_) => false,
         };
-        let party: Party = Party::Work { may_be_main, gauge: gauge.filter(|_| work.enqueued.is_none()) };
+        let party = Party::Work { may_be_main, gauge: gauge.filter(|_| work.enqueued.is_none()) };
         let process: u64 = work.pid.map_or(u64::MAX, |pid| u64::from(pid.0) << 1 | 1);
         work.cause.map_or(Ok(()), |id| self.by_call.push([id.0, process, key[0]], &(key, party)))
     }
@@ -218,7 +218,7 @@ impl Chronology {
         join_calls(self.by_call.sorted()?, &mut self.by_time)?;
         let mut sorted: Sorted = self.by_time.sorted()?;
         let (mut flows, mut counters, mut noted): (Vec<u64>, Vec<(String, f64)>, Option<Cause>) = Default::default();
-        let mut name: String = String::new();
+        let mut name = String::new();
         while let Some(([start, rank, _], bytes)) = sorted.next_record()? {
             match Value(bytes).get()? {
                 Record::Change { gauge, by } => each(Entry::Change { time: start, gauge, by })?,
@@ -261,7 +261,7 @@ fn join_counters(mut sorted: Sorted, by_time: &mut ValueSorter) -> io::Result<()
 /// Work that names no process belongs to the call with its id, if only one process has such a call.
 fn join_calls(mut sorted: Sorted, by_time: &mut ValueSorter) -> io::Result<()> {
     let mut call: Option<(u64, Key, Pid, Domain)> = None;
-    let mut called: String = String::new();
+    let mut called = String::new();
     let mut is_alone: bool = true;
     let mut has_main: bool = false;
     while let Some(([id, process, _], bytes)) = sorted.next_record()? {

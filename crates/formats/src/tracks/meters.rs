@@ -30,7 +30,7 @@ impl Meters {
             let key: (u32, Option<Device>, String) = (beside.pid, work.device, name.clone());
             if !self.0.contains_key(&key) && self.0.len() < MAX_TRACKS {
                 let name: String = work.device.map_or(format!("GPU {name}"), |device| format!("GPU {device} {name}"));
-                let lane: Lane = Lane { tid: tids.spare(), kind: LaneKind::Measure, name: Some(name), ..*beside };
+                let lane = Lane { tid: tids.spare(), kind: LaneKind::Measure, name: Some(name), ..*beside };
                 viewer.lane(&lane)?;
                 self.0.insert(key.clone(), lane);
             }

@@ -45,7 +45,7 @@ impl<V> Timeline<V> {
 
 impl Run {
     fn number(&mut self, track: Track) -> u32 {
-        let next: u32 = self.tracks.len() as u32;
+        let next = self.tracks.len() as u32;
         *self.tracks.entry(track).or_insert(next)
     }
 
@@ -123,7 +123,7 @@ fn declare(run: &Run, viewer: &mut impl Viewer, tids: &mut Numbers) -> io::Resul
         };
         let tid = kept.unwrap_or_else(|| tids.spare());
         let name = kept.is_none().then(|| place.name());
-        let lane: Lane = Lane { tid, pid: pids[&pid].unwrap_or_default(), rank, kind, name };
+        let lane = Lane { tid, pid: pids[&pid].unwrap_or_default(), rank, kind, name };
         viewer.lane(&lane)?;
         rows.insert(number, Row { place, lanes: vec![lane], level: 0, unended: None });
     }
@@ -134,21 +134,21 @@ fn write(mut run: Run, viewer: &mut impl Viewer) -> io::Result<()> {
     let span: Span = run.chronology.span.unwrap_or_default();
     let problems: Option<u32> = (!run.problems.is_empty()).then(|| run.number((None, Place::Problems)));
     viewer.start(span, run.epoch)?;
-    let mut tids: Numbers = Numbers::new(1);
-    let mut lanes: Lanes = Lanes::default();
+    let mut tids = Numbers::new(1);
+    let mut lanes = Lanes::default();
     let mut rows: Vec<Row> = declare(&run, viewer, &mut tids)?;
     for (&(kind, count, ref message), track) in run.problems.iter().zip(problems.into_iter().cycle()) {
         let event = Event::Problem(Problem { kind, count, message });
         let start = span.start;
         let end = Some(span.start);
-        let slice: Slice = Slice { event, track, start, end, cause: None, flows: &[], counters: &[] };
+        let slice = Slice { event, track, start, end, cause: None, flows: &[], counters: &[] };
         viewer.begin(&rows[track as usize].lanes[0], &slice)?;
     }
     let close = |lanes: &mut Lanes, until: u64, rows: &[Row], viewer: &mut dyn Viewer| {
         let mut ends = std::iter::from_fn(|| lanes.close(until));
         ends.try_for_each(|(time, track, lane)| viewer.end(&rows[track as usize].lanes[lane as usize], time))
     };
-    let mut meters: Meters = Meters::default();
+    let mut meters = Meters::default();
     run.chronology.replay(|entry| match entry {
         Entry::Change { time, gauge, by } => {
             close(&mut lanes, time, &rows, viewer)?;

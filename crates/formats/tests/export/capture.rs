@@ -7,7 +7,7 @@ use crate::common::*;
 
 #[test]
 fn an_import_yields_the_events_that_went_in() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     for events in [whole_run(), Vec::new()] {
         let capture = folder.write("a.db", CaptureWriter::create, &events);
         assert_eq!(read(&capture).unwrap(), shown(events));
@@ -16,7 +16,7 @@ fn an_import_yields_the_events_that_went_in() {
 
 #[test]
 fn sqlite3_reads_every_relation_with_null_for_the_unknown() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let capture = folder.write("a.db", CaptureWriter::create, &whole_run());
     let ask = |sql: &str| sqlite3(&capture, sql);
     assert_eq!(ask("PRAGMA integrity_check; PRAGMA user_version"), "ok\n3");
@@ -51,7 +51,7 @@ fn sqlite3_reads_every_relation_with_null_for_the_unknown() {
 
 #[test]
 fn merged_runs_keep_their_own_calls_and_counters() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let merged = folder.import(&["a.db", "b.db"].map(|name| folder.write(name, CaptureWriter::create, &plain_run())));
     let ask = |sql: &str| sqlite3(&merged, sql);
     assert_eq!(ask("SELECT Pid, count(*) FROM Events GROUP BY 1"), "7|6\n10000007|6");
@@ -64,7 +64,7 @@ fn merged_runs_keep_their_own_calls_and_counters() {
 
 #[test]
 fn an_endless_view_in_a_capture_is_never_run() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let capture = folder.write("a.db", CaptureWriter::create, &plain_run());
     sqlite3(
         &capture,
@@ -76,7 +76,7 @@ fn an_endless_view_in_a_capture_is_never_run() {
 
 #[test]
 fn kernels_or_copies_alone_make_a_capture() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     for (events, counts) in partial_runs().iter().zip(["4|0|0", "0|2|0", "0|0|0"]) {
         let sql: &str = "SELECT (SELECT count(EndNs) FROM Dispatches), count(EndNs), count(EventId) FROM Copies";
         assert_eq!(sqlite3(&folder.write("a.db", CaptureWriter::create, events), sql), counts);
@@ -85,7 +85,7 @@ fn kernels_or_copies_alone_make_a_capture() {
 
 #[test]
 fn runs_of_two_hosts_are_put_on_one_clock() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let run = |(name, epoch): (&str, u64)| {
         folder.write(name, CaptureWriter::create, &[Event::Epoch(epoch), Event::Marker(marker("m", 5, 6))])
     };

@@ -69,7 +69,7 @@ pub fn plain_run() -> Vec<Event<'static>> {
         scratch: Some(4),
         ..kernel
     };
-    let add: Kernel = Kernel { mangled: Some("_Z3addPf"), ..sizes(kernel(1, "add(float*)")) };
+    let add = Kernel { mangled: Some("_Z3addPf"), ..sizes(kernel(1, "add(float*)")) };
     let cause = Some(EventId(1));
     let pid = Pid(7);
     let device = Some(Device(1));
@@ -122,11 +122,11 @@ pub fn plain_run() -> Vec<Event<'static>> {
 
 /// That, and all that only a capture can hold.
 pub fn whole_run() -> Vec<Event<'static>> {
-    let barrier: Barrier = Barrier { kind: Some(BarrierKind::Or), waits_for: [1, 0, u64::MAX, 0, 5] };
-    let blit: Kernel = Kernel { is_copy: true, ..kernel(6, "__amd_rocclr_fillBuffer") };
-    let bare: Kernel = Kernel { id: Some(DispatchId(5)), name: "bare", ..Kernel::default() };
+    let barrier = Barrier { kind: Some(BarrierKind::Or), waits_for: [1, 0, u64::MAX, 0, 5] };
+    let blit = Kernel { is_copy: true, ..kernel(6, "__amd_rocclr_fillBuffer") };
+    let bare = Kernel { id: Some(DispatchId(5)), name: "bare", ..Kernel::default() };
     let attributes = |subject: Subject, json| Event::Attributes(Attributes { pid: Pid(7), subject, json });
-    let pageable: Transfer = Transfer { is_pageable: Some(true), content: Some(u64::MAX), ..Transfer::default() };
+    let pageable = Transfer { is_pageable: Some(true), content: Some(u64::MAX), ..Transfer::default() };
     let mut events: Vec<Event> = vec![
         Event::Epoch(1_700_000_000_000_000_000),
         Event::Work(Work { kind: WorkKind::Kernel(bare), ..Work::default() }),

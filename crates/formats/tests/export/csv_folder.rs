@@ -8,7 +8,7 @@ use crate::common::*;
 
 #[test]
 fn each_file_is_its_relation_as_sqlite3_gives_it() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     for events in partial_runs().into_iter().chain([whole_run()]) {
         let files = folder.write("csv", CsvWriter::create, &events);
         let capture = folder.write("a.db", CaptureWriter::create, &events);
@@ -26,7 +26,7 @@ fn each_file_is_its_relation_as_sqlite3_gives_it() {
 
 #[test]
 fn text_is_quoted_and_guarded_and_numbers_are_bare() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let files = folder.write("csv", CsvWriter::create, &whole_run());
     let expected: [&str; 4] = [
         r#""DispatchId","Name","Value","Source","Note""#,

@@ -19,7 +19,7 @@ fn window(from: u64, to: u64) -> Cut {
 
 /// What is kept, in a word for each event, or the error.
 fn kept(events: &[Event], cut: Cut) -> String {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let mut words: Vec<String> = Vec::new();
     let mut note = |event: &Event| {
         words.extend(match event {
@@ -36,7 +36,7 @@ fn kept(events: &[Event], cut: Cut) -> String {
         });
         Ok(())
     };
-    let source: Source = Source::open(&[folder.write("a.db", CaptureWriter::create, events)]).unwrap();
+    let source = Source::open(&[folder.write("a.db", CaptureWriter::create, events)]).unwrap();
     source
         .cut(cut)
         .and_then(|source| source.read(&mut note))

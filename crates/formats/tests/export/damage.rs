@@ -21,7 +21,7 @@ fn calls(events: &[String]) -> Vec<&String> {
 
 #[test]
 fn an_rpd_cut_anywhere_gives_whole_calls_and_says_so() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let file = rpd::make(&folder, MANY_CALLS);
     let bytes = with_small_pages(&file);
     let whole = read(&file).unwrap();
@@ -38,7 +38,7 @@ fn an_rpd_cut_anywhere_gives_whole_calls_and_says_so() {
 
 #[test]
 fn a_rocpd_cut_anywhere_says_so() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let file = folder.write("a.db", rocpd_writer, &plain_run());
     let bytes = fs::read(&file).unwrap();
     let mut with_calls = 0;
@@ -53,7 +53,7 @@ fn a_rocpd_cut_anywhere_says_so() {
 
 #[test]
 fn rows_on_both_sides_of_a_damaged_page_are_kept() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let file = rpd::make(&folder, MANY_CALLS);
     let mut bytes: Vec<u8> = with_small_pages(&file);
     let middle: usize = bytes.windows(4).position(|bytes| bytes == (400 * 1_000_003u32).to_be_bytes()).unwrap();
@@ -66,7 +66,7 @@ fn rows_on_both_sides_of_a_damaged_page_are_kept() {
 
 #[test]
 fn no_changed_byte_makes_a_reader_panic_or_hang() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let file = rpd::make(&folder, "");
     let bytes = with_small_pages(&file);
     let mut refused = 0;
@@ -92,7 +92,7 @@ fn an_endless_view_is_never_run() {
 #[test]
 fn what_a_killed_writer_committed_is_read_and_its_files_are_left_alone() {
     for (mode, log) in [("WAL", "-wal"), ("DELETE", "-journal")] {
-        let folder: Folder = Folder::new();
+        let folder = Folder::new();
         let writer = rusqlite::Connection::open(rpd::make(&folder, "PRAGMA page_size = 512; VACUUM")).unwrap();
         let unfinished: &str = "PRAGMA cache_size = 1; BEGIN; UPDATE rocpd_api SET apiName_id = 7";
         writer.execute_batch(&format!("PRAGMA journal_mode = {mode}; {MANY_CALLS} {unfinished}")).unwrap();
@@ -105,7 +105,7 @@ fn what_a_killed_writer_committed_is_read_and_its_files_are_left_alone() {
 
 #[test]
 fn gzip_and_an_odd_name_make_no_difference() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let (file, odd) = (folder.write("a.db", rocpd_writer, &plain_run()), folder.path("file:a b?mode=ro#%41"));
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(&fs::read(&file).unwrap()).unwrap();

@@ -28,7 +28,7 @@ fn each_variant_keeps_its_order_and_says_that_it_has_no_times() {
         ("CREATE TABLE Code(Id INTEGER PRIMARY KEY, Idx, Triple, Path)", "add(float*)", "5"),
         (by_pointer, "kernel at 0xff", "5\n1"),
     ] {
-        let folder: Folder = Folder::new();
+        let folder = Folder::new();
         sqlite3(&folder.path("a.db"), &format!("{CAPTURE} {change}"));
         let capture = folder.import(&[folder.path("a.db")]);
         assert_eq!(std::fs::read_dir(&folder.0).unwrap().count(), 2);

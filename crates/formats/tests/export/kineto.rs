@@ -32,7 +32,7 @@ fn gzip(text: &str) -> Vec<u8> {
 
 #[test]
 fn every_kind_of_event_is_read_to_the_nanosecond() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let capture: PathBuf = folder.import(&[save(&folder, "trace.json", TRACE)]);
     let ask = |sql: &str| sqlite3(&capture, &sql.replace("TIMES", &format!("StartNs - {START}, EndNs - StartNs")));
     assert_eq!(ask("SELECT * FROM Processes"), "40|NULL|1|python3");
@@ -71,7 +71,7 @@ fn every_kind_of_event_is_read_to_the_nanosecond() {
 
 #[test]
 fn a_capture_and_an_export_lose_nothing() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let trace: PathBuf = save(&folder, "trace.json", TRACE);
     let capture: PathBuf = folder.import(std::slice::from_ref(&trace));
     // A capture also knows the thread of each launch, and keeps a missing launch's id only among the attributes.
@@ -110,7 +110,7 @@ fn a_capture_and_an_export_lose_nothing() {
 
 #[test]
 fn a_file_gives_the_same_however_it_was_saved() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let expected: Vec<String> = read(&save(&folder, "trace.json", TRACE)).unwrap();
     let utf16: Vec<u8> = format!("\u{feff}{TRACE}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let variants: [Vec<u8>; 5] = [
@@ -127,7 +127,7 @@ fn a_file_gives_the_same_however_it_was_saved() {
 
 #[test]
 fn whole_numbers_may_have_a_point_or_quotes() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let sql: &str = "SELECT * FROM Processes; SELECT * FROM Devices; SELECT * FROM Dispatches; SELECT Tid FROM Events";
     let ask = |text: &str| sqlite3(&folder.import(&[save(&folder, "t.json", text)]), sql);
     for form in ["N.0", "\"N\""] {
@@ -140,7 +140,7 @@ fn whole_numbers_may_have_a_point_or_quotes() {
 
 #[test]
 fn what_cannot_be_read_is_told() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let ask = |text: &str| {
         let capture: PathBuf = folder.import(&[save(&folder, "t.json", text)]);
         let found: String = sqlite3(&capture, "SELECT count(*) FROM Dispatches; SELECT * FROM Problems");
@@ -165,7 +165,7 @@ fn what_cannot_be_read_is_told() {
 
 #[test]
 fn a_folder_of_ranks_is_read_and_written_with_a_process_for_each() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     save(&folder, "job/a.pt.trace.json.gz", gzip(&TRACE.replace("\"rank\": 1", "\"rank\": 0")));
     save(&folder, "job/b.pt.trace.json", TRACE);
     let job: [PathBuf; 1] = [folder.path("job")];
@@ -186,7 +186,7 @@ fn a_folder_of_ranks_is_read_and_written_with_a_process_for_each() {
 
 #[test]
 fn a_folder_counts_each_file_once_and_tells_what_it_leaves_out() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     save(&folder, "job/run/a.json", TRACE);
     save(&folder, "job/run/a.json.gz", gzip(TRACE));
     save(&folder, "job/run/b.pt.trace.json", "");
@@ -202,7 +202,7 @@ fn a_folder_counts_each_file_once_and_tells_what_it_leaves_out() {
 
 #[test]
 fn losses_and_python_frames_survive_an_export() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let cut: [PathBuf; 1] = [save(&folder, "cut.json", &TRACE[..TRACE.find("orphan").unwrap()])];
     let exports: [PathBuf; 2] =
         [folder.convert(&cut, "out.json", writer), folder.convert(&cut, "out.db", rocpd_writer)];
@@ -215,7 +215,7 @@ fn losses_and_python_frames_survive_an_export() {
 
 #[test]
 fn any_run_keeps_its_times_and_its_texts() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let sql: &str = "SELECT KernelName, StartNs, EndNs, GridX, Device, EventId FROM Dispatches ORDER BY 1;
         SELECT Direction, Bytes, StartNs, EndNs, EventId FROM Copies ORDER BY 1;
         SELECT Name, Domain, StartNs, EndNs FROM Events ORDER BY 1; SELECT Message, StartNs, EndNs FROM Markers ORDER BY 1";

@@ -10,7 +10,7 @@ use crate::common::*;
 
 #[test]
 fn what_is_written_is_read_back() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     assert_eq!(read(&folder.write("a.db", rocpd_writer, &plain_run())).unwrap(), shown(plain_run()));
     for events in partial_runs() {
         let mut found: Vec<String> = read(&folder.write("a.db", rocpd_writer, &events)).unwrap();
@@ -21,7 +21,7 @@ fn what_is_written_is_read_back() {
 
 #[test]
 fn sqlite3_finds_every_record_through_the_views() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let file = folder.write("a.db", rocpd_writer, &plain_run());
     let ask = |sql: &str| sqlite3(&file, sql);
     assert_eq!(ask("PRAGMA integrity_check; SELECT count(*) FROM sqlite_master WHERE type = 'table'"), "ok\n20");
@@ -67,7 +67,7 @@ fn what_it_cannot_hold_is_told_and_noted() {
 
 #[test]
 fn processes_with_the_same_ids_stay_apart() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let launch = |pid: u32| {
         let work: Work = work(Some(0), span(5, 6), WorkKind::Kernel(kernel(pid.into(), "k")));
         [
@@ -83,7 +83,7 @@ fn processes_with_the_same_ids_stay_apart() {
 
 #[test]
 fn every_guid_is_read_and_instances_of_a_counter_are_summed() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let [first, second] = ["a.db", "b.db"].map(|name| folder.write(name, rocpd_writer, &plain_run()));
     let copy: &str = "SELECT 'CREATE TABLE ' || name || ' AS SELECT * FROM b.' || name || ' WHERE 0; INSERT INTO main.' || name
         || '(rowid, ' || (SELECT group_concat(name) FROM pragma_table_info(m.name)) || ') SELECT id, * FROM b.' || name || ';'
@@ -102,7 +102,7 @@ fn every_guid_is_read_and_instances_of_a_counter_are_summed() {
 
 #[test]
 fn another_schema_is_refused_by_name() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let file = folder.write("a.db", rocpd_writer, &plain_run());
     let suffix: String = sqlite3(&file, "SELECT value FROM rocpd_metadata WHERE tag = 'uuid'");
     let read_as = |version: &str| {

@@ -18,7 +18,7 @@ pub fn write(folder: &Folder, base: &str, options: Options, events: &[Event]) ->
 }
 
 pub fn convert(from: &[PathBuf], base: PathBuf, options: Options) -> PathBuf {
-    let mut writer: Writer = Writer::create(&base, options).unwrap();
+    let mut writer = Writer::create(&base, options).unwrap();
     Source::open(from).unwrap().read(&mut writer).unwrap();
     writer.finish().unwrap();
     base
@@ -53,9 +53,9 @@ fn stretched(mut event: Event<'static>) -> Event<'static> {
 fn perfetto_shows_every_slice_and_arrow_whether_they_overlap_tie_or_nest() {
     // In the first, everything falls within one microsecond.
     for (events, is_spread) in [(whole_run(), false), (whole_run().into_iter().map(stretched).collect(), true)] {
-        let folder: Folder = Folder::new();
+        let folder = Folder::new();
         let base: PathBuf = write(&folder, "r", Options::default(), &events);
-        let mut perfetto: Perfetto = Perfetto::open(&base.with_extension("json"));
+        let mut perfetto = Perfetto::open(&base.with_extension("json"));
         let times: &str = "SELECT EXTRACT_ARG(arg_set_id, 'args.BeginNs') FROM slice ORDER BY 1";
         let tables = ["HIP", "HSA", "KFD", "OPS", "COPY", "rocTX"]
             .map(|name| format!("SELECT BeginNs FROM {name} WHERE BeginNs"));
@@ -74,7 +74,7 @@ fn perfetto_shows_every_slice_and_arrow_whether_they_overlap_tie_or_nest() {
 
 #[test]
 fn the_tables_and_statistics_hold_the_run() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let base: PathBuf = write(&folder, "r", Options::default(), &plain_run());
     let sql = |sql: &str| sqlite3(&base.with_extension("db"), sql);
     let launched: &str = r#"SELECT o.BeginNs % 1000, o.DurationNs, "dev-id", "roctx-range", h.Name FROM OPS o
@@ -98,7 +98,7 @@ fn the_tables_and_statistics_hold_the_run() {
 
 #[test]
 fn each_file_is_read_back_to_the_same_results() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let events: Vec<Event> = plain_run().into_iter().map(stretched).collect();
     let base: PathBuf = write(&folder, "r", Options::default(), &events);
     for ending in ["db", "json"] {
@@ -116,7 +116,7 @@ fn each_file_is_read_back_to_the_same_results() {
 
 #[test]
 fn a_folder_s_run_is_read_once_from_its_fullest_file() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let base: PathBuf = write(&folder, "results", Options::default(), &plain_run());
     assert_eq!(read(folder.0.path()).unwrap(), read(&base.with_extension("db")).unwrap());
     let error: String = read(&base.with_extension("stats.csv")).unwrap_err().to_string();
@@ -129,7 +129,7 @@ fn empty_kernel_only_and_copy_only_runs_are_valid() {
     let only_copy = [Event::Work(work(None, span(0, 5), copy(Direction::HostToDevice, 24)))];
     for events in [&[][..], &only_kernel, &only_copy] {
         for (options, is_opened) in [(Options::default(), true), (hsa_level(), false)] {
-            let folder: Folder = Folder::new();
+            let folder = Folder::new();
             let base: PathBuf = write(&folder, "r", options, events);
             assert_eq!(json_events(&base).iter().filter(|event| event["ph"] == "X").count(), events.len());
             assert_eq!(sqlite3(&base.with_extension("db"), "PRAGMA integrity_check"), "ok");
@@ -147,10 +147,10 @@ fn empty_kernel_only_and_copy_only_runs_are_valid() {
 
 #[test]
 fn a_range_counts_the_named_kernel_and_rows_keep_their_numbers() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let filter =
         DispatchFilter { range: Some(0..1), devices: vec![Device(1)], kernels: vec!["A>".into()], jobs: Vec::new() };
-    let options: Options = Options { filter, statistics: false, timestamps: false, ..hsa_level() };
+    let options = Options { filter, statistics: false, timestamps: false, ..hsa_level() };
     let table: String = text(&write(&folder, "r", options, &plain_run()), "csv");
     assert!(table.starts_with("Index,KernelName,gpu-id,") && table.contains(",SQ_WAVES\n2,\"k<k<"), "{table:.400}");
     assert!(table.ends_with("A>.kd\",1,3,2,7,8,1024,64,None,None,None,None,None,64,0x0,None,None,None\n"));
@@ -162,8 +162,8 @@ fn raw_files_give_the_same_results() {
     let is_plain = |event: &Event| !format!("{event:?}").contains("</script>");
     let events: Vec<Event> = plain_run().into_iter().filter(is_plain).collect();
     for options in [Options::default(), hsa_level()] {
-        let folder: Folder = Folder::new();
-        let raw: Folder = Folder::new();
+        let folder = Folder::new();
+        let raw = Folder::new();
         let base = write(&folder, "r", Options { raw_folder: Some(raw.0.path().into()), ..options.clone() }, &events);
         assert!(raw.path("7_roctx_trace.txt").exists() && raw.path("roctx_trace.txt").exists());
         let again: PathBuf = convert(&[raw.0.path().into()], folder.path("again"), options);
@@ -177,7 +177,7 @@ fn raw_files_give_the_same_results() {
 
 /// Requires that a file, cut at each of these lengths, gives only whole events, and that any loss is told.
 pub fn survives_cuts(bytes: &[u8], lengths: impl Iterator<Item = usize>, may_be_silent: impl Fn(&[u8]) -> bool) {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let events = |bytes: &[u8]| fs::write(folder.path("cut"), bytes).map(|()| read(&folder.path("cut"))).unwrap();
     // What an operation takes from its call, and a range's end, may be what was cut off.
     let own_part = |event: &String| match event.split_once(" device: ") {
@@ -210,7 +210,7 @@ pub fn survives_cuts(bytes: &[u8], lengths: impl Iterator<Item = usize>, may_be_
 #[test]
 fn results_cut_at_any_offset_keep_their_whole_rows() {
     let is_short = |event: &Event| !format!("{event:?}").contains("k<k<");
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let events: Vec<Event> = plain_run().into_iter().filter(is_short).collect();
     let base: PathBuf = write(&folder, "r", Options::default(), &events);
     for ending in ["json", "csv"] {
@@ -225,8 +225,8 @@ fn results_cut_at_any_offset_keep_their_whole_rows() {
 
 #[test]
 fn runs_of_one_pid_stay_apart_and_unread_counters_are_named() {
-    let folder: Folder = Folder::new();
-    let elsewhere: Folder = Folder::new();
+    let folder = Folder::new();
+    let elsewhere = Folder::new();
     for name in ["r", "r.1"] {
         write(&folder, name, Options::default(), &plain_run());
     }

@@ -43,7 +43,7 @@ fn sql(base: &std::path::Path, sql: &str) -> String {
 
 #[test]
 fn raw_text_is_joined_however_it_was_saved() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let windows: String = format!("\u{feff}{}", RAW.replace('\n', " \r\n\r\n"));
     for variant in [RAW, RAW.trim_end(), &windows] {
         let base: PathBuf = converted(&folder, variant);
@@ -67,7 +67,7 @@ fn raw_text_is_joined_however_it_was_saved() {
 
 #[test]
 fn raw_kernel_rows_have_their_counters() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let table: String = text(&converted(&folder, KERNELS), "csv");
     assert!(table.contains("\"obj\",\"TCC_HIT[3]\",\"L2CacheHit\",\"DispatchNs\""), "{table}");
     assert!(
@@ -77,7 +77,7 @@ fn raw_kernel_rows_have_their_counters() {
 
 #[test]
 fn damaged_and_unmatched_lines_are_counted() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let extra = b"5000000000:5000000001 41:42 hipFree(ptr\n5000009800 41:42 2:0:\"\"\n5000009900 41:42 1:0:\"\xff\"\n";
     assert_eq!(
         sql(&converted(&folder, [RAW.as_bytes(), extra].concat()), "SELECT Name FROM rocTX WHERE EndNs IS NULL"),
@@ -118,7 +118,7 @@ fn json_with_unescaped_quotes_is_read() {
 "otherData": {
   }
 }"#;
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let base: PathBuf = converted(&folder, json);
     assert_eq!(sql(&base, "SELECT Name, EndNs, __lane FROM rocTX"), r#"say "tid":9, \d|5002200|42"#);
     // Another program may lay a valid one out anew.
@@ -131,7 +131,7 @@ fn json_with_unescaped_quotes_is_read() {
 
 #[test]
 fn an_old_database_has_sections_in_place_of_pids() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let tables: &str = r#"
         CREATE TABLE HIP (BeginNs, EndNs, pid, tid, Name, args, "Index");
         CREATE TABLE OPS (BeginNs, EndNs, "dev-id", "queue-id", Name, pid, tid, "Index", "proc-id");
@@ -152,7 +152,7 @@ fn an_old_database_has_sections_in_place_of_pids() {
 
 #[test]
 fn a_spreadsheet_s_kernel_table_is_read_or_its_rounding_named() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let table = |end: &str| {
         format!("Run 3\r\nIndex;KernelName;gpu-id;Busy;Note;BeginNs;EndNs\r\n0;f(a, b);2;12,5;ok;1000;{end}\r\n")
     };

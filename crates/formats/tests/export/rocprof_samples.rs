@@ -14,7 +14,7 @@ use crate::rocprof::{convert, hsa_level, json_events, text};
 
 /// A copy of a folder of samples, with its files unpacked.
 fn unpacked(name: &str) -> Folder {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     for path in fs::read_dir(crate::samples::sample(name))
         .unwrap()
         .map(|entry| entry.unwrap().path())
@@ -78,7 +78,7 @@ const ALL: &[&str] = &["stats.csv", "hip_stats.csv", "copy_stats.csv", "hsa_stat
 #[ignore = "needs the samples"]
 fn sample_raw_text_gives_rocprof_s_statistics_tables_and_timeline() {
     let expected: Folder = unpacked("rocprof/matrix-transpose-roctx");
-    let out: Folder = Folder::new();
+    let out = Folder::new();
     let split = unpacked("rocprof/matrix-transpose-roctx/raw");
     let mixed = unpacked("rocprof/roctracer-raw");
     let theirs: PathBuf = expected.path("expected_results");
@@ -107,7 +107,7 @@ fn sample_raw_text_gives_rocprof_s_statistics_tables_and_timeline() {
 #[test]
 #[ignore = "needs the samples"]
 fn sample_results_give_their_own_statistics_and_timeline() {
-    let out: Folder = Folder::new();
+    let out = Folder::new();
     for name in ["batched-gemm-hip-trace", "blog-hip-trace"] {
         let folder: Folder = unpacked(&format!("rocprof/{name}"));
         for input in ["results.db", "results.json", ""] {
@@ -118,7 +118,7 @@ fn sample_results_give_their_own_statistics_and_timeline() {
     }
     let gunrock = unpacked("rocprof/gunrock-stats");
     let blog = unpacked("rocprof/blog-hsa-trace");
-    let bare: Options = Options { descriptor_names: false, ..hsa_level() };
+    let bare = Options { descriptor_names: false, ..hsa_level() };
     for (input, options) in [
         (gunrock.path("results.db"), hsa_level()),
         (gunrock.path("results.csv"), hsa_level()),
@@ -140,7 +140,7 @@ fn sample_results_give_their_own_statistics_and_timeline() {
 fn sample_counters_are_kept_by_name() {
     for chip in ["MI100", "MI200"] {
         let folder: Folder = unpacked(&format!("rocprof/counters-vcopy-{chip}"));
-        let out: Folder = Folder::new();
+        let out = Folder::new();
         let table: String = fs::read_to_string(folder.path("pmc_perf.csv")).unwrap();
         let ours: PathBuf = convert(&[folder.path("pmc_perf.csv")], out.path("r"), Options::default());
         let import: String = format!(".import --csv {} Theirs", folder.path("pmc_perf.csv").display());

@@ -18,7 +18,7 @@ fn csv_set() -> Vec<PathBuf> {
 fn a_set_of_csv_files_and_the_json_give_the_same_run() {
     let csv_lacks: &str = "NULL\nNULL\nunmeasured|1|copies have no size in rocprofv3's CSV";
     for (files, rest) in [(csv_set(), csv_lacks), (vec![fixture("7_results.json")], "24\nptr=0x10, size=64")] {
-        let folder: Folder = Folder::new();
+        let folder = Folder::new();
         let capture = folder.import(&files);
         let ask = |sql: &str| sqlite3(&capture, &sql.replace("TIMES", &format!("StartNs - {T}, EndNs - {T}")));
         assert_eq!(
@@ -45,7 +45,7 @@ fn a_set_of_csv_files_and_the_json_give_the_same_run() {
 
 #[test]
 fn a_file_alone_gives_what_it_knows() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let sql: &str = "SELECT Pid, Device, GridX FROM Dispatches";
     assert_eq!(sqlite3(&folder.import(&[fixture("7_kernel_trace.csv")]), sql), "7|2|512\n7|2|512");
     assert_eq!(sqlite3(&folder.import(&[fixture("7_counter_collection.csv")]), sql), "7|2|1024");
@@ -54,7 +54,7 @@ fn a_file_alone_gives_what_it_knows() {
 
 #[test]
 fn a_folder_gives_each_process_once_from_its_fullest_format() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     for file in csv_set().into_iter().chain([fixture("7_results.json")]) {
         let name = file.file_name().unwrap().to_str().unwrap();
         let text = fs::read_to_string(&file).unwrap();
@@ -70,7 +70,7 @@ fn a_folder_gives_each_process_once_from_its_fullest_format() {
 
 #[test]
 fn files_that_were_renamed_are_not_taken_for_one_run() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     folder.write("kernel_test.db", rocpd_writer, &plain_run());
     fs::copy(fixture("7_results.json"), folder.path("before.json")).unwrap();
     fs::copy(fixture("7_kernel_trace.csv"), folder.path("after.csv")).unwrap();
@@ -79,7 +79,7 @@ fn files_that_were_renamed_are_not_taken_for_one_run() {
 
 #[test]
 fn guids_tell_the_processes_of_one_file_apart() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let with_guids = |name: &str| {
         let text: String = fs::read_to_string(fixture(name)).unwrap();
         let (header, rows) = text.split_once('\n').unwrap();
@@ -111,7 +111,7 @@ fn a_spreadsheets_changes_make_no_difference_or_are_named() {
 
 #[test]
 fn a_byte_that_is_not_utf8_is_shown() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     for name in ["7_marker_api_trace.csv", "7_results.json"] {
         let mut bytes: Vec<u8> = fs::read(fixture(name)).unwrap();
         bytes.iter_mut().filter(|byte| **byte == b'>').for_each(|byte| *byte = 0xff);
@@ -125,7 +125,7 @@ fn a_byte_that_is_not_utf8_is_shown() {
 
 #[test]
 fn a_file_cut_anywhere_keeps_whole_records_and_reports_the_loss() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     for (name, step) in [("7_hip_api_trace.csv", 1), ("7_kernel_trace.csv", 1), ("7_results.json", 7)] {
         let text = fs::read_to_string(fixture(name)).unwrap();
         let whole = read(&fixture(name)).unwrap();

@@ -19,7 +19,7 @@ const SCHEMA_3: &str = "UPDATE rocpd_metadata SET value = 3;
 #[test]
 fn both_schemas_give_calls_work_markers_and_memory() {
     for (changes, counters) in [("", ""), (SCHEMA_3, "3|SQ_WAVES|8.0")] {
-        let folder: Folder = Folder::new();
+        let folder = Folder::new();
         let capture = folder.import(&[make(&folder, changes)]);
         let ask = |sql: &str| sqlite3(&capture, sql);
         assert_eq!(

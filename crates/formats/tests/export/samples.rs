@@ -33,7 +33,7 @@ fn assert_answer(database: &Path, sql: &str, expected: &str) {
 #[test]
 #[ignore = "needs the samples"]
 fn a_sample_rocpd_gives_its_own_summaries_from_our_capture_and_our_rocpd() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let capture: PathBuf = folder.import(&[unpacked(&folder, &format!("{ROCPD}.db.xz"))]);
     let ours: PathBuf = folder.convert(std::slice::from_ref(&capture), "ours.db", rocpd_writer);
     let kernels: &str = "SELECT KernelName AS Name, EndNs - StartNs AS Ns FROM Dispatches";
@@ -59,7 +59,7 @@ fn a_sample_rocpd_gives_its_own_summaries_from_our_capture_and_our_rocpd() {
 #[test]
 #[ignore = "needs the samples"]
 fn the_views_of_a_sample_rocpd_read_ours_as_our_own_do() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let theirs = unpacked(&folder, &format!("{ROCPD}.db.xz"));
     let ours = folder.write("ours.db", rocpd_writer, &whole_run());
     for view in sqlite3(&theirs, "SELECT name FROM sqlite_master WHERE type = 'view'").lines() {

@@ -9,7 +9,7 @@ use crate::common::*;
 
 #[test]
 fn our_own_exports_come_back() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let sql: &str = "
         SELECT KernelName, MangledName, EventId, Pid, Device, Queue, Stream, StartNs, EndNs, GridX, GridY, WorkgroupX, Vgprs,
             LdsBytes, ScratchBytes FROM Dispatches ORDER BY Id;
@@ -28,8 +28,8 @@ fn our_own_exports_come_back() {
 
 #[test]
 fn an_export_in_a_folder_is_read_only_if_nothing_fuller_is_there() {
-    let folder: Folder = Folder::new();
-    let elsewhere: Folder = Folder::new();
+    let folder = Folder::new();
+    let elsewhere = Folder::new();
     let sql: &str =
         "SELECT count(*), (SELECT count(*) FROM Problems WHERE Message LIKE '%taken to repeat%') FROM Dispatches";
     let counts = || sqlite3(&elsewhere.import(&[folder.path("")]), sql);
@@ -43,7 +43,7 @@ fn an_export_in_a_folder_is_read_only_if_nothing_fuller_is_there() {
 
 #[test]
 fn any_chrome_trace_gives_its_calls_and_ranges() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let events: &str = r#"[{},
         {"ph": "B", "name": "outer", "pid": "1", "tid": "main", "ts": "1.5"},
         {"ph": "X", "name": "hipMalloc", "pid": 1, "tid": 2, "ts": 2, "dur": 1e0, "args": {"size": 8}},
@@ -125,7 +125,7 @@ fn rocprofv3_trace() -> Vec<u8> {
 
 #[test]
 fn rocprofv3s_pftrace_gives_calls_kernels_copies_and_its_losses() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     fs::write(folder.path("30_results.pftrace"), rocprofv3_trace()).unwrap();
     let found: String = sqlite3(
         &folder.import(&[folder.path("30_results.pftrace")]),
@@ -143,7 +143,7 @@ fn rocprofv3s_pftrace_gives_calls_kernels_copies_and_its_losses() {
 
 #[test]
 fn a_pftrace_that_is_cut_or_damaged_says_so() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let whole: Vec<u8> = rocprofv3_trace();
     let read_as = |bytes: &[u8]| fs::write(folder.path("t"), bytes).map(|()| read(&folder.path("t"))).unwrap();
     let events: String = read_as(&whole[..whole.len() - 30]).unwrap().concat();

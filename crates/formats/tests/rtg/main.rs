@@ -67,7 +67,7 @@ fn print(
     report: impl FnOnce(&Traces, &mut Vec<u8>, &dyn Fn(&Problem)) -> Result<()>,
 ) -> Result<Printed> {
     let (mut text, problems): (Vec<u8>, RefCell<String>) = Default::default();
-    let traces: Traces = Traces::new(Source::open_or(files, Some(&rtg::FORMAT))?);
+    let traces = Traces::new(Source::open_or(files, Some(&rtg::FORMAT))?);
     report(&traces, &mut text, &|problem| *problems.borrow_mut() += &format!("{problem:?}\n"))?;
     Ok(Printed { text: String::from_utf8_lossy(&text).into(), problems: problems.into_inner() })
 }

@@ -16,7 +16,7 @@ fn export(folder: &Folder, style: Style, events: &[Event]) -> String {
 
 #[test]
 fn a_packet_is_joined_with_its_host_line_and_its_call() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let path: PathBuf = folder.file("trace", LINES);
     let db: PathBuf = folder.import(std::slice::from_ref(&path));
     let dispatch: &str = "SELECT KernelName, MangledName, Device, d.StartNs, d.EndNs, GridX, WorkgroupY, Name, Args
@@ -35,8 +35,8 @@ fn a_packet_is_joined_with_its_host_line_and_its_call() {
 
 #[test]
 fn a_folder_with_a_file_for_each_thread_is_one_trace() {
-    let whole: Folder = Folder::new();
-    let split: Folder = Folder::new();
+    let whole = Folder::new();
+    let split = Folder::new();
     for (name, tid) in [("t.2.txt", "tid:140000000000001"), ("t.1.txt", "tid:140000000000002")] {
         split.file(name, LINES.split_inclusive('\n').filter(|line| line.contains(tid)).collect::<String>());
     }
@@ -46,7 +46,7 @@ fn a_folder_with_a_file_for_each_thread_is_one_trace() {
 #[test]
 fn a_packet_that_never_ran_is_kept_and_counted() {
     let lines: String = LINES.split_inclusive('\n').filter(|line| !line.contains("start:5000")).collect();
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let db: PathBuf = folder.import(&[folder.file("trace", lines)]);
     let sql: &str = "SELECT GridX, StartNs FROM Dispatches; SELECT Kind, Count FROM Problems";
     assert_eq!(sqlite3(&db, sql), "512|NULL\nunmeasured|1");
@@ -54,7 +54,7 @@ fn a_packet_that_never_ran_is_kept_and_counted() {
 
 #[test]
 fn profile_lines_of_each_age_are_read() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let text: String = format!("{PROFILE}profile: kernel; old; 1.5 us; #0.0.9;\nprofile: on\n");
     let db: PathBuf = folder.import(&[folder.file("rtg_trace.txt.42", text)]);
     assert_eq!(
@@ -69,7 +69,7 @@ fn profile_lines_of_each_age_are_read() {
 
 #[test]
 fn files_as_people_save_them_give_the_same_events() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     for text in [LINES, PROFILE] {
         let expected: Vec<String> = read(&folder.file("trace", text)).unwrap();
         for variant in [
@@ -87,7 +87,7 @@ fn files_as_people_save_them_give_the_same_events() {
 
 #[test]
 fn a_cut_at_any_offset_keeps_the_whole_lines_and_is_reported() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let records: String = PROFILE.split_inclusive('\n').filter(|line| line.starts_with("profile")).collect();
     for text in [LINES, &records] {
         let split = |end: usize| -> (Vec<String>, Vec<String>) {
@@ -108,7 +108,7 @@ fn a_cut_at_any_offset_keeps_the_whole_lines_and_is_reported() {
 
 #[test]
 fn damaged_lines_are_counted_and_the_first_is_named() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let text: String = LINES.replace("@33000", "@99999999999999999999").replace("stop:6110", "stop:");
     let events: String = read(&folder.file("trace", text)).unwrap().join("\n");
     assert!(events.contains("kind: Lost, count: 2, message: \"line 7 of") && !events.contains("hipFree"), "{events}");
@@ -116,7 +116,7 @@ fn damaged_lines_are_counted_and_the_first_is_named() {
 
 #[test]
 fn no_change_of_a_byte_is_a_panic() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let text: Vec<u8> = [LINES, PROFILE, crate::timeline::STRACE].concat().into();
     let changed =
         |at: usize| b"9 ;@([\xff".map(|byte| [&text[at.saturating_sub(160)..at], &[byte], &text[at + 1..]].concat());
@@ -129,7 +129,7 @@ fn no_change_of_a_byte_is_a_panic() {
 
 #[test]
 fn events_become_lines_with_their_texts_on_one_line() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let text: String = export(&folder, Style::FULL, &common::whole_run());
     let odd: String = common::ODD.replace('\n', "\\x0a");
     for line in [
@@ -187,7 +187,7 @@ fn empty_kernel_only_and_copy_only_traces_are_valid() {
 
 #[test]
 fn live_files_hold_what_an_export_does() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let events: Vec<Event> = common::plain_run();
     let expected: String = export(&folder, Style::FULL, &events);
     for (layout, file) in [(Layout::File as fn(PathBuf) -> Layout, "a"), (Layout::Threads, "b/b.8.txt")] {

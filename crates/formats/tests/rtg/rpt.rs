@@ -12,7 +12,7 @@ use crate::common::{self, Folder};
 use crate::{LINES, PROFILE, Printed, events, print};
 
 pub fn report(file: &Path, set: impl FnOnce(&mut Options)) -> Result<Printed> {
-    let mut options: Options = Options::default();
+    let mut options = Options::default();
     set(&mut options);
     print(&[file.into()], |traces, out, tell| rpt::report(traces, &options, out, tell))
 }
@@ -122,9 +122,9 @@ fn a_share_of_no_time_is_not_a_number() {
 
 #[test]
 fn a_capture_gives_the_report_of_its_export_and_its_markers_name_a_region() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let capture: PathBuf = folder.write("run.db", CaptureWriter::create, &common::plain_run());
-    let mut export: Export = Export::create(&folder.path("hcc"), Style::HCC, |_| ()).unwrap();
+    let mut export = Export::create(&folder.path("hcc"), Style::HCC, |_| ()).unwrap();
     hiptracer_formats::Source::open(std::slice::from_ref(&capture)).unwrap().read(&mut export).unwrap();
     hiptracer_model::timeline::Sink::finish(&mut export).unwrap();
     let text: String = report(&capture, |_| ()).unwrap().text;
@@ -141,12 +141,12 @@ fn ordinary_lines_give_a_report_too() {
 
 #[test]
 fn the_gui_trace_opens_with_every_record() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let crossing: &str = "profile: kernel; \"q\\\"; 9.0 us; 1008000; 1017000; #0.0.9;\n";
     let file: PathBuf = folder.file("trace", [PROFILE, crossing].concat());
     report(&file, |options| options.gui_trace = Some(folder.path("gui.json"))).unwrap();
     assert_eq!(events(&fs::read_to_string(folder.path("gui.json")).unwrap())[0]["args"]["dev.queue.op"], "0.0.1");
-    let mut perfetto: Perfetto = Perfetto::open(&folder.path("gui.json"));
+    let mut perfetto = Perfetto::open(&folder.path("gui.json"));
     assert_eq!(perfetto.text("SELECT count(*), sum(dur) FROM slice"), "6|53000");
     assert_eq!(perfetto.text("SELECT name FROM slice WHERE ts = 1008000"), "\"q\\\"");
 }

@@ -43,7 +43,7 @@ fn sample_rpt_tables_are_the_originals() {
         ("_gaps_5_500_all", |o| (o.gaps, o.rows) = (vec![5, 500], usize::MAX)),
     ];
     for (name, trace, _) in SAMPLES {
-        let folder: Folder = Folder::new();
+        let folder = Folder::new();
         let file: PathBuf = folder.file("trace", sample(name, &format!("{trace}.hcc")));
         for (case, set) in cases {
             let found = report(&file, set).unwrap().text;
@@ -74,7 +74,7 @@ fn on_one_row(json: &str, crossing: usize) -> String {
 fn sample_timelines_are_those_of_2021_byte_for_byte() {
     for (name, trace, crossing) in SAMPLES {
         // The converter of 2021 skips ROCTx's lines, so they are turned into others that it skips.
-        let folder: Folder = Folder::new();
+        let folder = Folder::new();
         let files: [PathBuf; 1] = [folder.file("trace", sample(name, trace).replace("RTX: ", ""))];
         for (flags, expected) in [("", "expected_timeline.json"), ("p", "expected_timeline_p.json")] {
             let (json, printed) = convert(&files, flags);
@@ -90,7 +90,7 @@ fn sample_timelines_are_those_of_2021_byte_for_byte() {
 #[ignore = "needs HIPTRACER_SAMPLES"]
 fn sample_timelines_have_the_events_and_counts_of_2025() {
     for (name, trace, crossing) in SAMPLES {
-        let folder: Folder = Folder::new();
+        let folder = Folder::new();
         let files: [PathBuf; 1] = [folder.file("trace", sample(name, trace))];
         let (json, printed) = convert(&files, "f");
         // It also gives signals as arguments, sorts its rows, and ends with an empty event.
@@ -106,7 +106,7 @@ fn sample_timelines_have_the_events_and_counts_of_2025() {
             lines.map(String::from).collect::<Vec<String>>()
         };
         assert_eq!(counted(&printed.text), counted(&sample(name, "expected_timeline_2025_stdout.txt")));
-        let mut perfetto: Perfetto = Perfetto::open(&folder.file("out.json", convert(&files, "").0));
+        let mut perfetto = Perfetto::open(&folder.file("out.json", convert(&files, "").0));
         assert_eq!(perfetto.text("SELECT count(*) FROM slice"), sample(name, trace).lines().count().to_string());
     }
 }
@@ -115,7 +115,7 @@ fn sample_timelines_have_the_events_and_counts_of_2025() {
 #[ignore = "needs HIPTRACER_SAMPLES"]
 fn sample_traces_keep_their_timelines_through_events() {
     let through = |file: &Path, style: Style| {
-        let mut export: Export = Export::create(&file.with_extension("again"), style, |_| ()).unwrap();
+        let mut export = Export::create(&file.with_extension("again"), style, |_| ()).unwrap();
         Source::open(&[file.into()]).unwrap().read(&mut export).unwrap();
         export.finish().unwrap();
         file.with_extension("again")
@@ -128,7 +128,7 @@ fn sample_traces_keep_their_timelines_through_events() {
         slices
     };
     for (name, trace, _) in SAMPLES {
-        let folder: Folder = Folder::new();
+        let folder = Folder::new();
         for (end, style) in [("", Style::FULL), (".hcc", Style::HCC)] {
             let file: PathBuf = folder.file("trace", sample(name, &format!("{trace}{end}")));
             same(&slices(through(&file, style)), &slices(file));

@@ -74,7 +74,7 @@ fn launches_take_their_kernels_names_and_workgroups_are_listed() {
 
 #[test]
 fn arrows_stay_within_their_process_and_end_at_their_packet() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let files: [PathBuf; 2] = [folder.file("a", LINES), folder.file("b", LINES.replace("pid:7", "pid:10"))];
     let (json, _) = convert(&files, "fp");
     let arrows: &str = "WITH s AS (SELECT slice.id, ts, pid FROM slice JOIN thread_track t ON t.id = track_id
@@ -130,7 +130,7 @@ fn strace_calls_are_joined_across_their_interruptions() {
 
 #[test]
 fn a_capture_shows_every_slice_with_its_raw_times_and_its_text() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let (json, printed) = convert(&[folder.write("run.db", CaptureWriter::create, &common::plain_run())], "");
     let mut perfetto: Perfetto = open(&json);
     let kernels: &str = "SELECT ts % 1000, dur FROM slice WHERE name GLOB 'k<*' OR name GLOB 'add*' ORDER BY 1";
@@ -148,7 +148,7 @@ fn odd_bytes_in_a_file_stay_text() {
 
 #[test]
 fn a_text_with_no_line_of_a_trace_is_refused() {
-    let folder: Folder = Folder::new();
+    let folder = Folder::new();
     let convert = |traces: &_, log: &mut Vec<u8>, tell: &dyn Fn(&hiptracer_model::timeline::Problem)| {
         timeline::convert(traces, Options::default(), &folder.path("out"), log, tell)
     };

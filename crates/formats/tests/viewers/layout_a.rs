@@ -45,7 +45,7 @@ pub fn files(folder: &Path) -> Vec<String> {
 
 /// Writes each batch and flushes it, and reads the trace without finishing it.
 fn read_live(folder: &Path, batches: &[&[Event]]) -> Vec<CtfEvent> {
-    let mut live: Live = Live::create(folder).unwrap();
+    let mut live = Live::create(folder).unwrap();
     for batch in batches {
         batch.iter().for_each(|event| live.event(event).unwrap());
         live.flush().unwrap();
@@ -115,7 +115,7 @@ fn nest(dice: &mut Dice, tid: u64, parent: Option<EventId>, [mut start, end]: [u
             return;
         }
         let name: &str = ["hipFree", "hipMalloc", "hipMemcpy", "hsa_init"][dice.below(4) as usize];
-        let made: Call = Call { parent, ..call(into.len() as u64, name, tid, start, stop) };
+        let made = Call { parent, ..call(into.len() as u64, name, tid, start, stop) };
         into.push(made);
         if dice.below(3) == 0 {
             nest(dice, tid, made.id, [start, stop], into);
@@ -126,7 +126,7 @@ fn nest(dice: &mut Dice, tid: u64, parent: Option<EventId>, [mut start, end]: [u
 
 #[test]
 fn late_and_interleaved_events_pair_up_in_few_files() {
-    let mut dice: Dice = Dice(1);
+    let mut dice = Dice(1);
     let mut made: Vec<Call> = Vec::new();
     (1..=8).for_each(|tid| nest(&mut dice, tid, None, [0, 300_000], &mut made));
     let mut events: Vec<Event> = made.into_iter().map(Event::Call).collect();
@@ -176,7 +176,7 @@ fn a_write_that_is_cut_at_any_page_leaves_a_readable_trace() {
     let events: Vec<Event> = (0..300).map(|id| Event::Call(call(id, "hipFree", 1, id * 2, id * 2 + 1))).collect();
     let folder = tempfile::tempdir().unwrap();
     let mut count: usize = read_live(folder.path(), &[&events[..7], &events[7..]]).len();
-    let file: fs::File = fs::File::options().write(true).open(folder.path().join("70_hip_api_0")).unwrap();
+    let file = fs::File::options().write(true).open(folder.path().join("70_hip_api_0")).unwrap();
     for pages in (0..=4).rev() {
         file.set_len(pages * 4096).unwrap();
         let fewer: usize = babeltrace(folder.path()).len();
@@ -190,8 +190,8 @@ fn no_trace_is_replaced() {
     let folder: PathBuf = parent.path().join("made/CTF_trace");
     let one = |name| [Event::Call(call(1, name, 1, 0, 1))];
     write(Live::create(&folder).unwrap(), &one("hipFinished"));
-    let running: Live = Live::create(&folder).unwrap();
-    let beside: Live = Live::create(&folder).unwrap();
+    let running = Live::create(&folder).unwrap();
+    let beside = Live::create(&folder).unwrap();
     assert_eq!((running.folder(), beside.folder()), (&*folder, &*folder.with_extension("2")));
     assert_eq!(babeltrace(&folder), []);
     write(running, &one("hipRunning"));

@@ -106,7 +106,7 @@ pub fn kernels_of(events: &[Event]) -> Vec<Interval> {
 /// Calls, ranges and kernels with no regard for each other: they overlap, tie, nest and have no length. Two processes
 /// have the same thread ids and call ids, and each kernel is named after the call that launched it.
 pub fn tangle(seed: u64, count: u64) -> Vec<Event<'static>> {
-    let mut dice: Dice = Dice(seed);
+    let mut dice = Dice(seed);
     let mut events: Vec<Event> = Vec::new();
     for number in 0..count {
         let mut times = |from: u64| {
@@ -117,7 +117,7 @@ pub fn tangle(seed: u64, count: u64) -> Vec<Event<'static>> {
         let ((start, end), marked, pid) = (times(0), times(0), Pid(70 + number as u32 % 2));
         let name: &str =
             ["hipLaunchKernel", "hipModuleLaunchKernel", "hipGraphLaunch", "hsa_init"][number as usize / 2 % 4];
-        let launch: Call = Call { pid, ..call(number / 2 + 1, name, 71 + number % 3, start, end) };
+        let launch = Call { pid, ..call(number / 2 + 1, name, 71 + number % 3, start, end) };
         events.push(Event::Call(Call { end: launch.end.filter(|_| number % 97 != 5), ..launch }));
         events.push(Event::Marker(Marker { pid, is_free: number % 5 == 0, ..range("range", marked.0, marked.1) }));
         for piece in 0..if name == "hipGraphLaunch" { 3 } else { 1 } {
@@ -140,7 +140,7 @@ pub fn markers_of(events: &[Event]) -> Vec<Interval> {
 /// A call, a kernel and a range with each of the awkward texts.
 pub fn awkward_events() -> Vec<Event<'static>> {
     let three = |((text, _), id): ((&'static str, String), u64)| {
-        let launch: Call = Call { args: Some(text), ..call(id, "hsa_init", 1, id * 2, id * 2 + 1) };
+        let launch = Call { args: Some(text), ..call(id, "hsa_init", 1, id * 2, id * 2 + 1) };
         [
             Event::Call(launch),
             Event::Work(work(id, kernel(id, text), id, id + 1)),

@@ -24,7 +24,7 @@ struct Expected {
 }
 
 fn expected(source: &Source) -> Expected {
-    let mut all: Expected = Expected::default();
+    let mut all = Expected::default();
     let mut take = |event: &Event| {
         match *event {
             Event::Call(call) if call.domain != Domain::Other => all.calls.extend(calls_of(&[*event])),
@@ -50,7 +50,7 @@ fn check(name: &str, has_flows: bool) {
         path = folder.path().join(path.file_stem().unwrap());
         std::fs::write(&path, bytes).unwrap();
     }
-    let source: Source = Source::open(&[path]).unwrap();
+    let source = Source::open(&[path]).unwrap();
     let expected: Expected = expected(&source);
     assert!(!expected.kernels.is_empty());
     for mut opened in open_each(|sink| source.read(sink).unwrap()) {
@@ -62,7 +62,7 @@ fn check(name: &str, has_flows: bool) {
         assert_eq!(opened.trace.text("SELECT count(*) FROM flow") != "0", has_flows);
     }
     let export = |layout: Layout| -> PathBuf {
-        let mut export: Export = Export::create(&folder.path().join("ctf"), layout, |_| ()).unwrap();
+        let mut export = Export::create(&folder.path().join("ctf"), layout, |_| ()).unwrap();
         source.read(&mut export).unwrap();
         export.finish().map(|()| folder.path().join("ctf")).unwrap()
     };

@@ -216,7 +216,7 @@ fn more_names_than_are_held_in_memory_stay_distinct() {
 #[test]
 fn a_time_that_no_viewer_can_hold_is_refused() {
     let folder = tempfile::tempdir().unwrap();
-    let event: Event = Event::Marker(Marker { end: Some(u64::MAX), ..range("", 0, 0) });
+    let event = Event::Marker(Marker { end: Some(u64::MAX), ..range("", 0, 0) });
     let refusal: String = chrome::create(&folder.path().join("out")).unwrap().event(&event).unwrap_err().to_string();
     assert!(refusal.contains("18446744073709551615 ns is past"), "{refusal}");
 }

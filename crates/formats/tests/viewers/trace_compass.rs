@@ -35,7 +35,7 @@ pub fn analyse(folder: &Path) -> Analysis {
         env.contains("tracer_name = \"barectf\";") && env.contains("rocprofiler_version =") && !env.contains("args")
     );
     let events: Vec<CtfEvent> = babeltrace(folder);
-    let mut found: Analysis = Analysis::default();
+    let mut found = Analysis::default();
     let has_launch_labels: bool = launches_have_labels(&events);
     let mut labels: HashMap<u64, Vec<&str>> = HashMap::new();
     let mut stacks: HashMap<(u64, &str), Vec<(&str, u64)>> = HashMap::new();

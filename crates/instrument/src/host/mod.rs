@@ -89,7 +89,7 @@ impl Tracer {
             (rewritten, Plan { output, wave_size })
         };
         if self.tool == ProbeTool::Instrcount {
-            let mut count: Count = Count::new(self.period);
+            let mut count = Count::new(self.period);
             match rewriter.rewrite(name, placement, &mut count) {
                 Err(Refusal::NoSpareRegisters) => {}
                 counting => return Ok(planned(counting?, Output::Counts(Arc::new(count.counters)))),
@@ -103,9 +103,9 @@ impl Tracer {
 
     /// Prepares for a dispatch of a rewritten kernel. Returns the word for bytes 48 to 55 of its packet.
     pub fn begin(&self, dispatch: DispatchId, plan: &Plan, shape: Shape, sink: Sink<'_>) -> Result<u64, Refusal> {
-        let mut parts: Parts = Parts::new(dispatch);
+        let mut parts = Parts::new(dispatch);
         let waves: u64 = shape.waves(plan.wave_size);
-        let begin: ProbedBody = ProbedBody::Begin(self.tool, waves);
+        let begin = ProbedBody::Begin(self.tool, waves);
         match &plan.output {
             _ if waves == 0 => {
                 [begin, ProbedBody::End(0)].into_iter().for_each(|body| parts.send(body, sink));

@@ -67,7 +67,7 @@ impl Reader {
     pub fn read(&mut self, Sealed { ticket, next, mut records }: Sealed<'_>, sink: Sink<'_>) -> bool {
         let mut wave: Option<Wave> = match records.split_first_chunk::<START_WORDS>() {
             Some((&[START, word, x, y, z, first_item, scratch, lds, private], rest)) => {
-                let state: WaveState = WaveState { scratch, apertures: [lds, private] };
+                let state = WaveState { scratch, apertures: [lds, private] };
                 records = rest;
                 let id: Option<WaveId> =
                     self.open.get(&word).map(|traced| traced.shape.wave([x, y, z], first_item, traced.wave_size));
@@ -152,7 +152,7 @@ impl Traced {
         execution.iter().for_each(|access| access.add_lines(u64::MAX, lines));
         lines.sort_unstable();
         lines.dedup();
-        let none: AccessSum = AccessSum { pc, space, kind, executions: 0, lanes: 0, bytes: 0, lines: 0 };
+        let none = AccessSum { pc, space, kind, executions: 0, lanes: 0, bytes: 0, lines: 0 };
         let sum: &mut AccessSum = self.accesses.entry((pc, space, kind)).or_insert(none);
         sum.executions += 1;
         sum.lanes += u64::from(lanes.count_ones());

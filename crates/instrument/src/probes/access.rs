@@ -153,7 +153,7 @@ impl Site {
         let row = |index: usize| rows.as_chunks::<LANES>().0.get(index).unwrap_or(&[0; LANES]);
         let first: &[u32; LANES] = row(0);
         let second: &[u32; LANES] = row(1);
-        let offset: u32 = self.offset as u32;
+        let offset = self.offset as u32;
         let mut add = |space: Space, lanes: u64, clipped: u64, address: &dyn Fn(usize) -> u64| {
             if lanes != 0 {
                 let addresses: [u64; LANES] = from_fn(|lane| if lanes >> lane & 1 == 0 { 0 } else { address(lane) });
@@ -181,7 +181,7 @@ impl Site {
             Addressing::Scratch => add(Space::Scratch, exec, 0, &plus(offset.wrapping_add(scalars[0]))),
             // Only scratch is swizzled. A stack frame's place in it is scaled by the number of lanes.
             Addressing::Buffer { .. } if scalars[1] >> 31 != 0 => {
-                let frame: u32 = (resource_base as u32).wrapping_sub(wave.scratch) / LANES as u32;
+                let frame = (resource_base as u32).wrapping_sub(wave.scratch) / LANES as u32;
                 add(Space::Scratch, exec, 0, &plus(offset.wrapping_add(frame)));
             }
             Addressing::Buffer { indexed } => {

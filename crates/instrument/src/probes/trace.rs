@@ -70,7 +70,7 @@ impl Trace {
         let Some((next_chunk, _)) = self.next_chunk else { return };
         let pair: Operand = code.scalar(PAIR);
         let cursor: Operand = code.scalar(CURSOR);
-        let bytes: u32 = 4 * (3 + site.map_or(0, Site::words)) as u32;
+        let bytes = 4 * (3 + site.map_or(0, Site::words)) as u32;
         code.hold(USES, |code| {
             self.set_resource(false, code);
             let fits: Label = code.label();
@@ -80,7 +80,7 @@ impl Trace {
             code.call(pair, next_chunk);
             code.bind(fits);
 
-            let mut head: Head = Head::default();
+            let mut head = Head::default();
             let values = [constant(number), Scalar(EXEC), Scalar(EXEC + 1)];
             for value in values.into_iter().chain(site.into_iter().flat_map(Site::scalars)) {
                 let value: Operand = code.original(value, pair);
@@ -213,7 +213,7 @@ impl Probe for Trace {
             code.op(Op::SMovB32, &[cursor, Int(0)]);
             code.call(low, next_chunk);
 
-            let mut head: Head = Head::default();
+            let mut head = Head::default();
             head.add(constant(START), code);
             launch.load_word(low, code);
             head.add(low, code);

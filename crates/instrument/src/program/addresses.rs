@@ -34,8 +34,8 @@ impl Values {
 /// Follows the `s_getpc_b64` at `pc`, which writes the pair from `first`. It knows the forms of LLVM and of Tensile.
 pub(super) fn follow(text: &Text<'_>, mut pc: u64, first: u8) -> Derived {
     let first: usize = first.into();
-    let mut values: Values = Values([None; 256]);
-    let mut derived: Derived = Derived::default();
+    let mut values = Values([None; 256]);
+    let mut derived = Derived::default();
     let mut scc: Option<bool> = None;
     let mut straight: bool = true;
     pc += 4;

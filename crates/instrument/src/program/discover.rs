@@ -73,7 +73,7 @@ struct Search<'a> {
 
 impl Program {
     pub(crate) fn discover(text: &Text<'_>, entry: u64) -> Result<Program, Refusal> {
-        let mut search: Search<'_> = Search {
+        let mut search = Search {
             text,
             entry,
             steps: Vec::new(),
@@ -92,7 +92,7 @@ impl Program {
         if !covered.values().is_sorted_by_key(|(_, stretch)| stretch.start) {
             steps = Vec::from_iter(covered.into_values().map(|(_, stretch)| &steps[stretch])).concat();
         }
-        let mut program: Program = Program { target: text.target, steps, entry: 0, landings: Vec::new(), usage };
+        let mut program = Program { target: text.target, steps, entry: 0, landings: Vec::new(), usage };
         program.link(entry, &landings, &guesses, text.convention)?;
         Ok(program)
     }
@@ -114,7 +114,7 @@ impl Search<'_> {
         while pc < known {
             let (place, same): (usize, Option<usize>) = self.recall(pc);
             if let Some(same) = same.filter(|_| pc != end) {
-                let step: Step = Step { pc, ..self.steps[same] };
+                let step = Step { pc, ..self.steps[same] };
                 pc += u64::from(step.size);
                 self.steps.push(step);
                 continue;
@@ -140,21 +140,21 @@ impl Search<'_> {
     fn recall(&self, pc: u64) -> (usize, Option<usize>) {
         let code: &[u8] = self.text.bytes_at(pc);
         let Some(&bytes) = code.first_chunk() else { return (0, None) };
-        let bits: u64 = u64::from_le_bytes(bytes);
+        let bits = u64::from_le_bytes(bytes);
         // Every encoding of two words but those with a literal or a modifier starts with these two bits.
         let key: u64 = if bits >> 30 & 3 == 3 { bits } else { bits & u64::from(u32::MAX) };
-        let place: usize = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
+        let place = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize;
         let is_same = |step: &Step| {
             let words = step.instruction.words().map(u32::to_le_bytes);
             let mut ours = words.iter().take(usize::from(step.size / 4)).enumerate();
             ours.all(|(index, word)| code.as_chunks().0.get(index) == Some(word))
         };
-        let earlier: usize = self.recent[place] as usize;
+        let earlier = self.recent[place] as usize;
         (place, self.steps.get(earlier).is_some_and(is_same).then_some(earlier))
     }
 
     fn stop(&self, pc: u64) -> Result<Step, Refusal> {
-        let mut trap: Instruction = Instruction::new(self.text.target, Op::STrap, Form::Plain)?;
+        let mut trap = Instruction::new(self.text.target, Op::STrap, Form::Plain)?;
         trap.set(Field::Immediate, ABORT)?;
         Ok(Step { flow: Flow::Stop, ..Step::new(pc, trap) })
     }
@@ -233,7 +233,7 @@ impl Search<'_> {
             Operand::Special(register::SCC) => names_scc = true,
             _ => {}
         };
-        let instruction: Instruction = Instruction::decode_with(self.text.target, self.text.bytes_at(pc), note).ok()?;
+        let instruction = Instruction::decode_with(self.text.target, self.text.bytes_at(pc), note).ok()?;
         let op: Op = instruction.op();
         let reads_scc: bool = names_scc || op.has(Property::ReadsScc);
         let writes_scc: bool = op.has(Property::WritesScc);

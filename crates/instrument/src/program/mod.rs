@@ -78,7 +78,7 @@ pub(crate) struct RegisterSet([u64; 5]);
 impl RegisterSet {
     /// `count` is at most 32.
     pub fn add(&mut self, first: u8, count: u32) {
-        let word: usize = usize::from(first / 64);
+        let word = usize::from(first / 64);
         let bits: u128 = ((1 << count) - 1) << (first % 64);
         self.0[word] |= bits as u64;
         self.0[word + 1] |= (bits >> 64) as u64;

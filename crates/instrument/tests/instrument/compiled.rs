@@ -13,8 +13,8 @@ const SOURCE: &str = concat!(
 
 fn check(target: Target, level: &str) {
     let file: Vec<u8> = tools::compile(tools::source_folder(SOURCE).path(), target, &[level]);
-    let device: Device = Device::with(target, |_| {});
-    let mut random: Random = Random(1);
+    let device = Device::with(target, |_| {});
+    let mut random = Random(1);
     let input: Vec<u32> = (0..256 * 8).map(|_| random.next() as u32).collect();
     let mut all: Vec<Probed> = Vec::new();
     for kernel in device.load(&file) {

@@ -82,10 +82,10 @@ impl<'a> Case<'a> {
         let dispatch: Dispatch =
             device.launch(kernel, grid, workgroup, &[device.buffer(input).address, output.address]);
         let base: u64 = dispatch.descriptor - CodeObject::parse(file).unwrap().descriptor(&name).unwrap().0;
-        let rewriter: Rewriter = Rewriter::new(file.into()).unwrap();
+        let rewriter = Rewriter::new(file.into()).unwrap();
         let ([x, y, z], [width, height, depth]) = (grid, workgroup);
         let packet: Buffer = device.buffer(&[0, width | height << 16, depth, x, y, z, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
-        let dispatch: Dispatch = Dispatch { packet: packet.address, ..dispatch };
+        let dispatch = Dispatch { packet: packet.address, ..dispatch };
         Case { device, rewriter, name, dispatch, packet, base, output, resident_waves: 256, period: u32::MAX }
     }
 
@@ -101,7 +101,7 @@ impl<'a> Case<'a> {
             .zip([word as u32, (word >> 32) as u32])
             .for_each(|(it, half)| it.store(half, SeqCst));
         self.output.write(&vec![0; self.output.words.len()]);
-        let mut dispatch: Dispatch = Dispatch { descriptor, ..self.dispatch.clone() };
+        let mut dispatch = Dispatch { descriptor, ..self.dispatch.clone() };
         if rewritten.spill.is_some() {
             self.device.give_scratch(&mut dispatch, loaded[0].metadata.private_segment_size, 2);
         }
@@ -117,23 +117,22 @@ impl<'a> Case<'a> {
     }
 
     pub fn with_tool(&self, tool: ProbeTool) -> Result<Probed, Refusal> {
-        let memory: Shared<'_> = Shared(self.device, Arc::default());
+        let memory = Shared(self.device, Arc::default());
         let regions: Arc<Mutex<Vec<Region>>> = memory.1.clone();
         let allocate = move |bytes: usize| {
             let words: &[AtomicU32] = Vec::from_iter((0..bytes / 4).map(|_| AtomicU32::new(0xdead_beef))).leak();
             let host: *mut u8 = words.as_ptr().cast_mut().cast();
-            let start: u64 = words.as_ptr() as u64;
+            let start = words.as_ptr() as u64;
             // SAFETY: the words are never freed, and their atomics allow shared writing.
             regions.lock().unwrap().push(unsafe { Region::new(start..start + bytes as u64, host, true, Arc::new(())) });
             Some(words)
         };
-        let tracer: Tracer = Tracer::new(tool, self.resident_waves, Box::new(allocate));
+        let tracer = Tracer::new(tool, self.resident_waves, Box::new(allocate));
         let tracer: Tracer = tracer.emptying_every(NonZeroU32::new(self.period).unwrap());
         let (rewritten, plan) = tracer.rewrite(&self.rewriter, &self.name, self.placement())?;
         let mut parts: Vec<ProbedBody> = Vec::new();
         let mut sink = |part: hiptracer_model::Probed| parts.push(part.body);
-        let shape: Shape =
-            Shape { grid: self.dispatch.grid, workgroup: self.dispatch.workgroup.map(|size| size as u16) };
+        let shape = Shape { grid: self.dispatch.grid, workgroup: self.dispatch.workgroup.map(|size| size as u16) };
         let word: u64 = tracer.begin(DispatchId(1), &plan, shape, &mut sink)?;
         let stats: Result<Stats, Error> = std::thread::scope(|scope| {
             let running = scope.spawn(|| self.run(&rewritten, word, &memory));
@@ -151,7 +150,7 @@ impl<'a> Case<'a> {
     }
 
     pub fn observe(&self) -> (Seen, Stats) {
-        let watcher: Watcher = Watcher(self.base, Mutex::default());
+        let watcher = Watcher(self.base, Mutex::default());
         self.output.write(&vec![0; self.output.words.len()]);
         let stats: Stats =
             self.device.executor.run_observed(&self.dispatch, self.device, self.device, &watcher).unwrap();
@@ -229,7 +228,7 @@ pub fn disassemble<'a>(objects: impl IntoIterator<Item = &'a [u8]>) -> Vec<Strin
         std::fs::write(folder.path().join(index.to_string()), object).unwrap();
         command.arg(index.to_string());
     }
-    let text: String = String::from_utf8(tools::output(command.current_dir(&folder).arg("-d"))).unwrap();
+    let text = String::from_utf8(tools::output(command.current_dir(&folder).arg("-d"))).unwrap();
     let lines = text.lines().filter_map(|line| Some(line.strip_prefix('\t')?.split("//").next()?.trim().to_owned()));
     let lines: Vec<String> = lines.collect();
     assert_eq!(lines.iter().find(|line| [".long", "unknown", "invalid"].iter().any(|bad| line.contains(bad))), None);

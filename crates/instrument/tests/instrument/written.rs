@@ -93,7 +93,7 @@ amdhsa.kernels:
 }
 
 pub fn with_case<T>(target: Target, file: &[u8], sizes: [[u32; 3]; 2], work: impl FnOnce(Case<'_>) -> T) -> T {
-    let device: Device = Device::with(target, |_| {});
+    let device = Device::with(target, |_| {});
     let input: Vec<u32> = (1..2048).collect();
     work(Case::new(&device, file, &device.load(file)[0], sizes, &input))
 }

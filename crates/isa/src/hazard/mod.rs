@@ -98,7 +98,7 @@ fn reach(first: &Effects) -> u8 {
 }
 
 fn need(first: &Effects, second: &Effects) -> Need {
-    let mut need: Need = Need::default();
+    let mut need = Need::default();
     let overlaps: bool = first.instruction.target().has(Feature::OverlappedValu);
     match first.unit {
         Unit::Scalar => after_scalar(first, second, &mut need),

@@ -42,7 +42,7 @@ fn processor(target: Target) -> &'static str {
 
 /// The hazards of code that runs straight through, each with the position of its second instruction.
 fn hazards(code: impl Iterator<Item = Instruction>) -> impl Iterator<Item = (usize, Hazard)> {
-    let mut pipeline: Pipeline = Pipeline::default();
+    let mut pipeline = Pipeline::default();
     code.enumerate().filter_map(move |(index, instruction)| {
         let hazard: Option<Hazard> = pipeline.issue(index as u64, &Effects::of(instruction)).err();
         if matches!(instruction.op(), Op::SBranch | Op::SEndpgm | Op::SSetpcB64 | Op::SSwappcB64) {
@@ -166,7 +166,7 @@ fn matrix_products_need_nearly_all_the_wait_states_that_the_compiler_gives_them(
 #[test]
 #[ignore = "set CODE_OBJECTS to a folder of code objects whose names end in their targets"]
 fn a_folder_of_code_objects_disassembles_as_in_llvm() {
-    let mut census: Census = Census::default();
+    let mut census = Census::default();
     for entry in std::fs::read_dir(std::env::var_os("CODE_OBJECTS").expect("CODE_OBJECTS is not set")).unwrap() {
         let file = entry.unwrap().path();
         let target = Target::DESCRIBED.into_iter().find(|target| file.to_string_lossy().ends_with(target.name()));
@@ -296,8 +296,7 @@ fn defects_are_what_llvm_refuses_for_alignment_or_the_constant_bus() {
         let all: Vec<Instruction> = rows.flatten().flat_map(variants).collect();
         std::fs::write(&source, all.iter().map(|instruction| format!("{instruction}\n")).collect::<String>()).unwrap();
         let options = ["-triple=amdgcn-amd-amdhsa", &format!("-mcpu={}", processor(target))];
-        let errors: String =
-            String::from_utf8(llvm("llvm-mc").args(options).arg(&source).output().unwrap().stderr).unwrap();
+        let errors = String::from_utf8(llvm("llvm-mc").args(options).arg(&source).output().unwrap().stderr).unwrap();
         let mut refusals: Vec<Option<&str>> = vec![None; all.len()];
         for (place, reason) in errors.lines().filter_map(|line| line.split_once(": error: ")) {
             refusals[place.rsplit(':').nth(1).unwrap().parse::<usize>().unwrap() - 1] = Some(reason);

@@ -52,7 +52,7 @@ fn claim(folder: &Path) -> io::Result<Option<File>> {
 /// Moves a trace whose run has ended to the first free one of `names`.
 fn set_aside(folder: &Path, mut names: impl Iterator<Item = PathBuf>) -> Option<()> {
     let path: PathBuf = folder.join(METADATA);
-    let file: File = File::options().write(true).open(&path).ok()?;
+    let file = File::options().write(true).open(&path).ok()?;
     // An empty one is about to be locked by its writer, and one that has moved has been set aside by another.
     let found: fs::Metadata = file.metadata().ok().filter(|found| found.len() > 0)?;
     file.try_lock().ok()?;
@@ -114,7 +114,7 @@ impl Sink for Live {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         match event {
             Event::Call(call) => {
-                let call: Call = Call { start: self.untied_start(call), ..*call };
+                let call = Call { start: self.untied_start(call), ..*call };
                 self.plugin.call(&call, call.tid.0 as u32, call.id.unwrap_or_default().0);
             }
             Event::Work(work) => self.plugin.work(work, work.stream.is_some()),

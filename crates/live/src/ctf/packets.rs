@@ -83,7 +83,7 @@ impl StreamFile {
     fn write_long(&mut self, start: usize) -> io::Result<()> {
         self.close(true);
         let packet: Vec<u8> = self.buffer.split_off(start);
-        let at: u64 = (self.written + start) as u64;
+        let at = (self.written + start) as u64;
         for _ in 0..packet.len() / PAGE {
             self.packet(self.last);
             self.close(true);
@@ -105,7 +105,7 @@ impl StreamFile {
     /// The file is not kept open, since a run may have more streams than a process may have descriptors.
     fn append(&mut self, then: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
         let bytes: Vec<u8> = std::mem::take(&mut self.buffer);
-        let at: u64 = self.written as u64;
+        let at = self.written as u64;
         let written = File::options().write(true).create(at == 0).truncate(false).open(&self.path).and_then(|file| {
             file.write_all_at(&bytes, at).and_then(|()| then(&file)).inspect_err(|_| drop(file.set_len(at)))
         });

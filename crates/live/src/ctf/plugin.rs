@@ -77,7 +77,7 @@ fn record<'a>(class: Class, values: &'a [Value<'a>]) -> Record<'a> {
 
 /// The declarations of all events of this layout.
 pub fn metadata() -> Metadata {
-    let mut metadata: Metadata = Metadata::new("", None);
+    let mut metadata = Metadata::new("", None);
     metadata.stream(0, &[]);
     CLASSES.iter().enumerate().for_each(|(id, (name, fields))| metadata.event(0, id, name, fields));
     metadata
@@ -106,7 +106,7 @@ pub struct Plugin {
 impl Plugin {
     /// Creates the stream files that every trace has.
     pub fn new(folder: &Path) -> io::Result<Plugin> {
-        let mut streams: Streams = Streams::new(folder);
+        let mut streams = Streams::new(folder);
         let names = streams.file("strings_association_stream", 0)?;
         let metrics = streams.file("metrics_stream", 0)?;
         let (channels, functions, correlations, works, copies, devices, counters, counted, table, text) =
@@ -152,7 +152,7 @@ impl Plugin {
         };
         let functions: &mut FxHashMap<String, u64> = &mut self.functions[call.domain as usize];
         let cid: u64 = functions.get(call.name).copied().unwrap_or_else(|| {
-            let cid: u64 = functions.len() as u64;
+            let cid = functions.len() as u64;
             functions.insert(call.name.into(), cid);
             self.streams.hold(self.names, Moment::at(0), record(name, &[Number(cid), Text(call.name)]));
             cid

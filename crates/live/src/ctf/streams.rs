@@ -84,7 +84,7 @@ impl Streams {
 
     /// Adds a channel whose first file has this very name, and exists from now on.
     pub fn file(&mut self, name: &str, class: usize) -> io::Result<ChannelId> {
-        let mut file: StreamFile = StreamFile::new(self.folder.join(name), class);
+        let mut file = StreamFile::new(self.folder.join(name), class);
         file.packet(0);
         file.write()?;
         let channel: ChannelId = self.channel(name.into(), class);
@@ -95,7 +95,7 @@ impl Streams {
     /// Encodes an event, and keeps it until the next [`write`](Self::write).
     pub fn hold(&mut self, channel: ChannelId, moment: Moment, record: Record) {
         let start: usize = self.bodies.len();
-        let align: u8 = record.encode(&mut self.bodies) as u8;
+        let align = record.encode(&mut self.bodies) as u8;
         self.held.push(Held { moment, channel, id: record.id as u16, align, body: start..self.bodies.len() });
     }
 

@@ -122,7 +122,7 @@ impl Lower {
         };
         let is_queued: bool = !matches!(kind, PacketKind::Copy(_));
         let id: u64 = if is_queued { next(&mut self.packets) } else { 0 };
-        let thread: Thread = Thread { pid: work.pid.unwrap_or_default(), tid: work.tid.unwrap_or_default() };
+        let thread = Thread { pid: work.pid.unwrap_or_default(), tid: work.tid.unwrap_or_default() };
         let queue = work.queue.unwrap_or_default().0;
         let agent = work.device.unwrap_or_default().0.into();
         let workgroup = workgroup.unwrap_or_default();

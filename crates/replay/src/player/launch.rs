@@ -98,10 +98,10 @@ impl Player<'_> {
 
     /// Runs the original of a replaced kernel, and takes back what it wrote. Gives nothing if it cannot end by itself.
     fn run_original(&mut self, operation: &Operation, launch: &Launch) -> Result<Option<Original>> {
-        let plan: Plan = Plan::new(launch, self.pointers(launch)?);
+        let plan = Plan::new(launch, self.pointers(launch)?);
         let plan = Plan { small: plan.small.max(READ_ONLY_BYTES), takes_neighbours: true, ..plan };
         let footprint: Footprint = plan.take(Contents { runtime: &self.runtime, memory: &self.memory })?;
-        let began: Instant = Instant::now();
+        let began = Instant::now();
         self.enqueue(operation, launch, false, false)?;
         if !self.settle()? {
             return Ok(None);

@@ -102,7 +102,7 @@ impl<'a> Dump<'a> {
     fn write(&self, buffer: &Buffer, when: &str, bytes: &[u8]) -> Result<()> {
         let path: PathBuf = self.folder.join(format!("{}.{when}.npy", buffer.name));
         let written = fs::create_dir_all(&self.folder).and_then(|()| {
-            let file: File = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path)?;
+            let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&path)?;
             let mut out = BufWriter::new(file);
             npy::write(&mut out, buffer.element, bytes).and_then(|()| out.flush())
         });
@@ -143,7 +143,7 @@ impl Probe for Dump<'_> {
                 written.iter().map(|span| span.end).filter(is_own).max().filter(|&end| end > buffer.span.end)
             {
                 buffer.span.end = end;
-                let count: u64 = (end - buffer.span.start) / buffer.element.bytes() as u64;
+                let count = (end - buffer.span.start) / buffer.element.bytes() as u64;
                 (self.show)(&format!("The kernel wrote further, so {}.*.npy has {count}.", buffer.name));
                 self.write_before(buffer)?;
             }

@@ -47,7 +47,7 @@ impl Output {
 
     fn step_of(&mut self, call: EventId, device: Device, step: Step) -> Result<EventId> {
         self.steps += 1;
-        let event: EventId = EventId(self.steps);
+        let event = EventId(self.steps);
         let device: Device = self.device(device);
         let effect: Effect<u64> = Effect { event, start: self.steps, end: self.steps, device, stream: Stream(0), step };
         Ok(self.writer.inner_effect(&InnerEffect { call: Some(call), thread: THREAD, effect }).map(|()| event)?)
@@ -134,10 +134,9 @@ impl Output {
         let lds = kernel.group_segment_size;
         let name = launch.kernel.clone();
         let resources = Some(Resources { vgprs, agprs, sgprs, lds });
-        let described: model::Kernel =
-            model::Kernel { id, code: Some(launch.code), name, resources, arguments: Vec::new() };
+        let described = model::Kernel { id, code: Some(launch.code), name, resources, arguments: Vec::new() };
         self.writer.kernel(&described, &hiptracer_codeobj::demangle(&launch.kernel))?;
-        let dispatch: Dispatch = Dispatch {
+        let dispatch = Dispatch {
             id: launch.dispatch,
             queue,
             kernel: id,
@@ -149,7 +148,7 @@ impl Output {
             copies: None,
         };
         let enqueued: u64 = self.steps;
-        let kind: WorkKind = WorkKind::Dispatch(dispatch);
+        let kind = WorkKind::Dispatch(dispatch);
         let times: Option<Span> =
             launch.time.map(|time| Span { start: enqueued, end: enqueued + time.as_nanos() as u64 });
         self.writer.work(&Work { event: None, stream: Some(Stream(0)), enqueued, described: false, kind }, times)?;
@@ -169,7 +168,7 @@ impl Extract {
     /// The parts of a block that are kept, given what the dispatch changed.
     fn parts(&self, block: &Block, written: &[Written]) -> Vec<Range<u64>> {
         let span: Range<u64> = block.span();
-        let mut parts: RangeSet = RangeSet::default();
+        let mut parts = RangeSet::default();
         if self.footprint.is_kept_whole(block) {
             parts.insert(span.clone());
         }
@@ -194,8 +193,8 @@ impl Extract {
         let is_single: bool = devices.chain(code.iter().map(|code| code.device)).all(|device| device == own);
 
         let _ = std::fs::remove_file(&self.path);
-        let header: Header = Header { origin_ns: 0, ..scene.capture.header().clone() };
-        let mut output: Output = Output { writer: Writer::create(&self.path, &header)?, steps: 0, is_single };
+        let header = Header { origin_ns: 0, ..scene.capture.header().clone() };
+        let mut output = Output { writer: Writer::create(&self.path, &header)?, steps: 0, is_single };
         output.describe(scene, &code, own)?;
         let mut watched: Vec<(u64, u64)> = Vec::new();
         for block in blocks {

@@ -132,7 +132,7 @@ impl FindNan {
         for run in &piece.runs {
             let mut offset: usize = run.start;
             while offset < run.end {
-                let address: u64 = piece.address + offset as u64;
+                let address = piece.address + offset as u64;
                 let owner: Option<&Pointer> = footprint.owner(address);
                 let element: Option<Element> = self.element_of(owner);
                 let size: usize = element.map_or(2, Element::bytes);
@@ -168,10 +168,10 @@ impl FindNan {
 
 /// What a dispatch wrote where.
 fn describe(scene: &Scene, Suspect { piece, offset, element, owner, .. }: &Suspect, more: usize) -> String {
-    let address: u64 = piece.address + *offset as u64;
+    let address = piece.address + *offset as u64;
     let [old, new] = [&piece.before, &piece.after].map(|bytes| element.text(&bytes[*offset..][..element.bytes()]));
     let argument = |pointer: &Pointer| {
-        let index: u64 = (address - pointer.address) / element.bytes() as u64;
+        let index = (address - pointer.address) / element.bytes() as u64;
         Some(format!("element {index} of argument {}, at ", pointer.parameter?))
     };
     let within: String = owner.and_then(argument).unwrap_or_default();

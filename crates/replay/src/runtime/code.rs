@@ -179,8 +179,8 @@ impl Runtime {
         }
         let mut pointers: Vec<usize> = Vec::new();
         let LaunchEntry { function, grid, workgroup, arguments, .. } = queued.entry(&mut pointers)?;
-        let grid: Dim3 = Dim3(grid);
-        let workgroup: Dim3 = Dim3(workgroup);
+        let grid = Dim3(grid);
+        let workgroup = Dim3(workgroup);
         if launch.mode == LaunchMode::Plain {
             return call!(self.optional.launch(function, grid, workgroup, arguments, shared, stream, start, stop, 0)
                 as "hipExtLaunchKernel");

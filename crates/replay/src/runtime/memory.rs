@@ -76,14 +76,14 @@ impl Runtime {
     /// Copies packed rows to the device, and waits.
     pub fn upload(&self, dst: Place, host: &[u8], size @ [width, rows]: [u64; 2], stream: Handle) -> Result<()> {
         assert_eq!(host.len() as u64, width * rows);
-        let src: Place = Place { address: host.as_ptr() as u64, row_pitch: width, slice_pitch: 0 };
+        let src = Place { address: host.as_ptr() as u64, row_pitch: width, slice_pitch: 0 };
         self.write(dst, Source::Memory(src), size, stream).and(self.wait_for_stream(stream))
     }
 
     /// Copies rows from the device, packed, and waits.
     pub fn download(&self, host: &mut [u8], src: Place, size @ [width, rows]: [u64; 2], stream: Handle) -> Result<()> {
         assert_eq!(host.len() as u64, width * rows);
-        let dst: Place = Place { address: host.as_mut_ptr() as u64, row_pitch: width, slice_pitch: 0 };
+        let dst = Place { address: host.as_mut_ptr() as u64, row_pitch: width, slice_pitch: 0 };
         self.write(dst, Source::Memory(src), size, stream).and(self.wait_for_stream(stream))
     }
 

@@ -6,7 +6,7 @@
 /// Calls a HIP function, counts its time, and turns its status into a result.
 macro_rules! call {
     ($runtime:ident.$table:ident.$function:ident($($argument:expr),*) as $name:literal) => {{
-        let began: std::time::Instant = std::time::Instant::now();
+        let began = std::time::Instant::now();
         // SAFETY: see the top of `runtime/mod.rs`; every pointer is to a local or a slice that outlives the call, or
         // the wait that follows it.
         let status: hiptracer_rocm::hip::Status = unsafe { ($runtime.$table.$function)($($argument),*) };

@@ -81,7 +81,7 @@ mod tests {
 
     #[test]
     fn ids_change_only_where_they_clash() {
-        let mut ids: Ids = Ids::default();
+        let mut ids = Ids::default();
         assert_eq!([ids.refer(1, 7), ids.define(2, Some(8)), ids.define(1, Some(7))], [7, 8, 7]);
         assert_eq!([ids.define(2, Some(7)), ids.refer(2, 7), ids.refer(2, 8)], [STRIDE + 7, STRIDE + 7, 8]);
         assert_eq!([ids.define(1, Some(7)), ids.define(1, None)], [1, 2]);

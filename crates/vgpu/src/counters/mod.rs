@@ -94,7 +94,7 @@ pub struct Counters {
 impl Counters {
     pub fn new(config: &Config) -> Counters {
         let (writes, running_since, counts, sampled) = Default::default();
-        let xcc: Xcc = Xcc { index: Index(!0 << 29), writes, running_since, counts, sampled };
+        let xcc = Xcc { index: Index(!0 << 29), writes, running_since, counts, sampled };
         let xccs: Mutex<Vec<Xcc>> = Mutex::new(vec![xcc; config.xccs as usize]);
         Counters { arch: config.arch, planted: config.planted, xccs, is_running: false.into() }
     }

@@ -74,7 +74,7 @@ impl Processor {
         if packet.private_bytes != 0 {
             self.acquire_scratch(packet.private_bytes, descriptor.is_wave32())?;
         }
-        let mut stats: Stats = Stats::default();
+        let mut stats = Stats::default();
         match &self.device.executor {
             Some(executor) => stats = self.execute(executor, packet, index, slot)?,
             None if descriptor.is_rocr_blit() => blit::perform(&mut self.port, packet.kernarg, packet.grid[0])?,

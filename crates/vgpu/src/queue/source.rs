@@ -18,7 +18,7 @@ const MAX_URI: u64 = 16 << 10;
 
 /// `FILE:LINE` for the device address `pc`, if its code was compiled with line tables.
 pub fn source_line(debug: u64, pc: u64) -> Option<String> {
-    let memory: File = File::open(OWN_MEMORY).ok()?;
+    let memory = File::open(OWN_MEMORY).ok()?;
     let word = |address: u64| {
         let mut bytes: [u8; 8] = [0; 8];
         memory.read_exact_at(&mut bytes, address).ok().map(|()| u64::from_le_bytes(bytes))

@@ -74,7 +74,7 @@ pub fn watch(bench: &Bench, command: &mut Command) -> Result<(f64, f64)> {
 
 /// Makes a capture of the made-up trace.
 pub fn long_capture(bench: &Bench, options: &Options, capture: &Path) -> Result<()> {
-    let folder: TempDir = TempDir::new_in(&bench.scratch)?;
+    let folder = TempDir::new_in(&bench.scratch)?;
     let rounds: u64 = options.events / inputs::ROUND;
     inputs::csv(folder.path(), rounds)?;
     Converter { bench, rounds }.export(folder.path(), &["-f", "sqlite"], capture).map(drop)
@@ -96,7 +96,7 @@ impl Converter<'_> {
     /// Makes a capture of a file, and checks that no kernel was lost, since a reader that loses events looks fast.
     fn read(&self, name: &str, input: &Path, capture: &Path, report: &mut Report) -> Result<()> {
         let used: (f64, f64) = self.export(input, &["-f", "sqlite"], capture)?;
-        let connection: Connection = Connection::open(capture)?;
+        let connection = Connection::open(capture)?;
         let count =
             |relation: &str| connection.query_row(&format!("SELECT count(*) FROM {relation}"), [], |row| row.get(0));
         let [calls, kernels, copies, markers]: [Result<u64, _>; 4] =
@@ -117,7 +117,7 @@ fn show(name: &str, (megabytes, seconds): (f64, f64), events: u64, report: &mut 
 
 pub fn measure(bench: &Bench, options: &Options, report: &mut Report) -> Result<()> {
     let is_wanted = |name: &str| options.formats.is_empty() || options.formats.iter().any(|wanted| wanted == name);
-    let converter: Converter = Converter { bench, rounds: options.events / inputs::ROUND };
+    let converter = Converter { bench, rounds: options.events / inputs::ROUND };
     let kept = TempDir::new_in(&bench.scratch)?;
     let new_folder = || TempDir::new_in(&bench.scratch);
     let capture: PathBuf = kept.path().join("capture.db");

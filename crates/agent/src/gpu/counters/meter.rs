@@ -35,8 +35,8 @@ fn event(&Selector { block, instance, event, .. }: &Selector) -> Event {
 
 impl Meter {
     pub fn new(gpu: &'static Gpu, counting: &'static Counting, agent: Agent) -> Meter {
-        let runtime: Runtime = Runtime { hsa: &gpu.hsa, loading: &counting.loading, agent };
-        let chip: Chip = Chip {
+        let runtime = Runtime { hsa: &gpu.hsa, loading: &counting.loading, agent };
+        let chip = Chip {
             compute_units: runtime.compute_units(),
             simds: runtime.compute_units() * runtime.attribute(agent, SIMDS_PER_CU),
             engines: runtime.attribute(agent, SHADER_ENGINES),
@@ -46,7 +46,7 @@ impl Meter {
         };
         // SAFETY: a name has 64 bytes.
         let target: String = devices::text(|room| unsafe { (gpu.hsa.agent_get_info)(agent, NAME, room) });
-        let mut meter: Meter = Meter { session: gpu.session, chip, selectors: Vec::new(), profile: Ok(None) };
+        let mut meter = Meter { session: gpu.session, chip, selectors: Vec::new(), profile: Ok(None) };
         meter.profile = match counting.pass.selectors.iter().find(|(known, _)| *known == target) {
             Some((_, selectors)) => meter.program(runtime, selectors),
             None => Err(format!("no {target} was seen before the program started")),
@@ -55,7 +55,7 @@ impl Meter {
     }
 
     fn program(&mut self, runtime: Runtime, selectors: &[Selector]) -> Result<Option<Profile>, String> {
-        let library: Aqlprofile = Aqlprofile::load(runtime.hsa).ok_or(NO_LIBRARY)?;
+        let library = Aqlprofile::load(runtime.hsa).ok_or(NO_LIBRARY)?;
         let refused = |reason: String| format!("aqlprofile refuses this GPU: {reason}");
         let answers: Vec<Result<bool, String>> =
             selectors.iter().map(|it| library.has(runtime.agent, &event(it))).collect();

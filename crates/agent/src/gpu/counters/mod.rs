@@ -90,7 +90,7 @@ impl Counting {
         };
         let id: DispatchId = id.filter(|_| is_asked_for)?;
         let plain = if self.pass.filter.goes_by_name() { demangle(name) } else { name.into() };
-        let kernel: timeline::Kernel = timeline::Kernel { name: &plain, mangled: Some(name), ..Default::default() };
+        let kernel = timeline::Kernel { name: &plain, mangled: Some(name), ..Default::default() };
         self.pass.filter.keeps(&mut lock(&self.numbering), Some(device), &kernel).then_some(id)
     }
 

@@ -131,8 +131,7 @@ impl Turns {
         let number: u64 = state.issued;
         let kernel: u64 = dispatch.kernel_object;
         let may_run: bool = !needs_gate;
-        let ticket: Ticket =
-            Ticket { number, kernel, counted, gate, done, waiting_since: None, may_run, is_shared: false };
+        let ticket = Ticket { number, kernel, counted, gate, done, waiting_since: None, may_run, is_shared: false };
         state.queues.entry(queue).or_default().push_back(ticket);
         state.issued += 1;
         state.counted += usize::from(counted.is_some());
@@ -150,7 +149,7 @@ impl Turns {
 
     /// Lets in the oldest dispatch that is at its gate, if it may go, and says whether it did.
     fn admit(&self, state: &mut State) -> bool {
-        let now: Instant = Instant::now();
+        let now = Instant::now();
         let last_move: Option<Instant> = state.last_move;
         let mut slow_kernels: FxHashSet<u64> = std::mem::take(&mut state.slow_kernels);
         let (mut running, waiting): (Vec<&mut Ticket>, Vec<&mut Ticket>) = state.fronts().partition(|it| it.may_run);
@@ -190,7 +189,7 @@ impl Turns {
 
     /// Waits a little for the counted dispatches of one queue, or of all.
     fn wait_for(&self, only: Option<QueueId>) -> MutexGuard<'_, State> {
-        let began: Instant = Instant::now();
+        let began = Instant::now();
         loop {
             let state: MutexGuard<State> = lock(&self.state);
             let queues = state.queues.iter().filter(|(id, _)| only.is_none_or(|only| **id == only));

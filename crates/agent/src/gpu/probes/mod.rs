@@ -115,7 +115,7 @@ impl Probes {
         id: DispatchId,
         packet: &mut Packet,
     ) -> Result<(), String> {
-        let runtime: Runtime = Runtime { hsa: &attached().hsa, loading: &self.loading, agent: queue.agent };
+        let runtime = Runtime { hsa: &attached().hsa, loading: &self.loading, agent: queue.agent };
         let bell: &SyncSender<()> = self.bell.get_or_init(|| self.start()).as_ref().ok_or("no thread could start")?;
         let lease: Lease = self.lease(runtime, queue.id)?;
         let Packet { grid, workgroup, .. } = *packet;
@@ -156,7 +156,7 @@ impl Probes {
             return Err("its GPU has no PCIe atomics, which probes need; replay the capture with --virtual-gpu");
         }
         let allocate = Box::new(move |bytes: usize| runtime.allocate(bytes));
-        let new: Tracer = Tracer::new(self.settings.tool, runtime.resident_waves(), allocate);
+        let new = Tracer::new(self.settings.tool, runtime.resident_waves(), allocate);
         Ok(self.tracers.add(runtime.agent, queue, new))
     }
 

@@ -116,8 +116,8 @@ impl Runtime {
     }
 
     pub fn load(&self, file: Vec<u8>, kernel: &str) -> Result<Loaded, Status> {
-        let name: CString = CString::new(format!("{kernel}.kd")).unwrap_or_default();
-        let mut new: Loaded = Loaded { descriptor: 0, executable: 0, reader: 0, file };
+        let name = CString::new(format!("{kernel}.kd")).unwrap_or_default();
+        let mut new = Loaded { descriptor: 0, executable: 0, reader: 0, file };
         let mut symbol: u64 = 0;
         let Runtime { hsa, loading, agent } = *self;
         // SAFETY: each handle is one that an earlier call gave, and the file outlives them all.

@@ -102,7 +102,7 @@ impl Graphs {
 
     /// Reads the graph that a call is about to make executable, and has its host functions wrapped for that call.
     pub fn before(&self, site: &Site, frame: &Frame, call: GraphCall) -> Option<Graph> {
-        let reader: Reader = Reader::new(site)?;
+        let reader = Reader::new(site)?;
         let handle: u64 = match call {
             GraphCall::Instantiate | GraphCall::Update => frame.argument(1),
             GraphCall::Edit(Edited::InExecutable, form) => {
@@ -129,7 +129,7 @@ impl Graphs {
     }
 
     pub fn after(&self, site: &Site, frame: &Frame, call: GraphCall, graph: Option<Graph>) -> Option<()> {
-        let reader: Reader = Reader::new(site)?;
+        let reader = Reader::new(site)?;
         graph.iter().for_each(|graph| reader.set_host_functions(graph, false));
         let edit = |change: &mut dyn FnMut(&mut Graph)| {
             lock(&self.executables).get_mut(&frame.argument(0)).map(|graph| change(Arc::make_mut(graph)))

@@ -122,7 +122,7 @@ fn sorted(dependencies: &[Vec<usize>], late: impl Fn(usize) -> bool) -> Vec<usiz
 
 /// Calls a getter of HIP's.
 fn get<T: Default>(getter: unsafe extern "C" fn(u64, *mut T) -> Status, handle: u64) -> Option<T> {
-    let mut value: T = T::default();
+    let mut value = T::default();
     // SAFETY: HIP checks the handle, and `value` is the getter's output.
     (unsafe { getter(handle, &mut value) } == Status::SUCCESS).then_some(value)
 }

@@ -63,12 +63,12 @@ impl Planner<'_> {
             site.state.shared.enter_span(site, self.before, span, access, self.visit);
         }
         if copy.transfer.direction != Direction::Fill {
-            let direction: Direction = Direction::between(copy.from != Side::Pageable, copy.to != Side::Pageable);
+            let direction = Direction::between(copy.from != Side::Pageable, copy.to != Side::Pageable);
             copy.transfer = Transfer { direction, ..copy.transfer };
         }
         let step: EventId = self.add(Part::Step(Step::Transfer(copy.transfer)));
         let Some((place, _)) = copy.stored_end().filter(|_| site.session.settings.host_data) else { return };
-        let snapshot: Snapshot = Snapshot { step, place, extent: copy.transfer.extent };
+        let snapshot = Snapshot { step, place, extent: copy.transfer.extent };
         let extent: [u64; 3] = snapshot.extent;
         let is_downloaded: bool = self.run.downloads.iter().any(|other| {
             place
@@ -95,8 +95,7 @@ impl Planner<'_> {
         if self.is_chain {
             earlier.extend(self.run.downloads.drain(..).chain(self.run.uploads.drain(..)));
         }
-        let ticket: Ticket =
-            Ticket { site: *self.site, step, is_alone: self.is_chain, snapshots: [earlier, Vec::new()] };
+        let ticket = Ticket { site: *self.site, step, is_alone: self.is_chain, snapshots: [earlier, Vec::new()] };
         self.tickets.push((host, ticket));
     }
 
@@ -160,9 +159,9 @@ impl Run {
         let is_chain: bool = graph.is_chain();
         // HIP submits packets in an order that they can run in, since streams share queues.
         let goes_by_packets: bool = is_chain || kinds.iter().all(|kind| matches!(kind, Kind::Kernel(_) | Kind::Empty));
-        let run: Run =
+        let run =
             Run { moment: site.now(), parts: Vec::new(), goes_by_packets, uploads: Vec::new(), downloads: Vec::new() };
-        let mut planner: Planner = Planner { site, run, before, visit, is_chain, tickets: Vec::new() };
+        let mut planner = Planner { site, run, before, visit, is_chain, tickets: Vec::new() };
         kinds.into_iter().for_each(|kind| planner.node(kind));
         planner.tickets.into_iter().for_each(|(host, ticket)| host.expect(ticket));
         planner.run

@@ -83,7 +83,7 @@ impl Finder<'_> {
     }
 
     fn copy(&mut self, copy: &CopyShape, used @ &ShapeTotals { alone, blocking, .. }: &ShapeTotals, shortest_ns: u64) {
-        let subject: Subject = Subject::Direction(copy.direction);
+        let subject = Subject::Direction(copy.direction);
         if self.coverage.note(Rule::TinyCopies, copy.is_tiny) == Some(true) {
             self.costs.add(Rule::TinyCopies, subject, alone.count, fixed_cost(used, shortest_ns));
         }
@@ -109,7 +109,7 @@ impl Finder<'_> {
         used @ &ShapeTotals { alone, .. }: &ShapeTotals,
         shortest_ns: u64,
     ) {
-        let subject: Subject = Subject::Kernel(kernel.kernel);
+        let subject = Subject::Kernel(kernel.kernel);
         let is_tuned: bool = TUNED.iter().any(|part| name.contains(part));
         if kernel.is_tiny && !is_tuned {
             self.costs.add(Rule::TinyKernels, subject, alone.count, fixed_cost(used, shortest_ns));
@@ -155,7 +155,7 @@ impl Chip {
     /// A trace does not give the size of a kernel's waves, so it is taken to be HIP's default for the chip.
     fn occupancy(&self, kernel: &KernelShape) -> Option<(Demands, Occupancy)> {
         let (target, [vgprs, agprs]) = (self.target.as_ref()?.known()?, kernel.registers?);
-        let demands: Demands = Demands {
+        let demands = Demands {
             lanes: target.wave_size,
             vgprs: if target.has(Feature::UnifiedVgprs) { vgprs.saturating_add(agprs) } else { vgprs.max(agprs) }
                 .clamp(1, 512),

@@ -33,7 +33,7 @@ pub fn write(report: &Report, path: &Path) -> Result<()> {
     let overview = overview::json(&report.run, OVERVIEW_BYTES)?;
     // No text in a run can hold the hash of all of them.
     let nonce: u64 = BuildHasherDefault::<DefaultHasher>::default().hash_one(&tables);
-    let mut out: Output = Output::create(path)?;
+    let mut out = Output::create(path)?;
     write!(
         out,
         include_str!("page.html"),

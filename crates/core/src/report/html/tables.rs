@@ -128,7 +128,7 @@ fn value(report: &Report, most: usize) -> Value {
 
 /// The tables, in at most `bytes`.
 pub fn json(report: &Report, bytes: usize) -> Result<String> {
-    let mut text: String = String::new();
+    let mut text = String::new();
     for (rows, characters) in LIMITS {
         let mut tables: Value = value(report, rows);
         let cut: usize = trim(&mut tables, characters);

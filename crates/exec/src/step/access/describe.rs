@@ -33,7 +33,7 @@ impl VectorAccess {
         };
         let tell = |space, lanes, address: &dyn Fn(usize) -> u64| tell_of(space, kind, self.bytes, lanes, address);
         let exec: u64 = wave.exec();
-        let offset: u32 = self.offset as u32;
+        let offset = self.offset as u32;
         let plus =
             |row: Option<u16>, lane: usize, more: u32| row.map_or(0, |row| wave.row(row)[lane]).wrapping_add(more);
         let private = |base: u64, offset: u32| {
@@ -63,7 +63,7 @@ impl VectorAccess {
                 tell(Space::Scratch, exec, &|lane| private(wave.pair(FLAT_SCRATCH), plus(offsets, lane, offset)));
             }
             Addressing::Buffer { resource, base, indices, offsets } => {
-                let resource: Resource = Resource::read(wave, resource);
+                let resource = Resource::read(wave, resource);
                 let base: u64 = resource.base + base.read(wave);
                 if resource.swizzled {
                     tell(Space::Scratch, exec, &|lane| private(base, plus(offsets, lane, offset)));

@@ -65,8 +65,8 @@ impl<const WAY: u8, const LOAD: bool, const N: usize> Direct<WAY, LOAD, N> {
     #[inline(always)]
     fn in_lds(access: &VectorAccess, wave: &Wave, machine: &mut Machine<'_>, simd: Simd) -> Option<()> {
         let Addressing::Lds { address, second } = access.addressing else { return None };
-        let window: Window<'_> = Window::exclusive(&mut machine.lds);
-        let pattern: Pattern<'_> = Pattern::new(wave.row(address), wave.exec(), simd);
+        let window = Window::exclusive(&mut machine.lds);
+        let pattern = Pattern::new(wave.row(address), wave.exec(), simd);
         Self::transfer(access, 0, (window, access.offset as u32), pattern, wave, &mut machine.results)?;
         if WAY == LDS_PAIRED {
             Self::transfer(access, 1, (window, second?), pattern, wave, &mut machine.results)?;
@@ -89,7 +89,7 @@ impl<const WAY: u8, const LOAD: bool, const N: usize> Direct<WAY, LOAD, N> {
         let first: u64 = base.wrapping_add(offsets[first_lane(exec)].into());
         let kind: Access = if LOAD { Access::Read } else { Access::Write };
         let (window, start) = machine.memory.cached(Site::at(access.pc), first, kind)?;
-        let pattern: Pattern<'_> = Pattern::new(offsets, exec, simd);
+        let pattern = Pattern::new(offsets, exec, simd);
         let origin: u64 = base.wrapping_sub(start);
         pattern.prefetch(window, origin, simd);
         Self::transfer(access, 0, (window, origin), pattern, wave, &mut machine.results)

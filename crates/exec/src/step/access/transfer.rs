@@ -86,7 +86,7 @@ impl Transfer {
         let start = u64::from(origin).wrapping_neg();
         let row = offsets.row;
         let mask = offsets.mask;
-        let pattern: Pattern<'_> = Pattern::new(row, mask, simd);
+        let pattern = Pattern::new(row, mask, simd);
         let moved: Option<()> = match (self.action, self.bytes) {
             (Action::Load(_), 1) => pattern.load::<u8, 1>(window, start, results),
             (Action::Load(_), 2) => pattern.load::<u16, 1>(window, start, results),

@@ -113,9 +113,9 @@ pub(crate) fn lower(lowering: &Lowering<'_>, before: &mut Vec<Step>) -> Result<S
     }
     let simd = lowering.environment.simd;
     let modifiers = Modifiers::new(instruction, slots)?;
-    let mut inputs: Inputs = Inputs::default();
+    let mut inputs = Inputs::default();
     let mut broadcasts: Vec<Broadcast> = Vec::new();
-    let mut mask_in: ScalarSource = ScalarSource::register(VCC, true);
+    let mut mask_in = ScalarSource::register(VCC, true);
     // The first source, if the loop takes it as a scalar, with that loop and how many broadcasts it saves.
     let mut scalar: Option<([Word; 2], Handler, usize)> = None;
     for (position, slot) in slots.into_iter().enumerate() {
@@ -141,7 +141,7 @@ pub(crate) fn lower(lowering: &Lowering<'_>, before: &mut Vec<Step>) -> Result<S
     let (scalar, handler, saved) = scalar.unwrap_or((Default::default(), from_rows, 0));
     before.extend(broadcasts.drain(saved..).map(Step::Broadcast));
     let mask_out: u8 = if lowering.has(Slot::MaskDst) { lowering.scalar_register(Slot::MaskDst)? } else { SINK };
-    let wiring: Wiring = Wiring {
+    let wiring = Wiring {
         inputs: modifiers.stage(inputs, before),
         scalar,
         mask_in,
@@ -178,10 +178,8 @@ impl VectorAlu {
                 if let Some(rounded) = modified.rounded.filter(|rounded| rounded.applies(wave)) {
                     rounded.run(wave, &inputs, enabled, wiring.mask_in.read(wave), &mut machine.results);
                 } else {
-                    let wiring: Wiring =
-                        Wiring { inputs, dst: RESULT_ROW, mask_out: [SINK; 2], invert: false, ..*wiring };
-                    let plain: VectorAlu =
-                        VectorAlu { wiring, modified_by: 0, handler: modified.handler, modified: None };
+                    let wiring = Wiring { inputs, dst: RESULT_ROW, mask_out: [SINK; 2], invert: false, ..*wiring };
+                    let plain = VectorAlu { wiring, modified_by: 0, handler: modified.handler, modified: None };
                     // It owns nothing, and dropping a step is a call.
                     modified.handler.run(&std::mem::ManuallyDrop::new(Step::Vector(plain)), wave, machine);
                     wave.rows[RESULT_ROW.into()..][..2].swap_with_slice(&mut machine.results[..2]);

@@ -277,7 +277,7 @@ impl Modifiers {
             for (word, row) in inputs[position].iter_mut().enumerate().take(1 + usize::from(source.wide)) {
                 let bits: Bits = source.bits(word);
                 if bits.selects() || (bits.keep, bits.flip) != (u32::MAX, 0) {
-                    let to: u16 = (2 * position + word) as u16;
+                    let to = (2 * position + word) as u16;
                     steps.push(Step::Stage(Stage { from: std::mem::replace(row, to), to, bits }));
                 }
             }

@@ -51,7 +51,7 @@ struct Exact {
 impl Exact {
     fn of(value: f64) -> Exact {
         let (fraction, exponent): (f64, i32) = double::frexp(value.abs());
-        let mantissa: u128 = double::ldexp(fraction, 53) as u128;
+        let mantissa = double::ldexp(fraction, 53) as u128;
         Exact { negative: value.is_sign_negative(), mantissa, exponent: exponent - 53 }
     }
 
@@ -92,9 +92,9 @@ impl Rounding {
 
     /// For a mantissa that is not zero.
     fn round(self, Exact { negative, mantissa, exponent }: Exact) -> f64 {
-        let leading: i32 = exponent + mantissa.ilog2() as i32;
+        let leading = exponent + mantissa.ilog2() as i32;
         let unit: i32 = (leading.max(self.least_exponent) - (self.precision - 1)).max(exponent);
-        let shift: u32 = (unit - exponent).min(128) as u32;
+        let shift = (unit - exponent).min(128) as u32;
         let kept: u128 = mantissa.checked_shr(shift).unwrap_or(0);
         // What is dropped, as a fraction of a unit.
         let rest: u128 = mantissa.checked_shl(128 - shift).unwrap_or(0);
@@ -118,7 +118,7 @@ impl Rounding {
         let [a, b, c] = [a, b, c].map(Exact::of);
         let negative: bool = a.negative != b.negative;
         let mantissa: u128 = a.mantissa * b.mantissa;
-        let sum: Exact = Exact { negative, mantissa, exponent: a.exponent + b.exponent }.plus(c);
+        let sum = Exact { negative, mantissa, exponent: a.exponent + b.exponent }.plus(c);
         if sum.mantissa == 0 {
             let negative: bool = if negative == c.negative { negative } else { self.direction == Direction::Down };
             return if negative { -0.0 } else { 0.0 };
@@ -187,7 +187,7 @@ impl Rounded {
     /// Computes the lanes `enabled`, in place of the instruction's loop.
     #[cold]
     pub fn run(self, wave: &Wave, inputs: &Inputs, enabled: u64, mask: u64, [low, high, ..]: &mut Results) {
-        let rounding: Rounding = Rounding::new(self.result, wave.mode);
+        let rounding = Rounding::new(self.result, wave.mode);
         for lane in lanes(enabled) {
             let sources: [u64; 3] = inputs.map(|[low, high]| join(wave.row(low)[lane], wave.row(high)[lane]));
             let part = |shift: u32| self.compute(sources.map(|bits| bits >> shift), mask >> lane & 1 != 0, rounding);
@@ -212,7 +212,7 @@ impl Rounded {
         });
         // No half is small enough for this to change it.
         let flushed = |value: f64| f64::from(flush(value as f32));
-        let rescale: i32 = i32::from(flag) * 64 * self.result.registers() as i32;
+        let rescale = i32::from(flag) * 64 * self.result.registers() as i32;
         let value: f64 = match self.operation {
             Operation::Add => rounding.fused(a, 1.0, b, 0),
             Operation::Subtract => rounding.fused(a, 1.0, -b, 0),

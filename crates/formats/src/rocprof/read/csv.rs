@@ -98,7 +98,7 @@ impl KernelColumns {
 }
 
 pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
-    let mut table: Table = Table::open(input, REQUIRED)?;
+    let mut table = Table::open(input, REQUIRED)?;
     let mut columns = KernelColumns::of(table.header());
     let mut record = Record::default();
     while let Some(row) = table.next_row()? {

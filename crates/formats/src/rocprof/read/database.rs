@@ -31,8 +31,8 @@ pub fn recognises(input: &Input) -> bool {
 }
 
 pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
-    let database: Database = Database::open(input)?;
-    let mut record: Record = Record::default();
+    let database = Database::open(input)?;
+    let mut record = Record::default();
     let mut has_kernels: bool = false;
     for (table, rows) in TABLES.into_iter().filter(|(table, _)| has(&database, table)) {
         // With both, the kernel table repeats the operations, and lacks their calls.

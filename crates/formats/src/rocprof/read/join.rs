@@ -80,11 +80,11 @@ impl<'a> Joiner<'a> {
         let kernel: Option<Cow<str>> = call.kernel.map(names::plain);
         let args: &str = call.args.filter(|_| call.domain == Domain::Hip).unwrap_or("");
         let id: Option<EventId> = call.id.map(|id| EventId(id.0.wrapping_add(self.first_id)));
-        let call: Call = Call { id, kernel: kernel.as_deref(), stream: arguments::stream(args).map(Stream), ..call };
+        let call = Call { id, kernel: kernel.as_deref(), stream: arguments::stream(args).map(Stream), ..call };
         if let Some(id) = id.filter(|_| names::can_cause_work(&call)) {
             let kernel = call.kernel.map(Cow::from);
             let bytes = arguments::bytes(args);
-            let cause: Cause = Cause { tid: call.tid, stream: call.stream, kernel, bytes };
+            let cause = Cause { tid: call.tid, stream: call.stream, kernel, bytes };
             self.waiting.push([id.0, call.pid.0.into(), CALL], &cause)?;
         }
         self.sink.event(&Event::Call(call))

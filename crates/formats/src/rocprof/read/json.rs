@@ -100,7 +100,7 @@ impl Reader {
         } else if has("args") && record[Number::Begin].is_some() {
             self.calls += 1;
             record[Number::Index] = Some(self.calls);
-            let mut buffer: String = String::new();
+            let mut buffer = String::new();
             let call: Call = record.call(&mut buffer);
             if names::can_cause_work(&call) {
                 let end: u64 = call.end.unwrap_or(call.start) / 1000;
@@ -194,7 +194,7 @@ fn string(quoted: &str) -> Cow<'_, str> {
 }
 
 pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
-    let mut reader: Reader = Reader::default();
+    let mut reader = Reader::default();
     let read = if has_own_layout(input) { Reader::read_lines } else { Reader::read_document };
     read(&mut reader, input, joiner)?.report(input, joiner.sink)?;
     joiner.problem(input, ProblemKind::Lost, reader.untimed, "has slices with no BeginNs, which are left out")?;

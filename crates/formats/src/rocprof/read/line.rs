@@ -57,7 +57,7 @@ pub fn is_meant_as_record(line: &str) -> bool {
 
 pub fn parse(line: &str) -> Option<Parsed<'_>> {
     if let Some((start, end, rest)) = pair(line) {
-        let span: Span = Span { start, end };
+        let span = Span { start, end };
         if let Some(numbers) = rest.strip_prefix(names::ASYNC_COPY) {
             let (index, pid) = numbers.trim_start_matches(':').split_once(':').unzip();
             let pid: Option<u64> = pid.map(str::parse).transpose().ok()?;
@@ -88,7 +88,7 @@ pub fn parse(line: &str) -> Option<Parsed<'_>> {
     let (function, rest): (u64, &str) = leading(rest, ':')?;
     // The oldest lines have no range id.
     let (range, text): (u64, &str) = leading(rest, ':').unwrap_or((0, rest));
-    let roctx: Roctx = Roctx { time, pid: Pid(pid.try_into().ok()?), tid: Tid(tid), function, range, text };
+    let roctx = Roctx { time, pid: Pid(pid.try_into().ok()?), tid: Tid(tid), function, range, text };
     (function <= 4 && text.starts_with('"')).then_some(Parsed::Roctx(roctx))
 }
 
@@ -109,7 +109,7 @@ fn call(span: Span, pid: Pid, tid: Tid, text: &str) -> Option<Parsed<'_>> {
         text.rsplit_once(" :").filter(is_number).map_or((text, None), |(t, id)| (t, Some(id)));
     let (name, text): (&str, &str) =
         text.split_at(text.find(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_')?);
-    let mut call: Call = Call { name, pid, tid, start: span.start, end: Some(span.end), ..Call::default() };
+    let mut call = Call { name, pid, tid, start: span.start, end: Some(span.end), ..Call::default() };
     // roctracer sometimes leaves its stream in hexadecimal.
     let is_hex: bool = id.is_some_and(|id| id.parse::<u64>().is_err());
     let result: Option<(&str, &str)> = arguments::with_result(text);

@@ -125,7 +125,7 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
             &format!("{} is newer than the fuller results beside it; name it alone to read it", input.name().display());
         sink.event(&Event::Problem(Problem { kind: ProblemKind::Skipped, count: 1, message }))?;
     }
-    let mut joiner: Joiner = Joiner::new(sink);
+    let mut joiner = Joiner::new(sink);
     let mut texts: Vec<&Input> = Vec::new();
     for (kind, input) in files {
         match kind {

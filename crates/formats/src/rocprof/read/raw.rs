@@ -76,7 +76,7 @@ impl Reader {
             }
             Parsed::Roctx(roctx) => self.roctx(&roctx, joiner),
             Parsed::Dispatch { index, properties, name, times } => {
-                let mut record: Record = Record::default();
+                let mut record = Record::default();
                 (record[Number::Index], record.name) = (Some(index), name.into());
                 for (key, value) in properties.split(')').filter_map(|property| property.split_once('(')) {
                     record.set(Field::named(key), value);
@@ -163,6 +163,6 @@ impl Reader {
 
 /// Reads the files of one run.
 pub fn read(inputs: &[&Input], joiner: &mut Joiner) -> Result<()> {
-    let mut reader: Reader = Reader::default();
+    let mut reader = Reader::default();
     inputs.iter().try_for_each(|input| reader.file(input, joiner))
 }

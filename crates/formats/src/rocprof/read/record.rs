@@ -163,7 +163,7 @@ impl Record {
         let name = self.name.as_str();
         let domain: Domain = join::domain(name, result.is_some());
         let id = self[Number::Index].and_then(|index| join::call_id(domain, index));
-        let mut call: Call = Call { id, domain, name, pid, tid, start, end, ..Call::default() };
+        let mut call = Call { id, domain, name, pid, tid, start, end, ..Call::default() };
         if let Some((args, result)) = result.filter(|_| domain != Domain::Hip) {
             (call.args, call.status) = (Some(args), arguments::status(result));
         } else if !self.args.is_empty() {
@@ -194,7 +194,7 @@ impl Record {
 
     pub fn operation(&self) -> Work<'_> {
         let cause = self[Number::Index].and_then(|index| join::cause_id(&self.name, index));
-        let work: Work = Work { cause, ..self.work(names::operation(&self.name)) };
+        let work = Work { cause, ..self.work(names::operation(&self.name)) };
         if self.is_old { Work { pid: None, tid: None, ..work } } else { work }
     }
 

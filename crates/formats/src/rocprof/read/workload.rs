@@ -129,7 +129,7 @@ struct Layout {
 
 impl<'a> Pass<'a> {
     fn open(input: &'a Input) -> Result<Pass<'a>> {
-        let table: Table = Table::open(input, REQUIRED)?;
+        let table = Table::open(input, REQUIRED)?;
         let [guid, counter, value] = ["GUID", "Counter_Name", "Counter_Value"].map(|name| table.header().column(name));
         let columns = KernelColumns::of(table.header());
         let layout =
@@ -234,7 +234,7 @@ impl Workload {
 
     /// Yields the GPUs that were used, as `sysinfo.csv` describes them.
     fn describe_gpus(&self, input: &Input, sink: &mut dyn Sink) -> Result<()> {
-        let mut table: Table = Table::open(input, SYSTEM)?;
+        let mut table = Table::open(input, SYSTEM)?;
         // The second of each is Omniperf 1's.
         let [name, target, units] = [["gpu_model", "name"], ["gpu_arch", "gpu_soc"], ["cu_per_gpu", "numCU"]]
             .map(|names| table.header().any_column(&names));

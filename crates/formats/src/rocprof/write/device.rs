@@ -82,7 +82,7 @@ impl Device {
             let (section, lane): (u64, u64) = section_and_lane(&work, out.options);
             by_lane.push([section, lane, work.span.map_or(u64::MAX, |span| span.start)], &((work, row), origin))
         })?;
-        let mut lanes: Lanes = Lanes::default();
+        let mut lanes = Lanes::default();
         by_lane.drain(|[section, lane, _], value| {
             let (item, origin): (Item, Option<Origin>) = value.get()?;
             let place: Option<Place> = item.0.span.map(|span| lanes.place(section, lane, span.start, span.duration()));
@@ -116,7 +116,7 @@ fn write_work(
     let stream = work.stream.unwrap_or_default().0;
     let [queue, stream, section, lane] = [queue, stream, section, lane].map(Cell::Number);
     let text: Cell = if is_barrier { Cell::Quoted(name) } else { Cell::Text(name) };
-    let data: Cell = Cell::Text("");
+    let data = Cell::Text("");
     let cells: &[Cell] = match row {
         Some(row) => row,
         None if table == Table::HsaCopies => &[begin, end, text, pid, tid, index, data, section, lane, duration],

@@ -142,7 +142,7 @@ impl Dispatches {
         if let Some(csv) = &mut csv {
             write_row(csv, &columns.iter().map(|name| Cell::Text(name)).collect::<Vec<Cell>>(), options.statistics)?;
         }
-        let mut written: Written = Written::default();
+        let mut written = Written::default();
         let mut values: Vec<Cell> = vec![Cell::Missing; self.counters.len()];
         let mut queues: FxHashMap<(Option<Pid>, Option<QueueId>), u64> = FxHashMap::default();
         let (mut owner, mut is_counted, mut numbering): ([u64; 2], bool, Numbering) = Default::default();
@@ -200,7 +200,7 @@ impl Dispatches {
                 work.cause = Some(EventId(MADE_UP_ID + index));
                 let pid = work.pid.unwrap_or_default();
                 let tid = work.tid.unwrap_or_default();
-                let call: Call = Call { domain: Domain::Hsa, name: names::DISPATCH_CALL, pid, tid, ..Call::default() };
+                let call = Call { domain: Domain::Hsa, name: names::DISPATCH_CALL, pid, tid, ..Call::default() };
                 host.add_call(&Call { id: work.cause, start, end: Some(start), ..call }, options)?;
             }
             device.add(&work, Some(&cells))

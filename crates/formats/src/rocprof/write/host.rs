@@ -83,14 +83,13 @@ impl Pass {
     }
 
     fn call(&mut self, call: &Call, device: &mut Device, out: &mut Outputs) -> io::Result<()> {
-        let call: Call = Call { kernel: call.kernel.map(|name| out.options.kernel_name(name)), ..*call };
+        let call = Call { kernel: call.kernel.map(|name| out.options.kernel_name(name)), ..*call };
         let is_shown: bool = out.options.shows(&call) || call.id.is_some_and(|id| id.0 >= MADE_UP_ID);
         let place: Option<Place> = if is_shown { self.show(&call, out)? } else { None };
         let Some(id) = call.id.filter(|_| names::can_cause_work(&call)) else { return Ok(()) };
         let encloses = |range: &&(Pid, u64, String)| range.0 == call.pid && range.1 >= call.end.unwrap_or(call.start);
         let range: Option<&str> = self.ranges.iter().rfind(encloses).map(|range| range.2.as_str());
-        let origin: Origin =
-            Origin { id, tid: call.tid, place, range: range.map(Into::into), is_wait: names::is_wait(&call) };
+        let origin = Origin { id, tid: call.tid, place, range: range.map(Into::into), is_wait: names::is_wait(&call) };
         // HSA's copy is put down to the HIP call around it, but it is HSA's call that is shown with it.
         let outer: Option<EventId> =
             call.parent.filter(|_| out.options.has_hsa_copies() && names::is_async_copy(&call));

@@ -79,7 +79,7 @@ impl Writer {
     }
 
     fn number(&mut self, pid: Pid, stream: Option<Stream>) -> Option<Stream> {
-        let next: Stream = Stream(self.streams.len() as u64 + 1);
+        let next = Stream(self.streams.len() as u64 + 1);
         Some(*self.streams.entry((pid, stream?)).or_insert(next))
     }
 
@@ -97,7 +97,7 @@ impl Writer {
         let kernel_columns: Vec<String> = dispatches.columns(options);
         let results = database.as_ref().map(|database| Results::create(base, options, database, &kernel_columns));
         let raw: Option<Raw> = options.raw_folder.as_deref().map(Raw::new);
-        let mut outputs: Outputs = Outputs { options, results: results.transpose()?, raw };
+        let mut outputs = Outputs { options, results: results.transpose()?, raw };
 
         let mut table: Option<(PathBuf, Output)> =
             options.kernel_table.then(|| results::create(base, "csv")).transpose()?;
@@ -127,7 +127,7 @@ impl Sink for Writer {
             }
             Event::Marker(marker) => self.host.add_marker(&marker),
             Event::Work(work) => {
-                let work: Work = Work { stream: self.number(work.pid.unwrap_or(self.last_pid), work.stream), ..work };
+                let work = Work { stream: self.number(work.pid.unwrap_or(self.last_pid), work.stream), ..work };
                 match work.kind {
                     WorkKind::Kernel(_) => self.dispatches.add(&work),
                     _ if self.options.operations => self.device.add(&work, None),

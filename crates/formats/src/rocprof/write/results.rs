@@ -29,7 +29,7 @@ fn failure(name: &Path) -> impl Fn(rusqlite::Error) -> io::Error {
 }
 
 pub fn open_database(name: &Path, output: &Output) -> io::Result<Connection> {
-    let database: Connection = Connection::open(output.draft()?).map_err(failure(name))?;
+    let database = Connection::open(output.draft()?).map_err(failure(name))?;
     database.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN").map_err(failure(name))?;
     Ok(database)
 }

@@ -12,7 +12,7 @@ pub struct Statistics(FxHashMap<String, (u64, u128)>);
 
 /// As Python prints it.
 fn percentage(part: u128, whole: u128) -> String {
-    let share: f64 = part as f64 * 100.0 / whole as f64;
+    let share = part as f64 * 100.0 / whole as f64;
     match format!("{share:e}").split_once("e-") {
         _ if whole == 0 => "None".into(),
         Some((digits, exponent)) if share < 1e-4 => format!("{digits}e-{exponent:0>2}"),

@@ -36,7 +36,7 @@ impl Timeline {
     pub fn new(mut out: Output) -> io::Result<Timeline> {
         // rocprof's first event is `{}`, which Perfetto counts as an error.
         out.write_all(br#"{ "traceEvents":["#)?;
-        let mut timeline: Timeline = Timeline { out, labelled: FxHashSet::default(), arrows: 0 };
+        let mut timeline = Timeline { out, labelled: FxHashSet::default(), arrows: 0 };
         timeline.label(section::COPY)?;
         Ok(timeline)
     }

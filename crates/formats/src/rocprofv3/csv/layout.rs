@@ -60,8 +60,8 @@ impl<'a> CsvFile<'a> {
     }
 
     pub fn open(&self) -> Result<(Table<'a>, Columns)> {
-        let table: Table = Table::open(self.input, self.required)?;
-        let columns: Columns = Columns::of(table.header());
+        let table = Table::open(self.input, self.required)?;
+        let columns = Columns::of(table.header());
         Ok((table, columns))
     }
 

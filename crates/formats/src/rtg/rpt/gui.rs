@@ -27,7 +27,7 @@ pub struct Gui {
 
 impl Gui {
     pub fn create(path: &Path) -> io::Result<Gui> {
-        let mut output: Output = Output::create(path)?;
+        let mut output = Output::create(path)?;
         output.write_all(START.as_bytes())?;
         Ok(Gui { output, event: Vec::new(), queues: BTreeMap::new() })
     }
@@ -37,7 +37,7 @@ impl Gui {
         let duration = row.span.duration() / 1000;
         let id = row.id;
         let (lanes, last) = self.queues.entry(id.queue.into()).or_default();
-        let lane: u64 = lanes.choose(Span { start, end: start + duration }) as u64;
+        let lane = lanes.choose(Span { start, end: start + duration }) as u64;
         *last = lane.max(*last);
         let json: &mut Vec<u8> = &mut self.event;
         json.clear();

@@ -45,7 +45,7 @@ impl Entry<'_> {
         let long: u64 = u64::from(word(1)) | u64::from(word(5)) << 32;
         match KINDS.get(usize::from(bytes[0])) {
             Some(&kind) => {
-                let id: Operation = Operation { sequence: long, device: word(9), queue: word(13) };
+                let id = Operation { sequence: long, device: word(9), queue: word(13) };
                 Entry::Row(Row { kind, name: word(17) as usize, span: Span { start, end }, id, line })
             }
             None => Entry::Text { number: long, matches: [1, 2].map(|bit| bytes[0] & bit != 0), line: &bytes[9..] },
@@ -73,7 +73,7 @@ struct Loader<'a> {
 
 pub fn load(traces: &Traces, options: &Options, out: &mut dyn Write, tell: Tell) -> Result<Loaded> {
     let (entries, waiting, names, scratch, lines, last) = Default::default();
-    let mut loader: Loader = Loader { options, entries, waiting, names, scratch, lines, last };
+    let mut loader = Loader { options, entries, waiting, names, scratch, lines, last };
     let mut has_packets: bool = false;
     traces.lines(tell, |line, parsed| {
         loader.lines += 1;
@@ -93,7 +93,7 @@ pub fn load(traces: &Traces, options: &Options, out: &mut dyn Write, tell: Tell)
     if uses_packets {
         (loader.waiting, loader.lines) = (None, 0);
     }
-    let mut lower: Lower = Lower::new(Style::HCC);
+    let mut lower = Lower::new(Style::HCC);
     let mut take = |event: &Event| match event {
         Event::Marker(marker) => loader.text(Some(marker.start), Vec::new().text(marker.message.as_bytes())),
         event => lower.event(event, |record| {
@@ -166,7 +166,7 @@ impl Loader<'_> {
             }
             None => profile.name,
         };
-        let next: u32 = self.names.len() as u32;
+        let next = self.names.len() as u32;
         let name: u32 = self.names.get(name).copied().unwrap_or_else(|| *self.names.entry(name.into()).or_insert(next));
         if self.last.is_none_or(|last| span.start >= last.span.start) {
             self.last = Some(Row { kind: profile.kind, name: name as usize, span, id, line });

@@ -107,7 +107,7 @@ pub fn report(traces: &Traces, options: &Options, out: &mut dyn Write, tell: Tel
     let mut gui = options.gui_trace.as_deref().map(Gui::create).transpose()?;
     let (mut ends, mut first_start): ([Search; 2], Option<u64>) = Default::default();
     // The text before a record is listed only if that record is in the region.
-    let mut text_before: SpooledTempFile = SpooledTempFile::new(TRACE_BYTES);
+    let mut text_before = SpooledTempFile::new(TRACE_BYTES);
     let mut has_text: bool = false;
     while let Some((key, bytes)) = entries.next_record()? {
         let row: Row = match Entry::decode(key, bytes) {

@@ -97,7 +97,7 @@ impl<'a> Summary<'a> {
         let table: &mut Table = self.tables.entry(Resource::of(row)).or_default();
         let busy_until: u64 = table.busy_until.unwrap_or(row.span.start);
         let from: u64 = busy_until.max(row.span.start);
-        let step: Step = Step { gap: from - busy_until, time: row.span.end.saturating_sub(from) };
+        let step = Step { gap: from - busy_until, time: row.span.end.saturating_sub(from) };
         (table.busy_until, table.busy) = (Some(from + step.time), table.busy + step.time);
         table.add(Name::Work(row.name), step.time);
         if step.gap > 0 {
@@ -131,7 +131,7 @@ impl<'a> Summary<'a> {
                 let share: String = percent(times.total, if self.options.no_gaps { table.busy } else { region_ns });
                 let [total, min, max]: [f64; 3] = [times.total, times.min, times.max].map(|ns| ns as f64 / 1e3);
                 let count: u64 = times.count;
-                let mean: f64 = total / times.count as f64;
+                let mean = total / times.count as f64;
                 writeln!(out, "{share:>14} {total:10.1} {count:8} {mean:8.1} {min:8.1} {max:8.1}  {name:30}")?;
             }
         }

@@ -72,8 +72,7 @@ mod tests {
     #[test]
     fn a_full_disk_is_reported_however_few_the_blocks() {
         for blocks in [1, 10 * WAITING] {
-            let mut writer: BackgroundWriter =
-                BackgroundWriter::new(Output::create(Path::new("/dev/full")).unwrap()).unwrap();
+            let mut writer = BackgroundWriter::new(Output::create(Path::new("/dev/full")).unwrap()).unwrap();
             let sent: io::Result<()> = (0..blocks).try_for_each(|_| writer.send(vec![0; 1 << 20]));
             assert_eq!(sent.and_then(|()| writer.commit()).unwrap_err().kind(), io::ErrorKind::StorageFull);
         }

@@ -40,7 +40,7 @@ pub struct Gaps {
 
 impl Gaps {
     pub fn add(&mut self, gpu: Gpu, span: Span, name: &[u8]) -> io::Result<()> {
-        let next: u64 = (1 << 32) + self.agents.len() as u64;
+        let next = (1 << 32) + self.agents.len() as u64;
         let gpu: u64 = match gpu {
             Gpu::Numbered(device) => (!device).into(),
             Gpu::Agent(pid, agent) => *self.agents.entry((pid, agent)).or_insert(next),

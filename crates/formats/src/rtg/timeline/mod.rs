@@ -71,10 +71,10 @@ pub fn convert(traces: &Traces, options: Options, output: &Path, log: &mut dyn W
     let json = START.into();
     let output = BackgroundWriter::new(Output::create(output)?)?;
     let rows = Rows::new(options.by_process);
-    let mut converter: Converter = Converter { options, json, output, log, counts, rows, gaps, strace, workgroups };
+    let mut converter = Converter { options, json, output, log, counts, rows, gaps, strace, workgroups };
     traces.lines(tell, |line, parsed| converter.line(line.bytes, parsed))?;
     let wants_host_lines: bool = options.flows || options.workgroups;
-    let mut lower: Lower = Lower::new(Style { host_lines: wants_host_lines, ..Style::FULL });
+    let mut lower = Lower::new(Style { host_lines: wants_host_lines, ..Style::FULL });
     traces.events(tell, |event| lower.event(event, |record| converter.record(record)))?;
     lower.left_out().iter().for_each(tell);
     if converter.counts.are_all_skipped() && !traces.has_others() {
@@ -141,7 +141,7 @@ impl Converter<'_> {
     }
 
     fn range(&mut self, range: &Range) {
-        let span: Span = Span { start: range.start, end: range.start.saturating_add(range.duration.unwrap_or(0)) };
+        let span = Span { start: range.start, end: range.start.saturating_add(range.duration.unwrap_or(0)) };
         match range.duration {
             Some(_) => slice(&mut self.json, range.message, span),
             None => named(&mut self.json, range.message).put("\", \"ph\":\"i\", \"ts\":").micros(range.start),
@@ -175,7 +175,7 @@ impl Converter<'_> {
                     self.gaps.add(Gpu::Agent(pid, agent), span, name)?;
                 }
                 slice(json, name, span);
-                let queue: Track = Track::Queue(pid, agent, packet.queue);
+                let queue = Track::Queue(pid, agent, packet.queue);
                 // Without `bp`, an arrow ends at the slice after this one.
                 (category.map_or(Track::Copies(pid, agent), |_| queue), span, "\"f\", \"bp\":\"e\"")
             }

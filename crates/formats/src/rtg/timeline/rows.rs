@@ -55,7 +55,7 @@ impl<K> Default for Numbers<K> {
 
 impl<K: Hash + Eq> Numbers<K> {
     fn of(&mut self, key: K) -> u64 {
-        let next: u64 = self.0.len() as u64;
+        let next = self.0.len() as u64;
         *self.0.entry(key).or_insert(next)
     }
 }
