@@ -119,19 +119,24 @@ pub(crate) struct Fetched {
     pub instruction: Result<Instruction, Cause>,
 }
 
+/// Reads a word at a time, since the words after an instruction may be unmapped.
 pub(crate) fn fetch(target: Target, pc: u64, memory: &mut TranslationCache<'_>) -> Fetched {
     let mut bytes = [0; 4 * Instruction::MAX_WORDS];
-    let mut available: usize = 0;
-    // A word may be unmapped, which matters only if the instruction needs that word.
-    let read: Result<(), Cause> = bytes.chunks_exact_mut(4).try_for_each(|word| {
-        memory.read(pc.wrapping_add(available as u64), word, Access::Execute).map(|()| available += 4)
-    });
-    let (size, instruction) = match Instruction::decode(target, &bytes[..available]) {
-        Ok(instruction) => (instruction.size(), Ok(instruction)),
-        Err(DecodeError::Unknown { size }) => (size.min(available), Err(Cause::UnknownInstruction)),
-        Err(DecodeError::Truncated) => (available, read.and(Err(Cause::UnknownInstruction))),
-    };
-    Fetched { bytes, size, instruction }
+    let mut size: usize = 0;
+    let mut decoded: Result<Instruction, DecodeError> = Err(DecodeError::Truncated);
+    loop {
+        let is_truncated: bool = decoded == Err(DecodeError::Truncated);
+        // A fault's message shows all the bytes of an unknown instruction.
+        let is_partial: bool = is_truncated || matches!(decoded, Err(DecodeError::Unknown { size: all }) if size < all);
+        let Some(word) = bytes.get_mut(size..size + 4).filter(|_| is_partial) else { break };
+        match memory.read(pc.wrapping_add(size as u64), word, Access::Execute) {
+            Ok(()) => size += 4,
+            Err(cause) if is_truncated => return Fetched { bytes, size, instruction: Err(cause) },
+            Err(_) => break,
+        }
+        decoded = Instruction::decode(target, &bytes[..size]);
+    }
+    Fetched { bytes, size, instruction: decoded.map_err(|_| Cause::UnknownInstruction) }
 }
 
 /// One thread's direct-mapped cache of a kernel's blocks, which keeps locks and hashing off the path of a branch.

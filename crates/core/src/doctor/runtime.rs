@@ -38,7 +38,8 @@ fn has_definitions(gpu: &Gpu) -> bool {
 /// Why a GPU's kernels cannot be instrumented, if they cannot.
 pub fn lack_of_probes(gpu: &Gpu) -> Option<Finding> {
     Target::decodable(&gpu.target).is_none().then(|| {
-        let (name, known): (&str, String) = (processor(gpu), Target::DESCRIBED.map(Target::name).join(", "));
+        let name: &str = processor(gpu);
+        let known: String = Target::DESCRIBED.map(Target::name).join(", ");
         Finding::limited(
             format!("kernels for {name} cannot be instrumented, or run on the virtual GPU"),
             format!("trace, record and replay on this GPU; for the rest, build the program for one of {known}"),

@@ -106,7 +106,8 @@ fn what_a_killed_writer_committed_is_read_and_its_files_are_left_alone() {
 #[test]
 fn gzip_and_an_odd_name_make_no_difference() {
     let folder = Folder::new();
-    let (file, odd) = (folder.write("a.db", rocpd_writer, &plain_run()), folder.path("file:a b?mode=ro#%41"));
+    let file = folder.write("a.db", rocpd_writer, &plain_run());
+    let odd = folder.path("file:a b?mode=ro#%41");
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(&fs::read(&file).unwrap()).unwrap();
     for bytes in [gzip.finish().unwrap(), fs::read(&file).unwrap()] {
