@@ -17,7 +17,7 @@ demo:
 # TEST_GPU=gfx942 runs the tests that need nothing of the virtual GPU on this machine's GPU, which is of that kind.
 test:
 	@scripts/setup test
-	HIPTRACER_TEST_GPU=$(TEST_GPU) cargo test --workspace --locked
+	HIPTRACER_TEST_GPU=$(TEST_GPU) cargo test --workspace --locked --no-fail-fast
 
 # Spark and DuckDB against `report`, on a job of 256 ranks.
 test-spark:
