@@ -121,11 +121,14 @@ pub fn prepare(site: &Site, frame: &Frame, start: Ticks, allocation: &Allocation
                 site.problem(ProblemKind::Unfaithful, message);
             }
             // A stream-ordered allocation may still be in use by earlier work.
-            if !frame.call.is_async() {
+            let start: Start = if frame.call.is_async() {
+                state.direct.prepared(site, address);
+                Start::Garbage
+            } else {
                 state.direct.allocated(site, allocation);
-            }
-            let is_zero: bool = !frame.call.is_async() && !state.watch.is_lagging();
-            let start: Start = if is_zero { Start::Zeros } else { Start::Unknown };
+                Start::Zeros
+            };
+            let start: Start = if state.watch.is_lagging() { Start::Unknown } else { start };
             state.ledger.watched.watch(site.session, span(allocation), start);
         }
         MemoryKind::Pinned | MemoryKind::Managed => state.shared.add(site, span(allocation), address, Backing::Runtime),

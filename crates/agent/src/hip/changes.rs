@@ -107,16 +107,19 @@ impl Changes {
         }
     }
 
-    /// Reads a span again, with all work done. What has changed in allocations is stored, if it has an author.
+    /// Reads a span again, with all work done. What has changed is stored, if it has an author.
     fn refresh(&self, site: &Site, span: &Range<u64>, author: Option<Author>) {
         self.visit(site, span, |address, watched, read| {
-            let Some(contents) = &mut watched.contents else {
-                watched.contents = read_whole(watched, read);
-                return;
+            let bytes: usize = watched.bytes;
+            let offset = |at: u64| at.saturating_sub(address).min(bytes as u64) as usize;
+            let runs: Vec<Range<usize>> = match &mut watched.contents {
+                Some(contents) => reread(contents, offset(span.start)..offset(span.end), read),
+                None => {
+                    watched.contents = read_whole(watched, read);
+                    Vec::from_iter(std::mem::take(&mut watched.has_garbage).then_some(0..bytes))
+                }
             };
-            let offset = |at: u64| at.saturating_sub(address).min(watched.bytes as u64) as usize;
-            let runs: Vec<Range<usize>> = reread(contents, offset(span.start)..offset(span.end), read);
-            if let Some(author) = author.filter(|_| !runs.is_empty() && !watched.is_variable) {
+            if let Some((author, contents)) = author.zip(watched.contents.as_ref()).filter(|_| !runs.is_empty()) {
                 site.change(site.now(), author, address, contents, &runs);
             }
         });

@@ -82,7 +82,7 @@ impl Pending {
         }
         for copy in copies(&requests) {
             state.direct.copying(site, site.now(), copy);
-            copy.transfer.dst.span(copy.transfer.extent).inspect(|span| state.direct.overwriting(span));
+            copy.transfer.dst.span(copy.transfer.extent).inspect(|span| state.direct.overwriting(site, span));
         }
         let mut entered: Vec<(Range<u64>, Access)> = Vec::new();
         let mut needs_turn: bool = site.session.settings.changes;
@@ -155,6 +155,10 @@ impl Pending {
                     state.changes.after_copy(site, &span);
                 }
                 span => state.ledger.watched.spoil(span),
+            }
+            let direction: Direction = copy.transfer.direction;
+            if direction == Direction::Fill || direction == Direction::HostToDevice && !is_async {
+                state.direct.prepared(site, copy.transfer.dst.address);
             }
             if has_data {
                 note_upload(site, before, copy);

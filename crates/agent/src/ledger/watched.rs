@@ -11,6 +11,8 @@ pub struct Watched {
     pub bytes: usize,
     /// HIP cannot copy from a variable that the program has not asked it for.
     pub is_variable: bool,
+    /// Whether it holds [`Start::Garbage`], and so must be stored whole before its first use.
+    pub has_garbage: bool,
     /// What it holds, if that is known.
     pub contents: Option<Vec<u8>>,
 }
@@ -19,6 +21,9 @@ pub struct Watched {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Start {
     Zeros,
+    /// Whatever was there, which a replay will not have.
+    Garbage,
+    /// What earlier work left, which a replay will have too.
     Unknown,
     /// The initial value of a code object's variable.
     Variable,
@@ -33,7 +38,9 @@ impl WatchedRanges {
         if session.settings.changes && !range.is_empty() {
             let bytes = (range.end - range.start) as usize;
             let contents: Option<Vec<u8>> = (start == Start::Zeros).then(|| vec![0; bytes]);
-            lock(&self.0).insert(range.start, Watched { bytes, is_variable: start == Start::Variable, contents });
+            let is_variable: bool = start == Start::Variable;
+            let has_garbage: bool = start == Start::Garbage;
+            lock(&self.0).insert(range.start, Watched { bytes, is_variable, has_garbage, contents });
         }
     }
 
@@ -51,6 +58,7 @@ impl WatchedRanges {
         for (&address, watched) in lock(&self.0).iter_mut() {
             if span.as_ref().is_none_or(|span| span.start < address + watched.bytes as u64 && address < span.end) {
                 watched.contents = None;
+                watched.has_garbage = false;
             }
         }
     }

@@ -8,6 +8,7 @@ use crate::replay::{case_replays, replays};
 
 const FILE: &str = "ordinary.hip";
 const NULL_DEVICE: &str = "--virtual-gpu=gfx90a:null";
+const SHARED_AUTHORS: &str = "cannot be sure who wrote which of its bytes";
 const IN_FLIGHT: &str = "changed while kernels were in flight";
 /// The steps at which a replay begins to watch a range.
 const WATCHES: &str = "raw_inner_steps WHERE Kind = 31";
@@ -52,11 +53,33 @@ fn the_cpu_fills_device_memory_long_before_it_is_used() {
 }
 
 #[test]
-fn a_write_of_the_cpus_does_not_hide_a_kernel_that_did_nothing() {
+fn a_write_of_the_cpus_does_not_hide_what_a_kernel_wrote() {
     let place = Place::new();
-    place.capture("", FILE, "output_changed_through_the_bar").has_no_problems();
-    place.replay("").passes().printed(&["REPLAY VERIFIED", "1 write in doubt"]);
-    place.replay(NULL_DEVICE).finish().with_code(1).printed(&["REPLAY UNSURE", "0 of 1 sample"]);
+    place.capture("", FILE, "small_output_changed").has_no_problems();
+    replays(&place, Some(1));
+    place.case("", FILE, "large_output_changed_in_the_sample").passes().said(&[SHARED_AUTHORS]);
+    replays(&place, Some(1));
+    place.case("", FILE, "large_output_changed_elsewhere").passes().said(&[SHARED_AUTHORS]);
+    place.replay("").finish().with_code(1).printed(&[SHARED_AUTHORS, "REPLAY UNSURE"]);
+}
+
+#[test]
+fn the_cpu_fills_memory_that_calls_have_prepared() {
+    for words in ["", "--changes"] {
+        let place = Place::new();
+        place.capture(words, FILE, "filled_after_other_calls").has_no_problems();
+        replays(&place, None);
+    }
+}
+
+#[test]
+fn a_threads_write_is_not_dated_before_its_allocation() {
+    repeat(1, |place| {
+        place.capture("", FILE, "filled_by_threads");
+        // Whether another thread's kernel could be the author depends on timing.
+        let ended = place.replay("").finish();
+        assert!(["VERIFIED", "UNSURE"].iter().any(|it| ended.stdout.contains(&format!("REPLAY {it}"))), "{ended:#?}");
+    });
 }
 
 #[test]

@@ -123,17 +123,46 @@ CASE(filled_through_the_bar_for_later) {
 }
 
 // The CPU changes one word of a kernel's output, and the program reads nothing else that depends on the kernel.
-CASE(output_changed_through_the_bar) {
-  unsigned *values = upload(counting(64));
+static void change_an_output(size_t room, size_t second) {
+  unsigned *values = upload(counting(room));
   launch_step(values, 64, 1);
   OK(hipDeviceSynchronize());
-  values[0] = 9;
+  values[0] = values[second] = 9;
   CHECK(download(values, 64)[63] == 190);
+}
+
+CASE(small_output_changed) { change_an_output(64, 50); }
+CASE(large_output_changed_in_the_sample) { change_an_output(1 << 16, 1); }
+CASE(large_output_changed_elsewhere) { change_an_output(1 << 16, 50); }
+
+// The CPU fills memory after a fill, and memory from a stream's pool.
+CASE(filled_after_other_calls) {
+  unsigned *cleared = on_device(64), *pooled, *values = on_device(64);
+  OK(hipMemset(cleared, 0, 256));
+  OK(hipMallocAsync(reinterpret_cast<void **>(&pooled), 256, nullptr));
+  OK(hipDeviceSynchronize());
+  cleared[40] = 3, pooled[40] = 4;
+  twice<<<1, 64>>>(values, cleared);
+  CHECK(download(values, 64)[40] == 6);
+  twice<<<1, 64>>>(values, pooled);
+  CHECK(download(values, 64)[40] == 8);
+}
+
+// Threads fill allocations of their own while the others launch.
+CASE(filled_by_threads) {
+  auto work = [] {
+    unsigned *values = on_device(64);
+    values[0] = 1;
+    launch_step(values, 64, 0);
+    CHECK(download(values, 64)[0] == 3);
+  };
+  std::thread threads[] = {std::thread(work), std::thread(work), std::thread(work)};
+  for (auto &thread : threads) thread.join();
 }
 
 // The CPU writes single words far from every sample: before a kernel, between two, and before a download.
 CASE(sparse_writes_through_the_bar) {
-  unsigned *values = on_device(4096);
+  unsigned *values = on_device(1 << 16);
   values[1500] = 1;
   launch_step(values, 4096, 0);
   OK(hipDeviceSynchronize());

@@ -225,29 +225,23 @@ impl Shared {
         self.put_back([(host.start, region)].into());
     }
 
-    /// Follows device memory from now on, and stores what it holds: all of `stale`, and of the rest what is not zero.
-    fn adopt(&self, site: &Site, moment: Ticks, span: Range<u64>, stale: Range<u64>, author: Author) {
+    /// Follows device memory from now on, and stores how it differs from `old`, or else from zeros.
+    pub fn adopt(&self, site: &Site, moment: Ticks, span: Range<u64>, old: Option<&[u8]>, author: Author) {
+        self.follow(site, moment, span, author, |region| old.into_iter().for_each(|old| region.assume(old)));
+    }
+
+    /// Follows device memory from now on, and stores all of it.
+    pub fn adopt_all(&self, site: &Site, span: Range<u64>, author: Author) {
+        self.follow(site, site.now(), span.clone(), author, |region| region.stale = span);
+    }
+
+    fn follow(&self, site: &Site, moment: Ticks, span: Range<u64>, author: Author, prepare: impl FnOnce(&mut Region)) {
         self.add(site, span.clone(), span.start, Backing::Runtime);
         let tracked: &mut Tracked = &mut lock(&self.tracked);
         let Some(region) = tracked.holding(&span) else { return };
         region.is_exposed = true;
-        region.stale = stale;
+        prepare(region);
         tracked.store(site, moment, span, author, false);
-    }
-
-    /// Follows a device allocation that no call has named, in which this author has put data.
-    pub fn adopt_fresh(&self, site: &Site, moment: Ticks, span: Range<u64>, author: Author) {
-        self.adopt(site, moment, span, 0..0, author);
-    }
-
-    /// Follows a device allocation that kernels and the CPU have both written. The GPUs must be idle. Nothing tells
-    /// which bytes are whose, so a replay counts the words that differ from its own as a write in doubt.
-    pub fn adopt_used(&self, site: &Site, span: Range<u64>) {
-        let address: u64 = span.start;
-        let bytes: u64 = span.end - span.start;
-        site.order(Order::WatchRange { address, bytes });
-        self.adopt(site, site.now(), span.clone(), span, Author::Unknown);
-        site.order(Order::CompareRange { address, bytes });
     }
 
     /// Takes out the regions that begin in this range, before they are freed.

@@ -124,6 +124,11 @@ impl Region {
         self.shadow[run].copy_from_slice(memory);
     }
 
+    /// Takes these bytes for all that a replay has in the region.
+    pub(super) fn assume(&mut self, bytes: &[u8]) {
+        self.shadow.copy_from_slice(bytes);
+    }
+
     /// Takes a row into the shadow, after a copy that a replay will repeat.
     pub(super) fn refresh(&mut self, site: &Site, row: Range<u64>) {
         self.readable(site, row, false).iter().for_each(|piece| self.copy_to_shadow(self.offsets(piece)));

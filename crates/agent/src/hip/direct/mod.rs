@@ -1,0 +1,187 @@
+//! Device memory that the CPU reaches with no call: through a large BAR, or on an APU.
+//!
+//! Reading all of it across the bus would take far too long, and a driver's page tables do not say what the CPU has
+//! touched. So a few places are read. An allocation in which one has changed while no GPU could have changed it is
+//! followed from then on like pinned memory. [`fresh`] samples new allocations, and [`recent`] those in use.
+
+mod fresh;
+mod recent;
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use hiptracer_model::{Allocation, BLOCK_BYTES, Direction, MemoryKind, RangeSet, Ticks};
+
+use super::raw;
+use super::site::Site;
+use super::transfer::Described;
+use crate::gpu;
+use crate::guest::lock;
+use fresh::Fresh;
+use recent::Recent;
+
+/// Of a new allocation, this much of the start is read, and this many words of the rest.
+const START_BYTES: u64 = 256;
+const SPOTS: u64 = 4;
+/// A larger allocation is not followed, since every launch would then read all of it.
+const LARGEST_FOLLOWED: u64 = 64 << 20;
+
+const TOO_LARGE: &str =
+    "the CPU wrote straight to a device allocation of over 64 MiB, and only some of its writes there are recorded";
+
+#[derive(Default)]
+struct Known {
+    /// The ranges that have been freed, and so may hold old data.
+    used: RangeSet,
+    /// Whether the driver has given memory that is not zero, or that the CPU cannot look at.
+    must_clear_all: bool,
+    /// The number of the block in which the last allocation ended.
+    last_block: u64,
+    /// How many kernels and copies have come.
+    work: u64,
+    fresh: Fresh,
+    recent: Recent,
+}
+
+#[derive(Default)]
+pub struct Direct(Mutex<Known>);
+
+/// A copy of a little device memory, if the CPU can read it.
+fn glimpse(range: Range<u64>) -> Option<Vec<u8>> {
+    // SAFETY: the range is in one live allocation, all of which is mapped as its first page is.
+    raw::is_readable(range.start).then(|| unsafe { raw::bytes(range) }.to_vec())
+}
+
+/// Fills `bytes` from live device memory, with the CPU if it can, and says whether it could.
+pub fn read(address: u64, bytes: &mut [u8]) -> bool {
+    let seen: Option<Vec<u8>> = glimpse(address..address + bytes.len() as u64);
+    seen.map(|seen| bytes.copy_from_slice(&seen)).is_some() || gpu::read(address, bytes)
+}
+
+/// Whether so many bytes at the start of an allocation and a few words of the rest are zero, if the CPU can read it.
+fn looks_zero(&Allocation { address, bytes, .. }: &Allocation, start: u64) -> Option<bool> {
+    let spot = |number: u64| (bytes / SPOTS * number).saturating_sub(8) & !7;
+    let spots = (1..=SPOTS).filter(|_| bytes > START_BYTES).map(|number| spot(number)..spot(number) + 8);
+    let mut places = std::iter::once(0..bytes.min(start)).chain(spots);
+    places.try_fold(true, |is_zero, place| {
+        Some(is_zero && glimpse(address + place.start..address + place.end)?.iter().all(|&byte| byte == 0))
+    })
+}
+
+fn span(allocation: &Allocation) -> Range<u64> {
+    allocation.address..allocation.address + allocation.bytes
+}
+
+fn device_allocation(site: &Site, address: u64) -> Option<Allocation> {
+    site.state.ledger.allocations.at(address).filter(|found| found.kind == MemoryKind::Device)
+}
+
+impl Direct {
+    /// Makes sure that new device memory holds zeros, as a replay's does. A result that includes bytes which the program
+    /// never wrote could otherwise not be repeated. Memory that comes straight from the driver is only sampled.
+    pub fn allocated(&self, site: &Site, allocation: &Allocation) {
+        let Range { start, end } = span(allocation);
+        if start == end {
+            return;
+        }
+        let must_clear: bool = {
+            let mut known = lock(&self.0);
+            let is_used: bool = known.used.overlaps(&(start..end));
+            // The runtime cuts small allocations from the driver's blocks, so one sample speaks for many.
+            let block: u64 = (end - 1) / BLOCK_BYTES;
+            let is_new_block: bool = std::mem::replace(&mut known.last_block, block) != block;
+            let is_zero: Option<bool> = if is_new_block && !is_used { looks_zero(allocation, 8) } else { Some(true) };
+            // Old data in a small allocation may be the runtime's own, and says nothing of the driver.
+            known.must_clear_all |= is_zero.is_none_or(|is_zero| !is_zero && allocation.bytes >= BLOCK_BYTES);
+            is_used || is_zero != Some(true) || known.must_clear_all
+        };
+        // The fill is a kernel, which would wait for ever behind one that fills the GPU and waits for this thread.
+        if must_clear && site.state.watch.is_lagging() {
+            return;
+        }
+        if must_clear {
+            gpu::clear(allocation);
+        }
+        if site.session.settings.cpu_writes {
+            lock(&self.0).fresh.add(site, start);
+        }
+    }
+
+    /// Comes before device memory is freed.
+    pub fn freed(&self, allocation: &Allocation) {
+        let known: &mut Known = &mut lock(&self.0);
+        known.fresh.remove(allocation.address);
+        known.recent.freed(&span(allocation));
+        known.used.insert(span(allocation));
+    }
+
+    /// Comes before a copy, just after `moment`.
+    pub fn copying(&self, site: &Site, moment: Ticks, copy: &Described) {
+        if copy.transfer.direction != Direction::DeviceToHost {
+            return self.touch(site, moment, copy.addresses());
+        }
+        let known: &mut Known = &mut lock(&self.0);
+        for allocation in copy.addresses().filter_map(|address| device_allocation(site, address)) {
+            known.fresh.downloading(site, moment, &allocation);
+        }
+    }
+
+    /// Comes before work, just after `moment`, that is given or carries these addresses.
+    pub fn touch(&self, site: &Site, moment: Ticks, addresses: impl Iterator<Item = u64>) {
+        let known: &mut Known = &mut lock(&self.0);
+        if !known.fresh.is_empty() {
+            let bounds: Range<u64> = site.state.ledger.allocations.bounds();
+            let found = addresses.filter(|it| bounds.contains(it)).filter_map(|it| device_allocation(site, it));
+            found.for_each(|allocation| known.fresh.named(site, moment, &allocation));
+        }
+    }
+
+    /// Comes before a copy into a span.
+    pub fn overwriting(&self, site: &Site, target: &Range<u64>) {
+        let known: &mut Known = &mut lock(&self.0);
+        device_allocation(site, target.start).inspect(|allocation| known.recent.overwriting(target, allocation));
+        known.work += 1;
+    }
+
+    /// Notes memory that will be ready for the CPU once the GPUs are idle: the target of a fill or of an upload that
+    /// has ended, or a stream-ordered allocation.
+    pub fn prepared(&self, site: &Site, address: u64) {
+        let place: Option<Range<u64>> = device_allocation(site, address).map(|it| recent::place(address, &it));
+        lock(&self.0).recent.add(place.into_iter());
+    }
+
+    /// Comes before a kernel with these arguments.
+    pub fn launching(&self, site: &Site, moment: Ticks, words: impl Iterator<Item = u64>) {
+        let Known { fresh, recent, work, .. } = &mut *lock(&self.0);
+        let pointers = words.filter(|&word| word >> 32 != 0 && word >> 47 == 0);
+        recent.add_kernel(pointers.filter_map(|pointer| {
+            let allocation: Allocation = device_allocation(site, pointer)?;
+            fresh.named(site, moment, &allocation);
+            Some(recent::place(pointer, &allocation))
+        }));
+        fresh.before_kernel(site);
+        *work += 1;
+    }
+
+    /// Follows a call that waited. After a wait for a stream whose last work was a kernel, a program may read that
+    /// kernel's result with the CPU, as PyTorch's `item` does. So with `stores`, samples of it are stored.
+    pub fn after_wait(&self, site: &Site, stores: bool) {
+        let settings = &site.session.settings;
+        let is_wanted: bool = settings.cpu_writes && settings.host_data && !lock(&self.0).recent.has_windows();
+        let work: u64 = lock(&self.0).work;
+        if !is_wanted || site.state.launches.is_any_under_way() || !gpu::is_idle() {
+            return;
+        }
+        let known: &mut Known = &mut lock(&self.0);
+        // Another thread may have launched meanwhile.
+        if known.work == work {
+            known.fresh.when_idle(site);
+            known.recent.when_idle(site, stores);
+        }
+    }
+
+    /// Comes before any work is given to a GPU.
+    pub fn before_work(&self, site: &Site) {
+        lock(&self.0).recent.before_work(site);
+    }
+}
