@@ -139,7 +139,7 @@ CASE(large_output_changed_elsewhere) { change_an_output(1 << 16, 50); }
 CASE(filled_after_other_calls) {
   unsigned *cleared = on_device(64), *pooled, *values = on_device(64);
   OK(hipMemset(cleared, 0, 256));
-  OK(hipMallocAsync(reinterpret_cast<void **>(&pooled), 256, nullptr));
+  OK(hipMallocAsync(reinterpret_cast<void **>(&pooled), 256, new_stream()));
   OK(hipDeviceSynchronize());
   cleared[40] = 3, pooled[40] = 4;
   twice<<<1, 64>>>(values, cleared);
