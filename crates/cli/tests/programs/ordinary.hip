@@ -141,7 +141,12 @@ CASE(filled_after_other_calls) {
   OK(hipMemset(cleared, 0, 256));
   OK(hipMallocAsync(reinterpret_cast<void **>(&pooled), 256, new_stream()));
   OK(hipDeviceSynchronize());
-  cleared[40] = 3, pooled[40] = 4;
+  cleared[40] = 3;
+  // Newer releases map a pool for GPUs alone, which makes this `write` fail.
+  int ends[2];
+  CHECK(pipe(ends) == 0);
+  if (write(ends[1], pooled, 4) == 4) pooled[40] = 4;
+  else OK(hipMemsetD32(reinterpret_cast<hipDeviceptr_t>(pooled + 40), 4, 1));
   twice<<<1, 64>>>(values, cleared);
   CHECK(download(values, 64)[40] == 6);
   twice<<<1, 64>>>(values, pooled);
