@@ -118,7 +118,7 @@ impl Tally {
         let [x, y, z] = [0, 1, 2].map(|axis| {
             let grid: u64 = grid[axis].into();
             let side: u64 = workgroup[axis].max(1).into();
-            [(side, grid / side), (grid % side, u64::from(grid % side != 0))]
+            [(side, grid / side), (grid % side, u64::from(!grid.is_multiple_of(side)))]
         });
         for (x, y, z) in x.into_iter().flat_map(|x| y.into_iter().flat_map(move |y| z.map(|z| (x, y, z)))) {
             self.add_workgroups((x.0 * y.0).wrapping_mul(z.0), (x.1 * y.1).wrapping_mul(z.1));

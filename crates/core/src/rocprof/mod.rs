@@ -88,7 +88,7 @@ fn time_stamp(seconds: u64) -> String {
     let mut month: u64 = 1;
     let mut day: u64 = seconds / 86_400;
     loop {
-        let days: u64 = if month == 2 { 28 + u64::from(year % 4 == 0) } else { 30 + (month + month / 8) % 2 };
+        let days: u64 = if month == 2 { 28 + u64::from(year.is_multiple_of(4)) } else { 30 + (month + month / 8) % 2 };
         let Some(rest) = day.checked_sub(days) else { break };
         (year, month, day) = (year + month / 12, month % 12 + 1, rest);
     }
