@@ -41,6 +41,7 @@ fn trace_plain(session: &'static Session, thread: &Thread, plan: &Plan, frame: &
     let inner =
         Context { parent: Some(id), cause: Some(id), stream, steering: Steering::Reservations, ..Context::OUTSIDE };
     let result: u64 = thread.enter(inner, false, || frame.forward(real));
+    thread.has_used_hip.update(|before| before | (plan.domain == Domain::Hip));
     let status: i32 = frame.status(result);
     let head = CallHead { call: frame.id, id, parent: None, start, end: clock.now(), status };
     match &plan.simple {
@@ -139,6 +140,7 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
     }
     let result: u64 = thread.within(inner, || hip::forward(frame, real, id, prepared.as_ref()));
     let end: Ticks = session.spool.clock().now();
+    thread.has_used_hip.update(|before| before | is_hip);
 
     let id: EventId = id.unwrap_or_default();
     let status: i32 = frame.status(result);

@@ -132,8 +132,10 @@ fn shows_in_timeline(role: Role) -> bool {
 }
 
 fn site(session: &'static Session, state: &'static State, thread: &Thread, stream: Stream) -> Site {
-    // Asking would start HIP, which is for the program's own call to do.
-    let device: Device = gpu::active().and_then(|_| state.api()).map(Api::device).unwrap_or_default();
+    // Asking would start HIP, which is for the program's own call to do. While another thread is starting ROCm 5.2,
+    // it would even start it twice. A thread that has not used HIP yet has the first device.
+    let may_ask: bool = thread.has_used_hip.get() && gpu::active().is_some();
+    let device: Device = may_ask.then(|| state.api()).flatten().map(Api::device).unwrap_or_default();
     Site { session, state, call: None, thread: thread.id(), device, stream }
 }
 

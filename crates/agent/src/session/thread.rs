@@ -39,6 +39,8 @@ pub struct Thread {
     context: Cell<Context>,
     /// The last call that wrote packets to a traced queue.
     last_writer: Cell<Option<EventId>>,
+    /// Whether a HIP call of its own has returned.
+    pub has_used_hip: Cell<bool>,
     /// Its `hipStreamPerThread`, once it has used that.
     pub own_stream: Cell<Option<Stream>>,
     /// The open ranges, with `None` for one opened while tracing was off.
@@ -58,6 +60,7 @@ thread_local! {
             is_inside: Cell::new(false),
             context: Cell::new(Context::OUTSIDE),
             last_writer: Cell::new(None),
+            has_used_hip: Cell::new(false),
             own_stream: Cell::new(None),
             ranges: RefCell::new(ManuallyDrop::new(Vec::new())),
         }

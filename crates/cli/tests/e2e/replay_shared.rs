@@ -87,6 +87,11 @@ fn threads_write_while_each_others_kernels_run() {
 }
 
 #[test]
+fn the_agent_does_not_start_hip_a_second_time() {
+    repeat(1, |place| place.capture("", "shared.hip", "threads_arrive_while_hip_starts").has_no_problems());
+}
+
+#[test]
 fn a_host_callback_fills_a_pinned_buffer() {
     repeat(1, |place| drop(replays_with_doubts(place, "callback_fills_a_buffer")));
 }

@@ -104,6 +104,20 @@ CASE(threads_with_their_own_buffers) {
   for (auto &thread : threads) thread.join();
 }
 
+// Threads keep making their first calls while the first of them starts HIP.
+CASE(threads_arrive_while_hip_starts) {
+  std::atomic<bool> has_started{false};
+  std::vector<std::thread> threads;
+  while (!has_started && threads.size() < 200) {
+    threads.emplace_back([&] { pinned(1), has_started = true; });
+    usleep(1000);
+  }
+  for (auto &thread : threads) thread.join();
+  int devices;
+  OK(hipGetDeviceCount(&devices));
+  CHECK(devices == 1);
+}
+
 // The CPU fills a buffer while a kernel that knows nothing of it is in flight.
 CASE(written_in_flight) {
   unsigned *next = pinned(64), *values = upload(counting(64));
