@@ -6,12 +6,12 @@ export PATH := $(PATH):$(or $(ROCM_PATH),/opt/rocm)/bin:$(HOME)/.cargo/bin
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
 all:
-	cargo build --release --locked
+	scripts/build
 	$(RELEASE)/hiptracer install-links $(RELEASE)
 
 demo:
 	@scripts/setup demo
-	cargo build --release --locked
+	scripts/build
 	@scripts/demo
 
 # TEST_GPU=gfx942 runs the tests that need nothing of the virtual GPU on this machine's GPU, which is of that kind.
@@ -38,7 +38,7 @@ test-workloads:
 
 bench:
 	@scripts/setup demo
-	cargo build --release --locked -p hiptracer -p hiptracer-bench
+	scripts/build -p hiptracer-bench
 	$(RELEASE)/hiptracer-bench $(BENCH_ARGS)
 
 dist:
