@@ -25,7 +25,10 @@ ATOMICS = {verb: verb.capitalize() for verb in ("add", "and", "or", "xor", "min"
     "wrxchg": "Swap",
     "cmpswap": "CompareSwap",
     "cmpst": "CompareStore",
+    "cmpstore": "CompareSwap",
     "condxchg32": "ConditionalSwap",
+    "cond_sub": "ConditionalSubtract",
+    "sub_clamp": "SaturatingSubtract",
 }
 PREDICATES = {
     "f": "Never",
@@ -46,51 +49,74 @@ SETS_SCC = (
     r"|bcnt[01]|cmpk?|bitcmp[01]"
 )
 KEEPS_SCC = (
-    r"c?movk?|cselect|movrel[sd]|mulk?|bfm|pack|brev|ff[01]|flbit|sext|bitset[01]|bitreplicate"
+    r"c?movk?|cselect|movrel(s|d|sd)|mulk?|bfm|pack|brev|ff[01]|flbit|sext|bitset[01]|bitreplicate"
     r"|[gs]etpc|swappc|call|rfe|[gs]etreg|setvskip|set_gpr_idx"
 )
-# What may follow that word. Scalar floats, and masks of 32 lanes, have no rule yet.
-SCALAR_TAIL = r"(_(eq|lg|[gl][te]|add|hi|[lh][lh]|imm32|restore|on|idx))?(_[biu]\d+)*|_(save|wr)exec_b64"
+# What may follow that word.
+SCALAR_TAIL = r"(_(eq|lg|[gl][te]|add|hi|[lh][lh]|imm32|restore|on|idx|2))?(_[biu]\d+)*|_(save|wr)exec_b(32|64)"
+# Scalar floats and 64-bit arithmetic, which leave SCC alone.
+SCALAR_NUMBERS = (
+    r"s_(add|sub|mul|fmac|fma[am]k|min|max|minimum|maximum|ceil|floor|trunc|rndne)_f(16|32)|s_cvt_\w+"
+    r"|s_(add|sub)_nc_u64"
+)
 # The first word of each plain vector ALU instruction.
 VECTOR_VERBS = (
     r"accvgpr|add|addc|alignbit|alignbyte|and|ashrrev|bcnt|bfe|bfi|bfm|bfrev|ceil|clrexcp|cndmask|cubeid|cubema"
     r"|cubesc|cubetc|cvt|div|ffbh|ffbl|floor|fma|fmaak|fmac|fmamk|fract|frexp|ldexp|lerp|lshl|lshlrev|lshrrev|mac|mad"
     r"|madak|madmk|max|mbcnt|med|min|mov|mqsad|msad|mul|nop|not|or|pack|perm|pk|qsad|readfirstlane|readlane|rndne|sad"
     r"|sat|screen|sub|subb|subbrev|subrev|swap|trig|trunc|writelane|xad|xnor|xor"
+    r"|ashr|bitop|maximum|minimum|maxmin|minmax|maximumminimum|minimummaximum|movrel(s|d|sd)|mullit|swaprel|prng"
+    r"|permlanex?\d\d|pipeflush|illegal"
 )
 # The classes that have no details. The first that matches holds.
 CLASSES = {
-    "Cache": r"s_dcache_\w+|buffer_(wbinvl1(_vol)?|wbl2|invl2|inv)",
+    "Cache": r"s_dcache_\w+|s_gl1_inv|s_(buffer_)?prefetch_\w+|buffer_(wbinvl1(_vol)?|wbl2|invl2|(gl[01]_)?inv)"
+    r"|global_(inv|wb|wbinv)",
     "Clock": r"s_mem(real)?time",
-    "LanePermute": r"ds_(swizzle|b?permute)_b32",
+    "LanePermute": r"ds_(swizzle|b?permute(_fi)?)_b32",
     "GlobalWaveSync": r"ds_gws_\w+",
-    "UndescribedMemory": r"ds_(\w+_src2_\w+|append|consume|ordered_count)",
+    "UndescribedMemory": r"ds_(\w+_src2_\w+|append|consume|ordered_count|\w+_gs_reg_rtn|bvh_\w+)"
+    r"|\w+_(load|store)_block|global_\w+_addtid_b32|global_atomic_ordered_add_x2",
     "Branch": r"s_branch|s_cbranch_\w+",
     "End": r"s_endpgm\w*",
-    "Message": r"s_sendmsg(halt)?",
-    "Control": r"d?s_nop|s_(waitcnt|barrier|sleep|wakeup|trap|icache_inv|ttracedata|(in|de)cperflevel)"
-    r"|s_set(kill|halt|prio|_gpr_idx_off|_gpr_idx_mode)",
-    "Transcendental": r"v_(exp|log|rcp|rsq|sqrt|sin|cos)_\w+",
+    "Message": r"s_sendmsg(halt|_rtn_b32|_rtn_b64)?",
+    "Control": r"d?s_nop|s_(wait\w+|barrier\w*|sleep(_var)?|wakeup|trap|icache_inv|ttracedata(_imm)?|(in|de)cperflevel)"
+    r"|s_set(kill|halt|prio|_gpr_idx_off|_gpr_idx_mode|_inst_prefetch_distance)"
+    r"|s_(version|clause|delay_alu|(round|denorm)_mode|code_end|get_barrier_state|alloc_vgpr)",
+    "Transcendental": r"v_(s_)?(exp|log|rcp|rsq|sqrt|sin|cos)_\w+",
     "DotProduct": r"v_dot\w+",
-    "Alu": rf"s_({SETS_SCC}|{KEEPS_SCC})({SCALAR_TAIL})|v_({VECTOR_VERBS})3?(_\w+)?",
+    "Alu": rf"s_({SETS_SCC}|{KEEPS_SCC})({SCALAR_TAIL})|{SCALAR_NUMBERS}|v_({VECTOR_VERBS})3?(_\w+)?",
 }
 PROPERTIES = {
     "ReadsScc": r"s_(addc|subb|cselect|cmovk?)_\w+|s_cbranch_scc[01]",
-    "WritesScc": rf"s_({SETS_SCC})_\w+",
+    "WritesScc": rf"(?!{SCALAR_NUMBERS})s_({SETS_SCC})_\w+|s_barrier_signal_isfirst|s_alloc_vgpr",
     "ReadsVcc": r"v_div_fmas_\w+|s_cbranch_vccn?z",
-    "WritesExec": r"v_cmpx_\w+|s_\w+exec_b64",
+    "WritesExec": r"v_cmpx_\w+|s_\w+exec_b(32|64)",
     "WritesM0": r"s_set_gpr_idx_(on|idx|mode)",
-    "Accumulates": r"v_(f?mac|pk_fmac|dot\dc)_\w+",
+    "Accumulates": r"v_(f?mac|pk_fmac|dot\dc)_\w+|s_fmac_\w+",
+    "Swaps": r"v_(swap|permlane\d\d_swap)_\w+",
+    "LiteralFactor": r"[sv]_(mad|fma)mk_\w+",
+    "LiteralAddend": r"[sv]_(mad|fma)ak_\w+",
+    "ScalarResult": r"v_(read(first)?lane|s)_\w+",
+    "LoadsIntoLds": r"\w+_load_lds_\w+",
+    "CrossesLanes": r"v_permlane\w+",
     "ReverseSubtracts": r"v_subb?rev_\w+",
     "SignExtendsLiteral": r"[sv]_\w+_i64",
     "ZeroExtendsImmediate": r"s_cmpk_\w+_u32",
     "RelativeJump": r"s_branch|s_call_b64|s_cbranch_(?!g_fork|join)\w+",
 }
+UNITS = {"Sop": "Scalar", "Smem": "ScalarMemory", "Vop": "Vector", "Ds": "Lds"}
+UNITS |= dict.fromkeys(["Mfma", "ScaledMfma", "Wmma"], "Matrix")
+UNITS |= dict.fromkeys(["Mubuf", "Flat", "Global", "Scratch"], "VectorMemory")
+
+
+def unit_of(form: str) -> str:
+    return UNITS.get(form) or UNITS[form[:3]]
 
 
 def number(name: str) -> str:
     """The `Number` for a type such as "b32" or "bf16"."""
-    return "F8" if name in ("fp8", "bf8") else re.sub(r"^b(?=\d)", "u", name).capitalize()
+    return {"f8f6f4": "Chosen", "iu8": "I8", "iu4": "I4"}.get(name) or re.sub(r"^b(?=\d)", "u", name).capitalize()
 
 
 def atomic(addressing: str, verb: str, packed: str | None, element: str) -> str:
@@ -100,17 +126,21 @@ def atomic(addressing: str, verb: str, packed: str | None, element: str) -> str:
 
 def memory_class(name: str) -> str | None:
     space = "|".join(ADDRESSING)
-    if found := re.fullmatch(rf"({space})_(load|store)_([us]?)({'|'.join(BYTES)})(_d16(?:_hi)?)?", name):
+    if found := re.fullmatch(rf"({space})_(load|store)(?:_lds)?_([us]?)({'|'.join(BYTES)})(_d16(?:_hi)?)?", name):
         prefix, verb, sign, width, half = found.groups()
         action = "SignedLoad" if sign == "s" else verb.capitalize()
         return f"memory({ADDRESSING[prefix]}, {action}, {BYTES[width]}, {HALVES[half]})"
-    if found := re.fullmatch(rf"({space})_atomic_(pk_)?([us](?=m))?([a-z]+)(?:_(x2|b?f16|f32|f64))?", name):
+    if found := re.fullmatch(rf"({space})_atomic_(pk_)?([us](?=m))?({'|'.join(ATOMICS)})(?:_(x2|b?f16|f32|f64))?", name):
         prefix, packed, sign, verb, suffix = found.groups()
         integer = ("i" if sign == "s" else "u") + ("64" if suffix else "32")
         return atomic(ADDRESSING[prefix], verb, packed, integer if suffix in (None, "x2") else suffix)
     if found := re.fullmatch(r"buffer_(load|store)_format_\w+", name):
         return f"FormattedMemory(AccessKind::{found[1].capitalize()})"
-    lds = r"ds_(pk_)?([a-z]+|condxchg32)(2|2st64|_addtid)?(?:_rtn)?_([biuf]|bf)(\d+)(_d16(?:_hi)?)?"
+    if found := re.fullmatch(r"ds_read_b(\d+)_tr_b(\d+)", name):
+        return f"memory(Lds, TransposedLoad({found[2]}), {int(found[1]) // 8}, None)"
+    if found := re.fullmatch(r"global_load_tr_b(\d+)", name):
+        return f"memory(Global, TransposedLoad({int(found[1]) // 8}), {int(found[1]) // 8}, None)"
+    lds = r"ds_(pk_)?([a-z]+|condxchg32|cond_sub|sub_clamp)(2|2st64|_addtid)?(?:_rtn)?_([biuf]|bf)(\d+)(_d16(?:_hi)?)?"
     if found := re.fullmatch(lds, name):
         packed, verb, mode, letter, bits, half = found.groups()
         addressing = {None: "Lds", "2": "LdsPair(1)", "2st64": "LdsPair(64)", "_addtid": "LdsByLane"}[mode]
@@ -121,17 +151,34 @@ def memory_class(name: str) -> str | None:
     return None
 
 
+def conversion_class(name: str) -> str | None:
+    """Describes the conversions of floats under 16 bits, and those that round at random."""
+    floats = r"(fp\d|bf\d+|f16|f32)"
+    found = re.fullmatch(rf"v_cvt(_scalef32)?(_sr)?(_pk|_pk32|_2xpk16)?_{floats}_{floats}", name)
+    if not found or not found[2] and not re.search(r"_(fp|bf)\d\b|_(fp|bf)\d_", name):
+        return None
+    scaled, stochastic, packing, result, source = found.groups()
+    count = {None: 1, "_pk": 2}.get(packing, 32)
+    options = ", ".join(str(bool(option)).lower() for option in (scaled, stochastic))
+    return f"convert({number(source)}, {number(result)}, {count}, {options})"
+
+
 def class_of(name: str) -> str:
     """Raises KeyError for an instruction that no rule describes."""
+    if described := conversion_class(name):
+        return described
     for plain, pattern in CLASSES.items():
         if re.fullmatch(pattern, name):
             return plain
-    if found := re.fullmatch(r"v_cmpx?_([a-z]+)_([iuf](?:16|32|64))", name):
+    if found := re.fullmatch(r"[sv]_cmpx?_([a-z]+)_([iuf](?:16|32|64))", name):
         test, element = found.groups()
         return f"compare({PREDICATES[NEGATIONS.get(test, test)]}, {str(test in NEGATIONS).lower()}, {number(element)})"
-    matrix = r"v_(mfma|smfmac)_[if]\d+_(\d+)x\2x(\d+)(?:_\d+b)?_?(i8|b?f16|x?f32|f64|fp8|bf8)(?:_1k|_fp8|_bf8)?"
+    factor = r"iu?[48]|b?f16|x?f32|f64|fp8|bf8|f8f6f4"
+    matrix = rf"v_(s?)(?:mfmac?|wmma|wmmac)(?:_scale)?_(\w+?)_(\d+)x\3x(\d+)(?:_\d+b)?_?({factor})(?:_1k|_(fp8|bf8))?"
     if found := re.fullmatch(matrix, name):
-        return f"matrix({found[2]}, {found[3]}, {number(found[4])}, {str(found[1] == 'smfmac').lower()})"
+        sparse, result, size, depth, first, second = found.groups()
+        factors = f"[{number(first)}, {number(second or first)}]"
+        return f"matrix({size}, {depth}, {factors}, {number(result)}, {str(bool(sparse)).lower()})"
     if described := memory_class(name):
         return described
     raise KeyError(name)

@@ -138,9 +138,9 @@ impl Tally {
             Unit::VectorMemory => {
                 // A flat instruction may be issued to LDS too, wherever its addresses lie.
                 let is_twofold: bool =
-                    op.format() == Format::Flat && !instruction.target().has(Feature::SingleIssueFlat);
+                    instruction.format() == Format::Flat && !instruction.target().has(Feature::SingleIssueFlat);
                 self.add(if is_twofold { &[VectorMemory, Lds] } else { &[VectorMemory] }, executions);
-                match (op.format() == Format::Mubuf, op.access_kind()) {
+                match (instruction.format() == Format::Mubuf, op.access_kind()) {
                     (true, Some(Load)) => &[Buffer, BufferReads, VectorReads],
                     (true, Some(Store)) => &[Buffer, BufferWrites, VectorWrites],
                     (true, Some(Atomic)) => &[Buffer, BufferAtomics, VectorWrites],

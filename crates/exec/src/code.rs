@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use hiptracer_codeobj::KernelDescriptor;
-use hiptracer_isa::{DecodeError, Instruction};
+use hiptracer_isa::{DecodeError, Instruction, Isa};
 
 use crate::addresses::Addresses;
 use crate::kernel::Kernel;
@@ -14,7 +14,7 @@ use crate::sequence::Steps;
 use crate::step::{Condition, Control, Lowering, Step, Watch};
 use crate::strict::BlockChecks;
 use crate::sync::lock;
-use crate::{Access, Cause, Target};
+use crate::{Access, Cause};
 
 /// Blocks overlap where a branch lands inside one, so their length bounds how much is decoded twice.
 const MAX_STEPS: usize = 96;
@@ -72,7 +72,7 @@ impl Code {
     }
 
     fn decode(&self, start: u64, steps: Steps, memory: &mut TranslationCache<'_>) -> Block {
-        let Kernel { environment, target, .. } = &self.kernel;
+        let environment = &self.kernel.environment;
         let addresses = Addresses { start, offsets: Vec::new() };
         let mut block = Block { addresses, end: start, steps, checks: None };
         let mut instructions: Vec<Instruction> = Vec::new();
@@ -80,9 +80,8 @@ impl Code {
         let mut last: bool = false;
         while !last && block.addresses.offsets.len() < MAX_STEPS {
             let pc: u64 = block.end;
-            let fetched: Fetched = fetch(*target, pc, memory);
-            let lower =
-                |extras: &mut Vec<Step>| Lowering { instruction: &fetched.instruction?, pc, environment }.step(extras);
+            let fetched: Fetched = fetch(environment.isa, pc, memory);
+            let lower = |extras: &mut Vec<Step>| Lowering::new(&fetched.instruction?, pc, environment).step(extras);
             if self.observed
                 && let Ok(step) = lower(&mut Vec::new())
             {
@@ -120,7 +119,7 @@ pub(crate) struct Fetched {
 }
 
 /// Reads a word at a time, since the words after an instruction may be unmapped.
-pub(crate) fn fetch(target: Target, pc: u64, memory: &mut TranslationCache<'_>) -> Fetched {
+pub(crate) fn fetch(isa: Isa, pc: u64, memory: &mut TranslationCache<'_>) -> Fetched {
     let mut bytes = [0; 4 * Instruction::MAX_WORDS];
     let mut size: usize = 0;
     let mut decoded: Result<Instruction, DecodeError> = Err(DecodeError::Truncated);
@@ -134,7 +133,7 @@ pub(crate) fn fetch(target: Target, pc: u64, memory: &mut TranslationCache<'_>) 
             Err(cause) if is_truncated => return Fetched { bytes, size, instruction: Err(cause) },
             Err(_) => break,
         }
-        decoded = Instruction::decode(target, &bytes[..size]);
+        decoded = Instruction::decode(isa, &bytes[..size]);
     }
     Fetched { bytes, size, instruction: decoded.map_err(|_| Cause::UnknownInstruction) }
 }

@@ -3,15 +3,16 @@
 use std::sync::Mutex;
 
 use hiptracer_codeobj::{KernelDescriptor, RegisterCounts};
-use hiptracer_isa::register;
+use hiptracer_isa::{Feature, Isa};
 
+use crate::Config;
 use crate::simd::Simd;
 use crate::strict::Histories;
-use crate::{Config, Target};
 
 /// What decides how a kernel's instructions become steps.
 #[derive(Clone, Copy)]
 pub(crate) struct Environment {
+    pub isa: Isa,
     pub registers: RegisterCounts,
     pub simd: Simd,
     pub sram_ecc: bool,
@@ -21,23 +22,28 @@ pub(crate) struct Environment {
 impl Environment {
     /// How many general scalar registers a wave may name.
     pub fn sgprs(&self) -> u32 {
-        self.registers.sgprs.min(register::SGPRS.into())
+        self.registers.sgprs.min(self.isa.target.sgprs.into())
     }
 }
 
 pub(crate) struct Kernel {
     pub descriptor: KernelDescriptor,
     pub environment: Environment,
-    pub target: Target,
     pub histories: Mutex<Histories>,
 }
 
 impl Kernel {
     pub fn new(descriptor: KernelDescriptor, config: &Config) -> Kernel {
         let simd = if config.portable { Simd::PORTABLE } else { Simd::detect() };
-        let Config { sram_ecc, strict, .. } = *config;
-        let environment = Environment { registers: descriptor.registers(config.target), simd, sram_ecc, strict };
-        let histories = Mutex::new(Histories::new(environment.registers.sgprs));
-        Kernel { descriptor, environment, target: config.target, histories }
+        let Config { target, sram_ecc, strict, .. } = *config;
+        let environment = Environment {
+            isa: Isa { target, wave32: descriptor.is_wave32() },
+            registers: descriptor.registers(target),
+            simd,
+            sram_ecc: sram_ecc && target.has(Feature::SramEcc),
+            strict,
+        };
+        let histories = Mutex::new(Histories::new(&environment));
+        Kernel { descriptor, environment, histories }
     }
 }

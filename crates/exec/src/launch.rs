@@ -3,21 +3,19 @@
 //! The order of the registers follows "Initial Kernel Execution State" in LLVM's AMDGPUUsage.
 
 use hiptracer_codeobj::{KernelDescriptor, UserSgpr};
-use hiptracer_isa::Feature;
-use hiptracer_isa::register::{EXEC, FLAT_SCRATCH};
+use hiptracer_isa::register::{EXEC, FLAT_SCRATCH, TTMP};
+use hiptracer_isa::{Family, Feature, Isa};
 
 use crate::gws::Gws;
 use crate::kernel::Kernel;
 use crate::memory::TranslationCache;
 use crate::row::{ALL_LANES, LANES, Row, join};
 use crate::simd::Simd;
-use crate::wave::{APERTURES, FIRST_VGPR, SINK, UNWRITTEN, Wave, mode};
-use crate::{Access, Dispatch, Error, Host, Observer, Target};
+use crate::wave::{APERTURES, FIRST_VGPR, HIDDEN_FLAT_SCRATCH, SINK, UNWRITTEN, Wave, mode};
+use crate::{Access, Dispatch, Error, Host, Observer};
 
 const MAX_WORKGROUP_SIZE: u64 = 1024;
-/// Scratch is allocated in units of 1 KiB for each wave.
-const PRIVATE_GRANULE: u32 = 1024 / LANES as u32;
-const MAX_PRIVATE_BYTES: u32 = 8191 * PRIVATE_GRANULE;
+const MAX_WAVE_SCRATCH: u32 = 8191 << 10;
 /// Bits in each of a work-item's ids.
 const ID_BITS: u32 = 10;
 /// With preloaded arguments, execution starts past the code that would load them.
@@ -37,6 +35,10 @@ pub(crate) struct Launch<'a> {
     /// LDS for each workgroup and scratch for each lane, rounded up as the hardware allocates them.
     pub lds_bytes: u32,
     pub private_bytes: u32,
+    /// The lanes of a wave.
+    pub lanes: u32,
+    /// The pair of scalar registers that holds the base of a wave's scratch.
+    pub flat_scratch: u8,
     /// The grid in workgroups.
     extent: [u32; 3],
     /// Waves in a full workgroup.
@@ -58,12 +60,7 @@ pub(crate) struct Position {
     /// In work-items; smaller than the dispatch's at the grid's far edges.
     size: [u32; 3],
     items: u32,
-}
-
-impl Position {
-    pub fn waves(&self) -> u32 {
-        self.items.div_ceil(LANES as u32)
-    }
+    pub waves: u32,
 }
 
 fn require(condition: bool, problem: impl FnOnce() -> String) -> Result<(), Error> {
@@ -73,8 +70,8 @@ fn require(condition: bool, problem: impl FnOnce() -> String) -> Result<(), Erro
 /// Checks the descriptor at `address`, for workgroups of `waves` waves.
 fn check_descriptor(kernel: &Kernel, address: u64, waves: u32) -> Result<(), Error> {
     let descriptor: &KernelDescriptor = &kernel.descriptor;
-    let target: Target = kernel.target;
-    require(!descriptor.is_wave32(), || format!("{target} has no waves of 32 lanes"))?;
+    let Isa { target, wave32 } = kernel.environment.isa;
+    require(!wave32 || target.has(Feature::Wave32), || format!("{target} has no waves of 32 lanes"))?;
     for (what, address, alignment) in [
         ("descriptor", address, KernelDescriptor::SIZE as u64),
         ("entry point", descriptor.entry_address(address), ENTRY_ALIGNMENT),
@@ -85,11 +82,15 @@ fn check_descriptor(kernel: &Kernel, address: u64, waves: u32) -> Result<(), Err
     }
     let user: u32 = descriptor.user_sgpr_count();
     require(user as usize <= MAX_USER_SGPRS, || format!("{user} user SGPRs exceed {MAX_USER_SGPRS}"))?;
-    let allocated: u32 = (descriptor.granulated_vgpr_count() + 1) * target.simd.vgpr_granule;
     let named: u32 = kernel.environment.registers.vgprs;
+    let allocated: u32 = match target.has(Feature::UnifiedVgprs) {
+        true => (descriptor.granulated_vgpr_count() + 1) * target.simd.vgpr_granule,
+        false => named,
+    };
     require(named <= allocated, || format!("the accumulators start at {named}, beyond the {allocated} VGPRs"))?;
     // The waves of a workgroup are spread over the SIMDs, and must all fit at once.
-    let most: u32 = target.simd.vgprs / waves.div_ceil(target.simds);
+    let simds: u32 = target.simds << u32::from(target.has(Feature::Wave32) && descriptor.wgp_mode());
+    let most: u32 = target.simd.vgprs * target.wave_size / kernel.environment.isa.lanes() / waves.div_ceil(simds);
     require(allocated <= most, || {
         format!("a workgroup of {waves} waves has room for {most} VGPRs in each, but the kernel takes {allocated}")
     })
@@ -97,13 +98,15 @@ fn check_descriptor(kernel: &Kernel, address: u64, waves: u32) -> Result<(), Err
 
 fn system_sgprs(kernel: &Kernel) -> [u8; 5] {
     let descriptor = &kernel.descriptor;
+    let target = kernel.environment.isa.target;
+    let has_ids: bool = !target.has(Feature::ArchitectedSgprs);
     let mut registers = descriptor.user_sgpr_count() as u8..;
     [
-        descriptor.enables_workgroup_id_x(),
-        descriptor.enables_workgroup_id_y(),
-        descriptor.enables_workgroup_id_z(),
+        has_ids && descriptor.enables_workgroup_id_x(),
+        has_ids && descriptor.enables_workgroup_id_y(),
+        has_ids && descriptor.enables_workgroup_id_z(),
         descriptor.enables_workgroup_info(),
-        descriptor.enables_private_segment() && !kernel.target.has(Feature::ArchitectedFlatScratch),
+        descriptor.enables_private_segment() && !target.has(Feature::ArchitectedFlatScratch),
     ]
     .map(|enabled| enabled.then(|| registers.next()).flatten().unwrap_or(SINK))
 }
@@ -119,17 +122,18 @@ impl<'a> Launch<'a> {
     ) -> Result<Self, Error> {
         let Dispatch { grid, workgroup, lds_bytes, private_bytes, .. } = *dispatch;
         let descriptor = &kernel.descriptor;
+        let target = kernel.environment.isa.target;
+        let lanes: u32 = kernel.environment.isa.lanes();
+        let is_rdna: bool = target.instruction_set.is_some_and(|set| set.family() != Family::Gfx9);
         let items = workgroup.iter().fold(1, |items: u64, &size| items.saturating_mul(size.into()));
         require((1..=MAX_WORKGROUP_SIZE).contains(&items), || {
             format!("a workgroup of {workgroup:?} does not have 1 to {MAX_WORKGROUP_SIZE} work-items")
         })?;
-        require(lds_bytes <= kernel.target.lds_bytes, || {
-            format!("{lds_bytes} bytes of LDS exceed {}", kernel.target.lds_bytes)
+        require(lds_bytes <= target.lds_bytes, || format!("{lds_bytes} bytes of LDS exceed {}", target.lds_bytes))?;
+        require(private_bytes <= MAX_WAVE_SCRATCH / lanes, || {
+            format!("{private_bytes} bytes of scratch for each work-item exceed {}", MAX_WAVE_SCRATCH / lanes)
         })?;
-        require(private_bytes <= MAX_PRIVATE_BYTES, || {
-            format!("{private_bytes} bytes of scratch for each work-item exceed {MAX_PRIVATE_BYTES}")
-        })?;
-        let waves: u32 = (items as u32).div_ceil(LANES as u32);
+        let waves: u32 = (items as u32).div_ceil(lanes);
         check_descriptor(kernel, dispatch.descriptor, waves)?;
         let extent = [0, 1, 2].map(|axis| grid[axis].div_ceil(workgroup[axis]));
         let workgroups = extent.iter().fold(1, |count: u64, &size| count.saturating_mul(size.into()));
@@ -144,14 +148,16 @@ impl<'a> Launch<'a> {
             observer,
             gws,
             workgroups,
-            lds_bytes: lds_bytes.next_multiple_of(kernel.target.lds_granule),
-            private_bytes: private_bytes.next_multiple_of(PRIVATE_GRANULE),
+            lds_bytes: lds_bytes.next_multiple_of(target.lds_granule),
+            private_bytes: private_bytes.next_multiple_of(if is_rdna { 256 } else { 1024 } / lanes),
+            lanes,
+            flat_scratch: if is_rdna { HIDDEN_FLAT_SCRATCH } else { FLAT_SCRATCH },
             extent,
             waves,
             start: descriptor.entry_address(dispatch.descriptor),
             mode: descriptor.float_mode()
-                | flag(descriptor.dx10_clamp(), mode::DX10_CLAMP)
-                | flag(descriptor.ieee_mode(), mode::IEEE)
+                | flag(descriptor.dx10_clamp() || target.has(Feature::FixedFloatModes), mode::DX10_CLAMP)
+                | flag(descriptor.ieee_mode() && !target.has(Feature::FixedFloatModes), mode::IEEE)
                 | flag(descriptor.fp16_overflow(), mode::FP16_OVERFLOW),
             user_sgprs: [UNWRITTEN; _],
             apertures: [0, lds, u32::MAX, lds, 0, scratch, u32::MAX, scratch],
@@ -216,7 +222,7 @@ impl<'a> Launch<'a> {
     }
 
     fn wave_scratch(&self) -> u32 {
-        self.private_bytes * LANES as u32
+        self.private_bytes * self.lanes
     }
 
     fn workgroup_scratch(&self) -> u64 {
@@ -238,7 +244,8 @@ impl<'a> Launch<'a> {
         let id = if index < x { [index, 0, 0] } else { [index % x, index / x % y, index / x / y] }.map(|id| id as u32);
         let Dispatch { grid, workgroup, .. } = self.dispatch;
         let size: [u32; 3] = [0, 1, 2].map(|axis| workgroup[axis].min(grid[axis] - id[axis] * workgroup[axis]));
-        Position { id, size, items: size.iter().product() }
+        let items: u32 = size.iter().product();
+        Position { id, size, items, waves: (items + self.lanes - 1) >> self.lanes.ilog2() }
     }
 
     /// Makes `wave` the `index`th of the workgroup at `position`, which holds the scratch of `slot`. Other registers
@@ -246,6 +253,7 @@ impl<'a> Launch<'a> {
     #[inline(always)]
     pub fn start_wave(&self, wave: &mut Wave, position: &Position, index: u32, slot: u32) {
         let registers = self.kernel.environment.registers;
+        let target = self.kernel.environment.isa.target;
         let rows = usize::from(FIRST_VGPR) + (registers.vgprs + registers.agprs) as usize;
         if wave.rows.len() < rows {
             wave.rows.resize_with(rows, || Box::new(Row([UNWRITTEN; LANES])));
@@ -253,6 +261,7 @@ impl<'a> Launch<'a> {
         let scratch_offset = (slot * self.waves + index) * self.wave_scratch();
         wave.scalars[..self.user_sgprs.len()].copy_from_slice(&self.user_sgprs);
         wave.scalars[APERTURES.into()..][..self.apertures.len()].copy_from_slice(&self.apertures);
+        wave.all_lanes = ALL_LANES >> (LANES as u32 - self.lanes);
         wave.pc = self.start;
         wave.mode = self.mode;
         wave.workgroup = position.id;
@@ -263,21 +272,24 @@ impl<'a> Launch<'a> {
         if self.kernel.environment.strict {
             wave.record.restart();
         }
-        if self.kernel.target.has(Feature::ArchitectedFlatScratch) {
+        if target.has(Feature::ArchitectedFlatScratch) {
             let enabled: bool = self.kernel.descriptor.enables_private_segment();
-            wave.set_pair(FLAT_SCRATCH, if enabled { wave.scratch } else { join(UNWRITTEN, UNWRITTEN) });
+            wave.set_pair(self.flat_scratch, if enabled { wave.scratch } else { join(UNWRITTEN, UNWRITTEN) });
         }
         let [x, y, z] = position.id;
-        let system: [u32; 5] = [x, y, z, u32::from(index == 0) << 31 | position.waves(), scratch_offset];
+        let system: [u32; 5] = [x, y, z, u32::from(index == 0) << 31 | position.waves, scratch_offset];
         for (register, value) in self.system_sgprs.into_iter().zip(system) {
             wave.set_scalar(register, value);
         }
-        wave.set_pair(EXEC, ALL_LANES >> ((index + 1) * LANES as u32).saturating_sub(position.items));
+        if target.has(Feature::ArchitectedSgprs) {
+            wave.scalars[usize::from(TTMP + 7)..][..3].copy_from_slice(&[z << 16 | y & 0xffff, index << 25, x]);
+        }
+        wave.set_pair(EXEC, wave.all_lanes >> ((index + 1) * self.lanes).saturating_sub(position.items));
         match self.ids.get(index as usize).filter(|_| position.size == self.dispatch.workgroup) {
             Some(ids) => wave.row_mut(FIRST_VGPR).0 = ids.0,
             None => *wave.row_mut(FIRST_VGPR) = self.work_item_ids(position.size, index),
         }
-        if !self.kernel.target.has(Feature::PackedWorkItemIds) {
+        if !target.has(Feature::PackedWorkItemIds) {
             let packed: Row = wave.row(FIRST_VGPR).clone();
             for axis in 0..self.axes() {
                 *wave.row_mut(FIRST_VGPR + axis as u16) = Row::from_fn(|lane| packed[lane] >> (axis * ID_BITS) & 0x3ff);
@@ -293,7 +305,7 @@ impl<'a> Launch<'a> {
     /// The packed ids in the `index`th wave of a workgroup of the given size.
     #[inline(never)]
     fn work_item_ids(&self, [width, height, depth]: [u32; 3], index: u32) -> Row {
-        let first = index * LANES as u32;
+        let first = index * self.lanes;
         if height * depth == 1 {
             return Row::from_fn(|lane| first + lane as u32);
         }

@@ -6,8 +6,8 @@ use std::hint::black_box;
 use std::ops::{Deref, DerefMut};
 
 pub(crate) const LANES: usize = 64;
-/// A lane mask is handled as two words, which suits 32-bit vector elements.
-const HALF: usize = LANES / 2;
+/// The lanes of one word of a mask, which are all that a small wave has.
+pub(crate) const HALF: usize = LANES / 2;
 pub(crate) const ALL_LANES: u64 = u64::MAX;
 
 /// The lanes of one byte of a mask, which fill one AVX2 register.

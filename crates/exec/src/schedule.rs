@@ -30,7 +30,7 @@ const SUSPECTED_SPIN: u64 = 2_000_000;
 const EAGER_POLLS: u32 = 200;
 const POLL_INTERVAL: Duration = Duration::from_micros(50);
 /// A full workgroup's waves. Any more are freed when a dispatch ends.
-const KEPT_WAVES: usize = 16;
+const KEPT_WAVES: usize = 32;
 
 /// What the threads of all of a device's dispatches share.
 #[derive(Default)]

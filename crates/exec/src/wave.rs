@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use hiptracer_isa::register::{EXEC, M0, SCC};
+use hiptracer_isa::register::{EXEC, M0, SCC, VCC};
 
-use crate::row::{ALL_LANES, Row, join};
+use crate::row::{ALL_LANES, LANES, Row, join};
 use crate::simd::Simd;
 use crate::strict::WaveChecks;
 
@@ -12,15 +12,19 @@ use crate::strict::WaveChecks;
 const STAGING_ROWS: u16 = 6;
 /// The next two, where a result waits for its modifiers.
 pub(crate) const RESULT_ROW: u16 = STAGING_ROWS;
+/// The next, which keeps a register that one operation of a dual instruction writes and the other reads.
+pub(crate) const SAVED_ROW: u16 = RESULT_ROW + 2;
 /// The next rows, each of which always holds one value in all lanes. Scalar sources are read from them, and since a
 /// source keeps to one row, it is usually there already.
-pub(crate) const UNIFORM_ROWS: Range<u16> = RESULT_ROW + 2..RESULT_ROW + 33;
+pub(crate) const UNIFORM_ROWS: Range<u16> = SAVED_ROW + 1..SAVED_ROW + 32;
 /// The row of `v0`.
 pub(crate) const FIRST_VGPR: u16 = UNIFORM_ROWS.end;
 /// In the scalar file: a pair that is always zero. It follows SCC, which thus reads as a pair too.
 const ZERO: u8 = SCC + 1;
-/// In the scalar file: a pair that takes results which have nowhere else to go.
-pub(crate) const SINK: u8 = APERTURES + 8;
+/// In the scalar file: registers that take results which have nowhere else to go.
+pub(crate) const SINK: u8 = HIDDEN_FLAT_SCRATCH + 2;
+/// In the scalar file: the base of the wave's scratch, where no operand can name it.
+pub(crate) const HIDDEN_FLAT_SCRATCH: u8 = APERTURES + 8;
 /// In the scalar file: four pairs that hold the bases and limits of the LDS and scratch apertures.
 pub(crate) const APERTURES: u8 = 128;
 
@@ -34,6 +38,9 @@ pub(crate) mod mode {
     /// The lower bit keeps denormal sources, and the upper keeps denormal results.
     pub const DENORMALS_32: u32 = 0x30;
     pub const DENORMALS_16_64: u32 = 0xc0;
+    /// Of each pair of those bits, the one that keeps sources and the one that keeps results.
+    pub const KEEP_SOURCES: u32 = 0x50;
+    pub const KEEP_RESULTS: u32 = 0xa0;
     pub const DX10_CLAMP: u32 = 1 << 8;
     pub const IEEE: u32 = 1 << 9;
     pub const FP16_OVERFLOW: u32 = 1 << 23;
@@ -49,6 +56,8 @@ pub(crate) struct Wave {
     /// spare row can be swapped in instead of copied.
     #[expect(clippy::vec_box)]
     pub rows: Vec<Box<Row>>,
+    /// A bit for each lane that the wave has. A wave of 32 leaves anything in the upper half of each row.
+    pub all_lanes: u64,
     pub pc: u64,
     pub mode: u32,
     /// The id of its workgroup.
@@ -69,6 +78,7 @@ impl Default for Wave {
         Wave {
             scalars: std::array::from_fn(|register| if register < APERTURES.into() { UNWRITTEN } else { 0 }),
             rows: Vec::new(),
+            all_lanes: ALL_LANES,
             pc: 0,
             mode: 0,
             workgroup: [0; 3],
@@ -107,7 +117,17 @@ impl Wave {
 
     #[inline(always)]
     pub fn exec(&self) -> u64 {
-        self.pair(EXEC)
+        self.pair(EXEC) & self.all_lanes
+    }
+
+    /// Whether any of the wave's lanes has its bit set in VCC.
+    #[inline(always)]
+    pub fn any_vcc(&self) -> bool {
+        self.pair(VCC) & self.all_lanes != 0
+    }
+
+    pub fn lanes(&self) -> u32 {
+        self.all_lanes.trailing_ones()
     }
 
     #[inline(always)]
@@ -144,7 +164,11 @@ impl Wave {
     #[inline(always)]
     pub fn commit(&mut self, row: u16, result: &mut Box<Row>, mask: u64, simd: Simd) {
         let register = &mut self.rows[usize::from(row)];
-        if mask == ALL_LANES { std::mem::swap(register, result) } else { simd.blend(register, result, mask) }
+        if mask == self.all_lanes {
+            std::mem::swap(register, result)
+        } else {
+            simd.blend::<LANES>(register, result, mask)
+        }
     }
 }
 

@@ -46,7 +46,7 @@ impl Workgroup {
         self.started = 0;
         self.lds.clear();
         self.lds.resize(launch.lds_bytes as usize, UNWRITTEN_LDS);
-        self.position.waves()
+        self.position.waves
     }
 
     /// Gives each wave that is not at a barrier one turn, and more for a time slice if they keep meeting at one.
@@ -116,7 +116,7 @@ impl Workgroup {
     /// Starts the next wave, unless all have started.
     #[inline(always)]
     fn start_wave(&mut self, launch: &Launch<'_>, spare: &mut SpareWaves) -> bool {
-        let more = self.started < self.position.waves();
+        let more = self.started < self.position.waves;
         if more {
             let mut wave = spare.pop().unwrap_or_default();
             launch.start_wave(&mut wave, &self.position, self.started, self.slot);
@@ -130,7 +130,7 @@ impl Workgroup {
 #[cold]
 fn fault(machine: &mut Machine<'_>, position: &Position, wave: &Wave, cause: Cause) -> Error {
     let Launch { kernel, dispatch, .. } = machine.launch;
-    let fetched = fetch(kernel.target, wave.pc, &mut machine.memory);
+    let fetched = fetch(kernel.environment.isa, wave.pc, &mut machine.memory);
     Error::Fault(Box::new(Fault {
         pc: wave.pc,
         offset: wave.pc.wrapping_sub(kernel.descriptor.entry_address(dispatch.descriptor)) as i64,

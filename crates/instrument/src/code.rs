@@ -65,8 +65,12 @@ pub(crate) fn constant(value: u32) -> Operand {
     if (-16..=64).contains(&(value as i32)) { Int(value as i8) } else { Literal(value) }
 }
 
-fn in_slots(op: Op, operands: &[Operand]) -> impl Iterator<Item = (Slot, Operand)> {
-    Slot::ALL.into_iter().filter(move |&slot| op.slot_type(slot).is_some()).zip(operands.iter().copied())
+fn in_slots(target: Target, op: Op, operands: &[Operand]) -> impl Iterator<Item = (Slot, Operand)> {
+    let blank: Option<Instruction> = Instruction::new(target, op, Form::Plain).ok();
+    Slot::ALL
+        .into_iter()
+        .filter(move |&slot| blank.is_some_and(|it| it.slot_type(slot).is_some()))
+        .zip(operands.iter().copied())
 }
 
 impl<'a> Code<'a> {
@@ -173,12 +177,14 @@ impl<'a> Code<'a> {
     /// Adds an arithmetic instruction, with its operands in the order of assembly.
     #[inline(always)]
     pub fn op(&mut self, op: Op, operands: &[Operand]) {
-        self.repeat(Key::new(op, operands, 0), |code| code.make(op, Form::Plain, &[], in_slots(op, operands)));
+        self.repeat(Key::new(op, operands, 0), |code| {
+            code.make(op, Form::Plain, &[], in_slots(self.program.target(), op, operands))
+        });
     }
 
     /// Like [`op`](Self::op), but in the form that assembly marks with `_e64`.
     pub fn long(&mut self, op: Op, operands: &[Operand]) {
-        self.make(op, Form::Long, &[], in_slots(op, operands));
+        self.make(op, Form::Long, &[], in_slots(self.program.target(), op, operands));
     }
 
     /// Adds an instruction that has a 16-bit immediate.

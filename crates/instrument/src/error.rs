@@ -9,7 +9,7 @@ use hiptracer_isa::{EncodeError, Target};
 pub enum Refusal {
     #[error("its code object cannot be read: {0}")]
     Object(#[from] hiptracer_codeobj::Error),
-    #[error("it is for {0}, and only code for {known} is rewritten", known = Target::described_names())]
+    #[error("it is for {0}, and only code for {known} is rewritten", known = Target::DESCRIBED_NAMES)]
     Target(String),
     #[error("it has an unknown instruction at {pc:#x}")]
     UnknownInstruction { pc: u64 },

@@ -11,7 +11,6 @@
 //! | Accumulators too | The same | In its lanes, and in scratch |
 
 use hiptracer_codeobj::{Feature, KernelDescriptor, RegisterCounts, Target};
-use hiptracer_isa::register::SGPRS;
 
 use crate::program::Usage;
 use crate::{Launch, Needs, Refusal};
@@ -71,7 +70,7 @@ impl Frame {
             )));
         }
         let had: RegisterCounts = descriptor.registers(target);
-        let sgprs: u32 = SGPRS.into();
+        let sgprs: u32 = target.sgprs.into();
         let initial: u32 = launch.scalars();
         usage.scalars.add_below(if usage.unnamed_scalars { initial.max(had.sgprs) } else { initial });
         usage.vectors.add_below(if usage.unnamed_vectors { had.vgprs } else { KEPT_VGPRS });

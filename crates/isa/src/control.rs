@@ -1,23 +1,57 @@
 //! Immediates that have a structure of their own.
 
-/// The immediate of `s_waitcnt`: how many operations of each kind may still be outstanding.
+use crate::{Family, Field, Instruction, Op};
+
+/// How many operations of each kind may still be outstanding after a wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WaitCounts {
-    /// Vector memory operations.
+    /// Vector memory operations. Where stores have a counter of their own, only those that return data.
     pub vm: u8,
     /// Exports and GDS writes.
     pub exp: u8,
-    /// LDS, GDS, scalar memory and message operations.
-    pub lgkm: u8,
+    /// LDS and GDS operations.
+    pub lds: u8,
+    /// Scalar memory operations and messages. Before gfx12 they share the counter of LDS.
+    pub scalar: u8,
 }
 
 impl WaitCounts {
-    /// The greatest counts, which wait for nothing.
-    pub const NONE: WaitCounts = WaitCounts { vm: 63, exp: 7, lgkm: 15 };
+    /// The counts that wait for everything.
+    pub const ALL: WaitCounts = WaitCounts { vm: 0, exp: 0, lds: 0, scalar: 0 };
 
-    /// Unpacks an immediate.
-    pub fn from_bits(bits: u16) -> WaitCounts {
-        WaitCounts { vm: (bits & 15 | bits >> 14 << 4) as u8, exp: (bits >> 4 & 7) as u8, lgkm: (bits >> 8 & 15) as u8 }
+    /// The greatest counts, which wait for nothing.
+    pub fn none(family: Family) -> WaitCounts {
+        WaitCounts::from_bits(u16::MAX, family)
+    }
+
+    /// Unpacks the immediate of `s_waitcnt`.
+    pub fn from_bits(bits: u16, family: Family) -> WaitCounts {
+        let (vm, exp, lgkm): (u16, u16, u16) = match family {
+            Family::Gfx9 => (bits & 15 | bits >> 14 << 4, bits >> 4 & 7, bits >> 8 & 15),
+            Family::Gfx11 | Family::Gfx12 => (bits >> 10, bits & 7, bits >> 4 & 63),
+        };
+        WaitCounts { vm: vm as u8, exp: exp as u8, lds: lgkm as u8, scalar: lgkm as u8 }
+    }
+}
+
+impl Instruction {
+    /// What the instruction waits for, if it waits for any loads.
+    pub fn waits(&self) -> Option<WaitCounts> {
+        let immediate = self.field(Field::Immediate)? as u16;
+        let none: WaitCounts = WaitCounts::none(self.family());
+        let count = immediate as u8 & 63;
+        Some(match self.op() {
+            Op::SWaitIdle => WaitCounts::ALL,
+            // gfx12 ignores the counts of the older instruction.
+            Op::SWaitcnt if self.family() == Family::Gfx12 => WaitCounts::ALL,
+            Op::SWaitcnt => WaitCounts::from_bits(immediate, self.family()),
+            Op::SWaitcntVmcnt | Op::SWaitLoadcnt => WaitCounts { vm: count, ..none },
+            Op::SWaitcntLgkmcnt => WaitCounts { lds: count, scalar: count, ..none },
+            Op::SWaitDscnt | Op::SWaitStorecntDscnt => WaitCounts { lds: count, ..none },
+            Op::SWaitLoadcntDscnt => WaitCounts { vm: (immediate >> 8) as u8 & 63, lds: count, ..none },
+            Op::SWaitKmcnt => WaitCounts { scalar: count & 31, ..none },
+            _ => return None,
+        })
     }
 }
 
@@ -43,6 +77,12 @@ impl HardwareRegister {
     pub const SH_MEM_BASES: u8 = 15;
     /// Which die of a gfx942 the wave runs on.
     pub const XCC_ID: u8 = 20;
+    /// On RDNA, the two halves of the base of the wave's scratch.
+    pub const SCRATCH_BASE: [u8; 2] = [20, 21];
+    /// On RDNA, the two registers that say where the wave runs.
+    pub const HW_IDS: [u8; 2] = [23, 24];
+    /// On RDNA, the shader's clock. Only gfx12 has the second half.
+    pub const SHADER_CYCLES: [u8; 2] = [29, 30];
 
     /// Unpacks an immediate.
     pub fn from_bits(bits: u16) -> HardwareRegister {
@@ -77,8 +117,10 @@ pub enum DppControl {
     RowBcast15,
     /// Lane 31, for the upper half of the wave.
     RowBcast31,
-    /// This lane of the row.
+    /// This lane of the row, which RDNA calls `row_share`.
     RowNewBcast(u8),
+    /// The lane of the row whose number differs in these bits.
+    RowXmask(u8),
 }
 
 impl DppControl {
@@ -99,6 +141,7 @@ impl DppControl {
             0x142 => DppControl::RowBcast15,
             0x143 => DppControl::RowBcast31,
             0x150..=0x15f => DppControl::RowNewBcast(count),
+            0x160..=0x16f => DppControl::RowXmask(count),
             _ => return None,
         })
     }
@@ -121,6 +164,7 @@ impl DppControl {
             DppControl::RowBcast15 => row.checked_sub(1),
             DppControl::RowBcast31 => (lane >= 32).then_some(31),
             DppControl::RowNewBcast(source) => Some(row | source),
+            DppControl::RowXmask(bits) => Some(lane ^ bits),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Choices of operands that have an encoding, but that a chip does not support and an assembler refuses.
 
-use crate::{Class, Feature, Instruction, Op, Operand, Property, Slot, Unit, register};
+use crate::{Class, Family, Feature, Instruction, Op, Operand, Property, Slot, Unit, register};
 
 /// The source that reads LDS, and so needs no place on the constant bus.
 const LDS_DIRECT: u8 = 254;
@@ -17,8 +17,8 @@ pub enum Defect {
         /// What `first` must be a multiple of.
         alignment: u8,
     },
-    /// Vector arithmetic reads several scalar registers or literals, and the constant bus carries only one.
-    #[error("a vector instruction with more than one scalar register or literal among its sources")]
+    /// Vector arithmetic reads more scalar registers or literals than the constant bus carries: one, or two on RDNA.
+    #[error("a vector instruction with more than one scalar register or literal among its sources, or two on RDNA")]
     ConstantBus,
 }
 
@@ -31,7 +31,7 @@ impl Instruction {
     fn misalignment(&self) -> Option<Defect> {
         self.operands().find_map(|(_, operand, ty)| {
             let (first, widest): (u8, u32) = match operand {
-                Operand::Scalar(first) => (first, 4),
+                Operand::Scalar(first) if first != register::NULL => (first, 4),
                 Operand::Vector(first) | Operand::Accumulator(first) if self.target().has(Feature::AlignedVgprs) => {
                     (first, 2)
                 }
@@ -39,7 +39,7 @@ impl Instruction {
             };
             // A GWS instruction has one register, yet is aligned as a pair is.
             let is_gws: bool = self.op().class() == Class::GlobalWaveSync;
-            let alignment: u8 = if is_gws { widest } else { ty.registers().min(widest) } as u8;
+            let alignment: u8 = if is_gws { widest } else { ty.registers().next_power_of_two().min(widest) } as u8;
             (first % alignment != 0).then_some(Defect::Misaligned { first, alignment })
         })
     }
@@ -47,12 +47,16 @@ impl Instruction {
     fn overloads_constant_bus(&self) -> bool {
         let on_bus = |&(slot, operand): &(Slot, Operand)| match operand {
             Operand::Scalar(register::M0) => (self.op(), slot) != (Op::VWritelaneB32, Slot::Src1),
+            Operand::Scalar(register::NULL) => false,
             Operand::Special(code) => code != LDS_DIRECT,
             _ => matches!(operand, Operand::Scalar(_) | Operand::Literal(_)),
         };
         let named = Slot::SOURCES.into_iter().filter_map(|slot| Some((slot, self.operand(slot)?))).filter(on_bus);
         let implied: Option<Operand> = self.op().has(Property::ReadsVcc).then_some(Operand::Scalar(register::VCC));
-        let mut values = named.map(|(_, operand)| operand).chain(implied);
-        self.op().unit() == Unit::Vector && values.next().is_some_and(|first| values.any(|other| other != first))
+        let values = named.map(|(_, operand)| operand).chain(implied);
+        let is_first = |&(index, value): &(usize, Operand)| values.clone().take(index).all(|other| other != value);
+        let is_wide_shift: bool = matches!(self.op(), Op::VLshlrevB64 | Op::VLshrrevB64 | Op::VAshrrevI64);
+        let room: usize = if self.family() == Family::Gfx9 || is_wide_shift { 1 } else { 2 };
+        self.op().unit() == Unit::Vector && values.clone().enumerate().filter(is_first).count() > room
     }
 }

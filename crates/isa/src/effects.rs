@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Field, Form, Instruction, Op, Operand, Property, Slot, Unit, register};
+use crate::{Field, Instruction, Op, Operand, Property, Slot, Type, Unit, register};
 
 /// A run of registers, numbered across all files: scalar registers, then vector registers, then accumulators.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,6 +24,18 @@ impl Registers {
 
     const fn new(first: u16, count: u16) -> Registers {
         Registers { first, end: first + count }
+    }
+
+    /// The registers that an operand covers; none for a constant.
+    #[inline]
+    fn of(operand: Operand, ty: Type) -> Registers {
+        let first: u16 = match operand {
+            Operand::Scalar(index) if index != register::NULL => index.into(),
+            Operand::Vector(index) => FIRST_VECTOR + u16::from(index),
+            Operand::Accumulator(index) => FIRST_ACCUMULATOR + u16::from(index),
+            _ => return Registers::default(),
+        };
+        Registers::new(first, ty.registers() as u16)
     }
 
     /// The registers' numbers. A scalar register's is its own.
@@ -64,9 +76,9 @@ pub struct Effects {
     pub instruction: Instruction,
     /// What runs it.
     pub unit: Unit,
-    /// Indexed by slot.
+    /// Indexed by slot. A dual instruction has its second operation's sources in the last two.
     named: [Registers; Slot::ALL.len()],
-    also_read: Registers,
+    also_read: [Registers; 2],
     also_written: Registers,
 }
 
@@ -75,27 +87,31 @@ impl Effects {
     pub fn of(instruction: Instruction) -> Effects {
         let mut named: [Registers; Slot::ALL.len()] = Default::default();
         for (slot, operand, ty) in instruction.operands() {
-            let first: u16 = match operand {
-                Operand::Scalar(index) => index.into(),
-                Operand::Vector(index) => FIRST_VECTOR + u16::from(index),
-                Operand::Accumulator(index) => FIRST_ACCUMULATOR + u16::from(index),
-                _ => continue,
-            };
-            named[slot as usize] = Registers::new(first, ty.registers() as u16);
+            named[slot as usize] = Registers::of(operand, ty);
         }
         let op: Op = instruction.op();
+        let mask: Type = if instruction.isa().wave32 { Type::Mask32 } else { Type::Mask };
         let also_read: Registers = match op {
-            _ if op.has(Property::ReadsVcc) => Registers::VCC,
-            _ if op.has(Property::Accumulates) || op == Op::VSwapB32 => named[Slot::Dst as usize],
+            _ if op.has(Property::ReadsVcc) => Registers::of(Operand::Scalar(register::VCC), mask),
+            _ if op.has(Property::Accumulates) || op.has(Property::Swaps) => named[Slot::Dst as usize],
             _ => Registers::default(),
         };
         let also_written: Registers = match op {
-            Op::VSwapB32 => named[Slot::Src0 as usize],
+            _ if op.has(Property::Swaps) => named[Slot::Src0 as usize],
             _ if op.has(Property::WritesM0) => Registers::M0,
             _ if op.has(Property::WritesExec) => Registers::EXEC,
             _ => Registers::default(),
         };
-        Effects { instruction, unit: op.unit(), named, also_read, also_written }
+        let mut effects =
+            Effects { instruction, unit: op.unit(), named, also_read: [also_read, Registers::default()], also_written };
+        if let Some(second) = instruction.partner().map(Effects::of) {
+            // An operation that names a third source is not one that accumulates.
+            let third: Registers = second.named(Slot::Src2);
+            effects.named[Slot::Src3 as usize..].copy_from_slice(&[Slot::Src0, Slot::Src1].map(|it| second.named(it)));
+            effects.also_read[1] = if third.numbers().is_empty() { second.also_read[0] } else { third };
+            effects.also_written = second.named(Slot::Dst);
+        }
+        effects
     }
 
     /// The registers in `slot`; none if it is unused or holds a constant.
@@ -104,9 +120,9 @@ impl Effects {
     }
 
     /// What the instruction reads. Some of the runs are empty.
-    pub fn reads(&self) -> [Registers; 5] {
-        let [_, _, first, second, third, fourth] = self.named;
-        [first, second, third, fourth, self.also_read]
+    pub fn reads(&self) -> [Registers; 7] {
+        let [_, _, first, second, third, fourth, fifth] = self.named;
+        [first, second, third, fourth, fifth, self.also_read[0], self.also_read[1]]
     }
 
     /// What it writes. Some of the runs are empty.
@@ -124,7 +140,7 @@ impl Effects {
     }
 
     pub(crate) fn is_dpp(&self) -> bool {
-        self.instruction.form() == Form::Dpp
+        self.instruction.form().is_dpp()
     }
 
     pub(crate) fn reads_any(&self, registers: Registers) -> bool {

@@ -1,10 +1,10 @@
-//! AMDGPU instructions: one table that drives decoding, encoding and disassembly.
+//! AMDGPU instructions: tables that drive decoding, encoding and disassembly.
 //!
-//! The table gives each [`Op`] its [`Format`], its opcode on each [`Target`] and the [`Type`] in each operand
-//! [`Slot`]. An [`Instruction`] is read and written through those slots and through [`Field`]s, so the decoder and the
+//! One table gives each [`Op`] its [`Format`], its opcode and the [`Type`] in each operand [`Slot`] on each
+//! [`Target`]. An [`Instruction`] is read and written through those slots and through [`Field`]s, so the decoder and the
 //! encoder share one description of where every bit lies. It prints as LLVM's disassembler would.
 //!
-//! The table also says what each op does: its [`Class`], and any [`Property`] that its operands do not show.
+//! The other says what each op does: its [`Class`], and any [`Property`] that its operands do not show.
 //! [`Effects`] lists the registers that an instruction uses, and [`Pipeline`] knows the wait states between instructions.
 //!
 //! Image, typed-buffer, export and interpolation instructions are not described: compute code does not use them.
@@ -25,10 +25,12 @@ mod control;
 mod decode;
 mod defect;
 mod effects;
+mod field;
+mod format;
 mod hazard;
 mod instruction;
-mod layout;
 mod operand;
+mod place;
 mod print;
 mod semantics;
 mod table;
@@ -37,12 +39,14 @@ pub use control::{DppControl, HardwareRegister, WaitCounts};
 pub use decode::DecodeError;
 pub use defect::Defect;
 pub use effects::{Effects, Registers};
+pub use field::Field;
+pub use format::{Form, Format};
 pub use hazard::{Hazard, Pipeline};
-pub use hiptracer_target::{Feature, Target};
-pub use instruction::{EncodeError, Instruction, Words};
-pub use layout::{Field, Form, Format};
+pub use hiptracer_target::{Family, Feature, Target};
+pub use instruction::{EncodeError, Instruction, Isa, Words};
 pub use operand::{Operand, Slot, Type, register};
 pub use semantics::{
-    Action, Addressing, AtomicOp, Class, Comparison, MatrixProduct, MemoryOp, Number, Predicate, Property, Unit,
+    Action, Addressing, AtomicOp, Class, Comparison, Conversion, MatrixProduct, MemoryOp, Number, Predicate, Property,
+    Unit,
 };
 pub use table::Op;

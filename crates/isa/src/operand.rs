@@ -1,9 +1,11 @@
 //! Operands: where they sit in an instruction, what they name, and how their bits are read.
 
+use crate::Family;
+
 /// Numbers of the scalar registers that have names, for [`Operand::Scalar`] and [`Operand::Special`].
+///
+/// A target's general registers come first, and on RDNA they also take the numbers of the first two pairs here.
 pub mod register {
-    /// How many general scalar registers there are. The named ones follow them.
-    pub const SGPRS: u8 = 102;
     /// The pair that holds the base of the wave's scratch.
     pub const FLAT_SCRATCH: u8 = 102;
     /// The pair that the hardware uses to replay faulting accesses.
@@ -12,8 +14,10 @@ pub mod register {
     pub const VCC: u8 = 106;
     /// The first of the trap handler's sixteen registers.
     pub const TTMP: u8 = 108;
-    /// M0.
+    /// M0. RDNA encodes it with the number of `NULL`, and `NULL` with this.
     pub const M0: u8 = 124;
+    /// RDNA's register of any width that reads as zero and ignores writes.
+    pub const NULL: u8 = 125;
     /// The pair that holds the mask of active lanes.
     pub const EXEC: u8 = 126;
     /// The LDS aperture's base. Its limit and the scratch aperture's base and limit follow.
@@ -32,6 +36,8 @@ pub mod register {
 /// | DS | address | data | second data | |
 /// | MUBUF | index and offset | data | resource | scalar offset |
 /// | FLAT, GLOBAL, SCRATCH | address | data | scalar base | |
+///
+/// A scaled matrix product has the scales of its two factors in `Src3` and `Src4`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Slot {
     /// The result.
@@ -46,11 +52,13 @@ pub enum Slot {
     Src2,
     /// The fourth source.
     Src3,
+    /// The fifth source.
+    Src4,
 }
 
 impl Slot {
     /// Every slot.
-    pub const ALL: [Slot; 6] = [Slot::Dst, Slot::MaskDst, Slot::Src0, Slot::Src1, Slot::Src2, Slot::Src3];
+    pub const ALL: [Slot; 7] = [Slot::Dst, Slot::MaskDst, Slot::Src0, Slot::Src1, Slot::Src2, Slot::Src3, Slot::Src4];
     /// The sources of an arithmetic instruction, in the order in which [`Field`](crate::Field)s count them.
     pub const SOURCES: [Slot; 3] = [Slot::Src0, Slot::Src1, Slot::Src2];
 }
@@ -62,6 +70,10 @@ pub enum Type {
     B16,
     /// A 16-bit float.
     F16,
+    /// A bfloat16.
+    Bf16,
+    /// Two of those.
+    PkBf16,
     /// Two 16-bit integers.
     PkB16,
     /// Two 16-bit floats.
@@ -76,12 +88,16 @@ pub enum Type {
     F64,
     /// Two 32-bit floats.
     PkF32,
-    /// A bit for each lane.
+    /// A bit for each of 64 lanes.
     Mask,
+    /// A bit for each of 32 lanes.
+    Mask32,
     /// Three registers.
     B96,
     /// Four registers.
     B128,
+    /// Six registers.
+    B192,
     /// Eight registers.
     B256,
     /// Sixteen registers.
@@ -91,13 +107,16 @@ pub enum Type {
 }
 
 impl Type {
-    /// How many consecutive registers the operand covers, in a wave of 64 lanes.
+    /// How many consecutive registers the operand covers.
+    #[inline]
     pub fn registers(self) -> u32 {
         match self {
             Type::B16 | Type::F16 | Type::PkB16 | Type::PkF16 | Type::B32 | Type::F32 => 1,
+            Type::Bf16 | Type::PkBf16 | Type::Mask32 => 1,
             Type::B64 | Type::F64 | Type::PkF32 | Type::Mask => 2,
             Type::B96 => 3,
             Type::B128 => 4,
+            Type::B192 => 6,
             Type::B256 => 8,
             Type::B512 => 16,
             Type::B1024 => 32,
@@ -106,7 +125,21 @@ impl Type {
 
     /// Whether the operand is one float or a pair of them.
     pub fn is_float(self) -> bool {
-        matches!(self, Type::F16 | Type::PkF16 | Type::F32 | Type::PkF32 | Type::F64)
+        matches!(self, Type::F16 | Type::PkF16 | Type::F32 | Type::PkF32 | Type::F64 | Type::Bf16 | Type::PkBf16)
+    }
+
+    /// Whether the operand has a bit for each lane.
+    pub fn is_mask(self) -> bool {
+        matches!(self, Type::Mask | Type::Mask32)
+    }
+
+    /// The type with half the registers, and at least one.
+    pub(crate) fn halved(self) -> Type {
+        match self {
+            Type::B256 => Type::B128,
+            Type::B128 => Type::B64,
+            _ => Type::B32,
+        }
     }
 }
 
@@ -147,22 +180,25 @@ pub(crate) const FLOATS: [(&str, u16, u32, u64); 9] = [
 
 impl Operand {
     /// The operand with the 9-bit source code `code`, unless that is reserved.
-    pub(crate) fn from_code(code: u16, literal: u32) -> Option<Operand> {
+    #[inline(always)]
+    pub(crate) fn from_code(code: u16, literal: Option<u32>, family: Family) -> Option<Operand> {
         Some(match code {
+            124 | 125 if family != Family::Gfx9 => Operand::Scalar(code as u8 ^ 1),
             0..=124 | 126 | 127 => Operand::Scalar(code as u8),
             128..=192 => Operand::Int((code - 128) as i8),
             193..=208 => Operand::Int(-((code - 192) as i8)),
             235..=239 | 251..=254 => Operand::Special(code as u8),
             240..=248 => Operand::Float((code - 240) as u8),
-            LITERAL => Operand::Literal(literal),
+            LITERAL => Operand::Literal(literal?),
             256.. => Operand::Vector(code as u8),
             _ => return None,
         })
     }
 
     /// The operand's source code, if it is in range. Accumulators have the codes of vector registers.
-    pub(crate) fn code(self) -> u16 {
+    pub(crate) fn code(self, family: Family) -> u16 {
         match self {
+            Operand::Scalar(code @ (register::M0 | register::NULL)) if family != Family::Gfx9 => (code ^ 1).into(),
             Operand::Scalar(code) | Operand::Special(code) => code.into(),
             Operand::Vector(index) | Operand::Accumulator(index) => 256 + u16::from(index),
             Operand::Int(value @ 0..) => 128 + value as u16,
@@ -184,6 +220,7 @@ impl Operand {
                 let &(_, half, single, double) = FLOATS.get(usize::from(index))?;
                 match ty {
                     Type::F16 | Type::PkF16 => half.into(),
+                    Type::Bf16 | Type::PkBf16 => (single >> 16).into(),
                     _ if wide => double,
                     _ => single.into(),
                 }

@@ -1,10 +1,10 @@
-//! What each instruction does, as the table's last two columns describe it.
+//! What each instruction does, as the table of ops describes it.
 //!
 //! The executor, the probes, the counters and the strict checks all read this description. None reads a mnemonic.
 
 use hiptracer_model::AccessKind;
 
-use crate::{Field, Format, Instruction, Op};
+use crate::{Field, Instruction, Op, Slot, Type};
 
 /// The kind of work that an instruction does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,17 +15,19 @@ pub enum Class {
     Transcendental,
     /// A dot product within each lane.
     DotProduct,
-    /// A vector comparison, which yields a bit for each lane.
+    /// A vector comparison, which yields a bit for each lane, or a scalar one of floats, which sets SCC.
     Compare(Comparison),
+    /// A conversion to or from a float of under 16 bits, or one that rounds at random.
+    Convert(Conversion),
     /// A matrix product over the whole wave.
     Matrix(MatrixProduct),
     /// A load, a store or an atomic.
     Memory(MemoryOp),
     /// A buffer load or store whose width depends on the data format in its resource.
     FormattedMemory(AccessKind),
-    /// An access to LDS or GDS whose addresses are not described. A tool that needs them must refuse the instruction.
+    /// An access whose addresses are not described. A tool that needs them must refuse the instruction.
     UndescribedMemory,
-    /// Writes back, invalidates or discards cached data.
+    /// Writes back, invalidates, discards or prefetches cached data.
     Cache,
     /// Reads a clock.
     Clock,
@@ -60,7 +62,8 @@ pub enum Property {
     Accumulates,
     /// It subtracts its first source from its second.
     ReverseSubtracts,
-    /// Its 16-bit result leaves the other half of the register as it was, instead of clearing that half.
+    /// Its 16-bit result leaves the other half of the register as it was, instead of clearing that half. With
+    /// [`HalfRegisters`](crate::Feature::HalfRegisters) every 16-bit result does.
     KeepsOtherHalf,
     /// It extends a literal to 64 bits with the sign, instead of with zeros.
     SignExtendsLiteral,
@@ -68,12 +71,25 @@ pub enum Property {
     ZeroExtendsImmediate,
     /// Its immediate is the distance, in words, to the instruction that it may jump to.
     RelativeJump,
+    /// It exchanges values between its destination and its source.
+    Swaps,
+    /// Its second source is always the literal.
+    LiteralFactor,
+    /// Its third source is always the literal.
+    LiteralAddend,
+    /// It is a vector instruction, but its result goes to a scalar register.
+    ScalarResult,
+    /// It always loads into LDS instead of into registers.
+    LoadsIntoLds,
+    /// It is one of the `v_permlane` instructions, which move values between lanes.
+    CrossesLanes,
 }
 
 /// How the bits of a value are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the plain integers and floats are named as in Rust")]
 pub enum Number {
+    I4,
     I8,
     I16,
     I32,
@@ -81,8 +97,18 @@ pub enum Number {
     U16,
     U32,
     U64,
-    /// An 8-bit float of either format, FP8 or BF8.
-    F8,
+    /// A float with 2 bits of exponent and 1 of mantissa (E2M1).
+    Fp4,
+    /// E2M3.
+    Fp6,
+    /// E3M2.
+    Bf6,
+    /// E4M3. [`OcpFloats`](crate::Feature::OcpFloats) says which of its two kinds a target has.
+    Fp8,
+    /// E5M2, likewise.
+    Bf8,
+    /// One of the five above, as a field of the instruction chooses: see [`Instruction::factor`].
+    Chosen,
     F16,
     /// The high half of a single.
     Bf16,
@@ -97,16 +123,40 @@ pub enum Number {
 }
 
 impl Number {
-    /// The size of one value.
-    pub fn bytes(self) -> u8 {
+    /// The size of one value. That of a chosen one is the greatest that it can be.
+    pub fn bits(self) -> u8 {
         use Number::*;
         match self {
-            I8 | F8 => 1,
-            I16 | U16 | F16 | Bf16 => 2,
-            I32 | U32 | Xf32 | F32 | PkF16 | PkBf16 => 4,
-            I64 | U64 | F64 => 8,
+            I4 | Fp4 => 4,
+            Fp6 | Bf6 => 6,
+            I8 | Fp8 | Bf8 | Chosen => 8,
+            I16 | U16 | F16 | Bf16 => 16,
+            I32 | U32 | Xf32 | F32 | PkF16 | PkBf16 => 32,
+            I64 | U64 | F64 => 64,
         }
     }
+
+    /// The same in bytes, rounded up.
+    pub fn bytes(self) -> u8 {
+        self.bits().div_ceil(8)
+    }
+}
+
+/// A conversion of one or more floats in each lane.
+///
+/// The values fill the first source, or alternate between the first two if they are singles that are rounded to nearest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Conversion {
+    /// The format of the sources.
+    pub from: Number,
+    /// The format of the results.
+    pub to: Number,
+    /// How many values each lane converts.
+    pub count: u8,
+    /// Whether the exponent of the last source scales the values: down as they narrow, and up as they widen.
+    pub scaled: bool,
+    /// Whether the second source holds random bits that decide the rounding.
+    pub stochastic: bool,
 }
 
 /// A test of the first source against the second.
@@ -144,8 +194,10 @@ pub struct MatrixProduct {
     pub size: u8,
     /// The products in each sum.
     pub depth: u8,
-    /// The elements of A and B.
-    pub factors: Number,
+    /// The elements of A and of B. On RDNA a modifier says whether integers have a sign.
+    pub factors: [Number; 2],
+    /// The elements of C and D.
+    pub result: Number,
     /// Whether A is sparse. Then the third source holds A's indices, and D is also the addend.
     pub sparse: bool,
 }
@@ -195,6 +247,8 @@ pub enum Action {
     Load,
     /// Reads a byte or a short, and extends it with its sign.
     SignedLoad,
+    /// Reads elements of so many bits, and then exchanges them between lanes as a transposition does.
+    TransposedLoad(u8),
     /// Writes.
     Store,
     /// Replaces the value at once.
@@ -230,6 +284,10 @@ pub enum AtomicOp {
     Wrap,
     /// Each dword of `a` whose top bit is set, with that bit cleared.
     ConditionalSwap,
+    /// `old - a`, or `old` if that is below `a`.
+    ConditionalSubtract,
+    /// `old - a`, or 0 if `old` is below `a`.
+    SaturatingSubtract,
 }
 
 /// The part of the chip that runs an instruction.
@@ -253,7 +311,7 @@ impl Action {
     /// Whether it reads, writes or does both.
     pub fn kind(self) -> AccessKind {
         match self {
-            Action::Load | Action::SignedLoad => AccessKind::Load,
+            Action::Load | Action::SignedLoad | Action::TransposedLoad(_) => AccessKind::Load,
             Action::Store => AccessKind::Store,
             Action::Atomic(..) => AccessKind::Atomic,
         }
@@ -261,20 +319,6 @@ impl Action {
 }
 
 impl Op {
-    /// What runs the instruction.
-    #[inline]
-    pub fn unit(self) -> Unit {
-        use Format::*;
-        match self.format() {
-            Sop1 | Sop2 | Sopc | Sopk | Sopp => Unit::Scalar,
-            Smem => Unit::ScalarMemory,
-            Vop1 | Vop2 | Vopc | Vop3 | Vop3p => Unit::Vector,
-            Mfma => Unit::Matrix,
-            Ds => Unit::Lds,
-            Mubuf | Flat | Global | Scratch => Unit::VectorMemory,
-        }
-    }
-
     /// Whether the instruction loads, stores or updates memory, if it is described as doing any.
     #[inline]
     pub fn access_kind(self) -> Option<AccessKind> {
@@ -299,7 +343,31 @@ impl Instruction {
 
     /// Whether the instruction asks for its data to go to LDS instead of to registers.
     pub fn targets_lds(&self) -> bool {
-        // In a scratch instruction, that bit enables the vector address.
-        self.flag(Field::Lds) && self.format() != Format::Scratch
+        self.flag(Field::Lds) || self.op().has(Property::LoadsIntoLds)
+    }
+
+    /// The elements of A (`Src0`) or B (`Src1`) in `product`, which is this instruction's. `None` if the field that
+    /// chooses them has a reserved value.
+    pub fn factor(&self, product: MatrixProduct, slot: Slot) -> Option<Number> {
+        use Number::*;
+        let (number, field): (Number, Field) =
+            if slot == Slot::Src0 { (product.factors[0], Field::Cbsz) } else { (product.factors[1], Field::Blgp) };
+        if number == Chosen { [Fp8, Bf8, Fp6, Bf6, Fp4].get(self.get(field) as usize).copied() } else { Some(number) }
+    }
+
+    /// The registers of a factor, if its chosen format needs fewer than the table gives.
+    pub(crate) fn factor_type(&self, product: MatrixProduct, slot: Slot) -> Option<Type> {
+        match self.factor(product, slot)? {
+            Number::Fp4 => Some(Type::B128),
+            Number::Fp6 | Number::Bf6 => Some(Type::B192),
+            _ => None,
+        }
+    }
+
+    /// The table of a `v_bitop3` instruction. Its bit `4a + 2b + c` is the result for the sources' bits `a`, `b` and `c`.
+    pub fn truth_table(&self) -> Option<u8> {
+        let three = |field: fn(u8) -> Field| (0..3).fold(0, |bits, index| bits | self.get(field(index)) << index);
+        let has_table: bool = matches!(self.op(), Op::VBitop3B16 | Op::VBitop3B32);
+        has_table.then(|| (self.get(Field::Omod) << 6 | three(Field::Abs) << 3 | three(Field::Neg)) as u8)
     }
 }

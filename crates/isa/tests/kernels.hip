@@ -17,7 +17,9 @@ __global__ void small_types(Halves *halves, Floats *floats, unsigned char *bytes
     int i = threadIdx.x;
     Halves h = halves[i] * halves[i + 64].yxwz + Halves(2);
     halves[i] = h;
+#ifdef __GFX9__
     floats[i] = __builtin_amdgcn_mfma_f32_16x16x16f16(h, h, floats[i] * floats[0].x, 1, 1, 2) + float(h.y) * 3.5f;
+#endif
     shorts[i] = bytes[i] * (shorts[i + 1] >> 8) + ((int *)bytes)[i] / 65536 + __builtin_amdgcn_ds_swizzle(i, 0x41f);
     bytes[i] = __builtin_amdgcn_update_dpp(i, int(shorts[i]), 0x111, 0xe, 0xf, true) +
         __builtin_amdgcn_mov_dpp(i, 0x1b, 0xf, 0xf, false);

@@ -28,6 +28,11 @@ CHAIN(f32_16x16x16f16, Halves, Floats4)
 CHAIN(f32_32x32x4f16, Halves, Floats32)
 CHAIN(f32_32x32x8f16, Halves, Floats16)
 CHAIN(i32_16x16x4i8, int, Ints16)
+#ifdef __gfx950__
+using Halves8 = Vector<_Float16, 8>;
+CHAIN(f32_16x16x32_f16, Halves8, Floats4)
+CHAIN(f32_32x32x16_f16, Halves8, Floats16)
+#endif
 #ifndef __gfx908__
 CHAIN(f64_4x4x4f64, double, double)
 CHAIN(f64_16x16x4f64, double, Doubles4)

@@ -17,18 +17,18 @@ mod table;
 use std::fmt;
 use std::ops::Deref;
 
-pub use properties::{CacheBlocks, Feature, InstructionSet, Properties, Simd};
+pub use properties::{CacheBlocks, Family, Feature, InstructionSet, Properties, Simd};
 pub use table::Target;
 
 impl Target {
     /// The processor after which each [`InstructionSet`] is described, in the order of the sets.
-    pub const DESCRIBED: [Target; 3] = [Target::Gfx908, Target::Gfx90a, Target::Gfx942];
+    pub const DESCRIBED: [Target; 7] = {
+        use Target::*;
+        [Gfx908, Gfx90a, Gfx942, Gfx950, Gfx1100, Gfx1151, Gfx1201]
+    };
 
-    /// The names of [`DESCRIBED`](Self::DESCRIBED), as a phrase for messages.
-    pub fn described_names() -> String {
-        let [others @ .., last] = Target::DESCRIBED.map(Target::name);
-        format!("{} and {last}", others.join(", "))
-    }
+    /// The processors whose instructions are described, as a phrase for messages.
+    pub const DESCRIBED_NAMES: &str = "gfx908, gfx90a, gfx942, gfx950, gfx11 and gfx12";
 
     /// The processor called `name`. Modes such as `:xnack-` are ignored.
     pub fn from_name(name: &str) -> Option<Target> {

@@ -35,6 +35,37 @@ pub enum Feature {
     SingleIssueFlat,
     /// A device may have several compute dies (XCCs).
     MultipleDies,
+    /// Floats of 8 bits are those of the Open Compute Project, instead of the kind with no negative zero (FNUZ).
+    OcpFloats,
+    /// Most matrix products deliver their results one wait state later, and those of doubles take twice the passes.
+    LateMatrixResults,
+    /// A kernel may have waves of 32 lanes.
+    Wave32,
+    /// The hardware checks the dependencies that older processors leave to `s_nop`.
+    Interlocks,
+    /// Each half of a vector register is a register of its own, which a 16-bit result does not reach beyond.
+    HalfRegisters,
+    /// Stores and atomics that return nothing have a counter apart from that of loads.
+    SeparateStoreCounter,
+    /// The result of a transcendental is not forwarded to the vector instructions that follow it closely.
+    TranscendentalUseHazard,
+    /// Each group of sixteen lanes holds the whole of a matrix product's factors.
+    ReplicatedMatrixFactors,
+    /// A workgroup's ids arrive in trap registers, instead of in general SGPRs.
+    ArchitectedSgprs,
+    /// There are no IEEE and DX10 modes: a clamp turns NaN into zero, and minimum and maximum ignore every NaN.
+    FixedFloatModes,
+}
+
+/// A layout of the instructions' formats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// That of all CDNA.
+    Gfx9,
+    /// RDNA3's.
+    Gfx11,
+    /// RDNA4's.
+    Gfx12,
 }
 
 /// A column of opcodes in the table of instructions.
@@ -46,6 +77,26 @@ pub enum InstructionSet {
     Cdna2,
     /// MI300's.
     Cdna3,
+    /// MI350's.
+    Cdna4,
+    /// That of the Radeon RX 7000.
+    Rdna3,
+    /// That of the Ryzen AI's GPUs, which adds scalar floats.
+    Rdna35,
+    /// That of the Radeon RX 9000.
+    Rdna4,
+}
+
+impl InstructionSet {
+    /// How its instructions are laid out.
+    #[inline]
+    pub fn family(self) -> Family {
+        match self {
+            InstructionSet::Rdna4 => Family::Gfx12,
+            InstructionSet::Rdna3 | InstructionSet::Rdna35 => Family::Gfx11,
+            _ => Family::Gfx9,
+        }
+    }
 }
 
 /// The capacity of one SIMD, for waves of the processor's [usual size](Properties::wave_size).
@@ -86,6 +137,8 @@ pub struct Properties {
     pub instruction_set: Option<InstructionSet>,
     /// The lanes of a wave, unless a kernel's descriptor says otherwise.
     pub wave_size: u32,
+    /// How many general scalar registers an instruction can name.
+    pub sgprs: u8,
     /// The SIMDs in a compute unit.
     pub simds: u32,
     /// The capacity of each SIMD.

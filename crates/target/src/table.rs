@@ -10,6 +10,7 @@ const GCN1: Properties = Properties {
     generic: None,
     instruction_set: None,
     wave_size: 64,
+    sgprs: 102,
     simds: 4,
     simd: Simd { waves: 10, vgprs: 256, vgpr_granule: 4 },
     lds_bytes: 64 << 10,
@@ -42,14 +43,20 @@ const CDNA3: Properties = Properties {
         MultipleDies,
     ])
 };
-const CDNA4: Properties = Properties { instruction_set: None, lds_bytes: 160 << 10, lds_granule: 1280, ..CDNA3 };
+const CDNA4: Properties = Properties {
+    instruction_set: Some(InstructionSet::Cdna4),
+    lds_bytes: 160 << 10,
+    lds_granule: 1280,
+    ..CDNA3.with(&[OcpFloats, LateMatrixResults])
+};
 
 const RDNA: Properties = Properties {
     generation: 10,
     wave_size: 32,
+    sgprs: 106,
     simds: 2,
     simd: Simd { waves: 16, vgprs: 1024, vgpr_granule: 16 },
-    ..GCN3
+    ..GCN3.with(&[Wave32, Interlocks, SeparateStoreCounter])
 };
 const RDNA1: Properties = Properties {
     generic: Some(Gfx101Generic),
@@ -57,12 +64,23 @@ const RDNA1: Properties = Properties {
     ..RDNA.with(&[Xnack])
 };
 const RDNA2: Properties = Properties { generic: Some(Gfx103Generic), ..RDNA };
-const RDNA3: Properties = Properties {
+const GFX11: Properties = Properties {
     generation: 11,
     generic: Some(Gfx11Generic),
-    ..RDNA.with(&[PackedWorkItemIds, ArchitectedFlatScratch, OptionalScratchAddresses])
+    ..RDNA.with(&[PackedWorkItemIds, ArchitectedFlatScratch, OptionalScratchAddresses, HalfRegisters])
 };
-const RDNA4: Properties = Properties { generation: 12, generic: Some(Gfx12Generic), ..RDNA3 };
+const RDNA3: Properties = Properties {
+    instruction_set: Some(InstructionSet::Rdna3),
+    ..GFX11.with(&[ReplicatedMatrixFactors, TranscendentalUseHazard])
+};
+const RDNA35: Properties =
+    Properties { instruction_set: Some(InstructionSet::Rdna35), ..GFX11.with(&[ReplicatedMatrixFactors]) };
+const RDNA4: Properties = Properties {
+    generation: 12,
+    generic: Some(Gfx12Generic),
+    instruction_set: Some(InstructionSet::Rdna4),
+    ..GFX11.with(&[OcpFloats, ArchitectedSgprs, FixedFloatModes])
+};
 
 const LARGE_SIMD: Simd = Simd { waves: 16, vgprs: 1536, vgpr_granule: 24 };
 const TWO_ARBITERS: CacheBlocks = CacheBlocks { tca: 2, ..CacheBlocks::USUAL };
@@ -137,15 +155,15 @@ processors! {
     Gfx1035 "gfx1035" 0x3d RDNA2;
     Gfx1036 "gfx1036" 0x45 RDNA2;
     Gfx1100 "gfx1100" 0x41 RDNA3, simd: LARGE_SIMD, counters: Some(Gfx1100), virtual_firmware: Some(78);
-    Gfx1101 "gfx1101" 0x46 RDNA3, simd: LARGE_SIMD, counters: Some(Gfx1100);
-    Gfx1102 "gfx1102" 0x47 RDNA3, counters: Some(Gfx1100);
+    Gfx1101 "gfx1101" 0x46 RDNA3, simd: LARGE_SIMD, counters: Some(Gfx1100), virtual_firmware: Some(78);
+    Gfx1102 "gfx1102" 0x47 RDNA3, counters: Some(Gfx1100), virtual_firmware: Some(78);
     Gfx1103 "gfx1103" 0x44 RDNA3;
     // aqlprofile refuses more channels. ROCm 7.2's stops at 4 for both, and half of gfx1151's would give wrong sums.
-    Gfx1150 "gfx1150" 0x43 RDNA3, counters: Some(Gfx1100), cache_blocks: gl2c(4);
-    Gfx1151 "gfx1151" 0x4a RDNA3, simd: LARGE_SIMD, counters: Some(Gfx1100), cache_blocks: gl2c(8);
-    Gfx1152 "gfx1152" 0x55 RDNA3;
-    Gfx1153 "gfx1153" 0x58 RDNA3;
-    Gfx1200 "gfx1200" 0x48 RDNA4, simd: LARGE_SIMD;
+    Gfx1150 "gfx1150" 0x43 RDNA35, counters: Some(Gfx1100), cache_blocks: gl2c(4);
+    Gfx1151 "gfx1151" 0x4a RDNA35, simd: LARGE_SIMD, counters: Some(Gfx1100), cache_blocks: gl2c(8), virtual_firmware: Some(78);
+    Gfx1152 "gfx1152" 0x55 RDNA35;
+    Gfx1153 "gfx1153" 0x58 RDNA35;
+    Gfx1200 "gfx1200" 0x48 RDNA4, simd: LARGE_SIMD, virtual_firmware: Some(78);
     Gfx1201 "gfx1201" 0x4e RDNA4, simd: LARGE_SIMD, virtual_firmware: Some(78);
     Gfx9Generic "gfx9-generic" 0x51 GCN5, generic: None;
     Gfx11Generic "gfx11-generic" 0x54 RDNA3, generic: None;

@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod babeltrace;
+mod llvm;
 mod perfetto;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 pub use babeltrace::{CtfEvent, babeltrace};
+pub use llvm::{code_object, hipcc, host_llvm, judged_targets, llvm, llvm_is_current, processor, wave_option};
 pub use perfetto::Perfetto;
 
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";

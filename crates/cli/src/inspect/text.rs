@@ -15,7 +15,7 @@ pub fn write(object: &Object<'_>, disassemble: bool, out: &mut dyn Write) -> Res
         match &kernel.instructions {
             Some(lines) => write_lines(lines, out)?,
             None if disassemble => {
-                writeln!(out, "    code       only {} can be disassembled", Target::described_names())?
+                writeln!(out, "    code       only {} can be disassembled", Target::DESCRIBED_NAMES)?
             }
             None => {}
         }

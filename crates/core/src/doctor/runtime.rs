@@ -39,7 +39,7 @@ fn has_definitions(gpu: &Gpu) -> bool {
 pub fn lack_of_probes(gpu: &Gpu) -> Option<Finding> {
     Target::decodable(&gpu.target).is_none().then(|| {
         let name: &str = processor(gpu);
-        let known: String = Target::DESCRIBED.map(Target::name).join(", ");
+        let known: &str = Target::DESCRIBED_NAMES;
         Finding::limited(
             format!("kernels for {name} cannot be instrumented, or run on the virtual GPU"),
             format!("trace, record and replay on this GPU; for the rest, build the program for one of {known}"),

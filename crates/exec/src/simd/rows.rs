@@ -3,15 +3,15 @@
 //! They are meant to be inlined into a function that is compiled for AVX2, where the choice of [`Simd`] folds away.
 
 use super::Simd;
-use crate::row::{CHUNK, Row, first_lane};
+use crate::row::{CHUNK, HALF, Row, first_lane};
 
 /// Returns what the function of `avx2` gives, if the processor has it.
 macro_rules! try_avx2 {
-    ($simd:ident, $function:ident($($argument:expr),*)) => {
+    ($simd:ident, $($function:tt)*) => {
         #[cfg(target_arch = "x86_64")]
         if $simd.avx2 {
             // SAFETY: `avx2` is set only when the processor has the extensions.
-            return unsafe { avx2::$function($($argument),*) };
+            return unsafe { avx2::$($function)* };
         }
     };
 }
@@ -24,10 +24,10 @@ impl Simd {
         portable_signs(row)
     }
 
-    /// Copies the lanes `mask` of `values` to `row`.
+    /// Copies the lanes `mask` of `values` to `row`. They are all among the first `N`.
     #[inline(always)]
-    pub fn blend(self, row: &mut Row, values: &Row, mask: u64) {
-        try_avx2!(self, blend(row, values, mask));
+    pub fn blend<const N: usize>(self, row: &mut Row, values: &Row, mask: u64) {
+        try_avx2!(self, blend::<N>(row, values, mask));
         portable_blend(row, values, mask);
     }
 
@@ -45,13 +45,14 @@ impl Simd {
         row.mask_where(|other| other == value)
     }
 
-    /// The difference between neighbouring lanes, modulo 2³², if it is the same within every chunk.
+    /// The difference between neighbouring lanes, modulo 2³², if it is the same within every chunk of the first
+    /// `halves` halves of the row.
     #[inline(always)]
-    pub fn step(self, row: &Row) -> Option<u32> {
+    pub fn step(self, row: &Row, halves: usize) -> Option<u32> {
         let step: u32 = row[1].wrapping_sub(row[0]);
-        try_avx2!(self, step(row, step));
+        try_avx2!(self, step(row, step, halves));
         let even = |chunk: &[u32; CHUNK]| chunk.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == step);
-        row.chunks().iter().all(even).then_some(step)
+        row.chunks().iter().take(halves * HALF / CHUNK).all(even).then_some(step)
     }
 
     /// Asks for the memory at `address` to be brought near. It need not be mapped.
@@ -125,10 +126,10 @@ mod avx2 {
     }
 
     #[inline(always)]
-    pub unsafe fn blend(row: &mut Row, values: &Row, mask: u64) {
+    pub unsafe fn blend<const N: usize>(row: &mut Row, values: &Row, mask: u64) {
         // SAFETY: the caller vouches for AVX2, and each store is to a reference that has 32 bytes.
         unsafe {
-            each!(|chunk| {
+            each!(|chunk| if chunk < N / CHUNK {
                 let take: __m256i = expand((mask >> (CHUNK * chunk)) as u8).as_ptr().cast::<__m256i>().read_unaligned();
                 let blended: __m256i = _mm256_blendv_epi8(load(row, chunk), load(values, chunk), take);
                 row.chunks_mut()[chunk].as_mut_ptr().cast::<__m256i>().write_unaligned(blended);
@@ -137,16 +138,17 @@ mod avx2 {
     }
 
     #[inline(always)]
-    pub unsafe fn step(row: &Row, step: u32) -> Option<u32> {
+    pub unsafe fn step(row: &Row, step: u32, halves: usize) -> Option<u32> {
         // SAFETY: the caller vouches for AVX2.
         unsafe {
             let steps: __m256i = _mm256_mullo_epi32(vector([0, 1, 2, 3, 4, 5, 6, 7]), _mm256_set1_epi32(step as i32));
-            let mut errors: __m256i = _mm256_setzero_si256();
+            let mut errors: [__m256i; 2] = [_mm256_setzero_si256(); 2];
             each!(|chunk| {
                 let starts: __m256i = _mm256_sub_epi32(load(row, chunk), steps);
                 let first: __m256i = _mm256_set1_epi32(row[CHUNK * chunk] as i32);
-                errors = _mm256_or_si256(errors, _mm256_xor_si256(starts, first));
+                errors[chunk / 4] = _mm256_or_si256(errors[chunk / 4], _mm256_xor_si256(starts, first));
             });
+            let errors: __m256i = if halves == 1 { errors[0] } else { _mm256_or_si256(errors[0], errors[1]) };
             (_mm256_testz_si256(errors, errors) != 0).then_some(step)
         }
     }

@@ -37,6 +37,12 @@ impl Atomic {
         let function: Function = match (op, number) {
             (Swap, _) => |_, new, _| new,
             (CompareSwap, U32 | U64) => |old, new, expected| if old == expected { new } else { old },
+            (CompareSwap, F32) => |old, new, expected| if as_f32(old) == as_f32(expected) { new } else { old },
+            (CompareSwap, F64) => {
+                |old, new, expected| if f64::from_bits(old) == f64::from_bits(expected) { new } else { old }
+            }
+            (ConditionalSubtract, U32) => |old, a, _| old.checked_sub(a).unwrap_or(old),
+            (SaturatingSubtract, U32) => |old, a, _| old.saturating_sub(a),
             (CompareStore, U32 | U64) => |old, expected, new| if old == expected { new } else { old },
             (CompareStore, F32) => |old, expected, new| if as_f32(old) == as_f32(expected) { new } else { old },
             (CompareStore, F64) => {

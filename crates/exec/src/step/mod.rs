@@ -15,14 +15,14 @@ use access::VectorAccess;
 pub(crate) use handler::Handler;
 use hiptracer_isa::{Instruction, Operand, Property, Slot, Type, Unit, register};
 pub(crate) use scalar::{Condition, Control};
-use scalar::{SaveExec, ScalarAccess, ScalarAlu};
-use vector::{Broadcast, CrossLane, Matrix, Stage, VectorAlu};
+use scalar::{SaveExec, ScalarAccess, ScalarAlu, ScalarFloat};
+use vector::{Broadcast, Convert, CrossLane, Matrix, Stage, VectorAlu};
 pub(crate) use watch::Watch;
 
 use crate::kernel::Environment;
 use crate::machine::{Flow, Machine};
 use crate::simd::Simd;
-use crate::wave::{APERTURES, FIRST_VGPR, ScalarSource, Wave};
+use crate::wave::{APERTURES, FIRST_VGPR, SAVED_ROW, SINK, ScalarSource, Wave};
 use crate::{Cause, RegisterFile, Violation};
 
 /// An explicit tag makes it cheap for a handler to check that it has its own kind.
@@ -32,6 +32,7 @@ pub(crate) enum Step {
     Nop,
     Scalar(ScalarAlu),
     SaveExec(SaveExec),
+    ScalarFloat(Box<ScalarFloat>),
     ScalarAccess(ScalarAccess),
     Branch(Condition, u64),
     Control(Control),
@@ -39,6 +40,7 @@ pub(crate) enum Step {
     Broadcast(Broadcast),
     Stage(Stage),
     CrossLane(CrossLane),
+    Convert(Box<Convert>),
     Matrix(Box<Matrix>),
     Access(VectorAccess),
     Watch(Box<Watch>),
@@ -61,13 +63,20 @@ impl Step {
             Step::Control(control) => control.handler(),
             Step::Access(access) => access.handler(simd),
             Step::Watch(_) => Handler::new(Watch::run),
-            Step::CrossLane(_) | Step::Matrix(_) | Step::Fail(_) => Handler::new(Step::run_other),
+            Step::ScalarFloat(_) | Step::CrossLane(_) | Step::Convert(_) | Step::Matrix(_) | Step::Fail(_) => {
+                Handler::new(Step::run_other)
+            }
         })
     }
 
     fn run_other(&self, wave: &mut Wave, machine: &mut Machine<'_>) -> Flow {
         match self {
-            Step::CrossLane(exchange) => exchange.run(wave, &mut machine.results[0], machine.launch.simd()),
+            Step::ScalarFloat(arithmetic) => arithmetic.run(wave),
+            Step::CrossLane(exchange) => {
+                let outcome: Result<(), Cause> = exchange.run(wave, &mut machine.results[0], machine.launch.simd());
+                return machine.flow(outcome);
+            }
+            Step::Convert(conversion) => conversion.run(wave),
             Step::Matrix(matrix) => matrix.run(wave, machine.launch.simd()),
             Step::Fail(cause) => return machine.flow(Err(*cause)),
             _ => unreachable!(),
@@ -80,16 +89,58 @@ impl Step {
 pub(crate) const UNSUPPORTED: Cause = Cause::Unsupported("instruction");
 const BAD_OPERAND: Cause = Cause::Unsupported("kind of operand");
 
+/// A source that is either in vector registers or the same in every lane.
+#[derive(Clone, Copy)]
+pub(crate) enum Values {
+    Rows(u16),
+    Scalar(ScalarSource),
+}
+
+impl Values {
+    /// What `lane` has in the `index`th register.
+    #[inline(always)]
+    pub fn word(self, wave: &Wave, index: usize, lane: usize) -> u32 {
+        match self {
+            Values::Rows(first) => wave.row(first + index as u16)[lane],
+            Values::Scalar(source) => (source.read(wave) >> (32 * index.min(1))) as u32,
+        }
+    }
+}
+
 /// An instruction on its way to becoming a [`Step`].
 pub(crate) struct Lowering<'a> {
     pub instruction: &'a Instruction,
     pub pc: u64,
     pub environment: &'a Environment,
+    /// A register whose value is to be read from [`SAVED_ROW`].
+    saved: Option<u16>,
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
+    pub fn new(instruction: &'a Instruction, pc: u64, environment: &'a Environment) -> Lowering<'a> {
+        Lowering { instruction, pc, environment, saved: None }
+    }
+
     /// Adds to `before` any steps that must precede the instruction's own.
     pub fn step(&self, before: &mut Vec<Step>) -> Result<Step, Cause> {
+        let Some(partner) = self.instruction.partner() else { return self.operation(before) };
+        if !self.environment.isa.wave32 {
+            return Err(Cause::UnknownInstruction);
+        }
+        // Both operations read their sources before either writes.
+        let mut second = Lowering::new(&partner, self.pc, self.environment);
+        let written: Option<u16> = self.row(Slot::Dst);
+        second.saved = written.filter(|_| Slot::SOURCES.into_iter().any(|slot| second.row(slot) == written));
+        let mut steps: Vec<Step> =
+            second.saved.map(|row| Step::Stage(Stage::copy(row, SAVED_ROW))).into_iter().collect();
+        let first: Step = self.operation(&mut steps)?;
+        steps.push(first);
+        let last: Step = second.operation(&mut steps)?;
+        before.append(&mut steps);
+        Ok(last)
+    }
+
+    fn operation(&self, before: &mut Vec<Step>) -> Result<Step, Cause> {
         self.check_registers()?;
         if let Some(defect) = self.instruction.defect().filter(|_| self.environment.strict) {
             return Err(Cause::Strict(Violation::Operands(defect)));
@@ -106,7 +157,10 @@ impl Lowering<'_> {
         let counts = self.environment.registers;
         for (_, operand, ty) in self.instruction.operands() {
             let (file, first, allocated) = match operand {
-                Operand::Scalar(first @ ..register::SGPRS) => (RegisterFile::Scalar, first, self.environment.sgprs()),
+                Operand::Scalar(register::NULL) => continue,
+                Operand::Scalar(first) if first < self.instruction.target().sgprs => {
+                    (RegisterFile::Scalar, first, self.environment.sgprs())
+                }
                 Operand::Scalar(first) => (RegisterFile::Scalar, first, 128),
                 Operand::Vector(first) => (RegisterFile::Vector, first, counts.vgprs),
                 Operand::Accumulator(first) => (RegisterFile::Accumulator, first, counts.agprs),
@@ -136,6 +190,7 @@ impl Lowering<'_> {
     /// The first of the wave's rows that `slot` names, if it names any.
     pub fn row(&self, slot: Slot) -> Option<u16> {
         match self.instruction.operand(slot)? {
+            Operand::Vector(index) if self.saved == Some(FIRST_VGPR + u16::from(index)) => Some(SAVED_ROW),
             Operand::Vector(index) => Some(FIRST_VGPR + u16::from(index)),
             Operand::Accumulator(index) => {
                 Some(FIRST_VGPR + self.environment.registers.vgprs as u16 + u16::from(index))
@@ -148,8 +203,13 @@ impl Lowering<'_> {
         self.row(slot).ok_or(BAD_OPERAND)
     }
 
+    pub fn values(&self, slot: Slot) -> Result<Values, Cause> {
+        self.row(slot).map_or_else(|| self.scalar(slot).map(Values::Scalar), |row| Ok(Values::Rows(row)))
+    }
+
     pub fn scalar_register(&self, slot: Slot) -> Result<u8, Cause> {
         match self.instruction.operand(slot) {
+            Some(Operand::Scalar(register::NULL)) => Ok(SINK),
             Some(Operand::Scalar(register)) => Ok(register),
             _ => Err(BAD_OPERAND),
         }
@@ -163,6 +223,7 @@ impl Lowering<'_> {
     pub fn scalar_as(&self, slot: Slot, ty: Type) -> Result<ScalarSource, Cause> {
         let wide = ty.registers() > 1;
         match self.instruction.operand(slot).ok_or(BAD_OPERAND)? {
+            Operand::Scalar(register::NULL) => Ok(ScalarSource::constant(0)),
             Operand::Scalar(first) => Ok(ScalarSource::register(first, wide)),
             Operand::Special(register::SCC) => Ok(ScalarSource::register(register::SCC, false)),
             Operand::Special(code @ register::SHARED_BASE..=register::PRIVATE_LIMIT) => {

@@ -7,12 +7,13 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hiptracer_isa::register::{FLAT_SCRATCH, SGPRS, VCC, XNACK_MASK};
-use hiptracer_isa::{Effects, Pipeline};
+use hiptracer_isa::register::{FLAT_SCRATCH, VCC, XNACK_MASK};
+use hiptracer_isa::{Effects, Family, Pipeline};
 
 use super::Found;
 use crate::Violation;
 use crate::addresses::Addresses;
+use crate::kernel::Environment;
 use crate::sync::lock;
 
 /// The number of a [`Pipeline`] in a kernel's [`Histories`]. The default is the empty one.
@@ -35,12 +36,12 @@ pub(crate) struct Histories {
 }
 
 impl Histories {
-    pub fn new(allocated_sgprs: u32) -> Histories {
+    pub fn new(environment: &Environment) -> Histories {
         Histories {
             pipelines: vec![Pipeline::default()],
             numbers: HashMap::from([(Vec::new(), History::default())]),
             successors: HashMap::new(),
-            allocated_sgprs,
+            allocated_sgprs: environment.registers.sgprs,
             general_sgprs: 0,
             reserved_sgprs: 0,
         }
@@ -55,7 +56,9 @@ impl Histories {
         let mut pipeline: Pipeline = self.pipelines[before.0 as usize].clone();
         for (index, effects) in ran.iter().enumerate() {
             pipeline.issue(block.pc(index), effects).map_err(|hazard| (index, Violation::MissingWaitStates(hazard)))?;
-            self.count_sgprs(effects).map_err(|violation| (index, violation))?;
+            if effects.instruction.family() == Family::Gfx9 {
+                self.count_sgprs(effects).map_err(|violation| (index, violation))?;
+            }
         }
         let after: History = *self.numbers.entry(pipeline.recent().collect()).or_insert_with(|| {
             self.pipelines.push(pipeline);
@@ -65,14 +68,14 @@ impl Histories {
         Ok(after)
     }
 
-    /// A chip keeps VCC in a wave's last two registers, the XNACK mask below it, and the scratch base below that.
+    /// CDNA keeps VCC in a wave's last two registers, the XNACK mask below it, and the scratch base below that.
     fn count_sgprs(&mut self, effects: &Effects) -> Result<(), Violation> {
         let allocated: u32 = self.allocated_sgprs;
         let mut general: u32 = self.general_sgprs;
         let mut reserved: u32 = self.reserved_sgprs;
         for number in effects.reads().into_iter().chain(effects.writes()).flat_map(|run| run.scalar().numbers()) {
             match number as u8 & !1 {
-                ..SGPRS => general = general.max(u32::from(number) + 1),
+                ..FLAT_SCRATCH => general = general.max(u32::from(number) + 1),
                 pair @ (FLAT_SCRATCH | XNACK_MASK | VCC) => reserved = reserved.max((VCC + 2 - pair).into()),
                 _ => {}
             }

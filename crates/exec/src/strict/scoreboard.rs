@@ -1,11 +1,11 @@
-//! Which loads `s_waitcnt` has proved complete.
+//! Which loads the waits have proved complete.
 //!
 //! Memory instructions take a ticket from their stream, and a loaded register holds its load's ticket. Vector memory
 //! and LDS complete in order, so a count of N leaves at most their last N outstanding. Scalar instructions complete
 //! in any order, and only a count of 0 says anything of them. A flat instruction counts as vector memory, unless a lane
 //! of it reached LDS: then it too may complete out of order, and both counts must be 0.
 
-use hiptracer_isa::{Effects, Field, Format, Op, Operand, Registers, Slot, Unit, WaitCounts};
+use hiptracer_isa::{Class, Effects, Feature, Field, Format, Operand, Registers, Slot, Unit, WaitCounts};
 
 use super::Found;
 use crate::addresses::Addresses;
@@ -38,7 +38,11 @@ enum Stream {
 
 impl Stream {
     fn of(effects: &Effects) -> Option<Stream> {
+        let returns: bool = effects.instruction.operand_type(Slot::Dst).is_some();
+        let is_store: bool = !returns && effects.instruction.op().class() != Class::Cache;
         match effects.unit {
+            Unit::VectorMemory if is_store && effects.instruction.target().has(Feature::SeparateStoreCounter) => None,
+            Unit::Scalar if returns && effects.instruction.op().class() == Class::Message => Some(Stream::Unordered),
             Unit::VectorMemory if effects.instruction.format() == Format::Flat => Some(Stream::Flat),
             Unit::VectorMemory => Some(Stream::Vector),
             Unit::Lds if !effects.instruction.flag(Field::Gds) => Some(Stream::Lds),
@@ -52,7 +56,8 @@ impl Stream {
 enum Event {
     /// A register is read, or written by something other than a load.
     Use(u16),
-    Issue(Stream),
+    /// With the greatest value of the stream's counter.
+    Issue(Stream, u8),
     /// The instruction just issued loads this register.
     Load(u16),
     Wait(WaitCounts),
@@ -80,14 +85,17 @@ impl Events {
                 }
             }
             if let Some(stream) = stream {
-                events.push((index, Event::Issue(stream)));
+                let greatest = WaitCounts::none(effects.instruction.family());
+                events.push((
+                    index,
+                    Event::Issue(stream, if stream == Stream::Lds { greatest.lds } else { greatest.vm }),
+                ));
                 for number in effects.named(Slot::Dst).numbers() {
                     ready[usize::from(number)] = false;
                     events.push((index, Event::Load(number)));
                 }
-            } else if effects.instruction.op() == Op::SWaitcnt {
-                let immediate = effects.instruction.get(Field::Immediate) as u16;
-                events.push((index, Event::Wait(WaitCounts::from_bits(immediate))));
+            } else if let Some(counts) = effects.instruction.waits() {
+                events.push((index, Event::Wait(counts)));
             }
         }
         let mut scoreboard = Scoreboard::default();
@@ -108,6 +116,8 @@ impl Events {
 #[derive(Clone, Copy, Default)]
 struct Load {
     stream: Stream,
+    /// The greatest value of its counter.
+    capacity: u8,
     ticket: u64,
     pc: u64,
 }
@@ -133,12 +143,12 @@ impl Scoreboard {
     #[inline(always)]
     pub fn drain(&mut self) {
         if std::mem::take(&mut self.busy) {
-            self.wait(WaitCounts { vm: 0, exp: 0, lgkm: 0 });
+            self.wait(WaitCounts::ALL);
         }
     }
 
     #[inline(always)]
-    fn wait(&mut self, WaitCounts { vm, lgkm, .. }: WaitCounts) {
+    fn wait(&mut self, WaitCounts { vm, lds: lgkm, scalar, .. }: WaitCounts) {
         let [vector, lds, unordered, flat] = self.issued;
         let [old_vector, old_lds, old_unordered, _] = self.complete;
         self.flat_by_vm = if vm == 0 { flat } else { self.flat_by_vm };
@@ -146,7 +156,7 @@ impl Scoreboard {
         self.complete = [
             old_vector.max(vector.saturating_sub(vm.into())),
             old_lds.max(lds.saturating_sub(lgkm.into())),
-            if lgkm == 0 { unordered } else { old_unordered },
+            if scalar == 0 { unordered } else { old_unordered },
             self.flat_by_vm.min(self.flat_by_lgkm),
         ];
     }
@@ -162,8 +172,8 @@ impl Scoreboard {
     fn is_harmless(&self, load: &Load, stream: Option<Stream>) -> bool {
         let later: u64 = self.issued[load.stream as usize] - load.ticket;
         match load.stream {
-            Stream::Vector => stream == Some(Stream::Vector) || later >= WaitCounts::NONE.vm.into(),
-            Stream::Lds => stream == Some(Stream::Lds) || later >= WaitCounts::NONE.lgkm.into(),
+            Stream::Vector => stream == Some(Stream::Vector) || later >= load.capacity.into(),
+            Stream::Lds => stream == Some(Stream::Lds) || later >= load.capacity.into(),
             Stream::Flat => stream == Some(Stream::Vector) && load.ticket <= self.flat_by_lgkm,
             Stream::Unordered => false,
         }
@@ -206,11 +216,13 @@ impl Scoreboard {
             self.loads.resize(Registers::LIMIT, Load::default());
         }
         let mut stream = Stream::Vector;
+        let mut capacity: u8 = 0;
         for &(index, event) in events.iter().take_while(|(index, _)| usize::from(*index) < count) {
             let found = |violation: Violation| (usize::from(index), violation);
             match event {
                 Event::Use(number) => self.check(number, None).map_err(found)?,
-                Event::Issue(issued) => {
+                Event::Issue(issued, greatest) => {
+                    capacity = greatest;
                     let global: bool = issued == Stream::Flat && flats.0 & FlatsInLds::bit(pc(index)) == 0;
                     stream = if global { Stream::Vector } else { issued };
                     self.issued[stream as usize] += 1;
@@ -220,7 +232,7 @@ impl Scoreboard {
                     let ticket: u64 = self.issued[stream as usize];
                     let pc: u64 = pc(index);
                     self.last_loads[stream as usize] = ticket;
-                    self.loads[usize::from(number)] = Load { stream, ticket, pc };
+                    self.loads[usize::from(number)] = Load { stream, capacity, ticket, pc };
                 }
                 Event::Wait(counts) => self.wait(counts),
             }

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use hiptracer_codeobj::{CodeObject, Kernel};
 use hiptracer_exec::{Config, Dispatch, Error, Executor, Host, Memory, Message, Region, Scratch, Stats, Target};
+use hiptracer_isa::Isa;
 
 use crate::tools;
 
@@ -36,6 +37,8 @@ pub fn words(bytes: &[u8]) -> Vec<u32> {
 
 pub struct Device {
     pub executor: Executor,
+    /// What its assembly is for.
+    pub isa: Isa,
     regions: Mutex<Vec<Region>>,
     next_address: AtomicU64,
     pub messages: Mutex<Vec<Message>>,
@@ -75,12 +78,14 @@ impl Device {
         Device::with(Target::Gfx90a, |_| {})
     }
 
-    pub fn with(target: Target, adjust: impl FnOnce(&mut Config)) -> Device {
-        let mut config = Config::new(target);
+    pub fn with(isa: impl Into<Isa>, adjust: impl FnOnce(&mut Config)) -> Device {
+        let isa = isa.into();
+        let mut config = Config::new(isa.target);
         config.threads = 2;
         adjust(&mut config);
         Device {
             executor: Executor::new(config),
+            isa,
             regions: Mutex::default(),
             next_address: AtomicU64::new(0x7000_0000_0000),
             messages: Mutex::default(),
@@ -177,7 +182,7 @@ impl Device {
     /// address of `data` in `s[0:1]`, the base of scratch in `s[2:3]`, the workgroup's id in `s[4:6]`, its own offset
     /// in scratch in `s7` and its work-item ids in `v0`.
     pub fn assembly(&self, text: &str, data: &Buffer) -> Dispatch {
-        self.machine_code(&words(&tools::assemble(self.executor.config().target, text)), data).0
+        self.machine_code(&words(&tools::assemble(self.isa, text)), data).0
     }
 
     /// The same for machine code. Also returns the buffer that holds the descriptor and, from word 64, the code.
@@ -185,9 +190,11 @@ impl Device {
         let mut image = vec![0; 64];
         image[4] = 256;
         image[11..15].copy_from_slice(&[15, 15 | 3 << 6 | 0xaf << 16, 1 | 4 << 1 | 7 << 7 | 2 << 11, 1 << 3 | 1 << 5]);
+        image[14] |= u32::from(self.isa.wave32) << 10;
         image.extend(code);
         let image = self.buffer(&image);
-        (Dispatch { kernarg: data.address, ..self.dispatch(image.address, [64, 1, 1], [64, 1, 1], &[]) }, image)
+        let wave = [self.isa.lanes(), 1, 1];
+        (Dispatch { kernarg: data.address, ..self.dispatch(image.address, wave, wave, &[]) }, image)
     }
 }
 

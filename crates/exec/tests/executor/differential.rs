@@ -1,8 +1,8 @@
 //! Kernels built from one source for the CPU and for the GPU must give the same results. See `kernels/prelude.h`.
 
-use std::process::Command;
-
 use hiptracer_exec::Target;
+use hiptracer_isa::Isa;
+use hiptracer_testkit as kit;
 
 use crate::device::{Device, Random, words};
 use crate::{random, tools};
@@ -58,34 +58,48 @@ fn pairs(words: &[u32]) -> Vec<u64> {
 fn check(file: &str, items: u32) {
     let text: String = std::fs::read_to_string(format!("{}/tests/kernels/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let builds = [(Target::Gfx90a, "-O0"), (Target::Gfx90a, "-O2"), (Target::Gfx908, "-O3"), (Target::Gfx942, "-O2")];
+    let newer = tools::judged_isas().into_iter().skip(3).flat_map(|isa| [(isa, "-O0"), (isa, "-O2")]);
+    let builds: Vec<(Isa, &str)> =
+        builds.map(|(target, level)| (target.into(), level)).into_iter().chain(newer).collect();
     let problems: Vec<String> = compare(&text, items, "-O1", &builds);
     assert!(problems.is_empty(), "{}", problems.join("\n"));
 }
 
 /// Runs each of the `builds` of a source, and describes how they differ from the CPU's at `cpu_level`.
-fn compare(text: &str, items: u32, cpu_level: &str, builds: &[(Target, &str)]) -> Vec<String> {
+fn compare(text: &str, items: u32, cpu_level: &str, builds: &[(Isa, &str)]) -> Vec<String> {
     let folder = tools::source_folder(text);
-    let program = folder.path().join("program");
     let inputs_file = folder.path().join("inputs");
-    let options =
-        ["-x", "c++", "-std=c++17", "-ffp-contract=off", "-fwrapv", "-pthread", "source.hip", "-o", "program"];
-    tools::output(Command::new(tools::llvm("clang++")).current_dir(&folder).arg(cpu_level).args(options));
+    let program_for = |lanes: u32| {
+        let program = folder.path().join(format!("program{lanes}"));
+        if !program.exists() {
+            let options = ["-x", "c++", "-std=c++17", "-ffp-contract=off", "-fwrapv", "-pthread", "source.hip", "-o"];
+            let mut compiler = kit::host_llvm("clang++");
+            tools::output(
+                compiler.current_dir(&folder).arg(cpu_level).arg(format!("-DWAVE={lanes}")).args(options).arg(&program),
+            );
+        }
+        program
+    };
 
     let mut expected = std::collections::HashMap::new();
     let mut problems = Vec::new();
-    for &(target, level) in builds {
-        // One build also proves the code that processors without AVX2 run.
-        let device = Device::with(target, |config| config.portable = target == Target::Gfx908);
-        let kernels = device.load(&tools::compile(folder.path(), target, &[level, "-ffp-contract=off", "-fwrapv"]));
+    for &(isa, level) in builds {
+        let target = format!("{} with {} lanes", isa.target, isa.lanes());
+        // Some builds also prove the code that processors without AVX2 run.
+        let device =
+            Device::with(isa, |config| config.portable = matches!(isa.target, Target::Gfx908 | Target::Gfx1151));
+        let kernels = device.load(&tools::compile(folder.path(), isa, &[level, "-ffp-contract=off", "-fwrapv"]));
         assert!(!kernels.is_empty());
         for kernel in &kernels {
             let name = &kernel.metadata.name;
             let mut random = Random(1);
             let inputs: Vec<u64> = (0..items as usize * INPUTS).map(|_| input(name, &mut random)).collect();
             let bytes: Vec<u8> = inputs.iter().flat_map(|input| input.to_le_bytes()).collect();
-            let theirs = expected.entry(name.clone()).or_insert_with(|| {
+            let theirs = expected.entry((name.clone(), isa.wave32)).or_insert_with(|| {
                 std::fs::write(&inputs_file, &bytes).unwrap();
-                pairs(&words(&tools::output(Command::new(&program).arg(name).arg(&inputs_file))))
+                pairs(&words(&tools::output(
+                    std::process::Command::new(program_for(isa.lanes())).arg(name).arg(&inputs_file),
+                )))
             });
             assert!(theirs.len() == items as usize * OUTPUTS && theirs.iter().any(|&output| output != 0), "{name}");
 
@@ -119,7 +133,8 @@ fn check_random_kernels(level: &str) {
     let (first, end): (&str, &str) = seeds.split_once("..").expect("HIPTRACER_TEST_SEEDS is not FIRST..END");
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let text: String = random::source(seed, 8);
-        let problems: Vec<String> = compare(&text, 512, level, &Target::DESCRIBED.map(|target| (target, level)));
+        let builds: Vec<(Isa, &str)> = tools::judged_isas().into_iter().map(|isa| (isa, level)).collect();
+        let problems: Vec<String> = compare(&text, 512, level, &builds);
         let copy: String = format!("{}/random{seed}.hip", env!("CARGO_TARGET_TMPDIR"));
         assert!(problems.is_empty(), "{}\nin {copy} ({:?})", problems.join("\n"), std::fs::write(&copy, text));
     }
@@ -138,7 +153,7 @@ fn optimised_random_kernels_equal_the_cpus() {
 #[test]
 fn directed_rounding_equals_the_cpus() {
     let problems: Vec<String> =
-        compare(include_str!("../kernels/rounding.hip"), 16384, "-O0", &[(Target::Gfx90a, "-O2")]);
+        compare(include_str!("../kernels/rounding.hip"), 16384, "-O0", &[(Target::Gfx90a.into(), "-O2")]);
     assert!(problems.is_empty(), "{}", problems.join("\n"));
 }
 

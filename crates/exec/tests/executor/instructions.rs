@@ -242,28 +242,32 @@ fn only_the_documented_instructions_are_unsupported() {
     #[rustfmt::skip]
     const UNSUPPORTED: &[&str] = &[
         "_fork", "_join", "s_rfe", "s_setvskip", "s_setkill", "halt", "s_endpgm_", "s_scratch_", "s_dcache_discard", "s_setreg",
-        "s_getreg", "v_cube", "qsad", "v_cvt_pkaccum", "v_screen", "fp8", "bf8", "v_smfmac", "_format_", "_src2_", "_addtid_",
-        "ds_gws_sema", "ds_append", "ds_consume", "ds_ordered", "ds_condxchg",
+        "s_getreg", "v_cube", "qsad", "v_cvt_pkaccum", "v_screen", "_format_", "_src2_", "_addtid_",
+        "ds_gws_sema", "ds_append", "ds_consume", "ds_ordered", "ds_condxchg", "s_sendmsg_rtn", "s_barrier_", "s_get_barrier",
+        "s_alloc_vgpr", "movrelsd_2", "v_swaprel", "v_mullit", "_gs_reg_", "ds_bvh_", "_block", "global_load_tr", "_ordered_add",
     ];
     let mut missing = Vec::new();
     for target in Target::DESCRIBED {
         let device = Device::with(target, |_| {});
         let data = device.buffer(&[0; 64]);
         for op in Op::all(target).filter(|op| !UNSUPPORTED.iter().any(|part| op.mnemonic().contains(part))) {
-            let mut instruction = Instruction::new(target, op, Form::Plain).unwrap();
+            let Ok(mut instruction) = Instruction::new(target, op, Form::Plain) else { continue };
             let sources = match op {
                 Op::VWritelaneB32 => &[][..],
-                Op::VReadlaneB32 => &[Slot::Src0],
+                Op::VReadlaneB32 | Op::VPermlane16B32 | Op::VPermlanex16B32 => &[Slot::Src0],
+                _ if op.mnemonic().starts_with("v_s_") => &[],
                 _ => &Slot::SOURCES,
             };
-            for &slot in sources.iter().filter(|&&slot| op.slot_type(slot) != Some(Type::Mask)) {
+            let blank = instruction;
+            for &slot in sources.iter().filter(|&&slot| blank.slot_type(slot) != Some(Type::Mask)) {
                 [Operand::Vector(0), Operand::Accumulator(0)]
                     .into_iter()
                     .find(|&row| instruction.set_operand(slot, row).is_ok());
             }
             // With no lane active, the instruction is prepared but touches no memory.
-            const CLEAR_EXEC: u32 = 0xbefe_0180;
-            let mut code = vec![CLEAR_EXEC];
+            let clear = [(Slot::Dst, Operand::Scalar(126)), (Slot::Src0, Operand::Int(0))];
+            let mut code =
+                words(&Instruction::build(target, Op::SMovB64, Form::Plain, &[], clear.into_iter()).unwrap().encode());
             code.extend(words(&instruction.encode()));
             let result = device.run(&device.machine_code(&code, &data).0);
             if matches!(result, Err(Error::Fault(fault)) if fault.offset == 4 && matches!(fault.cause, Cause::Unsupported(_)))

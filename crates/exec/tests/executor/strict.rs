@@ -148,7 +148,7 @@ fn ordinary_instructions_need_their_wait_states() {
         (write, "v_accvgpr_write_b32 a0, v4", [2, 0, 0]),
         ("v_accvgpr_read_b32 v4, a0", "ds_write_b32 v1, v4", [2, 0, 0]),
     ];
-    check_pairs(Target::DESCRIBED, &pairs);
+    check_pairs([Gfx908, Gfx90a, Gfx942], &pairs);
 }
 
 #[test]
@@ -228,7 +228,10 @@ fn operands_must_be_aligned_and_fit_the_constant_bus() {
     };
     let odd = Some(Violation::Operands(Defect::Misaligned { first: 5, alignment: 2 }));
     let shift: &str = "v_lshlrev_b64 v[4:5], s12, v[2:3]";
-    assert_eq!(Target::DESCRIBED.map(|target| changed(target, shift, Slot::Dst, Operand::Vector(5))), [None, odd, odd]);
+    assert_eq!(
+        [Gfx908, Gfx90a, Gfx942].map(|target| changed(target, shift, Slot::Dst, Operand::Vector(5))),
+        [None, odd, odd]
+    );
     assert_eq!(changed(Gfx908, "s_mov_b64 s[4:5], 0", Slot::Dst, Operand::Scalar(5)), odd);
     let sum: &str = "v_add3_u32 v4, s12, v0, v0";
     assert_eq!(changed(Gfx90a, sum, Slot::Src2, Operand::Scalar(12)), None);

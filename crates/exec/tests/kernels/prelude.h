@@ -1,7 +1,7 @@
 // Lets one source build as HIP, and as a CPU program that gives the expected results.
 //
 // Each work-item of a KERNEL gets four inputs in `in` and writes up to 64 outputs with `out << value`. The CPU program
-// takes a kernel's name and a file of inputs, and prints all outputs.
+// takes a kernel's name and a file of inputs, and prints all outputs. The compiler is given WAVE, the lanes of a wave.
 #pragma once
 #include <math.h>
 #include <stdint.h>
@@ -16,7 +16,7 @@ using i32 = int32_t;
 using i64 = int64_t;
 using f16 = _Float16;
 
-constexpr int WORKGROUP = 128, WAVE = 64, INPUTS = 4, OUTPUTS = 64;
+constexpr int WORKGROUP = 128, INPUTS = 4, OUTPUTS = 64;
 
 #ifdef __HIP__
 #include <hip/hip_runtime.h>

@@ -23,7 +23,7 @@ u64 __ballot(int vote) {
     return votes;
 }
 int __any(int vote) { return __ballot(vote) != 0; }
-int __all(int vote) { return ~__ballot(vote) == 0; }
+int __all(int vote) { return __ballot(!vote) == 0; }
 u32 __lane_id() { return this_item % WAVE; }
 
 template <class T, class F> T update(T *address, F change) {

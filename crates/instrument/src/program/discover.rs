@@ -233,7 +233,7 @@ impl Search<'_> {
             Operand::Special(register::SCC) => names_scc = true,
             _ => {}
         };
-        let instruction = Instruction::decode_with(self.text.target, self.text.bytes_at(pc), note).ok()?;
+        let instruction = Instruction::decode_with(self.text.target.into(), self.text.bytes_at(pc), note).ok()?;
         let op: Op = instruction.op();
         let reads_scc: bool = names_scc || op.has(Property::ReadsScc);
         let writes_scc: bool = op.has(Property::WritesScc);

@@ -4,7 +4,7 @@ use super::Need;
 use crate::{Class, Effects, Feature, MatrixProduct, Number, Op, Registers, Slot, Unit};
 
 /// The most wait states that anything needs after a matrix product.
-pub(super) const REACH: u8 = 19;
+pub(super) const REACH: u8 = 20;
 
 const READ_AS_FACTOR: &str = "a matrix product, then another that multiplies its result";
 const READ_AS_ADDEND: &str = "a matrix product, then another that adds to its result";
@@ -24,30 +24,40 @@ enum Pipe {
 struct Product {
     pipe: Pipe,
     passes: u8,
+    /// The wait state that [`Feature::LateMatrixResults`] adds.
+    delay: u8,
     result: Registers,
     addend: Registers,
 }
 
 impl Product {
     fn of(effects: &Effects) -> Option<Product> {
-        let Class::Matrix(MatrixProduct { size, depth, factors, sparse }) = effects.op().class() else { return None };
-        let split: bool = effects.instruction.target().has(Feature::SplitMatrixPipelines);
-        let (pipe, passes): (Pipe, u8) = match factors {
-            Number::F64 => (Pipe::Double, if size == 4 { 4 } else { 8 }),
+        let Class::Matrix(product @ MatrixProduct { size, depth, sparse, .. }) = effects.op().class() else {
+            return None;
+        };
+        let instruction = &effects.instruction;
+        let split: bool = instruction.target().has(Feature::SplitMatrixPipelines);
+        let late: bool = instruction.target().has(Feature::LateMatrixResults);
+        let has_bytes = |slot: Slot| instruction.factor(product, slot).is_some_and(|number| number.bits() == 8);
+        let (pipe, passes): (Pipe, u8) = match product.factors[0] {
+            Number::F64 => (Pipe::Double, if size == 4 { 4 } else { 8 << u8::from(late) }),
             Number::F32 if split => (Pipe::Single, size / 2),
-            _ if split && (depth >= 8 || factors == Number::Xf32) => (Pipe::Xdl, size / 4),
+            Number::Chosen if has_bytes(Slot::Src0) || has_bytes(Slot::Src1) => (Pipe::Xdl, size / 2),
+            factor if split && (depth >= 8 || factor == Number::Xf32) => (Pipe::Xdl, size / 4),
             _ => (Pipe::Xdl, size / 2),
         };
+        let delay: u8 = (late && pipe == Pipe::Xdl).into();
         let result: Registers = effects.named(Slot::Dst);
         let addend: Registers = if sparse { result } else { effects.named(Slot::Src2) };
-        Some(Product { pipe, passes, result, addend })
+        Some(Product { pipe, passes, delay, result, addend })
     }
 
     /// The wait states until the result is in its registers.
     fn latency(self) -> u8 {
         match (self.pipe, self.passes) {
             (Pipe::Single, _) | (Pipe::Double, 4) => self.passes + 2,
-            _ => self.passes + 3,
+            (_, 2) => self.passes + 3,
+            _ => self.passes + 3 + self.delay,
         }
     }
 }
@@ -118,18 +128,18 @@ fn between_products(product: Product, next: Product, second: &Effects, need: &mu
         (Pipe::Double, Pipe::Double) if passes == 4 && next.passes == 4 => 4,
         _ if next.addend == result => 2 * u8::from(split && passes == 2),
         (Pipe::Double, _) => passes + u8::from(passes > 4),
-        (Pipe::Xdl, _) => passes + u8::from(split || next.pipe == Pipe::Double),
+        (Pipe::Xdl, _) => passes + u8::from(split || next.pipe == Pipe::Double) + product.delay,
         (Pipe::Single, _) => passes,
     };
     need.rule(next.addend.overlaps(result), states, READ_AS_ADDEND);
 }
 
 fn after_product(product: Product, second: &Effects, need: &mut Need) {
-    let Product { pipe, passes, result, addend } = product;
+    let Product { pipe, passes, result, addend, .. } = product;
     // LLVM counts LDS as memory here. rocBLAS writes a 16x16 result to LDS after only the wait that the VALU needs.
     let is_soon_ready: bool = second.unit == Unit::Vector || second.unit == Unit::Lds && passes == 8;
     let stores_doubles: bool = pipe == Pipe::Double && !is_soon_ready;
-    let read: u8 = if stores_doubles { passes / 4 * 9 } else { product.latency() };
+    let read: u8 = if stores_doubles { passes.min(8) / 4 * 9 } else { product.latency() };
     need.rule(second.reads_any(result), read, READ);
     // The manuals ask this only of the VALU. LLVM also makes loads wait.
     if second.unit == Unit::Vector {

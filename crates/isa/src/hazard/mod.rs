@@ -5,10 +5,11 @@
 //! Where AMD's own libraries wait less still, their number is taken.
 
 mod matrix;
+mod rdna;
 
 use std::fmt;
 
-use crate::{Class, Effects, Feature, Field, HardwareRegister, Op, Registers, Slot, Unit};
+use crate::{Class, Effects, Feature, Field, HardwareRegister, Op, Property, Registers, Slot, Unit};
 
 /// A pair of instructions with too few wait states between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +49,9 @@ struct Issued {
 impl Pipeline {
     /// Issues the instruction at `pc`. It counts as issued even if it comes too soon.
     pub fn issue(&mut self, pc: u64, effects: &Effects) -> Result<(), Hazard> {
+        if effects.instruction.target().has(Feature::Interlocks) {
+            return self.issue_with_interlocks(pc, effects);
+        }
         // A product waits for the one before it, which gives an earlier VALU result its time. Tensile relies on that.
         let last: Option<&Issued> = self.recent.last().filter(|last| last.elapsed == 0);
         let stalls: bool = effects.unit == Unit::Matrix && last.is_some_and(|last| last.effects.unit == Unit::Matrix);
@@ -157,6 +161,10 @@ fn after_vector(first: &Effects, second: &Effects, need: &mut Need) {
     need.rule(lane, 4, "a VALU write of an SGPR, then its use to select a lane");
     let divides: bool = matches!(second.op(), VDivFmasF32 | VDivFmasF64);
     need.rule(divides && first.writes_any(Registers::VCC), 4, "a VALU write of VCC, then v_div_fmas");
+    if second.op().has(Property::CrossesLanes) {
+        need.rule(second.reads_any(first.named(Slot::Dst).vector()), 2, "a VALU write of a VGPR, then v_permlane");
+        need.rule(first.writes_any(Registers::EXEC), 4, "a VALU write of EXEC, then v_permlane");
+    }
     if second.is_dpp() {
         let source: bool = Slot::SOURCES.into_iter().any(|slot| first.writes_any(second.named(slot).vector()));
         need.rule(source, 2, "a VALU write of a VGPR, then a DPP read of it");
@@ -170,7 +178,7 @@ fn between_overlapped_vectors(first: &Effects, second: &Effects, need: &mut Need
     const WHOLE_REGISTER: u32 = 6;
     // The manual asks no wait for a carry. A selection's mask is one too: rocBLAS uses it straight after a comparison.
     let carries: bool = matches!(second.op(), VCndmaskB32 | VAddcCoU32 | VSubbCoU32 | VSubbrevCoU32);
-    let sources: &[Registers] = &second.reads()[..if carries { 2 } else { 5 }];
+    let sources: &[Registers] = &second.reads()[..if carries { 2 } else { 7 }];
     let constant: bool = sources.iter().any(|source| first.writes_any(source.scalar()));
     need.rule(constant, 2, "a VALU write of an SGPR, then a VALU read of it");
 

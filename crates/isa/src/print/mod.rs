@@ -6,7 +6,10 @@ mod modifiers;
 use std::fmt::{self, Formatter};
 
 use crate::operand::FLOATS;
-use crate::{Field, Form, Format, Instruction, Op, Operand, Slot, Type, register};
+use crate::place::Place;
+use crate::{Family, Field, Form, Format, Instruction, Op, Operand, Slot, Type, register};
+
+const NULL: Option<Operand> = Some(Operand::Scalar(register::NULL));
 
 /// Writes operands, with a space before the first and a comma before the others.
 struct List<'a, 'f> {
@@ -24,50 +27,84 @@ impl<'f> List<'_, 'f> {
 
 impl fmt::Display for Instruction {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        use Slot::*;
-        let op = self.op();
-        f.write_str(op.mnemonic())?;
-        f.write_str(match self.form() {
-            Form::Plain if !op.prints_suffix() => "",
-            Form::Plain => "_e32",
-            Form::Long => "_e64",
-            Form::Sdwa => "_sdwa",
-            Form::Dpp => "_dpp",
-        })?;
-        let mut list = List { f, started: false };
-        let data = |source| if op.slot_type(source).is_some() { source } else { Dst };
-        let slots: &[Slot] = match self.format() {
-            Format::Smem => &[data(Src2), Src0, Src1],
-            Format::Mubuf => &[data(Src1), Src0, Src2, Src3],
-            _ => &Slot::ALL,
-        };
-        let immediate_first = matches!(op, Op::SSetregB32 | Op::SSetregImm32B32);
-        if immediate_first {
-            immediate::write(self, &mut list)?;
-        }
-        for &slot in slots.iter().filter(|&&slot| op.slot_type(slot).is_some()) {
-            match (self.operand(slot).zip(self.operand_type(slot)), self.format(), slot) {
-                (Some((operand, ty)), ..) => self.write_modified(list.next()?, slot, operand, ty)?,
-                (None, Format::Smem, Src1) => write_signed_hex(list.next()?, self.offset())?,
-                (None, _, Dst) => {}
-                (None, ..) => list.next()?.write_str("off")?,
-            }
-        }
-        if !immediate_first {
-            immediate::write(self, &mut list)?;
-        }
-        modifiers::write(self, f)
+        self.write_operation(f)?;
+        self.partner().map_or(Ok(()), |second| write!(f, " :: {second}"))
     }
 }
 
 impl Instruction {
+    fn write_operation(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        use Slot::*;
+        f.write_str(self.mnemonic())?;
+        f.write_str(match self.form() {
+            Form::Plain if self.encoding().prints_suffix() => "_e32",
+            Form::Plain | Form::DualX | Form::DualY => "",
+            Form::Long => "_e64",
+            Form::Sdwa => "_sdwa",
+            // LLVM's comparisons have no suffix in this form.
+            Form::Dpp | Form::Dpp8 if self.format() == Format::Vopc => "",
+            Form::Dpp | Form::Dpp8 => "_dpp",
+            Form::LongDpp | Form::LongDpp8 => "_e64_dpp",
+        })?;
+        let mut list = List { f, started: false };
+        let data = |source| if self.slot_type(source).is_some() { source } else { Dst };
+        let slots: &[Slot] = match self.format() {
+            Format::Smem => &[data(Src2), Src0],
+            Format::Mubuf => &[data(Src1), Src0, Src2, Src3],
+            Format::Vopd if self.op() == Op::VCndmaskB32 => &[Dst, Src0, Src1],
+            _ => &Slot::ALL,
+        };
+        let immediate_first = matches!(self.op(), Op::SSetregB32 | Op::SSetregImm32B32);
+        if immediate_first {
+            immediate::write(self, &mut list)?;
+        }
+        for &slot in slots.iter().filter(|&&slot| self.slot_type(slot).is_some()) {
+            match self.operand(slot).zip(self.operand_type(slot)) {
+                Some((operand, ty)) => self.write_modified(list.next()?, slot, operand, ty)?,
+                None if slot == Dst => {}
+                None => list.next()?.write_str("off")?,
+            }
+        }
+        if self.format() == Format::Smem {
+            self.write_scalar_offsets(&mut list)?;
+        } else if !immediate_first {
+            immediate::write(self, &mut list)?;
+        }
+        modifiers::write(self, f)
+    }
+
+    /// Writes the immediate offset of a scalar access, its offset in a register, or both.
+    fn write_scalar_offsets(&self, list: &mut List<'_, '_>) -> fmt::Result {
+        let Some(register) = self.slot_type(Slot::Src1).and_then(|_| self.stored_operand(Slot::Src1).or(NULL)) else {
+            return Ok(());
+        };
+        if let Some(length) = self.field(Field::Immediate) {
+            write_signed_hex(list.next()?, self.offset())?;
+            self.write_operand(list.next()?, register, Type::B32)?;
+            return write!(list.next()?, "{length}");
+        }
+        let shows_offset: bool = match self.family() {
+            Family::Gfx9 => self.flag(Field::OffsetIsImmediate),
+            Family::Gfx11 => self.offset() != 0,
+            Family::Gfx12 => true,
+        };
+        let shows_register: bool = !shows_offset || self.operand(Slot::Src1).is_some();
+        let f: &mut Formatter<'_> = list.next()?;
+        if shows_register {
+            self.write_operand(f, register, Type::B32)?;
+            f.write_str(if shows_offset { " offset:" } else { "" })?;
+        }
+        if shows_offset { write_signed_hex(f, self.offset()) } else { Ok(()) }
+    }
+
     /// Writes an operand with the modifiers that are spelt around it.
     fn write_modified(&self, f: &mut Formatter<'_>, slot: Slot, operand: Operand, ty: Type) -> fmt::Result {
         let index = Slot::SOURCES.iter().position(|&source| source == slot).map(|index| index as u8);
         let flag = |field: fn(u8) -> Field| index.is_some_and(|index| self.flag(field(index)));
         let (neg, abs) = match self.format() {
             Format::Vop3p if self.is_mix() => (flag(Field::Neg), flag(Field::NegHi)),
-            Format::Vop3p => (false, false),
+            Format::Vop3p | Format::Wmma => (false, false),
+            _ if self.truth_table().is_some() => (false, false),
             _ => (flag(Field::Neg), flag(Field::Abs)),
         };
         let (before, after) = match (neg, abs) {
@@ -81,13 +118,26 @@ impl Instruction {
         f.write_str(before)?;
         match operand {
             Operand::Literal(bits) if self.literal_is_mandatory(slot) => write!(f, "{bits:#x}")?,
-            _ => write_operand(f, operand, ty)?,
+            _ => self.write_operand(f, operand, ty)?,
+        }
+        // LLVM names every half on gfx11. On gfx12 it has no text for the high half in a short format.
+        let is_high: bool = self.flag(Field::OpSel(index.unwrap_or(3)));
+        let names_half: bool = self.family() == Family::Gfx11 || is_high && self.format() != Format::Vop3;
+        if names_half && self.encoding().is_half(slot) && matches!(operand, Operand::Vector(_)) {
+            f.write_str(if is_high { ".h" } else { ".l" })?;
         }
         f.write_str(after)
     }
 
     fn literal_is_mandatory(&self, slot: Slot) -> bool {
-        self.format() == Format::Vop2 && slot != Slot::Src0
+        matches!(self.place(slot), Some(Place::Literal)) && self.format() != Format::Sopk
+    }
+
+    fn write_operand(&self, f: &mut Formatter<'_>, operand: Operand, ty: Type) -> fmt::Result {
+        match operand {
+            Operand::Scalar(code) if code < self.target().sgprs => write_range(f, "s", code, ty.registers()),
+            _ => write_operand(f, operand, ty),
+        }
     }
 }
 
@@ -102,15 +152,15 @@ fn write_range(f: &mut Formatter<'_>, prefix: &str, first: u8, count: u32) -> fm
     }
 }
 
+/// Writes a scalar register that has a name.
 fn write_scalar(f: &mut Formatter<'_>, code: u8, count: u32) -> fmt::Result {
     let pair = match code & !1 {
         register::FLAT_SCRATCH => "flat_scratch",
         register::XNACK_MASK => "xnack_mask",
         register::VCC => "vcc",
         register::EXEC => "exec",
-        register::M0 => return f.write_str("m0"),
-        register::TTMP.. => return write_range(f, "ttmp", code - register::TTMP, count),
-        _ => return write_range(f, "s", code, count),
+        register::M0 => return f.write_str(if code == register::NULL { "null" } else { "m0" }),
+        _ => return write_range(f, "ttmp", code - register::TTMP, count),
     };
     write!(f, "{pair}{}", if count > 1 { "" } else { ["_lo", "_hi"][usize::from(code & 1)] })
 }
@@ -139,7 +189,7 @@ fn write_operand(f: &mut Formatter<'_>, operand: Operand, ty: Type) -> fmt::Resu
             _ if ty.registers() > 1 => write!(f, "{bits:#x}"),
             _ if (-16..=64).contains(&(bits as i32)) => write!(f, "{}", bits as i32),
             Some(float) => f.write_str(float.0),
-            None if matches!(ty, Type::B16 | Type::F16) => write!(f, "{:#x}", bits as u16),
+            None if matches!(ty, Type::B16 | Type::F16 | Type::Bf16) => write!(f, "{:#x}", bits as u16),
             None => write!(f, "{bits:#x}"),
         },
     }

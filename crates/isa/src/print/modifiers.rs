@@ -2,25 +2,29 @@
 
 use std::fmt::{self, Formatter};
 
-use super::write_signed_hex;
-use crate::{Class, DppControl, Feature, Field, Form, Format, Instruction, Number, Op, Slot};
+use hiptracer_model::AccessKind;
+
+use crate::{Class, DppControl, Family, Feature, Field, Form, Format, Instruction, Number, Op, Property, Slot};
 
 pub(super) fn write(instruction: &Instruction, f: &mut Formatter<'_>) -> fmt::Result {
     let mut writer = Writer { instruction, f };
-    match (instruction.form(), instruction.format()) {
-        (Form::Sdwa, _) => writer.sdwa(),
-        (Form::Dpp, _) => writer.dpp(),
-        (_, Format::Vop3) => {
-            writer.bit_list("op_sel", Field::OpSel, false)?;
-            writer.output()
-        }
-        (_, Format::Vop3p) => writer.packed(),
-        (_, Format::Mfma) => writer.matrix(),
-        (_, Format::Smem) => writer.scalar_memory(),
-        (_, Format::Ds) => writer.lds(),
-        (_, Format::Mubuf | Format::Flat | Format::Global | Format::Scratch) => writer.vector_memory(),
+    match instruction.format() {
+        _ if instruction.form() == Form::Sdwa => writer.sdwa(),
+        Format::Vop3 => writer.long(),
+        Format::Vop3p => writer.packed(),
+        Format::Mfma | Format::ScaledMfma => writer.matrix(),
+        Format::Wmma => writer.wave_matrix(),
+        Format::Smem => writer.cache_policy(),
+        Format::Ds => writer.lds(),
+        Format::Mubuf | Format::Flat | Format::Global | Format::Scratch => writer.vector_memory(),
         _ => Ok(()),
-    }
+    }?;
+    match instruction.form() {
+        Form::Dpp | Form::LongDpp => writer.dpp(),
+        Form::Dpp8 | Form::LongDpp8 => writer.dpp8(),
+        _ => Ok(()),
+    }?;
+    writer.flag("fi:1", Field::FetchInactive)
 }
 
 struct Writer<'a, 'f> {
@@ -37,18 +41,63 @@ impl Writer<'_, '_> {
         if value != 0 { write!(self.f, " {name}:{value}") } else { Ok(()) }
     }
 
+    /// How many sources have modifiers.
     fn sources(&self) -> u8 {
-        Slot::SOURCES.into_iter().filter(|&slot| self.instruction.op().slot_type(slot).is_some()).count() as u8
+        let has_modifiers = |&slot: &Slot| self.instruction.slot_type(slot).is_some_and(|ty| !ty.is_mask());
+        Slot::SOURCES.into_iter().filter(has_modifiers).count() as u8
     }
 
-    /// Writes a bit for each source, and in VOP3 one for the result, unless all are `default`.
+    /// Writes a bit for each source, unless all are `default`.
     fn bit_list(&mut self, name: &str, field: fn(u8) -> Field, default: bool) -> fmt::Result {
-        let result = (self.instruction.format() == Format::Vop3).then_some(3);
-        let bits = (0..self.sources()).chain(result).map(|index| self.instruction.flag(field(index)));
+        self.bits(name, field, default, &(0..self.sources()).collect::<Vec<u8>>())
+    }
+
+    /// The same for the given numbers.
+    fn bits(&mut self, name: &str, field: fn(u8) -> Field, default: bool, numbers: &[u8]) -> fmt::Result {
+        let bits = numbers.iter().map(|&index| self.instruction.flag(field(index)));
         if bits.clone().all(|bit| bit == default) {
             return Ok(());
         }
         write!(self.f, " {name}:[{}]", bits.map(|bit| if bit { "1" } else { "0" }).collect::<Vec<_>>().join(","))
+    }
+
+    fn long(&mut self) -> fmt::Result {
+        let instruction: &Instruction = self.instruction;
+        let op: Op = instruction.op();
+        let select = |index: u8| instruction.get(Field::OpSel(index)) as i32;
+        let is_rdna: bool = instruction.family() != Family::Gfx9;
+        if let Some(table) = instruction.truth_table().filter(|&table| table != 0) {
+            if table > 10 { write!(self.f, " bitop3:{table:#x}") } else { write!(self.f, " bitop3:{table}") }?;
+        }
+        let numbers: Vec<u8> = match op.class() {
+            _ if op.has(Property::Swaps) => {
+                self.flag("bound_ctrl:1", Field::OpSel(1))?;
+                return self.flag("fi:1", Field::OpSel(0));
+            }
+            _ if op.has(Property::CrossesLanes) => vec![0, 1],
+            Class::Convert(it) if is_rdna && it.count == 1 => {
+                let byte: i32 = if it.stochastic { 2 * select(3) + select(2) } else { 2 * select(0) + select(1) };
+                return self.number("byte_sel", byte);
+            }
+            // Two bits choose the byte that the result goes to.
+            Class::Convert(it) if u32::from(it.count) * u32::from(it.to.bits()) == 8 => vec![0, 1, 2, 3],
+            _ if op.has(Property::Accumulates) => vec![0, 1, 3, 3],
+            _ => (0..self.sources()).chain([3]).collect(),
+        };
+        self.bits("op_sel", Field::OpSel, false, &numbers)?;
+        if instruction.truth_table().is_some() { Ok(()) } else { self.output() }
+    }
+
+    fn wave_matrix(&mut self) -> fmt::Result {
+        if matches!(self.instruction.op().class(), Class::Matrix(product) if product.sparse) {
+            let key: u32 = self.instruction.get(Field::OpSel(0)) + 2 * self.instruction.get(Field::OpSel(1));
+            self.number("index_key", key as i32)?;
+        } else {
+            self.bit_list("op_sel", Field::OpSel, false)?;
+        }
+        self.bit_list("neg_lo", Field::Neg, false)?;
+        self.bit_list("neg_hi", Field::NegHi, false)?;
+        self.output()
     }
 
     fn output(&mut self) -> fmt::Result {
@@ -73,9 +122,13 @@ impl Writer<'_, '_> {
     fn matrix(&mut self) -> fmt::Result {
         let [cbsz, abid, blgp] =
             [Field::Cbsz, Field::Abid, Field::Blgp].map(|field| self.instruction.get(field) as i32);
+        if self.instruction.format() == Format::ScaledMfma {
+            self.bit_list("op_sel", Field::OpSel, false)?;
+            self.bit_list("op_sel_hi", Field::OpSelHi, true)?;
+        }
         self.number("cbsz", cbsz)?;
         self.number("abid", abid)?;
-        let is_double = matches!(self.instruction.op().class(), Class::Matrix(it) if it.factors == Number::F64);
+        let is_double = matches!(self.instruction.op().class(), Class::Matrix(it) if it.result == Number::F64);
         if blgp != 0 && is_double && self.instruction.target().has(Feature::MatrixNegation) {
             return write!(self.f, " neg:[{},{},{}]", blgp & 1, blgp >> 1 & 1, blgp >> 2);
         }
@@ -90,7 +143,8 @@ impl Writer<'_, '_> {
         let rest = get(Field::DstUnused);
         let sources = [0, 1].map(|i| get(Field::Sel(i)));
         self.output()?;
-        if self.instruction.operand(Slot::Dst).is_some() {
+        let is_widening: bool = matches!(self.instruction.op().class(), Class::Convert(_));
+        if self.instruction.operand(Slot::Dst).is_some() && !is_widening {
             write!(self.f, " dst_sel:{} dst_unused:{}", PARTS[part], RESTS[rest])?;
         }
         (0..self.sources().min(2).into()).try_for_each(|i: usize| write!(self.f, " src{i}_sel:{}", PARTS[sources[i]]))
@@ -113,6 +167,8 @@ impl Writer<'_, '_> {
             Some(RowHalfMirror) => f.write_str(" row_half_mirror"),
             Some(RowBcast15) => f.write_str(" row_bcast:15"),
             Some(RowBcast31) => f.write_str(" row_bcast:31"),
+            Some(RowXmask(bits)) => write!(f, " row_xmask:{bits}"),
+            Some(RowNewBcast(lane)) if self.instruction.family() != Family::Gfx9 => write!(f, " row_share:{lane}"),
             Some(RowNewBcast(lane)) => write!(f, " row_newbcast:{lane}"),
             None => write!(f, " dpp_ctrl:{:#x}", get(Field::DppControl)),
         }?;
@@ -120,12 +176,10 @@ impl Writer<'_, '_> {
         self.flag("bound_ctrl:1", Field::BoundControl)
     }
 
-    fn scalar_memory(&mut self) -> fmt::Result {
-        if self.instruction.flag(Field::OffsetIsImmediate) && self.instruction.flag(Field::ScalarOffsetEnable) {
-            self.f.write_str(" offset:")?;
-            write_signed_hex(self.f, self.instruction.offset())?;
-        }
-        self.flag("glc", Field::Glc)
+    fn dpp8(&mut self) -> fmt::Result {
+        let lanes: u32 = self.instruction.get(Field::DppLanes);
+        let numbers: Vec<String> = (0..8).map(|lane| (lanes >> (3 * lane) & 7).to_string()).collect();
+        write!(self.f, " dpp8:[{}]", numbers.join(","))
     }
 
     fn lds(&mut self) -> fmt::Result {
@@ -148,6 +202,10 @@ impl Writer<'_, '_> {
         let group = 32 - and;
         let text = if pattern >> 8 == 0x80 {
             format!("QUAD_PERM,{},{},{},{}", pattern & 3, pattern >> 2 & 3, pattern >> 4 & 3, pattern >> 6 & 3)
+        } else if pattern >> 13 == 7 {
+            format!("FFT,{and}")
+        } else if pattern >> 13 == 6 {
+            format!("ROTATE,{},{or}", xor & 1)
         } else if pattern >> 15 != 0 {
             return self.number("offset", pattern);
         } else if (and, or) == (31, 0) && xor.count_ones() == 1 {
@@ -167,21 +225,45 @@ impl Writer<'_, '_> {
     }
 
     fn vector_memory(&mut self) -> fmt::Result {
-        let target = self.instruction.target();
+        let instruction: &Instruction = self.instruction;
         // Without scopes a cache operation has no options, whatever its bits say.
-        if !target.has(Feature::ScopedCacheBits) && self.instruction.op().slot_type(Slot::Src0).is_none() {
+        let has_scopes: bool =
+            instruction.target().has(Feature::ScopedCacheBits) || instruction.family() == Family::Gfx12;
+        if !has_scopes && instruction.op().class() == Class::Cache {
             return Ok(());
         }
         self.flag("idxen", Field::Idxen)?;
         self.flag("offen", Field::Offen)?;
-        self.number("offset", self.instruction.offset())?;
-        let names = if target.has(Feature::ScopedCacheBits) { ["sc0", "nt", "sc1"] } else { ["glc", "slc", "scc"] };
-        names
-            .into_iter()
-            .zip([Field::Glc, Field::Slc, Field::Scc])
-            .try_for_each(|(name, field)| self.flag(name, field))?;
-        let enables_address: bool =
-            target.has(Feature::OptionalScratchAddresses) && self.instruction.format() == Format::Scratch;
-        if enables_address { Ok(()) } else { self.flag("lds", Field::Lds) }
+        self.number("offset", instruction.offset())?;
+        self.cache_policy()?;
+        self.flag("lds", Field::Lds)
+    }
+
+    fn cache_policy(&mut self) -> fmt::Result {
+        let instruction: &Instruction = self.instruction;
+        if instruction.family() == Family::Gfx12 {
+            self.temporal_hint()?;
+            let scopes = ["", " scope:SCOPE_SE", " scope:SCOPE_DEV", " scope:SCOPE_SYS"];
+            return self.f.write_str(scopes[instruction.get(Field::Scope) as usize]);
+        }
+        let is_scoped: bool =
+            instruction.target().has(Feature::ScopedCacheBits) && instruction.format() != Format::Smem;
+        let names = if is_scoped { ["sc0", "nt", "sc1", "dlc"] } else { ["glc", "slc", "scc", "dlc"] };
+        let fields = [Field::Glc, Field::Slc, Field::Scc, Field::Dlc];
+        names.into_iter().zip(fields).try_for_each(|(name, field)| self.flag(name, field))
+    }
+
+    fn temporal_hint(&mut self) -> fmt::Result {
+        let hint = self.instruction.get(Field::Temporal) as usize;
+        let is_system: bool = self.instruction.get(Field::Scope) == 3;
+        let (kind, names): (&str, [&str; 8]) = match self.instruction.op().access_kind() {
+            Some(AccessKind::Atomic) => {
+                ("ATOMIC", ["", "RETURN", "NT", "NT_RETURN", "CASCADE_RT", "CASCADE_RT", "CASCADE_NT", "CASCADE_NT"])
+            }
+            Some(AccessKind::Store) => ("STORE", ["", "NT", "HT", "WB", "NT_RT", "RT_NT", "NT_HT", "NT_WB"]),
+            _ => ("LOAD", ["", "NT", "HT", "LU", "NT_RT", "RT_NT", "NT_HT", "RESERVED"]),
+        };
+        let name: &str = if hint == 3 && is_system && kind != "ATOMIC" { "BYPASS" } else { names[hint] };
+        if hint == 0 { Ok(()) } else { write!(self.f, " th:TH_{kind}_{name}") }
     }
 }

@@ -4,40 +4,26 @@ mod semantics;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use hiptracer_isa::{
-    DecodeError, Effects, EncodeError, Field, Form, Hazard, Instruction, Op, Operand, Pipeline, Slot, Target, Type,
+    Class, DecodeError, Effects, EncodeError, Family, Feature, Field, Form, Hazard, Instruction, Isa, Op, Operand,
+    Pipeline, Slot, Target,
 };
-
-/// Finds an LLVM tool on PATH, under its plain or a versioned name, or else in ROCm's own copy of LLVM.
-fn llvm(name: &str) -> Command {
-    let rocm = PathBuf::from(std::env::var_os("ROCM_PATH").unwrap_or("/opt/rocm".into())).join("llvm/bin");
-    let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).chain([rocm]).collect();
-    let names = (15..40).rev().map(|version| format!("{name}-{version}")).chain([name.to_owned()]);
-    let mut candidates = names.flat_map(|name| folders.iter().map(move |folder| folder.join(&name)));
-    Command::new(
-        candidates.find(|path| path.is_file()).unwrap_or_else(|| panic!("these tests need {name}: install llvm")),
-    )
-}
-
-fn output(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}; is it installed? {error}"));
-    assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
-}
+use hiptracer_testkit::{self as kit, judged_targets, llvm, processor, succeed};
 
 /// Builds an instruction afresh from the operands and fields of `decoded`, so that no bit is merely carried over.
 fn rebuild(decoded: &Instruction) -> Result<Instruction, EncodeError> {
     let fields: Vec<(Field, u32)> = Field::all().filter_map(|field| Some((field, decoded.field(field)?))).collect();
-    let operands = decoded.operands().map(|(slot, operand, _)| (slot, operand));
-    Instruction::build(decoded.target(), decoded.op(), decoded.form(), &fields, operands)
+    let operands =
+        |part: &Instruction| part.operands().map(|(slot, operand, _)| (slot, operand)).collect::<Vec<_>>().into_iter();
+    let built = Instruction::build(decoded.isa(), decoded.op(), decoded.form(), &fields, operands(decoded))?;
+    decoded.partner().map_or(Ok(built), |second| built.with_partner(second.op(), operands(&second)))
 }
 
-/// The oldest LLVM that is supported knows gfx942's instructions under the name of its prototype.
-fn processor(target: Target) -> &'static str {
-    let probe = llvm("llvm-mc").args(["-triple=amdgcn", "-mcpu=gfx942", "/dev/null"]).output().unwrap();
-    if target == Target::Gfx942 && !probe.stderr.is_empty() { "gfx940" } else { target.name() }
+/// Each processor that LLVM can judge, with each size of wave that it has.
+fn judged_isas() -> Vec<Isa> {
+    let both = judged_targets().into_iter().flat_map(|target| [true, false].map(|wave32| Isa { target, wave32 }));
+    both.filter(|isa| !isa.wave32 || isa.target.has(Feature::Wave32)).collect()
 }
 
 /// The hazards of code that runs straight through, each with the position of its second instruction.
@@ -86,11 +72,16 @@ impl Census {
 }
 
 /// Checks every instruction that llvm-objdump finds in `file`.
-fn check_code_object(file: &Path, target: Target, census: &mut Census) {
-    let processor: &str = processor(target);
-    let listing = output(llvm("llvm-objdump").args(["-d", "--syms", &format!("--mcpu={processor}")]).arg(file));
+fn check_code_object(file: &Path, isa: Isa, census: &mut Census) {
+    let processor: &str = processor(isa.target);
+    let listing = succeed(
+        llvm("llvm-objdump")
+            .args(["-d", "--syms", kit::wave_option(isa.wave32), &format!("--mcpu={processor}")])
+            .arg(file),
+    );
     let mut code = Vec::new();
     let mut problems = Vec::new();
+    let mut seen = HashSet::new();
     let address = |text: &str| u64::from_str_radix(text.trim(), 16).ok();
     let symbols = listing.lines().filter(|line| line.contains(" .text\t"));
     let labels: HashSet<(u64, &str)> =
@@ -98,7 +89,7 @@ fn check_code_object(file: &Path, target: Target, census: &mut Census) {
     for (text, comment) in listing.lines().filter_map(|line| line.split_once("//")) {
         let words = comment.split_whitespace().skip(1).map_while(|word| u32::from_str_radix(word, 16).ok());
         let bytes: Vec<u8> = words.flat_map(u32::to_le_bytes).collect();
-        let ours = Instruction::decode(target, &bytes);
+        let ours = Instruction::decode(isa, &bytes);
         let rebuilt = ours.map(|ours| rebuild(&ours).map(|built| built.encode()));
         let ours_text = ours.map(|ours| ours.to_string());
         // Some versions mark a literal that could have been inline, and others print it as if it were.
@@ -108,10 +99,10 @@ fn check_code_object(file: &Path, target: Target, census: &mut Census) {
         // Code that was written in assembly keeps its labels, which LLVM prints in place of distances.
         let to_label = |ours: Instruction| {
             let ((name, label), pc) = (text.trim().split_once(' ')?, address(comment.split(':').next()?)?);
-            Some(name == ours.op().mnemonic() && labels.contains(&(ours.branch_target(pc)?, label)))
+            Some(name == ours.mnemonic() && labels.contains(&(ours.branch_target(pc)?, label)))
         };
         let same_text = same_text || ours.ok().and_then(to_label) == Some(true);
-        if !same_text || rebuilt != Ok(Ok(bytes.clone())) {
+        if (!same_text || rebuilt != Ok(Ok(bytes.clone()))) && seen.insert(text.split_whitespace().next()) {
             problems.push(format!("`{}` {bytes:02x?} became {ours_text:?} {rebuilt:02x?}", text.trim()));
         }
         // Zeros between functions read as an instruction with a defect.
@@ -130,16 +121,15 @@ fn check_code_object(file: &Path, target: Target, census: &mut Census) {
 }
 
 /// Compiles a file of this folder, and checks the result. The compiler must have left no hazard.
-fn check_compiled(source: &str, target: Target, level: &str) -> Census {
+fn check_compiled(source: &str, isa: impl Into<Isa>, level: &str) -> Census {
+    let isa: Isa = isa.into();
+    let target: Target = isa.target;
     let folder = tempfile::tempdir().unwrap();
     let mut census = Census::default();
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(source);
-    let object = folder.path().join("object");
+    std::fs::copy(Path::new(env!("CARGO_MANIFEST_DIR")).join(source), folder.path().join("source.hip")).unwrap();
     // With XNACK the compiler would also put `s_nop` between loads.
-    let processor: String = format!("--offload-arch={}:xnack-", processor(target));
-    let options = [level, &processor, "--cuda-device-only", "--no-gpu-bundle-output", "-c"];
-    output(Command::new("hipcc").args(options).arg(source).arg("-o").arg(&object));
-    check_code_object(&object, target, &mut census);
+    let processor: String = format!("{}{}", processor(target), if target.has(Feature::Xnack) { ":xnack-" } else { "" });
+    check_code_object(&kit::code_object(folder.path(), &processor, isa.wave32, &[level]), isa, &mut census);
     assert_eq!(census.hazards, [""; 0], "{target}");
     census
 }
@@ -147,15 +137,16 @@ fn check_compiled(source: &str, target: Target, level: &str) -> Census {
 #[test]
 fn compiled_code_disassembles_as_in_llvm_and_encodes_to_the_same_bytes() {
     let builds = [(Target::Gfx90a, "-O0"), (Target::Gfx90a, "-O3"), (Target::Gfx908, "-O2"), (Target::Gfx942, "-O2")];
-    for (target, level) in builds {
-        let ops: usize = check_compiled("tests/kernels.hip", target, level).ops.len();
+    let newer = judged_isas().into_iter().skip(3).map(|isa| (isa, "-O2"));
+    for (isa, level) in builds.map(|(target, level)| (target.into(), level)).into_iter().chain(newer) {
+        let ops: usize = check_compiled("tests/kernels.hip", isa, level).ops.len();
         assert!(ops > 150, "only {ops} kinds of instruction were checked");
     }
 }
 
 #[test]
 fn matrix_products_need_nearly_all_the_wait_states_that_the_compiler_gives_them() {
-    for target in Target::DESCRIBED {
+    for target in judged_targets().into_iter().filter(|target| !target.has(Feature::Interlocks)) {
         let Census { nops, needed_nops, .. } = check_compiled("tests/matrix.hip", target, "-O2");
         // LLVM is sometimes more careful than the manuals.
         assert!(nops > 30 && 100 * needed_nops >= 85 * nops, "{target}: {needed_nops} of {nops} are needed");
@@ -170,7 +161,7 @@ fn a_folder_of_code_objects_disassembles_as_in_llvm() {
     for entry in std::fs::read_dir(std::env::var_os("CODE_OBJECTS").expect("CODE_OBJECTS is not set")).unwrap() {
         let file = entry.unwrap().path();
         let target = Target::DESCRIBED.into_iter().find(|target| file.to_string_lossy().ends_with(target.name()));
-        check_code_object(&file, target.expect("a file's name does not end in its target"), &mut census);
+        check_code_object(&file, target.expect("a file's name does not end in its target").into(), &mut census);
     }
     let Census { instructions, ops, nops, needed_nops, hazards } = census;
     // A compiler adds no wait states after inline assembly.
@@ -192,17 +183,18 @@ fn a_folder_of_code_objects_disassembles_as_in_llvm() {
 }
 
 /// An instance of `op` with a different register in each slot.
-fn instance(target: Target, op: Op, form: Form) -> Option<Instruction> {
-    let mut instruction = Instruction::new(target, op, form).ok()?;
+fn instance(isa: impl Into<Isa>, op: Op, form: Form) -> Option<Instruction> {
+    let mut instruction = Instruction::new(isa, op, form).ok()?;
+    let target: Target = instruction.target();
     let name = op.mnemonic();
-    let double_dpp = form == Form::Dpp && name.contains("64");
+    let double_dpp = form == Form::Dpp && name.contains("64") && instruction.family() == Family::Gfx9;
     // The table has one row for all targets, but on gfx908 doubles lack DPP and float atomics return nothing.
     if target == Target::Gfx908 && double_dpp {
         return None;
     }
     let returns = name.contains("atomic") && !(target == Target::Gfx908 && name.contains("add_f"));
     let gds = name.starts_with("ds_gws") || name == "ds_ordered_count";
-    let addressed = op.slot_type(Slot::Src0).is_some();
+    let addressed = instruction.slot_type(Slot::Src0).is_some();
     const ROW_BROADCAST: u32 = 0x153;
     for (field, wanted, value) in [
         (Field::Gds, gds, 1),
@@ -214,13 +206,18 @@ fn instance(target: Target, op: Op, form: Form) -> Option<Instruction> {
             instruction.set(field, value).unwrap();
         }
     }
-    for (slot, first) in Slot::ALL.into_iter().zip([64, 80, 16, 32, 48, 96]) {
+    for (slot, first) in Slot::ALL.into_iter().zip([64, 80, 16, 32, 48, 96, 100]) {
         let Some(ty) = instruction.operand_type(slot) else { continue };
         let choices = match (op, slot) {
             (Op::VReadlaneB32 | Op::VWritelaneB32, Slot::Src1) => vec![Operand::Int(3)],
             (Op::VWritelaneB32, Slot::Src0) => vec![Operand::Scalar(first)],
-            _ if ty == Type::Mask => vec![Operand::Scalar(first)],
-            (_, Slot::Src2) if name.starts_with("v_mfma") => vec![instruction.operand(Slot::Dst)?],
+            (Op::VPermlane16B32 | Op::VPermlanex16B32, Slot::Src1 | Slot::Src2) => vec![Operand::Scalar(first)],
+            _ if name.starts_with("s_barrier") && slot == Slot::Src0 => vec![Operand::Int(-1)],
+            _ if name.starts_with("s_waitcnt_") => vec![Operand::Scalar(hiptracer_isa::register::NULL)],
+            _ if ty.is_mask() || name.starts_with("v_s_") => vec![Operand::Scalar(first)],
+            (_, Slot::Src2) if matches!(op.class(), Class::Matrix(it) if !it.sparse) => {
+                vec![instruction.operand(Slot::Dst)?]
+            }
             _ => vec![
                 Operand::Vector(first),
                 Operand::Accumulator(first),
@@ -231,38 +228,52 @@ fn instance(target: Target, op: Op, form: Form) -> Option<Instruction> {
         // A slot that accepts none of them is always VCC.
         choices.into_iter().find(|&operand| instruction.set_operand(slot, operand).is_ok());
     }
-    Some(instruction)
+    if form != Form::DualX {
+        return Some(instruction);
+    }
+    // The registers of the two operations must lie in different banks.
+    let second = [(Slot::Dst, Operand::Vector(1)), (Slot::Src0, Operand::Vector(2)), (Slot::Src1, Operand::Vector(3))];
+    Some(instruction.with_partner(Op::VAndB32, second.into_iter()).unwrap()).filter(|it| it.isa().wave32)
 }
 
 #[test]
 fn llvm_assembles_our_text_of_every_row_to_our_bytes() {
     let folder = tempfile::tempdir().unwrap();
     let source = folder.path().join("source.s");
-    for target in Target::DESCRIBED {
-        let forms = [Form::Plain, Form::Long, Form::Sdwa, Form::Dpp];
-        let all: Vec<_> = Op::all(target)
-            .flat_map(|op| forms.into_iter().filter_map(move |form| instance(target, op, form)))
-            .collect();
+    for isa @ Isa { target, wave32 } in judged_isas() {
+        use Form::*;
+        let forms = [Plain, Long, Sdwa, Dpp, Dpp8, LongDpp, LongDpp8, DualX];
+        let all: Vec<_> =
+            Op::all(target).flat_map(|op| forms.into_iter().filter_map(move |form| instance(isa, op, form))).collect();
         let text: String =
             all.iter().enumerate().map(|(index, instruction)| format!("row{index}:\n{instruction}\n")).collect();
         std::fs::write(&source, text).unwrap();
-        let options = ["-triple=amdgcn-amd-amdhsa", &format!("-mcpu={}", processor(target)), "--show-encoding"];
+        let options = [
+            "-triple=amdgcn-amd-amdhsa",
+            &format!("-mcpu={}", processor(target)),
+            kit::wave_option(wave32),
+            "--show-encoding",
+        ];
         let result = llvm("llvm-mc").args(options).arg(&source).output().unwrap();
         let listing = String::from_utf8(result.stdout).unwrap();
 
         let mut refused = Vec::new();
+        let mut wrong = Vec::new();
         let rows: Vec<_> = listing.split("\nrow").skip(1).collect();
         assert_eq!(rows.len(), all.len());
         for (instruction, row) in all.iter().zip(rows) {
-            assert_eq!(Instruction::decode(target, &instruction.encode()).as_ref(), Ok(instruction));
+            assert_eq!(Instruction::decode(isa, &instruction.encode()).as_ref(), Ok(instruction));
             let Some((_, encoding)) = row.split_once("encoding: [") else {
                 refused.push(instruction.to_string());
                 continue;
             };
             let bytes =
                 encoding.split([',', ']']).map_while(|byte| u8::from_str_radix(byte.strip_prefix("0x")?, 16).ok());
-            assert_eq!(bytes.collect::<Vec<_>>(), instruction.encode(), "{target}: {instruction}");
+            if !bytes.eq(instruction.encode()) {
+                wrong.push(format!("{instruction} is {:02x?}, not [{}", instruction.encode(), encoding.trim()));
+            }
         }
+        assert!(wrong.is_empty(), "{target}: {} differ:\n{}", wrong.len(), wrong.join("\n"));
         // Versions of LLVM differ on a few rare forms.
         assert!(refused.len() * 100 < all.len(), "{target}: {} refused:\n{}", refused.len(), refused.join("\n"));
     }
@@ -291,7 +302,7 @@ fn variants(instruction: Instruction) -> Vec<Instruction> {
 fn defects_are_what_llvm_refuses_for_alignment_or_the_constant_bus() {
     let folder = tempfile::tempdir().unwrap();
     let source: PathBuf = folder.path().join("source.s");
-    for target in Target::DESCRIBED {
+    for target in judged_targets() {
         let rows = Op::all(target).flat_map(|op| [Form::Plain, Form::Long].map(|form| instance(target, op, form)));
         let all: Vec<Instruction> = rows.flatten().flat_map(variants).collect();
         std::fs::write(&source, all.iter().map(|instruction| format!("{instruction}\n")).collect::<String>()).unwrap();
@@ -318,11 +329,11 @@ fn any_bytes_decode_or_fail_cleanly() {
     let mut decoded = 0;
     for target in Target::DESCRIBED.into_iter().cycle().take(300_000) {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        let bytes = (state ^ state >> 32).to_le_bytes();
+        let bytes = (u128::from(state.swap_bytes()) << 64 | u128::from(state ^ state >> 32)).to_le_bytes();
         let Ok(instruction) = Instruction::decode(target, &bytes) else { continue };
         let size = instruction.size();
         assert_eq!(instruction.encode(), bytes[..size]);
-        assert!(instruction.to_string().starts_with(instruction.op().mnemonic()));
+        assert!(instruction.to_string().starts_with(instruction.mnemonic()));
         assert_eq!(Instruction::decode(target, &bytes[..size - 1]), Err(DecodeError::Truncated));
         decoded += 1;
     }
@@ -372,7 +383,7 @@ fn the_encoder_refuses_operands_that_need_the_same_bits() {
 #[test]
 fn nothing_is_decoded_or_encoded_for_a_processor_whose_instructions_are_not_described() {
     let end: Vec<u8> = Instruction::new(Target::Gfx942, Op::SEndpgm, Form::Plain).unwrap().encode();
-    for target in [Target::Gfx950, Target::Gfx1100] {
+    for target in [Target::Gfx906, Target::Gfx1030] {
         assert_eq!(Instruction::decode(target, &end), Err(DecodeError::Unknown { size: 4 }));
         assert!(Instruction::new(target, Op::SEndpgm, Form::Plain).is_err());
     }

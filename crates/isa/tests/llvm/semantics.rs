@@ -2,15 +2,15 @@
 
 use std::io::Write;
 
-use hiptracer_isa::Action::{Atomic, Load, SignedLoad, Store};
+use hiptracer_isa::Action::{Atomic, Load, SignedLoad, Store, TransposedLoad};
 use hiptracer_isa::Number::*;
 use hiptracer_isa::{
-    Addressing, AtomicOp, Class, Comparison, Feature, Form, Format, Instruction, MemoryOp, Op, Predicate, Property,
+    Addressing, AtomicOp, Class, Comparison, Family, Feature, Form, Instruction, MemoryOp, Op, Predicate, Property,
     Slot, Target, Unit,
 };
 use hiptracer_model::AccessKind;
 
-use crate::{instance, llvm, processor};
+use crate::{instance, judged_targets, llvm, processor};
 
 /// Runs an LLVM tool on `input`, and gives its output and its errors.
 fn run(tool: &str, processor: &str, options: &[&str], input: &str) -> (String, String) {
@@ -21,18 +21,17 @@ fn run(tool: &str, processor: &str, options: &[&str], input: &str) -> (String, S
     (String::from_utf8(result.stdout).unwrap(), String::from_utf8(result.stderr).unwrap())
 }
 
-fn registers(op: Op, slot: Slot) -> u32 {
-    op.slot_type(slot).map_or(0, |ty| ty.registers())
-}
-
 #[test]
 fn an_instruction_loads_and_stores_if_llvm_says_that_it_may() {
-    for target in Target::DESCRIBED {
+    for target in judged_targets() {
         let reaches_memory = |op: &Op| matches!(op.unit(), Unit::ScalarMemory | Unit::Lds | Unit::VectorMemory);
         // These claim nothing about addresses, and LLVM gives them both flags or neither as its scheduler needs.
         let is_described = |op: &Op| !matches!(op.class(), Class::UndescribedMemory | Class::GlobalWaveSync);
         // llvm-mca 15 crashes on a buffer load into half a register.
-        let is_usable = |op: &Op| !(op.mnemonic().starts_with("buffer_load") && op.mnemonic().contains("_d16"));
+        let is_usable = |op: &Op| {
+            !op.has(Property::LoadsIntoLds)
+                && !(op.mnemonic().starts_with("buffer_load") && op.mnemonic().contains("_d16"))
+        };
         let ops: Vec<Op> = Op::all(target).filter(reaches_memory).filter(is_described).filter(is_usable).collect();
         let text: String = ops.iter().map(|&op| format!("{}\n", instance(target, op, Form::Plain).unwrap())).collect();
         let options = ["-iterations=1", "-all-views=false", "-instruction-info"];
@@ -43,7 +42,8 @@ fn an_instruction_loads_and_stores_if_llvm_says_that_it_may() {
         let mut checked: usize = 0;
         for line in lines.filter(|line| !line.is_empty()) {
             let mnemonic: &str = line[text..].split_whitespace().next().unwrap();
-            let op: &Op = ops.iter().find(|op| op.mnemonic() == mnemonic).unwrap();
+            let op: &Op =
+                ops.iter().find(|&&op| instance(target, op, Form::Plain).unwrap().mnemonic() == mnemonic).unwrap();
             let theirs: Option<AccessKind> = match [loads, stores].map(|column| line[column..][..3].contains('*')) {
                 [false, false] => None,
                 [true, false] => Some(AccessKind::Load),
@@ -53,31 +53,39 @@ fn an_instruction_loads_and_stores_if_llvm_says_that_it_may() {
             assert_eq!(op.access_kind(), theirs, "{target}: {mnemonic}");
             checked += 1;
         }
-        assert!(checked > 350 && 100 * checked >= 99 * ops.len(), "{target}: {checked} of {}\n{errors}", ops.len());
+        assert!(checked > 250 && 100 * checked >= 99 * ops.len(), "{target}: {checked} of {}\n{errors}", ops.len());
     }
 }
 
 /// The table has its counts of registers from LLVM's disassembler, and its widths and shapes from the mnemonics.
 #[test]
 fn widths_and_shapes_fill_the_registers_that_llvm_gives_them() {
-    for op in Target::DESCRIBED.into_iter().flat_map(Op::all) {
-        let name: &str = op.mnemonic();
+    let all = Target::DESCRIBED.into_iter().flat_map(|target| Op::all(target).map(move |op| (target, op)));
+    for instruction in all.filter_map(|(target, op)| Instruction::new(target, op, Form::Plain).ok()) {
+        let op: Op = instruction.op();
+        let name: &str = instruction.mnemonic();
+        let registers = |slot: Slot| instruction.slot_type(slot).map_or(0, |ty| ty.registers());
         if let Class::Memory(MemoryOp { addressing, action, bytes, .. }) = op.class() {
             let data: Slot = if op.unit() == Unit::ScalarMemory { Slot::Src2 } else { Slot::Src1 };
             let (slot, values): (Slot, u32) = match (action, addressing) {
                 (Load, Addressing::LdsPair(_)) => (Slot::Dst, 2),
-                (Load | SignedLoad, _) => (Slot::Dst, 1),
-                (Atomic(AtomicOp::CompareSwap, _), _) => (data, 2),
+                (Load | SignedLoad, _) if op.has(Property::LoadsIntoLds) => (Slot::Dst, 0),
+                (Load | SignedLoad | TransposedLoad(_), _) => (Slot::Dst, 1),
+                (Atomic(AtomicOp::CompareSwap, _), _) if addressing != Addressing::Lds => (data, 2),
                 _ => (data, 1),
             };
-            assert_eq!(registers(op, slot), values * u32::from(bytes.div_ceil(4)), "{name}");
+            assert_eq!(registers(slot), values * u32::from(bytes.div_ceil(4)), "{name}");
         }
         if let Class::Matrix(product) = op.class() {
             let size = u32::from(product.size);
-            let results: u32 = 64 * registers(op, Slot::Dst) / if product.factors == F64 { 2 } else { 1 };
-            let factors: u32 = 64 * 4 * registers(op, Slot::Src1) / u32::from(product.factors.bytes());
+            let is_replicated: bool = instruction.target().has(Feature::ReplicatedMatrixFactors);
+            let lanes: u32 = instruction.isa().lanes();
+            let result_bits: u32 = if is_replicated { 32 } else { product.result.bits().into() };
+            let results: u32 = lanes * 32 * registers(Slot::Dst) / result_bits;
+            let factor_lanes: u32 = if is_replicated { 16 } else { lanes };
+            let factors: u32 = factor_lanes * 32 * registers(Slot::Src1) / u32::from(product.factors[1].bits());
             assert_eq!(factors, results / (size * size) * size * u32::from(product.depth), "{name}");
-            assert_eq!(registers(op, Slot::Src1) / registers(op, Slot::Src0), 1 + u32::from(product.sparse), "{name}");
+            assert_eq!(registers(Slot::Src1) / registers(Slot::Src0), 1 + u32::from(product.sparse), "{name}");
         }
     }
 }
@@ -113,7 +121,7 @@ fn access_cases(addressing: Addressing, space: u32, widths: &[u8]) -> Vec<Case> 
 /// Without these, a newer LLVM turns some atomics into loops or branches.
 const PROMISES: &str = "!amdgpu.no.remote.memory !0, !amdgpu.no.fine.grained.memory !0, !noalias.addrspace !1";
 
-fn atomic_cases(addressing: Addressing, space: u32) -> Vec<Case> {
+fn atomic_cases(addressing: Addressing, space: u32, family: Family) -> Vec<Case> {
     use AtomicOp::*;
     let pointer = format!("ptr addrspace({space}) %p");
     let mut cases: Vec<Case> = Vec::new();
@@ -122,7 +130,8 @@ fn atomic_cases(addressing: Addressing, space: u32) -> Vec<Case> {
         let orders = [("umin", Min, unsigned), ("umax", Max, unsigned), ("min", Min, signed), ("max", Max, signed)];
         let updates = plain.map(|(name, op)| (name, op, unsigned)).into_iter().chain(orders);
         let updates = updates.map(|(name, op, number)| (format!("atomicrmw {name} {pointer}, {ty} %a"), op, number));
-        let swap: AtomicOp = if addressing == Addressing::Lds { CompareStore } else { CompareSwap };
+        let swap: AtomicOp =
+            if addressing == Addressing::Lds && family == Family::Gfx9 { CompareStore } else { CompareSwap };
         let swap = (format!("cmpxchg {pointer}, {ty} %a, {ty} %b"), swap, unsigned);
         for (statement, op, number) in updates.chain([swap]) {
             let order: &str = if statement.starts_with("cmpxchg") { "monotonic monotonic" } else { "monotonic" };
@@ -165,12 +174,12 @@ fn comparison_cases() -> Vec<Case> {
 
 #[test]
 fn accesses_and_comparisons_are_described_as_the_ir_that_llvm_compiles_to_them() {
-    for target in Target::DESCRIBED {
+    for target in judged_targets() {
         let mut module = String::from("!0 = !{}\n!1 = !{i32 5, i32 6}\n");
         let mut cases: Vec<Case> = comparison_cases();
         for (addressing, space) in [(Addressing::Flat, 0), (Addressing::Global, 1), (Addressing::Lds, 3)] {
             cases.extend(access_cases(addressing, space, &[1, 2, 4, 8, 12, 16]));
-            cases.extend(atomic_cases(addressing, space));
+            cases.extend(atomic_cases(addressing, space, target.instruction_set.unwrap().family()));
         }
         cases.extend(match target.has(Feature::ArchitectedFlatScratch) {
             true => access_cases(Addressing::Scratch, 5, &[1, 2, 4, 8, 16]),
@@ -225,7 +234,8 @@ fn first_complaint(lines: &str) -> String {
 /// A probe goes wrong if the description misses a read of SCC or a write of EXEC, or claims a write of SCC.
 #[test]
 fn implicit_registers_are_those_that_llvm_insists_on() {
-    let is_checked = |op: &Op| op.unit() == Unit::Scalar || op.format() == Format::Vopc || op.has(Property::ReadsVcc);
+    let is_checked =
+        |op: &Op| op.unit() == Unit::Scalar || matches!(op.class(), Class::Compare(_)) || op.has(Property::ReadsVcc);
     let ops: Vec<Op> = Op::all(Target::Gfx90a).filter(is_checked).collect();
     // LLVM has these write SCC along with the rest of their formats. AMD's manuals do not.
     let keeps_scc = [Op::SMulkI32, Op::SSetvskip];

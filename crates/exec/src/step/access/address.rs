@@ -1,9 +1,9 @@
 //! From an instruction's addressing to offsets in global memory, scratch or LDS, with each space's bounds.
 
-use hiptracer_isa::register::FLAT_SCRATCH;
-
 use super::transfer::{Offsets, Transfer};
+use super::transpose::transpose;
 use super::{Action, Addressing, VectorAccess};
+use crate::launch::Launch;
 use crate::machine::{Flow, Machine};
 use crate::memory::Window;
 use crate::row::{LANES, Row, first_lane, join, lanes};
@@ -11,9 +11,6 @@ use crate::step::Step;
 use crate::step::resource::Resource;
 use crate::wave::Wave;
 use crate::{Access, Cause, Violation};
-
-/// Scratch interleaves the lanes' dwords, so a lane's consecutive dwords are this far apart.
-const SCRATCH_STRIDE: u32 = 4 * LANES as u32;
 
 /// rocBLAS's Tensile kernels clear registers by loading them from here, far beyond any LDS.
 const CLEARING_ADDRESS: u32 = 0xf0_0000;
@@ -62,7 +59,7 @@ impl VectorAccess {
             }
             Addressing::Scratch { base, offsets } => {
                 let offsets = offset_row(wave, offsets, offset.wrapping_add(base.read(wave) as u32));
-                scratch(machine, wave, whole, wave.pair(FLAT_SCRATCH), &offsets, exec)?;
+                scratch(machine, wave, whole, wave.pair(machine.launch.flat_scratch), &offsets, exec)?;
             }
             Addressing::Buffer { resource, base, indices, offsets } => {
                 let mut resource = Resource::read(wave, resource);
@@ -71,7 +68,7 @@ impl VectorAccess {
                 let offsets = offset_row(wave, offsets, offset);
                 if !resource.swizzled {
                     buffer(machine, wave, whole, &resource, scalar_offset as u32, indices, &offsets)?;
-                } else if resource.adds_lane && resource.interleave == LANES as u32 && indices.is_none() {
+                } else if resource.adds_lane && resource.interleave == machine.launch.lanes && indices.is_none() {
                     scratch(machine, wave, whole, resource.base, &offsets, exec)?;
                 } else {
                     return Err(Cause::Unsupported("swizzled buffer other than scratch"));
@@ -84,18 +81,24 @@ impl VectorAccess {
                 }
             }
         }
-        self.commit(wave, machine, exec);
-        if self.into_lds { self.pass_to_lds(wave, machine) } else { Ok(()) }
+        self.commit(wave, machine, exec)
     }
 
-    /// Stores what was loaded in consecutive dwords of LDS, from M0 and the instruction's offset on.
+    /// For a load into LDS: the bytes that each lane stores, and where `lane` stores them. M0 gives the start.
+    pub(super) fn lds_target(&self, wave: &Wave, launch: &Launch<'_>, lane: usize) -> (u8, u32) {
+        let start: u32 = wave.m0() % launch.kernel.environment.isa.target.lds_bytes.next_power_of_two();
+        let bytes: u8 = self.bytes.max(4);
+        (bytes, start.wrapping_add_signed(self.offset).wrapping_add(u32::from(bytes.next_power_of_two()) * lane as u32))
+    }
+
     #[cold]
-    fn pass_to_lds(&self, wave: &mut Wave, machine: &mut Machine<'_>) -> Result<(), Cause> {
+    fn pass_to_lds(&self, wave: &mut Wave, machine: &mut Machine<'_>, mask: u64) -> Result<(), Cause> {
         const STAGING_ROW: u16 = 0;
-        wave.row_mut(STAGING_ROW).clone_from(&machine.results[0]);
-        let store = Transfer { action: Action::Store { shift: 0 }, bytes: 4, data: [STAGING_ROW; 2], result: 0 };
-        let start = (wave.m0() & 0xffff) + self.offset as u32;
-        lds(machine, wave, store, &Row::from_fn(|lane| 4 * lane as u32), start, wave.exec())
+        wave.rows[STAGING_ROW.into()..][..machine.results.len()].swap_with_slice(&mut machine.results);
+        let bytes: usize = self.lds_target(wave, machine.launch, 0).0.into();
+        let store = Transfer { action: Action::Store { shift: 0 }, bytes, data: [STAGING_ROW; 2], result: 0 };
+        let addresses = Row::from_fn(|lane| self.lds_target(wave, machine.launch, lane).1);
+        lds(machine, wave, store, &addresses, 0, mask)
     }
 
     /// The instruction's first access, or its second if it is paired.
@@ -123,7 +126,7 @@ impl VectorAccess {
             lds(machine, wave, self.transfer(0), low, self.offset as u32, mask)
         } else if generic && base == dispatch.scratch_aperture {
             let offsets = offset_row(wave, Some(address), self.offset as u32);
-            scratch(machine, wave, self.transfer(0), wave.pair(FLAT_SCRATCH), &offsets, mask)
+            scratch(machine, wave, self.transfer(0), wave.pair(machine.launch.flat_scratch), &offsets, mask)
         } else {
             global(machine, wave, self.transfer(0), base.wrapping_add_signed(self.offset.into()), low, mask)
         }
@@ -143,15 +146,18 @@ impl VectorAccess {
             let high: &Row = wave.row(address + 1);
             let group: u64 = remaining & high.mask_where(|word| word == high[first_lane(remaining)]);
             self.through_pointers(wave, machine, address, generic, group)?;
-            self.commit(wave, machine, group);
+            self.commit(wave, machine, group)?;
             remaining &= !group;
         }
         Ok(())
     }
 
-    /// Moves what was loaded into the destination registers.
+    /// Moves what was loaded into the destination registers, or into LDS.
     #[inline(always)]
-    fn commit(&self, wave: &mut Wave, machine: &mut Machine<'_>, mask: u64) {
+    fn commit(&self, wave: &mut Wave, machine: &mut Machine<'_>, mask: u64) -> Result<(), Cause> {
+        if let Some(bits) = self.transposed {
+            transpose(&mut machine.results, self.bytes, bits);
+        }
         if let (Action::Load(widen), 1 | 2) = (self.action, self.bytes) {
             let loaded = &mut *machine.results[0];
             if widen.signed {
@@ -167,6 +173,7 @@ impl VectorAccess {
         for (row, result) in (self.dst..).zip(&mut machine.results[..self.dst_rows.into()]) {
             wave.commit(row, result, mask, machine.launch.simd());
         }
+        if self.into_lds { self.pass_to_lds(wave, machine, mask) } else { Ok(()) }
     }
 }
 
@@ -268,10 +275,12 @@ fn scratch(
     mask: u64,
 ) -> Result<(), Cause> {
     let allocated = machine.launch.private_bytes;
-    let frame = u32::try_from(base.wrapping_sub(wave.scratch)).ok().filter(|frame| frame % SCRATCH_STRIDE == 0);
-    let frame = frame.ok_or(Cause::Unsupported("scratch access through a base that is not the wave's"))? / LANES as u32;
-    let interleaved =
-        |lane: usize, offset: u32| (offset / 4).wrapping_mul(SCRATCH_STRIDE) + 4 * lane as u32 + offset % 4;
+    let lane_count: u32 = machine.launch.lanes;
+    // Scratch interleaves the lanes' dwords, so a lane's consecutive dwords are this far apart.
+    let stride: u32 = 4 * lane_count;
+    let frame = u32::try_from(base.wrapping_sub(wave.scratch)).ok().filter(|frame| frame % stride == 0);
+    let frame = frame.ok_or(Cause::Unsupported("scratch access through a base that is not the wave's"))? / lane_count;
+    let interleaved = |lane: usize, offset: u32| (offset / 4).wrapping_mul(stride) + 4 * lane as u32 + offset % 4;
     machine.launch.simd().run(
         machine,
         offsets,
@@ -293,7 +302,7 @@ fn scratch(
             }
             let offsets = Row::from_fn(|lane| interleaved(lane, offsets[lane]));
             (0..transfer.bytes.div_ceil(4)).try_for_each(|dword| {
-                let base = wave.scratch + dword as u64 * u64::from(SCRATCH_STRIDE);
+                let base = wave.scratch + dword as u64 * u64::from(stride);
                 global(machine, wave, transfer.dword(dword)?, base, &offsets, mask)
             })
         },

@@ -2,11 +2,9 @@
 
 use std::array::from_fn;
 
-use hiptracer_isa::register::FLAT_SCRATCH;
-
 use super::{Action, Addressing, VectorAccess};
 use crate::launch::Launch;
-use crate::row::{LANES, join};
+use crate::row::join;
 use crate::step::resource::Resource;
 use crate::wave::Wave;
 use crate::{AccessKind, MemoryAccess, Space};
@@ -37,7 +35,7 @@ impl VectorAccess {
         let plus =
             |row: Option<u16>, lane: usize, more: u32| row.map_or(0, |row| wave.row(row)[lane]).wrapping_add(more);
         let private = |base: u64, offset: u32| {
-            u64::from(offset.wrapping_add((base.wrapping_sub(wave.scratch) / LANES as u64) as u32))
+            u64::from(offset.wrapping_add((base.wrapping_sub(wave.scratch) / u64::from(launch.lanes)) as u32))
         };
         match self.addressing {
             Addressing::Pointer { address, generic } => {
@@ -51,7 +49,7 @@ impl VectorAccess {
                 });
                 tell(Space::Lds, lds, &|lane| plus(Some(address), lane, offset).into());
                 tell(Space::Scratch, scratch, &|lane| {
-                    private(wave.pair(FLAT_SCRATCH), plus(Some(address), lane, offset))
+                    private(wave.pair(launch.flat_scratch), plus(Some(address), lane, offset))
                 });
             }
             Addressing::Based { base, offsets } => {
@@ -60,7 +58,9 @@ impl VectorAccess {
             }
             Addressing::Scratch { base, offsets } => {
                 let offset: u32 = offset.wrapping_add(base.read(wave) as u32);
-                tell(Space::Scratch, exec, &|lane| private(wave.pair(FLAT_SCRATCH), plus(offsets, lane, offset)));
+                tell(Space::Scratch, exec, &|lane| {
+                    private(wave.pair(launch.flat_scratch), plus(offsets, lane, offset))
+                });
             }
             Addressing::Buffer { resource, base, indices, offsets } => {
                 let resource = Resource::read(wave, resource);
@@ -81,8 +81,8 @@ impl VectorAccess {
             }
         }
         if self.into_lds {
-            let start: u32 = (wave.m0() & 0xffff) + offset;
-            tell_of(Space::Lds, AccessKind::Store, 4, exec, &|lane| u64::from(start) + 4 * lane as u64);
+            let target = |lane: usize| self.lds_target(wave, launch, lane);
+            tell_of(Space::Lds, AccessKind::Store, target(0).0, exec, &|lane| target(lane).1.into());
         }
     }
 }

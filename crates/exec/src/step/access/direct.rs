@@ -106,6 +106,7 @@ impl VectorAccess {
             }
         }
         let way: Option<u8> = match self.addressing {
+            _ if self.into_lds || self.transposed.is_some() => None,
             Addressing::Pointer { .. } | Addressing::Based { .. } => Some(GLOBAL),
             Addressing::Lds { second, .. } => Some(if second.is_some() { LDS_PAIRED } else { LDS }),
             _ => None,

@@ -8,6 +8,7 @@ mod describe;
 mod direct;
 mod pattern;
 mod transfer;
+mod transpose;
 
 use hiptracer_isa::{self as isa, Class, Field, MemoryOp, Op, Slot};
 
@@ -32,6 +33,8 @@ pub(crate) struct VectorAccess {
     dst_rows: u8,
     /// Whether a load goes to LDS instead.
     into_lds: bool,
+    /// For a transposed load, the bits in each element.
+    transposed: Option<u8>,
     pc: u64,
 }
 
@@ -103,7 +106,7 @@ fn lower_addressing(lowering: &Lowering<'_>, addressing: isa::Addressing) -> Res
     let instruction = lowering.instruction;
     let address = || lowering.required_row(Slot::Src0);
     Ok(match addressing {
-        Flat | Global if instruction.targets_lds() => return Err(Cause::Unsupported("global load straight into LDS")),
+        Flat if instruction.targets_lds() => return Err(Cause::UnknownInstruction),
         Global if lowering.has(Slot::Src2) => {
             Addressing::Based { base: lowering.scalar_register(Slot::Src2)?, offsets: address()? }
         }
@@ -128,8 +131,13 @@ fn lower_access(lowering: &Lowering<'_>, access: MemoryOp) -> Result<Step, Cause
     let addressing: Addressing = lower_addressing(lowering, access.addressing)?;
     let (offset, _) = lowering.instruction.byte_offsets();
     let bytes: u8 = access.bytes;
+    let transposed: Option<u8> = match (access.action, access.addressing) {
+        (isa::Action::TransposedLoad(bits), isa::Addressing::Lds) => Some(bits),
+        (isa::Action::TransposedLoad(_), _) => return Err(UNSUPPORTED),
+        _ => None,
+    };
     let action: Action = match access.action {
-        isa::Action::Load | isa::Action::SignedLoad => Action::Load(Widen {
+        isa::Action::Load | isa::Action::SignedLoad | isa::Action::TransposedLoad(_) => Action::Load(Widen {
             signed: access.action == isa::Action::SignedLoad,
             half: access.half.map(|shift| (shift, !lowering.environment.sram_ecc)),
         }),
@@ -137,7 +145,9 @@ fn lower_access(lowering: &Lowering<'_>, access: MemoryOp) -> Result<Step, Cause
         isa::Action::Atomic(op, number) => Action::Atomic(Atomic::new(op, number)?),
     };
     let into_lds: bool = lowering.instruction.targets_lds();
-    if into_lds && !matches!(action, Action::Load(Widen { half: None, .. }) if bytes <= 4) {
+    let has_wide_loads: bool = Op::GlobalLoadLdsDwordx4.is_on(lowering.instruction.target());
+    let fits: bool = bytes <= 4 || bytes >= 12 && has_wide_loads;
+    if into_lds && !(fits && matches!(action, Action::Load(Widen { half: None, .. }))) {
         return Err(Cause::UnknownInstruction);
     }
     let first = lowering.row(Slot::Src1).unwrap_or(0);
@@ -154,6 +164,7 @@ fn lower_access(lowering: &Lowering<'_>, access: MemoryOp) -> Result<Step, Cause
         dst: lowering.row(Slot::Dst).unwrap_or(0),
         dst_rows: lowering.width(Slot::Dst),
         into_lds,
+        transposed,
         pc: lowering.pc,
     }))
 }

@@ -5,7 +5,7 @@
 use std::array::from_fn;
 
 use crate::memory::{Plain, Window};
-use crate::row::{ALL_LANES, CHUNK, Row, lanes};
+use crate::row::{ALL_LANES, CHUNK, HALF, Row, lanes};
 use crate::simd::Simd;
 
 /// Each lane's offset, and which lanes are active.
@@ -16,7 +16,9 @@ use crate::simd::Simd;
 pub(super) struct Pattern<'a> {
     offsets: &'a Row,
     mask: u64,
-    /// What lies between the neighbours in every chunk, active or not.
+    /// 1 if no lane of the upper half is active, and otherwise 2.
+    halves: usize,
+    /// What lies between the neighbours in every chunk of those halves, active or not.
     step: Option<usize>,
 }
 
@@ -55,7 +57,8 @@ impl Origin for u32 {
 impl<'a> Pattern<'a> {
     #[inline(always)]
     pub fn new(offsets: &'a Row, mask: u64, simd: Simd) -> Self {
-        Pattern { offsets, mask, step: simd.step(offsets).map(|step| step as usize) }
+        let halves: usize = 1 + usize::from(mask >> HALF != 0);
+        Pattern { offsets, mask, halves, step: simd.step(offsets, halves).map(|step| step as usize) }
     }
 
     /// Loads `N` values of `T` in each active lane. Other lanes get anything.
@@ -67,7 +70,12 @@ impl<'a> Pattern<'a> {
         results: &mut [Box<Row>],
     ) -> Option<()> {
         let results: &mut [Box<Row>; N] = results.first_chunk_mut()?;
-        self.load_chunks::<T, N>(origin.reachable(window), origin, results)
+        let near: Window<'_> = origin.reachable(window);
+        self.load_chunks::<T, N>(near, origin, results, 0)
+            .and_then(
+                #[inline(always)]
+                |()| if self.halves == 1 { Some(()) } else { self.load_chunks::<T, N>(near, origin, results, 1) },
+            )
             .or_else(|| load_lanes::<T, N>(window, origin, self.offsets, self.mask, results))
     }
 
@@ -77,11 +85,14 @@ impl<'a> Pattern<'a> {
         window: Window<'_>,
         origin: impl Origin,
         results: &mut [Box<Row>; N],
+        half: usize,
     ) -> Option<()> {
+        const CHUNKS: usize = HALF / CHUNK;
         let size: usize = size_of::<T>();
         let step: usize = self.step?;
         let mut results: [&mut Row; N] = results.each_mut().map(|row| &mut **row);
-        let starts = self.offsets.chunks().iter().map(|chunk| origin.position(chunk[0])).enumerate();
+        let starts =
+            (half * CHUNKS..(half + 1) * CHUNKS).map(|index| (index, origin.position(self.offsets[index * CHUNK])));
         if step == size {
             // With several values each, the lanes overlap, as where a stencil reads its neighbours.
             for (index, start) in starts {

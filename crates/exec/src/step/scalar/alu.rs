@@ -5,6 +5,7 @@ use hiptracer_isa::{Field, Format, Op, Property, Slot};
 
 use crate::Cause;
 use crate::machine::Flow;
+use crate::row::join;
 use crate::step::handler::Handler;
 use crate::step::{Lowering, Step, UNSUPPORTED};
 use crate::wave::{SINK, ScalarSource, Wave};
@@ -91,16 +92,26 @@ pub(crate) struct SaveExec {
     dst: u8,
     /// Whether `dst` gets the new mask instead of the old.
     saves_new: bool,
+    /// Whether it has all of EXEC as its operand, or only the low half.
+    wide: bool,
 }
 
 impl SaveExec {
     #[inline(always)]
     fn run(&self, wave: &mut Wave, combine: impl Fn(u64, u64) -> u64) {
-        let old = wave.exec();
-        let new = combine(self.source.read_wide(wave), old);
-        wave.set_pair(self.dst, if self.saves_new { new } else { old });
-        wave.set_pair(EXEC, new);
-        wave.set_scc(new != 0);
+        if self.wide {
+            let old: u64 = wave.pair(EXEC);
+            let new: u64 = combine(self.source.read_wide(wave), old);
+            wave.set_pair(self.dst, if self.saves_new { new } else { old });
+            wave.set_pair(EXEC, new);
+            wave.set_scc(new != 0);
+        } else {
+            let old: u32 = wave.scalar(EXEC);
+            let new = combine(self.source.read_narrow(wave), old.into()) as u32;
+            wave.set_scalar(self.dst, if self.saves_new { new } else { old });
+            wave.set_pair(EXEC, join(new, wave.scalar(EXEC + 1)));
+            wave.set_scc(new != 0);
+        }
     }
 }
 
@@ -114,8 +125,8 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
     let second = lowering.scalar(Slot::Src1)?;
     let old = lowering.scalar(Slot::Dst)?;
     if let Some(handler) = exec_function(op) {
-        let saves_new = matches!(op, SAndn1WrexecB64 | SAndn2WrexecB64);
-        return Ok(Step::SaveExec(SaveExec { handler, source: first, dst, saves_new }));
+        let saves_new = matches!(op, SAndn1WrexecB32 | SAndn2WrexecB32 | SAndn1WrexecB64 | SAndn2WrexecB64);
+        return Ok(Step::SaveExec(SaveExec { handler, source: first, dst, saves_new, wide: width == 2 }));
     }
     let immediate = instruction.get(Field::Immediate);
     let immediate = if op.has(Property::ZeroExtendsImmediate) { immediate } else { immediate as i16 as u32 };
@@ -140,16 +151,16 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
 fn exec_function(op: Op) -> Option<Handler> {
     use Op::*;
     handlers!(op, Step::SaveExec, {
-        SAndSaveexecB64 => |a, exec| a & exec,
-        SOrSaveexecB64 => |a, exec| a | exec,
-        SXorSaveexecB64 => |a, exec| a ^ exec,
-        SAndn1SaveexecB64 | SAndn1WrexecB64 => |a, exec| !a & exec,
-        SAndn2SaveexecB64 | SAndn2WrexecB64 => |a, exec| a & !exec,
-        SOrn1SaveexecB64 => |a, exec| !a | exec,
-        SOrn2SaveexecB64 => |a, exec| a | !exec,
-        SNandSaveexecB64 => |a, exec| !(a & exec),
-        SNorSaveexecB64 => |a, exec| !(a | exec),
-        SXnorSaveexecB64 => |a, exec| !(a ^ exec),
+        SAndSaveexecB32 | SAndSaveexecB64 => |a, exec| a & exec,
+        SOrSaveexecB32 | SOrSaveexecB64 => |a, exec| a | exec,
+        SXorSaveexecB32 | SXorSaveexecB64 => |a, exec| a ^ exec,
+        SAndn1SaveexecB32 | SAndn1SaveexecB64 | SAndn1WrexecB32 | SAndn1WrexecB64 => |a, exec| !a & exec,
+        SAndn2SaveexecB32 | SAndn2SaveexecB64 | SAndn2WrexecB32 | SAndn2WrexecB64 => |a, exec| a & !exec,
+        SOrn1SaveexecB32 | SOrn1SaveexecB64 => |a, exec| !a | exec,
+        SOrn2SaveexecB32 | SOrn2SaveexecB64 => |a, exec| a | !exec,
+        SNandSaveexecB32 | SNandSaveexecB64 => |a, exec| !(a & exec),
+        SNorSaveexecB32 | SNorSaveexecB64 => |a, exec| !(a | exec),
+        SXnorSaveexecB32 | SXnorSaveexecB64 => |a, exec| !(a ^ exec),
     })
 }
 
@@ -195,7 +206,9 @@ fn arithmetic(op: Op, widths: Widths) -> Option<Handler> {
         SLshl2AddU32 => |a, b, _| carried((a << 2) + b),
         SLshl3AddU32 => |a, b, _| carried((a << 3) + b),
         SLshl4AddU32 => |a, b, _| carried((a << 4) + b),
-        SMulI32 | SMulkI32 => |a, b, scc| (a * b, scc),
+        SMulI32 | SMulkI32 | SMulU64 => |a, b, scc| (a.wrapping_mul(b), scc),
+        SAddNcU64 => |a, b, scc| (a.wrapping_add(b), scc),
+        SSubNcU64 => |a, b, scc| (a.wrapping_sub(b), scc),
         SMulHiU32 => |a, b, scc| ((a * b) >> 32, scc),
         SMulHiI32 => |a, b, scc| ((signed(a) * signed(b)) as u64 >> 32, scc),
         SMinU32 => |a, b, _| pick(a < b, a, b),
@@ -259,6 +272,7 @@ fn bitwise(op: Op, widths: Widths) -> Option<Handler> {
         SBfeI64 => |a, b, _| nonzero(extract(a, b, 64, true)),
         SPackLlB32B16 => |a, b, scc| (a & 0xffff | b << 16, scc),
         SPackLhB32B16 => |a, b, scc| (a & 0xffff | b & !0xffff, scc),
+        SPackHlB32B16 => |a, b, scc| (a >> 16 | b << 16, scc),
         SPackHhB32B16 => |a, b, scc| (a >> 16 | b & !0xffff, scc),
         SBrevB32 => |a, _, scc| (a.reverse_bits() >> 32, scc),
         SBrevB64 => |a, _, scc| (a.reverse_bits(), scc),

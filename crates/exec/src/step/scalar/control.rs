@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use hiptracer_isa::register::{M0, VCC};
-use hiptracer_isa::{Field, HardwareRegister, Op, Slot};
+use hiptracer_isa::register::M0;
+use hiptracer_isa::{Family, Field, HardwareRegister, Op, Operand, Slot};
 
 use crate::launch::Launch;
 use crate::machine::{Flow, Pause};
@@ -15,6 +15,13 @@ use crate::{Cause, Message, RegisterFile};
 
 /// `llvm.debugtrap`, which does nothing when no debugger is attached.
 const DEBUG_TRAP: u8 = 3;
+
+/// RDNA's messages that give back a wave's registers early, and that ask for the constant clock.
+const DEALLOCATE: u32 = 3;
+const GET_REALTIME: u32 = 131;
+/// On gfx12, the number of the workgroup's own barrier, and the hardware register that tunes the scheduler.
+const WORKGROUP_BARRIER: i8 = -1;
+const SCHEDULING_MODE: u8 = 26;
 
 /// When a branch is taken.
 #[derive(Clone, Copy)]
@@ -39,8 +46,8 @@ impl Condition {
             Condition::Always => branch_if!(|wave| true),
             Condition::Scc(true) => branch_if!(|wave| wave.scc()),
             Condition::Scc(false) => branch_if!(|wave| !wave.scc()),
-            Condition::AnyVcc(true) => branch_if!(|wave| wave.pair(VCC) != 0),
-            Condition::AnyVcc(false) => branch_if!(|wave| wave.pair(VCC) == 0),
+            Condition::AnyVcc(true) => branch_if!(|wave| wave.any_vcc()),
+            Condition::AnyVcc(false) => branch_if!(|wave| !wave.any_vcc()),
             Condition::AnyExec(true) => branch_if!(|wave| wave.exec() != 0),
             Condition::AnyExec(false) => branch_if!(|wave| wave.exec() == 0),
         }
@@ -66,6 +73,7 @@ pub(crate) enum Control {
     Message(u16),
     Clock {
         dst: u8,
+        wide: bool,
     },
     GetRegister {
         dst: u8,
@@ -112,8 +120,45 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Option<Step>, Cause> {
     let source = lowering.scalar(Slot::Src0);
     let register = HardwareRegister::from_bits(immediate as u16);
     let indexing = |mask, enable| source.map(|index| Control::Indexing { index, operands: immediate, mask, enable });
+    let is_rdna: bool = instruction.family() != Family::Gfx9;
+    let set_modes = |offset: u8| Control::SetMode {
+        value: ScalarSource::constant(immediate.into()),
+        field: HardwareRegister { id: HardwareRegister::MODE, offset, width: 4 },
+    };
     let control = match instruction.op() {
-        SNop | SWaitcnt | SSetprio | SWakeup | SIncperflevel | SDecperflevel | STtracedata | SIcacheInv => {
+        _ if instruction.waits().is_some() => return Ok(Some(Step::Nop)),
+        SWaitcntVscnt
+        | SWaitcntExpcnt
+        | SWaitcntDepctr
+        | SWaitStorecnt
+        | SWaitSamplecnt
+        | SWaitBvhcnt
+        | SWaitExpcnt
+        | SWaitEvent
+        | SDelayAlu
+        | SClause
+        | SVersion
+        | SSetInstPrefetchDistance
+        | STtracedataImm
+        | SPrefetchInst
+        | SPrefetchInstPcRel
+        | SPrefetchData
+        | SPrefetchDataPcRel
+        | SBufferPrefetchData => return Ok(Some(Step::Nop)),
+        SSendmsg if is_rdna && immediate == DEALLOCATE => return Ok(Some(Step::Nop)),
+        SSetregB32 | SSetregImm32B32 if is_rdna && register.id == SCHEDULING_MODE => return Ok(Some(Step::Nop)),
+        // A wave counts as having signalled only once it waits, which delays the others and changes nothing else.
+        SBarrierSignal if instruction.operand(Slot::Src0) == Some(Operand::Int(WORKGROUP_BARRIER)) => {
+            return Ok(Some(Step::Nop));
+        }
+        SBarrierWait if immediate as i16 == WORKGROUP_BARRIER.into() => Control::Pause(Pause::Barrier),
+        SRoundMode => set_modes(0),
+        SDenormMode => set_modes(4),
+        SSendmsgRtnB32 | SSendmsgRtnB64 if immediate == GET_REALTIME => {
+            Control::Clock { dst: dst?, wide: lowering.width(Slot::Dst) == 2 }
+        }
+        SCodeEnd => return Err(Cause::UnknownInstruction),
+        SNop | SSetprio | SWakeup | SIncperflevel | SDecperflevel | STtracedata | SIcacheInv => {
             return Ok(Some(Step::Nop));
         }
         // No debugger is ever attached.
@@ -131,13 +176,13 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Option<Step>, Cause> {
         SCbranchExecnz => return branch(Condition::AnyExec(true)),
         SEndpgm => Control::Pause(Pause::Ended),
         SBarrier => Control::Pause(Pause::Barrier),
-        SSleep => Control::Pause(Pause::Slept),
+        SSleep | SSleepVar => Control::Pause(Pause::Slept),
         SSetpcB64 => Control::Jump { target: source?, link: None },
         SSwappcB64 => Control::Jump { target: source?, link: Some((dst?, resume)) },
         SCallB64 => Control::Jump { target: ScalarSource::constant(target?), link: Some((dst?, resume)) },
-        SDcacheInv | SDcacheInvVol | SDcacheWb | SDcacheWbVol => Control::Fence,
+        SDcacheInv | SDcacheInvVol | SDcacheWb | SDcacheWbVol | SGl1Inv => Control::Fence,
         SSendmsg => Control::Message(immediate as u16),
-        SMemtime | SMemrealtime => Control::Clock { dst: dst? },
+        SMemtime | SMemrealtime => Control::Clock { dst: dst?, wide: true },
         SGetregB32 => Control::GetRegister { dst: dst?, register },
         SSetregB32 | SSetregImm32B32 if register.id == HardwareRegister::MODE => {
             Control::SetMode { value: source?, field: register }
@@ -188,7 +233,8 @@ impl Control {
             }
             Control::Fence => fence(Ordering::SeqCst),
             Control::Message(immediate) => launch.host.message(Message { immediate, m0: wave.m0() }),
-            Control::Clock { dst } => wave.set_pair(dst, launch.host.clock()),
+            Control::Clock { dst, wide: true } => wave.set_pair(dst, launch.host.clock()),
+            Control::Clock { dst, wide: false } => wave.set_scalar(dst, launch.host.clock() as u32),
             Control::GetRegister { dst, register } => {
                 let value = hardware_register(register.id, wave, launch)?;
                 wave.set_scalar(dst, (value & field_mask(register)) >> register.offset);
@@ -230,8 +276,23 @@ impl Control {
 
 fn hardware_register(id: u8, wave: &Wave, launch: &Launch<'_>) -> Result<u32, Cause> {
     let dispatch = launch.dispatch;
+    let family: Option<Family> = launch.kernel.environment.isa.target.instruction_set.map(|set| set.family());
+    let half_of = |ids: [u8; 2], value: u64| Ok((value >> if id == ids[0] { 0 } else { 32 }) as u32);
     match id {
         HardwareRegister::MODE => Ok(wave.mode),
+        _ if family != Some(Family::Gfx9) && HardwareRegister::SCRATCH_BASE.contains(&id) => {
+            half_of(HardwareRegister::SCRATCH_BASE, wave.scratch)
+        }
+        _ if family != Some(Family::Gfx9) && HardwareRegister::HW_IDS.contains(&id) => {
+            half_of(HardwareRegister::HW_IDS, wave.index.into())
+        }
+        // gfx11's clock has 20 bits.
+        _ if family == Some(Family::Gfx11) && id == HardwareRegister::SHADER_CYCLES[0] => {
+            Ok(launch.host.clock() as u32 & 0xf_ffff)
+        }
+        _ if family == Some(Family::Gfx12) && HardwareRegister::SHADER_CYCLES.contains(&id) => {
+            half_of(HardwareRegister::SHADER_CYCLES, launch.host.clock())
+        }
         HardwareRegister::SH_MEM_BASES => {
             Ok((dispatch.lds_aperture >> 48 << 16 | dispatch.scratch_aperture >> 48) as u32)
         }

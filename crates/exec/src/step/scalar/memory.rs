@@ -26,8 +26,16 @@ pub(crate) struct ScalarAccess {
 
 enum Action {
     Load,
+    /// A load of one byte or two, which need not lie at the start of a dword.
+    LoadPart {
+        bytes: u8,
+        signed: bool,
+    },
     Store,
-    Atomic { atomic: Atomic, returns: bool },
+    Atomic {
+        atomic: Atomic,
+        returns: bool,
+    },
 }
 
 pub(super) fn lower(lowering: &Lowering<'_>, access: MemoryOp) -> Result<Step, Cause> {
@@ -37,8 +45,11 @@ pub(super) fn lower(lowering: &Lowering<'_>, access: MemoryOp) -> Result<Step, C
         _ => return Err(UNSUPPORTED),
     };
     let (action, data): (Action, Slot) = match access.action {
-        isa::Action::Load => (Action::Load, Slot::Dst),
-        isa::Action::SignedLoad => return Err(UNSUPPORTED),
+        isa::Action::Load if access.bytes >= 4 => (Action::Load, Slot::Dst),
+        isa::Action::Load | isa::Action::SignedLoad => {
+            (Action::LoadPart { bytes: access.bytes, signed: access.action == isa::Action::SignedLoad }, Slot::Dst)
+        }
+        isa::Action::TransposedLoad(_) => return Err(UNSUPPORTED),
         isa::Action::Store => (Action::Store, Slot::Src2),
         isa::Action::Atomic(op, number) => {
             (Action::Atomic { atomic: Atomic::new(op, number)?, returns: lowering.has(Slot::Dst) }, Slot::Src2)
@@ -61,6 +72,7 @@ impl ScalarAccess {
         Handler::new(match (&self.action, self.buffer, self.dwords) {
             (Action::Load, false, 1) => ScalarAccess::load::<1>,
             (Action::Load, false, 2) => ScalarAccess::load::<2>,
+            (Action::Load, false, 3) => ScalarAccess::load::<3>,
             (Action::Load, false, 4) => ScalarAccess::load::<4>,
             (Action::Load, false, 8) => ScalarAccess::load::<8>,
             (Action::Load, false, 16) => ScalarAccess::load::<16>,
@@ -89,14 +101,20 @@ impl ScalarAccess {
 
     /// The access that the instruction at `pc` is about to make.
     pub fn describe(&self, pc: u64, wave: &Wave) -> MemoryAccess {
-        let (kind, dwords): (AccessKind, u32) = match self.action {
-            Action::Load => (AccessKind::Load, self.dwords.into()),
-            Action::Store => (AccessKind::Store, self.dwords.into()),
-            Action::Atomic { atomic, .. } => (AccessKind::Atomic, atomic.dwords() as u32),
+        let (kind, bytes): (AccessKind, u32) = match self.action {
+            Action::Load => (AccessKind::Load, 4 * u32::from(self.dwords)),
+            Action::LoadPart { bytes, .. } => (AccessKind::Load, bytes.into()),
+            Action::Store => (AccessKind::Store, 4 * u32::from(self.dwords)),
+            Action::Atomic { atomic, .. } => (AccessKind::Atomic, 4 * atomic.dwords() as u32),
         };
         let base: u64 = if self.buffer { Resource::read(wave, self.base).base } else { wave.pair(self.base) };
-        let addresses = [base.wrapping_add(self.offset(wave)) & !3; _];
-        MemoryAccess { pc, space: Space::Scalar, kind, bytes: 4 * dwords, lanes: 1, addresses }
+        let addresses = [base.wrapping_add(self.offset(wave)) & !(self.unit() - 1); _];
+        MemoryAccess { pc, space: Space::Scalar, kind, bytes, lanes: 1, addresses }
+    }
+
+    /// The bytes that go to or from each register, to which the address is also aligned.
+    fn unit(&self) -> u64 {
+        if let Action::LoadPart { bytes, .. } = self.action { bytes.into() } else { 4 }
     }
 
     #[inline(always)]
@@ -110,20 +128,22 @@ impl ScalarAccess {
         let (base, dwords_in_range) = if self.buffer {
             let resource = Resource::read(wave, self.base);
             let bytes = u64::from(resource.records) * u64::from(resource.stride.max(1));
-            (resource.base, (bytes.saturating_sub(offset) / 4).min(self.dwords.into()) as usize)
+            (resource.base, (bytes.saturating_sub(offset) / self.unit()).min(self.dwords.into()) as usize)
         } else {
             (wave.pair(self.base), self.dwords.into())
         };
-        let address = base.wrapping_add(offset) & !3;
+        let address = base.wrapping_add(offset) & !(self.unit() - 1);
         let data = &mut wave.scalars[self.data.into()..][..self.dwords.into()];
         let (inside, outside) = data.split_at_mut(dwords_in_range);
         let addresses = (0..).map(|index| address.wrapping_add(4 * index));
         match self.action {
-            Action::Load => {
+            Action::Load | Action::LoadPart { .. } => {
+                let is_signed: bool = matches!(self.action, Action::LoadPart { signed: true, .. });
+                let extension: u64 = if is_signed { 32 - 8 * self.unit() } else { 0 };
                 for (value, address) in inside.iter_mut().zip(addresses) {
                     let mut bytes = [0; 4];
-                    memory.read(address, &mut bytes, Access::Read)?;
-                    *value = u32::from_le_bytes(bytes);
+                    memory.read(address, &mut bytes[..self.unit() as usize], Access::Read)?;
+                    *value = (i32::from_le_bytes(bytes) << extension >> extension) as u32;
                 }
                 outside.fill(0);
             }

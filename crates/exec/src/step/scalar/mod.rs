@@ -2,10 +2,12 @@
 
 mod alu;
 mod control;
+pub(super) mod float;
 mod memory;
 
 pub(crate) use alu::{SaveExec, ScalarAlu};
 pub(crate) use control::{Condition, Control};
+pub(crate) use float::ScalarFloat;
 use hiptracer_isa::Class;
 pub(crate) use memory::ScalarAccess;
 
@@ -16,6 +18,6 @@ pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
     match control::lower(lowering)? {
         Some(step) => Ok(step),
         None if let Class::Memory(access) = lowering.instruction.op().class() => memory::lower(lowering, access),
-        None => alu::lower(lowering),
+        None => float::lower(lowering)?.map_or_else(|| alu::lower(lowering), Ok),
     }
 }

@@ -66,6 +66,25 @@ fn funnel(high: u32, low: u32, shift: u32) -> u32 {
     low.wrapping_shr(shift) | (high << 1).wrapping_shl(!shift)
 }
 
+/// For each position, the bit of `table` that the bits of `a`, `b` and `c` there select.
+#[inline(always)]
+fn look_up(table: u32, a: u32, b: u32, c: u32) -> u32 {
+    let choose = |by: u32, clear: u32, set: u32| clear ^ (clear ^ set) & by;
+    let entry = |index: u32| (table >> index & 1).wrapping_neg();
+    let by_c = |first: u32| choose(c, entry(first), entry(first + 1));
+    choose(a, choose(b, by_c(0), by_c(2)), choose(b, by_c(4), by_c(6)))
+}
+
+/// Two values shifted right and limited to a range, as two bytes.
+fn shifted_bytes(values: [i32; 2], shift: u32, least: i32, greatest: i32) -> u16 {
+    u16::from_le_bytes(values.map(|value| value.wrapping_shr(shift).clamp(least, greatest) as u8))
+}
+
+/// One step of gfx950's linear feedback shift register.
+pub(super) fn next_random(bits: u32) -> u32 {
+    bits << 1 ^ if bits >> 31 != 0 { 197 } else { 0 }
+}
+
 pub(super) fn loops(op: Op) -> Option<LaneLoops> {
     arithmetic(op).or_else(|| bitwise(op)).or_else(|| short(op))
 }
@@ -95,8 +114,8 @@ fn arithmetic(op: Op) -> Option<LaneLoops> {
         VMulHiI32 => lanes!(|a: i32, b: i32| ((i64::from(a) * i64::from(b)) >> 32) as i32),
         VMulU32U24 => lanes!(|a: u32, b: u32| u24(a).wrapping_mul(u24(b))),
         VMulI32I24 => lanes!(|a: i32, b: i32| i24(a).wrapping_mul(i24(b))),
-        VMulHiU32U24 => lanes!(|a: u32, b: u32| ((u64::from(u24(a)) * u64::from(u24(b))) >> 32) as u32),
-        VMulHiI32I24 => lanes!(|a: i32, b: i32| ((i64::from(i24(a)) * i64::from(i24(b))) >> 32) as i32),
+        VMulHiU32U24 => each_lane!(|a: u32, b: u32| ((u64::from(u24(a)) * u64::from(u24(b))) >> 32) as u32),
+        VMulHiI32I24 => each_lane!(|a: i32, b: i32| ((i64::from(i24(a)) * i64::from(i24(b))) >> 32) as i32),
         VMadU32U24 => lanes!(|a: u32, b: u32, c: u32| u24(a).wrapping_mul(u24(b)).wrapping_add(c)),
         VMadI32I24 => lanes!(|a: i32, b: i32, c: i32| i24(a).wrapping_mul(i24(b)).wrapping_add(c)),
         VMadU64U32 => lanes!(|a: u32, b: u32, c: u64| {
@@ -119,14 +138,21 @@ fn arithmetic(op: Op) -> Option<LaneLoops> {
         VMin3I32 => lanes!(|a: i32, b: i32, c: i32| a.min(b).min(c)),
         VMax3I32 => lanes!(|a: i32, b: i32, c: i32| a.max(b).max(c)),
         VMed3I32 => lanes!(|a: i32, b: i32, c: i32| median(a, b, c)),
-        VSadU32 => lanes!(|a: u32, b: u32, c: u32| a.abs_diff(b).wrapping_add(c)),
-        VSadU16 => lanes!(|a: u32, b: u32, c: u32| {
+        VMinmaxU32 => lanes!(|a: u32, b: u32, c: u32| a.min(b).max(c)),
+        VMaxminU32 => lanes!(|a: u32, b: u32, c: u32| a.max(b).min(c)),
+        VMinmaxI32 => lanes!(|a: i32, b: i32, c: i32| a.min(b).max(c)),
+        VMaxminI32 => lanes!(|a: i32, b: i32, c: i32| a.max(b).min(c)),
+        VAshrPkI8I32 => each_lane!(|a: i32, b: i32, shift: u32| shifted_bytes([a, b], shift, -128, 127)),
+        VAshrPkU8I32 => each_lane!(|a: i32, b: i32, shift: u32| shifted_bytes([a, b], shift, 0, 255)),
+        VPrngB32 => each_lane!(|a: u32| next_random(a)),
+        VSadU32 => each_lane!(|a: u32, b: u32, c: u32| a.abs_diff(b).wrapping_add(c)),
+        VSadU16 => each_lane!(|a: u32, b: u32, c: u32| {
             ((a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16)).wrapping_add(c)
         }),
-        VSadU8 => lanes!(|a: u32, b: u32, c: u32| byte_differences(a, b, false).wrapping_add(c)),
-        VSadHiU8 => lanes!(|a: u32, b: u32, c: u32| (byte_differences(a, b, false) << 16).wrapping_add(c)),
-        VMsadU8 => lanes!(|a: u32, b: u32, c: u32| byte_differences(a, b, true).wrapping_add(c)),
-        VLerpU8 => lanes!(|a: u32, b: u32, c: u32| {
+        VSadU8 => each_lane!(|a: u32, b: u32, c: u32| byte_differences(a, b, false).wrapping_add(c)),
+        VSadHiU8 => each_lane!(|a: u32, b: u32, c: u32| (byte_differences(a, b, false) << 16).wrapping_add(c)),
+        VMsadU8 => each_lane!(|a: u32, b: u32, c: u32| byte_differences(a, b, true).wrapping_add(c)),
+        VLerpU8 => each_lane!(|a: u32, b: u32, c: u32| {
             from_bytes(|shift| ((a >> shift & 0xff) + (b >> shift & 0xff) + (c >> shift & 1)) >> 1)
         }),
         _ => return None,
@@ -135,15 +161,17 @@ fn arithmetic(op: Op) -> Option<LaneLoops> {
 
 fn bitwise(op: Op) -> Option<LaneLoops> {
     Some(match op {
-        VMovB32 | VAccvgprReadB32 | VAccvgprWriteB32 | VAccvgprMovB32 => lanes!(|a: u32| a),
+        VMovB32 | VMovB16 | VAccvgprReadB32 | VAccvgprWriteB32 | VAccvgprMovB32 => lanes!(|a: u32| a),
         VMovB64 => lanes!(|a: Pair<u32>| a),
-        VCndmaskB32 => lanes!(|a: u32, b: u32; take| a ^ (a ^ b) & u32::from(take).wrapping_neg()),
-        VNotB32 => lanes!(|a: u32| !a),
-        VAndB32 => lanes!(|a: u32, b: u32| a & b),
-        VOrB32 => lanes!(|a: u32, b: u32| a | b),
-        VXorB32 => lanes!(|a: u32, b: u32| a ^ b),
+        VCndmaskB32 | VCndmaskB16 => lanes!(|a: u32, b: u32; take| a ^ (a ^ b) & u32::from(take).wrapping_neg()),
+        VNotB32 | VNotB16 => lanes!(|a: u32| !a),
+        VAndB32 | VAndB16 => lanes!(|a: u32, b: u32| a & b),
+        VOrB32 | VOrB16 => lanes!(|a: u32, b: u32| a | b),
+        VXorB32 | VXorB16 => lanes!(|a: u32, b: u32| a ^ b),
         VXnorB32 => lanes!(|a: u32, b: u32| !(a ^ b)),
         VOr3B32 => lanes!(|a: u32, b: u32, c: u32| a | b | c),
+        VXor3B32 => lanes!(|a: u32, b: u32, c: u32| a ^ b ^ c),
+        VBitop3B32 | VBitop3B16 => lanes!(table => |a: u32, b: u32, c: u32| look_up(table, a, b, c)),
         VAndOrB32 => lanes!(|a: u32, b: u32, c: u32| a & b | c),
         VLshlOrB32 => lanes!(|a: u32, b: u32, c: u32| a.wrapping_shl(b) | c),
         VLshlrevB32 => lanes!(|shift: u32, a: u32| a.wrapping_shl(shift)),
@@ -172,13 +200,13 @@ fn bitwise(op: Op) -> Option<LaneLoops> {
             if width & 31 == 0 { 0 } else { a.wrapping_shr(offset).wrapping_shl(unused).wrapping_shr(unused) }
         }),
         VBfiB32 => lanes!(|mask: u32, a: u32, b: u32| mask & a | !mask & b),
-        VBfmB32 => lanes!(|width: u32, offset: u32| low_bits(width).wrapping_shl(offset)),
+        VBfmB32 => each_lane!(|width: u32, offset: u32| low_bits(width).wrapping_shl(offset)),
         VBfrevB32 => lanes!(|a: u32| a.reverse_bits()),
         VPermB32 => lanes!(|a: u32, b: u32, c: u32| from_bytes(|shift| permuted_byte(a, b, c >> shift & 0xff))),
         VBcntU32B32 => lanes!(|a: u32, b: u32| a.count_ones().wrapping_add(b)),
         VFfblB32 => lanes!(|a: u32| position(a, a.trailing_zeros())),
         VFfbhU32 => lanes!(|a: u32| position(a, a.leading_zeros())),
-        VFfbhI32 => lanes!(|a: i32| position((a ^ a >> 31) as u32, (a ^ a >> 31).leading_zeros())),
+        VFfbhI32 => each_lane!(|a: i32| position((a ^ a >> 31) as u32, (a ^ a >> 31).leading_zeros())),
         VMbcntLoU32B32 => lanes!(|a: u32, b: u32; _, lane| lower_lanes(join(a, 0), lane).wrapping_add(b)),
         VMbcntHiU32B32 => lanes!(|a: u32, b: u32; _, lane| lower_lanes(join(0, a), lane).wrapping_add(b)),
         _ => return None,
@@ -208,12 +236,12 @@ fn short(op: Op) -> Option<LaneLoops> {
         VMaxU16 => lanes!(|a: u16, b: u16| a.max(b)),
         VMinI16 => lanes!(|a: i16, b: i16| a.min(b)),
         VMaxI16 => lanes!(|a: i16, b: i16| a.max(b)),
-        VMin3U16 => lanes!(|a: u16, b: u16, c: u16| a.min(b).min(c)),
-        VMax3U16 => lanes!(|a: u16, b: u16, c: u16| a.max(b).max(c)),
-        VMed3U16 => lanes!(|a: u16, b: u16, c: u16| median(a, b, c)),
-        VMin3I16 => lanes!(|a: i16, b: i16, c: i16| a.min(b).min(c)),
-        VMax3I16 => lanes!(|a: i16, b: i16, c: i16| a.max(b).max(c)),
-        VMed3I16 => lanes!(|a: i16, b: i16, c: i16| median(a, b, c)),
+        VMin3U16 => each_lane!(|a: u16, b: u16, c: u16| a.min(b).min(c)),
+        VMax3U16 => each_lane!(|a: u16, b: u16, c: u16| a.max(b).max(c)),
+        VMed3U16 => each_lane!(|a: u16, b: u16, c: u16| median(a, b, c)),
+        VMin3I16 => each_lane!(|a: i16, b: i16, c: i16| a.min(b).min(c)),
+        VMax3I16 => each_lane!(|a: i16, b: i16, c: i16| a.max(b).max(c)),
+        VMed3I16 => each_lane!(|a: i16, b: i16, c: i16| median(a, b, c)),
         _ => return None,
     })
 }
@@ -254,13 +282,13 @@ pub(super) fn saturating(op: Op) -> Option<LaneLoops> {
         VSubU16 | VSubrevU16 => lanes!(|a: u16, b: u16| a.saturating_sub(b)),
         VAddI16 => lanes!(|a: i16, b: i16| a.saturating_add(b)),
         VSubI16 => lanes!(|a: i16, b: i16| a.saturating_sub(b)),
-        VMadU16 | VMadLegacyU16 => lanes!(|a: u16, b: u16, c: u16| saturating_mad_u16(a, b, c)),
-        VMadI16 | VMadLegacyI16 => lanes!(|a: i16, b: i16, c: i16| saturating_mad_i16(a, b, c)),
+        VMadU16 | VMadLegacyU16 => each_lane!(|a: u16, b: u16, c: u16| saturating_mad_u16(a, b, c)),
+        VMadI16 | VMadLegacyI16 => each_lane!(|a: i16, b: i16, c: i16| saturating_mad_i16(a, b, c)),
         VMadU32U24 => {
-            lanes!(|a: u32, b: u32, c: u32| saturate_u32(i64::from(u24(a)) * i64::from(u24(b)) + i64::from(c)))
+            each_lane!(|a: u32, b: u32, c: u32| saturate_u32(i64::from(u24(a)) * i64::from(u24(b)) + i64::from(c)))
         }
         VMadI32I24 => {
-            lanes!(|a: i32, b: i32, c: i32| saturate_i32(i64::from(i24(a)) * i64::from(i24(b)) + i64::from(c)))
+            each_lane!(|a: i32, b: i32, c: i32| saturate_i32(i64::from(i24(a)) * i64::from(i24(b)) + i64::from(c)))
         }
         _ => return None,
     })

@@ -1,9 +1,9 @@
 //! Turning a function of one lane into a loop over rows.
 
-use super::small_float::Half;
+use super::small_float::{Bfloat, Half, bfloat_from_f32};
 use super::{Inputs, VectorAlu};
 use crate::machine::{Flow, Machine};
-use crate::row::{ALL_LANES, LANES, Row, join};
+use crate::row::{ALL_LANES, HALF, LANES, Row, join, lanes};
 use crate::simd::Simd;
 use crate::step::Step;
 use crate::step::handler::{Handle, Handler};
@@ -11,12 +11,14 @@ use crate::wave::{ScalarSource, Wave, Word};
 
 /// Makes the [`LaneLoops`] for a closure over up to three typed sources.
 ///
-/// After a semicolon, the closure may name the lane's bit of the incoming mask, and then the lane's number. It returns
-/// a [`Lane`], a `bool` for the outgoing mask, or both. Whatever it calls should be `#[inline(always)]`.
+/// After a semicolon, the closure may name the lane's bit of the incoming mask, and then the lane's number. Before it,
+/// `NAME =>` names the [immediate](Wiring::immediate). The closure returns a [`Lane`], a `bool` for the outgoing mask, or
+/// both. Whatever it calls should be `#[inline(always)]`.
 macro_rules! lanes {
-    (|$($source:ident: $type:ty),+| $body:expr) => {
+    ($($immediate:ident =>)? |$($source:ident: $type:ty),+| $body:expr) => {
         lanes!(@loop |$($source: $type),+|, wiring, wave, simd, {
-            compute(#[inline(always)] |lane| {
+            $(let $immediate = $crate::step::vector::lane::Immediate::from_bits(wiring.immediate);)?
+            compute::<N, _>(#[inline(always)] |lane| {
                 $(let $source = $source.get(lane);)+
                 $body
             })
@@ -24,19 +26,19 @@ macro_rules! lanes {
     };
     (|$($source:ident: $type:ty),+; $bit:pat_param $(, $lane:ident)?| $body:expr) => {
         lanes!(@loop |$($source: $type),+|, wiring, wave, simd, {
-            let mask: u64 = wiring.mask_in.read_wide(wave);
+            let mask: u64 = if N == 64 { wiring.mask_in.read_wide(wave) } else { wiring.mask_in.read_narrow(wave) };
             // Carries between the halves of an address are rare, and a guess at this branch need not wait for them.
             if mask == 0 {
-                let computed = compute(#[inline(always)] |lane| {
+                let computed = compute::<N, _>(#[inline(always)] |lane| {
                     $(let $source = $source.get(lane);)+
                     let $bit = false;
                     $(let $lane = lane;)?
                     $body
                 });
-                return computed.write(wiring, wave, simd);
+                return computed.write::<N>(wiring, wave, simd);
             }
             let mask = $crate::row::Row::of_mask(mask);
-            compute(#[inline(always)] |lane| {
+            compute::<N, _>(#[inline(always)] |lane| {
                 $(let $source = $source.get(lane);)+
                 let $bit = (mask.0[lane] as i32) < 0;
                 $(let $lane = lane;)?
@@ -49,16 +51,52 @@ macro_rules! lanes {
         struct Loop;
         impl LaneLoop for Loop {
             #[inline(always)]
-            fn run($wiring: &Wiring, scalar: bool, $wave: &mut $crate::wave::Wave, $simd: $crate::simd::Simd) {
+            fn run<const N: usize>($wiring: &Wiring, scalar: bool, $wave: &mut $crate::wave::Wave, $simd: $crate::simd::Simd) {
                 let mut positions = 0..;
                 $(let $source = Source::<$type>::new($wave, $wiring, scalar, positions.next());)+
                 let computed = $computed;
-                computed.write($wiring, $wave, $simd);
+                computed.write::<N>($wiring, $wave, $simd);
             }
         }
         LaneLoops::of::<Loop>()
     }};
 }
+
+/// Like `lanes!`, but calls the closure for one active lane at a time. That runs several times slower and compiles far
+/// quicker, which suits instructions that are rare or that have no vector form on the host.
+macro_rules! each_lane {
+    ($($immediate:ident =>)? |$($source:ident: $type:ty),+| $body:expr) => {
+        $crate::step::vector::lane::LaneLoops::calling(|sources: &[[u32; 2]; 3], _immediate: u32| {
+            use $crate::step::vector::lane::Lane;
+            let mut words = sources.iter().copied();
+            $(let $immediate = $crate::step::vector::lane::Immediate::from_bits(_immediate);)?
+            $(let $source = words.next().map(|[low, high]| <$type>::unpack(low, high))?;)+
+            Some(Lane::pack($body))
+        })
+    };
+}
+
+/// A type that a closure can take its instruction's immediate as.
+pub(crate) trait Immediate {
+    fn from_bits(bits: u32) -> Self;
+}
+
+impl Immediate for u32 {
+    #[inline(always)]
+    fn from_bits(bits: u32) -> u32 {
+        bits
+    }
+}
+
+impl Immediate for bool {
+    #[inline(always)]
+    fn from_bits(bits: u32) -> bool {
+        bits != 0
+    }
+}
+
+/// From the words of a lane's sources and the immediate to the words of its result.
+type LaneFunction = fn(&[[u32; 2]; 3], u32) -> Option<(u32, u32)>;
 
 /// Where a loop finds its sources and leaves its results.
 #[derive(Clone, Copy)]
@@ -71,21 +109,30 @@ pub(crate) struct Wiring {
     /// The two pairs of registers that get the outgoing mask, and whether it is inverted first.
     pub mask_out: [u8; 2],
     pub invert: bool,
+    /// Whether a mask has one register instead of two.
+    pub narrow_masks: bool,
+    pub wide_result: bool,
+    /// Bits of the instruction that vary its function, such as a truth table.
+    pub immediate: u32,
+    /// What [`each_lane`] calls.
+    pub function: Option<LaneFunction>,
 }
 
 impl Wiring {
     #[inline(always)]
     pub fn write_mask(&self, wave: &mut Wave, mask: u64, enabled: u64) {
         let mask: u64 = enabled & (mask ^ u64::from(self.invert).wrapping_neg());
-        wave.set_pair(self.mask_out[0], mask);
-        wave.set_pair(self.mask_out[1], mask);
+        for register in self.mask_out {
+            if self.narrow_masks { wave.set_scalar(register, mask as u32) } else { wave.set_pair(register, mask) }
+        }
     }
 }
 
 /// What a vector instruction does to all lanes.
 pub(crate) trait LaneLoop {
-    /// Writes the active lanes. `scalar` says where the first source is, and is a constant once this is inlined.
-    fn run(wiring: &Wiring, scalar: bool, wave: &mut Wave, simd: Simd);
+    /// Writes the active lanes, which are among the first `N`. `scalar` says where the first source is, and is a
+    /// constant once this is inlined.
+    fn run<const N: usize>(wiring: &Wiring, scalar: bool, wave: &mut Wave, simd: Simd);
 }
 
 struct Plain<L, const SCALAR: bool>(L);
@@ -97,8 +144,31 @@ impl<L: LaneLoop, const SCALAR: bool> Handle for Plain<L, SCALAR> {
         if alu.modified_by & wave.unusual_modes() != 0 {
             return VectorAlu::run_modified(step, wave, machine);
         }
-        L::run(&alu.wiring, SCALAR, wave, simd);
+        if simd.has_avx2() && wave.exec() >> HALF == 0 {
+            L::run::<HALF>(&alu.wiring, SCALAR, wave, simd);
+        } else {
+            L::run::<LANES>(&alu.wiring, SCALAR, wave, simd);
+        }
         Flow::Next
+    }
+}
+
+/// The loop of `each_lane!`.
+struct EachLane;
+
+impl LaneLoop for EachLane {
+    #[inline(never)]
+    fn run<const N: usize>(wiring: &Wiring, _: bool, wave: &mut Wave, _: Simd) {
+        for lane in lanes(wave.exec()) {
+            let sources: [[u32; 2]; 3] = wiring.inputs.map(|rows| rows.map(|row| wave.row(row)[lane]));
+            let Some((low, high)) = wiring.function.and_then(|function| function(&sources, wiring.immediate)) else {
+                return;
+            };
+            wave.row_mut(wiring.dst)[lane] = low;
+            if wiring.wide_result {
+                wave.row_mut(wiring.dst + 1)[lane] = high;
+            }
+        }
     }
 }
 
@@ -109,11 +179,16 @@ pub(crate) struct LaneLoops {
     pub rows: fn(Simd) -> Handler,
     /// Takes the first source as a scalar, which is the only place that most encodings allow for one.
     pub scalar: fn(Simd) -> Option<Handler>,
+    pub function: Option<LaneFunction>,
 }
 
 impl LaneLoops {
     pub fn of<L: LaneLoop>() -> LaneLoops {
-        LaneLoops { rows: Handler::of::<Plain<L, false>>, scalar: Handler::wide::<Plain<L, true>> }
+        LaneLoops { rows: Handler::of::<Plain<L, false>>, scalar: Handler::wide::<Plain<L, true>>, function: None }
+    }
+
+    pub fn calling(function: LaneFunction) -> LaneLoops {
+        LaneLoops { rows: Handler::of::<Plain<EachLane, false>>, scalar: |_| None, function: Some(function) }
     }
 }
 
@@ -148,6 +223,7 @@ macro_rules! impl_lane {
 impl_lane! {
     u16: false, |bits| bits as u16, |value| value.into();
     i16: false, |bits| bits as i16, |value| (value as u16).into();
+    Bfloat: false, |bits| Bfloat(f32::from_bits((bits as u32) << 16)), |value| bfloat_from_f32(value.0).into();
     Half: false, |bits| Half::from_bits(bits as u16), |value| value.to_bits().into();
     u32: false, |bits| bits as u32, |value| value.into();
     i32: false, |bits| bits as i32, |value| (value as u32).into();
@@ -264,15 +340,15 @@ pub(crate) struct Computed<T> {
     _type: std::marker::PhantomData<T>,
 }
 
-/// Computes every lane, active or not: that is cheaper than skipping some, so `function` must accept any input.
+/// Computes each of the first `N` lanes, active or not: that is cheaper than skipping some, so `function` must accept any input.
 #[inline(always)]
-pub(crate) fn compute<T: Output>(function: impl Fn(usize) -> T) -> Computed<T> {
+pub(crate) fn compute<const N: usize, T: Output>(function: impl Fn(usize) -> T) -> Computed<T> {
     let mut low = Row([0; LANES]);
     let mut high = Row([0; LANES]);
     let mut flags = Row([0; LANES]);
     let mut lane: usize = 0;
     // A `while` loop, because an iterator would make each of the hundreds of copies slower to compile.
-    while lane < LANES {
+    while lane < N {
         let (words, flag) = function(lane).split();
         if T::ROWS > 0 {
             low.0[lane] = words.0;
@@ -290,21 +366,25 @@ pub(crate) fn compute<T: Output>(function: impl Fn(usize) -> T) -> Computed<T> {
 
 impl<T: Output> Computed<T> {
     #[inline(always)]
-    pub fn write(&self, wiring: &Wiring, wave: &mut Wave, simd: Simd) {
+    pub fn write<const N: usize>(&self, wiring: &Wiring, wave: &mut Wave, simd: Simd) {
         let exec: u64 = wave.exec();
         if T::MASK {
             wiring.write_mask(wave, simd.signs(&self.flags), exec);
         }
         if T::ROWS > 0 {
-            write_row(wave.row_mut(wiring.dst), &self.low, exec, simd);
+            write_row::<N>(wave.row_mut(wiring.dst), &self.low, exec, simd);
         }
         if T::ROWS > 1 {
-            write_row(wave.row_mut(wiring.dst + 1), &self.high, exec, simd);
+            write_row::<N>(wave.row_mut(wiring.dst + 1), &self.high, exec, simd);
         }
     }
 }
 
 #[inline(always)]
-fn write_row(register: &mut Row, values: &Row, exec: u64, simd: Simd) {
-    if exec == ALL_LANES { register.0 = values.0 } else { simd.blend(register, values, exec) }
+fn write_row<const N: usize>(register: &mut Row, values: &Row, exec: u64, simd: Simd) {
+    if exec == ALL_LANES >> (LANES - N) {
+        register.0[..N].copy_from_slice(&values.0[..N]);
+    } else {
+        simd.blend::<N>(register, values, exec);
+    }
 }

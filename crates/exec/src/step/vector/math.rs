@@ -32,26 +32,47 @@ macro_rules! precision {
                 value.is_nan() & (value.to_bits() & QUIET == 0)
             }
 
-            /// `ordered`, unless there is a NaN: a quiet one is ignored, and a signalling one is the result.
+            /// `ordered`, unless there is a NaN. That is ignored, but a signalling one is the result if `signals`.
             #[inline(always)]
-            fn unless_nan(a: $float, b: $float, ordered: $float) -> $float {
+            fn unless_nan(a: $float, b: $float, ordered: $float, signals: bool) -> $float {
                 let result = if a.is_nan() { b } else { ordered };
                 let result = if b.is_nan() { a } else { result };
-                let result = if is_signalling(b) { quieted(b) } else { result };
-                if is_signalling(a) { quieted(a) } else { result }
+                let result = if is_signalling(b) & signals { quieted(b) } else { result };
+                if is_signalling(a) & (signals | b.is_nan()) { quieted(a) } else { result }
             }
 
             /// -0 counts as less than +0.
             #[inline(always)]
-            pub fn min(a: $float, b: $float) -> $float {
+            pub fn min_with(a: $float, b: $float, signals: bool) -> $float {
                 let lesser = if a < b { a } else { b };
-                unless_nan(a, b, if a == b { $float::from_bits(a.to_bits() | b.to_bits()) } else { lesser })
+                unless_nan(a, b, if a == b { $float::from_bits(a.to_bits() | b.to_bits()) } else { lesser }, signals)
+            }
+
+            #[inline(always)]
+            pub fn max_with(a: $float, b: $float, signals: bool) -> $float {
+                let greater = if a > b { a } else { b };
+                unless_nan(a, b, if a == b { $float::from_bits(a.to_bits() & b.to_bits()) } else { greater }, signals)
+            }
+
+            #[inline(always)]
+            pub fn min(a: $float, b: $float) -> $float {
+                min_with(a, b, true)
             }
 
             #[inline(always)]
             pub fn max(a: $float, b: $float) -> $float {
-                let greater = if a > b { a } else { b };
-                unless_nan(a, b, if a == b { $float::from_bits(a.to_bits() & b.to_bits()) } else { greater })
+                max_with(a, b, true)
+            }
+
+            /// IEEE 754's `minimum`, whose result is a NaN if either source is.
+            #[inline(always)]
+            pub fn minimum(a: $float, b: $float) -> $float {
+                if a.is_nan() | b.is_nan() { a + b } else { min(a, b) }
+            }
+
+            #[inline(always)]
+            pub fn maximum(a: $float, b: $float) -> $float {
+                if a.is_nan() | b.is_nan() { a + b } else { max(a, b) }
             }
 
             #[inline(always)]
@@ -174,11 +195,11 @@ pub(crate) fn legacy_product(a: f32, b: f32) -> f32 {
 }
 
 #[inline(always)]
-pub(crate) fn median(a: f32, b: f32, c: f32) -> f32 {
-    let least = single::min(a, b);
+pub(crate) fn median(a: f32, b: f32, c: f32, signals: bool) -> f32 {
+    let least = single::min_with(a, b, signals);
     let greatest = single::max(a, b);
     let any_nan = a.is_nan() | b.is_nan() | c.is_nan();
-    if any_nan { single::min(least, c) } else { single::max(least, single::min(greatest, c)) }
+    if any_nan { single::min_with(least, c, signals) } else { single::max(least, single::min(greatest, c)) }
 }
 
 /// The sine of an angle in turns. The angle is reduced exactly, so half turns give exact zeros.

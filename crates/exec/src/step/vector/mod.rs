@@ -1,6 +1,6 @@
 //! The vector unit.
 //!
-//! Most instructions are a function of one lane's sources, written once in `integer`, `float`, `compare` or `packed`
+//! Most instructions are a function of one lane's sources, written once in `integer`, `float`, `packed` and their like,
 //! and turned into a loop over rows by `lanes!`. Everything that a modifier or a mode adds is done to whole rows before
 //! and after that loop, by steps of their own (`prepare`) or by `modifiers`, so that the common case pays nothing for it.
 
@@ -8,30 +8,34 @@
 mod lane;
 
 mod compare;
+mod convert;
 mod cross_lane;
 mod float;
 mod integer;
 pub(crate) mod math;
 mod matrix;
+mod min_max;
+mod minifloat;
 mod modifiers;
 mod packed;
 mod prepare;
 mod rounding;
 pub(crate) mod small_float;
 
+pub(crate) use convert::{Convert, insert};
 pub(crate) use cross_lane::CrossLane;
 use hiptracer_isa::register::{EXEC, VCC};
-use hiptracer_isa::{Class, Field, Op, Property, Slot, Type};
+use hiptracer_isa::{Class, Feature, Field, Instruction, Op, Property, Slot, Type};
 use lane::{LaneLoops, Wiring};
 pub(crate) use matrix::Matrix;
 use modifiers::Modifiers;
 pub(crate) use prepare::{Broadcast, Stage};
-use rounding::Rounded;
+pub(crate) use rounding::Rounded;
 
 use crate::Cause;
 use crate::machine::{Flow, Machine};
 use crate::step::handler::Handler;
-use crate::step::{Lowering, Step, UNSUPPORTED};
+use crate::step::{Lowering, Step, UNSUPPORTED, scalar};
 use crate::wave::{RESULT_ROW, SINK, ScalarSource, Wave, Word};
 
 /// The rows that hold the low and the high words of three sources.
@@ -81,13 +85,27 @@ fn behaviour(lowering: &Lowering<'_>) -> Result<Behaviour, Cause> {
     if let Class::Compare(comparison) = op.class() {
         return compare::behaviour(comparison).ok_or(UNSUPPORTED);
     }
-    let saturates = instruction.flag(Field::Clamp) && !op.slot_type(Slot::Dst).is_some_and(Type::is_float);
+    let saturates = instruction.flag(Field::Clamp) && !instruction.slot_type(Slot::Dst).is_some_and(Type::is_float);
     let loops = if saturates {
         integer::saturating(op).or_else(|| packed::saturating(op)).ok_or(Cause::Unsupported("clamp"))?
     } else {
-        integer::loops(op).or_else(|| float::loops(op)).or_else(|| packed::loops(op)).ok_or(UNSUPPORTED)?
+        [integer::loops, float::loops, min_max::loops, packed::loops]
+            .into_iter()
+            .find_map(|find| find(op))
+            .ok_or(UNSUPPORTED)?
     };
     Ok(Behaviour { swap: op.has(Property::ReverseSubtracts), ..loops.into() })
+}
+
+/// The [`Wiring::immediate`] of an instruction.
+fn immediate(instruction: &Instruction) -> u32 {
+    match instruction.op() {
+        _ if let Some(table) = instruction.truth_table() => table.into(),
+        // Which of the two factors have signs.
+        Op::VDot4I32Iu8 | Op::VDot8I32Iu4 => instruction.get(Field::Neg(0)) | instruction.get(Field::Neg(1)) << 1,
+        // For minimum and maximum, whether a signalling NaN is passed on.
+        _ => (!instruction.target().has(Feature::FixedFloatModes)).into(),
+    }
 }
 
 /// Adds to `before` the steps that prepare the instruction's sources.
@@ -96,8 +114,16 @@ pub(crate) fn lower(lowering: &Lowering<'_>, before: &mut Vec<Step>) -> Result<S
     let instruction = lowering.instruction;
     let op = instruction.op();
     match op {
-        VNop | VClrexcp => return Ok(Step::Nop),
-        VReadlaneB32 | VReadfirstlaneB32 | VWritelaneB32 | VSwapB32 => return CrossLane::lower(lowering),
+        VNop | VClrexcp | VPipeflush => return Ok(Step::Nop),
+        VIllegal => return Err(Cause::UnknownInstruction),
+        VReadlaneB32 | VReadfirstlaneB32 | VWritelaneB32 | VMovreldB32 | VMovrelsB32 | VMovrelsdB32 => {
+            return CrossLane::lower(lowering);
+        }
+        _ if op.has(Property::Swaps) || op.has(Property::CrossesLanes) => return CrossLane::lower(lowering),
+        _ if op.has(Property::ScalarResult) => return scalar::float::lower(lowering)?.ok_or(UNSUPPORTED),
+        _ if let Class::Convert(conversion) = op.class() => {
+            return Ok(Step::Convert(Box::new(Convert::lower(lowering, conversion)?)));
+        }
         _ if let Class::Matrix(product) = op.class() => {
             return Ok(Step::Matrix(Box::new(Matrix::lower(lowering, product)?)));
         }
@@ -122,7 +148,7 @@ pub(crate) fn lower(lowering: &Lowering<'_>, before: &mut Vec<Step>) -> Result<S
         let Some(ty) = modifiers::source_type(instruction, slot) else { continue };
         let wide: bool = ty.registers() > 1;
         let words: [bool; 2] = modifiers::words(instruction, slot);
-        if ty == Type::Mask {
+        if ty.is_mask() {
             mask_in = lowering.scalar(slot)?;
         } else if let Some(row) = lowering.row(slot) {
             inputs[position] = [row, row + u16::from(wide)];
@@ -148,10 +174,15 @@ pub(crate) fn lower(lowering: &Lowering<'_>, before: &mut Vec<Step>) -> Result<S
         dst: lowering.row(Slot::Dst).unwrap_or(0),
         mask_out: [mask_out, if op.has(Property::WritesExec) { EXEC } else { SINK }],
         invert: behaviour.invert,
+        narrow_masks: instruction.isa().wave32,
+        wide_result: lowering.width(Slot::Dst) == 2,
+        immediate: immediate(instruction),
+        function: behaviour.loops.function,
     };
     let modified_by: u32 = modifiers.needed_in_modes();
     let dst_rows: u8 = lowering.width(Slot::Dst);
-    let modified = Modified { handler: from_rows, inputs, broadcasts, dst_rows, modifiers, rounded: Rounded::of(op) };
+    let modified =
+        Modified { handler: from_rows, inputs, broadcasts, dst_rows, modifiers, rounded: Rounded::of(instruction) };
     Ok(Step::Vector(VectorAlu { wiring, modified_by, handler, modified: Some(Box::new(modified)) }))
 }
 

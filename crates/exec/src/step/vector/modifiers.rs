@@ -1,6 +1,6 @@
 //! What modifiers and modes do to a vector instruction's sources and result.
 
-use hiptracer_isa::{Class, DppControl, Field, Form, Format, Instruction, Op, Predicate, Property, Slot, Type};
+use hiptracer_isa::{Class, DppControl, Feature, Field, Format, Instruction, Op, Predicate, Property, Slot, Type};
 
 use super::lane::Lane;
 use super::rounding::rounding_bits;
@@ -62,6 +62,8 @@ pub(super) struct Bits {
 }
 
 impl Bits {
+    pub const UNCHANGED: Bits = Bits { select: None, keep: u32::MAX, flip: 0 };
+
     pub fn selects(&self) -> bool {
         self.select.is_some()
     }
@@ -112,6 +114,7 @@ struct Dpp {
     allowed: u64,
     /// Whether a lane with no active source reads zero rather than being disabled.
     zero_fill: bool,
+    fetches_inactive: bool,
 }
 
 impl Part {
@@ -147,7 +150,8 @@ pub(super) fn words(instruction: &Instruction, slot: Slot) -> [bool; 2] {
 
 /// `ty`, if it is a float and `op` does arithmetic on it rather than only moving or inspecting its bits.
 fn arithmetic_float(op: Op, ty: Type) -> Option<Type> {
-    let bitwise = matches!(op, Op::VCndmaskB32 | Op::VPkMovB32)
+    let bitwise = matches!(op, Op::VCndmaskB32 | Op::VCndmaskB16 | Op::VPkMovB32)
+        || matches!(ty, Type::Bf16 | Type::PkBf16)
         || matches!(op.class(), Class::Compare(it) if it.predicate == Predicate::InClass);
     (ty.is_float() && !bitwise).then_some(ty)
 }
@@ -156,45 +160,48 @@ fn denormal_bits(ty: Type) -> u32 {
     if matches!(ty, Type::F32 | Type::PkF32) { mode::DENORMALS_32 } else { mode::DENORMALS_16_64 }
 }
 
-/// Of a pair of denormal bits, the one that keeps sources and the one that keeps results.
-const KEEP_SOURCES: u32 = 0x50;
-const KEEP_RESULTS: u32 = 0xa0;
+fn is_short(ty: Type) -> bool {
+    matches!(ty, Type::F16 | Type::B16 | Type::Bf16)
+}
 
 impl SourceModifiers {
     fn new(instruction: &Instruction, slot: Slot) -> SourceModifiers {
-        let Some(ty) = source_type(instruction, slot).filter(|&ty| ty != Type::Mask) else { return Self::default() };
+        let Some(ty) = source_type(instruction, slot).filter(|&ty| !ty.is_mask()) else { return Self::default() };
         let number = source_number(slot);
         let flag = |field: fn(u8) -> Field| number.is_some_and(|number| instruction.flag(field(number)));
         let mut source = SourceModifiers {
             index_bit: 1 << (12 + number.unwrap_or(3)),
             wide: ty.registers() > 1,
             float: arithmetic_float(instruction.op(), if instruction.is_mix() { Type::F32 } else { ty }),
-            shuffled: instruction.form() == Form::Dpp && slot == Slot::Src0,
+            shuffled: instruction.form().is_dpp() && slot == Slot::Src0,
             ..Self::default()
         };
         let sign = |set: bool, bit: u32| u32::from(set) << bit;
         let neg = flag(Field::Neg);
         let abs = flag(Field::Abs);
-        let neg_high = flag(Field::NegHi);
-        let halves = [flag(Field::OpSel), flag(Field::OpSelHi)];
-        let swizzle = Some(halves).filter(|&halves| halves != [false, true] && instruction.format() == Format::Vop3p);
+        let is_packed: bool = instruction.format() == Format::Vop3p;
+        let neg_high = if is_packed { flag(Field::NegHi) } else { neg };
+        // An addend that is also the destination lies in the destination's half.
+        let halves = [instruction.flag(Field::OpSel(number.unwrap_or(3))), flag(Field::OpSelHi)];
+        let swizzle = Some(halves).filter(|&halves| halves != [false, true] && is_packed);
         match ty {
             _ if instruction.is_mix() => {
                 source.select = (ty == Type::F16).then_some(Select::Widen { high: halves[0] });
                 (source.clear[0], source.flip[0]) = (sign(neg_high, 31), sign(neg, 31));
             }
             Type::PkF32 => source.flip = [sign(neg, 31), sign(neg_high, 31)],
-            Type::PkF16 | Type::PkB16 => {
+            Type::PkF16 | Type::PkB16 | Type::PkBf16 => {
+                source.clear[0] = sign(abs, 15) | sign(abs, 31);
                 (source.select, source.flip[0]) = (swizzle.map(Select::Halves), sign(neg, 15) | sign(neg_high, 31));
             }
             Type::F64 => (source.clear[1], source.flip[1]) = (sign(abs, 31), sign(neg, 31)),
             Type::F32 => (source.clear[0], source.flip[0]) = (sign(abs, 31), sign(neg, 31)),
-            Type::F16 => (source.clear[0], source.flip[0]) = (sign(abs, 15), sign(neg, 15)),
+            Type::F16 | Type::Bf16 => (source.clear[0], source.flip[0]) = (sign(abs, 15), sign(neg, 15)),
             _ => {}
         }
         if let Some(part) = number.and_then(|number| Part::of_sdwa(instruction.field(Field::Sel(number))?)) {
             source.select = Some(Select::Part { part, signed: flag(Field::Sext) });
-        } else if instruction.format() == Format::Vop3 && matches!(ty, Type::F16 | Type::B16) && halves[0] {
+        } else if !is_packed && is_short(ty) && halves[0] {
             source.select = Some(Select::Part { part: Part::half(true), signed: false });
         }
         source
@@ -212,13 +219,21 @@ impl SourceModifiers {
 
 impl Dpp {
     fn new(instruction: &Instruction) -> Result<Dpp, Cause> {
+        let picks: Option<u32> = instruction.field(Field::DppLanes);
         let control = DppControl::from_bits(instruction.get(Field::DppControl)).ok_or(Cause::UnknownInstruction)?;
-        let rows = instruction.get(Field::RowMask);
-        let banks = instruction.get(Field::BankMask);
-        let mut dpp =
-            Dpp { source_lanes: [0; LANES], sourced: 0, allowed: 0, zero_fill: instruction.flag(Field::BoundControl) };
+        let [rows, banks] = [Field::RowMask, Field::BankMask].map(|field| instruction.field(field).unwrap_or(0xf));
+        let mut dpp = Dpp {
+            source_lanes: [0; LANES],
+            sourced: 0,
+            allowed: 0,
+            zero_fill: instruction.flag(Field::BoundControl) || picks.is_some(),
+            fetches_inactive: instruction.flag(Field::FetchInactive),
+        };
         for lane in 0..LANES {
-            let source = control.source_lane(lane as u8);
+            let source: Option<u8> = match picks {
+                Some(picks) => Some(lane as u8 & !7 | (picks >> (3 * (lane % 8))) as u8 & 7),
+                None => control.source_lane(lane as u8),
+            };
             dpp.source_lanes[lane] = source.unwrap_or(0);
             dpp.sourced |= u64::from(source.is_some()) << lane;
             dpp.allowed |= u64::from(rows >> (lane / 16) & banks >> (lane / 4 % 4) & 1) << lane;
@@ -229,9 +244,6 @@ impl Dpp {
     /// The lanes whose source is active.
     #[inline(always)]
     fn fed(&self, exec: u64) -> u64 {
-        if exec == u64::MAX {
-            return self.sourced;
-        }
         lanes(self.sourced).fold(0, |fed, lane| fed | (exec >> self.source_lanes[lane] & 1) << lane)
     }
 }
@@ -244,7 +256,9 @@ fn destination(instruction: &Instruction) -> Option<(Part, Rest)> {
         return Part::of_sdwa(selector).map(|part| (part, rest));
     }
     let high = op == Op::VFmaMixhiF16 || instruction.flag(Field::OpSel(3));
-    op.has(Property::KeepsOtherHalf).then_some((Part::half(high), Rest::Keep))
+    let is_half_register: bool =
+        instruction.target().has(Feature::HalfRegisters) && instruction.operand_type(Slot::Dst).is_some_and(is_short);
+    (is_half_register || op.has(Property::KeepsOtherHalf)).then_some((Part::half(high), Rest::Keep))
 }
 
 impl Modifiers {
@@ -252,7 +266,7 @@ impl Modifiers {
     pub fn new(instruction: &Instruction, slots: [Slot; 3]) -> Result<Modifiers, Cause> {
         Ok(Modifiers {
             sources: slots.map(|slot| SourceModifiers::new(instruction, slot)),
-            dpp: (instruction.form() == Form::Dpp).then(|| Dpp::new(instruction)).transpose()?,
+            dpp: instruction.form().is_dpp().then(|| Dpp::new(instruction)).transpose()?,
             float_result: instruction.operand_type(Slot::Dst).and_then(|ty| arithmetic_float(instruction.op(), ty)),
             wide_result: instruction.operand_type(Slot::Dst).is_some_and(|ty| ty.registers() > 1),
             scale: [None, Some(2.0), Some(4.0), Some(0.5)][instruction.get(Field::Omod) as usize],
@@ -330,11 +344,11 @@ impl Modifiers {
         let mut enabled = wave.exec();
         let mut fed = 0;
         if let Some(dpp) = &self.dpp {
-            fed = dpp.fed(enabled);
+            fed = if enabled == wave.all_lanes || dpp.fetches_inactive { dpp.sourced } else { dpp.fed(enabled) };
             enabled &= dpp.allowed & if dpp.zero_fill { u64::MAX } else { fed };
         }
         for (position, (source, rows)) in self.sources.iter().zip(inputs).enumerate() {
-            let flushed = source.float.filter(|&ty| wave.mode & denormal_bits(ty) & KEEP_SOURCES == 0);
+            let flushed = source.float.filter(|&ty| wave.mode & denormal_bits(ty) & mode::KEEP_SOURCES == 0);
             if !source.changes_bits() && flushed.is_none() {
                 continue;
             }
@@ -370,7 +384,7 @@ impl Modifiers {
     #[inline(always)]
     pub fn finish(&self, wave: &Wave, [low, high, ..]: &mut Results, dst: u16) {
         if let Some(ty) = self.float_result {
-            let keeps_denormals = wave.mode & denormal_bits(ty) & KEEP_RESULTS != 0;
+            let keeps_denormals = wave.mode & denormal_bits(ty) & mode::KEEP_RESULTS != 0;
             // The hardware ignores the output modifier where IEEE results or denormals are asked for.
             let scale = self.scale.filter(|_| !keeps_denormals && wave.mode & mode::IEEE == 0);
             if self.clamp || scale.is_some() {

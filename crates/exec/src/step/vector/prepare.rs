@@ -52,6 +52,11 @@ pub(crate) struct Stage {
 }
 
 impl Stage {
+    /// Copies a row as it is.
+    pub fn copy(from: u16, to: u16) -> Stage {
+        Stage { from, to, bits: Bits::UNCHANGED }
+    }
+
     pub fn handler(&self, simd: Simd) -> Handler {
         if self.bits.selects() { Handler::of::<Staging<true>>(simd) } else { Handler::of::<Staging<false>>(simd) }
     }

@@ -4,7 +4,7 @@
 //! round, or that only approximate, are the same in every mode.
 
 use hiptracer_isa::Op::{self, *};
-use hiptracer_isa::{Slot, Type};
+use hiptracer_isa::{Instruction, Slot, Type};
 
 use super::Inputs;
 use super::lane::Lane;
@@ -150,38 +150,45 @@ enum Operation {
 
 /// An instruction whose result depends on the rounding mode.
 #[derive(Clone, Copy)]
-pub(super) struct Rounded {
+pub(crate) struct Rounded {
     operation: Operation,
     source: Type,
     result: Type,
 }
 
 impl Rounded {
-    pub fn of(op: Op) -> Option<Rounded> {
+    pub fn of(instruction: &Instruction) -> Option<Rounded> {
+        let op: Op = instruction.op();
         let operation: Operation = match op {
-            VAddF16 | VAddF32 | VAddF64 | VPkAddF16 | VPkAddF32 => Operation::Add,
-            VSubF16 | VSubF32 | VSubrevF16 | VSubrevF32 => Operation::Subtract,
-            VMulF16 | VMulF32 | VMulF64 | VPkMulF16 | VPkMulF32 => Operation::Multiply,
-            VMulLegacyF32 | VMulLegacyF32Vop3 => Operation::MultiplyLegacy,
+            VAddF16 | VAddF32 | VAddF64 | VPkAddF16 | VPkAddF32 | SAddF16 | SAddF32 => Operation::Add,
+            VSubF16 | VSubF32 | VSubrevF16 | VSubrevF32 | SSubF16 | SSubF32 => Operation::Subtract,
+            VMulF16 | VMulF32 | VMulF64 | VPkMulF16 | VPkMulF32 | SMulF16 | SMulF32 => Operation::Multiply,
+            VMulLegacyF32 => Operation::MultiplyLegacy,
             VFmaF16 | VFmaLegacyF16 | VFmaF32 | VFmacF32 | VFmamkF32 | VFmaakF32 | VFmaF64 | VFmacF64 | VPkFmaF16
-            | VPkFmacF16 | VPkFmaF32 | VFmaMixF32 | VFmaMixloF16 | VFmaMixhiF16 => Operation::Fused,
+            | VPkFmacF16 | VPkFmaF32 | VFmaMixF32 | VFmaMixloF16 | VFmaMixhiF16 | VFmacF16 | VFmamkF16 | VFmaakF16
+            | SFmacF16 | SFmacF32 | SFmamkF32 | SFmaakF32 => Operation::Fused,
             VMadF16 | VMadLegacyF16 | VMacF16 | VMadmkF16 | VMadakF16 | VMadF32 | VMacF32 | VMadmkF32 | VMadakF32 => {
                 Operation::Unfused
             }
             VDivFmasF32 | VDivFmasF64 => Operation::Rescale,
             VLdexpF16 | VLdexpF32 | VLdexpF64 => Operation::Scale,
-            VCvtF16F32 | VCvtF32F64 | VCvtF16U16 | VCvtF32U32 => Operation::Convert,
-            VCvtF16I16 | VCvtF32I32 => Operation::ConvertSigned,
+            VCvtF16F32 | VCvtF32F64 | VCvtF16U16 | VCvtF32U32 | SCvtF16F32 | SCvtF32U32 => Operation::Convert,
+            VCvtF16I16 | VCvtF32I32 | SCvtF32I32 => Operation::ConvertSigned,
             _ => return None,
         };
         let mixed: bool = matches!(op, VFmaMixF32 | VFmaMixloF16 | VFmaMixhiF16);
-        let source: Type = if mixed { Type::F32 } else { op.slot_type(Slot::Src0)? };
-        Some(Rounded { operation, source, result: op.slot_type(Slot::Dst)? })
+        let source: Type = if mixed { Type::F32 } else { instruction.slot_type(Slot::Src0)? };
+        Some(Rounded { operation, source, result: instruction.slot_type(Slot::Dst)? })
     }
 
     #[inline(always)]
     pub fn applies(&self, wave: &Wave) -> bool {
         wave.mode & rounding_bits(self.result) != 0
+    }
+
+    /// Computes a scalar instruction's result.
+    pub fn scalar(self, sources: [u32; 3], modes: u32) -> u32 {
+        self.compute(sources.map(u64::from), false, Rounding::new(self.result, modes)) as u32
     }
 
     /// Computes the lanes `enabled`, in place of the instruction's loop.

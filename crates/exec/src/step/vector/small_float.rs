@@ -6,6 +6,10 @@
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) struct Half(pub f32);
 
+/// A bfloat16, held likewise.
+#[derive(Clone, Copy)]
+pub(crate) struct Bfloat(pub f32);
+
 const SINGLE_INFINITY: u32 = 0x7f80_0000;
 /// The difference between the exponent biases, in a single's exponent field.
 const REBIAS: u32 = (127 - 15) << 23;
@@ -55,9 +59,10 @@ impl Half {
 }
 
 /// Rounds to the nearest bfloat16, ties to even.
+#[inline(always)]
 pub(crate) fn bfloat_from_f32(value: f32) -> u16 {
     let bits = value.to_bits();
-    ((if value.is_nan() { bits | 1 << 22 } else { bits + 0x7fff + (bits >> 16 & 1) }) >> 16) as u16
+    ((if value.is_nan() { bits | 1 << 22 } else { bits.wrapping_add(0x7fff + (bits >> 16 & 1)) }) >> 16) as u16
 }
 
 #[cfg(test)]
