@@ -29,7 +29,8 @@ impl Instruction {
     }
 
     fn misalignment(&self) -> Option<Defect> {
-        self.operands().find_map(|(_, operand, ty)| {
+        // This one load may start its three registers anywhere.
+        self.operands().filter(|_| self.op() != Op::DsReadB96TrB6).find_map(|(_, operand, ty)| {
             let (first, widest): (u8, u32) = match operand {
                 Operand::Scalar(first) if first != register::NULL => (first, 4),
                 Operand::Vector(first) | Operand::Accumulator(first) if self.target().has(Feature::AlignedVgprs) => {

@@ -216,7 +216,7 @@ impl Index {
         for encoding in ENCODINGS.iter().filter(|encoding| encoding.opcode(set) != NO) {
             let mut insert = |format: Format, opcode: u16| {
                 let entries = &mut index.by_opcode[format as usize];
-                entries.resize(format.frame(set.family()).opcode.max() as usize + 1, None);
+                entries.resize(entries.len().max(usize::from(opcode) + 1), None);
                 entries[usize::from(opcode)] = Some(encoding);
             };
             let format: Format = encoding.format;
