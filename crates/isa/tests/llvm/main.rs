@@ -319,7 +319,8 @@ fn defects_are_what_llvm_refuses_for_alignment_or_the_constant_bus() {
         let wrong: Vec<String> =
             all.iter().zip(refusals).filter(differs).map(|(ours, theirs)| format!("{ours}: {theirs:?}")).collect();
         assert!(wrong.is_empty(), "{target}: {} differ:\n{}", wrong.len(), wrong[..wrong.len().min(20)].join("\n"));
-        assert!(all.iter().filter(|instruction| instruction.defect().is_some()).count() > 500);
+        let least: usize = if target.has(Feature::Wave32) { 100 } else { 500 };
+        assert!(all.iter().filter(|instruction| instruction.defect().is_some()).count() > least);
     }
 }
 

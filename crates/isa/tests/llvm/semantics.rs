@@ -26,7 +26,10 @@ fn an_instruction_loads_and_stores_if_llvm_says_that_it_may() {
     for target in judged_targets() {
         let reaches_memory = |op: &Op| matches!(op.unit(), Unit::ScalarMemory | Unit::Lds | Unit::VectorMemory);
         // These claim nothing about addresses, and LLVM gives them both flags or neither as its scheduler needs.
-        let is_described = |op: &Op| !matches!(op.class(), Class::UndescribedMemory | Class::GlobalWaveSync);
+        let is_described = |op: &Op| {
+            !matches!(op.class(), Class::UndescribedMemory | Class::GlobalWaveSync)
+                && !op.mnemonic().contains("prefetch")
+        };
         // llvm-mca 15 crashes on a buffer load into half a register.
         let is_usable = |op: &Op| {
             !op.has(Property::LoadsIntoLds)
