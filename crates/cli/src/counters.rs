@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
@@ -44,13 +43,13 @@ fn write(counter: &Counter, out: &mut dyn Write) -> io::Result<()> {
     counter.unavailable.map_or(Ok(()), |reason| writeln!(out, "    unavailable: {reason}"))
 }
 
-pub fn command(args: &Counters) -> Result<ExitCode> {
+pub fn command(args: &Counters) -> Result<()> {
     let virtual_gpu: Option<&Config> = args.gpu.virtual_gpu.as_ref();
     let targets: Vec<String> = list::choose_targets(args.target.target.as_deref(), virtual_gpu)?;
     let wanted: Options = args.wanted.options();
-    print::buffered(|out| {
+    print::buffered(&mut |out| {
         if !wanted.is_given() {
-            let found = list::search(&targets, args.text.as_deref(), wanted.metrics.as_deref(), virtual_gpu.is_some())?;
+            let found = list::search(&targets, args.text.as_deref(), &wanted, virtual_gpu.is_some())?;
             return Ok(found.iter().try_for_each(|counter| write(counter, out))?);
         }
         for (target, passes) in targets.iter().zip(list::passes(&targets, &wanted)?) {
@@ -59,14 +58,13 @@ pub fn command(args: &Counters) -> Result<ExitCode> {
             }
         }
         Ok(())
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })
 }
 
 /// Lists the basic counters or the metrics of each GPU, as rocprof does.
-pub fn as_rocprof(derived: bool, metrics: Option<&Path>, virtual_gpu: Option<&Config>) -> Result<ExitCode> {
+pub fn as_rocprof(derived: bool, metrics: Option<&Path>, virtual_gpu: Option<&Config>) -> Result<()> {
     let gpus: Vec<Vec<Counter>> = list::by_gpu(metrics, virtual_gpu)?;
-    print::buffered(|out| {
+    print::buffered(&mut |out| {
         writeln!(out, "{}", if derived { "Derived metrics:" } else { "Basic HW counters:" })?;
         for (agent, counters) in gpus.iter().enumerate() {
             for counter in counters {
@@ -83,6 +81,5 @@ pub fn as_rocprof(derived: bool, metrics: Option<&Path>, virtual_gpu: Option<&Co
             }
         }
         Ok(())
-    })?;
-    Ok(ExitCode::SUCCESS)
+    })
 }

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -105,17 +104,15 @@ impl Diff {
                 writeln!(out, "\nINCONCLUSIVE: a run has lost events or unfinished work, which may hide a regression")
             }
             0 => writeln!(out, "\nNO REGRESSION beyond {}%", self.threshold),
-            count => writeln!(
-                out,
-                "\nSLOWER: {} beyond {}%, marked !",
-                plural(count, "regression", "regressions"),
-                self.threshold
-            ),
+            count => {
+                let regressions: String = plural(count, "regression", "regressions");
+                writeln!(out, "\nSLOWER: {regressions} beyond {}%, marked !", self.threshold)
+            }
         }
     }
 }
 
-fn compare_data(args: &Diff) -> Result<ExitCode> {
+fn compare_data(args: &Diff) -> Result<bool> {
     let hiptracer_replay::Differences { pairs, sees_kernels, stop, first } =
         diff::data([&args.first, &args.second], args.comparing.tolerance())?;
     if !sees_kernels {
@@ -131,10 +128,11 @@ fn compare_data(args: &Diff) -> Result<ExitCode> {
         }
         (None, None) => show(format_args!("DATA EQUAL in {pairs} copies and launches")),
     }
-    Ok(print::status(first.or(stop).is_none()))
+    Ok(first.or(stop).is_none())
 }
 
-pub fn command(args: &Diff) -> Result<ExitCode> {
+/// Returns whether the second run is known to be as good as the first.
+pub fn command(args: &Diff) -> Result<bool> {
     if args.data {
         return compare_data(args);
     }
@@ -149,6 +147,6 @@ pub fn command(args: &Diff) -> Result<ExitCode> {
         most_warnings: args.top().max(failures::USUAL),
     };
     let comparison: Comparison = diff::times([&args.first, &args.second], &options)?;
-    print::buffered(|out| Ok(args.write(&comparison, out)?))?;
-    Ok(print::status(comparison.regressions == 0 && comparison.is_whole == [true, true]))
+    print::buffered(&mut |out| Ok(args.write(&comparison, out)?))?;
+    Ok(comparison.regressions == 0 && comparison.is_whole == [true, true])
 }

@@ -12,7 +12,7 @@ use hiptracer_core::doctor::{self, Conclusion, Finding, Options, Part};
 use hiptracer_model::settings::parse_duration;
 
 use crate::args::{Force, Gpu};
-use crate::print::{self, show};
+use crate::print::show;
 
 const REPORT: &str = "hiptracer-doctor.txt";
 
@@ -36,16 +36,16 @@ pub struct Doctor {
     part: Option<Part>,
 }
 
-pub fn command(args: &Doctor) -> Result<ExitCode> {
+pub fn command(args: Doctor) -> Result<ExitCode> {
     if let Some(part) = args.part {
         return part.run().map(ExitCode::from);
     }
     let options = Options {
         self_test: args.self_test,
-        output: args.output.clone().or_else(|| args.self_test.then(|| REPORT.into())),
+        output: args.output.or_else(|| args.self_test.then(|| REPORT.into())),
         force: args.force.force,
         timeout: args.timeout,
-        virtual_gpu: args.gpu.virtual_gpu.clone(),
+        virtual_gpu: args.gpu.virtual_gpu,
     };
     let mut on_finding = |subject: &str, finding: &Finding| show(format_args!("{}", finding.row(subject)));
     let conclusion: Conclusion = doctor::run(&Executable::Current, &options, &mut on_finding)?;
@@ -53,5 +53,5 @@ pub fn command(args: &Doctor) -> Result<ExitCode> {
     if let Some(path) = options.output {
         say(format_args!("the report is {}", path.display()));
     }
-    Ok(print::status(conclusion.failed.is_empty()))
+    Ok(crate::status(conclusion.failed.is_empty()))
 }

@@ -1,7 +1,6 @@
 //! `export`.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
@@ -41,13 +40,11 @@ enum Layout {
     Plugin,
 }
 
-pub fn command(args: &Export) -> Result<ExitCode> {
+pub fn command(args: Export) -> Result<()> {
     let layout = args.layout.map(|layout| match layout {
         Layout::Rocprofv2 => ctf::Layout::Rocprofv2,
         Layout::Plugin => ctf::Layout::Plugin,
     });
-    let options =
-        Options { cut: args.cut.cut(), layout, dispatches: args.dispatches.ids.clone(), force: args.force.force };
-    export::run(&args.traces.files, args.format, &args.output, &options)?;
-    Ok(ExitCode::SUCCESS)
+    let options = Options { cut: args.cut.cut(), layout, dispatches: args.dispatches.ids, force: args.force.force };
+    export::run(&args.traces.files, args.format, &args.output, &options)
 }

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Command};
@@ -56,7 +55,7 @@ fn files(cli: &Command) -> io::Result<Vec<(PathBuf, Vec<u8>)>> {
     Ok(files)
 }
 
-pub fn install(InstallHelp { prefix, force }: &InstallHelp, cli: &Command) -> Result<ExitCode> {
+pub fn install(InstallHelp { prefix, force }: &InstallHelp, cli: &Command) -> Result<()> {
     let files: Vec<(PathBuf, Vec<u8>)> = files(cli)?;
     files.iter().try_for_each(|(name, _)| Guard::new(force.force).check(&prefix.join(name), HELP))?;
     for (name, contents) in files {
@@ -67,5 +66,5 @@ pub fn install(InstallHelp { prefix, force }: &InstallHelp, cli: &Command) -> Re
     for folder in [MANUAL].into_iter().chain(COMPLETIONS.map(|(_, folder, _)| folder)) {
         writeln!(io::stdout(), "{}", prefix.join(folder).display())?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
@@ -55,12 +54,11 @@ fn write(rows: &[Dispatch], out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-pub fn command(args: &List) -> Result<ExitCode> {
-    let options =
-        Options { cut: args.cut.cut(), dispatches: args.dispatches.ids.clone(), runtime_kernels: args.runtime };
+pub fn command(args: List) -> Result<()> {
+    let options = Options { cut: args.cut.cut(), dispatches: args.dispatches.ids, runtime_kernels: args.runtime };
     match &list::run(&args.file, &options)?[..] {
         [] => say(format_args!("{} has no such dispatch", args.file.display())),
-        rows => print::buffered(|out| Ok(write(rows, out)?))?,
+        rows => print::buffered(&mut |out| Ok(write(rows, out)?))?,
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

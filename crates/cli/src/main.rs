@@ -38,7 +38,7 @@ use commands::{Cli, Command};
 fn main() -> ExitCode {
     hiptracer_core::forward_signals();
     let ended: Result<ExitCode> = match Task::given() {
-        Some(task) => task.and_then(|task| replay::worker::run(&task)),
+        Some(task) => task.and_then(|task| task.run(signal_hook::low_level::exit)).map(status),
         None => command(Cli::parse_from(arguments())),
     };
     ended.unwrap_or_else(|error| {
@@ -57,52 +57,46 @@ fn arguments() -> Vec<OsString> {
     words
 }
 
+fn status(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
 fn command(cli: Cli) -> Result<ExitCode> {
     match cli.command.unwrap_or(Command::Record(cli.record)) {
-        Command::Record(args) => record::record(&args),
-        Command::Trace(args) => record::trace(&args),
-        Command::Replay(args) => replay::command(&args),
-        Command::List(args) => list::command(&args),
-        Command::Extract(args) => replay::extract(&args),
-        Command::Diff(args) => diff::command(&args),
-        Command::Report(args) => report::command(&args),
-        Command::Export(args) => export::command(&args),
-        Command::View(args) => view::command(&args),
-        Command::Timeline(args) => timeline::command(&args),
-        Command::Rpt(args) => rpt::command(&args),
-        Command::Rocprof { words } => rocprof::command(&words),
-        Command::Counters(args) => counters::command(&args),
-        Command::Inspect(args) => inspect::command(&args),
-        Command::Doctor(args) => doctor::command(&args),
-        Command::Recover { file } => recover(&file),
-        Command::Run { gpu, program } => run(gpu, &program),
-        Command::InstallLinks { folder, force } => install_links(&folder, force.force),
-        Command::InstallHelp(args) => help::install(&args, &Cli::command()),
-        Command::LibPath { virtual_gpu } => lib_path(if virtual_gpu { Library::VirtualGpu } else { Library::Agent }),
+        Command::Record(args) => return record::record(&args),
+        Command::Trace(args) => return record::trace(&args),
+        Command::Rocprof { words } => return rocprof::command(&words),
+        Command::Doctor(args) => return doctor::command(args),
+        Command::Replay(args) => return replay::command(&args).map(status),
+        Command::Extract(args) => return replay::extract(&args).map(status),
+        Command::Diff(args) => return diff::command(&args).map(status),
+        Command::Inspect(args) => return inspect::command(args).map(status),
+        Command::List(args) => list::command(args)?,
+        Command::Report(args) => report::command(&args)?,
+        Command::Export(args) => export::command(args)?,
+        Command::View(args) => view::command(args)?,
+        Command::Timeline(args) => timeline::command(&args)?,
+        Command::Rpt(args) => rpt::command(args)?,
+        Command::Counters(args) => counters::command(&args)?,
+        Command::InstallHelp(args) => help::install(&args, &Cli::command())?,
+        Command::Recover { file } => {
+            if !hiptracer_core::record::recover(&file)? {
+                say(format_args!("{} is complete, and no run has left anything to recover", file.display()));
+            }
+        }
+        Command::Run { gpu, program } => {
+            let mut command = hiptracer_core::record::on_virtual_gpu(&program, &gpu.virtual_gpu.unwrap_or_default())?;
+            return Err(command.exec()).with_context(|| format!("cannot run {}", program[0].display()));
+        }
+        Command::InstallLinks { folder, force } => {
+            for path in links::install(&folder, &std::env::current_exe()?, force.force)? {
+                writeln!(std::io::stdout(), "{}", path.display())?;
+            }
+        }
+        Command::LibPath { virtual_gpu } => {
+            let path: PathBuf = if virtual_gpu { Library::VirtualGpu } else { Library::Agent }.path()?;
+            std::io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
+        }
     }
-}
-
-fn run(gpu: args::Gpu, program: &[OsString]) -> Result<ExitCode> {
-    let mut command = hiptracer_core::record::on_virtual_gpu(program, &gpu.virtual_gpu.unwrap_or_default())?;
-    Err(command.exec()).with_context(|| format!("cannot run {}", program[0].display()))
-}
-
-fn recover(file: &Path) -> Result<ExitCode> {
-    if !hiptracer_core::record::recover(file)? {
-        say(format_args!("{} is complete, and no run has left anything to recover", file.display()));
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-fn install_links(folder: &Path, force: bool) -> Result<ExitCode> {
-    for path in links::install(folder, &std::env::current_exe()?, force)? {
-        writeln!(std::io::stdout(), "{}", path.display())?;
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-fn lib_path(library: Library) -> Result<ExitCode> {
-    let path: PathBuf = library.path()?;
-    std::io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -2,7 +2,6 @@
 
 use std::fmt::Arguments;
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::process::ExitCode;
 
 use anyhow::Result;
 
@@ -19,7 +18,7 @@ fn is_broken_pipe(error: &anyhow::Error) -> bool {
 }
 
 /// Writes something long through a buffer. It is no error if a reader such as `head` has seen enough.
-pub fn buffered(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+pub fn buffered(write: &mut dyn FnMut(&mut dyn Write) -> Result<()>) -> Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| Ok(out.flush()?)) {
         Err(error) if is_broken_pipe(&error) => Ok(()),
@@ -31,8 +30,4 @@ pub fn buffered(write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> 
 pub fn json(value: &impl serde::Serialize, out: &mut dyn Write) -> io::Result<()> {
     serde_json::to_writer(&mut *out, value)?;
     writeln!(out)
-}
-
-pub fn status(is_success: bool) -> ExitCode {
-    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -99,19 +99,15 @@ fn period(text: &str) -> Result<String, String> {
     settings::parse_period(text).map(|_| text.into())
 }
 
-/// The variables of the flags that were given. The others keep what the environment has.
-fn given<const N: usize>(
-    flags: [(&'static str, Option<OsString>); N],
-) -> impl Iterator<Item = (&'static str, OsString)> {
-    flags.into_iter().filter_map(|(name, value)| Some((name, value?)))
-}
+/// Each flag's variable, with its value if the flag was given. The others keep what the environment has.
+type Flags<'a> = &'a [(&'static str, Option<OsString>)];
 
 fn switch(on: bool) -> Option<OsString> {
     on.then(|| "1".into())
 }
 
 impl Recording {
-    fn variables(&self, tool: &str, hip: bool) -> Variables {
+    fn run(&self, tool: &str, hip: bool, own: Flags, options: Options) -> Result<ExitCode> {
         let domains = [("hip", hip), ("hsa", self.hsa), ("kfd", self.kfd)].into_iter().filter(|domain| domain.1);
         let domains: String = domains.map(|domain| domain.0).collect::<Vec<&str>>().join(",");
         let flags = [
@@ -121,11 +117,10 @@ impl Recording {
             (var::DOMAINS, (!domains.is_empty()).then(|| domains.into())),
             (var::DEBUG, switch(self.debug)),
         ];
-        given(flags).collect()
-    }
-
-    fn run(&self, options: Options) -> Result<ExitCode> {
-        let options = Options { virtual_gpu: self.gpu.virtual_gpu.clone(), shows_bar: !self.no_progress, ..options };
+        let given = flags.iter().chain(own).filter_map(|(name, value)| Some((*name, value.clone()?)));
+        let settings: Variables = given.chain(options.settings).collect();
+        let virtual_gpu = self.gpu.virtual_gpu.clone();
+        let options = Options { settings, virtual_gpu, shows_bar: !self.no_progress, ..options };
         let (status, _) = record::run(&self.program, &options)?;
         Ok(end_as(status))
     }
@@ -134,31 +129,30 @@ impl Recording {
 pub fn record(args: &Record) -> Result<ExitCode> {
     let counts: bool = args.mode.as_deref() == Some("binint") && args.tool.tool == "capture";
     let tool: &str = if counts { "instrcount" } else { &args.tool.tool };
-    let mut settings: Variables = args.recording.variables(tool, false);
-    settings.extend(given([
+    let flags = [
         (var::SKIP_HOST_DATA, switch(args.skip_host_data)),
         (var::CHANGES, switch(args.changes)),
         (var::IGNORE_CPU_WRITES, switch(args.ignore_cpu_writes)),
-    ]));
-    settings.extend(args.probed.choice(ProbeTool::named(tool).is_some()).variables());
-    args.recording.run(Options { settings, agent: args.library.clone(), ..Options::default() })
+    ];
+    let settings: Variables = args.probed.choice(ProbeTool::named(tool).is_some()).variables();
+    args.recording.run(tool, false, &flags, Options { settings, agent: args.library.clone(), ..Options::default() })
 }
 
 pub fn trace(args: &Trace) -> Result<ExitCode> {
     let text = |value: &Option<String>| value.clone().map(OsString::from);
     let time = |time: Duration| OsString::from(format!("{}ns", time.as_nanos()));
     let [from, to] = args.window.edges();
-    let mut settings: Variables = args.recording.variables("trace", args.hip);
-    settings.extend(given([
+    let flags = [
         (var::CALL, text(&args.call)),
         (var::DROP_CALL, text(&args.drop_call)),
         (var::FROM, from.map(time)),
         (var::TO, to.map(time)),
         (var::PERIOD, text(&args.period)),
         (var::PAUSED, switch(args.paused)),
-    ]));
-    settings.extend(args.kernels.choice(None).variables());
-    args.recording.run(Options { settings, counters: args.counters.options(), ..Options::default() })
+    ];
+    let settings: Variables = args.kernels.choice(None).variables();
+    let options = Options { settings, counters: args.counters.options(), ..Options::default() };
+    args.recording.run("trace", args.hip, &flags, options)
 }
 
 /// Dies by the signal that the program died by, or else gives its status.

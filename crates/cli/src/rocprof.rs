@@ -248,7 +248,8 @@ impl Flags {
 pub fn command(words: &[OsString]) -> Result<ExitCode> {
     let flags = Flags::read(words).unwrap_or_else(|error| error.exit());
     if flags.list_basic || flags.list_derived {
-        return counters::as_rocprof(flags.list_derived, flags.metrics.as_deref(), flags.gpu.virtual_gpu.as_ref());
+        counters::as_rocprof(flags.list_derived, flags.metrics.as_deref(), flags.gpu.virtual_gpu.as_ref())?;
+        return Ok(ExitCode::SUCCESS);
     }
     let input: Input = flags.input.as_deref().map(rocprof::read_input).transpose()?.unwrap_or_default();
     let defaults = Defaults::find()?;

@@ -1,7 +1,6 @@
 //! `rpt`: the hcc runtime's summary of kernels, copies and gaps.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use hiptracer_formats::rtg::rpt::{Options, Point};
@@ -52,20 +51,19 @@ pub struct Args {
     db: bool,
 }
 
-pub fn command(args: &Args) -> Result<ExitCode> {
+pub fn command(args: Args) -> Result<()> {
     let mut options = Options {
-        region: [args.roi_start.clone(), args.roi_stop.clone()],
+        region: [args.roi_start, args.roi_stop],
         text_trace: args.text_trace,
-        gui_trace: args.gui_trace.clone(),
+        gui_trace: args.gui_trace,
         info: args.info,
         hide_text: args.hide_app_text,
         no_gaps: args.no_gaps,
         ignore_barriers: args.ignore_barriers,
-        gaps: args.gaps.clone(),
+        gaps: args.gaps,
         rows: args.topn.try_into().unwrap_or(usize::MAX),
         echo: args.db,
     };
     options.gaps.sort_unstable();
-    print::buffered(|out| hiptracer_core::rtg::rpt(&args.file, &options, args.force.force, out))?;
-    Ok(ExitCode::SUCCESS)
+    print::buffered(&mut |out| hiptracer_core::rtg::rpt(&args.file, &options, args.force.force, out))
 }

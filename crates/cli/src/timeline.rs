@@ -2,7 +2,6 @@
 
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::Result;
 use hiptracer_formats::rtg::timeline::Options;
@@ -42,7 +41,7 @@ pub struct Args {
     workgroups: bool,
 }
 
-pub fn command(args: &Args) -> Result<ExitCode> {
+pub fn command(args: &Args) -> Result<()> {
     let &Args { flows, gaps, kernel_names, by_process, verbose, workgroups, .. } = args;
     let output: &Path = args.output.as_deref().unwrap_or(Path::new(DEFAULT_OUTPUT));
     let mut log: BufWriter<Box<dyn Write>> =
@@ -50,6 +49,5 @@ pub fn command(args: &Args) -> Result<ExitCode> {
     let hint: &str = if args.output.is_none() { " (use -o to change name)" } else { "" };
     writeln!(log, "Writing chrome://tracing output to '{}'{hint}", output.display())?;
     let options = Options { flows, gaps, kernel_names, by_process, verbose, workgroups };
-    hiptracer_core::rtg::timeline(&args.files, output, options, args.force.force, &mut log)?;
-    Ok(ExitCode::SUCCESS)
+    hiptracer_core::rtg::timeline(&args.files, output, options, args.force.force, &mut log)
 }

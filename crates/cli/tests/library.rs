@@ -1,5 +1,6 @@
 //! `hiptracer-core` as another program uses it: with its own exports only, and no command line.
 
+use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
@@ -59,7 +60,7 @@ fn an_export_has_the_same_times_and_never_replaces_its_input() {
 }
 
 #[test]
-fn a_replay_returns_its_tally_and_tells_the_listener() {
+fn a_replay_returns_its_events_and_its_tally_and_tells_the_listener() {
     let (sender, messages) = mpsc::channel::<String>();
     assert!(hiptracer_core::listen(move |notice| {
         if let Notice::Message(message) = notice {
@@ -69,13 +70,21 @@ fn a_replay_returns_its_tally_and_tells_the_listener() {
     let (folder, file) = capture();
     let output: PathBuf = folder.path().join("replayed.db");
     let options = replay::Options {
-        worker: replay::WorkerOptions { until: Some(DispatchId(1)), ..Default::default() },
+        worker: replay::WorkerOptions { times: true, until: Some(DispatchId(1)), ..Default::default() },
         output: Some(output.clone()),
         virtual_gpu: Some(Default::default()),
         ..Default::default()
     };
-    let replayed = replay::run(&Executable::At(env!("CARGO_BIN_EXE_hiptracer").into()), &file, &options).unwrap();
-    let tally: replay::Tally = replayed.report.unwrap().tally;
+    let hiptracer = Executable::At(env!("CARGO_BIN_EXE_hiptracer").into());
+    let timed: RefCell<Vec<String>> = RefCell::default();
+    let on_event = |event: &replay::Event| {
+        if let replay::Event::Timed { name, .. } = event {
+            timed.borrow_mut().push(name.clone());
+        }
+    };
+    let replayed = replay::run(&hiptracer, &file, &options, &on_event).unwrap();
+    let tally: replay::Tally = replayed.report.unwrap().unwrap().tally;
+    assert_eq!(timed.borrow().len() as u64, tally.operations);
     assert_eq!((tally.launches, tally.diverged), (1, 0));
     assert_eq!(listed(&output), KERNELS[..1]);
     assert!(messages.try_iter().any(|message| message.contains("replayed.db: ") && message.contains("calls")));

@@ -14,7 +14,7 @@ use crate::outputs::{Outputs, PARQUET};
 use crate::source;
 
 pub fn has_ranks(source: &Source) -> Result<bool> {
-    for (_, input) in source.inputs().filter(|(_, input)| hiptracer_store::is_capture(input.head())) {
+    for input in source::captures(source) {
         if Share::of_capture(input)?.has_ranks() {
             return Ok(true);
         }
@@ -34,7 +34,7 @@ pub fn write(mut source: Source, folder: &Path, options: &Options) -> Result<()>
     let others: Option<Share> = source.inputs().next().map(|_| Share::of_files(&source));
     let files = shares.iter().chain(&others).flat_map(|share| share.files(folder));
     let inputs = captures.iter().chain(source.inputs().map(|(_, input)| input));
-    Outputs::files(files.map(|path| (path, PARQUET)).collect(), options.force).check(inputs.map(Input::name))?;
+    Outputs { files: files.collect(), kind: PARQUET, force: options.force }.check(inputs.map(Input::name))?;
 
     let (mut written, mut unmatched): (Vec<Share>, Vec<(String, anyhow::Error)>) = Default::default();
     let mut note = |name: String, share: Share, ended: Result<()>| match ended {

@@ -71,11 +71,8 @@ impl Part {
             Part::Copies => run.copies.iter().map(|it| named(it.direction, it.times)).collect(),
             Part::Calls => run.calls.clone(),
             Part::Span => {
-                let times = run.devices.iter().map(DeviceTime::active_ns).max().map(|total_ns| Times {
-                    count: 1,
-                    total_ns,
-                    ..Times::default()
-                });
+                let span: Option<u64> = run.devices.iter().map(DeviceTime::active_ns).max();
+                let times: Option<Times> = span.map(|total_ns| Times { count: 1, total_ns, ..Times::default() });
                 times.map(|times| named("from the first GPU work to the last", times)).into_iter().collect()
             }
         }
@@ -85,7 +82,7 @@ impl Part {
 /// Sums up one run, and warns of what it lacks.
 fn summarise(file: &Path, options: &Options) -> Result<RunSummary> {
     let query = report::Options { cut: options.cut.clone(), ..report::Options::default() };
-    let run: RunSummary = query.analyse(&[file.into()]).with_context(|| format!("in {}", file.display()))?.run;
+    let (run, ..) = query.analyse(&[file.into()]).with_context(|| format!("in {}", file.display()))?;
     let others = run.problems.iter().filter(|problem| !run.lost.contains(problem)).cloned();
     for line in failures::lines(&run, options.most_warnings).into_iter().chain(others) {
         say(format_args!("{}: {}", file.display(), Plain(&line)));

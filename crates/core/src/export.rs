@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hiptracer_collect::say;
-use hiptracer_formats::{Cut, Input, RelationWriter, Source, chrome, ctf, kineto, perfetto, rocprof, rtg};
+use hiptracer_formats::{Cut, RelationWriter, Source, chrome, ctf, kineto, perfetto, rocprof, rtg};
 use hiptracer_model::Numbers;
 use hiptracer_model::timeline::Sink;
 use hiptracer_store::Capture;
 use strum::{EnumMessage, IntoStaticStr, VariantArray};
 
-use crate::outputs::{self, Outputs};
+use crate::outputs::{self, Kind, Outputs};
 use crate::{dataset, source};
 
 /// What to export, besides the files and the format.
@@ -56,10 +56,9 @@ pub enum Format {
 
 /// Adds the probes' traces if the source is a single capture. Merging files changes the dispatch ids that they use.
 fn with_traces(writer: RelationWriter, options: &Options, source: &Source) -> Result<Box<dyn Sink>> {
-    let inputs: Vec<&Input> = source.inputs().map(|(_, input)| input).collect();
-    for input in inputs.iter().filter(|input| hiptracer_store::is_capture(input.head())) {
+    for input in source::captures(source) {
         let capture = Capture::open(input.path()).map_err(|error| input.error(error))?;
-        if inputs.len() == 1 {
+        if source.inputs().count() == 1 {
             return Ok(Box::new(writer.with_traces(capture, options.dispatches.clone())));
         } else if !capture.instrumented()?.is_empty() {
             say(format_args!("what probes found in {} is left out; export it by itself", input.name().display()));
@@ -86,24 +85,26 @@ fn writer(format: Format, output: &Path, options: &Options, source: &Source) -> 
 }
 
 /// The files that the format writes.
-fn outputs(format: Format, output: &Path, force: bool) -> Outputs {
-    match format {
-        Format::Perfetto => Outputs::file(output, outputs::PERFETTO, force),
-        Format::Chrome => Outputs::file(output, outputs::CHROME, force),
-        Format::Kineto if kineto::Writer::is_one_file(output) => Outputs::file(output, outputs::KINETO, force),
-        Format::Kineto => Outputs::files(outputs::kineto_ranks(output), force),
+fn outputs(format: Format, output: &Path, force: bool) -> Option<Outputs> {
+    let one = |kind: Kind| Outputs::file(output, kind, force);
+    let several = |files: Vec<PathBuf>, kind: Kind| Outputs { files, kind, force };
+    let relations = |end: &str| RelationWriter::names().map(|name| output.join(name).with_extension(end)).collect();
+    Some(match format {
+        Format::Perfetto => one(outputs::PERFETTO),
+        Format::Chrome => one(outputs::CHROME),
+        Format::Kineto if kineto::Writer::is_one_file(output) => one(outputs::KINETO),
+        Format::Kineto => several(outputs::named_in(output, &kineto::is_file_name), outputs::KINETO),
         // Its writer takes only a folder that holds nothing but a CTF trace, which no command reads.
-        Format::Ctf => Outputs::files(Vec::new(), force),
-        Format::Sqlite => Outputs::file(output, outputs::CAPTURE, force),
-        Format::Rocpd => Outputs::file(output, outputs::ROCPD, force),
-        Format::Csv => Outputs::files(outputs::relations(output, "csv", outputs::CSV), force),
-        Format::Parquet => Outputs::files(outputs::relations(output, "parquet", outputs::PARQUET), force),
-        Format::Rtg | Format::Hcc => Outputs::file(output, outputs::RTG, force),
-        Format::Rocprof => Outputs::files(
-            outputs::rocprof_results(&rocprof::base_of(output), &Default::default(), outputs::ROCPROF),
-            force,
-        ),
-    }
+        Format::Ctf => return None,
+        Format::Sqlite => one(outputs::CAPTURE),
+        Format::Rocpd => one(outputs::ROCPD),
+        Format::Csv => several(relations("csv"), outputs::CSV),
+        Format::Parquet => several(relations("parquet"), outputs::PARQUET),
+        Format::Rtg | Format::Hcc => one(outputs::RTG),
+        Format::Rocprof => {
+            several(rocprof::result_files(&rocprof::base_of(output), &Default::default()), outputs::ROCPROF)
+        }
+    })
 }
 
 /// Converts captures, other tools' traces, or folders of them into one file or folder.
@@ -111,7 +112,7 @@ pub fn run(files: &[PathBuf], format: Format, output: &Path, options: &Options) 
     let has_traces: bool = matches!(format, Format::Csv | Format::Parquet);
     anyhow::ensure!(options.dispatches.is_none() || has_traces, "--dispatch needs --format csv or parquet");
     anyhow::ensure!(options.layout.is_none() || format == Format::Ctf, "--layout needs --format ctf");
-    let source: Source = source::open(files, Some(&outputs(format, output, options.force)))?;
+    let source: Source = source::open(files, outputs(format, output, options.force).as_ref())?;
     if format == Format::Parquet && dataset::has_ranks(&source)? {
         return dataset::write(source, output, options);
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hiptracer_model::Gpu;
-use hiptracer_vgpu_config::{Config, MAX_DEVICES};
+use hiptracer_vgpu_config::{Config, MAX_DEVICES, NULL_PRODUCT_NAME, PRODUCT_NAME};
 
 const DRIVER: &str = "/dev/kfd";
 /// The driver's topology.
@@ -45,10 +45,20 @@ pub fn require(virtual_gpu: Option<&Config>) -> Result<()> {
     Ok(())
 }
 
+/// The processor of a target id, such as `gfx90a` of `gfx90a:xnack-`.
+pub fn processor(target: &str) -> &str {
+    target.split(':').next().unwrap_or_default()
+}
+
+/// Whether a recorded GPU was a chip, and not the virtual GPU.
+pub fn is_real(gpu: &Gpu) -> bool {
+    gpu.name != PRODUCT_NAME && gpu.name != NULL_PRODUCT_NAME
+}
+
 /// A virtual GPU like the recorded ones.
 pub fn like(recorded: &[Gpu]) -> Result<Config> {
     let Some(first) = recorded.first() else { return Ok(Config::default()) };
-    let arch: &str = first.target.split(':').next().unwrap_or_default();
+    let arch: &str = processor(&first.target);
     let config: Option<Config> = arch.parse().ok().filter(Config::executes);
     let config: Config = config.with_context(|| {
         format!("there is no AMD GPU here, and the virtual GPU cannot run code for {arch}; replay it on such a GPU")

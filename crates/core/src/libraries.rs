@@ -108,7 +108,7 @@ impl Library {
 
 /// Has a command preload the agent and the virtual GPU, after what is preloaded already. The agent must come first,
 /// since it passes ioctls on.
-pub fn preload(command: &mut Command, agent: Option<&Path>, virtual_gpu: Option<&Config>) -> Result<()> {
+pub fn preloading(mut command: Command, agent: Option<&Path>, virtual_gpu: Option<&Config>) -> Result<Command> {
     let existing: OsString = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let named = |path: &Path, library: Library| path.file_name().is_some_and(|name| name == library.file().0);
     let (mut driver, mut list): (Vec<PathBuf>, Vec<PathBuf>) = std::env::split_paths(&existing)
@@ -130,5 +130,5 @@ pub fn preload(command: &mut Command, agent: Option<&Path>, virtual_gpu: Option<
         options.extend([OsStr::new(":"), &own]);
     }
     command.env("ASAN_OPTIONS", options);
-    Ok(())
+    Ok(command)
 }

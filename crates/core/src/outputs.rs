@@ -3,30 +3,31 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 pub use hiptracer_collect::guard::{CAPTURE, Guard, Kind};
 use hiptracer_collect::guard::{Refusal, head};
-use hiptracer_formats::{Format, Input, RelationWriter, RocpdWriter, chrome, kineto, perfetto, rocprof, rtg};
+use hiptracer_formats::{Format, Input, RocpdWriter, chrome, kineto, perfetto, rocprof, rtg};
+use tempfile::TempDir;
 
-/// The files that a command may write.
+use crate::inspect::objects::is_code_object;
+
+/// The files that a command may write, which are all of one kind.
 pub struct Outputs {
-    files: Vec<(PathBuf, Kind)>,
-    force: bool,
+    pub files: Vec<PathBuf>,
+    pub kind: Kind,
+    pub force: bool,
 }
 
 impl Outputs {
     /// A command's one output. `-` is standard output, and no file.
     pub fn file(path: &Path, kind: Kind, force: bool) -> Outputs {
-        Outputs::files(if path == Path::new("-") { Vec::new() } else { vec![(path.into(), kind)] }, force)
-    }
-
-    pub fn files(files: Vec<(PathBuf, Kind)>, force: bool) -> Outputs {
-        Outputs { files, force }
+        Outputs { files: if path == Path::new("-") { Vec::new() } else { vec![path.into()] }, kind, force }
     }
 
     /// Fails if an output would replace one of these inputs, or a file of another kind.
     pub fn check(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<(), Refusal> {
         let guard = Guard::new(self.force).reading(inputs);
-        self.files.iter().try_for_each(|(path, kind)| guard.check(path, *kind))
+        self.files.iter().try_for_each(|path| guard.check(path, self.kind))
     }
 }
 
@@ -39,7 +40,7 @@ fn contains(path: &Path, text: &str) -> bool {
     head(path).windows(text.len()).any(|part| part == text.as_bytes())
 }
 
-/// Whether a file begins with the header of [`RelationWriter`]'s CSV. A spreadsheet saves it without the quotes.
+/// Whether a file begins with the header of an export as CSV. A spreadsheet saves it without the quotes.
 fn is_relation(path: &Path) -> bool {
     let head: Vec<u8> = head(path);
     let header: Option<&[u8]> = head.split(|&byte| byte == b'\n').next().and_then(|line| line.strip_suffix(b"\r"));
@@ -69,13 +70,7 @@ pub const PARQUET: Kind = Kind { name: "a Parquet file", recognises: |path| head
 pub const PAGE: Kind = Kind { name: "an HTML report", recognises: |path| contains(path, "<title>hiptracer report<") };
 pub const DOCTOR_REPORT: Kind =
     Kind { name: "a report of doctor's", recognises: |path| contains(path, "\nVariables\n\n") };
-pub const CODE_OBJECT: Kind = Kind {
-    name: "a code object",
-    recognises: |path| {
-        let machine: [u8; 2] = object::elf::EM_AMDGPU.0.to_le_bytes();
-        head(path).starts_with(b"\x7fELF") && head(path).get(18..20) == Some(&machine)
-    },
-};
+pub const CODE_OBJECT: Kind = Kind { name: "a code object", recognises: |path| is_code_object(&head(path)) };
 const NPY: Kind = Kind { name: "a NumPy array", recognises: |path| head(path).starts_with(b"\x93NUMPY") };
 pub const ROCPROF: Kind = Kind {
     name: "one of rocprof's results",
@@ -85,28 +80,18 @@ pub const ROCPROF: Kind = Kind {
 pub const ROCPROF_OR_PASS: Kind =
     Kind { recognises: |path| (ROCPROF.recognises)(path) || is_read_as(path, &rocprof::WORKLOAD_FORMAT), ..ROCPROF };
 
-/// The files of a folder that have such a name, for outputs whose exact names are known only later.
-fn named_in(folder: &Path, is_named: fn(&str) -> bool, kind: Kind) -> Vec<(PathBuf, Kind)> {
+/// The files of a folder that have such a name. It serves outputs whose exact names are known only later.
+pub fn named_in(folder: &Path, is_named: &dyn Fn(&str) -> bool) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| is_named(&entry.file_name().to_string_lossy())).map(|entry| (entry.path(), kind)).collect()
-}
-
-/// The files of `--format csv` or `parquet`, which have this extension.
-pub fn relations(folder: &Path, extension: &str, kind: Kind) -> Vec<(PathBuf, Kind)> {
-    RelationWriter::names().map(|name| (folder.join(name).with_extension(extension), kind)).collect()
-}
-
-/// The files of `--format kineto` in a folder.
-pub fn kineto_ranks(folder: &Path) -> Vec<(PathBuf, Kind)> {
-    named_in(folder, kineto::is_file_name, KINETO)
+    entries.filter(|entry| is_named(&entry.file_name().to_string_lossy())).map(|entry| entry.path()).collect()
 }
 
 /// The files of `replay --dump`.
-pub fn dumped_buffers(folder: &Path) -> Vec<(PathBuf, Kind)> {
-    named_in(folder, |name| name.ends_with(".before.npy") || name.ends_with(".after.npy"), NPY)
+pub fn dumped_buffers(folder: &Path, force: bool) -> Outputs {
+    let files = named_in(folder, &|name| name.ends_with(".before.npy") || name.ends_with(".after.npy"));
+    Outputs { files, kind: NPY, force }
 }
 
-/// rocprof's results with this base.
-pub fn rocprof_results(base: &Path, options: &rocprof::Options, kind: Kind) -> Vec<(PathBuf, Kind)> {
-    rocprof::result_files(base, options).into_iter().map(|path| (path, kind)).collect()
+pub fn temporary_folder() -> anyhow::Result<TempDir> {
+    TempDir::with_prefix("hiptracer-").context("cannot make a temporary folder; set TMPDIR")
 }

@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command, ExitStatus};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use hiptracer_collect::{Outcome, say};
@@ -44,6 +45,15 @@ pub fn command(words: &[OsString]) -> Result<Command> {
     let mut command = Command::new(name);
     command.args(&words[1..]);
     Ok(command)
+}
+
+/// Waits for a child to end, and gives `None` if it has not within the limit.
+pub fn wait(child: &mut Child, limit: Duration) -> Result<Option<ExitStatus>> {
+    let began = Instant::now();
+    while child.try_wait()?.is_none() && began.elapsed() < limit {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    Ok(child.try_wait()?)
 }
 
 /// This process's words as the kernel has them. Unlike its arguments, they include a dynamic linker that started it.

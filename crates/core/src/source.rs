@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hiptracer_collect::{self as collect, say};
-use hiptracer_formats::{Format, Source, rtg};
+use hiptracer_formats::{Format, Input, Source, rtg};
 use hiptracer_model::timeline::{Event, Problem, Sink};
 
 use crate::outputs::Outputs;
@@ -36,6 +36,11 @@ fn open_or(files: &[PathBuf], outputs: Option<&Outputs>, text: Option<&'static F
     let source = Source::open_or(files, text)?;
     outputs.map_or(Ok(()), |outputs| outputs.check(source.inputs().map(|(_, input)| input.name())))?;
     Ok(source)
+}
+
+/// The inputs that are captures.
+pub fn captures(source: &Source) -> impl Iterator<Item = &Input> {
+    source.inputs().map(|(_, input)| input).filter(|input| hiptracer_store::is_capture(input.head()))
 }
 
 /// Tells the user of a problem.

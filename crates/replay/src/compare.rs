@@ -58,7 +58,7 @@ pub struct Judge<'a> {
 }
 
 /// How a result differs from the recording.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Divergence {
     /// The result's size.
     pub bytes: u64,
@@ -95,8 +95,8 @@ impl Divergence {
 
 impl fmt::Display for Divergence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (Divergence { bytes, differing, offset, address, holder, .. }, [recorded, replayed]) =
-            (self, self.values());
+        let Divergence { bytes, differing, offset, address, holder, .. } = self;
+        let [recorded, replayed] = self.values();
         let count: u64 = bytes.div_ceil(self.element.map_or(WORD_BYTES, Element::bytes) as u64);
         let unit: &str = if self.element.is_some() { "numbers" } else { "words" };
         write!(f, "{differing} of {bytes} bytes differ, in {} of {count} {unit}; ", self.numbers_differing)?;

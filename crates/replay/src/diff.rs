@@ -4,14 +4,11 @@
 //! found changed. Their copies and launches are paired in order, and so are their allocations.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
 use std::ops::Range;
 
 use hiptracer_codeobj::CodeObject;
 use hiptracer_model::change::Author;
-use hiptracer_model::{
-    CodeId, DataOwner, Direction, EventId, MemoryKind, Order, Place, ProcessId, Source, Step, Transfer,
-};
+use hiptracer_model::{CodeId, DataOwner, Direction, MemoryKind, Order, Place, ProcessId, Source, Step, Transfer};
 use hiptracer_store::{self as store, Action, Capture, Data, Launch, Operation};
 
 use crate::compare::{Checked, Comparison, Judge, Tolerance};
@@ -41,30 +38,15 @@ enum Key {
     Variable(String),
 }
 
-/// What a block is called.
-enum Name {
-    Allocation(EventId),
-    Variable(String),
-}
-
 struct Block {
     address: u64,
     size: u64,
-    name: Name,
+    /// What messages call it.
+    name: String,
     /// Whether it is the host's too, so that every capture has what kernels wrote there.
     is_shared: bool,
     /// Empty until it is touched.
     bytes: Vec<u8>,
-}
-
-impl fmt::Display for Block {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Block { address, size, .. } = self;
-        match &self.name {
-            Name::Allocation(event) => write!(f, "the allocation of event {event} ({size} bytes at {address:#x})"),
-            Name::Variable(name) => write!(f, "the variable {}", hiptracer_codeobj::demangle(name)),
-        }
-    }
 }
 
 /// One process of one capture.
@@ -96,11 +78,7 @@ fn describe(operation: &Operation) -> String {
 
 impl<'a> Model<'a> {
     fn new(capture: &'a Capture, process: ProcessId, needs_types: bool) -> Result<Model<'a>> {
-        let mut operations: Vec<Operation> = Vec::new();
-        capture.operations(process, |operation| {
-            operations.push(operation);
-            Ok::<(), store::Error>(())
-        })?;
+        let operations: Vec<Operation> = capture.iter_operations(process)?.collect::<store::Result<_>>()?;
         let sees_kernels: bool =
             operations.iter().any(|operation| operation.action == Action::Step(Step::Order(Order::Compare)));
         let mut model = Model {
@@ -121,15 +99,10 @@ impl<'a> Model<'a> {
             let image: Vec<u8> = modules::image(capture, &code)?;
             let Ok(object) = CodeObject::parse(&image) else { continue };
             for variable in modules::variables(&object).unwrap_or_default() {
-                let name = Name::Variable(variable.name.into());
+                let name: String = format!("the variable {}", hiptracer_codeobj::demangle(variable.name));
+                let address: u64 = code.address.wrapping_add(variable.address);
                 let bytes: Vec<u8> = object.bytes_at(variable.address, variable.size).unwrap_or_default().into();
-                let block = Block {
-                    address: code.address.wrapping_add(variable.address),
-                    size: variable.size,
-                    name,
-                    is_shared: false,
-                    bytes,
-                };
+                let block = Block { address, size: variable.size, name, is_shared: false, bytes };
                 model.add(Key::Variable(format!("{} {}", code.device, variable.name)), block);
             }
             if needs_types {
@@ -146,7 +119,7 @@ impl<'a> Model<'a> {
 
     fn allocate(&mut self, operation: &Operation, address: u64, size: u64, is_shared: bool) {
         self.allocations += 1;
-        let name = Name::Allocation(operation.event);
+        let name: String = format!("the allocation of event {} ({size} bytes at {address:#x})", operation.event);
         self.add(Key::Allocation(self.allocations), Block { address, size, name, is_shared, bytes: Vec::new() });
     }
 
@@ -204,12 +177,10 @@ impl<'a> Model<'a> {
                     self.stop = Some(self.capture.stop_message(operation.step, bytes)?);
                     return Ok(None);
                 }
-                Action::Step(Step::Allocate(new)) if new.kind != MemoryKind::Registered => self.allocate(
-                    &operation,
-                    new.address,
-                    new.bytes,
-                    matches!(new.kind, MemoryKind::Pinned | MemoryKind::Managed),
-                ),
+                Action::Step(Step::Allocate(new)) if new.kind != MemoryKind::Registered => {
+                    let is_shared: bool = matches!(new.kind, MemoryKind::Pinned | MemoryKind::Managed);
+                    self.allocate(&operation, new.address, new.bytes, is_shared)
+                }
                 Action::Step(Step::Alias { device, bytes, .. }) => self.allocate(&operation, device, bytes, true),
                 Action::Step(Step::Free { address, .. }) => {
                     self.span(address).into_iter().for_each(|span| self.types.forget(span));
@@ -252,7 +223,7 @@ impl<'a> Model<'a> {
         let from: Place = if let Source::Memory(from) = src { from } else { dst };
         // A download shows what its source held.
         let to: Place = if direction == Direction::DeviceToHost { from } else { dst };
-        let size: u64 = self.locate(to.address).and_then(|(key, _)| Some(self.blocks.get(&key)?.size)).unwrap_or(0);
+        let size: u64 = self.locate(to.address).map_or(0, |(key, _)| self.blocks[&key].size);
         let bytes: u64 = extent.iter().fold(1, |bytes: u64, &side| bytes.saturating_mul(side));
         let (true, Some(_), Some(_)) = (bytes <= size, to.span(extent), from.span(extent)) else { return Ok(()) };
         let is_stored: bool = data.exists()?;
@@ -272,11 +243,6 @@ impl<'a> Model<'a> {
             self.write(to, &row, false)?;
         }
         Ok(())
-    }
-
-    /// Frees what no later operation can use.
-    fn sweep(&mut self) {
-        self.freed.drain(..).for_each(|key| _ = self.blocks.remove(&key));
     }
 }
 
@@ -307,21 +273,19 @@ fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(Stri
                 *theirs = *ours;
             }
         }
-        let start: u64 = a.blocks[&key].address;
+        let Block { address: start, name, .. } = &a.blocks[&key];
         let mut comparison = Comparison::new(Judge { tolerance, types: &a.types });
         comparison.add(start + run.start as u64, &ours, &theirs);
-        if let Checked::Differs(found) =
-            comparison.finish(|address| format!("offset {} of {}", address - start, a.blocks[&key]))
-        {
+        if let Checked::Differs(found) = comparison.finish(|address| format!("offset {} of {name}", address - start)) {
             let [first, second] = found.values();
-            return Ok(Some((
-                format!("at {}, the first capture has {first} and the second {second}", found.holder),
-                by_kernel,
-            )));
+            let text: String = format!("at {}, the first capture has {first} and the second {second}", found.holder);
+            return Ok(Some((text, by_kernel)));
         }
     }
-    a.sweep();
-    b.sweep();
+    // No later operation can use what has been freed.
+    for model in [a, b] {
+        model.freed.drain(..).for_each(|key| _ = model.blocks.remove(&key));
+    }
     Ok(None)
 }
 
@@ -330,12 +294,10 @@ fn first_difference([a, b]: [&mut Model; 2], tolerance: Tolerance, pairs: &mut u
     loop {
         let next: [Option<Operation>; 2] = [a.advance()?, b.advance()?];
         let [ours, theirs] = next.each_ref().map(|next| next.as_ref().map_or("nothing more".into(), describe));
-        if let Some((text, by_kernel)) = compare([a, b], tolerance)? {
-            return Ok(Some(if by_kernel {
-                format!("in what {last} wrote: {text}")
-            } else {
-                format!("in what the CPU wrote after {last}: {text}")
-            }));
+        match compare([a, b], tolerance)? {
+            Some((text, true)) => return Ok(Some(format!("in what {last} wrote: {text}"))),
+            Some((text, false)) => return Ok(Some(format!("in what the CPU wrote after {last}: {text}"))),
+            None => {}
         }
         let is_alike = |[ours, theirs]: [&Action; 2]| match (ours, theirs) {
             (Action::Step(Step::Transfer(ours)), Action::Step(Step::Transfer(theirs))) => {

@@ -21,7 +21,7 @@ pub const PIECE_BYTES: u64 = 1 << 20;
 const WINDOW_BYTES_PER_ITEM: u64 = 32;
 
 /// How much memory goes with a dispatch. What looks like a pointer is only a guess, so a replay must prove each.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Scope {
     /// What lies just after each pointer, for programs that cut their buffers from large pools.
     #[default]
@@ -30,11 +30,6 @@ pub enum Scope {
     Reachable,
     /// All.
     Everything,
-}
-
-impl Scope {
-    /// Each, from the smallest.
-    pub const ALL: [Scope; 3] = [Scope::Near, Scope::Reachable, Scope::Everything];
 }
 
 /// What a footprint is to hold.
@@ -65,7 +60,8 @@ pub struct Footprint {
     pub pointers: Vec<Pointer>,
     scope: Scope,
     window: u64,
-    blocks: BTreeSet<u64>,
+    /// The addresses of the blocks that those point into.
+    pub blocks: BTreeSet<u64>,
     pieces: BTreeMap<u64, Piece>,
 }
 
@@ -107,8 +103,15 @@ impl Plan {
         let items: u64 = launch.grid.iter().fold(1, |items: u64, &side| items.saturating_mul(side.into()));
         let window: u64 = items.saturating_mul(WINDOW_BYTES_PER_ITEM).max(PIECE_BYTES);
         let code = launch.code;
-        let scope = Scope::Near;
-        Plan { code, pointers, scope, window, small: window, takes_writable: true, takes_neighbours: false }
+        Plan {
+            code,
+            pointers,
+            scope: Scope::Near,
+            window,
+            small: window,
+            takes_writable: true,
+            takes_neighbours: false,
+        }
     }
 
     /// Copies the memory.
@@ -163,11 +166,6 @@ impl Footprint {
             }
         };
         Ok(piece.held.as_deref().unwrap_or_default())
-    }
-
-    /// The addresses of the blocks that its pointers point into.
-    pub fn blocks(&self) -> impl Iterator<Item = u64> {
-        self.blocks.iter().copied()
     }
 
     /// Whether its scope has all of a block, and not only windows.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hiptracer_model::{Device, LaunchMode};
+use hiptracer_model::LaunchMode;
 use hiptracer_store::Launch;
 
 use crate::contents::Contents;
@@ -30,30 +30,9 @@ impl<'a> Launcher<'a> {
         self.replacements.iter().any(|replacement| replacement.kernel == launch.kernel)
     }
 
-    /// Launches on a stream of this device, with the new code if `replaces` and there is any. With `timed`, it returns
-    /// the events around the kernel.
+    /// Launches on a stream of the device in use, with the new code if `replaces` and there is any. With `timed`, it
+    /// returns the events around the kernel.
     pub fn launch(
-        &mut self,
-        contents: Contents,
-        launch: &Launch,
-        (stream, device): (Handle, Device),
-        replaces: bool,
-        timed: bool,
-    ) -> Result<Option<Timer>> {
-        let runtime: &Runtime = contents.runtime;
-        let own: Device = self.modules.of(launch)?.device;
-        if own == device {
-            runtime.use_device(own)?;
-            return self.launch_here(contents, launch, stream, replaces, timed);
-        }
-        // A graph's kernel may be on another device than the stream that the graph is launched on.
-        runtime.use_device(device).and_then(|()| runtime.wait_for_stream(stream))?;
-        let stream: Handle = runtime.use_device(own).and_then(|()| runtime.own_stream())?;
-        let timer: Option<Timer> = self.launch_here(contents, launch, stream, replaces, timed)?;
-        runtime.wait_for_stream(stream).map(|()| timer)
-    }
-
-    fn launch_here(
         &mut self,
         Contents { runtime, memory }: Contents,
         launch: &Launch,

@@ -11,17 +11,19 @@ mod contents;
 mod diff;
 mod element;
 mod error;
+mod event;
 mod footprint;
 mod launcher;
 mod mapped;
 mod memory;
 mod modules;
+mod options;
 mod plan;
-mod player;
 mod probe;
 mod replace;
 mod runtime;
 mod schedule;
+mod session;
 mod signature;
 mod stall;
 mod streams;
@@ -39,11 +41,11 @@ pub use compare::{Divergence, Tolerance};
 pub use diff::{Differences, diff};
 pub use element::Element;
 pub use error::{Error, Result};
+pub use event::{Event, Observer};
 pub use footprint::Scope;
-pub use player::{Difference, End, Observer, Options, Session, Stepped};
-pub use probe::{Dump, Extract, FindNan, Probe, Scene};
+pub use options::Options;
 pub use replace::Replacement;
-pub use stall::Alarm;
+pub use session::Session;
 pub use tally::Tally;
 pub use verdict::Verdict;
 
@@ -51,7 +53,7 @@ pub use verdict::Verdict;
 const UNEXPLAINED: &str = "no recorded HIP call explains dispatches of";
 
 /// A launch, as messages name it.
-pub fn name(launch: &Launch) -> String {
+fn name(launch: &Launch) -> String {
     format!("dispatch {} of {}", launch.dispatch, hiptracer_codeobj::demangle(&launch.kernel))
 }
 

@@ -79,12 +79,8 @@ impl Mapped {
                 runtime.set_access(address, bytes, Access { location, flags })?;
                 for (&address, &(bytes, event)) in self.mappings.range(range).filter(|_| flags != 0) {
                     let allocation = Allocation { kind: MemoryKind::Mapped, address, bytes, flags: 0 };
-                    live.admit(Block {
-                        allocation,
-                        device: Device(location[1]),
-                        reach: Reach::Hip,
-                        origin: Origin::Event(event),
-                    });
+                    let device = Device(location[1]);
+                    live.admit(Block { allocation, device, reach: Reach::Hip, origin: Origin::Event(event) });
                 }
             }
         }

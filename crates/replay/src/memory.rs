@@ -166,16 +166,13 @@ impl Memory {
 
     /// Takes note that the host memory which is planned at this address is to be coarse-grained.
     pub fn plan_coarse(&mut self, address: u64) {
-        let below = self.clusters.range_mut(..=address).next_back();
-        below.into_iter().for_each(|(_, cluster)| cluster.is_coarse |= address < cluster.end);
+        self.cluster_at(address).into_iter().for_each(|(_, cluster)| cluster.is_coarse = true);
     }
 
     /// Takes note that the managed memory which is planned at this address is moved to a GPU. Device memory then stands
     /// for it, since across PCIe a kernel would lose most kinds of atomics.
     pub fn plan_prefetch(&mut self, address: u64) {
-        let below = self.clusters.range_mut(..=address).next_back();
-        if let Some((_, cluster)) = below.filter(|(_, cluster)| address < cluster.end && QUIET_RANGE.contains(&address))
-        {
+        if let Some((_, cluster)) = self.cluster_at(address).filter(|_| QUIET_RANGE.contains(&address)) {
             cluster.is_prefetched = true;
             cluster.end = cluster.end.next_multiple_of(BLOCK_BYTES);
         }
@@ -195,9 +192,9 @@ impl Memory {
         self.clusters.values().map(|cluster| cluster.end)
     }
 
-    fn cluster_of(&mut self, allocation: &Allocation) -> Option<(u64, &mut Cluster)> {
-        let (&start, cluster) = self.clusters.range_mut(..=allocation.address).next_back()?;
-        (is_placed(allocation) && allocation.address < cluster.end).then_some((start, cluster))
+    fn cluster_at(&mut self, address: u64) -> Option<(u64, &mut Cluster)> {
+        let (&start, cluster) = self.clusters.range_mut(..=address).next_back()?;
+        (address < cluster.end).then_some((start, cluster))
     }
 
     /// Repeats an allocation that was planned, on the current device. One in a stream's order is not zeroed.
@@ -206,18 +203,16 @@ impl Memory {
         runtime: &Runtime,
         allocation: Allocation,
         event: EventId,
-        stream_ordered: bool,
+        is_async: bool,
     ) -> Result<()> {
         if allocation.kind == MemoryKind::Registered {
             self.registered.insert(allocation.address, (allocation.bytes, None));
         }
-        let Some((address, cluster)) = self.cluster_of(&allocation) else { return Ok(()) };
+        let cluster = self.cluster_at(allocation.address).filter(|_| is_placed(&allocation));
+        let Some((address, cluster)) = cluster else { return Ok(()) };
         let bytes: u64 = cluster.end - address;
         let is_new: bool = cluster.placed.is_none();
-        let reach: Reach = match cluster.placed {
-            Some(reach) => reach,
-            None => cluster.place(runtime, address, &allocation)?,
-        };
+        let reach: Reach = cluster.placed.map_or_else(|| cluster.place(runtime, address, &allocation), Ok)?;
         // Clearing what the driver has zeroed would cost as much as the program holds, not as much as it touches.
         if is_new && reach == Reach::Hip {
             self.is_driver_dirty =
@@ -236,7 +231,7 @@ impl Memory {
                     runtime.write_directly(allocation.address + offset, &zeros[..bytes], true)?;
                 }
             }
-            Reach::Hip if !stream_ordered => runtime.clear(allocation.address, allocation.bytes)?,
+            Reach::Hip if !is_async => runtime.clear(allocation.address, allocation.bytes)?,
             _ => {}
         }
         self.admit(Block { allocation, device: runtime.device(), reach, origin: Origin::Event(event) });
@@ -271,7 +266,7 @@ impl Memory {
         };
         let span: Range<u64> = allocation.address..allocation.address.saturating_add(allocation.bytes);
         self.used.insert(span.clone());
-        if let Some((start, cluster)) = self.cluster_of(&allocation) {
+        if let Some((start, cluster)) = self.cluster_at(allocation.address).filter(|_| is_placed(&allocation)) {
             cluster.remaining = cluster.remaining.saturating_sub(1);
             if cluster.remaining == 0 && cluster.placed.take().is_some() {
                 return runtime.free(start).map(|()| Some(span));
@@ -328,9 +323,9 @@ impl Memory {
         first.filter(|_| row.any(|block| block.span().end >= span.end)).ok_or_else(unknown)
     }
 
-    /// Where replay has a box of bytes, and in which block. Registered memory of format version 1 is nowhere. It is an
-    /// error if the box is not within live memory.
-    pub fn find(&self, mut place: Place, extent: [u64; 3]) -> Result<Option<(Place, &Block)>> {
+    /// Where replay has a box of bytes. Registered memory of format version 1 is nowhere. It is an error if the box is
+    /// not within live memory.
+    pub fn place(&self, mut place: Place, extent: [u64; 3]) -> Result<Option<Place>> {
         let too_large = || Error::Unknown("more memory than there are addresses".into());
         // Rows or slices that lie on each other are no box, and could be all but endless.
         let [width, rows, slices] = extent;
@@ -344,7 +339,7 @@ impl Memory {
             let Some(device) = device else { return Ok(None) };
             place.address = device.checked_add(place.address - host).ok_or_else(too_large)?;
         }
-        Ok(Some((place, self.holding(place.span(extent).ok_or_else(too_large)?)?)))
+        self.holding(place.span(extent).ok_or_else(too_large)?).map(|_| Some(place))
     }
 }
 

@@ -6,7 +6,7 @@ use hiptracer_model::change::Author;
 use hiptracer_model::{Code, CodeId, DispatchId, LaunchMode, Order, ProcessId, QUIET_RANGE, Step, Virtual};
 use hiptracer_store::{Action, Capture, Operation};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::memory::{Memory, alias};
 use crate::modules::Modules;
 use crate::runtime::Runtime;
@@ -51,11 +51,10 @@ impl Entanglement {
                 let since: i64 = self.last_look;
                 self.found.extend(self.unchecked.drain(..).filter(|&(_, end)| end > since).map(|it| it.0));
             }
-            Action::Step(Step::Order(Order::WatchRange { .. })) if self.watched == 0 => {
-                self.last_look = operation.at;
-                self.watched = 1;
+            Action::Step(Step::Order(Order::WatchRange { .. })) => {
+                self.last_look = if self.watched == 0 { operation.at } else { self.last_look };
+                self.watched += 1;
             }
-            Action::Step(Step::Order(Order::WatchRange { .. })) => self.watched += 1,
             Action::Step(Step::Order(Order::CompareRange { .. })) => self.watched = self.watched.saturating_sub(1),
             Action::Step(_) => {}
         }
@@ -75,7 +74,8 @@ pub fn prepare(capture: &Capture, process: ProcessId) -> Result<Prepared> {
     let mut entanglement = Entanglement::default();
     let code: Vec<Code> = capture.code_objects(process)?;
     let mut ends: Vec<u64> = code.iter().map(|code| code.address.saturating_add(code.span)).collect();
-    capture.operations(process, |operation| {
+    for operation in capture.iter_operations(process)? {
+        let operation: Operation = operation?;
         entanglement.add(&operation);
         match operation.action {
             Action::Step(Step::Allocate(allocation)) => memory.plan(&allocation)?,
@@ -90,8 +90,7 @@ pub fn prepare(capture: &Capture, process: ProcessId) -> Result<Prepared> {
             }
             _ => {}
         }
-        Ok::<(), Error>(())
-    })?;
+    }
     memory.reserve()?;
     let highest: u64 = memory.ends().chain(ends).filter(|end| QUIET_RANGE.contains(end)).max().unwrap_or(0);
     let runtime = Runtime::start(highest, capture.runtime(process)?.and_then(|recorded| recorded.release))?;

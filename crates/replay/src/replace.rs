@@ -16,7 +16,6 @@ use crate::modules::{Loaded, managed, variables};
 use crate::runtime::{Function, Handle, Runtime};
 
 /// New code for a kernel.
-#[derive(Clone)]
 pub struct Replacement {
     /// The recorded kernel's mangled name.
     pub kernel: String,
@@ -47,12 +46,10 @@ impl Replacement {
         let layout = |kernel: &Kernel| {
             kernel.explicit_args().map(|argument| (argument.offset, argument.size)).collect::<Vec<_>>()
         };
-        if layout(&new) != layout(kernel) {
-            let new = layout(&new);
-            let old = layout(kernel);
-            return Err(refused(format!(
-                "its arguments have the offsets and sizes {new:?}, and the recorded ones {old:?}"
-            )));
+        let [new, old] = [&new, kernel].map(layout);
+        if new != old {
+            let reason = format!("its arguments have the offsets and sizes {new:?}, and the recorded ones {old:?}");
+            return Err(refused(reason));
         }
         Ok(object)
     }

@@ -112,10 +112,8 @@ impl Signature {
         let types: Option<Vec<&str>> =
             Some(parameters(&demangled)).filter(|types| types.len() == kernel.explicit_args().count());
         let parameter = |(index, argument): (usize, &codeobj::Argument)| {
-            Parameter::new(
-                argument,
-                types.as_ref().map(|types| types[index].into()).or_else(|| argument.type_name.clone()),
-            )
+            let demangled: Option<String> = types.as_ref().map(|types| types[index].into());
+            Parameter::new(argument, demangled.or_else(|| argument.type_name.clone()))
         };
         let parameters: Vec<Parameter> = kernel.explicit_args().enumerate().map(parameter).collect();
         Signature { kernel, parameters }
@@ -152,12 +150,8 @@ impl Kernels {
         }
         let by_name = |kernel: Kernel| (kernel.name.clone(), kernel);
         let unused = self.unused.get_or_insert_with(|| object.kernels().into_iter().flatten().map(by_name).collect());
-        let kernel: Kernel = match unused.remove(name) {
-            Some(kernel) => kernel,
-            None => {
-                object.kernel(name).map_err(|error| store::Error::Damaged(format!("the kernel {name}: {error}")))?
-            }
-        };
+        let kernel: codeobj::Result<Kernel> = unused.remove(name).map_or_else(|| object.kernel(name), Ok);
+        let kernel: Kernel = kernel.map_err(|error| store::Error::Damaged(format!("the kernel {name}: {error}")))?;
         Ok(self.signatures.entry(name.into()).or_insert(Rc::new(Signature::new(kernel))).clone())
     }
 }

@@ -11,21 +11,13 @@ use hiptracer_model::{DispatchId, EventId};
 use hiptracer_store::{Launch, Operation};
 
 use crate::error::Error;
+use crate::event::{Event, Observer};
 use crate::streams::StreamKey;
 
 /// A wait is told of after this long, beyond four times what the kernels took in the recording.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// No more than this many are told of, and no more than this many streams' work is named.
 const MOST_TOLD: usize = 3;
-
-/// What to do about a replay that stands still.
-#[derive(Clone, Copy)]
-pub struct Alarm {
-    /// Tells the user.
-    pub tell: fn(&str),
-    /// Ends the process, since a stuck GPU cannot be left in order.
-    pub give_up: fn(Error) -> !,
-}
 
 /// The launches on a stream since it was last seen idle.
 struct Flight {
@@ -48,8 +40,8 @@ struct Status {
 
 pub struct Stall(Arc<Mutex<Status>>);
 
-fn lock(status: &Mutex<Status>) -> MutexGuard<'_, Status> {
-    status.lock().unwrap_or_else(PoisonError::into_inner)
+pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Status {
@@ -72,7 +64,7 @@ impl Status {
 
 impl Stall {
     /// With `may_give_up` false, the user has set a limit of their own.
-    pub fn start(alarm: Alarm, may_give_up: bool) -> Stall {
+    pub fn start(observer: Observer, may_give_up: bool) -> Stall {
         let flights: HashMap<StreamKey, Flight> = HashMap::new();
         let status = Status { operation: None, since: Instant::now(), flights, verdict: None, is_told: false };
         let status: Arc<Mutex<Status>> = Arc::new(Mutex::new(status));
@@ -84,14 +76,12 @@ impl Stall {
                 let mut status = lock(&status);
                 let waited: Duration = if status.flights.is_empty() { Duration::ZERO } else { status.since.elapsed() };
                 if let Some((_, reason)) = status.verdict.filter(|&(limit, _)| may_give_up && waited > limit) {
-                    (alarm.give_up)(Error::Stalled(format!("{}; {reason}", status.describe())));
+                    observer.give_up(Error::Stalled(format!("{}; {reason}", status.describe())));
                 }
                 let recorded = status.flights.values().fold(Duration::ZERO, |sum, it| sum.saturating_add(it.recorded));
                 if waited > PATIENCE.saturating_add(recorded.saturating_mul(4)) && !status.is_told && told < MOST_TOLD {
-                    let text: String = status.describe();
-                    (alarm.tell)(&format!(
-                        "{text}, which took {recorded:.1?} in the recording; --timeout sets a limit"
-                    ));
+                    let text: String = format!("{}, which took {recorded:.1?} in the recording", status.describe());
+                    observer.tell(Event::Message(text + "; --timeout sets a limit"));
                     status.is_told = true;
                     told += 1;
                 }

@@ -43,6 +43,10 @@ pub struct Tally {
     pub is_left_running: bool,
     /// What the replay could not repeat, if it stopped there.
     pub stop: Option<String>,
+    /// The first NaN that a dispatch made from good inputs: where it was written, and by which dispatch.
+    pub nan_made: Option<String>,
+    /// The first NaN that a dispatch only passed on.
+    pub nan_passed_on: Option<String>,
 }
 
 impl Tally {
@@ -66,6 +70,8 @@ impl Tally {
         self.samples_differing += other.samples_differing;
         self.is_left_running |= other.is_left_running;
         self.stop = self.stop.take().or(other.stop);
+        self.nan_made = self.nan_made.take().or(other.nan_made);
+        self.nan_passed_on = self.nan_passed_on.take().or(other.nan_passed_on);
     }
 
     pub(crate) fn count(&mut self, checked: &Checked) {

@@ -46,7 +46,8 @@ fn rows(place: Place, [width, rows]: [u64; 2], bytes: &[u8]) -> impl Iterator<It
 
 /// Where replay has the host's end of a copy, if that is pinned.
 fn pinned(contents: Contents, place: Place, extent: [u64; 3]) -> Option<Place> {
-    contents.memory.find(place, extent).ok()?.filter(|(_, block)| block.reach == Reach::Cpu).map(|(place, _)| place)
+    let place: Place = contents.memory.place(place, extent).ok()??;
+    (contents.memory.at(place.address)?.reach == Reach::Cpu).then_some(place)
 }
 
 fn mirror(contents: Contents, place: Option<Place>, corner: [u64; 3], size: [u64; 2], bytes: &[u8]) -> Result<()> {
@@ -74,7 +75,7 @@ pub fn pinned_end(contents: Contents, Transfer { direction, extent, dst, src }: 
 
 /// Has the GPU do a transfer between places that replay provides.
 fn enqueue(contents: Contents, Transfer { extent, dst, src, .. }: Transfer, stream: Handle) -> Result<()> {
-    let find = |place: Place| contents.memory.find(place, extent).map(|found| found.map(|(place, _)| place));
+    let find = |place: Place| contents.memory.place(place, extent);
     let src: Option<Source> =
         if let Source::Memory(place) = src { find(place)?.map(Source::Memory) } else { Some(src) };
     let (Some(dst), Some(src)) = (find(dst)?, src) else { return Ok(()) };
@@ -87,9 +88,9 @@ fn enqueue(contents: Contents, Transfer { extent, dst, src, .. }: Transfer, stre
 
 impl Buffers {
     pub fn repeat(&mut self, contents: Contents, request: Request, data: &mut Data) -> Result<Checked> {
-        let Request { transfer, stream, is_deferred, judge } = request;
+        let Request { transfer, stream, is_deferred, .. } = request;
         let Transfer { direction, extent, dst, src } = transfer;
-        let find = |place: Place| contents.memory.find(place, extent).map(|found| found.map(|(place, _)| place));
+        let find = |place: Place| contents.memory.place(place, extent);
         match (direction, src) {
             _ if transfer.bytes() == 0 => {}
             (Direction::HostToHost, Source::Memory(src)) if is_deferred => {
@@ -120,12 +121,11 @@ impl Buffers {
                     mirror(contents, src, corner, size, &self.recorded)?;
                 }
             }
-            (Direction::DeviceToHost, Source::Memory(src)) if !is_deferred => {
-                if let Some(src) = find(src)? {
-                    let transfer = Transfer { src: Source::Memory(src), ..transfer };
-                    return self.download(contents, transfer, stream, data, judge);
-                }
-            }
+            (Direction::DeviceToHost, Source::Memory(src)) if !is_deferred => match find(src)? {
+                Some(src) if data.exists()? => return self.download(contents, src, request, data),
+                Some(_) => return Ok(Checked::NotRecorded),
+                None => {}
+            },
             _ => enqueue(contents, transfer, stream)?,
         }
         Ok(Checked::NoResult)
@@ -139,15 +139,8 @@ impl Buffers {
         Ok(())
     }
 
-    fn download(
-        &mut self,
-        contents: Contents,
-        Transfer { extent, dst, src, .. }: Transfer,
-        stream: Handle,
-        data: &mut Data,
-        judge: Judge,
-    ) -> Result<Checked> {
-        let (Source::Memory(src), true) = (src, data.exists()?) else { return Ok(Checked::NotRecorded) };
+    fn download(&mut self, contents: Contents, src: Place, request: Request, data: &mut Data) -> Result<Checked> {
+        let Request { transfer: Transfer { extent, dst, .. }, stream, judge, .. } = request;
         let mut comparison = Comparison::new(judge);
         let dst: Option<Place> = pinned(contents, dst, extent);
         for (corner, size @ [width, count]) in pieces(extent, PIECE_BYTES) {
@@ -157,9 +150,8 @@ impl Buffers {
             self.replayed.extend(self.recorded.iter().map(|byte| !byte));
             contents.runtime.download(&mut self.replayed, at(src, corner), size, stream)?;
             mirror(contents, dst, corner, size, &self.replayed)?;
-            for ((address, replayed), recorded) in
-                rows(at(src, corner), size, &self.replayed).zip(self.recorded.chunks(width as usize))
-            {
+            let replayed = rows(at(src, corner), size, &self.replayed);
+            for ((address, replayed), recorded) in replayed.zip(self.recorded.chunks(width as usize)) {
                 comparison.add(address, recorded, replayed);
             }
         }

@@ -1,13 +1,15 @@
 //! Names a dispatch that does not end. Launches are not waited for, since some kernels need others to run beside them.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use hiptracer_store::Launch;
 
 use crate::error::{Error, Result};
+use crate::event::Observer;
 use crate::runtime::{Handle, Runtime};
+use crate::stall::lock;
 
 struct Running {
     /// In the order of their launches.
@@ -21,13 +23,9 @@ pub struct Watchdog {
     count: u64,
 }
 
-fn lock(running: &Mutex<Running>) -> MutexGuard<'_, Running> {
-    running.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Watchdog {
-    /// Calls `give_up` if a dispatch takes longer than `limit`.
-    pub fn start(limit: Duration, give_up: fn(Error) -> !) -> Watchdog {
+    /// Gives up if a dispatch takes longer than `limit`.
+    pub fn start(limit: Duration, observer: Observer) -> Watchdog {
         let running = Arc::new(Mutex::new(Running { dispatches: BTreeMap::new(), since: Instant::now() }));
         let watched: Weak<Mutex<Running>> = Arc::downgrade(&running);
         std::thread::spawn(move || {
@@ -35,7 +33,7 @@ impl Watchdog {
                 std::thread::sleep(Duration::from_millis(20));
                 let running = lock(&running);
                 if let Some(dispatch) = running.dispatches.values().next().filter(|_| running.since.elapsed() > limit) {
-                    give_up(Error::Stuck { dispatch: dispatch.clone(), limit });
+                    observer.give_up(Error::Stuck { dispatch: dispatch.clone(), limit });
                 }
             }
         });

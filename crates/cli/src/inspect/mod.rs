@@ -4,9 +4,8 @@ mod text;
 
 use std::io;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use hiptracer_core::inspect::{self, Object, Options};
 
@@ -33,26 +32,28 @@ pub struct Inspect {
     force: Force,
 }
 
-pub fn command(args: &Inspect) -> Result<ExitCode> {
+/// Returns whether all code objects were readable.
+pub fn command(args: Inspect) -> Result<bool> {
     let options = Options {
-        target: args.target.target.clone(),
+        target: args.target.target,
         kernel: keeping(args.kernel.kernel.as_deref()),
         disassemble: args.disassemble,
-        extract: args.extract.clone(),
+        extract: args.extract,
         force: args.force.force,
     };
     let [mut before, between, end]: [&str; 3] = if args.json.json { ["[\n", ",\n", "\n]\n"] } else { ["", "\n", ""] };
     let mut damaged: usize = 0;
-    print::buffered(|out| {
-        damaged = inspect::run(&args.file, &options, &mut |object: &Object| {
+    print::buffered(&mut |out| {
+        let inspected = inspect::run(&args.file, &options, &mut |object: &Object| {
             write!(out, "{before}")?;
             before = between;
             match args.json.json {
                 true => Ok(serde_json::to_writer(&mut *out, object).map_err(io::Error::from)?),
                 false => Ok(text::write(object, args.disassemble, out)?),
             }
-        })?;
+        });
+        damaged = inspected.with_context(|| format!("cannot inspect {}", args.file.display()))?;
         Ok(write!(out, "{end}")?)
     })?;
-    Ok(print::status(damaged == 0))
+    Ok(damaged == 0)
 }

@@ -108,11 +108,8 @@ impl Comparing {
 }
 
 fn amount(text: &str) -> Result<f64, &'static str> {
-    text.trim()
-        .parse()
-        .ok()
-        .filter(|amount: &f64| amount.is_finite() && *amount >= 0.0)
-        .ok_or("expected a number from 0 up, such as 1e-5")
+    let amount: Option<f64> = text.trim().parse().ok();
+    amount.filter(|it| it.is_finite() && *it >= 0.0).ok_or("expected a number from 0 up, such as 1e-5")
 }
 
 fn float(text: &str) -> Result<Element, &'static str> {

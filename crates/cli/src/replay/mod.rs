@@ -1,13 +1,12 @@
 //! `replay` and `extract`.
 
 pub mod args;
+mod events;
 mod summary;
-pub mod worker;
 
-use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use hiptracer_core::replay::extract::{self, Extracted};
 use hiptracer_core::replay::{self, Options, Replayed, Report, WorkerOptions};
 use hiptracer_core::{Executable, counters};
@@ -15,7 +14,6 @@ use hiptracer_model::{DispatchId, ProbeTool};
 
 use crate::print::show;
 use args::{Extract, Replay};
-use summary::Summary;
 
 fn options(args: &Replay) -> Options {
     let counters: counters::Options = args.counters.options();
@@ -26,13 +24,14 @@ fn options(args: &Replay) -> Options {
             kernel_times: args.kernel_times,
             until: args.until.map(DispatchId),
             timeout: args.timeout,
-            replace: args.replace.clone(),
             dump: args.dump.map(dump),
             dumps_whole: args.whole,
             find_nan: args.find_nan,
             finds_infinities: args.infinities,
             tolerance: args.comparing.tolerance(),
+            ..WorkerOptions::default()
         },
+        replace: args.replace.clone(),
         repeats: args.repeat as usize - 1,
         output: args.output.clone(),
         force: args.force.force,
@@ -44,10 +43,11 @@ fn options(args: &Replay) -> Options {
     }
 }
 
-fn show_kernel_times(report: &Report) {
+fn show_kernel_times(report: &mut Report) {
+    report.kernels.values_mut().flatten().for_each(|times| times.sort_unstable());
     let mut kernels: Vec<(Duration, &String, &[Vec<Duration>; 2])> =
         report.kernels.iter().map(|(kernel, times)| (times[0].iter().sum(), kernel, times)).collect();
-    kernels.sort_by(|a, b| b.0.cmp(&a.0).then(a.1.cmp(b.1)));
+    kernels.sort_unstable_by(|a, b| b.0.cmp(&a.0).then(a.1.cmp(b.1)));
     let text = |time: Option<&Duration>| time.map_or("-".into(), |time| format!("{:.1}", time.as_secs_f64() * 1e6));
     show(format_args!(
         "{:>8} {:>12} {:>11} {:>11} {:>11} {:>11}  Kernel",
@@ -61,31 +61,38 @@ fn show_kernel_times(report: &Report) {
     }
 }
 
-pub fn command(args: &Replay) -> Result<ExitCode> {
-    let Replayed { report, counters, problems } = replay::run(&Executable::Current, &args.file, &options(args))?;
+/// Returns whether the replay succeeded.
+pub fn command(args: &Replay) -> Result<bool> {
+    let failure = || format!("cannot replay {}", args.file.display());
+    let replayed = replay::run(&Executable::Current, &args.file, &options(args), &events::printer());
+    let Replayed { report, counters, problems } = replayed.with_context(failure)?;
     // A reader that has gone away does not fail the replay.
     let _ = crate::report::counters::write(&counters, usize::MAX, &mut std::io::stdout());
-    let Some(report) = report else { return Ok(ExitCode::FAILURE) };
+    let Some(mut report) = report.with_context(failure)? else { return Ok(false) };
     if args.kernel_times {
-        show_kernel_times(&report);
+        show_kernel_times(&mut report);
     }
-    match &report.passed_on {
+    match &report.tally.nan_passed_on {
         Some(first) => show(format_args!("No dispatch made NaN from good inputs, but one was given NaN: {first}")),
         None if args.infinities => show(format_args!("No dispatch wrote NaN or an infinity.")),
         None if args.find_nan.is_some() => show(format_args!("No dispatch wrote NaN.")),
         None => {}
     }
-    Ok(Summary { tally: &report.tally, problems, args }.show())
+    Ok(summary::print(&report.tally, &problems, args))
 }
 
-pub fn extract(args: &Extract) -> Result<ExitCode> {
+/// Returns whether a capture was written.
+pub fn extract(args: &Extract) -> Result<bool> {
     let options = extract::Options {
+        dispatch: DispatchId(args.dispatch),
+        output: args.output.clone(),
         tolerance: args.comparing.tolerance(),
         virtual_gpu: args.gpu.virtual_gpu.clone(),
         force: args.force.force,
     };
-    let extracted = extract::run(&Executable::Current, &args.file, DispatchId(args.dispatch), &args.output, &options)?;
-    let Some(extracted) = extracted else { return Ok(ExitCode::FAILURE) };
+    let extracted = extract::run(&Executable::Current, &args.file, &options, &events::printer());
+    let failure = || format!("cannot extract dispatch {} of {}", args.dispatch, args.file.display());
+    let Some(extracted) = extracted.with_context(failure)? else { return Ok(false) };
     let bytes: u64 = args.output.metadata()?.len();
     let outcome: String = match extracted {
         Extracted::Verified => format!("({bytes} bytes), which replays verified"),
@@ -93,5 +100,5 @@ pub fn extract(args: &Extract) -> Result<ExitCode> {
         Extracted::Failing => "with all memory and no result, since the dispatch fails".into(),
     };
     show(format_args!("Wrote {} {outcome}.", args.output.display()));
-    Ok(ExitCode::SUCCESS)
+    Ok(true)
 }

@@ -28,13 +28,12 @@ pub fn write(run: &RunSummary, top: Option<usize>, out: &mut dyn Write) -> Resul
     if run.devices.is_empty() {
         return Ok(());
     }
-    match run.advice.is_empty() {
-        true if !run.lost.is_empty() => writeln!(out, "\n  No advice: most rules need the events that are missing.")?,
-        true => writeln!(out, "\n  No advice: no rule found time at stake.")?,
-        false => {
-            writeln!(out, "\n  Advice, by the most that it could save of the time from the first GPU work to the last")?
-        }
-    }
+    let heading: &str = match run.advice.is_empty() {
+        true if !run.lost.is_empty() => "No advice: most rules need the events that are missing.",
+        true => "No advice: no rule found time at stake.",
+        false => "Advice, by the most that it could save of the time from the first GPU work to the last",
+    };
+    writeln!(out, "\n  {heading}")?;
     let (shown, others) = run.advice.split_at(top.unwrap_or(USUAL).min(run.advice.len()));
     for (Advice { rule, at_stake_ns, share, finding, evidence, remedy }, number) in shown.iter().zip(1..) {
         writeln!(out, "  {number}. {} ({:.0}%) {finding} [{rule}]", time(*at_stake_ns), 100.0 * share)?;

@@ -26,13 +26,8 @@ pub fn write(kernels: &[Kernel], top: usize, out: &mut dyn Write) -> io::Result<
             };
             let rows: Vec<_> =
                 counters.iter().filter(|row| (row.source == "derived") == is_derived).map(cells).collect();
-            table::write(
-                title,
-                ["Name", ">Mean", ">Least", ">Greatest", "Source", "Note"],
-                rows.into_iter(),
-                top,
-                out,
-            )?;
+            let names = ["Name", ">Mean", ">Least", ">Greatest", "Source", "Note"];
+            table::write(title, names, rows.into_iter(), top, out)?;
         }
     }
     Ok(())

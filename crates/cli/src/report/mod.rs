@@ -9,7 +9,6 @@ pub mod table;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -60,7 +59,7 @@ fn write(args: &Report, report: &report::Report, out: &mut dyn Write) -> io::Res
     probed::write(&report.instrumented, top.unwrap_or(DETAILED_ROWS), out)
 }
 
-pub fn command(args: &Report) -> Result<ExitCode> {
+pub fn command(args: &Report) -> Result<()> {
     let target = args.target.target.as_deref().map(str::parse).transpose();
     let options = Options {
         cut: args.cut.cut(),
@@ -76,7 +75,7 @@ pub fn command(args: &Report) -> Result<ExitCode> {
         failures::lines(&report.run, failures::USUAL).iter().for_each(|line| say(format_args!("{}", Plain(line))));
     }
     if args.json.json || args.html.is_none() {
-        print::buffered(|out| Ok(write(args, &report, out)?)).context("cannot write the report")?;
+        print::buffered(&mut |out| Ok(write(args, &report, out)?)).context("cannot write the report")?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

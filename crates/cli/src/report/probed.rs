@@ -15,13 +15,8 @@ fn write_memory(kernel: &Kernel, top: usize, out: &mut dyn Write) -> Result<()> 
         let [executions, bytes, fetched] = [it.executions, it.bytes_used, it.bytes_fetched].map(|n| n.to_string());
         [it.kind.into(), executions, bytes, fetched, used(it), it.place.to_string()]
     });
-    table::write(
-        "Coalescing",
-        ["kind", ">executions", ">bytes used", ">bytes fetched", ">used", "place"],
-        rows,
-        top,
-        out,
-    )?;
+    let names = ["kind", ">executions", ">bytes used", ">bytes fetched", ">used", "place"];
+    table::write("Coalescing", names, rows, top, out)?;
     let rows = kernel.bank_conflicts.iter().map(|it| {
         let [accesses, cycles, least] = [it.accesses, it.cycles, it.least_cycles].map(|n| n.to_string());
         [it.kind.into(), accesses, cycles, least, ways(it), it.place.to_string()]
@@ -48,25 +43,16 @@ fn write_instructions(kernel: &Kernel, top: usize, out: &mut dyn Write) -> Resul
         let pc = format!("{:#x}", place.pc);
         [executions.to_string(), share, lanes, pc, place.instruction.clone(), place.source.clone().unwrap_or_default()]
     });
-    table::write(
-        "Hot instructions",
-        [">executions", ">share", ">lanes active", ">pc", "instruction", ""],
-        rows,
-        top,
-        out,
-    )
+    let names = [">executions", ">share", ">lanes active", ">pc", "instruction", ""];
+    table::write("Hot instructions", names, rows, top, out)
 }
 
 pub fn write(kernels: &[Kernel], top: usize, out: &mut dyn Write) -> Result<()> {
+    let dispatches = |count: usize| plural(count as u64, "dispatch", "dispatches");
     for kernel in kernels {
-        let dispatches: String = plural(kernel.dispatches.len() as u64, "dispatch", "dispatches");
-        writeln!(out, "\n{}: {} of {dispatches}", Plain(&kernel.label()), kernel.tool)?;
+        writeln!(out, "\n{}: {} of {}", Plain(&kernel.label()), kernel.tool, dispatches(kernel.dispatches.len()))?;
         if kernel.incomplete != 0 {
-            writeln!(
-                out,
-                "  The figures lack events of {}.",
-                plural(kernel.incomplete as u64, "dispatch", "dispatches")
-            )?;
+            writeln!(out, "  The figures lack events of {}.", dispatches(kernel.incomplete))?;
         }
         let findings: Vec<String> = findings(kernel);
         if findings.is_empty() {

@@ -28,12 +28,6 @@ pub fn write(cluster: &Cluster, is_whole: bool, top: usize, out: &mut dyn Write)
     let stragglers: String =
         if stragglers.is_empty() { if is_whole { "none" } else { "unknown" }.into() } else { stragglers.join(", ") };
     let imbalance: f64 = 100.0 * cluster.imbalance;
-    wrap(
-        "  ",
-        &format!(
-            "The busiest rank computes {imbalance:.1}% more than the mean. Stragglers: {stragglers}. {}",
-            cluster.clocks
-        ),
-        out,
-    )
+    let balance: String = format!("The busiest rank computes {imbalance:.1}% more than the mean.");
+    wrap("  ", &format!("{balance} Stragglers: {stragglers}. {}", cluster.clocks), out)
 }

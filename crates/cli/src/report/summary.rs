@@ -9,16 +9,6 @@ use hiptracer_core::report::{Report, failures};
 use super::{advice, ranks, table};
 use crate::plain::Plain;
 
-/// The rows of a table: what the user asked for, or else few.
-#[derive(Clone, Copy)]
-struct Top(Option<usize>);
-
-impl Top {
-    fn or(self, usual: usize) -> usize {
-        self.0.unwrap_or(usual)
-    }
-}
-
 fn heading(Report { files, run, .. }: &Report) -> String {
     let count = |count: usize, one: &str, many: &str| plural(count as u64, one, many);
     let mut parts: Vec<String> = vec![time(run.wall_ns)];
@@ -77,15 +67,8 @@ fn write_named(kind: &str, rows: &[Named], top: usize, out: &mut dyn Write) -> R
     let all: u64 = rows.iter().map(|it| it.times.total_ns).fold(0, u64::saturating_add);
     let rows = rows.iter().map(|it| {
         let [total, count, p50, p90, p99] = spread(it.times);
-        [
-            total,
-            percent(it.times.total_ns, all),
-            count,
-            p50,
-            p90,
-            p99,
-            it.short_name.clone() + if it.waits { " (waits)" } else { "" },
-        ]
+        let name: String = it.short_name.clone() + if it.waits { " (waits)" } else { "" };
+        [total, percent(it.times.total_ns, all), count, p50, p90, p99, name]
     });
     table::write("", [">total", ">share", ">count", ">p50", ">p90", ">p99", kind], rows, top, out)
 }
@@ -101,9 +84,9 @@ fn write_copies(run: &RunSummary, out: &mut dyn Write) -> Result<()> {
     table::write("", [">total", ">count", ">p50", ">p99", ">bytes", ">bandwidth", "copies"], rows, usize::MAX, out)
 }
 
-fn write_ranges(run: &RunSummary, top: Top, out: &mut dyn Write) -> Result<()> {
+fn write_ranges(run: &RunSummary, top: Option<usize>, out: &mut dyn Write) -> Result<()> {
     // Of few rows, none should go to a range that only wraps the whole run.
-    let is_wrapper = |it: &Range| top.0.is_none() && it.times.count == 1 && it.times.total_ns > run.wall_ns / 10 * 9;
+    let is_wrapper = |it: &Range| top.is_none() && it.times.count == 1 && it.times.total_ns > run.wall_ns / 10 * 9;
     let mut ranges: Vec<&Range> = run.ranges.iter().collect();
     ranges.sort_by_key(|it| is_wrapper(it));
     let rows = ranges.iter().map(|it| {
@@ -114,16 +97,16 @@ fn write_ranges(run: &RunSummary, top: Top, out: &mut dyn Write) -> Result<()> {
         };
         [total, count, p50, p99, time(it.gpu_ns), clipped(&it.name, 60) + &others]
     });
-    table::write("", [">total", ">count", ">p50", ">p99", ">GPU work", "range"], rows, top.or(3), out)
+    table::write("", [">total", ">count", ">p50", ">p99", ">GPU work", "range"], rows, top.unwrap_or(3), out)
 }
 
 /// The facts that take a line each.
-fn notes(run: &RunSummary, top: Top) -> Vec<String> {
+fn notes(run: &RunSummary, top: Option<usize>) -> Vec<String> {
     let delay = run.launch_delay.map(|all| {
         let idle = run.idle_launch_delay.map(|it| format!("; on an idle GPU, p50 {} of {}", time(it.p50_ns), it.count));
         format!("Launch delay: p50 {}, p99 {}{}", time(all.p50_ns), time(all.p99_ns), idle.unwrap_or_default())
     });
-    let memory = run.memory.iter().take(top.or(2)).map(|it| {
+    let memory = run.memory.iter().take(top.unwrap_or(2)).map(|it| {
         let place: String = if it.label.is_empty() { String::new() } else { format!(" of {}", it.label) };
         let leaks: String = match it.leaks {
             0 => "all freed".into(),
@@ -133,7 +116,7 @@ fn notes(run: &RunSummary, top: Top) -> Vec<String> {
         };
         format!("Peak {} memory{place}: {}; {leaks}", it.kind, bytes(it.peak_bytes))
     });
-    let shown: usize = top.or(3).max(3);
+    let shown: usize = top.unwrap_or(3).max(3);
     // Those of lost events head the report.
     let problems: Vec<&String> = run.problems.iter().filter(|problem| !run.lost.contains(problem)).collect();
     let more =
@@ -142,31 +125,30 @@ fn notes(run: &RunSummary, top: Top) -> Vec<String> {
     delay.into_iter().chain(memory).chain(problems).chain(more).collect()
 }
 
+/// Writes some lines after an empty one, unless there are none.
+fn write_paragraph(indent: &str, lines: &[String], out: &mut dyn Write) -> Result<()> {
+    if !lines.is_empty() {
+        writeln!(out)?;
+    }
+    lines.iter().try_for_each(|line| writeln!(out, "{indent}{}", Plain(line)))
+}
+
 pub fn write(report: &Report, top: Option<usize>, out: &mut dyn Write) -> Result<()> {
     let run: &RunSummary = &report.run;
-    let top = Top(top);
     writeln!(out, "{}", Plain(&heading(report)))?;
-    let failures: Vec<String> = failures::lines(run, top.or(0).max(failures::USUAL));
-    if !failures.is_empty() {
-        writeln!(out)?;
-    }
-    failures.iter().try_for_each(|line| writeln!(out, "  ! {}", Plain(line)))?;
-    write_devices(run, top.or(if run.cluster.is_some() { 4 } else { 8 }), out)?;
+    write_paragraph("  ! ", &failures::lines(run, top.unwrap_or(0).max(failures::USUAL)), out)?;
+    write_devices(run, top.unwrap_or(if run.cluster.is_some() { 4 } else { 8 }), out)?;
     run.cluster.iter().try_for_each(|cluster| {
-        ranks::write(cluster, run.lost.is_empty() && run.unfinished.is_empty(), top.or(4), out)
+        ranks::write(cluster, run.lost.is_empty() && run.unfinished.is_empty(), top.unwrap_or(4), out)
     })?;
-    write_named("kernel", &run.kernels, top.or(5), out)?;
-    write_named("call", &run.calls, top.or(3), out)?;
+    write_named("kernel", &run.kernels, top.unwrap_or(5), out)?;
+    write_named("call", &run.calls, top.unwrap_or(3), out)?;
     write_copies(run, out)?;
     write_ranges(run, top, out)?;
-    let notes: Vec<String> = notes(run, top);
-    if !notes.is_empty() {
-        writeln!(out)?;
-    }
-    notes.iter().try_for_each(|note| writeln!(out, "  {}", Plain(note)))?;
+    write_paragraph("  ", &notes(run, top), out)?;
     // Counters and probes make kernels take turns, and slow them, so their times say little of the program.
     if report.instrumented.is_empty() && report.counters.is_empty() {
-        advice::write(run, top.0, out)
+        advice::write(run, top, out)
     } else {
         writeln!(out, "  Counters and probes change these times. For advice, report on a plain trace.")
     }

@@ -14,30 +14,41 @@ pub fn write<const N: usize>(
     out: &mut dyn Write,
 ) -> Result<()> {
     let count: usize = rows.len();
+    write_rows(title, &names, rows.take(top).map(Vec::from).collect(), count, out)
+}
+
+/// Writes the first rows of `count`. It is not generic, so that it is compiled once for all tables.
+fn write_rows(
+    title: &str,
+    names: &[&str],
+    mut rows: Vec<Vec<String>>,
+    count: usize,
+    out: &mut dyn Write,
+) -> Result<()> {
     if count == 0 {
         return Ok(());
     }
-    let mut head: [String; N] = names.map(|name| name.trim_start_matches('>').into());
+    let top: usize = rows.len();
+    let mut head: Vec<String> = names.iter().map(|name| name.trim_start_matches('>').into()).collect();
     let is_compact: bool = title.is_empty();
     if is_compact && count > top {
-        head[N - 1] += &format!(" ({top} of {count} rows; --top shows more)");
+        head[names.len() - 1] += &format!(" ({top} of {count} rows; --top shows more)");
     }
-    let shown = rows.take(top).map(|row| row.map(|cell| Plain(&cell).to_string()));
-    let rows: Vec<[String; N]> = [head].into_iter().chain(shown).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    rows.iter_mut().flatten().for_each(|cell| *cell = Plain(cell).to_string());
+    rows.insert(0, head);
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..names.len()).map(width).collect();
     let indent: &str = if is_compact { "  " } else { "    " };
     if is_compact { writeln!(out) } else { writeln!(out, "\n  {title}") }?;
     for row in &rows {
-        let cells = row.iter().zip(widths).zip(names).map(|((cell, width), name)| {
+        let cells = row.iter().zip(&widths).zip(names).map(|((cell, width), name)| {
             let padding: String = " ".repeat(width - cell.chars().count());
             if name.starts_with('>') { padding + cell } else { format!("{cell}{padding}") }
         });
         writeln!(out, "{indent}{}", cells.collect::<Vec<String>>().join("  ").trim_end())?;
     }
     if count > top && !is_compact {
-        writeln!(out, "{indent}and {} more; --top shows them", count - top)
-    } else {
-        Ok(())
+        writeln!(out, "{indent}and {} more; --top shows them", count - top)?;
     }
+    Ok(())
 }

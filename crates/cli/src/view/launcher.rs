@@ -30,13 +30,10 @@ fn redirect_to(link: &str) -> io::Result<NamedTempFile> {
 fn start(browser: &OsString, link: &str) -> io::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let page: io::Result<NamedTempFile> = redirect_to(link);
+    let mut command = Command::new(browser);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let started: io::Result<Child> = match &page {
-        Ok(page) => Command::new(browser)
-            .arg(page.path())
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn(),
+        Ok(page) => command.arg(page.path()).spawn(),
         Err(error) => Err(io::Error::other(format!("no page can be written in TMPDIR: {error}"))),
     };
     // The server runs until a signal ends it, and the page must go then.

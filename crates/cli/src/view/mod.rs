@@ -3,7 +3,6 @@
 mod launcher;
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -31,7 +30,7 @@ pub struct View {
 
 /// Says how to reach the server from another machine.
 fn explain(view: &view::View) {
-    let port: u16 = view.port();
+    let port: u16 = view.port;
     let tunnel: String = format!("ssh -N -L {UI_PORT}:127.0.0.1:{port} {}", identity::host());
     if port == UI_PORT {
         say(format_args!("open the link in a browser; over SSH, first run this on your own machine:\n  {tunnel}"));
@@ -45,9 +44,9 @@ fn explain(view: &view::View) {
     say(format_args!("serving until Ctrl-C; the browser reads the trace, and uploads nothing"));
 }
 
-pub fn command(args: &View) -> Result<ExitCode> {
-    let view = view::View::open(&args.traces.files, args.cut.cut(), args.ui.clone(), args.port)?;
-    let link: String = view.link(view.port());
+pub fn command(args: View) -> Result<()> {
+    let view = view::View::open(&args.traces.files, args.cut.cut(), args.ui, args.port)?;
+    let link: String = view.link(view.port);
     explain(&view);
     writeln!(io::stdout(), "{link}").context("cannot print the link")?;
     if !args.no_open {

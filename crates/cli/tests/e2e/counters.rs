@@ -245,6 +245,13 @@ fn dispatches_that_differ_between_runs_are_not_joined_and_a_replay_has_none() {
 }
 
 #[test]
+fn a_replay_that_a_fault_kills_still_prints_its_counters() {
+    let place = Place::new();
+    assert!(!place.case("", "faulty.hip", "fault").finish().said(&["CAPTURE COMPLETE"]).status.success());
+    place.replay("--pmc SQ_WAVES").fails(1, &["the replay was ended by SIG"]).printed(&[" counted\n", "SQ_WAVES"]);
+}
+
+#[test]
 fn a_filter_that_matches_nothing_is_named_and_the_null_device_counts_nothing() {
     let place = Place::new();
     let ended: Ended = rocprof(&place, "--virtual-gpu=:null", "pmc: SQ_WAVES\nkernel: absent", PROGRAM, "growing");

@@ -46,7 +46,7 @@ fn of_target(target: &str, file: &MetricsFile, is_virtual: bool) -> Result<Vec<C
 
 /// The kinds of GPU to ask about: the one that is named, or else each kind that a program would find.
 pub fn choose_targets(named: Option<&str>, virtual_gpu: Option<&Config>) -> Result<Vec<String>> {
-    let targets: Vec<String> = match named.and_then(|id| id.split(':').next()) {
+    let targets: Vec<String> = match named.map(crate::gpu::processor) {
         Some(target) => vec![target.to_lowercase()],
         None => targets::distinct(virtual_gpu),
     };
@@ -57,13 +57,8 @@ pub fn choose_targets(named: Option<&str>, virtual_gpu: Option<&Config>) -> Resu
 }
 
 /// The counters and metrics whose names or descriptions contain `text`, in any letter case. Fails if there are none.
-pub fn search(
-    targets: &[String],
-    text: Option<&str>,
-    metrics: Option<&Path>,
-    is_virtual: bool,
-) -> Result<Vec<Counter>> {
-    let file: MetricsFile = files::metrics(metrics)?;
+pub fn search(targets: &[String], text: Option<&str>, options: &Options, is_virtual: bool) -> Result<Vec<Counter>> {
+    let file: MetricsFile = files::metrics(options.metrics.as_deref())?;
     let wanted: String = text.unwrap_or_default().to_lowercase();
     let mut found: Vec<Counter> = Vec::new();
     for target in targets {

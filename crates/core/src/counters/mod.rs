@@ -35,9 +35,9 @@ pub(crate) struct Job {
     plans: Vec<Plan>,
     filter: DispatchFilter,
     /// Whether the kernels with which HIP copies and fills are counted too.
-    runtime_kernels: bool,
+    pub runtime_kernels: bool,
     /// Where the captures of the later passes are kept for a while.
-    temporary: PathBuf,
+    pub temporary: PathBuf,
     patience: Duration,
     believes_all: bool,
 }
@@ -121,10 +121,5 @@ impl Job {
             patience: patience()?,
             believes_all,
         })
-    }
-
-    /// The same job with rocprof's temporary folder, and perhaps the runtime's kernels, which its table has too.
-    pub fn for_rocprof(self, temporary: &Path, runtime_kernels: bool) -> Job {
-        Job { temporary: temporary.into(), runtime_kernels, ..self }
     }
 }

@@ -14,14 +14,14 @@ use tempfile::TempDir;
 
 use super::Job;
 use crate::Variables;
-use crate::record::{self, Recorded};
+use crate::record::{self, Recorded, Recorder};
 
 /// A longer list of launches would not fit a variable. All are then probed.
 const MAX_LIST: usize = 64 << 10;
 
-fn with<const N: usize>(variables: &Variables, changes: [(&'static str, OsString); N]) -> Variables {
-    let kept = variables.iter().filter(|(name, _)| changes.iter().all(|change| change.0 != *name)).cloned();
-    kept.collect::<Variables>().into_iter().chain(changes).collect()
+/// The variables with some changes, which count because they come last.
+fn with(variables: &Variables, changes: &[(&'static str, OsString)]) -> Variables {
+    [variables, changes].concat()
 }
 
 /// A program that fails may do so every time, and still be worth counting. One that was stopped is not run again.
@@ -38,8 +38,8 @@ impl Job {
         pass.to_string().into()
     }
 
-    /// Calls `run` with the variables of each pass. Returns the last pass's status, and the first pass's outcome.
-    pub fn run(&self, variables: &Variables, mut run: impl FnMut(&Variables) -> Result<Recorded>) -> Result<Recorded> {
+    /// Records each pass. Returns the last pass's status, and the first pass's outcome.
+    pub fn run(&self, variables: &Variables, recorder: &mut Recorder) -> Result<Recorded> {
         let chosen: Selection = record::settings(variables, Tool::Trace)?.selection;
         let is_timed: bool = chosen.from.or(chosen.to).is_some() || chosen.period.is_some();
         if is_timed && self.plans.iter().any(|plan| plan.passes.len() > 1) {
@@ -49,7 +49,7 @@ impl Job {
         }
         let folder = TempDir::with_prefix_in("hiptracer-", &self.temporary)
             .with_context(|| format!("cannot write in {}; set TMPDIR", self.temporary.display()))?;
-        let (mut status, outcome) = run(&with(variables, [(PASS_VARIABLE, self.pass(0))]))?;
+        let (mut status, outcome) = recorder.record(&with(variables, &[(PASS_VARIABLE, self.pass(0))]))?;
         let Some(path) = outcome.as_ref().and_then(|outcome| outcome.path.clone()) else {
             return Ok((status, outcome));
         };
@@ -62,7 +62,7 @@ impl Job {
                 (var::DEBUG, "0".into()),
             ];
             let later: Option<Outcome>;
-            (*status, later) = run(&with(variables, quiet))?;
+            (*status, later) = recorder.record(&with(variables, &quiet))?;
             Ok(later.and_then(|later| later.path))
         };
         let mut join = Join::new(&path, &self.plans, self.believes_all)?;
@@ -72,7 +72,7 @@ impl Job {
                 break;
             }
             say(format_args!("running again, for pass {} of {passes}", pass + 1));
-            let variables: Variables = with(variables, [(PASS_VARIABLE, self.pass(pass))]);
+            let variables: Variables = with(variables, &[(PASS_VARIABLE, self.pass(pass))]);
             let Some(later) = again(&format!("pass-{}.db", pass + 1), &variables, &mut status)? else { break };
             join.add_pass(&later)?;
         }
@@ -82,7 +82,7 @@ impl Job {
                 "the GPU's counters gave nothing, so waves and instructions are counted by instrumentation"
             ));
             let mut variables: Variables =
-                with(variables, [(var::TOOL, "instrcount".into()), (var::SKIP_HOST_DATA, "1".into())]);
+                with(variables, &[(var::TOOL, "instrcount".into()), (var::SKIP_HOST_DATA, "1".into())]);
             // The numbers are right only if the first pass left no kernel out.
             if let Some(list) = Some(launches.to_string()).filter(|it| it.len() < MAX_LIST && !chosen.kernels.is_set())
             {

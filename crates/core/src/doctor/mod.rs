@@ -40,18 +40,17 @@ pub struct Options {
 
 /// Runs the checks, and returns what their steps printed.
 fn examine(hiptracer: &Executable, options: &Options, findings: &mut Findings) -> Result<String> {
-    let virtual_gpu: Option<&Config> = options.virtual_gpu.as_ref();
     machine::describe(findings);
     let has_files: bool = findings.add("Libraries", machine::libraries()) & findings.add("Spool", machine::spool());
-    let has_driver: bool = findings.add("Driver", machine::driver(virtual_gpu));
-    let mut runner = Runner::new(hiptracer, virtual_gpu, options.timeout)?;
+    let has_driver: bool = findings.add("Driver", machine::driver(options.virtual_gpu.as_ref()));
+    let mut runner = Runner::new(hiptracer, options)?;
     let setup = has_files.then(|| runtime::examine(&mut runner, has_driver, findings)).flatten();
     match setup.filter(|_| options.self_test) {
         Some(setup) => self_test::run(&mut runner, &setup, findings),
         None if options.self_test => _ = findings.add("Self-test", Finding::failed("it cannot run", "fix the above")),
         None => {}
     }
-    Ok(runner.into_log())
+    Ok(runner.log)
 }
 
 /// Checks this machine. `on_finding` gets each finding, with its subject, as soon as it is known.

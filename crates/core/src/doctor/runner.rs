@@ -10,24 +10,25 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use hiptracer_model::settings::var;
 use hiptracer_rocm::installs;
-use hiptracer_vgpu_config::Config;
 use rustix::process::{Pid, Signal};
 use tempfile::TempDir;
 
-use crate::{Executable, libraries};
+use super::Options;
+use crate::program::wait;
+use crate::{Executable, libraries, outputs};
 
 /// How long a step has to end once it is told to.
 const GRACE: Duration = Duration::from_secs(10);
 /// The log keeps this many of a step's last lines.
 const KEPT_LINES: usize = 60;
 
-pub struct Runner {
+pub struct Runner<'a> {
     /// The words that start the binary.
     hiptracer: Vec<OsString>,
-    virtual_gpu: Option<Config>,
-    limit: Duration,
+    options: &'a Options,
     folder: TempDir,
-    log: String,
+    /// Each step's command, and the end of what it printed.
+    pub log: String,
 }
 
 /// A step that has ended by itself.
@@ -52,24 +53,9 @@ impl Ran {
     }
 }
 
-fn wait(child: &mut Child, limit: Duration) -> Result<Option<ExitStatus>> {
-    let began = Instant::now();
-    while child.try_wait()?.is_none() && began.elapsed() < limit {
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    Ok(child.try_wait()?)
-}
-
-impl Runner {
-    pub fn new(hiptracer: &Executable, virtual_gpu: Option<&Config>, limit: Duration) -> Result<Runner> {
-        let folder = TempDir::with_prefix("hiptracer-").context("cannot make a temporary folder; set TMPDIR")?;
-        Ok(Runner {
-            hiptracer: hiptracer.words()?,
-            virtual_gpu: virtual_gpu.cloned(),
-            limit,
-            folder,
-            log: String::new(),
-        })
+impl<'a> Runner<'a> {
+    pub fn new(hiptracer: &Executable, options: &'a Options) -> Result<Runner<'a>> {
+        Ok(Runner { hiptracer: hiptracer.words()?, options, folder: outputs::temporary_folder()?, log: String::new() })
     }
 
     /// A file of the steps' folder.
@@ -97,14 +83,14 @@ impl Runner {
         if let Some(folder) = std::env::var_os(var::SPOOL).filter(|folder| !folder.is_empty()) {
             command.env(var::SPOOL, std::path::absolute(folder)?);
         }
-        if self.virtual_gpu.is_some() {
-            libraries::preload(&mut command, None, self.virtual_gpu.as_ref())?;
+        if let Some(config) = &self.options.virtual_gpu {
+            command = libraries::preloading(command, None, Some(config))?;
         }
         let path: PathBuf = self.path("output.txt");
         let began = Instant::now();
         let file = File::create(&path)?;
         let mut child: Child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn()?;
-        let status: Option<ExitStatus> = wait(&mut child, self.limit)?;
+        let status: Option<ExitStatus> = wait(&mut child, self.options.timeout)?;
         if status.is_none() {
             // Unlike SIGKILL, this is passed on to the program. A process that is stuck in the driver heeds neither.
             rustix::process::kill_process(Pid::from_child(&child), Signal::TERM)?;
@@ -119,11 +105,7 @@ impl Runner {
         for line in output.lines().skip(output.lines().count().saturating_sub(KEPT_LINES)) {
             writeln!(self.log, "{line}")?;
         }
-        let late = || format!("it had not ended after {:?} (--timeout), and was stopped", self.limit);
+        let late = || format!("it had not ended after {:?} (--timeout), and was stopped", self.options.timeout);
         Ok(Ran { status: status.with_context(late)?, output })
-    }
-
-    pub fn into_log(self) -> String {
-        self.log
     }
 }

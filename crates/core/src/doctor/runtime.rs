@@ -6,13 +6,14 @@ use hiptracer_isa::Target;
 use hiptracer_model::{Gpu, ProblemKind};
 use hiptracer_rocm::installs::{self, Install};
 use hiptracer_store::Capture;
-use hiptracer_vgpu_config::{NULL_PRODUCT_NAME, PRODUCT_NAME};
+use hiptracer_vgpu_config::NULL_PRODUCT_NAME;
 
 use super::checks::count;
 use super::findings::{Finding, Findings, Grade};
 use super::part::{SURVEY, Survey};
 use super::runner::{Ran, Runner};
 use crate::counters::targets;
+use crate::gpu::{is_real, limiter_warning, processor};
 
 const TESTED: [(u32, u32); 2] = [(5, 2), (7, 2)];
 const OTHER_TOOLS: &str = "take other profilers out of LD_PRELOAD, HSA_TOOLS_LIB and ROCP_TOOL_LIBRARIES; if there are \
@@ -25,20 +26,16 @@ pub struct Setup {
     pub has_aqlprofile: bool,
 }
 
-pub fn processor(gpu: &Gpu) -> &str {
-    gpu.target.split(':').next().unwrap_or_default()
-}
-
 /// Whether a GPU's counters have built-in definitions.
 fn has_definitions(gpu: &Gpu) -> bool {
-    let definitions = Definitions::new(processor(gpu), &MetricsFile::default());
+    let definitions = Definitions::new(processor(&gpu.target), &MetricsFile::default());
     definitions.is_ok_and(|definitions| Request::default().add(&definitions, "SQ_WAVES").is_ok())
 }
 
 /// Why a GPU's kernels cannot be instrumented, if they cannot.
 pub fn lack_of_probes(gpu: &Gpu) -> Option<Finding> {
     Target::decodable(&gpu.target).is_none().then(|| {
-        let name: &str = processor(gpu);
+        let name: &str = processor(&gpu.target);
         let known: String = Target::DESCRIBED.map(Target::name).join(", ");
         Finding::limited(
             format!("kernels for {name} cannot be instrumented, or run on the virtual GPU"),
@@ -50,20 +47,14 @@ pub fn lack_of_probes(gpu: &Gpu) -> Option<Finding> {
 /// Why a GPU's counters are of no use, if they are not.
 pub fn lack_of_counters(gpu: &Gpu, has_aqlprofile: bool) -> Option<Finding> {
     if !has_definitions(gpu) {
-        let text: String = format!("{} has no built-in counter definitions", processor(gpu));
+        let text: String = format!("{} has no built-in counter definitions", processor(&gpu.target));
         return Some(Finding::limited(text, "give AMD's for that GPU with -m metrics.xml"));
     }
-    let resting: Vec<String> = if gpu.name == PRODUCT_NAME || gpu.name == NULL_PRODUCT_NAME {
-        Vec::new()
-    } else {
-        targets::resting(processor(gpu))
-    };
+    let resting: Vec<String> = if is_real(gpu) { targets::resting(processor(&gpu.target)) } else { Vec::new() };
     if has_aqlprofile && !resting.is_empty() {
         let text: String = format!("most counters stay at 0 at the power level in\n{}", resting.join("\n"));
-        return Some(Finding::limited(
-            text,
-            "write profile_standard there as root, or run `amd-smi set -l stable_std`",
-        ));
+        let remedy: &str = "write profile_standard there as root, or run `amd-smi set -l stable_std`";
+        return Some(Finding::limited(text, remedy));
     }
     (!has_aqlprofile && lack_of_probes(gpu).is_some()).then(|| without_aqlprofile("nothing can be counted"))
 }
@@ -76,12 +67,11 @@ pub fn without_aqlprofile(outcome: &str) -> Finding {
 }
 
 fn counters(gpu: &Gpu, has_aqlprofile: bool) -> Finding {
-    let is_real: bool = gpu.name != PRODUCT_NAME && gpu.name != NULL_PRODUCT_NAME;
-    let limited = || crate::gpu::limiter_warning().filter(|_| is_real && has_aqlprofile);
+    let limited = || limiter_warning().filter(|_| is_real(gpu) && has_aqlprofile);
     let lack: Option<Finding> = lack_of_counters(gpu, has_aqlprofile)
         .or_else(|| limited().map(|warning| Finding { grade: Grade::Limited, ..Finding::of_error(warning) }));
     lack.unwrap_or_else(|| match has_aqlprofile {
-        true => Finding::ok(format!("aqlprofile loads, and the counters of {} are defined", processor(gpu))),
+        true => Finding::ok(format!("aqlprofile loads, and the counters of {} are defined", processor(&gpu.target))),
         false => without_aqlprofile("only waves and instructions are counted"),
     })
 }
@@ -161,8 +151,8 @@ pub fn examine(runner: &mut Runner, has_driver: bool, findings: &mut Findings) -
     }
     findings.add("Hooks", hooked);
     for (at, gpu) in gpus.iter().enumerate() {
-        if gpus[..at].iter().all(|earlier| processor(earlier) != processor(gpu)) {
-            let can = || Finding::ok(format!("kernels for {} can be instrumented", processor(gpu)));
+        if gpus[..at].iter().all(|earlier| processor(&earlier.target) != processor(&gpu.target)) {
+            let can = || Finding::ok(format!("kernels for {} can be instrumented", processor(&gpu.target)));
             findings.add("Probes", lack_of_probes(gpu).unwrap_or_else(can));
             findings.add("Counters", counters(gpu, survey.has_aqlprofile));
         }

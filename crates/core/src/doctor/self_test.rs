@@ -19,8 +19,8 @@ const NOT_OURS: &str = "nothing was being traced, so look to the GPU, its driver
 const SILENT_COUNTERS: &str = "stop other profilers; on gfx10 and later, write profile_standard to \
     /sys/class/drm/cardN/device/power_dpm_force_performance_level; if that does not help, report it";
 
-struct Test<'a> {
-    runner: &'a mut Runner,
+struct Test<'a, 'options> {
+    runner: &'a mut Runner<'options>,
     setup: &'a Setup,
     /// Whether the kernels give the right results with no tool. If not, the tools are not blamed for them.
     computes: bool,
@@ -31,7 +31,7 @@ fn without_atomics() -> Finding {
     Finding::limited("the GPU has no PCIe atomics, which probes need", "record here, and replay with --virtual-gpu")
 }
 
-impl Test<'_> {
+impl Test<'_, '_> {
     fn compile(&mut self) -> Result<Finding> {
         fs::write(self.runner.path(TARGET), &self.setup.gpu.target)?;
         self.runner.run("doctor --part compile")?.ended_with(&[0])?;

@@ -114,19 +114,15 @@ impl<'a> Object<'a> {
         let bytes: usize = object.bytes().len();
         Ok(Object { number, target: target.to_string(), version, bytes, kernels, functions })
     }
-
-    pub fn processor(&self) -> &str {
-        self.target.split(':').next().unwrap_or_default()
-    }
 }
 
 impl Kernel {
     fn describe(kernel: codeobj::Kernel, descriptor: &KernelDescriptor, address: u64, target: Target) -> Kernel {
         let occupancy = codeobj::Occupancy::of(&kernel, descriptor, target);
-        let codeobj::RegisterCounts { vgprs, agprs, sgprs } = descriptor.registers(target);
-        let accumulators: u32 = kernel.agpr_count.unwrap_or(0);
+        let allocated: codeobj::RegisterCounts = descriptor.registers(target);
+        let agprs: u32 = kernel.agpr_count.unwrap_or(0);
         // Where the two kinds share a file, the metadata counts both as vector registers.
-        let shared: u32 = if target.has(Feature::UnifiedVgprs) { accumulators } else { 0 };
+        let shared: u32 = if target.has(Feature::UnifiedVgprs) { agprs } else { 0 };
         let argument = |argument: codeobj::Argument| Argument {
             offset: argument.offset,
             bytes: argument.size,
@@ -142,12 +138,8 @@ impl Kernel {
             address,
             arguments: kernel.args.into_iter().map(argument).collect(),
             argument_bytes: kernel.kernarg_size,
-            registers: Registers {
-                vgprs: kernel.vgpr_count.saturating_sub(shared),
-                agprs: accumulators,
-                sgprs: kernel.sgpr_count,
-            },
-            allocated_registers: Registers { vgprs, agprs, sgprs },
+            registers: Registers { vgprs: kernel.vgpr_count.saturating_sub(shared), agprs, sgprs: kernel.sgpr_count },
+            allocated_registers: Registers { vgprs: allocated.vgprs, agprs: allocated.agprs, sgprs: allocated.sgprs },
             spilled_vgprs: kernel.vgpr_spill_count,
             spilled_sgprs: kernel.sgpr_spill_count,
             lds_bytes: kernel.group_segment_size,

@@ -1,6 +1,6 @@
 //! Finds the code objects in `.kpack` archives, and the archives of a library whose code was moved there.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -25,9 +25,7 @@ fn matching(pattern: &Path) -> Vec<PathBuf> {
     let name: &str = pattern.file_name().and_then(|name| name.to_str()).unwrap_or_default();
     let Some((start, end)) = name.split_once(KPACK_TARGET_PLACEHOLDER) else { return vec![pattern.into()] };
     let fits = |name: &str| name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end));
-    let all = fs::read_dir(pattern.with_file_name("")).into_iter().flatten().flatten();
-    let mut found: Vec<PathBuf> =
-        all.filter(|it| it.file_name().to_str().is_some_and(fits)).map(|it| it.path()).collect();
+    let mut found: Vec<PathBuf> = crate::outputs::named_in(&pattern.with_file_name(""), &fits);
     found.sort();
     found
 }

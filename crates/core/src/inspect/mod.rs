@@ -12,6 +12,7 @@ use hiptracer_codeobj::{CodeObject, demangle};
 use hiptracer_collect::say;
 use hiptracer_model::settings::Filter;
 
+use crate::gpu;
 use crate::outputs::{CODE_OBJECT, Guard};
 pub use describe::{Argument, Function, Kernel, Object, Occupancy, Registers};
 pub use listing::Line;
@@ -31,55 +32,42 @@ pub struct Options {
     pub force: bool,
 }
 
-/// What a file turned out to hold.
-#[derive(Default)]
-struct Tally {
-    found: usize,
-    shown: usize,
-    damaged: usize,
-    targets: Vec<String>,
-}
-
 /// Gives `visit` each chosen code object of a file, one at a time, since a library can hold gigabytes of them. Returns
 /// how many were damaged and skipped, and fails if none was chosen.
 pub fn run(file: &Path, options: &Options, visit: &mut dyn FnMut(&Object) -> Result<()>) -> Result<usize> {
-    inspect(file, options, visit).with_context(|| format!("cannot inspect {}", file.display()))
-}
-
-fn inspect(file: &Path, options: &Options, visit: &mut dyn FnMut(&Object) -> Result<()>) -> Result<usize> {
     let wanted = |name: &str| !options.kernel.is_set() || options.kernel.keeps(&[name, &demangle(name)]);
-    let mut tally = Tally::default();
+    let [mut found, mut shown, mut damaged] = [0_usize; 3];
+    let mut targets: Vec<String> = Vec::new();
     objects::each(file, &mut |bytes: &[u8]| {
-        tally.found += 1;
+        found += 1;
         let described = CodeObject::parse(bytes).and_then(|object| {
             let target: String = object.target()?.to_string();
             let chosen: bool =
                 options.target.as_ref().is_none_or(|it| format!("{target}:").starts_with(&format!("{it}:")));
-            tally.targets.extend((!tally.targets.contains(&target)).then_some(target));
-            chosen.then(|| Object::describe(tally.found, &object, &wanted, options.disassemble)).transpose()
+            targets.extend((!targets.contains(&target)).then_some(target));
+            chosen.then(|| Object::describe(found, &object, &wanted, options.disassemble)).transpose()
         });
+        let is_shown = |it: &Object| !options.kernel.is_set() || !it.kernels.is_empty() || !it.functions.is_empty();
         match described {
-            Ok(Some(object))
-                if !options.kernel.is_set() || !object.kernels.is_empty() || !object.functions.is_empty() =>
-            {
+            Ok(Some(object)) if is_shown(&object) => {
                 extract(file, options, &object, bytes)?;
                 visit(&object)?;
-                tally.shown += 1;
+                shown += 1;
             }
             Ok(_) => {}
             Err(error) => {
-                say(format_args!("code object {} of {}: {error}", tally.found, file.display()));
-                tally.damaged += 1;
+                say(format_args!("code object {found} of {}: {error}", file.display()));
+                damaged += 1;
             }
         }
         Ok(())
     })?;
     match (&options.kernel.keep, &options.target) {
-        _ if tally.shown > 0 => Ok(tally.damaged),
-        _ if tally.found == tally.damaged => bail!("it holds no readable GPU code"),
+        _ if shown > 0 => Ok(damaged),
+        _ if found == damaged => bail!("it holds no readable GPU code"),
         (Some(kernel), None) => bail!("no kernel matches --kernel {kernel}"),
         (Some(kernel), Some(target)) => bail!("no kernel for --target {target} matches --kernel {kernel}"),
-        _ => bail!("it has no code for that --target, only for {}", tally.targets.join(", ")),
+        _ => bail!("it has no code for that --target, only for {}", targets.join(", ")),
     }
 }
 
@@ -87,7 +75,7 @@ fn inspect(file: &Path, options: &Options, visit: &mut dyn FnMut(&Object) -> Res
 fn extract(file: &Path, options: &Options, object: &Object, bytes: &[u8]) -> Result<()> {
     let Some(folder) = &options.extract else { return Ok(()) };
     let name = file.file_name().unwrap_or_default().display();
-    let path: PathBuf = folder.join(format!("{name}.{}.{}", object.number, object.processor()));
+    let path: PathBuf = folder.join(format!("{name}.{}.{}", object.number, gpu::processor(&object.target)));
     Guard::new(options.force).reading([file]).check(&path, CODE_OBJECT)?;
     let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, bytes));
     written.with_context(|| format!("cannot write {}", path.display()))

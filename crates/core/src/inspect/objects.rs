@@ -20,6 +20,11 @@ use super::kpack;
 
 pub type Visit<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
+/// Whether a file that begins with these bytes is an ELF file for a GPU.
+pub fn is_code_object(head: &[u8]) -> bool {
+    head.starts_with(b"\x7fELF") && head.get(18..20) == Some(&elf::EM_AMDGPU.0.to_le_bytes())
+}
+
 /// Gives `visit` each code object in turn.
 pub fn each(path: &Path, visit: Visit<'_>) -> Result<()> {
     crate::source::recover(path)?;
@@ -32,7 +37,7 @@ pub fn each(path: &Path, visit: Visit<'_>) -> Result<()> {
     match ImageKind::of(&head) {
         _ if hiptracer_store::is_capture(&head) => in_capture(&Capture::open(path)?, visit),
         _ if Kpack::has_magic(&head) => kpack::in_archive(&file, None, visit).map(drop),
-        Ok(ImageKind::Elf) if head.get(18..20) == Some(&elf::EM_AMDGPU.0.to_le_bytes()) => visit(&read(&file, whole)?),
+        _ if is_code_object(&head) => visit(&read(&file, whole)?),
         Ok(ImageKind::Elf) => in_library(path, &file, visit),
         Ok(_) => in_bundles(&file, whole, visit),
         Err(_) => {

@@ -14,6 +14,7 @@ use hiptracer_store::Capture;
 use hiptracer_vgpu_config::Config;
 
 pub(crate) use self::programs::Programs;
+use crate::counters::Job;
 use crate::libraries::{self, Library};
 use crate::outputs::{CAPTURE, Guard};
 use crate::{Variables, counters, gpu, program};
@@ -45,15 +46,10 @@ pub fn run(words: &[OsString], options: &Options) -> Result<Recorded> {
     let agent: PathBuf = options.agent.as_deref().map_or_else(|| Library::Agent.path(), check_library)?;
     let virtual_gpu: Option<&Config> = options.virtual_gpu.as_ref();
     gpu::require(virtual_gpu)?;
-    let run = |variables: &Variables| {
-        let mut command: Command = program::command(words)?;
-        libraries::preload(&mut command, Some(&agent), virtual_gpu)?;
-        record(vec![command], &agent, variables, Progress::new(options.shows_bar), None)
-    };
-    let (status, outcome) = match options.counters.job(virtual_gpu)? {
-        Some(job) => job.run(&options.settings, run)?,
-        None => run(&options.settings)?,
-    };
+    let commands = || Ok(vec![libraries::preloading(program::command(words)?, Some(&agent), virtual_gpu)?]);
+    let recorder =
+        Recorder { agent: &agent, commands: &commands, shows_bar: options.shows_bar, live: None, on_poll: &|| {} };
+    let (status, outcome) = recorder.run(options.counters.job(virtual_gpu)?, &options.settings)?;
     outcome.iter().for_each(|outcome| program::warn_if_unhooked(&words[0], outcome));
     Ok((status, outcome))
 }
@@ -69,9 +65,7 @@ pub fn recover(file: &Path) -> Result<bool> {
 
 /// A command that runs a program on a virtual GPU, and records nothing.
 pub fn on_virtual_gpu(words: &[OsString], config: &Config) -> Result<Command> {
-    let mut command: Command = program::command(words)?;
-    libraries::preload(&mut command, None, Some(config))?;
-    Ok(command)
+    libraries::preloading(program::command(words)?, None, Some(config))
 }
 
 /// The value of [`var::OUTPUT`] that names exactly this file: `%` would otherwise begin a placeholder.
@@ -79,9 +73,9 @@ pub(crate) fn literal_output(path: &Path) -> OsString {
     path.to_string_lossy().replace('%', "%%").into()
 }
 
-/// The settings that these variables give, with the environment's for the rest.
+/// The settings that these variables give, with the environment's for the rest. The last of a name counts.
 pub(crate) fn settings(variables: &Variables, default: Tool) -> Result<Settings> {
-    let given = |name: &str| variables.iter().find(|variable| variable.0 == name).map(|variable| variable.1.clone());
+    let given = |name: &str| variables.iter().rfind(|variable| variable.0 == name).map(|variable| variable.1.clone());
     Ok(Settings::read(|name| given(name).or_else(|| std::env::var_os(name)), default)?)
 }
 
@@ -96,48 +90,64 @@ fn check_library(given: &Path) -> Result<PathBuf> {
     Ok(library)
 }
 
-/// Runs commands that preload `agent`, into one capture, and into `live` while they run.
-/// Once the commands have started, a failure to store the capture is a warning and no error.
-pub(crate) fn record(
-    mut commands: Vec<Command>,
-    agent: &Path,
-    variables: &Variables,
-    progress: Progress,
-    live: Option<LiveSink>,
-) -> Result<Recorded> {
-    let settings: Settings = settings(variables, Tool::Capture)?;
-    let name = |pid: u32| identity::output_name(&settings.output, pid, identity::rank());
-    collect::check_output(&name(std::process::id()))?;
-    Guard::new(settings.force).check(&name(std::process::id()), CAPTURE)?;
+/// Runs commands into one capture.
+pub(crate) struct Recorder<'a> {
+    /// The library that the commands preload.
+    pub agent: &'a Path,
+    pub commands: &'a dyn Fn() -> Result<Vec<Command>>,
+    pub shows_bar: bool,
+    /// Gets the events of the first pass while it runs.
+    pub live: Option<LiveSink>,
+    /// Is called many times a second while the commands run, and once when they have ended.
+    pub on_poll: &'a dyn Fn(),
+}
 
-    let spool = collect::new_spool(&settings)?;
-    let run = identity::new_run();
-    let spool_path: PathBuf = spool.0.path().into();
-    for command in &mut commands {
-        command.envs(variables.iter().cloned()).envs(tool_variables(agent, |name| std::env::var_os(name)));
-        command
-            .env(var::SESSION, &spool_path)
-            .env(var::RUN, &run)
-            .env(var::OUTPUT, std::path::absolute(&settings.output)?);
+impl Recorder<'_> {
+    /// Runs the commands once, or else once for each pass of a job of counters.
+    pub fn run(mut self, job: Option<Job>, variables: &Variables) -> Result<Recorded> {
+        match job {
+            Some(job) => job.run(variables, &mut self),
+            None => self.record(variables),
+        }
     }
-    let mut programs = Programs::start(commands).inspect_err(|_| _ = std::fs::remove_file(&spool_path))?;
 
-    let collected =
-        Recording::begin(spool, &name(programs.pid()), &settings, Some(&run)).and_then(|(recording, lock)| {
-            let mut collector = Collector::new(&recording, settings.debug)?.ok_or(collect::Error::Busy(spool_path))?;
-            drop(lock);
-            live.into_iter().for_each(|sink| collector.feed(sink));
-            collector.follow(|time| programs.poll(time));
-            let message: &str =
-                "processes were still running when the program ended, and their later events are missing";
-            collector.problem(ProblemKind::Interrupted, recording.spool.has_writers().into(), message);
-            if let Some(signal) = programs.signal().filter(|_| settings.tool == Tool::Capture) {
-                let name: &str = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
-                collector.problem(ProblemKind::Interrupted, 1, &format!("the run was killed by {name}"));
-            }
-            collector.finish(&settings, progress)
-        });
-    let outcome: Option<Outcome> =
-        collected.inspect(Outcome::report).inspect_err(|error| say(format_args!("{error}"))).ok();
-    Ok((programs.wait()?, outcome))
+    /// Runs the commands once. When they have started, a failure to store the capture is a warning and no error.
+    pub fn record(&mut self, variables: &Variables) -> Result<Recorded> {
+        let mut commands: Vec<Command> = (self.commands)()?;
+        let settings: Settings = settings(variables, Tool::Capture)?;
+        let name = |pid: u32| identity::output_name(&settings.output, pid, identity::rank());
+        collect::check_output(&name(std::process::id()))?;
+        Guard::new(settings.force).check(&name(std::process::id()), CAPTURE)?;
+
+        let output: PathBuf = std::path::absolute(&settings.output)?;
+        let spool = collect::new_spool(&settings)?;
+        let run = identity::new_run();
+        let spool_path: PathBuf = spool.0.path().into();
+        for command in &mut commands {
+            command.envs(variables.iter().cloned()).envs(tool_variables(self.agent, |name| std::env::var_os(name)));
+            command.env(var::SESSION, &spool_path).env(var::RUN, &run).env(var::OUTPUT, &output);
+        }
+        let mut programs =
+            Programs::start(commands, self.on_poll).inspect_err(|_| _ = std::fs::remove_file(&spool_path))?;
+
+        let collected =
+            Recording::begin(spool, &name(programs.pid()), &settings, Some(&run)).and_then(|(recording, lock)| {
+                let mut collector =
+                    Collector::new(&recording, settings.debug)?.ok_or(collect::Error::Busy(spool_path))?;
+                drop(lock);
+                self.live.take().into_iter().for_each(|sink| collector.feed(sink));
+                collector.follow(|time| programs.poll(time));
+                let message: &str =
+                    "processes were still running when the program ended, and their later events are missing";
+                collector.problem(ProblemKind::Interrupted, recording.spool.has_writers().into(), message);
+                if let Some(signal) = programs.signal().filter(|_| settings.tool == Tool::Capture) {
+                    let name: &str = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
+                    collector.problem(ProblemKind::Interrupted, 1, &format!("the run was killed by {name}"));
+                }
+                collector.finish(&settings, Progress::new(self.shows_bar))
+            });
+        let outcome: Option<Outcome> =
+            collected.inspect(Outcome::report).inspect_err(|error| say(format_args!("{error}"))).ok();
+        Ok((programs.wait()?, outcome))
+    }
 }

@@ -10,19 +10,21 @@ use signal_hook::consts::{SIGKILL, SIGTERM};
 use crate::signals::Signals;
 
 /// The programs of a run, which go one after another until one fails.
-pub struct Programs {
+pub struct Programs<'a> {
     waiting: std::vec::IntoIter<Command>,
     child: Child,
     signals: Signals,
+    /// Is called after each look at the programs, including the one that finds them ended.
+    on_poll: &'a dyn Fn(),
     ended: Option<Result<ExitStatus>>,
 }
 
-impl Programs {
-    pub fn start(commands: Vec<Command>) -> Result<Programs> {
+impl<'a> Programs<'a> {
+    pub fn start(commands: Vec<Command>, on_poll: &'a dyn Fn()) -> Result<Programs<'a>> {
         let signals = Signals::catch()?;
         let mut waiting = commands.into_iter();
         let child: Child = Self::spawn(waiting.next().context("there is nothing to run")?)?;
-        Ok(Programs { waiting, child, signals, ended: None })
+        Ok(Programs { waiting, child, signals, on_poll, ended: None })
     }
 
     fn spawn(mut command: Command) -> Result<Child> {
@@ -39,7 +41,9 @@ impl Programs {
         while self.ended.is_none() {
             // Until it is waited for, the child's pid cannot be another's.
             self.signals.forward(&self.child);
-            match self.child.try_wait() {
+            let status = self.child.try_wait();
+            (self.on_poll)();
+            match status {
                 Ok(None) => {
                     std::thread::sleep(time);
                     return true;

@@ -3,23 +3,26 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hiptracer_model::{DispatchId, ProcessId};
-use hiptracer_replay::{Scope, Tolerance};
+use hiptracer_replay::{Event, Scope, Tolerance};
 use hiptracer_store::Capture;
 use hiptracer_vgpu_config::Config;
 
-use super::task::{Task, WorkerOptions};
 use super::worker::Workers;
-use super::{check_ending, kernels, open_for};
+use super::{WorkerOptions, if_successful, kernels, open_for};
 use crate::Executable;
 
-/// How to extract a dispatch.
+/// What to extract, and how.
 #[derive(Clone, Default)]
 pub struct Options {
+    /// The id of the dispatch, as `list` gives it.
+    pub dispatch: DispatchId,
+    /// The new capture.
+    pub output: PathBuf,
     /// How results are compared, on the way to the dispatch and in the proof.
     pub tolerance: Tolerance,
     /// The virtual GPU to replay on. The default is the machine's GPUs, or with none a virtual one like the recorded.
@@ -39,26 +42,15 @@ pub enum Extracted {
     Failing,
 }
 
-/// Cuts one dispatch out of a capture, with the memory that it needs. Returns `None` if a worker failed, which has then
-/// said why on its stderr.
+/// Cuts one dispatch out of a capture, with the memory that it needs. `on_event` gets the events of the replay up to
+/// the dispatch. Returns `None` if a worker failed, which has then said why.
 pub fn run(
     hiptracer: &Executable,
     file: &Path,
-    dispatch: DispatchId,
-    output: &Path,
     options: &Options,
+    on_event: &dyn Fn(&Event),
 ) -> Result<Option<Extracted>> {
-    let extracted = extract(hiptracer, file, dispatch, output, options);
-    extracted.with_context(|| format!("cannot extract dispatch {dispatch} of {}", file.display()))
-}
-
-fn extract(
-    hiptracer: &Executable,
-    file: &Path,
-    dispatch: DispatchId,
-    output: &Path,
-    options: &Options,
-) -> Result<Option<Extracted>> {
+    let &Options { dispatch, ref output, tolerance, .. } = options;
     let capture: Capture = open_for(file, Some(output), options.force)?;
     let process: ProcessId = kernels::process_of(&capture, dispatch)?;
     hiptracer_collect::check_output(output)?;
@@ -69,50 +61,43 @@ fn extract(
     let workers = Workers::new(hiptracer, &capture, options.virtual_gpu.as_ref())?;
     workers.require_kernels("extract")?;
     let keep = || fs::rename(&draft, output).with_context(|| format!("cannot write {}", output.display()));
-    let comparing = WorkerOptions { tolerance: options.tolerance, ..WorkerOptions::default() };
+    let comparing = WorkerOptions { tolerance, ..WorkerOptions::default() };
 
-    for scope in 0..Scope::ALL.len() {
+    for scope in [Scope::Near, Scope::Reachable, Scope::Everything] {
         let began = Instant::now();
         let _ = fs::remove_file(&draft);
-        let writer =
-            Task { extract: Some((dispatch, draft.clone().into(), scope)), ..workers.task(file, process, &comparing) };
-        let (status, report) = workers.run(vec![workers.command(&writer)?])?;
+        let writer = WorkerOptions { extract: Some((dispatch, draft.clone().into(), scope)), ..comparing.clone() };
+        let status: ExitStatus = workers.run(vec![workers.command(file, process, writer, &[])?], Some(on_event))?;
+        let report = workers.report()?;
         if !status.success() && report.running.is_some() && Capture::open(&draft).is_ok() {
             keep()?;
             return Ok(Some(Extracted::Failing));
         }
-        check_ending(status, &report)?;
-        if !status.success() {
-            return Ok(None);
-        }
+        let Some(report) = if_successful(status, report)? else { return Ok(None) };
         if let Some(stop) = &report.tally.stop {
             bail!("the replay cannot get as far as that: {stop}");
         }
-        if !draft.exists() {
-            bail!("the run was killed before the dispatch had been recorded whole");
-        }
-        if report.tally.diverged > 0 {
-            bail!(
-                "the replay diverged on the way there, so the dispatch would not have its recorded inputs; --rtol \
-                 allows for rounding"
-            );
-        }
+        ensure!(draft.exists(), "the run was killed before the dispatch had been recorded whole");
+        ensure!(
+            report.tally.diverged == 0,
+            "the replay diverged on the way there, so the dispatch would not have its recorded inputs; --rtol allows \
+             for rounding"
+        );
         // Without all its inputs, a kernel may never end.
         let timeout = Some(Duration::from_secs(10 + 4 * began.elapsed().as_secs()));
-        let proof: Task = workers.task(&draft, process, &WorkerOptions { timeout, ..comparing.clone() });
-        let mut prover: Command = workers.command(&proof)?;
+        let mut prover: Command =
+            workers.command(&draft, process, WorkerOptions { timeout, ..comparing.clone() }, &[])?;
         prover.stdout(Stdio::null()).stderr(Stdio::null());
-        let (status, report) = workers.run(vec![prover])?;
+        let status: ExitStatus = workers.run(vec![prover], None)?;
+        let report = workers.report()?;
         // With no result, nothing could show that too much was left out.
         let has_result: bool = report.tally.checked > 0;
-        if status.success() && report.tally.diverged == 0 && (has_result || Scope::ALL[scope] != Scope::Near) {
+        if status.success() && report.tally.diverged == 0 && (has_result || scope != Scope::Near) {
             keep()?;
             return Ok(Some(if has_result { Extracted::Verified } else { Extracted::Unchanging }));
         }
     }
     keep()?;
-    bail!(
-        "{} has all the memory, but the dispatch gives another result each time; --rtol allows for rounding",
-        output.display()
-    )
+    let output = output.display();
+    bail!("{output} has all the memory, but the dispatch gives another result each time; --rtol allows for rounding")
 }

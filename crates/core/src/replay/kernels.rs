@@ -1,14 +1,14 @@
 //! Finds the dispatches and kernels that a user names in a capture.
 
-use std::ffi::OsString;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use hiptracer_codeobj::{CodeObject, demangle};
 use hiptracer_model::{DispatchId, ProcessId};
 use hiptracer_replay::Replacement;
 use hiptracer_store::Capture;
 
+use super::NewCode;
 use crate::inspect::objects;
 
 pub fn process_of(capture: &Capture, dispatch: DispatchId) -> Result<ProcessId> {
@@ -32,8 +32,8 @@ fn resolve(capture: &Capture, name: &str) -> Result<String> {
     }
 }
 
-pub fn replacements(capture: &Capture, given: &[(String, OsString)]) -> Result<Vec<Replacement>> {
-    let read = |(name, file): &(String, OsString)| {
+pub fn replacements(capture: &Capture, given: &[NewCode]) -> Result<Vec<Replacement>> {
+    let read = |(name, file): &NewCode| {
         let file = Path::new(file);
         let kernel: String = resolve(capture, name)?;
         let mut images: Vec<&'static [u8]> = Vec::new();
@@ -42,13 +42,9 @@ pub fn replacements(capture: &Capture, given: &[(String, OsString)]) -> Result<V
             Ok(())
         };
         objects::each(file, &mut keep).with_context(|| format!("cannot read {}", file.display()))?;
-        if images.is_empty() {
-            bail!(
-                "{} has no kernel {}; the new one needs the same name and parameters",
-                file.display(),
-                demangle(&kernel)
-            );
-        }
+        let name = demangle(&kernel);
+        let file = file.display();
+        ensure!(!images.is_empty(), "{file} has no kernel {name}; the new one needs the same name and parameters");
         Ok(Replacement { kernel, images })
     };
     given.iter().map(read).collect()

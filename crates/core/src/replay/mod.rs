@@ -1,40 +1,46 @@
 //! `replay` and `extract`. Each recorded process is replayed by a worker: a child process of the hiptracer binary, which
-//! has the agent preloaded. The workers share this process's stdout and stderr, and describe each divergence there.
+//! has the agent preloaded. A worker prints nothing: its events come to the caller's `on_event` as they happen.
 
-mod counting;
 pub mod extract;
 mod kernels;
 mod report;
 mod task;
 mod worker;
 
+use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, bail};
 use hiptracer_analysis::counters::Kernel;
-use hiptracer_collect::{Progress, say};
+use hiptracer_collect::say;
 use hiptracer_model::settings::{Tool, var};
-use hiptracer_model::{Problem, ProblemKind, ProcessId};
+use hiptracer_model::{ProbeTool, Problem, ProblemKind, ProcessId};
 use hiptracer_replay as replay;
-pub use hiptracer_replay::{Alarm, Element, Tally, Tolerance, Verdict};
+pub use hiptracer_replay::{Element, Event, Options as WorkerOptions, Tally, Tolerance, Verdict};
 use hiptracer_store::Capture;
 use hiptracer_vgpu_config::Config;
+use tempfile::TempDir;
 
 use crate::counters::{self, Job};
-use crate::outputs::{self, Guard, Outputs};
-use crate::record::{self, Programs};
+use crate::outputs::{self, Guard};
+use crate::record::{self, Recorder};
 use crate::{DispatchChoice, Executable, Variables, source};
 pub use report::Report;
-pub use task::{Ending, Event, Task, WorkerOptions};
+pub use task::Task;
 use worker::Workers;
+
+/// A kernel's name, and a file that has new code for it.
+pub type NewCode = (String, OsString);
 
 /// How to replay a capture. The default is once, with nothing recorded.
 #[derive(Clone, Default)]
 pub struct Options {
     /// What each worker does besides repeating its process.
     pub worker: WorkerOptions,
+    /// The kernels that run from other builds.
+    pub replace: Vec<NewCode>,
     /// How many more times to replay, each time in a new process.
     pub repeats: usize,
     /// The capture into which the replay is recorded. With probes, the default is named after the input and the tool.
@@ -53,17 +59,13 @@ pub struct Options {
 
 /// What came of a replay.
 pub struct Replayed {
-    /// What the workers did and found, or `None` if one failed, which has then printed why.
-    pub report: Option<Report>,
+    /// What the workers did and found. It is `None` if one failed, whose events have then said why, and an error if a
+    /// signal killed one. The counters that were collected until then are there in both cases.
+    pub report: Result<Option<Report>>,
     /// The counters of each kernel, if any were asked for.
     pub counters: Vec<Kernel>,
     /// The capture's problems, which may explain a divergence.
     pub problems: Vec<Problem>,
-}
-
-/// Repeats a capture without its program, and checks every result. A divergence is no error: see [`Report::tally`].
-pub fn run(hiptracer: &Executable, file: &Path, options: &Options) -> Result<Replayed> {
-    supervise(hiptracer, file, options).with_context(|| format!("cannot replay {}", file.display()))
 }
 
 /// Opens a capture, unless it cannot be replayed at all.
@@ -84,9 +86,9 @@ fn open_for(file: &Path, output: Option<&Path>, force: bool) -> Result<Capture> 
     Ok(capture)
 }
 
-/// Fails if the workers were ended by a signal, as the runtime ends a process whose kernel has faulted.
-fn check_ending(status: ExitStatus, report: &Report) -> Result<()> {
-    let Some(signal) = status.signal() else { return Ok(()) };
+/// The report of workers that succeeded. Fails if a signal ended one, as it does when a kernel has faulted.
+fn if_successful(status: ExitStatus, report: Report) -> Result<Option<Report>> {
+    let Some(signal) = status.signal() else { return Ok(status.success().then_some(report)) };
     let name: &str = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
     match &report.running {
         Some(dispatch) => bail!("the replay was ended by {name} in {dispatch}"),
@@ -94,14 +96,15 @@ fn check_ending(status: ExitStatus, report: &Report) -> Result<()> {
     }
 }
 
-fn supervise(hiptracer: &Executable, file: &Path, options: &Options) -> Result<Replayed> {
-    let WorkerOptions { until, dump, replace, find_nan, .. } = &options.worker;
+/// Repeats a capture without its program, and checks every result. A divergence is no error: see [`Report::tally`].
+pub fn run(hiptracer: &Executable, file: &Path, options: &Options, on_event: &dyn Fn(&Event)) -> Result<Replayed> {
+    let Options { worker: WorkerOptions { until, dump, find_nan, .. }, replace, .. } = options;
     let tool: &str = options.tool.as_deref().unwrap_or(Tool::Capture.name());
     let output: Option<PathBuf> = options.output.clone().or_else(|| crate::probing::replay_output(file, tool));
     let capture: Capture = open_for(file, output.as_deref(), options.force)?;
     let problems: Vec<Problem> = capture.problems()?;
     if let Some((_, folder)) = dump {
-        Outputs::files(outputs::dumped_buffers(folder.as_ref()), options.force).check([file])?;
+        outputs::dumped_buffers(folder.as_ref(), options.force).check([file])?;
     }
     kernels::replacements(&capture, replace)?;
     let processes: Vec<ProcessId> = match until.or(dump.as_ref().map(|&(dispatch, _)| dispatch)) {
@@ -109,50 +112,60 @@ fn supervise(hiptracer: &Executable, file: &Path, options: &Options) -> Result<R
         None => capture.processes()?.iter().map(|process| process.id).collect(),
     };
     let workers = Workers::new(hiptracer, &capture, options.virtual_gpu.as_ref())?;
-    for (flag, is_given) in
-        [("--dump", dump.is_some()), ("--find-nan", find_nan.is_some()), ("--replace", !replace.is_empty())]
-    {
-        if is_given {
-            workers.require_kernels(flag)?;
-        }
-    }
+    let looking = [("--dump", dump.is_some()), ("--find-nan", find_nan.is_some()), ("--replace", !replace.is_empty())];
+    looking.iter().filter(|(_, is_given)| *is_given).try_for_each(|(flag, _)| workers.require_kernels(flag))?;
     let all: Vec<ProcessId> = processes.repeat(options.repeats + 1);
     let job: Option<Job> = options.counters.job(workers.virtual_gpu.as_ref())?;
-    let is_recorded: bool = job.is_some() || output.is_some();
-    let command = |&process: &ProcessId| {
-        let task = Task { skips_originals: is_recorded, ..workers.task(file, process, &options.worker) };
-        options.dispatches.tell_worker(&capture, process, workers.command(&task)?)
-    };
-    let commands = || all.iter().map(command).collect::<Result<Vec<Command>>>();
-    let describe = |path: &Path| {
-        let launches = |&process: &ProcessId| Ok((process, replay::launches(&capture, process)?));
-        Ok(capture.describe_replay(&all.iter().map(launches).collect::<Result<Vec<_>>>()?, path)?)
-    };
+    let is_counted: bool = job.is_some();
+    let is_recorded: bool = is_counted || output.is_some();
     // The originals of replaced kernels must not be in a recording of the replay, so they get a replay of their own.
     let mut compared: Option<Tally> = None;
     if is_recorded && !replace.is_empty() {
-        let plain = processes.iter().map(|&process| workers.command(&workers.task(file, process, &options.worker)));
-        let (status, report) = workers.run(plain.collect::<Result<_>>()?)?;
-        check_ending(status, &report)?;
-        if !status.success() {
-            return Ok(Replayed { report: None, counters: Vec::new(), problems });
+        let plain = processes.iter().map(|&process| workers.command(file, process, options.worker.clone(), replace));
+        let status: ExitStatus = workers.run(plain.collect::<Result<_>>()?, Some(on_event))?;
+        match if_successful(status, workers.report()?) {
+            Ok(Some(report)) => compared = Some(report.tally),
+            report => return Ok(Replayed { report, counters: Vec::new(), problems }),
         }
-        compared = Some(report.tally);
     }
-    let mut variables: Variables = options.dispatches.variables();
-    variables.extend(options.force.then(|| (var::FORCE, "1".into())));
-    let (status, counters): (ExitStatus, Vec<Kernel>) = match (job, output) {
-        (Some(job), _) => counting::run(options, &job, variables, &workers.agent, commands, describe)?,
-        (None, Some(output)) => {
-            variables.extend([(var::TOOL, tool.into()), (var::OUTPUT, output.into())]);
-            let (status, outcome) = record::record(commands()?, &workers.agent, &variables, Progress::new(true), None)?;
-            outcome.context("its recording failed")?.path.map_or(Ok(()), |path| describe(&path))?;
-            (status, Vec::new())
+    let command = |&process: &ProcessId| {
+        let worker = WorkerOptions { skips_originals: is_recorded, ..options.worker.clone() };
+        options.dispatches.tell_worker(&capture, process, workers.command(file, process, worker, replace)?)
+    };
+    let commands = || all.iter().map(command).collect::<Result<Vec<Command>>>();
+    let mut counters: Vec<Kernel> = Vec::new();
+    let status: ExitStatus = if is_recorded {
+        let (variables, _folder) = recording(options, tool, output, is_counted)?;
+        let on_poll = || workers.follow(Some(on_event));
+        let recorder =
+            Recorder { agent: &workers.agent, commands: &commands, shows_bar: true, live: None, on_poll: &on_poll };
+        let (status, outcome) = recorder.run(job, &variables)?;
+        if let Some(path) = outcome.context("its recording failed")?.path {
+            let launches = |&process: &ProcessId| Ok((process, replay::launches(&capture, process)?));
+            capture.describe_replay(&all.iter().map(launches).collect::<Result<Vec<_>>>()?, &path)?;
+            if is_counted {
+                counters = crate::report::counters(&source::open(&[path], None)?, &|_| true)?;
+            }
         }
-        (None, None) => (Programs::start(commands()?)?.wait()?, Vec::new()),
+        status
+    } else {
+        workers.run(commands()?, Some(on_event))?
     };
     let mut report: Report = workers.report()?;
-    check_ending(status, &report)?;
     report.tally = compared.filter(|it| it.diverged + it.uncompared > 0).unwrap_or(report.tally);
-    Ok(Replayed { report: status.success().then_some(report), counters, problems })
+    Ok(Replayed { report: if_successful(status, report), counters, problems })
+}
+
+/// The agent's settings for a recording of a replay. With no `output`, it goes into the folder that is returned too.
+fn recording(options: &Options, tool: &str, output: Option<PathBuf>, is_counted: bool) -> Result<(Variables, TempDir)> {
+    if is_counted && ProbeTool::named(tool).is_some() {
+        bail!("the counters would count the probes of {tool}; replay once with each");
+    }
+    let tool: &str = if is_counted { Tool::Trace.name() } else { tool };
+    let folder: TempDir = outputs::temporary_folder()?;
+    let output: OsString = output.map_or_else(|| record::literal_output(&folder.path().join("pass-1.db")), Into::into);
+    let mut variables: Variables = options.dispatches.variables();
+    variables.extend([(var::TOOL, tool.into()), (var::OUTPUT, output)]);
+    variables.extend(options.force.then(|| (var::FORCE, "1".into())));
+    Ok((variables, folder))
 }

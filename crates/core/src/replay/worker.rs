@@ -1,6 +1,7 @@
 //! Starts the workers, which are the processes that replay. [`Task`] is their side.
 
-use std::fs;
+use std::cell::RefCell;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
@@ -8,14 +9,15 @@ use anyhow::{Context, Result, ensure};
 use hiptracer_collect::say;
 use hiptracer_model::settings::{Tool, var};
 use hiptracer_model::{ProcessId, Runtime};
-use hiptracer_replay as replay;
+use hiptracer_replay::{self as replay, Event, Options};
 use hiptracer_rocm::installs;
 use hiptracer_store::Capture;
-use hiptracer_vgpu_config::{Config, NULL_PRODUCT_NAME, PRODUCT_NAME};
+use hiptracer_vgpu_config::{Config, NULL_PRODUCT_NAME};
 use tempfile::NamedTempFile;
 
-use super::report::Report;
-use super::task::{Task, WorkerOptions};
+use super::NewCode;
+use super::report::{Journal, Report};
+use super::task::Task;
 use crate::libraries::{self, Library};
 use crate::plain::Plain;
 use crate::record::Programs;
@@ -28,7 +30,7 @@ pub struct Workers {
     hiptracer: Executable,
     environment: Vec<(&'static str, &'static str)>,
     was_on_a_chip: bool,
-    notes: NamedTempFile,
+    journal: RefCell<Journal>,
 }
 
 fn choose_gpu(given: Option<&Config>, capture: &Capture) -> Result<Option<Config>> {
@@ -64,13 +66,14 @@ fn warn_of_other_release(capture: &Capture) -> Result<()> {
 impl Workers {
     pub fn new(hiptracer: &Executable, capture: &Capture, given: Option<&Config>) -> Result<Workers> {
         warn_of_other_release(capture)?;
+        let file = NamedTempFile::with_prefix("hiptracer-").context("cannot make a temporary file; set TMPDIR")?;
         Ok(Workers {
             virtual_gpu: choose_gpu(given, capture)?,
             agent: Library::Agent.path()?,
             hiptracer: hiptracer.clone(),
             environment: replay::environment(&capture.gpus()?),
-            was_on_a_chip: capture.gpus()?.iter().any(|gpu| ![PRODUCT_NAME, NULL_PRODUCT_NAME].contains(&&*gpu.name)),
-            notes: NamedTempFile::with_prefix("hiptracer-").context("cannot make a temporary file; set TMPDIR")?,
+            was_on_a_chip: capture.gpus()?.iter().any(gpu::is_real),
+            journal: RefCell::new(Journal { file, partial: Vec::new(), report: Report::default() }),
         })
     }
 
@@ -85,39 +88,35 @@ impl Workers {
         Ok(())
     }
 
-    /// The task of replaying one process of a capture on the workers' device.
-    pub fn task(&self, file: &Path, process: ProcessId, options: &WorkerOptions) -> Task {
-        Task {
-            file: file.into(),
-            process,
-            options: options.clone(),
-            notes: self.notes.path().into(),
-            is_null_device: self.is_null(),
-            is_far_slower: self.was_on_a_chip && self.virtual_gpu.is_some(),
-            ..Task::default()
-        }
-    }
-
-    pub fn command(&self, task: &Task) -> Result<Command> {
+    /// A worker that replays one process of a capture on the workers' device, with new code for some kernels.
+    pub fn command(&self, file: &Path, process: ProcessId, options: Options, replace: &[NewCode]) -> Result<Command> {
+        let is_far_slower: bool = self.was_on_a_chip && self.virtual_gpu.is_some();
+        let options = Options { is_null_device: self.is_null(), is_far_slower, ..options };
+        let journal: OsString = self.journal.borrow().file.path().into();
+        let task = Task { file: file.into(), process, options, replace: replace.into(), journal, restarts: 0 };
         let mut worker: Command = task.command(&self.hiptracer)?;
         worker.envs(self.environment.iter().copied());
         // Inside a recording, the agent is there to record this too.
         if std::env::var_os(var::RUN).is_none() {
             worker.env(var::TOOL, Tool::Off.name());
         }
-        libraries::preload(&mut worker, Some(&self.agent), self.virtual_gpu.as_ref())?;
-        Ok(worker)
+        libraries::preloading(worker, Some(&self.agent), self.virtual_gpu.as_ref())
     }
 
-    /// Runs workers one after another until one fails. Returns how the last ended, and what all of them noted.
-    pub fn run(&self, commands: Vec<Command>) -> Result<(ExitStatus, Report)> {
-        Ok((Programs::start(commands)?.wait()?, self.report()?))
+    /// Passes on the workers' new events. A failure to read them is left for [`report`](Self::report) to return.
+    pub fn follow(&self, on_event: Option<&dyn Fn(&Event)>) {
+        _ = self.journal.borrow_mut().follow(on_event);
     }
 
-    /// What the workers have noted since this was last asked.
+    /// Runs workers one after another until one fails, and returns how the last ended.
+    pub fn run(&self, commands: Vec<Command>, on_event: Option<&dyn Fn(&Event)>) -> Result<ExitStatus> {
+        Programs::start(commands, &|| self.follow(on_event))?.wait()
+    }
+
+    /// What the workers have done since this was last asked.
     pub fn report(&self) -> Result<Report> {
-        let notes: String = fs::read_to_string(self.notes.path())?;
-        self.notes.as_file().set_len(0)?;
-        Ok(Report::read(&notes))
+        let mut journal = self.journal.borrow_mut();
+        journal.follow(None)?;
+        Ok(std::mem::take(&mut journal.report))
     }
 }

@@ -9,11 +9,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use hiptracer_analysis as analysis;
+use hiptracer_analysis::counters::Kernel as Counted;
 use hiptracer_codeobj::TargetId;
 use hiptracer_formats::{Cut, Source};
 use hiptracer_model::{Numbers, Pid, Process, ProcessId, timeline};
 use hiptracer_store::{Capture, Instrumented};
-use query::Analysed;
 use serde::Serialize;
 
 /// What to report on.
@@ -46,14 +46,11 @@ pub struct Report {
     /// What probes found in each kernel.
     pub instrumented: Vec<analysis::probed::Kernel>,
     /// The counters of each kernel.
-    pub counters: Vec<analysis::counters::Kernel>,
+    pub counters: Vec<Counted>,
 }
 
 /// Sums up the counters of the kernels that `is_chosen` takes.
-pub(crate) fn counters(
-    source: &Source,
-    is_chosen: impl Fn(&timeline::Kernel) -> bool,
-) -> Result<Vec<analysis::counters::Kernel>> {
+pub(crate) fn counters(source: &Source, is_chosen: &dyn Fn(&timeline::Kernel) -> bool) -> Result<Vec<Counted>> {
     let mut summary = analysis::counters::Summary::new(is_chosen);
     source.read(&mut summary)?;
     Ok(summary.kernels())
@@ -61,23 +58,23 @@ pub(crate) fn counters(
 
 /// Reports on captures, other tools' traces, or folders of them. Several files are one run, such as a job's ranks.
 pub fn run(files: &[PathBuf], options: &Options) -> Result<Report> {
-    let Analysed { run, source, filter, has_counters } = options.analyse(files)?;
+    let (run, source, has_counters) = options.analyse(files)?;
     let mut instrumented: Vec<analysis::probed::Kernel> = Vec::new();
     let Cut { processes, ranks, .. } = &options.cut;
     let is_kept = |it: &Process| {
         (processes.is_empty() || processes.contains(&Pid(it.pid)))
             && ranks.as_ref().is_none_or(|ranks| it.rank.is_some_and(|rank| ranks.contains(rank.into())))
     };
-    for (_, input) in source.inputs().filter(|(_, input)| hiptracer_store::is_capture(input.head())) {
+    for input in crate::source::captures(&source) {
         let kernels = Capture::open(input.path()).and_then(|capture| {
             let kept: Vec<ProcessId> = capture.processes()?.iter().filter(|it| is_kept(it)).map(|it| it.id).collect();
             let is_chosen =
-                |it: &Instrumented| kept.contains(&it.process) && filter.has([&it.name, &it.mangled], it.dispatch);
+                |it: &Instrumented| kept.contains(&it.process) && options.chooses([&it.name, &it.mangled], it.dispatch);
             analysis::probed::kernels(&capture, is_chosen)
         });
         instrumented.extend(kernels.map_err(|error| input.error(error))?);
     }
-    let counters = if has_counters { counters(&source, |it| filter.has_kernel(it))? } else { Vec::new() };
+    let counters = if has_counters { counters(&source, &|it| options.chooses_kernel(it))? } else { Vec::new() };
     let files: Vec<String> = source.inputs().map(|(_, input)| input.name().display().to_string()).collect();
     let report = Report { files, run, instrumented, counters };
     if let Some(path) = &options.html {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hiptracer_formats::Source;
-use hiptracer_formats::rocprof::{Options, RAW_FILES, Writer};
+use hiptracer_formats::rocprof::{Options, RAW_FILES, Writer, result_files};
 use hiptracer_model::timeline::Domain;
 
 use crate::outputs::{self, Outputs};
@@ -52,10 +52,10 @@ pub fn merge(folders: &[PathBuf], output: &Path, options: Options, force: bool) 
         filter: Default::default(),
         ..options
     };
-    Outputs::files(outputs::rocprof_results(&output.join("results"), &options, outputs::ROCPROF), force)
-        .check(&files)?;
+    let base: PathBuf = output.join("results");
+    Outputs { files: result_files(&base, &options), kind: outputs::ROCPROF, force }.check(&files)?;
     super::make_folder(output)?;
-    let mut writer = Writer::create(&output.join("results"), options)?;
+    let mut writer = Writer::create(&base, options)?;
     source::read(&Source::open(&files)?, &mut writer)?;
     super::write(writer)
 }

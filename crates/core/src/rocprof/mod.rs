@@ -13,7 +13,7 @@ use std::process::{Command, ExitStatus};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use hiptracer_collect::{LiveSink, Outcome, Progress, say};
+use hiptracer_collect::{LiveSink, Outcome, say};
 use hiptracer_counters::Input;
 use hiptracer_formats::rocprof::{self, Options, Writer, Written};
 use hiptracer_formats::{Source, ctf};
@@ -26,7 +26,8 @@ use crate::counters::Job;
 pub use crate::counters::files::input as read_input;
 use crate::libraries::{self, Library};
 use crate::outputs::{self, Outputs};
-use crate::{Variables, gpu, program, record, source};
+use crate::record::{self, Recorder};
+use crate::{Variables, gpu, program, source};
 pub use defaults::Defaults;
 pub use merge::merge;
 
@@ -159,12 +160,12 @@ impl<S: Sink> Sink for Shown<S> {
 
 /// Traces a program, with the counters of `input`, into the results that `options` chooses. Returns how it ended.
 pub fn trace(run: &Run, input: &Input, mut options: Options) -> Result<ExitStatus> {
-    let job: Option<Job> = job(run, input)?;
+    let mut job: Option<Job> = job(run, input)?;
     let command: Command = program_command(run)?;
     let given = [&run.input, &run.metrics].into_iter().flatten().map(|path| path.as_os_str());
     let inputs = given.chain([command.get_program()]).chain(command.get_args());
-    Outputs::files(outputs::rocprof_results(&base(run), &options, outputs::ROCPROF_OR_PASS), run.force)
-        .check(inputs)?;
+    let files: Vec<PathBuf> = rocprof::result_files(&base(run), &options);
+    Outputs { files, kind: outputs::ROCPROF_OR_PASS, force: run.force }.check(inputs)?;
     let agent: PathBuf = Library::Agent.path()?;
     let virtual_gpu = run.virtual_gpu.as_ref();
     gpu::require(virtual_gpu)?;
@@ -186,17 +187,16 @@ pub fn trace(run: &Run, input: &Input, mut options: Options) -> Result<ExitStatu
     let late = late.map(|folder| ctf::Export::create(folder, ctf::Layout::Plugin, source::tell)).transpose()?;
     let live: Option<ctf::Live> =
         live.map(ctf::Live::create).transpose()?.inspect(|ctf| say(format_args!("writing {}", ctf.folder().display())));
-    let mut live: Option<LiveSink> = live.map(|ctf| Box::new(Shown(ctf, options.clone())) as LiveSink);
+    let live: Option<LiveSink> = live.map(|ctf| Box::new(Shown(ctf, options.clone())) as LiveSink);
 
-    let mut run_pass = |variables: &Variables| {
-        let mut command: Command = program_command(run)?;
-        libraries::preload(&mut command, Some(&agent), virtual_gpu)?;
-        record::record(vec![command], &agent, variables, Progress::new(true), live.take())
-    };
-    let (status, outcome) = match job {
-        Some(job) => job.for_rocprof(&temporary, !options.operations).run(&variables, run_pass)?,
-        None => run_pass(&variables)?,
-    };
+    let commands = || Ok(vec![libraries::preloading(program_command(run)?, Some(&agent), virtual_gpu)?]);
+    let recorder = Recorder { agent: &agent, commands: &commands, shows_bar: true, live, on_poll: &|| {} };
+    if let Some(job) = &mut job {
+        job.temporary = temporary;
+        // The kernel table has the kernels with which HIP copies and fills, unless those are shown as operations.
+        job.runtime_kernels = !options.operations;
+    }
+    let (status, outcome) = recorder.run(job, &variables)?;
     let written: Result<()> = match outcome {
         Some(ref outcome @ Outcome { path: Some(ref capture), .. }) => {
             program::warn_if_unhooked(&run.program[0], outcome);

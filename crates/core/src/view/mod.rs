@@ -20,7 +20,7 @@ use server::Server;
 /// The only port that the UI's content security policy lets it fetch from, unless one of its flags is set.
 pub const UI_PORT: u16 = 9001;
 /// A browser's tab has a few gigabytes, and a trace takes several times its size there.
-const LARGE_BYTES: u64 = 1 << 30;
+const LARGE_MIB: u64 = 1024;
 
 /// Where the Perfetto UI is, parsed from a URL such as `https://ui.perfetto.dev`.
 #[derive(Clone)]
@@ -80,7 +80,8 @@ fn secret_path(file: &Path) -> Result<String> {
 /// A converted trace, and the port on which the UI can fetch it.
 pub struct View {
     ui: Ui,
-    port: u16,
+    /// The port that it listens on, which is a free one if 0 was asked for.
+    pub port: u16,
     listener: TcpListener,
     server: Server,
 }
@@ -91,20 +92,13 @@ impl View {
         let source: Source = source::open(files, None)?;
         let listener: TcpListener = listen(port)?;
         let file: File = convert(&source.on_one_clock().cut(cut)?)?;
-        if let bytes @ LARGE_BYTES.. = file.metadata()?.len() {
-            say(format_args!(
-                "{} MiB may be too much for a browser; --from, --to or --marker cut it down",
-                bytes >> 20
-            ));
+        let mib: u64 = file.metadata()?.len() >> 20;
+        if mib >= LARGE_MIB {
+            say(format_args!("{mib} MiB may be too much for a browser; --from, --to or --marker cut it down"));
         }
         let path: String = secret_path(files.first().context("there is nothing to view")?)?;
         let server = Server { file, path, origin: ui.origin.clone() };
         Ok(View { ui, port: listener.local_addr()?.port(), listener, server })
-    }
-
-    /// The port that it listens on, which is a free one if 0 was asked for.
-    pub fn port(&self) -> u16 {
-        self.port
     }
 
     /// The link for a browser that finds the server at this port of its own machine. Keep it from other users.

@@ -11,10 +11,9 @@ use hiptracer_store::Launch;
 
 use super::{Probe, Scene, npy};
 use crate::contents::words;
-use crate::element::Element;
-use crate::error::{Error, Result};
-use crate::footprint::{Footprint, Plan, Scope};
+use crate::footprint::{Footprint, Plan, Scope, Written};
 use crate::signature::Parameter;
+use crate::{Element, Error, Event, Result, Tally};
 
 /// A struct is shown up to this many bytes.
 const SHOWN_BYTES: usize = 64;
@@ -29,37 +28,24 @@ struct Buffer {
 
 /// Shows a dispatch, and writes each buffer that it is given: from the pointer to the end of its window, or to the last
 /// byte there that the kernel changes.
-pub struct Dump<'a> {
+pub struct Dump {
     dispatch: DispatchId,
     folder: PathBuf,
-    /// The type of buffers whose own is not known.
-    element: Element,
-    /// Whether each buffer is written to the end of its allocation.
-    is_whole: bool,
-    show: &'a dyn Fn(&str),
     footprint: Footprint,
     buffers: Vec<Buffer>,
 }
 
-impl<'a> Dump<'a> {
-    /// `show` is given each line, before the dispatch runs.
-    pub fn new(
-        dispatch: DispatchId,
-        folder: PathBuf,
-        element: Option<Element>,
-        is_whole: bool,
-        show: &'a dyn Fn(&str),
-    ) -> Dump<'a> {
-        let element: Element = element.unwrap_or(Element::Unsigned(1));
-        Dump { dispatch, folder, element, is_whole, show, footprint: Footprint::default(), buffers: Vec::new() }
+impl Dump {
+    pub fn new(dispatch: DispatchId, folder: PathBuf) -> Dump {
+        Dump { dispatch, folder, footprint: Footprint::default(), buffers: Vec::new() }
     }
 
     /// Describes a number that points into memory, and notes its buffer.
     fn pointer(&mut self, scene: &Scene, name: String, address: u64, element: Option<Element>) -> Option<String> {
         let within: Range<u64> = scene.contents.memory.at(address)?.span();
         let span: Range<u64> =
-            if self.is_whole { address..within.end } else { self.footprint.window(address, &within) };
-        let element: Element = element.unwrap_or(self.element);
+            if scene.options.dumps_whole { address..within.end } else { self.footprint.window(address, &within) };
+        let element: Element = element.or(scene.options.tolerance.element).unwrap_or(Element::Unsigned(1));
         let count = |end: u64| (end - address) / element.bytes() as u64;
         let counts: String = match span.end == within.end {
             true => count(span.end).to_string(),
@@ -76,8 +62,8 @@ impl<'a> Dump<'a> {
         let label: Vec<&str> =
             [&parameter.type_name, &parameter.name].into_iter().flatten().map(String::as_str).collect();
         let label: String = if label.is_empty() { format!("{} bytes", bytes.len()) } else { label.join(" ") };
-        let show = self.show;
-        let line = |value: &str| show(&format!("  {index}: {label} = {value}"));
+        let show = |line: String| scene.observer.tell(Event::Dumped(line));
+        let line = |value: &str| show(format!("  {index}: {label} = {value}"));
         match (parameter.element, words(bytes, 8).next()) {
             (element, Some(address)) if parameter.is_buffer => {
                 let known: Option<String> = self.pointer(scene, format!("arg{index}"), address, element);
@@ -92,7 +78,7 @@ impl<'a> Dump<'a> {
                 line(&format!("{{ {hex}{}}}", if bytes.len() > SHOWN_BYTES { "... " } else { "" }));
                 for (word, offset) in words(bytes, 8).zip((0..).step_by(8)) {
                     if let Some(text) = self.pointer(scene, format!("arg{index}+{offset}"), word, None) {
-                        show(&format!("       byte {offset}: {text}"));
+                        show(format!("       byte {offset}: {text}"));
                     }
                 }
             }
@@ -114,7 +100,7 @@ impl<'a> Dump<'a> {
     }
 }
 
-impl Probe for Dump<'_> {
+impl Probe for Dump {
     fn wants(&self, launch: &Launch) -> bool {
         launch.dispatch == self.dispatch
     }
@@ -122,10 +108,10 @@ impl Probe for Dump<'_> {
     fn before(&mut self, scene: &Scene) -> Result<()> {
         let Launch { grid, workgroup, shared_bytes, .. } = scene.launch;
         let name: String = crate::name(scene.launch);
-        (self.show)(&format!(
+        scene.observer.tell(Event::Dumped(format!(
             "Arguments of {name}, with grid {grid:?}, workgroup {workgroup:?} and {shared_bytes} bytes of dynamic LDS:"
-        ));
-        let scope: Scope = if self.is_whole { Scope::Reachable } else { Scope::Near };
+        )));
+        let scope: Scope = if scene.options.dumps_whole { Scope::Reachable } else { Scope::Near };
         self.footprint = Plan { scope, ..scene.plan() }.take(scene.contents)?;
         for (index, parameter) in scene.signature.parameters.iter().enumerate() {
             self.describe(scene, index, parameter);
@@ -133,23 +119,22 @@ impl Probe for Dump<'_> {
         self.buffers.iter().try_for_each(|buffer| self.write_before(buffer))
     }
 
-    fn after(&mut self, scene: &Scene) -> Result<bool> {
+    fn after(&mut self, scene: &Scene, _: &mut Tally) -> Result<bool> {
+        let show = |line: String| scene.observer.tell(Event::Dumped(line));
         let mut buffers: Vec<Buffer> = std::mem::take(&mut self.buffers);
-        let written: Vec<Range<u64>> =
-            self.footprint.written(scene.contents)?.iter().map(|piece| piece.span()).collect();
+        let written: Vec<Written> = self.footprint.written(scene.contents)?;
         for buffer in &mut buffers {
             let is_own = |end: &u64| self.footprint.owner(end - 1).is_some_and(|it| it.address == buffer.span.start);
-            if let Some(end) =
-                written.iter().map(|span| span.end).filter(is_own).max().filter(|&end| end > buffer.span.end)
-            {
+            let end: u64 = written.iter().map(|piece| piece.span().end).filter(is_own).max().unwrap_or(0);
+            if end > buffer.span.end {
                 buffer.span.end = end;
                 let count = (end - buffer.span.start) / buffer.element.bytes() as u64;
-                (self.show)(&format!("The kernel wrote further, so {}.*.npy has {count}.", buffer.name));
+                show(format!("The kernel wrote further, so {}.*.npy has {count}.", buffer.name));
                 self.write_before(buffer)?;
             }
             self.write(buffer, "after", &scene.contents.of(buffer.span.clone())?)?;
         }
-        (self.show)(&format!("Wrote {} files to {}.", 2 * buffers.len(), self.folder.display()));
+        show(format!("Wrote {} files to {}.", 2 * buffers.len(), self.folder.display()));
         Ok(true)
     }
 }

@@ -13,12 +13,14 @@ use hiptracer_model::{
 use hiptracer_store::{Action, Header, Launch, Region, Writer};
 
 use super::{Probe, Scene};
-use crate::error::Result;
 use crate::footprint::{Footprint, PIECE_BYTES, Plan, Scope, Written};
 use crate::memory::{Block, Origin, Reach};
-use crate::modules;
+use crate::signature::Signature;
+use crate::{Result, Tally, modules};
 
 const THREAD: ThreadId = ThreadId(1);
+const QUEUE: QueueId = QueueId(1);
+const KERNEL: KernelId = KernelId(1);
 
 /// Writes a dispatch to a new file.
 pub struct Extract {
@@ -101,12 +103,9 @@ impl Output {
             self.writer.thread(&model::Thread { id: THREAD, process: process.id, tid: process.pid })?;
         }
         scene.capture.runtime(scene.process)?.map_or(Ok(()), |runtime| self.writer.runtime(&runtime))?;
-        for gpu in scene
-            .capture
-            .gpus()?
-            .into_iter()
-            .filter(|gpu| gpu.process == scene.process && (!self.is_single || gpu.device == own))
-        {
+        let mut gpus: Vec<model::Gpu> = scene.capture.gpus()?;
+        gpus.retain(|gpu| gpu.process == scene.process && (!self.is_single || gpu.device == own));
+        for gpu in gpus {
             self.writer.gpu(&model::Gpu { device: self.device(gpu.device), ..gpu })?;
         }
         for code in code {
@@ -126,20 +125,18 @@ impl Output {
     }
 
     fn launch(&mut self, scene: &Scene, own: Device) -> Result<()> {
-        let (launch, kernel, (queue, id)) = (scene.launch, &scene.signature.kernel, (QueueId(1), KernelId(1)));
-        self.writer.queue(&model::Queue { id: queue, process: scene.process, device: self.device(own) })?;
-        let vgprs = kernel.vgpr_count;
+        let Scene { launch, signature: Signature { kernel, .. }, .. } = scene;
+        self.writer.queue(&model::Queue { id: QUEUE, process: scene.process, device: self.device(own) })?;
         let agprs = kernel.agpr_count.unwrap_or(0);
-        let sgprs = kernel.sgpr_count;
         let lds = kernel.group_segment_size;
         let name = launch.kernel.clone();
-        let resources = Some(Resources { vgprs, agprs, sgprs, lds });
-        let described = model::Kernel { id, code: Some(launch.code), name, resources, arguments: Vec::new() };
+        let resources = Some(Resources { vgprs: kernel.vgpr_count, agprs, sgprs: kernel.sgpr_count, lds });
+        let described = model::Kernel { id: KERNEL, code: Some(launch.code), name, resources, arguments: Vec::new() };
         self.writer.kernel(&described, &hiptracer_codeobj::demangle(&launch.kernel))?;
         let dispatch = Dispatch {
             id: launch.dispatch,
-            queue,
-            kernel: id,
+            queue: QUEUE,
+            kernel: KERNEL,
             grid: launch.grid,
             workgroup: launch.workgroup.map(|side| side as u16),
             lds: lds.saturating_add(launch.shared_bytes),
@@ -182,7 +179,7 @@ impl Extract {
     /// Writes a capture in which the dispatch makes these changes.
     fn write(&self, scene: &Scene, written: &[Written]) -> Result<()> {
         let memory = scene.contents.memory;
-        let blocks: Vec<&Block> = self.footprint.blocks().filter_map(|address| memory.at(address)).collect();
+        let blocks: Vec<&Block> = self.footprint.blocks.iter().filter_map(|&address| memory.at(address)).collect();
         let owner = |block: &&Block| if let Origin::Variable { code, .. } = block.origin { Some(code) } else { None };
         let needed: BTreeSet<CodeId> = blocks.iter().filter_map(owner).chain([scene.launch.code]).collect();
         let mut code: Vec<Code> = scene.capture.code_objects(scene.process)?;
@@ -233,7 +230,7 @@ impl Probe for Extract {
         if may_fault { self.write(scene, &[]) } else { Ok(()) }
     }
 
-    fn after(&mut self, scene: &Scene) -> Result<bool> {
+    fn after(&mut self, scene: &Scene, _: &mut Tally) -> Result<bool> {
         self.write(scene, &self.footprint.written(scene.contents)?).map(|()| true)
     }
 }

@@ -11,10 +11,9 @@ use hiptracer_model::LaunchMode;
 use hiptracer_store::Launch;
 
 use super::{Probe, Scene};
-use crate::element::Element;
-use crate::error::Result;
 use crate::footprint::{Footprint, Plan, Written};
 use crate::signature::Pointer;
+use crate::{Element, Result, Tally};
 
 /// An allocation of up to this size is looked through around every launch.
 const SMALL_BYTES: u64 = 4 << 20;
@@ -39,10 +38,6 @@ pub struct FindNan {
     histories: HashMap<(String, [u32; 3]), History>,
     /// The memory before each launch that has not been seen to end.
     pending: VecDeque<Footprint>,
-    /// What was written where, and by which dispatch.
-    pub found: Option<String>,
-    /// The same for the first NaN that was only passed on.
-    pub passed_on: Option<String>,
 }
 
 fn is_default_nan(element: Element, bytes: &[u8]) -> bool {
@@ -56,8 +51,7 @@ fn is_default_nan(element: Element, bytes: &[u8]) -> bool {
     }
 }
 
-/// Whether some numbers could be a program's floats: no NaN with a payload, and few
-/// that are absurdly large or small.
+/// Whether some numbers could be a program's floats: no NaN with a payload, and few that are absurdly large or small.
 fn looks_like_floats<'a>(element: Element, neighbours: impl Iterator<Item = &'a [u8]>) -> bool {
     let mut all: usize = 0;
     let mut absurd: usize = 0;
@@ -91,8 +85,7 @@ struct Suspect<'a> {
 impl FindNan {
     /// Buffers whose type the kernel's signature does not give are read as numbers of this type.
     pub fn new(element: Element, finds_infinities: bool) -> FindNan {
-        let pending: VecDeque<Footprint> = VecDeque::new();
-        FindNan { element, finds_infinities, histories: HashMap::new(), pending, found: None, passed_on: None }
+        FindNan { element, finds_infinities, histories: HashMap::new(), pending: VecDeque::new() }
     }
 
     /// The type that a pointer's buffer is read as, unless it holds integers.
@@ -195,7 +188,7 @@ impl Probe for FindNan {
         Ok(())
     }
 
-    fn after(&mut self, scene: &Scene) -> Result<bool> {
+    fn after(&mut self, scene: &Scene, tally: &mut Tally) -> Result<bool> {
         let Some(footprint) = self.pending.pop_front() else { return Ok(false) };
         let written: Vec<Written> = footprint.written(scene.contents)?;
         let distance = |piece: &Written| footprint.owner(piece.span().end - 1).map(|it| piece.span().end - it.address);
@@ -207,10 +200,10 @@ impl Probe for FindNan {
             let Some(first) = suspects.iter().find(|suspect| suspect.is_made).or(suspects.first()) else { continue };
             let text: String = describe(scene, first, suspects.len() - 1);
             if first.is_made && (self.finds_infinities || !self.has_bad_input(scene, &footprint)) {
-                self.found = Some(text);
+                tally.nan_made = Some(text);
                 return Ok(true);
             }
-            self.passed_on.get_or_insert(text);
+            tally.nan_passed_on.get_or_insert(text);
             if first.is_made {
                 break;
             }

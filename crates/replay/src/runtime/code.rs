@@ -137,10 +137,8 @@ impl Runtime {
                     std::mem::transmute::<Symbol, Register>(register)(module, stub, name, name, u32::MAX, 0, 0, 0, 0, 0)
                 });
                 call!(self.optional.function_attributes(&mut [0; 16], stub) as "hipFuncGetAttributes")?;
-                Ok(Function::Registered(
-                    stub,
-                    kernel.explicit_args().map(|argument| argument.offset as usize).collect(),
-                ))
+                let offsets = kernel.explicit_args().map(|argument| argument.offset as usize);
+                Ok(Function::Registered(stub, offsets.collect()))
             }
         }
     }

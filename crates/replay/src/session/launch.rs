@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use hiptracer_model::LaunchMode;
+use hiptracer_model::{Device, LaunchMode};
 use hiptracer_store::{Action, Launch, Operation};
 
-use super::Player;
+use super::Session;
 use crate::compare::{Checked, Comparison, Judge};
 use crate::contents::Contents;
 use crate::error::{Error, Result};
+use crate::event::Event;
 use crate::footprint::{Footprint, Plan};
 use crate::launcher::Timer;
 use crate::memory::Reach;
@@ -26,7 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const SLOWDOWN: u32 = 100;
 const NEVER_ENDS: &str = "the original ended long before on the same inputs, so the new build seems never to end";
 
-impl Player<'_> {
+impl Session<'_> {
     /// Lets the GPUs get as far as they can, and says whether they are idle. If so, finishes with the launches that
     /// were waiting for that.
     pub(super) fn settle(&mut self) -> Result<bool> {
@@ -37,7 +38,9 @@ impl Player<'_> {
         for (operation, timer) in std::mem::take(&mut self.unfinished) {
             let Action::Launch(launch) = &operation.action else { continue };
             if let Some(timer) = timer {
-                self.observer.timed(&operation, timer.read(&self.runtime)?);
+                let time: Duration = timer.read(&self.runtime)?;
+                self.observer.tell(Event::KernelTimed { kernel: launch.kernel.clone(), time, recorded: launch.time });
+                self.tell_time(&operation, time);
             }
             if self.last_call.is_none() && self.show(&operation, launch, true)? {
                 self.last_call = self.launched.as_ref().map(|launched| launched.0);
@@ -71,9 +74,11 @@ impl Player<'_> {
             launch,
             signature: &signature,
             settings: &self.settings,
+            options: self.options,
+            observer: &self.observer,
         };
         let Some(probe) = &mut self.probe else { return Ok(false) };
-        if is_after { probe.after(&scene) } else { probe.before(&scene).map(|()| false) }
+        if is_after { probe.after(&scene, &mut self.tally) } else { probe.before(&scene).map(|()| false) }
     }
 
     fn enqueue(
@@ -83,12 +88,22 @@ impl Player<'_> {
         replaces: bool,
         timed: bool,
     ) -> Result<Option<Timer>> {
-        self.runtime.use_device(operation.device)?;
-        let stream = self.streams.of(&self.runtime, operation)?;
+        let contents @ Contents { runtime, .. } = Contents { runtime: &self.runtime, memory: &self.memory };
+        runtime.use_device(operation.device)?;
+        let (stream, device) = self.streams.of(runtime, operation)?;
         let is_entangled: bool = self.entangled.contains(&launch.dispatch);
         self.streams.launched(launch, is_entangled);
         self.stall.launched(StreamKey::of(operation), launch, is_entangled);
-        self.launcher.launch(Contents { runtime: &self.runtime, memory: &self.memory }, launch, stream, replaces, timed)
+        runtime.use_device(device)?;
+        let own: Device = self.launcher.modules.of(launch)?.device;
+        if own == device {
+            return self.launcher.launch(contents, launch, stream, replaces, timed);
+        }
+        // A graph's kernel may be on another device than the stream that the graph is launched on.
+        runtime.wait_for_stream(stream)?;
+        let stream = runtime.use_device(own).and_then(|()| runtime.own_stream())?;
+        let timer: Option<Timer> = self.launcher.launch(contents, launch, stream, replaces, timed)?;
+        runtime.wait_for_stream(stream).map(|()| timer)
     }
 
     /// Whether a new build and its original both use an address. Each has its own variables that are not global.
@@ -122,10 +137,8 @@ impl Player<'_> {
         let mut comparison = Comparison::new(Judge { tolerance: self.options.tolerance, types: &self.types });
         let has_result: bool = !original.left.is_empty();
         let mut current: Option<u64> = None;
-        for span in original.footprint.spans() {
-            if !self.is_common(span.start) {
-                continue;
-            }
+        let mut earlier_bytes: u64 = 0;
+        for span in original.footprint.spans().filter(|span| self.is_common(span.start)) {
             let expected: Vec<u8> =
                 original.left.remove(&span.start).unwrap_or_else(|| original.footprint.before(span.clone()));
             let block: Option<u64> = self.memory.at(span.start).map(|block| block.allocation.address);
@@ -134,7 +147,7 @@ impl Player<'_> {
                 if comparison.differs() {
                     break;
                 }
-                self.tally.bytes += comparison.restart();
+                earlier_bytes += comparison.restart();
                 current = block;
             }
             comparison.add(span.start, &expected, &contents.of(span)?);
@@ -147,6 +160,7 @@ impl Player<'_> {
             }
             checked => checked,
         };
+        self.tally.bytes += earlier_bytes;
         self.tally.replaced += 1;
         self.count(operation, checked);
         Ok(())
@@ -161,7 +175,7 @@ impl Player<'_> {
             let pointers: Vec<Pointer> = self.pointers(launch)?;
             self.types.launched(&pointers);
         }
-        let timed: bool = self.options.kernel_times || self.observer.wants_times();
+        let timed: bool = self.options.kernel_times || self.options.times;
         let is_probed: bool = self.probe.as_ref().is_some_and(|probe| probe.wants(launch));
         let is_replaced: bool = self.launcher.is_replaced(launch);
         // One that did not finish in the recording may have faulted.
@@ -170,7 +184,7 @@ impl Player<'_> {
         let is_alone: bool = is_watched && self.unfinished.is_empty() && self.settle()?;
         self.show(operation, launch, false)?;
         if is_watched {
-            self.observer.running(is_alone.then_some(launch));
+            self.observer.tell(Event::Running(is_alone.then(|| crate::name(launch))));
         }
         let earlier = self.launched.take().filter(|launched| launched.0 == operation.event);
         let first = earlier.map_or(launch.dispatch, |launched| launched.1);
@@ -198,7 +212,7 @@ impl Player<'_> {
             self.unfinished.push((operation.clone(), timer));
         }
         if is_watched && self.settle()? {
-            self.observer.running(None);
+            self.observer.tell(Event::Running(None));
         } else if let Some((_, timer)) = self.unfinished.last_mut().filter(|_| is_watched) {
             // Its time would be that of the wait that has just been given up.
             *timer = None;

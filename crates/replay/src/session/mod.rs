@@ -11,18 +11,20 @@ use hiptracer_model::{DataOwner, Direction, DispatchId, EventId, Order, ProcessI
 use hiptracer_store::{self as store, Action, Capture, Data, Launch, Operation, Unexplained};
 
 use crate::changes::Changes;
-use crate::compare::{Checked, Divergence, Judge, Tolerance};
+use crate::compare::{Checked, Judge};
 use crate::contents::Contents;
 use crate::error::{Error, Result};
+use crate::event::{Event, Observer};
 use crate::launcher::{Launcher, Timer};
 use crate::mapped::Mapped;
 use crate::memory::{Memory, alias};
+use crate::options::Options;
 use crate::plan::{self, Prepared};
-use crate::probe::Probe;
+use crate::probe::{self, Probe};
 use crate::replace::Replacement;
 use crate::runtime::{Handle, Runtime};
 use crate::schedule::Schedule;
-use crate::stall::{Alarm, Stall};
+use crate::stall::Stall;
 use crate::streams::{StreamKey, Streams};
 use crate::tally::Tally;
 use crate::transfer::{self, Buffers, Request};
@@ -35,43 +37,17 @@ const WAITS_FOR_THE_CPU: &str = "that kernel seems to wait for the CPU, and of t
     HIP call in between, a recording has only the last";
 const WAITS_FOR_MORE: &str = "that kernel seems to wait for work that comes after the last that is replayed";
 
-/// Is told of what cannot wait until a step returns, or belongs to an earlier step.
-pub trait Observer {
-    /// Whether each operation is to be waited for and timed.
-    fn wants_times(&self) -> bool;
-    /// An operation took this long: a kernel on the GPU's clock, and anything else in HIP's calls.
-    fn timed(&mut self, operation: &Operation, time: Duration);
-    /// This launch is about to run alone, or with `None` it has. A fault, which ends the process, would be its own.
-    fn running(&mut self, launch: Option<&Launch>);
-}
-
-/// What a replay does besides repeating the operations.
-#[derive(Default)]
-pub struct Options<'a> {
-    /// The last dispatch to run.
-    pub until: Option<DispatchId>,
-    /// How results are compared.
-    pub tolerance: Tolerance,
-    /// Whether each kernel is waited for and timed.
-    pub kernel_times: bool,
-    /// A limit on each dispatch.
-    pub timeout: Option<Duration>,
-    /// New code for kernels.
-    pub replacements: &'a [Replacement],
-    /// Whether a replaced kernel runs without its original, as it must when the replay is itself recorded.
-    pub skips_originals: bool,
-    /// Whether the device is known to run no kernels, so that bytes which they leave alone prove nothing.
-    pub is_null_device: bool,
-    /// Whether a virtual GPU stands for a chip, so that a kernel which takes far longer need not be stuck.
-    pub is_far_slower: bool,
-}
-
-struct Player<'a> {
+/// The replay of one process, which the caller advances an operation at a time.
+///
+/// A session loads HIP and takes the recorded addresses for good, so a process can have only one in its life.
+pub struct Session<'a> {
     capture: &'a Capture,
     process: ProcessId,
-    observer: &'a mut dyn Observer,
-    probe: Option<&'a mut dyn Probe>,
-    options: Options<'a>,
+    /// Those that are still to be repeated.
+    operations: Box<dyn Iterator<Item = store::Result<Operation>> + 'a>,
+    observer: Observer,
+    probe: Option<Box<dyn Probe>>,
+    options: &'a Options,
     runtime: Runtime,
     memory: Memory,
     mapped: Mapped,
@@ -98,77 +74,37 @@ struct Player<'a> {
     /// Once the last dispatch has run, its call.
     last_call: Option<EventId>,
     /// What the step under way has found to differ.
-    differences: Vec<Difference>,
+    differences: Vec<Event>,
     tally: Tally,
-}
-
-/// Bytes that are not as they were in the recording.
-pub enum Difference {
-    /// A result: something that the program read.
-    Result(Box<Divergence>),
-    /// A sample of device memory, which the program may never have read.
-    Sample(Box<Divergence>),
-}
-
-/// What a [`Session::step`] did.
-pub enum Stepped {
-    /// It repeated this operation, whose GPU work may still be running, and found these differences.
-    Played(Box<Operation>, Vec<Difference>),
-    /// It had nothing more to repeat.
-    Ended(End),
-}
-
-/// Why a session has nothing more to repeat.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
-    /// Every operation has been repeated.
-    Complete,
-    /// [`Options::until`] has run, or the probe has seen enough.
-    LastDispatch,
-    /// The next operation cannot be repeated. [`Tally::stop`] says why.
-    Unreplayable,
-    /// The recorded run was killed before it had stored the next operation's data.
-    CutShort,
-    /// An earlier step returned an error.
-    Failed,
-}
-
-/// The replay of one process, which the caller advances an operation at a time.
-///
-/// A session loads HIP and takes the recorded addresses for good, so a process can have only one in its life.
-pub struct Session<'a> {
-    player: Player<'a>,
-    operations: Box<dyn Iterator<Item = store::Result<Operation>> + 'a>,
-    end: Option<End>,
 }
 
 impl<'a> Session<'a> {
     /// Loads HIP and all of the process's code, and reserves its addresses. No operation is repeated yet. The capture
-    /// must have passed [`check`](crate::check). A probe looks at memory around launches.
+    /// must have passed [`check`](crate::check).
     pub fn start(
         capture: &'a Capture,
         process: ProcessId,
-        observer: &'a mut dyn Observer,
-        probe: Option<&'a mut dyn Probe>,
-        options: Options<'a>,
-        alarm: Alarm,
+        options: &'a Options,
+        replacements: &'a [Replacement],
+        observer: Observer,
     ) -> Result<Session<'a>> {
+        observer.tell(Event::Started);
         let Prepared { runtime, memory, modules, entangled } = plan::prepare(capture, process)?;
-        let watchdog: Option<Watchdog> = options.timeout.map(|limit| Watchdog::start(limit, alarm.give_up));
-        let player = Player {
+        let watchdog: Option<Watchdog> = options.timeout.map(|limit| Watchdog::start(limit, observer.clone()));
+        Ok(Session {
             capture,
             process,
-            observer,
-            probe,
+            operations: Box::new(Schedule::of(capture, process)?),
+            probe: probe::choose(options),
             runtime,
             memory,
             mapped: Mapped::default(),
             streams: Streams::new(options.is_far_slower),
-            launcher: Launcher::new(modules, options.replacements, watchdog),
+            launcher: Launcher::new(modules, replacements, watchdog),
             buffers: Buffers::default(),
             changes: Changes::default(),
             types: Types::default(),
-            stall: Stall::start(alarm, options.timeout.is_none()),
+            stall: Stall::start(observer.clone(), options.timeout.is_none()),
             entangled,
             is_interrupted: capture.problems()?.iter().any(crate::is_interruption),
             unexplained: capture.first_unexplained(process)?,
@@ -181,47 +117,38 @@ impl<'a> Session<'a> {
             differences: Vec::new(),
             tally: Tally::default(),
             options,
-        };
-        Ok(Session { player, operations: Box::new(Schedule::of(capture, process)?), end: None })
+            observer,
+        })
     }
 
-    /// Repeats the next operation, and checks the results that it has. Once a step has returned [`Stepped::Ended`] or
-    /// an error, later steps do nothing and return `Ended`.
-    pub fn step(&mut self) -> Result<Stepped> {
-        let stepped: Result<Stepped> = match self.end {
-            Some(end) => Ok(Stepped::Ended(end)),
-            None => self.operations.next().transpose().map_err(Error::from).and_then(|next| self.player.take(next)),
-        };
-        match stepped {
-            Ok(Stepped::Played(..)) => {}
-            Ok(Stepped::Ended(end)) => self.end = Some(end),
-            Err(_) => self.end = Some(End::Failed),
+    /// Repeats the next operation, tells the observer of the results that differ, and returns the operation. Its GPU
+    /// work may still be running. Once a step has returned `None` or an error, later steps do nothing and return `None`.
+    pub fn step(&mut self) -> Result<Option<Operation>> {
+        let next: store::Result<Option<Operation>> = self.operations.next().transpose();
+        let played: Result<Option<Operation>> = next.map_err(Error::from).and_then(|next| self.take(next));
+        match played {
+            Ok(Some(_)) => self.differences.drain(..).for_each(|difference| self.observer.tell(difference)),
+            _ => (self.operations, self.unexplained) = (Box::new(std::iter::empty()), None),
         }
-        stepped
+        played
     }
 
-    /// Waits for the work that has been launched, and returns the totals. It may be called after any step that gave no
-    /// error, and then leaves the later operations out.
-    pub fn finish(self) -> Result<Tally> {
-        self.player.finish()
-    }
-}
-
-impl Player<'_> {
-    /// Returns why the replay ends here: for a dispatch that no call explains, if there is one, or else for `usual`.
-    fn end_before_unexplained(&mut self, usual: End) -> End {
+    /// Ends the replay at the dispatch that no call explains, if there is one, and gives that as the reason.
+    fn stop_at_unexplained(&mut self) {
         // A killed program may not have got to write the steps of its last launch.
         let is_refused = |it: &Unexplained| self.last_call.is_none() && !(self.is_interrupted && it.has_call);
-        let Some(Unexplained { kernel, .. }) = self.unexplained.take().filter(is_refused) else {
-            return if self.last_call.is_some() { End::LastDispatch } else { usual };
-        };
-        self.tally.stop = Some(format!("{} {kernel}", crate::UNEXPLAINED));
-        End::Unreplayable
+        if let Some(Unexplained { kernel, .. }) = self.unexplained.take().filter(is_refused) {
+            self.tally.stop = Some(format!("{} {kernel}", crate::UNEXPLAINED));
+        }
     }
 
     /// Repeats the next operation, unless there is none or the replay must end before it.
-    fn take(&mut self, next: Option<Operation>) -> Result<Stepped> {
-        let Some(operation) = next else { return Ok(Stepped::Ended(self.end_before_unexplained(End::Complete))) };
+    fn take(&mut self, next: Option<Operation>) -> Result<Option<Operation>> {
+        let is_explained = |next: &Operation| self.unexplained.as_ref().is_none_or(|first| next.at < first.at);
+        let Some(operation) = next.filter(is_explained) else {
+            self.stop_at_unexplained();
+            return Ok(None);
+        };
         // What the last dispatch changed is still checked.
         let is_check: bool = matches!(
             operation.action,
@@ -230,20 +157,17 @@ impl Player<'_> {
             )
         );
         if self.last_call.is_some_and(|call| call != operation.event || !is_check) {
-            return Ok(Stepped::Ended(End::LastDispatch));
-        }
-        if self.unexplained.as_ref().is_some_and(|unexplained| unexplained.at <= operation.at) {
-            return Ok(Stepped::Ended(self.end_before_unexplained(End::CutShort)));
+            return Ok(None);
         }
         if let Action::Step(Step::Order(Order::Stop(bytes))) = operation.action {
             let message: String = self.capture.stop_message(operation.step, bytes)?;
             self.tally.stop = Some(format!("event {}: {message}", operation.event));
-            return Ok(Stepped::Ended(End::Unreplayable));
+            return Ok(None);
         }
         let mut data: Data = self.capture.data(DataOwner::Copy(operation.step));
         match self.play(&operation, &mut data) {
-            Ok(()) => Ok(Stepped::Played(Box::new(operation), std::mem::take(&mut self.differences))),
-            Err(_) if self.is_interrupted && data.is_cut_short() => Ok(Stepped::Ended(End::CutShort)),
+            Ok(()) => Ok(Some(operation)),
+            Err(_) if self.is_interrupted && data.is_cut_short() => Ok(None),
             Err(cause) => {
                 let name: String = match &operation.action {
                     Action::Launch(launch) => crate::name(launch),
@@ -255,8 +179,9 @@ impl Player<'_> {
         }
     }
 
-    /// Waits for the last work, since a fault in that is part of the result.
-    fn finish(mut self) -> Result<Tally> {
+    /// Waits for the work that has been launched, since a fault in that is part of the result, and returns the totals.
+    /// It may be called after any step that gave no error, and then leaves the later operations out.
+    pub fn finish(mut self) -> Result<Tally> {
         self.stall.begin(None);
         let is_idle: bool = self.settle()?;
         // A run is often killed because a kernel does not end.
@@ -290,10 +215,16 @@ impl Player<'_> {
             _ => operation.step != operation.event || operation.name.is_empty(),
         };
         self.tally.operations += u64::from(!is_part);
-        if !is_part && self.observer.wants_times() {
-            self.observer.timed(operation, self.runtime.take_time());
+        if !is_part {
+            self.tell_time(operation, self.runtime.take_time());
         }
         Ok(())
+    }
+
+    fn tell_time(&self, operation: &Operation, time: Duration) {
+        if self.options.times {
+            self.observer.tell(Event::Timed { event: operation.event, name: operation.name.clone(), time });
+        }
     }
 
     fn count(&mut self, operation: &Operation, checked: Checked) {
@@ -306,7 +237,7 @@ impl Player<'_> {
             false => format!("dispatches {first} to {}", last.dispatch),
         };
         divergence.writer = divergence.writer.take().or_else(|| launched.map(writer));
-        self.differences.push(Difference::Result(divergence));
+        self.differences.push(Event::Diverged { event: operation.event, name: operation.name.clone(), divergence });
     }
 
     fn repeat(&mut self, operation: &Operation, step: Step, data: &mut Data) -> Result<Checked> {
@@ -329,7 +260,7 @@ impl Player<'_> {
             }
             Step::Virtual(step) => self.mapped.repeat(runtime, &mut self.memory, step, event)?,
             Step::Order(order) => return self.order(operation, order),
-            Step::Change(change) => return self.change(change, data),
+            Step::Change(change) => return self.change(event, change, data),
             Step::Transfer(transfer) => return self.transfer(operation, transfer, data),
             Step::Launch(..) => {}
         }
@@ -384,7 +315,7 @@ impl Player<'_> {
         Ok(Checked::NoResult)
     }
 
-    fn change(&mut self, mut change: Change, data: &mut Data) -> Result<Checked> {
+    fn change(&mut self, event: EventId, mut change: Change, data: &mut Data) -> Result<Checked> {
         if self.options.is_null_device && change.author == Author::GpuOrThread {
             change.author = Author::Gpu;
         }
@@ -404,7 +335,7 @@ impl Player<'_> {
         self.tally.samples += 1;
         if let Checked::Differs(divergence) = checked {
             self.tally.samples_differing += 1;
-            self.differences.push(Difference::Sample(divergence));
+            self.differences.push(Event::SampleDiffers { event, divergence });
         }
         Ok(Checked::NoResult)
     }
@@ -413,11 +344,10 @@ impl Player<'_> {
         let runtime: &Runtime = &self.runtime;
         let contents = Contents { runtime, memory: &self.memory };
         let (stream, _) = self.streams.of(runtime, operation)?;
-        let may_return_early: bool = operation.is_async;
         let pinned: Option<Range<u64>> = transfer::pinned_end(contents, &transfer);
         let is_watched: bool = pinned.as_ref().is_some_and(|span| self.changes.watches(span));
         let is_deferred: bool = match transfer.direction {
-            _ if !may_return_early || pinned.is_none() => false,
+            _ if !operation.is_async || pinned.is_none() => false,
             Direction::HostToDevice if data.exists()? => !self.streams.settle_stream(runtime, stream)?,
             Direction::HostToDevice => is_watched,
             Direction::DeviceToHost | Direction::HostToHost => !data.exists()?,
@@ -426,7 +356,7 @@ impl Player<'_> {
         let judge = Judge { tolerance: self.options.tolerance, types: &self.types };
         let checked: Checked = self.buffers.repeat(contents, Request { transfer, stream, is_deferred, judge }, data)?;
         if let (Source::Memory(src), true) = (transfer.src, self.options.tolerance.needs_types()) {
-            let place = |place| self.memory.find(place, transfer.extent).ok().flatten().map(|(place, _)| place);
+            let place = |place| self.memory.place(place, transfer.extent).ok().flatten();
             if let Some((src, dst)) = place(src).zip(place(transfer.dst).and_then(|dst| dst.span(transfer.extent))) {
                 self.types.copied(src.address, dst);
             }
@@ -437,8 +367,8 @@ impl Player<'_> {
         }
         // Later work on other streams may count on a call that waited, or on what the CPU saw arrive.
         let is_idle: bool = match () {
-            _ if !may_return_early => runtime.wait_for_stream(stream).map(|()| true)?,
-            _ if self.observer.wants_times() || pinned.is_some() && !is_watched => {
+            _ if !operation.is_async => runtime.wait_for_stream(stream).map(|()| true)?,
+            _ if self.options.times || pinned.is_some() && !is_watched => {
                 self.streams.settle_stream(runtime, stream)?
             }
             _ => false,
