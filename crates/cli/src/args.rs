@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
-use hiptracer_core::{DispatchChoice, counters};
+use hiptracer_core::{Variables, counters};
 use hiptracer_formats::Cut;
 use hiptracer_model::settings::{DEFAULT_OUTPUT, Filter, parse_duration, parse_pattern, var};
 use hiptracer_model::{Device, Numbers, Pid};
@@ -113,8 +113,11 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    pub fn choice(&self, ids: Option<Numbers>) -> DispatchChoice {
-        DispatchChoice { kernel: self.kept.kernel.clone(), drop_kernel: self.drop_kernel.clone(), ids }
+    /// The settings that tell the agent of this choice, and of these dispatches.
+    pub fn variables(&self, ids: Option<&Numbers>) -> Variables {
+        let ids: Option<String> = ids.map(Numbers::to_string);
+        let all = [(var::KERNEL, &self.kept.kernel), (var::DROP_KERNEL, &self.drop_kernel), (var::DISPATCH, &ids)];
+        all.into_iter().filter_map(|(name, value)| Some((name, value.clone()?.into()))).collect()
     }
 }
 
@@ -131,17 +134,17 @@ pub struct Probed {
     #[command(flatten)]
     kernels: Kernels,
     #[command(flatten)]
-    dispatches: Dispatches,
+    pub dispatches: Dispatches,
 }
 
 impl Probed {
     /// Refuses the flags unless the run `has_probes` for them to choose among.
-    pub fn choice(&self, has_probes: bool) -> DispatchChoice {
-        let choice: DispatchChoice = self.kernels.choice(self.dispatches.ids.clone());
-        if !has_probes && !choice.variables().is_empty() {
+    pub fn variables(&self, has_probes: bool) -> Variables {
+        let variables: Variables = self.kernels.variables(self.dispatches.ids.as_ref());
+        if !has_probes && !variables.is_empty() {
             refuse("--kernel, --drop-kernel and --dispatch need -t memtrace, instrtrace or instrcount");
         }
-        choice
+        variables
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::Args;
 use hiptracer_collect::say;
 use hiptracer_core::Executable;
-use hiptracer_core::doctor::{self, Conclusion, Finding, Options, Part};
+use hiptracer_core::doctor::{self, Finding, Findings, Grade, Options, Part};
 use hiptracer_model::settings::parse_duration;
 
 use crate::args::{Force, Gpu};
@@ -47,11 +47,11 @@ pub fn command(args: Doctor) -> Result<ExitCode> {
         timeout: args.timeout,
         virtual_gpu: args.gpu.virtual_gpu,
     };
-    let mut on_finding = |subject: &str, finding: &Finding| show(format_args!("{}", finding.row(subject)));
-    let conclusion: Conclusion = doctor::run(&Executable::Current, &options, &mut on_finding)?;
-    show(format_args!("{conclusion}"));
+    let on_finding = |subject: &str, finding: &Finding| show(format_args!("{}", finding.row(subject)));
+    let findings: Findings = doctor::run(&Executable::Current, &options, &on_finding)?;
+    show(format_args!("{findings}"));
     if let Some(path) = options.output {
         say(format_args!("the report is {}", path.display()));
     }
-    Ok(crate::status(conclusion.failed.is_empty()))
+    Ok(crate::status(findings.subjects(Grade::Failed).is_empty()))
 }

@@ -134,7 +134,7 @@ pub fn record(args: &Record) -> Result<ExitCode> {
         (var::CHANGES, switch(args.changes)),
         (var::IGNORE_CPU_WRITES, switch(args.ignore_cpu_writes)),
     ];
-    let settings: Variables = args.probed.choice(ProbeTool::named(tool).is_some()).variables();
+    let settings: Variables = args.probed.variables(ProbeTool::named(tool).is_some());
     args.recording.run(tool, false, &flags, Options { settings, agent: args.library.clone(), ..Options::default() })
 }
 
@@ -150,7 +150,7 @@ pub fn trace(args: &Trace) -> Result<ExitCode> {
         (var::PERIOD, text(&args.period)),
         (var::PAUSED, switch(args.paused)),
     ];
-    let settings: Variables = args.kernels.choice(None).variables();
+    let settings: Variables = args.kernels.variables(None);
     let options = Options { settings, counters: args.counters.options(), ..Options::default() };
     args.recording.run("trace", args.hip, &flags, options)
 }

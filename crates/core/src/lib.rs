@@ -25,7 +25,6 @@ pub mod links;
 pub mod list;
 mod outputs;
 pub mod plain;
-mod probing;
 mod program;
 pub mod record;
 pub mod replay;
@@ -38,7 +37,6 @@ pub mod view;
 
 pub use hiptracer_collect::{Notice, listen};
 pub use libraries::Library;
-pub use probing::DispatchChoice;
 pub use program::Executable;
 pub use signals::forward_signals;
 pub use {

@@ -5,7 +5,8 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use hiptracer_formats::rtg::{Traces, rpt, timeline};
+use hiptracer_formats::rtg::timeline::{self, Options};
+use hiptracer_formats::rtg::{Traces, rpt};
 
 use crate::outputs::{CHROME, Outputs};
 use crate::source;
@@ -27,13 +28,7 @@ fn is_older_output(file: &Path, output: &Path) -> bool {
 }
 
 /// Converts traces to Chrome's JSON. `log` gets the lines that rocm-timeline-generator.py prints.
-pub fn timeline(
-    given: &[PathBuf],
-    output: &Path,
-    options: timeline::Options,
-    force: bool,
-    log: &mut dyn Write,
-) -> Result<()> {
+pub fn timeline(given: &[PathBuf], output: &Path, options: Options, force: bool, log: &mut dyn Write) -> Result<()> {
     let mut files: Vec<PathBuf> = Vec::new();
     for file in given.iter().filter(|file| !is_older_output(file, output)) {
         source::recover(file)?;

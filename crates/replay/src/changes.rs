@@ -79,7 +79,7 @@ impl Changes {
     }
 
     /// Checks that the launch changed what it did in the recording, and nothing else.
-    pub fn compare(&mut self, contents: Contents, judge: Judge) -> Result<Checked> {
+    pub fn compare(&mut self, contents: Contents, judge: &Judge) -> Result<Checked> {
         let Some(expected) = self.expected.take() else { return Ok(Checked::NoResult) };
         let mut bytes: u64 = 0;
         let mut is_tolerated: bool = false;
@@ -118,7 +118,7 @@ impl Changes {
     }
 
     /// Checks every byte of a watched range, whether the recording has a change there or not.
-    pub fn compare_range(&mut self, contents: Contents, address: u64, judge: Judge) -> Result<Checked> {
+    pub fn compare_range(&mut self, contents: Contents, address: u64, judge: &Judge) -> Result<Checked> {
         let Some(Watched { expected, has_result, is_in_doubt, is_patched }) = self.ranges.remove(&address) else {
             return Ok(Checked::NoResult);
         };
@@ -177,7 +177,7 @@ impl Changes {
         Ok(is_assumed)
     }
 
-    pub fn repeat(&mut self, contents: Contents, change: &Change, data: &mut Data, judge: Judge) -> Result<Checked> {
+    pub fn repeat(&mut self, contents: Contents, change: &Change, data: &mut Data, judge: &Judge) -> Result<Checked> {
         let runs: Vec<Range<u64>> = runs(change, data)?;
         let writes: bool = match change.author {
             Author::Cpu => true,

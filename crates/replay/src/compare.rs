@@ -51,10 +51,9 @@ impl Tolerance {
 }
 
 /// What decides whether a difference counts.
-#[derive(Clone, Copy)]
-pub struct Judge<'a> {
+pub struct Judge {
     pub tolerance: Tolerance,
-    pub types: &'a Types,
+    pub types: Types,
 }
 
 /// How a result differs from the recording.
@@ -127,14 +126,14 @@ pub enum Checked {
 
 /// The comparison of one result, a piece at a time.
 pub struct Comparison<'a> {
-    judge: Judge<'a>,
+    judge: &'a Judge,
     bytes: u64,
     found: Option<Divergence>,
     tolerated: bool,
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(judge: Judge<'a>) -> Comparison<'a> {
+    pub fn new(judge: &'a Judge) -> Comparison<'a> {
         Comparison { judge, bytes: 0, found: None, tolerated: false }
     }
 
@@ -211,9 +210,8 @@ mod tests {
 
     fn compare_as(element: Option<Element>, relative: f64, recorded: &[f32], replayed: &[f32]) -> Checked {
         let bytes = |values: &[f32]| values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>();
-        let types = Types::default();
-        let mut comparison =
-            Comparison::new(Judge { tolerance: Tolerance { element, relative, absolute: 0.0 }, types: &types });
+        let judge = Judge { tolerance: Tolerance { element, relative, absolute: 0.0 }, types: Types::default() };
+        let mut comparison = Comparison::new(&judge);
         // It begins in the middle of a number.
         comparison.add(0x1002, &bytes(recorded)[2..], &bytes(replayed)[2..]);
         comparison.finish(|_| String::new())

@@ -65,7 +65,7 @@ struct Model<'a> {
     freed: Vec<Key>,
     /// Each code object's file and kernels, if types are needed.
     code: HashMap<CodeId, (Vec<u8>, Kernels)>,
-    types: Types,
+    judge: Judge,
     stop: Option<String>,
 }
 
@@ -77,7 +77,7 @@ fn describe(operation: &Operation) -> String {
 }
 
 impl<'a> Model<'a> {
-    fn new(capture: &'a Capture, process: ProcessId, needs_types: bool) -> Result<Model<'a>> {
+    fn new(capture: &'a Capture, process: ProcessId, tolerance: Tolerance) -> Result<Model<'a>> {
         let operations: Vec<Operation> = capture.iter_operations(process)?.collect::<store::Result<_>>()?;
         let sees_kernels: bool =
             operations.iter().any(|operation| operation.action == Action::Step(Step::Order(Order::Compare)));
@@ -92,7 +92,7 @@ impl<'a> Model<'a> {
             sampled: Vec::new(),
             freed: Vec::new(),
             code: HashMap::new(),
-            types: Types::default(),
+            judge: Judge { tolerance, types: Types::default() },
             stop: None,
         };
         for code in capture.code_objects(process)? {
@@ -105,7 +105,7 @@ impl<'a> Model<'a> {
                 let block = Block { address, size: variable.size, name, is_shared: false, bytes };
                 model.add(Key::Variable(format!("{} {}", code.device, variable.name)), block);
             }
-            if needs_types {
+            if tolerance.needs_types() {
                 model.code.insert(code.id, (image, Kernels::default()));
             }
         }
@@ -164,7 +164,7 @@ impl<'a> Model<'a> {
             }
         };
         let pointers = signature.pointers(&launch.arguments, |address| self.span(address));
-        self.types.launched(&pointers);
+        self.judge.types.launched(&pointers);
         Ok(())
     }
 
@@ -183,7 +183,7 @@ impl<'a> Model<'a> {
                 }
                 Action::Step(Step::Alias { device, bytes, .. }) => self.allocate(&operation, device, bytes, true),
                 Action::Step(Step::Free { address, .. }) => {
-                    self.span(address).into_iter().for_each(|span| self.types.forget(span));
+                    self.span(address).into_iter().for_each(|span| self.judge.types.forget(span));
                     self.freed.extend(self.live.remove(&address));
                 }
                 Action::Step(Step::Change(change)) => {
@@ -216,7 +216,7 @@ impl<'a> Model<'a> {
     fn transfer(&mut self, operation: &Operation, transfer: &Transfer) -> Result<()> {
         let Transfer { direction, extent, dst, src } = *transfer;
         if let (Source::Memory(src), Some(span), false) = (src, dst.span(extent), self.code.is_empty()) {
-            self.types.copied(src.address, span);
+            self.judge.types.copied(src.address, span);
         }
         let mut data: Data = self.capture.data(DataOwner::Copy(operation.step));
         let mut row: Vec<u8> = Vec::new();
@@ -246,8 +246,8 @@ impl<'a> Model<'a> {
     }
 }
 
-/// The first difference in what either model has written, in words, and whether a kernel wrote it.
-fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(String, bool)>> {
+/// The first difference in what either model has written, in words, and whether a kernel wrote it. The first model judges.
+fn compare([a, b]: [&mut Model; 2]) -> Result<Option<(String, bool)>> {
     let mut touched: Vec<(Key, Range<usize>, bool)> = a.touched.drain(..).chain(b.touched.drain(..)).collect();
     touched.sort_by_key(|(_, run, by_kernel)| (!by_kernel, run.start));
     // What only one capture knows of kernels cannot be compared.
@@ -274,7 +274,7 @@ fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(Stri
             }
         }
         let Block { address: start, name, .. } = &a.blocks[&key];
-        let mut comparison = Comparison::new(Judge { tolerance, types: &a.types });
+        let mut comparison = Comparison::new(&a.judge);
         comparison.add(start + run.start as u64, &ours, &theirs);
         if let Checked::Differs(found) = comparison.finish(|address| format!("offset {} of {name}", address - start)) {
             let [first, second] = found.values();
@@ -289,12 +289,12 @@ fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(Stri
     Ok(None)
 }
 
-fn first_difference([a, b]: [&mut Model; 2], tolerance: Tolerance, pairs: &mut u64) -> Result<Option<String>> {
+fn first_difference([a, b]: [&mut Model; 2], pairs: &mut u64) -> Result<Option<String>> {
     let mut last: String = "the start".into();
     loop {
         let next: [Option<Operation>; 2] = [a.advance()?, b.advance()?];
         let [ours, theirs] = next.each_ref().map(|next| next.as_ref().map_or("nothing more".into(), describe));
-        match compare([a, b], tolerance)? {
+        match compare([a, b])? {
             Some((text, true)) => return Ok(Some(format!("in what {last} wrote: {text}"))),
             Some((text, false)) => return Ok(Some(format!("in what the CPU wrote after {last}: {text}"))),
             None => {}
@@ -312,13 +312,12 @@ fn first_difference([a, b]: [&mut Model; 2], tolerance: Tolerance, pairs: &mut u
                 a.play(first).and(b.play(second))?
             }
             _ => {
-                return Ok(Some(format!(
-                    "after {last}: the first capture has {ours}, and the second {theirs}, which is not alike"
-                )));
+                let steps: String = format!("the first capture has {ours}, and the second {theirs}");
+                return Ok(Some(format!("after {last}: {steps}, which is not alike")));
             }
         }
         *pairs += 1;
-        if let Some((text, _)) = compare([a, b], tolerance)? {
+        if let Some((text, _)) = compare([a, b])? {
             return Ok(Some(format!("in the data of {ours}: {text}")));
         }
         last = ours;
@@ -331,10 +330,10 @@ pub fn diff([first, second]: [&Capture; 2], tolerance: Tolerance) -> Result<Diff
     let theirs = second.processes()?;
     let mut found = Differences { sees_kernels: true, ..Differences::default() };
     for (one, other) in ours.iter().zip(&theirs) {
-        let mut a = Model::new(first, one.id, tolerance.needs_types())?;
-        let mut b = Model::new(second, other.id, false)?;
+        let mut a = Model::new(first, one.id, tolerance)?;
+        let mut b = Model::new(second, other.id, Tolerance::default())?;
         found.sees_kernels &= a.sees_kernels && b.sees_kernels;
-        found.first = first_difference([&mut a, &mut b], tolerance, &mut found.pairs)?;
+        found.first = first_difference([&mut a, &mut b], &mut found.pairs)?;
         found.stop = found.stop.or(a.stop).or(b.stop);
         if found.first.is_some() {
             return Ok(found);

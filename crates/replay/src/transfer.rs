@@ -61,7 +61,7 @@ pub struct Request<'a> {
     pub stream: Handle,
     /// Whether its host end is to be used in place, in the stream's order, with no wait.
     pub is_deferred: bool,
-    pub judge: Judge<'a>,
+    pub judge: &'a Judge,
 }
 
 /// The host's end of a copy, if that is pinned.

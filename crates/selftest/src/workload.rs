@@ -104,10 +104,8 @@ impl Runtime {
             let launch = self.hip.ext_module_launch_kernel;
             // SAFETY: each kernel takes two addresses, and stays inside those buffers with this grid.
             unsafe {
-                self.check(
-                    (self.hip.module_get_function)(&mut function, module, name.as_ptr()),
-                    "hipModuleGetFunction",
-                )?;
+                let found = (self.hip.module_get_function)(&mut function, module, name.as_ptr());
+                self.check(found, "hipModuleGetFunction")?;
                 let status =
                     launch(function, ITEMS, 1, 1, GROUP as u32, 1, 1, 0, 0, arguments.as_ptr(), null(), 0, 0, 0);
                 self.check(status, "hipExtModuleLaunchKernel")?;

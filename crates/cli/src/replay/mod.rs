@@ -37,7 +37,8 @@ fn options(args: &Replay) -> Options {
         force: args.force.force,
         tool: Some(args.tool.tool.clone()),
         // The filters of probes choose what is counted, too.
-        dispatches: args.probed.choice(counters.is_given() || ProbeTool::named(&args.tool.tool).is_some()),
+        settings: args.probed.variables(counters.is_given() || ProbeTool::named(&args.tool.tool).is_some()),
+        dispatches: args.probed.dispatches.ids.clone(),
         counters,
         virtual_gpu: args.gpu.virtual_gpu.clone(),
     }

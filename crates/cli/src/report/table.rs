@@ -4,6 +4,8 @@ use std::io::{Result, Write};
 
 use crate::plain::Plain;
 
+type Row = Vec<String>;
+
 /// Writes up to `top` rows, unless there are none. A column whose name starts with `>` is set to the right. A
 /// table with no title takes as few lines as it can.
 pub fn write<const N: usize>(
@@ -18,18 +20,12 @@ pub fn write<const N: usize>(
 }
 
 /// Writes the first rows of `count`. It is not generic, so that it is compiled once for all tables.
-fn write_rows(
-    title: &str,
-    names: &[&str],
-    mut rows: Vec<Vec<String>>,
-    count: usize,
-    out: &mut dyn Write,
-) -> Result<()> {
+fn write_rows(title: &str, names: &[&str], mut rows: Vec<Row>, count: usize, out: &mut dyn Write) -> Result<()> {
     if count == 0 {
         return Ok(());
     }
     let top: usize = rows.len();
-    let mut head: Vec<String> = names.iter().map(|name| name.trim_start_matches('>').into()).collect();
+    let mut head: Row = names.iter().map(|name| name.trim_start_matches('>').into()).collect();
     let is_compact: bool = title.is_empty();
     if is_compact && count > top {
         head[names.len() - 1] += &format!(" ({top} of {count} rows; --top shows more)");

@@ -74,19 +74,21 @@ impl Finding {
     }
 }
 
-/// The subjects of the findings that were not ok. It displays as doctor's last line.
-pub struct Conclusion {
-    /// The subjects that failed.
-    pub failed: Vec<String>,
-    /// The subjects that are limited.
-    pub limited: Vec<String>,
-    is_self_test: bool,
+/// Gets each finding, with its subject, as soon as it is known.
+pub type OnFinding<'a> = &'a dyn Fn(&str, &Finding);
+
+/// What the checks have found. It displays as doctor's last line.
+pub struct Findings<'a> {
+    /// Each finding, with its subject.
+    pub all: Vec<(String, Finding)>,
+    pub(super) is_self_test: bool,
+    pub(super) on_finding: OnFinding<'a>,
 }
 
-impl Display for Conclusion {
+impl Display for Findings<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let what: &str = if self.is_self_test { "SELF-TEST" } else { "CHECKS" };
-        match (&self.failed[..], &self.limited[..]) {
+        match (&self.subjects(Grade::Failed)[..], &self.subjects(Grade::Limited)[..]) {
             ([], []) => write!(f, "{what} PASSED"),
             ([], limited) => write!(f, "{what} PASSED, with limits: {}", limited.join(", ")),
             (failed, _) => write!(f, "{what} FAILED: {}", failed.join(", ")),
@@ -94,37 +96,26 @@ impl Display for Conclusion {
     }
 }
 
-pub struct Findings<'a> {
-    pub conclusion: Conclusion,
-    rows: String,
-    on_finding: &'a mut dyn FnMut(&str, &Finding),
-}
-
-impl<'a> Findings<'a> {
-    pub fn new(is_self_test: bool, on_finding: &'a mut dyn FnMut(&str, &Finding)) -> Findings<'a> {
-        let conclusion = Conclusion { failed: Vec::new(), limited: Vec::new(), is_self_test };
-        Findings { conclusion, rows: String::new(), on_finding }
+impl Findings<'_> {
+    /// The subjects of the findings that have this grade.
+    pub fn subjects(&self, grade: Grade) -> Vec<&str> {
+        self.all.iter().filter(|(_, finding)| finding.grade == grade).map(|(subject, _)| subject.as_str()).collect()
     }
 
     /// Adds a finding, and returns whether the checks that depend on it can go on.
-    pub fn add(&mut self, subject: &str, finding: Finding) -> bool {
-        match finding.grade {
-            Grade::Ok => {}
-            Grade::Limited => self.conclusion.limited.push(subject.into()),
-            Grade::Failed => self.conclusion.failed.push(subject.into()),
-        }
+    pub(super) fn add(&mut self, subject: &str, finding: Finding) -> bool {
         (self.on_finding)(subject, &finding);
-        self.rows.extend([&finding.row(subject), "\n"]);
-        finding.grade != Grade::Failed
+        self.all.push_mut((subject.into(), finding)).1.grade != Grade::Failed
     }
 
     /// All findings, with the settings that matter and what each step printed.
-    pub fn report(&self, log: &str) -> String {
+    pub(super) fn report(&self, log: &str) -> String {
         let values = SHOWN.iter().filter_map(|name| Some(format!("{name}={}\n", std::env::var_os(name)?.display())));
         let names = NAMED.iter().filter_map(|name| std::env::var_os(name).map(|_| format!("{name} is set\n")));
         let variables: String = values.chain(names).collect();
         let variables: &str = if variables.is_empty() { "None that matter is set.\n" } else { &variables };
-        let report: String = format!("{}{}\n\nVariables\n\n{variables}\nSteps\n{log}", self.rows, self.conclusion);
+        let rows: String = self.all.iter().map(|(subject, finding)| finding.row(subject) + "\n").collect();
+        let report: String = format!("{rows}{self}\n\nVariables\n\n{variables}\nSteps\n{log}");
         let home: String = std::env::var("HOME").unwrap_or_default();
         match home.trim_end_matches('/') {
             home if home.starts_with('/') => report.replace(&format!("{home}/"), "~/"),

@@ -18,8 +18,7 @@ use hiptracer_vgpu_config::Config;
 
 use crate::Executable;
 use crate::outputs::{DOCTOR_REPORT, Guard};
-use findings::Findings;
-pub use findings::{Conclusion, Finding, Grade};
+pub use findings::{Finding, Findings, Grade, OnFinding};
 pub use part::Part;
 use runner::Runner;
 
@@ -53,22 +52,18 @@ fn examine(hiptracer: &Executable, options: &Options, findings: &mut Findings) -
     Ok(runner.log)
 }
 
-/// Checks this machine. `on_finding` gets each finding, with its subject, as soon as it is known.
-pub fn run(
-    hiptracer: &Executable,
-    options: &Options,
-    on_finding: &mut dyn FnMut(&str, &Finding),
-) -> Result<Conclusion> {
+/// Checks this machine.
+pub fn run<'a>(hiptracer: &Executable, options: &Options, on_finding: OnFinding<'a>) -> Result<Findings<'a>> {
     // A name that cannot be written is better found before the work than after it.
     let path: Option<&PathBuf> = options.output.as_ref();
     path.iter().try_for_each(|path| Guard::new(options.force).check(path, DOCTOR_REPORT))?;
     let unwritable = |path: &PathBuf| format!("cannot write {}; name another file with -o", path.display());
     let file: Option<File> = path.map(|it| File::create(it).with_context(|| unwritable(it))).transpose()?;
 
-    let mut findings = Findings::new(options.self_test, on_finding);
+    let mut findings = Findings { all: Vec::new(), is_self_test: options.self_test, on_finding };
     let log: String = examine(hiptracer, options, &mut findings)?;
     if let Some((mut file, path)) = file.zip(path) {
         file.write_all(findings.report(&log).as_bytes()).with_context(|| unwritable(path))?;
     }
-    Ok(findings.conclusion)
+    Ok(findings)
 }

@@ -9,6 +9,7 @@ use std::fmt::{self, Display};
 use hiptracer_codeobj::{self as codeobj, CodeObject, Error, Feature, KernelDescriptor, SymbolKind, Target, demangle};
 use serde::Serialize;
 
+use super::Options;
 use super::listing::{Disassembler, Line};
 
 #[derive(Serialize)]
@@ -82,15 +83,11 @@ impl Display for Registers {
 }
 
 impl<'a> Object<'a> {
-    pub(super) fn describe(
-        number: usize,
-        object: &CodeObject<'a>,
-        wanted: &dyn Fn(&str) -> bool,
-        disassemble: bool,
-    ) -> codeobj::Result<Object<'a>> {
+    pub(super) fn describe(number: usize, object: &CodeObject<'a>, options: &Options) -> codeobj::Result<Object<'a>> {
+        let wanted = |name: &str| !options.kernel.is_set() || options.kernel.keeps(&[name, &demangle(name)]);
         let target = object.target()?;
         let symbols = object.symbols()?;
-        let disassembler = if disassemble { Disassembler::new(object, &symbols)? } else { None };
+        let disassembler = if options.disassemble { Disassembler::new(object, &symbols)? } else { None };
         let addresses: HashMap<&str, u64> = symbols.iter().map(|symbol| (symbol.name, symbol.address)).collect();
         let (mut kernels, mut entries): (Vec<Kernel>, HashSet<u64>) = Default::default();
         for kernel in object.kernels()?.into_iter().filter(|kernel| wanted(&kernel.name)) {

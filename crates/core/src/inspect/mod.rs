@@ -8,7 +8,7 @@ pub(crate) mod objects;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use hiptracer_codeobj::{CodeObject, demangle};
+use hiptracer_codeobj::CodeObject;
 use hiptracer_collect::say;
 use hiptracer_model::settings::Filter;
 
@@ -35,7 +35,6 @@ pub struct Options {
 /// Gives `visit` each chosen code object of a file, one at a time, since a library can hold gigabytes of them. Returns
 /// how many were damaged and skipped, and fails if none was chosen.
 pub fn run(file: &Path, options: &Options, visit: &mut dyn FnMut(&Object) -> Result<()>) -> Result<usize> {
-    let wanted = |name: &str| !options.kernel.is_set() || options.kernel.keeps(&[name, &demangle(name)]);
     let [mut found, mut shown, mut damaged] = [0_usize; 3];
     let mut targets: Vec<String> = Vec::new();
     objects::each(file, &mut |bytes: &[u8]| {
@@ -45,7 +44,7 @@ pub fn run(file: &Path, options: &Options, visit: &mut dyn FnMut(&Object) -> Res
             let chosen: bool =
                 options.target.as_ref().is_none_or(|it| format!("{target}:").starts_with(&format!("{it}:")));
             targets.extend((!targets.contains(&target)).then_some(target));
-            chosen.then(|| Object::describe(found, &object, &wanted, options.disassemble)).transpose()
+            chosen.then(|| Object::describe(found, &object, options)).transpose()
         });
         let is_shown = |it: &Object| !options.kernel.is_set() || !it.kernels.is_empty() || !it.functions.is_empty();
         match described {

@@ -19,6 +19,8 @@ use crate::libraries::{self, Library};
 use crate::outputs::{CAPTURE, Guard};
 use crate::{Variables, counters, gpu, program};
 
+const OUTLIVED: &str = "processes were still running when the program ended, and their later events are missing";
+
 /// How to record a program.
 #[derive(Clone, Default)]
 pub struct Options {
@@ -130,22 +132,19 @@ impl Recorder<'_> {
         let mut programs =
             Programs::start(commands, self.on_poll).inspect_err(|_| _ = std::fs::remove_file(&spool_path))?;
 
-        let collected =
-            Recording::begin(spool, &name(programs.pid()), &settings, Some(&run)).and_then(|(recording, lock)| {
-                let mut collector =
-                    Collector::new(&recording, settings.debug)?.ok_or(collect::Error::Busy(spool_path))?;
-                drop(lock);
-                self.live.take().into_iter().for_each(|sink| collector.feed(sink));
-                collector.follow(|time| programs.poll(time));
-                let message: &str =
-                    "processes were still running when the program ended, and their later events are missing";
-                collector.problem(ProblemKind::Interrupted, recording.spool.has_writers().into(), message);
-                if let Some(signal) = programs.signal().filter(|_| settings.tool == Tool::Capture) {
-                    let name: &str = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
-                    collector.problem(ProblemKind::Interrupted, 1, &format!("the run was killed by {name}"));
-                }
-                collector.finish(&settings, Progress::new(self.shows_bar))
-            });
+        let begun = Recording::begin(spool, &name(programs.pid()), &settings, Some(&run));
+        let collected = begun.and_then(|(recording, lock)| {
+            let mut collector = Collector::new(&recording, settings.debug)?.ok_or(collect::Error::Busy(spool_path))?;
+            drop(lock);
+            self.live.take().into_iter().for_each(|sink| collector.feed(sink));
+            collector.follow(|time| programs.poll(time));
+            collector.problem(ProblemKind::Interrupted, recording.spool.has_writers().into(), OUTLIVED);
+            if let Some(signal) = programs.signal().filter(|_| settings.tool == Tool::Capture) {
+                let name: &str = signal_hook::low_level::signal_name(signal).unwrap_or("a signal");
+                collector.problem(ProblemKind::Interrupted, 1, &format!("the run was killed by {name}"));
+            }
+            collector.finish(&settings, Progress::new(self.shows_bar))
+        });
         let outcome: Option<Outcome> =
             collected.inspect(Outcome::report).inspect_err(|error| say(format_args!("{error}"))).ok();
         Ok((programs.wait()?, outcome))

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail};
 use hiptracer_analysis::counters::Kernel;
 use hiptracer_collect::say;
 use hiptracer_model::settings::{Tool, var};
-use hiptracer_model::{ProbeTool, Problem, ProblemKind, ProcessId};
+use hiptracer_model::{Numbers, ProbeTool, Problem, ProblemKind, ProcessId};
 use hiptracer_replay as replay;
 pub use hiptracer_replay::{Element, Event, Options as WorkerOptions, Tally, Tolerance, Verdict};
 use hiptracer_store::Capture;
@@ -26,7 +26,7 @@ use tempfile::TempDir;
 use crate::counters::{self, Job};
 use crate::outputs::{self, Guard};
 use crate::record::{self, Recorder};
-use crate::{DispatchChoice, Executable, Variables, source};
+use crate::{Executable, Variables, source};
 pub use report::Report;
 pub use task::Task;
 use worker::Workers;
@@ -49,8 +49,10 @@ pub struct Options {
     pub force: bool,
     /// What is recorded, as a value of [`var::TOOL`]. The default is `capture`.
     pub tool: Option<String>,
-    /// Which dispatches are probed or counted.
-    pub dispatches: DispatchChoice,
+    /// Further settings of that recording, such as [`var::KERNEL`], which chooses what is probed or counted.
+    pub settings: Variables,
+    /// The capture's ids of the dispatches that are probed or counted. The default is all.
+    pub dispatches: Option<Numbers>,
     /// The counters to collect, with a replay for each pass.
     pub counters: counters::Options,
     /// The virtual GPU to replay on. The default is the machine's GPUs, or with none a virtual one like the recorded.
@@ -96,11 +98,18 @@ fn if_successful(status: ExitStatus, report: Report) -> Result<Option<Report>> {
     }
 }
 
+/// Where a replay with probes is recorded if no file is named: `run.db` gives `run-memtrace.db`, in this folder.
+fn probed_output(file: &Path, tool: &str) -> Option<PathBuf> {
+    let mut name: OsString = file.file_stem()?.into();
+    name.push(format!("-{}.db", ProbeTool::named(tool)?.name()));
+    Some(name.into())
+}
+
 /// Repeats a capture without its program, and checks every result. A divergence is no error: see [`Report::tally`].
 pub fn run(hiptracer: &Executable, file: &Path, options: &Options, on_event: &dyn Fn(&Event)) -> Result<Replayed> {
     let Options { worker: WorkerOptions { until, dump, find_nan, .. }, replace, .. } = options;
     let tool: &str = options.tool.as_deref().unwrap_or(Tool::Capture.name());
-    let output: Option<PathBuf> = options.output.clone().or_else(|| crate::probing::replay_output(file, tool));
+    let output: Option<PathBuf> = options.output.clone().or_else(|| probed_output(file, tool));
     let capture: Capture = open_for(file, output.as_deref(), options.force)?;
     let problems: Vec<Problem> = capture.problems()?;
     if let Some((_, folder)) = dump {
@@ -130,7 +139,15 @@ pub fn run(hiptracer: &Executable, file: &Path, options: &Options, on_event: &dy
     }
     let command = |&process: &ProcessId| {
         let worker = WorkerOptions { skips_originals: is_recorded, ..options.worker.clone() };
-        options.dispatches.tell_worker(&capture, process, workers.command(file, process, worker, replace)?)
+        let mut worker: Command = workers.command(file, process, worker, replace)?;
+        // A replay's own ids differ from the capture's, so the worker is told which of its launches are meant.
+        if let Some(ids) = &options.dispatches {
+            let chosen = replay::launches(&capture, process)?.into_iter().zip(0..).filter(|(id, _)| ids.contains(id.0));
+            // An empty variable would count as unset.
+            let launches: Numbers = chosen.map(|(_, launch)| launch).chain([u64::MAX]).collect();
+            worker.env(var::LAUNCH, launches.to_string());
+        }
+        Ok(worker)
     };
     let commands = || all.iter().map(command).collect::<Result<Vec<Command>>>();
     let mut counters: Vec<Kernel> = Vec::new();
@@ -164,7 +181,7 @@ fn recording(options: &Options, tool: &str, output: Option<PathBuf>, is_counted:
     let tool: &str = if is_counted { Tool::Trace.name() } else { tool };
     let folder: TempDir = outputs::temporary_folder()?;
     let output: OsString = output.map_or_else(|| record::literal_output(&folder.path().join("pass-1.db")), Into::into);
-    let mut variables: Variables = options.dispatches.variables();
+    let mut variables: Variables = options.settings.clone();
     variables.extend([(var::TOOL, tool.into()), (var::OUTPUT, output)]);
     variables.extend(options.force.then(|| (var::FORCE, "1".into())));
     Ok((variables, folder))

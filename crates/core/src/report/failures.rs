@@ -5,6 +5,8 @@ use hiptracer_analysis::words::{clipped, plural, short_names, time};
 
 /// How many lines of each kind are shown, at least.
 pub const USUAL: usize = 5;
+const LOST: &str = "Events are missing. The GPU may have worked in what is shown as idle, so no gap is given a cause.";
+const UNFINISHED: &str = "The figures end at the last event, and leave out how long the run went on after it.";
 
 /// How many times something happened, and when it first did.
 fn when(count: u64, first_ns: u64) -> String {
@@ -31,24 +33,15 @@ fn failed(FailedCall { name, status, error, count, first_ns }: &FailedCall) -> S
 
 /// Up to `top` lines of each kind, and what they mean for the figures.
 pub fn lines(run: &RunSummary, top: usize) -> Vec<String> {
-    let kinds: [(usize, Vec<String>, Option<&str>); 3] = [
-        (
-            run.lost.len(),
-            run.lost.iter().take(top).cloned().collect(),
-            Some("Events are missing. The GPU may have worked in what is shown as idle, so no gap is given a cause."),
-        ),
-        (
-            run.unfinished.len(),
-            run.unfinished.iter().take(top).map(unfinished).collect(),
-            Some("The figures end at the last event, and leave out how long the run went on after it."),
-        ),
-        (run.failed_calls.len(), run.failed_calls.iter().take(top).map(failed).collect(), None),
-    ];
     let mut lines: Vec<String> = Vec::new();
-    for (count, shown, meaning) in kinds.into_iter().filter(|kind| kind.0 > 0) {
-        lines.extend(shown);
+    let mut add = |all: &mut dyn ExactSizeIterator<Item = String>, meaning: Option<&str>| {
+        let count: usize = all.len();
+        lines.extend(all.take(top));
         lines.extend((count > top).then(|| format!("and {} more; --top shows them", count - top)));
-        lines.extend(meaning.map(String::from));
-    }
+        lines.extend(meaning.filter(|_| count > 0).map(String::from));
+    };
+    add(&mut run.lost.iter().cloned(), Some(LOST));
+    add(&mut run.unfinished.iter().map(unfinished), Some(UNFINISHED));
+    add(&mut run.failed_calls.iter().map(failed), None);
     lines
 }

@@ -114,11 +114,10 @@ impl Runtime {
         if device.0 >= self.devices {
             return Err(Error::TooFewDevices { needed: device.0, found: self.devices });
         }
-        if self.device.replace(Some(device)) == Some(device) {
-            Ok(())
-        } else {
-            call!(self.hip.set_device(device.0 as i32) as "hipSetDevice")
+        if self.device.replace(Some(device)) != Some(device) {
+            call!(self.hip.set_device(device.0 as i32) as "hipSetDevice")?;
         }
+        Ok(())
     }
 
     /// The device in use.

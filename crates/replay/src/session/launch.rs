@@ -8,7 +8,7 @@ use hiptracer_model::{Device, LaunchMode};
 use hiptracer_store::{Action, Launch, Operation};
 
 use super::Session;
-use crate::compare::{Checked, Comparison, Judge};
+use crate::compare::{Checked, Comparison};
 use crate::contents::Contents;
 use crate::error::{Error, Result};
 use crate::event::Event;
@@ -134,7 +134,7 @@ impl Session<'_> {
     /// Compares all that a new build can reach with what its original left there.
     fn compare_with(&mut self, operation: &Operation, launch: &Launch, mut original: Original) -> Result<()> {
         let contents = Contents { runtime: &self.runtime, memory: &self.memory };
-        let mut comparison = Comparison::new(Judge { tolerance: self.options.tolerance, types: &self.types });
+        let mut comparison = Comparison::new(&self.judge);
         let has_result: bool = !original.left.is_empty();
         let mut current: Option<u64> = None;
         let mut earlier_bytes: u64 = 0;
@@ -173,7 +173,7 @@ impl Session<'_> {
         }
         if self.options.tolerance.needs_types() {
             let pointers: Vec<Pointer> = self.pointers(launch)?;
-            self.types.launched(&pointers);
+            self.judge.types.launched(&pointers);
         }
         let timed: bool = self.options.kernel_times || self.options.times;
         let is_probed: bool = self.probe.as_ref().is_some_and(|probe| probe.wants(launch));

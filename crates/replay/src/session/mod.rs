@@ -55,7 +55,7 @@ pub struct Session<'a> {
     launcher: Launcher<'a>,
     buffers: Buffers,
     changes: Changes,
-    types: Types,
+    judge: Judge,
     stall: Stall,
     entangled: HashSet<DispatchId>,
     /// Whether the run was killed, so that its last events may not be whole.
@@ -103,7 +103,7 @@ impl<'a> Session<'a> {
             launcher: Launcher::new(modules, replacements, watchdog),
             buffers: Buffers::default(),
             changes: Changes::default(),
-            types: Types::default(),
+            judge: Judge { tolerance: options.tolerance, types: Types::default() },
             stall: Stall::start(observer.clone(), options.timeout.is_none()),
             entangled,
             is_interrupted: capture.problems()?.iter().any(crate::is_interruption),
@@ -252,7 +252,7 @@ impl<'a> Session<'a> {
             Step::Free { address, waits } => {
                 if let Some(span) = self.memory.free(runtime, address, waits)? {
                     self.tally.unchecked += self.changes.forget(span.clone());
-                    self.types.forget(span.clone());
+                    self.judge.types.forget(span.clone());
                     if !waits {
                         self.streams.freed(operation, span);
                     }
@@ -272,13 +272,12 @@ impl<'a> Session<'a> {
             return Ok(Checked::NotRecorded);
         }
         let contents = Contents { runtime: &self.runtime, memory: &self.memory };
-        let judge = Judge { tolerance: self.options.tolerance, types: &self.types };
         match order {
             Order::Watch => {
                 self.watched_call = None;
                 self.changes.watch(contents)?;
             }
-            Order::Compare => return self.changes.compare(contents, judge),
+            Order::Compare => return self.changes.compare(contents, &self.judge),
             Order::WatchRange { address, bytes } => {
                 self.changes.watch_range(contents, address..address.saturating_add(bytes))?
             }
@@ -297,7 +296,7 @@ impl<'a> Session<'a> {
             }
             Order::CompareRange { address, .. } => {
                 self.unsynchronised.drain(..).try_for_each(|stream| self.runtime.wait_for_stream(stream))?;
-                let checked: Checked = self.changes.compare_range(contents, address, judge)?;
+                let checked: Checked = self.changes.compare_range(contents, address, &self.judge)?;
                 let is_counted_later: bool = self.changes.watches_all() && self.watched_call == Some(operation.event);
                 return Ok(if is_counted_later { Checked::NoResult } else { checked });
             }
@@ -326,8 +325,7 @@ impl<'a> Session<'a> {
             self.stall.suspect(PATIENCE_WHEN_STUCK, WAITS_FOR_THE_CPU);
         }
         let contents = Contents { runtime: &self.runtime, memory: &self.memory };
-        let judge = Judge { tolerance: self.options.tolerance, types: &self.types };
-        let checked: Checked = self.changes.repeat(contents, &change, data, judge)?;
+        let checked: Checked = self.changes.repeat(contents, &change, data, &self.judge)?;
         if change.author != Author::Sample {
             return Ok(checked);
         }
@@ -353,12 +351,12 @@ impl<'a> Session<'a> {
             Direction::DeviceToHost | Direction::HostToHost => !data.exists()?,
             Direction::DeviceToDevice | Direction::Fill => false,
         };
-        let judge = Judge { tolerance: self.options.tolerance, types: &self.types };
-        let checked: Checked = self.buffers.repeat(contents, Request { transfer, stream, is_deferred, judge }, data)?;
+        let request = Request { transfer, stream, is_deferred, judge: &self.judge };
+        let checked: Checked = self.buffers.repeat(contents, request, data)?;
         if let (Source::Memory(src), true) = (transfer.src, self.options.tolerance.needs_types()) {
             let place = |place| self.memory.place(place, transfer.extent).ok().flatten();
             if let Some((src, dst)) = place(src).zip(place(transfer.dst).and_then(|dst| dst.span(transfer.extent))) {
-                self.types.copied(src.address, dst);
+                self.judge.types.copied(src.address, dst);
             }
         }
         if is_deferred {
