@@ -8,11 +8,11 @@ use anyhow::Result;
 use clap::Args;
 use hiptracer_collect::say;
 use hiptracer_core::Executable;
-use hiptracer_core::doctor::{self, Conclusion, Finding, Options, Part};
+use hiptracer_core::doctor::{self, Finding, Findings, Grade, Options, Part};
 use hiptracer_model::settings::parse_duration;
 
 use crate::args::{Force, Gpu};
-use crate::print::{self, show};
+use crate::print::show;
 
 const REPORT: &str = "hiptracer-doctor.txt";
 
@@ -36,22 +36,22 @@ pub struct Doctor {
     part: Option<Part>,
 }
 
-pub fn command(args: &Doctor) -> Result<ExitCode> {
+pub fn command(args: Doctor) -> Result<ExitCode> {
     if let Some(part) = args.part {
         return part.run().map(ExitCode::from);
     }
     let options = Options {
         self_test: args.self_test,
-        output: args.output.clone().or_else(|| args.self_test.then(|| REPORT.into())),
+        output: args.output.or_else(|| args.self_test.then(|| REPORT.into())),
         force: args.force.force,
         timeout: args.timeout,
-        virtual_gpu: args.gpu.virtual_gpu.clone(),
+        virtual_gpu: args.gpu.virtual_gpu,
     };
-    let mut on_finding = |subject: &str, finding: &Finding| show(format_args!("{}", finding.row(subject)));
-    let conclusion: Conclusion = doctor::run(&Executable::Current, &options, &mut on_finding)?;
-    show(format_args!("{conclusion}"));
+    let on_finding = |subject: &str, finding: &Finding| show(format_args!("{}", finding.row(subject)));
+    let findings: Findings = doctor::run(&Executable::Current, &options, &on_finding)?;
+    show(format_args!("{findings}"));
     if let Some(path) = options.output {
         say(format_args!("the report is {}", path.display()));
     }
-    Ok(print::status(conclusion.failed.is_empty()))
+    Ok(crate::status(findings.subjects(Grade::Failed).is_empty()))
 }

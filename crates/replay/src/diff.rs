@@ -4,14 +4,11 @@
 //! found changed. Their copies and launches are paired in order, and so are their allocations.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
 use std::ops::Range;
 
 use hiptracer_codeobj::CodeObject;
 use hiptracer_model::change::Author;
-use hiptracer_model::{
-    CodeId, DataOwner, Direction, EventId, MemoryKind, Order, Place, ProcessId, Source, Step, Transfer,
-};
+use hiptracer_model::{CodeId, DataOwner, Direction, MemoryKind, Order, Place, ProcessId, Source, Step, Transfer};
 use hiptracer_store::{self as store, Action, Capture, Data, Launch, Operation};
 
 use crate::compare::{Checked, Comparison, Judge, Tolerance};
@@ -41,30 +38,15 @@ enum Key {
     Variable(String),
 }
 
-/// What a block is called.
-enum Name {
-    Allocation(EventId),
-    Variable(String),
-}
-
 struct Block {
     address: u64,
     size: u64,
-    name: Name,
+    /// What messages call it.
+    name: String,
     /// Whether it is the host's too, so that every capture has what kernels wrote there.
     is_shared: bool,
     /// Empty until it is touched.
     bytes: Vec<u8>,
-}
-
-impl fmt::Display for Block {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Block { address, size, .. } = self;
-        match &self.name {
-            Name::Allocation(event) => write!(f, "the allocation of event {event} ({size} bytes at {address:#x})"),
-            Name::Variable(name) => write!(f, "the variable {}", hiptracer_codeobj::demangle(name)),
-        }
-    }
 }
 
 /// One process of one capture.
@@ -83,7 +65,7 @@ struct Model<'a> {
     freed: Vec<Key>,
     /// Each code object's file and kernels, if types are needed.
     code: HashMap<CodeId, (Vec<u8>, Kernels)>,
-    types: Types,
+    judge: Judge,
     stop: Option<String>,
 }
 
@@ -95,12 +77,8 @@ fn describe(operation: &Operation) -> String {
 }
 
 impl<'a> Model<'a> {
-    fn new(capture: &'a Capture, process: ProcessId, needs_types: bool) -> Result<Model<'a>> {
-        let mut operations: Vec<Operation> = Vec::new();
-        capture.operations(process, |operation| {
-            operations.push(operation);
-            Ok::<(), store::Error>(())
-        })?;
+    fn new(capture: &'a Capture, process: ProcessId, tolerance: Tolerance) -> Result<Model<'a>> {
+        let operations: Vec<Operation> = capture.iter_operations(process)?.collect::<store::Result<_>>()?;
         let sees_kernels: bool =
             operations.iter().any(|operation| operation.action == Action::Step(Step::Order(Order::Compare)));
         let mut model = Model {
@@ -114,25 +92,20 @@ impl<'a> Model<'a> {
             sampled: Vec::new(),
             freed: Vec::new(),
             code: HashMap::new(),
-            types: Types::default(),
+            judge: Judge { tolerance, types: Types::default() },
             stop: None,
         };
         for code in capture.code_objects(process)? {
             let image: Vec<u8> = modules::image(capture, &code)?;
             let Ok(object) = CodeObject::parse(&image) else { continue };
             for variable in modules::variables(&object).unwrap_or_default() {
-                let name = Name::Variable(variable.name.into());
+                let name: String = format!("the variable {}", hiptracer_codeobj::demangle(variable.name));
+                let address: u64 = code.address.wrapping_add(variable.address);
                 let bytes: Vec<u8> = object.bytes_at(variable.address, variable.size).unwrap_or_default().into();
-                let block = Block {
-                    address: code.address.wrapping_add(variable.address),
-                    size: variable.size,
-                    name,
-                    is_shared: false,
-                    bytes,
-                };
+                let block = Block { address, size: variable.size, name, is_shared: false, bytes };
                 model.add(Key::Variable(format!("{} {}", code.device, variable.name)), block);
             }
-            if needs_types {
+            if tolerance.needs_types() {
                 model.code.insert(code.id, (image, Kernels::default()));
             }
         }
@@ -146,7 +119,7 @@ impl<'a> Model<'a> {
 
     fn allocate(&mut self, operation: &Operation, address: u64, size: u64, is_shared: bool) {
         self.allocations += 1;
-        let name = Name::Allocation(operation.event);
+        let name: String = format!("the allocation of event {} ({size} bytes at {address:#x})", operation.event);
         self.add(Key::Allocation(self.allocations), Block { address, size, name, is_shared, bytes: Vec::new() });
     }
 
@@ -191,7 +164,7 @@ impl<'a> Model<'a> {
             }
         };
         let pointers = signature.pointers(&launch.arguments, |address| self.span(address));
-        self.types.launched(&pointers);
+        self.judge.types.launched(&pointers);
         Ok(())
     }
 
@@ -204,15 +177,13 @@ impl<'a> Model<'a> {
                     self.stop = Some(self.capture.stop_message(operation.step, bytes)?);
                     return Ok(None);
                 }
-                Action::Step(Step::Allocate(new)) if new.kind != MemoryKind::Registered => self.allocate(
-                    &operation,
-                    new.address,
-                    new.bytes,
-                    matches!(new.kind, MemoryKind::Pinned | MemoryKind::Managed),
-                ),
+                Action::Step(Step::Allocate(new)) if new.kind != MemoryKind::Registered => {
+                    let is_shared: bool = matches!(new.kind, MemoryKind::Pinned | MemoryKind::Managed);
+                    self.allocate(&operation, new.address, new.bytes, is_shared)
+                }
                 Action::Step(Step::Alias { device, bytes, .. }) => self.allocate(&operation, device, bytes, true),
                 Action::Step(Step::Free { address, .. }) => {
-                    self.span(address).into_iter().for_each(|span| self.types.forget(span));
+                    self.span(address).into_iter().for_each(|span| self.judge.types.forget(span));
                     self.freed.extend(self.live.remove(&address));
                 }
                 Action::Step(Step::Change(change)) => {
@@ -245,14 +216,14 @@ impl<'a> Model<'a> {
     fn transfer(&mut self, operation: &Operation, transfer: &Transfer) -> Result<()> {
         let Transfer { direction, extent, dst, src } = *transfer;
         if let (Source::Memory(src), Some(span), false) = (src, dst.span(extent), self.code.is_empty()) {
-            self.types.copied(src.address, span);
+            self.judge.types.copied(src.address, span);
         }
         let mut data: Data = self.capture.data(DataOwner::Copy(operation.step));
         let mut row: Vec<u8> = Vec::new();
         let from: Place = if let Source::Memory(from) = src { from } else { dst };
         // A download shows what its source held.
         let to: Place = if direction == Direction::DeviceToHost { from } else { dst };
-        let size: u64 = self.locate(to.address).and_then(|(key, _)| Some(self.blocks.get(&key)?.size)).unwrap_or(0);
+        let size: u64 = self.locate(to.address).map_or(0, |(key, _)| self.blocks[&key].size);
         let bytes: u64 = extent.iter().fold(1, |bytes: u64, &side| bytes.saturating_mul(side));
         let (true, Some(_), Some(_)) = (bytes <= size, to.span(extent), from.span(extent)) else { return Ok(()) };
         let is_stored: bool = data.exists()?;
@@ -273,15 +244,10 @@ impl<'a> Model<'a> {
         }
         Ok(())
     }
-
-    /// Frees what no later operation can use.
-    fn sweep(&mut self) {
-        self.freed.drain(..).for_each(|key| _ = self.blocks.remove(&key));
-    }
 }
 
-/// The first difference in what either model has written, in words, and whether a kernel wrote it.
-fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(String, bool)>> {
+/// The first difference in what either model has written, in words, and whether a kernel wrote it. The first model judges.
+fn compare([a, b]: [&mut Model; 2]) -> Result<Option<(String, bool)>> {
     let mut touched: Vec<(Key, Range<usize>, bool)> = a.touched.drain(..).chain(b.touched.drain(..)).collect();
     touched.sort_by_key(|(_, run, by_kernel)| (!by_kernel, run.start));
     // What only one capture knows of kernels cannot be compared.
@@ -307,35 +273,31 @@ fn compare([a, b]: [&mut Model; 2], tolerance: Tolerance) -> Result<Option<(Stri
                 *theirs = *ours;
             }
         }
-        let start: u64 = a.blocks[&key].address;
-        let mut comparison = Comparison::new(Judge { tolerance, types: &a.types });
+        let Block { address: start, name, .. } = &a.blocks[&key];
+        let mut comparison = Comparison::new(&a.judge);
         comparison.add(start + run.start as u64, &ours, &theirs);
-        if let Checked::Differs(found) =
-            comparison.finish(|address| format!("offset {} of {}", address - start, a.blocks[&key]))
-        {
+        if let Checked::Differs(found) = comparison.finish(|address| format!("offset {} of {name}", address - start)) {
             let [first, second] = found.values();
-            return Ok(Some((
-                format!("at {}, the first capture has {first} and the second {second}", found.holder),
-                by_kernel,
-            )));
+            let text: String = format!("at {}, the first capture has {first} and the second {second}", found.holder);
+            return Ok(Some((text, by_kernel)));
         }
     }
-    a.sweep();
-    b.sweep();
+    // No later operation can use what has been freed.
+    for model in [a, b] {
+        model.freed.drain(..).for_each(|key| _ = model.blocks.remove(&key));
+    }
     Ok(None)
 }
 
-fn first_difference([a, b]: [&mut Model; 2], tolerance: Tolerance, pairs: &mut u64) -> Result<Option<String>> {
+fn first_difference([a, b]: [&mut Model; 2], pairs: &mut u64) -> Result<Option<String>> {
     let mut last: String = "the start".into();
     loop {
         let next: [Option<Operation>; 2] = [a.advance()?, b.advance()?];
         let [ours, theirs] = next.each_ref().map(|next| next.as_ref().map_or("nothing more".into(), describe));
-        if let Some((text, by_kernel)) = compare([a, b], tolerance)? {
-            return Ok(Some(if by_kernel {
-                format!("in what {last} wrote: {text}")
-            } else {
-                format!("in what the CPU wrote after {last}: {text}")
-            }));
+        match compare([a, b])? {
+            Some((text, true)) => return Ok(Some(format!("in what {last} wrote: {text}"))),
+            Some((text, false)) => return Ok(Some(format!("in what the CPU wrote after {last}: {text}"))),
+            None => {}
         }
         let is_alike = |[ours, theirs]: [&Action; 2]| match (ours, theirs) {
             (Action::Step(Step::Transfer(ours)), Action::Step(Step::Transfer(theirs))) => {
@@ -350,13 +312,12 @@ fn first_difference([a, b]: [&mut Model; 2], tolerance: Tolerance, pairs: &mut u
                 a.play(first).and(b.play(second))?
             }
             _ => {
-                return Ok(Some(format!(
-                    "after {last}: the first capture has {ours}, and the second {theirs}, which is not alike"
-                )));
+                let steps: String = format!("the first capture has {ours}, and the second {theirs}");
+                return Ok(Some(format!("after {last}: {steps}, which is not alike")));
             }
         }
         *pairs += 1;
-        if let Some((text, _)) = compare([a, b], tolerance)? {
+        if let Some((text, _)) = compare([a, b])? {
             return Ok(Some(format!("in the data of {ours}: {text}")));
         }
         last = ours;
@@ -369,10 +330,10 @@ pub fn diff([first, second]: [&Capture; 2], tolerance: Tolerance) -> Result<Diff
     let theirs = second.processes()?;
     let mut found = Differences { sees_kernels: true, ..Differences::default() };
     for (one, other) in ours.iter().zip(&theirs) {
-        let mut a = Model::new(first, one.id, tolerance.needs_types())?;
-        let mut b = Model::new(second, other.id, false)?;
+        let mut a = Model::new(first, one.id, tolerance)?;
+        let mut b = Model::new(second, other.id, Tolerance::default())?;
         found.sees_kernels &= a.sees_kernels && b.sees_kernels;
-        found.first = first_difference([&mut a, &mut b], tolerance, &mut found.pairs)?;
+        found.first = first_difference([&mut a, &mut b], &mut found.pairs)?;
         found.stop = found.stop.or(a.stop).or(b.stop);
         if found.first.is_some() {
             return Ok(found);

@@ -9,6 +9,7 @@ use std::fmt::{self, Display};
 use hiptracer_codeobj::{self as codeobj, CodeObject, Error, Feature, KernelDescriptor, SymbolKind, Target, demangle};
 use serde::Serialize;
 
+use super::Options;
 use super::listing::{Disassembler, Line};
 
 #[derive(Serialize)]
@@ -82,15 +83,11 @@ impl Display for Registers {
 }
 
 impl<'a> Object<'a> {
-    pub(super) fn describe(
-        number: usize,
-        object: &CodeObject<'a>,
-        wanted: &dyn Fn(&str) -> bool,
-        disassemble: bool,
-    ) -> codeobj::Result<Object<'a>> {
+    pub(super) fn describe(number: usize, object: &CodeObject<'a>, options: &Options) -> codeobj::Result<Object<'a>> {
+        let wanted = |name: &str| !options.kernel.is_set() || options.kernel.keeps(&[name, &demangle(name)]);
         let target = object.target()?;
         let symbols = object.symbols()?;
-        let disassembler = if disassemble { Disassembler::new(object, &symbols)? } else { None };
+        let disassembler = if options.disassemble { Disassembler::new(object, &symbols)? } else { None };
         let addresses: HashMap<&str, u64> = symbols.iter().map(|symbol| (symbol.name, symbol.address)).collect();
         let (mut kernels, mut entries): (Vec<Kernel>, HashSet<u64>) = Default::default();
         for kernel in object.kernels()?.into_iter().filter(|kernel| wanted(&kernel.name)) {
@@ -114,19 +111,15 @@ impl<'a> Object<'a> {
         let bytes: usize = object.bytes().len();
         Ok(Object { number, target: target.to_string(), version, bytes, kernels, functions })
     }
-
-    pub fn processor(&self) -> &str {
-        self.target.split(':').next().unwrap_or_default()
-    }
 }
 
 impl Kernel {
     fn describe(kernel: codeobj::Kernel, descriptor: &KernelDescriptor, address: u64, target: Target) -> Kernel {
         let occupancy = codeobj::Occupancy::of(&kernel, descriptor, target);
-        let codeobj::RegisterCounts { vgprs, agprs, sgprs } = descriptor.registers(target);
-        let accumulators: u32 = kernel.agpr_count.unwrap_or(0);
+        let allocated: codeobj::RegisterCounts = descriptor.registers(target);
+        let agprs: u32 = kernel.agpr_count.unwrap_or(0);
         // Where the two kinds share a file, the metadata counts both as vector registers.
-        let shared: u32 = if target.has(Feature::UnifiedVgprs) { accumulators } else { 0 };
+        let shared: u32 = if target.has(Feature::UnifiedVgprs) { agprs } else { 0 };
         let argument = |argument: codeobj::Argument| Argument {
             offset: argument.offset,
             bytes: argument.size,
@@ -142,12 +135,8 @@ impl Kernel {
             address,
             arguments: kernel.args.into_iter().map(argument).collect(),
             argument_bytes: kernel.kernarg_size,
-            registers: Registers {
-                vgprs: kernel.vgpr_count.saturating_sub(shared),
-                agprs: accumulators,
-                sgprs: kernel.sgpr_count,
-            },
-            allocated_registers: Registers { vgprs, agprs, sgprs },
+            registers: Registers { vgprs: kernel.vgpr_count.saturating_sub(shared), agprs, sgprs: kernel.sgpr_count },
+            allocated_registers: Registers { vgprs: allocated.vgprs, agprs: allocated.agprs, sgprs: allocated.sgprs },
             spilled_vgprs: kernel.vgpr_spill_count,
             spilled_sgprs: kernel.sgpr_spill_count,
             lds_bytes: kernel.group_segment_size,
