@@ -101,8 +101,8 @@ fn entry_target(id: &str, bytes: &[u8]) -> Option<TargetId> {
 }
 
 /// Calls `visit` with each entry's id, offset and size, and returns the length of the bundle.
-pub(crate) fn read_table<B: AsRef<[u8]>>(
-    source: &mut Source<impl FnMut(u64, usize) -> Option<B>>,
+pub(crate) fn read_table(
+    source: &mut impl Source,
     mut visit: impl FnMut(&[u8], u64, u64) -> Result<()>,
 ) -> Result<u64> {
     let magic = source.bytes("bundle magic", 0, MAGIC.len())?;

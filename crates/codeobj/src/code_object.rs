@@ -8,8 +8,9 @@ use object::{LittleEndian as LE, elf, pod};
 
 use crate::error::{Error, Result, at_most, bad_magic, malformed};
 use crate::limits::{MAX_NAME_SHARING, MAX_SECTIONS};
+use crate::metadata::KernelEntry;
 use crate::source::slice;
-use crate::{Kernel, KernelDescriptor, Target, TargetId, metadata};
+use crate::{Kernel, KernelDescriptor, Target, TargetId};
 
 pub(crate) type ElfHeader = elf::FileHeader64<LE>;
 pub(crate) type ElfSection = elf::SectionHeader64<LE>;
@@ -205,25 +206,20 @@ impl<'a> CodeObject<'a> {
 
     /// The metadata of every kernel.
     pub fn kernels(&self) -> Result<Vec<Kernel>> {
-        self.kernel_records()?.iter().map(metadata::KernelEntry::parse).collect()
-    }
-
-    /// The mangled name of every kernel, without decoding the rest of the metadata.
-    pub fn kernel_names(&self) -> Result<Vec<&'a str>> {
-        Ok(self.kernel_records()?.iter().map(|record| record.name).collect())
+        self.kernel_entries()?.iter().map(KernelEntry::parse).collect()
     }
 
     /// The metadata of one kernel, by its mangled name or its descriptor's.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        let records = self.kernel_records()?;
-        let record = records.iter().find(|record| record.name == name || record.symbol == name);
-        record.ok_or_else(|| Error::NoSuchKernel(name.to_owned()))?.parse()
+        let entries = self.kernel_entries()?;
+        let entry = entries.iter().find(|entry| entry.name == name || entry.symbol == name);
+        entry.ok_or_else(|| Error::NoSuchKernel(name.to_owned()))?.parse()
     }
 
-    fn kernel_records(&self) -> Result<Vec<metadata::KernelEntry<'a>>> {
-        let mut records = Vec::new();
-        self.metadata_notes()?.into_iter().try_for_each(|note| metadata::find_kernels(note, &mut records))?;
-        Ok(records)
+    fn kernel_entries(&self) -> Result<Vec<KernelEntry<'a>>> {
+        let mut entries = Vec::new();
+        self.metadata_notes()?.into_iter().try_for_each(|note| KernelEntry::find_all(note, &mut entries))?;
+        Ok(entries)
     }
 
     /// An object linked from several others has a metadata note from each.

@@ -9,14 +9,14 @@
 //! | 2 | 32 bits | 32 bits |
 //! | 3 | 64 bits | 64 bits |
 
-use crate::error::{Error, Result, at_most};
+use crate::error::{Error, Result, at_most, malformed};
 use crate::limits::{FREE_EXPANSION, MAX_EXPANSION_RATIO, MAX_IMAGE_SIZE, MAX_ZSTD_BLOCKS};
 use crate::source::{Source, over_slice, slice};
 
 pub(crate) const MAGIC: &[u8] = b"CCOB";
 
 #[derive(Clone, Copy)]
-enum Method {
+pub(crate) enum Method {
     Zlib,
     Zstd,
 }
@@ -30,7 +30,7 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    pub fn read<B: AsRef<[u8]>>(source: &mut Source<impl FnMut(u64, usize) -> Option<B>>) -> Result<Self> {
+    pub fn read(source: &mut impl Source) -> Result<Self> {
         let field = "compressed bundle version";
         let (total_width, expanded_width) = match source.uint(field, 4, 2)? {
             1 => (0, 4),
@@ -62,7 +62,7 @@ impl Header {
 }
 
 /// Steps over the block headers of the frame at `start` (RFC 8878, section 3.1.1).
-fn zstd_frame_end<B: AsRef<[u8]>>(source: &mut Source<impl FnMut(u64, usize) -> Option<B>>, start: u64) -> Result<u64> {
+fn zstd_frame_end(source: &mut impl Source, start: u64) -> Result<u64> {
     let found = source.uint("zstd magic", start, 4)?;
     if found != 0xfd2f_b528 {
         return Err(Error::BadValue { field: "zstd magic", found, expected: "0xfd2fb528" });
@@ -93,37 +93,22 @@ pub(crate) fn expand(image: &[u8]) -> Result<Vec<u8>> {
     expand_stream(header.method, stream, header.expanded_size)
 }
 
-/// What a zstd frame holds, which must have this size.
-pub(crate) fn expand_zstd(frame: &[u8], size: u64) -> Result<Vec<u8>> {
-    expand_stream(Method::Zstd, frame, size)
-}
-
-fn expand_stream(method: Method, stream: &[u8], size: u64) -> Result<Vec<u8>> {
+/// What a zlib stream or a zstd frame holds, which must have this size.
+pub(crate) fn expand_stream(method: Method, stream: &[u8], size: u64) -> Result<Vec<u8>> {
     let limit = (stream.len() as u64).saturating_mul(MAX_EXPANSION_RATIO).clamp(FREE_EXPANSION, MAX_IMAGE_SIZE);
     let declared = at_most("expanded bundle size", size, limit)?;
-    let expanded = decode(method, stream, declared as usize)?;
+    let expanded: Vec<u8> = match method {
+        Method::Zlib => miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(stream, declared as usize)
+            .map_err(malformed("the zlib stream"))?,
+        Method::Zstd => decode_zstd(stream, declared as usize).map_err(malformed("the zstd stream"))?,
+    };
     if expanded.len() as u64 == declared { Ok(expanded) } else { Err(Error::WrongExpandedSize { declared }) }
 }
 
-#[cfg(feature = "compressed")]
-fn decode(method: Method, stream: &[u8], size: usize) -> Result<Vec<u8>> {
-    use crate::error::malformed;
-    match method {
-        Method::Zlib => {
-            miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(stream, size).map_err(malformed("the zlib stream"))
-        }
-        Method::Zstd => {
-            let mut expanded = Vec::new();
-            expanded.try_reserve_exact(size).map_err(malformed("the zstd stream"))?;
-            zstd::bulk::Decompressor::new()
-                .and_then(|mut decoder| decoder.decompress_to_buffer(stream, &mut expanded))
-                .map_err(malformed("the zstd stream"))?;
-            Ok(expanded)
-        }
-    }
-}
-
-#[cfg(not(feature = "compressed"))]
-fn decode(_: Method, _: &[u8], _: usize) -> Result<Vec<u8>> {
-    Err(Error::CompressionDisabled)
+/// Unlike `zstd::bulk::decompress`, this fails and does not abort if there is no memory for `size` bytes.
+fn decode_zstd(frame: &[u8], size: usize) -> std::io::Result<Vec<u8>> {
+    let mut expanded = Vec::new();
+    expanded.try_reserve_exact(size)?;
+    zstd::bulk::Decompressor::new()?.decompress_to_buffer(frame, &mut expanded)?;
+    Ok(expanded)
 }

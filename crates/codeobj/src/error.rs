@@ -22,8 +22,6 @@ pub enum Error {
     BadText { field: &'static str, offset: u64 },
     #[error("cannot read {field}: {reason}")]
     Malformed { field: &'static str, reason: String },
-    #[error("the bundle is compressed, and this build lacks the `compressed` feature")]
-    CompressionDisabled,
     #[error("the compressed bundle declares {declared} bytes but does not expand to that size")]
     WrongExpandedSize { declared: u64 },
     #[error("a version 1 compressed bundle that uses zlib does not record its length")]

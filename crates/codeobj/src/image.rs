@@ -52,8 +52,8 @@ pub fn code_object_for<'a>(image: &'a [u8], device: &TargetId) -> Result<Cow<'a,
 /// `read(offset, length)` gives those bytes of the image, or `None` if they cannot be read. It is asked only for
 /// headers, and never for a byte past the end of a well-formed image. Whether all of the image is readable is not
 /// checked. The result is at most [`MAX_IMAGE_SIZE`](crate::limits::MAX_IMAGE_SIZE).
-pub fn image_len<B: AsRef<[u8]>>(read: impl FnMut(u64, usize) -> Option<B>) -> Result<u64> {
-    let source = &mut Source(read);
+pub fn image_len<B: AsRef<[u8]>>(mut read: impl FnMut(u64, usize) -> Option<B>) -> Result<u64> {
+    let source = &mut read;
     match ImageKind::of(source.bytes("image magic", 0, 4)?.as_ref())? {
         ImageKind::Bundle => bundle::read_table(source, |_, _, _| Ok(())),
         ImageKind::CompressedBundle => compressed::Header::read(source)?.total_size.ok_or(Error::UnknownLength),
@@ -62,13 +62,12 @@ pub fn image_len<B: AsRef<[u8]>>(read: impl FnMut(u64, usize) -> Option<B>) -> R
 }
 
 /// Linkers put the section table last, but ELF does not require it, so every table and its contents count.
-fn elf_len<B: AsRef<[u8]>>(source: &mut Source<impl FnMut(u64, usize) -> Option<B>>) -> Result<u64> {
+fn elf_len(source: &mut impl Source) -> Result<u64> {
     let header = *read_header(source.bytes("ELF header", 0, size_of::<ElfHeader>())?.as_ref())?;
     let mut end = size_of::<ElfHeader>() as u64;
 
     for index in 0..header.e_phnum(LE) {
-        let (segment, row_end) =
-            table_row::<ElfSegment, B>(source, "program header", header.e_phoff(LE), index.into())?;
+        let (segment, row_end) = table_row::<ElfSegment>(source, "program header", header.e_phoff(LE), index.into())?;
         end = end.max(row_end).max(end_of("end of segment", segment.p_offset(LE), segment.p_filesz(LE))?);
     }
 
@@ -76,11 +75,11 @@ fn elf_len<B: AsRef<[u8]>>(source: &mut Source<impl FnMut(u64, usize) -> Option<
     let count = match header.e_shnum(LE) {
         _ if table == 0 => 0,
         // A count too large for the header is kept in the first section's size.
-        0 => table_row::<ElfSection, B>(source, "section header", table, 0)?.0.sh_size(LE),
+        0 => table_row::<ElfSection>(source, "section header", table, 0)?.0.sh_size(LE),
         count => count.into(),
     };
     for index in 0..at_most("section count", count, MAX_SECTIONS)? {
-        let (section, row_end) = table_row::<ElfSection, B>(source, "section header", table, index)?;
+        let (section, row_end) = table_row::<ElfSection>(source, "section header", table, index)?;
         let (offset, size) = section.file_range(LE).filter(|_| index != 0).unwrap_or_default();
         end = end.max(row_end).max(end_of("end of section", offset, size)?);
     }
@@ -88,12 +87,7 @@ fn elf_len<B: AsRef<[u8]>>(source: &mut Source<impl FnMut(u64, usize) -> Option<
 }
 
 /// A row of an ELF table, and the offset at which it ends.
-fn table_row<T: pod::Pod, B: AsRef<[u8]>>(
-    source: &mut Source<impl FnMut(u64, usize) -> Option<B>>,
-    field: &'static str,
-    table: u64,
-    index: u64,
-) -> Result<(T, u64)> {
+fn table_row<T: pod::Pod>(source: &mut impl Source, field: &'static str, table: u64, index: u64) -> Result<(T, u64)> {
     let size = size_of::<T>() as u64;
     let offset = table.saturating_add(index * size);
     let bytes = source.bytes(field, offset, size_of::<T>())?;

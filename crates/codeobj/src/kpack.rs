@@ -3,10 +3,10 @@
 //! An archive is a header, the code objects, and a table of contents in MessagePack. The table maps a key for each
 //! translation unit, `LIBRARY#NUMBER`, to the code object of each target.
 
-use crate::compressed::expand_zstd;
+use crate::compressed::{Method, expand_stream};
 use crate::error::{Error, Result, at_most, bad_magic};
 use crate::limits::{MAX_KPACK_CONTENTS, MAX_KPACK_OBJECTS};
-use crate::msgpack::Cursor;
+use crate::msgpack::{Cursor, Fields};
 use crate::source::Source;
 
 /// What stands for a target's name in the path of an archive.
@@ -14,7 +14,7 @@ pub const KPACK_TARGET_PLACEHOLDER: &str = "@GFXARCH@";
 const MAGIC: &[u8] = b"KPAK";
 
 /// What a library has in its `.rocm_kpack_ref` section, in the place of its device code.
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct KpackReference {
     /// The library's name in the archives.
     pub library: String,
@@ -25,15 +25,11 @@ pub struct KpackReference {
 impl KpackReference {
     /// Reads the section.
     pub fn parse(section: &[u8]) -> Result<KpackReference> {
-        let mut reference = KpackReference::default();
-        Cursor::new(section).map("kpack reference", |key, value| match key {
-            b"kernel_name" => value.str("kernel_name").map(|name| reference.library = name.into()),
-            b"kpack_search_paths" => value.array("kpack_search_paths", |path| {
-                path.str("kpack search path").map(|path| reference.archives.push(path.into()))
-            }),
-            _ => value.skip(),
-        })?;
-        Ok(reference)
+        let fields: Fields = Cursor::new(section).fields("kpack reference")?;
+        Ok(KpackReference {
+            library: fields.optional("kernel_name", Cursor::str)?.unwrap_or_default().into(),
+            archives: fields.list("kpack_search_paths", |path| path.str("kpack search path").map(String::from))?,
+        })
     }
 }
 
@@ -47,7 +43,7 @@ pub struct KpackEntry {
 }
 
 /// The table of contents of an archive.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Kpack {
     /// Its code objects.
     pub entries: Vec<KpackEntry>,
@@ -57,14 +53,9 @@ pub struct Kpack {
 }
 
 /// Reads two numbers of a map, and skips the rest.
-fn two_numbers(map: &mut Cursor<'_>, names: [&'static str; 2]) -> Result<(u64, u64)> {
-    let mut found: [Option<u64>; 2] = [None; 2];
-    map.map("kpack entry", |key, value| match names.iter().position(|name| name.as_bytes() == key) {
-        Some(index) => value.u64(names[index]).map(|number| found[index] = Some(number)),
-        None => value.skip(),
-    })?;
-    let number = |index: usize| found[index].ok_or(Error::MetadataMissing { field: names[index] });
-    Ok((number(0)?, number(1)?))
+fn two_numbers(map: &mut Cursor<'_>, [first, second]: [&'static str; 2]) -> Result<(u64, u64)> {
+    let fields: Fields = map.fields("kpack entry")?;
+    Ok((fields.required(first, Cursor::u64)?, fields.required(second, Cursor::u64)?))
 }
 
 impl Kpack {
@@ -74,44 +65,37 @@ impl Kpack {
     }
 
     /// Reads the table of an archive of `len` bytes. `read(offset, length)` gives those bytes, if it can.
-    pub fn parse<B: AsRef<[u8]>>(len: u64, read: impl FnMut(u64, usize) -> Option<B>) -> Result<Kpack> {
-        let mut source = Source(read);
-        let magic: B = source.bytes("kpack magic", 0, MAGIC.len())?;
+    pub fn parse<B: AsRef<[u8]>>(len: u64, mut read: impl FnMut(u64, usize) -> Option<B>) -> Result<Kpack> {
+        let magic: B = read.bytes("kpack magic", 0, MAGIC.len())?;
         if !Kpack::has_magic(magic.as_ref()) {
             return Err(bad_magic("a kpack archive", magic.as_ref()));
         }
-        let version: u64 = source.uint("kpack version", 4, 4)?;
+        let version: u64 = read.uint("kpack version", 4, 4)?;
         if version != 1 {
             return Err(Error::BadValue { field: "kpack version", found: version, expected: "1" });
         }
-        let start: u64 = source.uint("kpack table offset", 8, 8)?;
+        let start: u64 = read.uint("kpack table offset", 8, 8)?;
         let size: u64 = at_most("kpack table size", len.saturating_sub(start).max(1), MAX_KPACK_CONTENTS)?;
-        let table: B = source.bytes("kpack table", start, size as usize)?;
+        let table: B = read.bytes("kpack table", start, size as usize)?;
 
-        let mut kpack = Kpack::default();
-        let mut frames: u64 = 0;
-        Cursor::new(table.as_ref()).map("kpack table", |key, value| match key {
-            b"compression_scheme" => kpack.set_scheme(value.str("compression_scheme")?),
-            b"zstd_offset" => value.u64("zstd_offset").map(|offset| frames = offset),
-            b"blobs" => {
-                value.array("blobs", |blob| two_numbers(blob, ["offset", "size"]).map(|it| kpack.places.push(it)))
-            }
-            b"toc" => value.map("toc", |key, targets| kpack.add_entries(key, targets)),
-            _ => value.skip(),
-        })?;
-        if kpack.is_compressed {
-            kpack.places = frame_places(&mut source, frames)?;
-        }
-        Ok(kpack)
-    }
-
-    fn set_scheme(&mut self, scheme: &str) -> Result<()> {
-        self.is_compressed = match scheme {
+        let table: Fields = Cursor::new(table.as_ref()).fields("kpack table")?;
+        let is_compressed: bool = match table.optional("compression_scheme", Cursor::str)?.unwrap_or("none") {
             "none" => false,
             "zstd-per-kernel" => true,
-            _ => return Err(Error::Malformed { field: "kpack compression", reason: format!("{scheme:?} is unknown") }),
+            name => {
+                return Err(Error::Malformed { field: "kpack compression", reason: format!("{name:?} is unknown") });
+            }
         };
-        Ok(())
+        let places: Vec<(u64, u64)> = if is_compressed {
+            frame_places(&mut read, table.optional("zstd_offset", Cursor::u64)?.unwrap_or(0))?
+        } else {
+            table.list("blobs", |blob| two_numbers(blob, ["offset", "size"]))?
+        };
+        let mut kpack = Kpack { entries: Vec::new(), is_compressed, places };
+        if let Some(mut contents) = table.find("toc") {
+            contents.map("toc", |key, targets| kpack.add_entries(key, targets))?;
+        }
+        Ok(kpack)
     }
 
     fn add_entries(&mut self, key: &[u8], targets: &mut Cursor<'_>) -> Result<()> {
@@ -127,19 +111,20 @@ impl Kpack {
     }
 
     /// The code object of one of its entries. `read` is as for [`parse`](Self::parse).
-    pub fn code_object(&self, entry: &KpackEntry, read: impl FnMut(u64, usize) -> Option<Vec<u8>>) -> Result<Vec<u8>> {
+    pub fn code_object(
+        &self,
+        entry: &KpackEntry,
+        mut read: impl FnMut(u64, usize) -> Option<Vec<u8>>,
+    ) -> Result<Vec<u8>> {
         let unknown = Error::BadValue { field: "kpack ordinal", found: entry.ordinal, expected: "that of an object" };
         let &(offset, size) = self.places.get(entry.ordinal as usize).ok_or(unknown)?;
-        let stored: Vec<u8> = Source(read).bytes("kpack object", offset, size as usize)?;
-        if self.is_compressed { expand_zstd(&stored, entry.expanded_size) } else { Ok(stored) }
+        let stored: Vec<u8> = read.bytes("kpack object", offset, size as usize)?;
+        if self.is_compressed { expand_stream(Method::Zstd, &stored, entry.expanded_size) } else { Ok(stored) }
     }
 }
 
 /// Compressed objects follow a 32-bit count, and each follows its 32-bit size.
-fn frame_places<B: AsRef<[u8]>>(
-    source: &mut Source<impl FnMut(u64, usize) -> Option<B>>,
-    start: u64,
-) -> Result<Vec<(u64, u64)>> {
+fn frame_places(source: &mut impl Source, start: u64) -> Result<Vec<(u64, u64)>> {
     let count: u64 = at_most("kpack object count", source.uint("kpack object count", start, 4)?, MAX_KPACK_OBJECTS)?;
     let mut at: u64 = start + 4;
     let mut places: Vec<(u64, u64)> = Vec::new();

@@ -22,6 +22,8 @@ pub const MAX_SECTIONS: u64 = 1 << 20;
 pub const MAX_NAME_SHARING: u64 = 16;
 /// Levels of nesting in a metadata value that this crate skips.
 pub const MAX_METADATA_DEPTH: u64 = 32;
+/// Keys that describe one kernel, one argument or one kpack archive.
+pub const MAX_METADATA_KEYS: u64 = 4096;
 /// Bytes in a kernel's argument segment.
 pub const MAX_KERNARG_SIZE: u64 = 16 << 20;
 /// Bytes in a name before and after demangling; a few back references can stand for gigabytes of text.

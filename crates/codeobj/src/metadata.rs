@@ -1,8 +1,10 @@
 //! The kernels described by an `NT_AMDGPU_METADATA` note. Keys that we do not use are skipped.
 
-use crate::error::{Error, Result, at_most};
+use strum::{EnumString, IntoStaticStr};
+
+use crate::error::{Result, at_most};
 use crate::limits::MAX_KERNARG_SIZE;
-use crate::msgpack::Cursor;
+use crate::msgpack::{Cursor, Fields};
 
 /// What the compiler says about a kernel.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -61,7 +63,8 @@ pub struct Argument {
 }
 
 /// Where a pointer argument points.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum AddressSpace {
     /// Scratch.
     Private,
@@ -78,48 +81,26 @@ pub enum AddressSpace {
 }
 
 /// What a kernel does with the memory behind an argument.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+#[allow(missing_docs, reason = "the names say it all")]
 pub enum Access {
-    /// Only reads it.
     ReadOnly,
-    /// Only writes it.
     WriteOnly,
-    /// Reads and writes it.
     ReadWrite,
 }
 
 impl AddressSpace {
-    const ALL: [Self; 6] = [Self::Private, Self::Global, Self::Constant, Self::Local, Self::Generic, Self::Region];
-
     /// The metadata's spelling.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Private => "private",
-            Self::Global => "global",
-            Self::Constant => "constant",
-            Self::Local => "local",
-            Self::Generic => "generic",
-            Self::Region => "region",
-        }
-    }
-
-    fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|space| space.as_str() == name)
+        self.into()
     }
 }
 
 impl Access {
     /// The metadata's spelling.
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::ReadOnly => "read_only",
-            Self::WriteOnly => "write_only",
-            Self::ReadWrite => "read_write",
-        }
-    }
-
-    fn named(name: &str) -> Option<Self> {
-        [Self::ReadOnly, Self::WriteOnly, Self::ReadWrite].into_iter().find(|access| access.as_str() == name)
+        self.into()
     }
 }
 
@@ -141,125 +122,64 @@ impl Kernel {
 pub(crate) struct KernelEntry<'a> {
     pub name: &'a str,
     pub symbol: &'a str,
-    start: Cursor<'a>,
-}
-
-/// Adds the kernels of one note to `records`.
-pub(crate) fn find_kernels<'a>(note: &'a [u8], records: &mut Vec<KernelEntry<'a>>) -> Result<()> {
-    Cursor::new(note).map("root", |key, value| match key {
-        b"amdhsa.kernels" => value.array("amdhsa.kernels", |kernel| KernelEntry::find(kernel).map(|r| records.push(r))),
-        _ => value.skip(),
-    })
-}
-
-/// Reads a map into one variable for each key listed: `required` ones hold the value, `optional` ones an `Option`.
-macro_rules! read_map {
-    ($cursor:expr, $what:literal,
-     required { $($required:ident = $required_key:literal: $read_required:expr,)* }
-     optional { $($optional:ident = $optional_key:literal: $read_optional:expr,)* }) => {
-        $(let mut $required = None;)*
-        $(let mut $optional = None;)*
-        $cursor.map($what, |key, value| {
-            $(if key == $required_key.as_bytes() {
-                $required = Some($read_required(value, $required_key)?);
-                return Ok(());
-            })*
-            $(if key == $optional_key.as_bytes() {
-                $optional = Some($read_optional(value, $optional_key)?);
-                return Ok(());
-            })*
-            value.skip()
-        })?;
-        $(let $required = $required.ok_or(Error::MetadataMissing { field: $required_key })?;)*
-    };
+    fields: Fields<'a>,
 }
 
 impl<'a> KernelEntry<'a> {
+    /// Adds the kernels of one note to `entries`.
+    pub fn find_all(note: &'a [u8], entries: &mut Vec<Self>) -> Result<()> {
+        Cursor::new(note).map("root", |key, value| match key {
+            b"amdhsa.kernels" => value.array("amdhsa.kernels", Self::find).map(|found| entries.extend(found)),
+            _ => value.skip(),
+        })
+    }
+
     fn find(cursor: &mut Cursor<'a>) -> Result<Self> {
-        let start = *cursor;
-        read_map!(cursor, "kernel",
-            required {
-                name = ".name": Cursor::str,
-                symbol = ".symbol": Cursor::str,
-            }
-            optional {}
-        );
-        Ok(Self { name, symbol, start })
+        let fields: Fields = cursor.fields("kernel")?;
+        let name: &str = fields.required(".name", Cursor::str)?;
+        Ok(Self { name, symbol: fields.required(".symbol", Cursor::str)?, fields })
     }
 
     pub fn parse(&self) -> Result<Kernel> {
-        let mut cursor = self.start;
-        read_map!(cursor, "kernel",
-            required {
-                kernarg_size = ".kernarg_segment_size": Cursor::u32,
-                kernarg_align = ".kernarg_segment_align": Cursor::u32,
-                group_segment_size = ".group_segment_fixed_size": Cursor::u32,
-                private_segment_size = ".private_segment_fixed_size": Cursor::u32,
-                wavefront_size = ".wavefront_size": Cursor::u32,
-                sgpr_count = ".sgpr_count": Cursor::u32,
-                vgpr_count = ".vgpr_count": Cursor::u32,
-            }
-            optional {
-                uses_dynamic_stack = ".uses_dynamic_stack": Cursor::bool,
-                max_workgroup_size = ".max_flat_workgroup_size": Cursor::u32,
-                agpr_count = ".agpr_count": Cursor::u32,
-                sgpr_spill_count = ".sgpr_spill_count": Cursor::u32,
-                vgpr_spill_count = ".vgpr_spill_count": Cursor::u32,
-                args = ".args": arguments,
-            }
-        );
+        let required = |key| self.fields.required(key, Cursor::u32);
+        let optional = |key| self.fields.optional(key, Cursor::u32);
+        let kernarg_size: u32 = required(".kernarg_segment_size")?;
         at_most(".kernarg_segment_size", kernarg_size.into(), MAX_KERNARG_SIZE)?;
         Ok(Kernel {
             name: self.name.to_owned(),
             symbol: self.symbol.to_owned(),
             kernarg_size,
-            kernarg_align,
-            group_segment_size,
-            private_segment_size,
-            uses_dynamic_stack: uses_dynamic_stack.unwrap_or(false),
-            wavefront_size,
-            max_workgroup_size,
-            sgpr_count,
-            vgpr_count,
-            agpr_count,
-            sgpr_spill_count,
-            vgpr_spill_count,
-            args: args.unwrap_or_default(),
+            kernarg_align: required(".kernarg_segment_align")?,
+            group_segment_size: required(".group_segment_fixed_size")?,
+            private_segment_size: required(".private_segment_fixed_size")?,
+            uses_dynamic_stack: self.fields.optional(".uses_dynamic_stack", Cursor::bool)?.unwrap_or(false),
+            wavefront_size: required(".wavefront_size")?,
+            max_workgroup_size: optional(".max_flat_workgroup_size")?,
+            sgpr_count: required(".sgpr_count")?,
+            vgpr_count: required(".vgpr_count")?,
+            agpr_count: optional(".agpr_count")?,
+            sgpr_spill_count: optional(".sgpr_spill_count")?,
+            vgpr_spill_count: optional(".vgpr_spill_count")?,
+            args: self.fields.list(".args", argument)?,
         })
     }
 }
 
-fn arguments(cursor: &mut Cursor<'_>, field: &'static str) -> Result<Vec<Argument>> {
-    let mut args = Vec::new();
-    cursor.array(field, |item| argument(item).map(|arg| args.push(arg)))?;
-    Ok(args)
-}
-
 fn argument(cursor: &mut Cursor<'_>) -> Result<Argument> {
-    read_map!(cursor, "argument",
-        required {
-            offset = ".offset": Cursor::u32,
-            size = ".size": Cursor::u32,
-            value_kind = ".value_kind": Cursor::str,
-        }
-        optional {
-            name = ".name": Cursor::str,
-            type_name = ".type_name": Cursor::str,
-            address_space = ".address_space": Cursor::str,
-            access = ".access": Cursor::str,
-            actual_access = ".actual_access": Cursor::str,
-        }
-    );
+    let fields: Fields = cursor.fields("argument")?;
+    let text = |key| fields.optional(key, Cursor::str);
+    let offset: u32 = fields.required(".offset", Cursor::u32)?;
+    let size: u32 = fields.required(".size", Cursor::u32)?;
     // Not compared with `.kernarg_segment_size`: the assembler lets metadata written by hand disagree with it.
     at_most("end of argument", u64::from(offset) + u64::from(size), MAX_KERNARG_SIZE)?;
     Ok(Argument {
-        name: name.map(str::to_owned),
-        type_name: type_name.map(str::to_owned),
+        name: text(".name")?.map(str::to_owned),
+        type_name: text(".type_name")?.map(str::to_owned),
         offset,
         size,
-        value_kind: value_kind.to_owned(),
-        address_space: address_space.and_then(AddressSpace::named),
-        access: access.and_then(Access::named),
-        actual_access: actual_access.and_then(Access::named),
+        value_kind: fields.required(".value_kind", Cursor::str)?.to_owned(),
+        address_space: text(".address_space")?.and_then(|name| name.parse().ok()),
+        access: text(".access")?.and_then(|name| name.parse().ok()),
+        actual_access: text(".actual_access")?.and_then(|name| name.parse().ok()),
     })
 }

@@ -3,13 +3,38 @@
 use rmp::{Marker, decode};
 
 use crate::error::{Error, Result, at_most};
-use crate::limits::MAX_METADATA_DEPTH;
+use crate::limits::{MAX_METADATA_DEPTH, MAX_METADATA_KEYS};
 
 /// A position in a document. Every value takes at least a byte, so a false count runs out of data instead of looping.
 #[derive(Clone, Copy)]
 pub(crate) struct Cursor<'a> {
     rest: &'a [u8],
     document_len: usize,
+}
+
+/// Reads a value, whose name is given for errors.
+type Read<'a, T> = fn(&mut Cursor<'a>, &'static str) -> Result<T>;
+
+/// The keys of a small map, each with a cursor at its value. Of two equal keys, the later holds.
+pub(crate) struct Fields<'a>(Vec<(&'a [u8], Cursor<'a>)>);
+
+impl<'a> Fields<'a> {
+    pub fn find(&self, key: &str) -> Option<Cursor<'a>> {
+        self.0.iter().rfind(|(found, _)| *found == key.as_bytes()).map(|&(_, value)| value)
+    }
+
+    pub fn optional<T>(&self, key: &'static str, read: Read<'a, T>) -> Result<Option<T>> {
+        self.find(key).map(|mut value| read(&mut value, key)).transpose()
+    }
+
+    pub fn required<T>(&self, key: &'static str, read: Read<'a, T>) -> Result<T> {
+        self.optional(key, read)?.ok_or(Error::MetadataMissing { field: key })
+    }
+
+    /// The elements of an array, of which there are none if the key is absent.
+    pub fn list<T>(&self, key: &'static str, item: fn(&mut Cursor<'a>) -> Result<T>) -> Result<Vec<T>> {
+        self.find(key).map_or(Ok(Vec::new()), |mut value| value.array(key, item))
+    }
 }
 
 impl<'a> Cursor<'a> {
@@ -35,15 +60,25 @@ impl<'a> Cursor<'a> {
     }
 
     /// Calls `item` at each element, which it must consume.
-    pub fn array(&mut self, field: &'static str, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn array<T>(&mut self, field: &'static str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let len = self.read(field, "an array", |rest| decode::read_array_len(rest).ok())?;
-        (0..len).try_for_each(|_| item(self))
+        (0..len).map(|_| item(self)).collect()
     }
 
-    /// Calls `entry` with each key, at the value, which it must consume.
-    pub fn map(&mut self, field: &'static str, mut entry: impl FnMut(&[u8], &mut Self) -> Result<()>) -> Result<()> {
+    /// Calls `each` with each key, at the value, which it must consume.
+    pub fn map(&mut self, field: &'static str, mut each: impl FnMut(&'a [u8], &mut Self) -> Result<()>) -> Result<()> {
         let len = self.read(field, "a map", |rest| decode::read_map_len(rest).ok())?;
-        (0..len).try_for_each(|_| entry(self.str_bytes("key")?, self))
+        (0..len).try_for_each(|_| each(self.str_bytes("key")?, self))
+    }
+
+    pub fn fields(&mut self, field: &'static str) -> Result<Fields<'a>> {
+        let mut entries = Vec::with_capacity(8);
+        self.map(field, |key, value| {
+            entries.push((key, *value));
+            at_most("metadata key count", entries.len() as u64, MAX_METADATA_KEYS)?;
+            value.skip()
+        })?;
+        Ok(Fields(entries))
     }
 
     /// Steps over one value of any type.

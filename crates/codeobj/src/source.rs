@@ -3,25 +3,31 @@
 use crate::error::{Error, Result, at_most};
 use crate::limits::MAX_IMAGE_SIZE;
 
-/// Wraps a reader of `(offset, length)`.
-pub(crate) struct Source<F>(pub F);
+/// A function that gives the bytes at `(offset, length)`, if it can.
+pub(crate) trait Source {
+    type Bytes: AsRef<[u8]>;
 
-impl<B: AsRef<[u8]>, F: FnMut(u64, usize) -> Option<B>> Source<F> {
-    /// Exactly `len` bytes. The reader is never asked for anything past [`MAX_IMAGE_SIZE`].
-    pub fn bytes(&mut self, field: &'static str, offset: u64, len: usize) -> Result<B> {
-        let size = len as u64;
-        end_of(field, offset, size)?;
-        (self.0)(offset, len).filter(|b| b.as_ref().len() == len).ok_or(Error::OutOfBounds { field, offset, size })
-    }
+    /// Exactly `len` bytes. The function is never asked for anything past [`MAX_IMAGE_SIZE`].
+    fn bytes(&mut self, field: &'static str, offset: u64, len: usize) -> Result<Self::Bytes>;
 
     /// A little-endian integer of up to 8 bytes.
-    pub fn uint(&mut self, field: &'static str, offset: u64, len: usize) -> Result<u64> {
+    fn uint(&mut self, field: &'static str, offset: u64, len: usize) -> Result<u64> {
         Ok(self.bytes(field, offset, len)?.as_ref().iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
     }
 }
 
-pub(crate) fn over_slice<'a>(data: &'a [u8]) -> Source<impl FnMut(u64, usize) -> Option<&'a [u8]>> {
-    Source(move |offset, len| data.get(usize::try_from(offset).ok()?..)?.get(..len))
+impl<B: AsRef<[u8]>, F: FnMut(u64, usize) -> Option<B>> Source for F {
+    type Bytes = B;
+
+    fn bytes(&mut self, field: &'static str, offset: u64, len: usize) -> Result<B> {
+        let size = len as u64;
+        end_of(field, offset, size)?;
+        self(offset, len).filter(|b| b.as_ref().len() == len).ok_or(Error::OutOfBounds { field, offset, size })
+    }
+}
+
+pub(crate) fn over_slice(data: &[u8]) -> impl Source {
+    move |offset: u64, len: usize| data.get(usize::try_from(offset).ok()?..)?.get(..len)
 }
 
 /// Where a range ends, if that is within the largest image.

@@ -43,17 +43,14 @@ impl KernelWriter {
         let mut kernels = HashMap::new();
         for (index, note) in object.metadata_notes()?.into_iter().enumerate() {
             let mut entries: Vec<(Vec<u8>, Vec<u8>)> = Vec::new();
+            let mut add_kernel = |kernel: &mut Cursor<'_>| {
+                let encoded: &[u8] = kernel.raw()?;
+                let symbol: Option<&str> = Cursor::new(encoded).fields("kernel")?.optional(".symbol", Cursor::str)?;
+                kernels.insert(symbol.unwrap_or_default().to_owned(), (index, encoded.to_vec()));
+                Ok(())
+            };
             Cursor::new(note).map("root", |key, value| match key {
-                b"amdhsa.kernels" => value.array("amdhsa.kernels", |kernel| {
-                    let mut start: Cursor<'_> = *kernel;
-                    let mut symbol: &str = "";
-                    kernel.map("kernel", |key, value| match key {
-                        b".symbol" => value.str(".symbol").map(|name| symbol = name),
-                        _ => value.skip(),
-                    })?;
-                    kernels.insert(symbol.to_owned(), (index, start.raw()?.to_vec()));
-                    Ok(())
-                }),
+                b"amdhsa.kernels" => value.array("amdhsa.kernels", &mut add_kernel).map(drop),
                 _ => value.raw().map(|raw| entries.push((key.to_vec(), raw.to_vec()))),
             })?;
             common.push(entries);

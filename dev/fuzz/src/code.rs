@@ -19,7 +19,7 @@ fn object(bytes: &[u8]) -> Option<()> {
     let object = CodeObject::parse(bytes).ok()?;
     let lines = LineTable::read(&object).ok();
     let rewriter = Rewriter::new(bytes.into()).ok();
-    black_box((object.segments().ok(), object.kernel_names().ok()));
+    black_box(object.segments().ok());
     for symbol in object.symbols().unwrap_or_default() {
         black_box(lines.as_ref().and_then(|lines| lines.find(symbol.address)).map(|line| line.to_string()));
     }

@@ -8,6 +8,8 @@ mod spool;
 mod text;
 mod traces;
 
+use hiptracer_formats::{chrome, kineto, perfetto};
+
 /// Gives `None` if the parser refused the input.
 pub type Target = fn(&[u8]) -> Option<()>;
 
@@ -20,9 +22,9 @@ pub const TARGETS: [(&str, Target); 11] = [
     ("inputs", text::inputs),
     ("expressions", text::expression),
     ("traces", traces::read),
-    ("pytorch", traces::pytorch),
-    ("chrome", traces::chrome),
-    ("pftrace", traces::pftrace),
+    ("pytorch", |bytes| traces::read_as(&kineto::FORMAT, bytes)),
+    ("chrome", |bytes| traces::read_as(&chrome::FORMAT, bytes)),
+    ("pftrace", |bytes| traces::read_as(&perfetto::FORMAT, bytes)),
     ("folders", traces::folder),
 ];
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use hiptracer_analysis::counters::Summary;
 use hiptracer_analysis::run::{Analysis, Options};
 use hiptracer_formats::rtg::{self, Traces, rpt, timeline};
-use hiptracer_formats::{Format, Source, kineto, perfetto};
+use hiptracer_formats::{Format, Source, kineto};
 use hiptracer_model::timeline::{Event, Sink};
 use tempfile::TempDir;
 
@@ -20,7 +20,7 @@ pub fn report<E>(read: impl FnOnce(&mut dyn Sink) -> Result<(), E>) -> Option<()
 }
 
 /// Reports on a file of one format, and exports it as PyTorch's.
-fn read_as(format: &Format, bytes: &[u8]) -> Option<()> {
+pub fn read_as(format: &Format, bytes: &[u8]) -> Option<()> {
     let folder = TempDir::new().expect("there is no temporary folder");
     let files: [PathBuf; 1] = [folder.path().join("trace")];
     std::fs::write(&files[0], bytes).expect("there is no room");
@@ -29,18 +29,6 @@ fn read_as(format: &Format, bytes: &[u8]) -> Option<()> {
     let mut export = kineto::Writer::new(&folder.path().join("export"), |_| {});
     report(|sink| source.read(&mut |event: &Event| sink.event(event).and(export.event(event))))?;
     export.finish().ok()
-}
-
-pub fn pytorch(bytes: &[u8]) -> Option<()> {
-    read_as(&kineto::FORMAT, bytes)
-}
-
-pub fn chrome(bytes: &[u8]) -> Option<()> {
-    read_as(&hiptracer_formats::chrome::FORMAT, bytes)
-}
-
-pub fn pftrace(bytes: &[u8]) -> Option<()> {
-    read_as(&perfetto::FORMAT, bytes)
 }
 
 /// A folder of files, each after a line `==> NAME <==`, as `tail -n +1 *` prints them.

@@ -28,7 +28,7 @@ pub enum Precedence {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub struct NodeId(u32);
+pub struct NodeId(pub u32);
 
 pub enum Node<'a> {
     Text(Cow<'a, str>),
@@ -93,26 +93,18 @@ pub enum Node<'a> {
     Forward(Option<NodeId>),
 }
 
-#[derive(Default)]
-pub struct Nodes<'a>(Vec<Node<'a>>);
-
-impl<'a> Nodes<'a> {
-    pub fn add(&mut self, node: Node<'a>) -> NodeId {
-        self.0.push(node);
-        NodeId(self.0.len() as u32 - 1)
-    }
-}
+pub type Nodes<'a> = Vec<Node<'a>>;
 
 impl<'a> Index<NodeId> for Nodes<'a> {
     type Output = Node<'a>;
 
     fn index(&self, id: NodeId) -> &Node<'a> {
-        &self.0[id.0 as usize]
+        &self[id.0 as usize]
     }
 }
 
 impl IndexMut<NodeId> for Nodes<'_> {
     fn index_mut(&mut self, id: NodeId) -> &mut Self::Output {
-        &mut self.0[id.0 as usize]
+        &mut self[id.0 as usize]
     }
 }

@@ -9,6 +9,7 @@ use crate::limits::MAX_MANGLING_DEPTH;
 /// A rule of the grammar.
 pub type Rule<'a> = fn(&mut Parser<'a>) -> Option<NodeId>;
 
+#[derive(Default)]
 pub struct Parser<'a> {
     /// What is left to read.
     pub rest: &'a str,
@@ -21,7 +22,7 @@ pub struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str) -> Parser<'a> {
-        Parser { rest: text, nodes: Nodes::default(), substitutions: Vec::new(), templates: Templates::new(), depth: 0 }
+        Parser { rest: text, ..Parser::default() }
     }
 
     /// Every cycle of rules passes through this, which bounds the stack.
@@ -130,7 +131,8 @@ impl<'a> Parser<'a> {
     }
 
     pub fn add(&mut self, node: Node<'a>) -> NodeId {
-        self.nodes.add(node)
+        self.nodes.push(node);
+        NodeId(self.nodes.len() as u32 - 1)
     }
 
     pub fn text(&mut self, text: impl Into<Cow<'a, str>>) -> NodeId {

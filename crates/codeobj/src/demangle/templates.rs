@@ -9,6 +9,7 @@ use super::parser::{Parser, Rule};
 const DECLARATIONS: [&str; 5] = ["Ty", "Tk", "Tn", "Tt", "Tp"];
 
 /// What template parameters mean at the parser's place.
+#[derive(Default)]
 pub struct Templates {
     /// What each parameter stands for, by level from the outermost.
     levels: Vec<Vec<NodeId>>,
@@ -20,24 +21,10 @@ pub struct Templates {
     refers_forward: bool,
     /// Those parameters, each with its index.
     forward_references: Vec<(NodeId, usize)>,
-    /// False in the type of a conversion, where arguments after a parameter or a back reference are the operator's.
-    takes_arguments: bool,
+    /// In the type of a conversion, arguments after a parameter or a back reference are the operator's.
+    is_in_conversion: bool,
     /// How many names have been made up for declared types, values and templates.
     invented: [u32; 3],
-}
-
-impl Templates {
-    pub fn new() -> Templates {
-        Templates {
-            levels: Vec::new(),
-            closure_level: None,
-            is_in_constraint: false,
-            refers_forward: false,
-            forward_references: Vec::new(),
-            takes_arguments: true,
-            invented: [0; 3],
-        }
-    }
 }
 
 /// What a template parameter stands for.
@@ -69,17 +56,17 @@ impl<'a> Parser<'a> {
 
     /// The type of a cast or of a conversion operator.
     pub fn conversion_kind(&mut self, refers_forward: bool) -> Option<NodeId> {
-        let outer: (bool, bool) = (self.templates.takes_arguments, self.templates.refers_forward);
-        self.templates.takes_arguments = false;
+        let outer: (bool, bool) = (self.templates.is_in_conversion, self.templates.refers_forward);
+        self.templates.is_in_conversion = true;
         self.templates.refers_forward |= refers_forward;
         let kind: Option<NodeId> = self.kind();
-        (self.templates.takes_arguments, self.templates.refers_forward) = outer;
+        (self.templates.is_in_conversion, self.templates.refers_forward) = outer;
         kind
     }
 
     /// Whether template arguments follow that belong to the type just read.
     pub fn sees_own_arguments(&self) -> bool {
-        self.templates.takes_arguments && self.sees("I")
+        !self.templates.is_in_conversion && self.sees("I")
     }
 
     pub fn constraint(&mut self) -> Option<NodeId> {

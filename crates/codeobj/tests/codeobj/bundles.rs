@@ -95,9 +95,3 @@ fn errors_name_the_field() {
     assert!(message(Bundle::parse(&BUNDLE[..5000])).ends_with("at offset 4096) lies outside the data"));
     assert!(message(measure(b"#!/bin/sh")).ends_with("starts with \"#!/b\""));
 }
-
-#[test]
-#[cfg(not(feature = "compressed"))]
-fn a_build_without_decoders_says_so() {
-    assert!(message(Bundle::parse(CCOB3)).contains("`compressed` feature"));
-}

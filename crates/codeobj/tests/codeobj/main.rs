@@ -1,7 +1,6 @@
 //! Tests through the public interface. `fixtures/make.sh` says how the fixtures were made.
 
 mod bundles;
-#[cfg(feature = "compressed")]
 mod compressed;
 mod demangle;
 mod metadata;

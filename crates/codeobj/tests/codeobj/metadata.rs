@@ -80,6 +80,8 @@ fn hostile_values_are_refused() {
     assert_eq!(refusal(".new", &vec![0x91; 1 << 20]), "metadata nesting is 33, above the limit of 32");
     assert!(refusal(".args", &[0xdd, 0xff, 0xff, 0xff, 0xff]).contains("outside the data"));
     assert_eq!(refusal(".args", &[0x91, 0x80]), "the metadata lacks .offset");
+    let crowded = [&[0x91, 0xde, 0x20, 0], &*[0xa0, 0].repeat(0x2000)].concat();
+    assert_eq!(refusal(".args", &crowded), "metadata key count is 4097, above the limit of 4096");
     assert!(refusal(".vgpr_count", &[0xff]).ends_with("is not an unsigned 32-bit integer"));
     assert!(refusal(".kernarg_segment_size", &[0xce, 0xff, 0, 0, 0]).contains("above the limit"));
 }

@@ -9,7 +9,8 @@ use crate::*;
 #[test]
 fn arguments_are_laid_out_as_in_the_source() {
     let object = CodeObject::parse(ELF).unwrap();
-    assert_eq!(object.kernel_names().unwrap(), [TRANSFORM, "spill"]);
+    let names: Vec<String> = object.kernels().unwrap().into_iter().map(|kernel| kernel.name).collect();
+    assert_eq!(names, [TRANSFORM, "spill"]);
     let kernel = object.kernel(TRANSFORM).unwrap();
     let layout: Vec<_> = kernel.explicit_args().map(|arg| (arg.offset, arg.size, &*arg.value_kind)).collect();
     assert_eq!(layout, [(0, 8, "global_buffer"), (8, 8, "global_buffer"), (16, 16, "by_value"), (32, 2, "by_value")]);
