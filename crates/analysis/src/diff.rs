@@ -1,5 +1,7 @@
 //! Which kernels and calls of one run differ in time from those of another.
 
+#![allow(missing_docs, reason = "a field has a comment only where its name leaves something unsaid")]
+
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
@@ -25,7 +27,6 @@ pub enum Measure {
 /// What counts as a change.
 #[derive(Clone, Copy, Debug)]
 pub struct Thresholds {
-    /// What is compared.
     pub measure: Measure,
     /// A time must change by more than this share of the first run's time.
     pub share: f64,
@@ -37,7 +38,6 @@ pub struct Thresholds {
 /// How something changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[allow(missing_docs, reason = "the names say it all")]
 pub enum Verdict {
     Slower,
     Appeared,
@@ -48,11 +48,9 @@ pub enum Verdict {
 /// A kernel or a function that changed.
 #[derive(Clone, Debug, Serialize)]
 pub struct Change {
-    /// Its whole name.
     pub name: String,
     /// A name short enough for a table.
     pub short_name: String,
-    /// How it changed.
     pub verdict: Verdict,
     /// Its times in the first run.
     pub first: Option<Times>,
@@ -117,41 +115,25 @@ pub fn compare(runs: [&[Named]; 2], Thresholds { measure, share, least_ns }: Thr
     let has_grown: bool = total_ns[1] as f64 > total_ns[0] as f64 * (1.0 + share);
     let pairs: Vec<Pair> = pair(runs);
     let short: Vec<String> = short_names(&pairs.iter().map(|pair| &*pair.0.name).collect::<Vec<&str>>());
-    let change = |((row, [first, second]), short_name): (&Pair, String)| {
-        let (verdict, change_ns, ratio): (Verdict, u64, Option<f64>) = match (*first, *second) {
+    let change = |(&(row, [first, second]), short_name): (&Pair, String)| {
+        let (verdict, change_ns, ratio): (Verdict, u64, Option<f64>) = match (first, second) {
             (Some(first), Some(second)) => {
                 let old: u64 = measure.of(first);
                 let new: u64 = measure.of(second);
-                let ns: u64 =
-                    old.abs_diff(new).saturating_mul(if measure == Measure::Total { 1 } else { second.count });
                 if old.abs_diff(new) as f64 <= old as f64 * share {
                     return None;
                 }
-                (
-                    if new > old { Verdict::Slower } else { Verdict::Faster },
-                    ns,
-                    (old > 0).then(|| new as f64 / old as f64),
-                )
+                let verdict = if new > old { Verdict::Slower } else { Verdict::Faster };
+                let runs: u64 = if measure == Measure::Total { 1 } else { second.count };
+                (verdict, old.abs_diff(new).saturating_mul(runs), (old > 0).then(|| new as f64 / old as f64))
             }
             (Some(first), None) => (Verdict::Went, first.total_ns, None),
             (None, second) => (Verdict::Appeared, second?.total_ns, None),
         };
         let is_worse: bool = verdict == Verdict::Slower || verdict == Verdict::Appeared && has_grown;
-        let name = row.name.clone();
-        let waits = row.waits;
-        let first = *first;
-        let second = *second;
-        Some(Change {
-            name,
-            short_name,
-            verdict,
-            first,
-            second,
-            ratio,
-            change_ns,
-            waits,
-            is_regression: is_worse && !waits,
-        })
+        let Named { name, waits, .. } = row.clone();
+        let is_regression: bool = is_worse && !waits;
+        Some(Change { name, short_name, verdict, first, second, ratio, change_ns, waits, is_regression })
     };
     let mut changes: Vec<Change> = pairs.iter().zip(short).filter_map(change).collect();
     let small = changes.iter().filter(|change| change.is_regression && change.change_ns < total_ns[0] / 100);

@@ -1,13 +1,15 @@
 //! The parts of a chip that have counters.
 
-use std::fmt;
-
 use hiptracer_target::{CacheBlocks, Target};
+use strum::{Display, EnumString, IntoStaticStr, VariantArray};
 
 /// A part of the chip with counter registers of its own. Each has aqlprofile's number.
 ///
 /// GDS is left out: aqlprofile accepts any event of it, and then selects event 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, EnumString, IntoStaticStr, VariantArray,
+)]
+#[strum(serialize_all = "UPPERCASE", ascii_case_insensitive)]
 pub enum Block {
     /// The command processor's compute engine.
     Cpc = 0,
@@ -36,29 +38,14 @@ pub enum Block {
 use Block::*;
 
 impl Block {
-    /// Every block.
-    pub const ALL: [Block; 11] = [Cpc, Cpf, Grbm, Spi, Sq, Ta, Tca, Tcc, Tcp, Td, Gl2c];
-
     /// The block of this name, in any letter case.
     pub fn named(name: &str) -> Option<Block> {
-        Block::ALL.into_iter().find(|block| block.name().eq_ignore_ascii_case(name))
+        name.parse().ok()
     }
 
     /// AMD's name for it.
     pub fn name(self) -> &'static str {
-        match self {
-            Cpc => "CPC",
-            Cpf => "CPF",
-            Grbm => "GRBM",
-            Spi => "SPI",
-            Sq => "SQ",
-            Ta => "TA",
-            Tca => "TCA",
-            Tcc => "TCC",
-            Tcp => "TCP",
-            Td => "TD",
-            Gl2c => "GL2C",
-        }
+        self.into()
     }
 
     /// How many events each instance can count at once.
@@ -81,11 +68,5 @@ impl Block {
             Ta | Td | Tcp => 16,
             Cpc | Cpf | Grbm | Spi | Sq => 1,
         }
-    }
-}
-
-impl fmt::Display for Block {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::error::fail;
-use crate::{Error, MetricsFile, Result, TARGETS, built_in};
+use crate::{MetricsFile, Result, TARGETS, built_in};
 
 /// A name with a meaning.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,7 +85,7 @@ impl Definitions {
         exact.or_else(like).map_or_else(|| self.unknown(name), Ok)
     }
 
-    fn unknown<T>(&self, name: &str) -> std::result::Result<T, Error> {
+    fn unknown<T>(&self, name: &str) -> Result<T> {
         let target: &str = &self.target;
         let name: String = name.chars().take(80).collect();
         if self.all().next().is_none() {
@@ -98,8 +98,8 @@ impl Definitions {
         let distance = |known: &Definition| strsim::osa_distance(&wanted, &known.name.to_lowercase());
         let nearest: Option<&Definition> = self.all().min_by_key(|known| distance(known));
         let has_it = |other: &&str| Definitions::built_in(other).all().any(|known| distance(known) == 0);
-        let others: Vec<&str> = TARGETS.into_iter().filter(has_it).collect();
-        let elsewhere: String = if others.is_empty() { String::new() } else { format!(", as {} has", others[0]) };
+        let other: Option<&str> = TARGETS.into_iter().find(has_it);
+        let elsewhere: String = other.map(|other| format!(", as {other} has")).unwrap_or_default();
         match nearest.filter(|known| distance(known) <= (name.chars().count() / 3).max(1)) {
             Some(known) => fail!("{target} has no counter {name}{elsewhere}; did you mean {}?", known.name),
             None => fail!("{target} has no counter {name}{elsewhere}; `hiptracer counters` lists those that it has"),

@@ -6,7 +6,7 @@ use hiptracer_model::counting::{Chip, CounterSource};
 
 use crate::Request;
 use crate::expression::{Operator, Reduction};
-use crate::request::{Constant, Step, StepIndex};
+use crate::request::{Step, StepIndex};
 
 /// A counter's or a metric's value for one dispatch.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,16 +60,6 @@ fn reduce(reduction: Reduction, parts: &[StepIndex], values: &[Value]) -> Value 
     Value { number: all.number.map(|number| number / count), ..all }
 }
 
-fn size(chip: &Chip, constant: Constant) -> u32 {
-    match constant {
-        Constant::Engines => chip.engines,
-        Constant::ComputeUnits => chip.compute_units,
-        Constant::Simds => chip.simds,
-        Constant::Xccs => chip.xccs,
-        Constant::WaveSize => chip.wave_size,
-    }
-}
-
 impl Request {
     /// The value of each column, given that of each event.
     pub fn evaluate(&self, events: &[Value], chip: Option<&Chip>) -> Vec<Value> {
@@ -91,7 +81,7 @@ impl Request {
         for (index, step) in self.steps.iter().enumerate() {
             values.push(given(index, step).unwrap_or_else(|| match step {
                 Step::Number(number) => exact(*number),
-                Step::Constant(constant) => match chip.map(|chip| size(chip, *constant)) {
+                Step::Constant(size_of) => match chip.map(size_of) {
                     Some(size @ 1..) => exact(size.into()),
                     _ => unknown.clone(),
                 },

@@ -80,11 +80,8 @@ impl MetricsFile {
                 }
                 Item::Open(name, attributes) => {
                     let bases = attributes.into_iter().filter(|(name, _)| name == "base");
-                    self.sections
-                        .entry(name.clone())
-                        .or_default()
-                        .bases
-                        .extend(bases.map(|base| base.1.to_lowercase()));
+                    let section: &mut Section = self.sections.entry(name.clone()).or_default();
+                    section.bases.extend(bases.map(|(_, base)| base.to_lowercase()));
                     open.push(name);
                 }
                 Item::Close(name) => drop(open.pop_if(|last| *last == name)),

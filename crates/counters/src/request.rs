@@ -5,6 +5,9 @@
 
 use std::collections::HashMap;
 
+use hiptracer_model::counting::Chip;
+use strum::VariantArray;
+
 use crate::definitions::Scope;
 use crate::error::fail;
 use crate::expression::{self, Operator, Reduction, Term};
@@ -37,22 +40,15 @@ pub struct EventIndex(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct StepIndex(pub usize);
 
-/// A size of the chip.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Constant {
-    Engines,
-    ComputeUnits,
-    Simds,
-    Xccs,
-    WaveSize,
-}
+/// Gives one of a chip's sizes.
+type Constant = fn(&Chip) -> u32;
 
 const CONSTANTS: [(&str, Constant); 5] = [
-    ("SE_NUM", Constant::Engines),
-    ("CU_NUM", Constant::ComputeUnits),
-    ("SIMD_NUM", Constant::Simds),
-    ("XCC_NUM", Constant::Xccs),
-    ("MAX_WAVE_SIZE", Constant::WaveSize),
+    ("SE_NUM", |chip| chip.engines),
+    ("CU_NUM", |chip| chip.compute_units),
+    ("SIMD_NUM", |chip| chip.simds),
+    ("XCC_NUM", |chip| chip.xccs),
+    ("MAX_WAVE_SIZE", |chip| chip.wave_size),
 ];
 
 #[derive(Clone, Debug)]
@@ -103,7 +99,7 @@ struct Counter<'a> {
 impl<'a> Counter<'a> {
     fn new(name: &'a str, block: &str, id: u32, scope: Scope) -> Result<Counter<'a>> {
         let Some(block) = Block::named(block) else {
-            let known: String = Block::ALL.map(Block::name).join(", ");
+            let known: String = Block::VARIANTS.iter().map(|block| block.name()).collect::<Vec<&str>>().join(", ");
             fail!("{name:.80} is in the block {block:.20}, which cannot be counted; the blocks are {known}");
         };
         if id > MAX_EVENT {
@@ -159,8 +155,8 @@ impl Request {
                     Counter::new(name, block, *event, scope)?
                 }
                 (_, Definition { name, .. }) => {
-                    let step: StepIndex =
-                        self.name(definitions, Scope::User, name, instance, &mut Vec::new(), &mut None)?;
+                    let mut compiler = Compiler { request: self, definitions, chain: Vec::new() };
+                    let step: StepIndex = compiler.name(Scope::User, name, instance, &mut None)?;
                     self.add_column(name.clone(), true, step);
                     return Ok(());
                 }
@@ -238,98 +234,6 @@ impl Request {
         Ok(self.sources[index.0].1)
     }
 
-    /// Compiles a name in a formula. `chain` has the metrics that it is within.
-    fn name<'a>(
-        &mut self,
-        definitions: &'a Definitions,
-        scope: Scope,
-        name: &str,
-        instance: Option<u32>,
-        chain: &mut Vec<(Scope, &'a str)>,
-        last: &mut Option<Level>,
-    ) -> Result<StepIndex> {
-        let (scope, Definition { name, meaning, .. }) =
-            definitions.find(scope, name).map_err(|error| inside(chain, error))?;
-        let formula: &str = match meaning {
-            Meaning::Derived(formula) if instance.is_none() => formula,
-            Meaning::Derived(_) => fail!("{name} is a metric, and has no instances; leave the brackets out"),
-            Meaning::Basic { block, event } => {
-                let step = Counter::new(name, block, *event, scope).and_then(|counter| {
-                    if instance.is_none() && counter.block.instances(definitions.target()) > 1 {
-                        fail!("{name} has several instances; write {name}[0] or sum({name})");
-                    }
-                    self.event(definitions.target(), &counter, instance.unwrap_or(0), last)
-                });
-                return step.map_err(|error| inside(chain, error));
-            }
-        };
-        if let Some(&step) = self.metrics.get(&(scope, name.clone())) {
-            return Ok(step);
-        }
-        if let Some(first) = chain.iter().position(|&outer| outer == (scope, name)) {
-            let cycle: Vec<&str> = chain[first..].iter().map(|outer| outer.1).collect();
-            fail!("{name} is defined in terms of itself ({} -> {name}); change one of those", cycle.join(" -> "));
-        } else if chain.len() == MAX_DEPTH {
-            fail!("{} is defined through a chain of over {MAX_DEPTH} metrics; merge some of them", chain[0].1);
-        }
-        chain.push((scope, name));
-        let step: StepIndex = self.formula(definitions, scope, formula, chain)?;
-        chain.pop();
-        self.metrics.insert((scope, name.clone()), step);
-        Ok(step)
-    }
-
-    fn formula<'a>(
-        &mut self,
-        definitions: &'a Definitions,
-        scope: Scope,
-        formula: &str,
-        chain: &mut Vec<(Scope, &'a str)>,
-    ) -> Result<StepIndex> {
-        let mut stack: Vec<StepIndex> = Vec::new();
-        let mut last: Option<Level> = None;
-        for term in expression::parse(formula).map_err(|error| inside(chain, error))? {
-            let constant = |name: &str| CONSTANTS.into_iter().find(|known| known.0.eq_ignore_ascii_case(name));
-            let step: StepIndex = match term {
-                Term::Number(number) => self.push(Step::Number(number)),
-                Term::Name(name, None) if let Some((_, constant)) = constant(name) => {
-                    self.push(Step::Constant(constant))
-                }
-                Term::Name(name, instance) => self.name(definitions, scope, name, instance, chain, &mut last)?,
-                Term::Reduce(reduction, name, count) => {
-                    let parts =
-                        self.instances(definitions, scope, name, count).map_err(|error| inside(chain, error))?;
-                    self.push(Step::Reduce(reduction, parts))
-                }
-                Term::Apply(operator) => {
-                    let operands: Vec<StepIndex> = stack.split_off(stack.len() - 2);
-                    self.push(Step::Apply(operator, [operands[0], operands[1]]))
-                }
-            };
-            stack.push(step);
-        }
-        Ok(stack[0])
-    }
-
-    fn instances(
-        &mut self,
-        definitions: &Definitions,
-        scope: Scope,
-        name: &str,
-        count: Option<u32>,
-    ) -> Result<Vec<StepIndex>> {
-        let (scope, Definition { name, meaning, .. }) = definitions.find(scope, name)?;
-        let Meaning::Basic { block, event } = meaning else {
-            fail!("{name} is a metric, and sum, avr, min and max take a basic counter; use {name} alone");
-        };
-        let counter = Counter::new(name, block, *event, scope)?;
-        let target: &str = definitions.target();
-        match count.unwrap_or(counter.block.instances(target)) {
-            0 => fail!("no instance of {name} is taken; use a number from 1, or none for all of them"),
-            count => (0..count).map(|instance| self.event(target, &counter, instance, &mut None)).collect(),
-        }
-    }
-
     /// The events that a step needs, in order.
     pub(crate) fn events_behind(&self, step: StepIndex) -> Vec<EventIndex> {
         let mut seen: Vec<bool> = vec![false; step.0 + 1];
@@ -349,10 +253,89 @@ impl Request {
     }
 }
 
-/// Names the metric whose formula has an error.
-fn inside(chain: &[(Scope, &str)], error: Error) -> Error {
-    match chain.last() {
-        Some((_, name)) => error.within(format!("in the definition of {name}")),
-        None => error,
+/// Turns one metric, and those that it uses, into steps of a request.
+struct Compiler<'a> {
+    request: &'a mut Request,
+    definitions: &'a Definitions,
+    /// The metrics that are being compiled, outermost first.
+    chain: Vec<(Scope, &'a str)>,
+}
+
+impl Compiler<'_> {
+    /// Compiles a name in a formula.
+    fn name(&mut self, scope: Scope, name: &str, instance: Option<u32>, last: &mut Option<Level>) -> Result<StepIndex> {
+        let (scope, Definition { name, meaning, .. }) =
+            self.definitions.find(scope, name).map_err(|error| self.inside(error))?;
+        let formula: &str = match meaning {
+            Meaning::Derived(formula) if instance.is_none() => formula,
+            Meaning::Derived(_) => fail!("{name} is a metric, and has no instances; leave the brackets out"),
+            Meaning::Basic { block, event } => {
+                let step = Counter::new(name, block, *event, scope).and_then(|counter| {
+                    if instance.is_none() && counter.block.instances(self.definitions.target()) > 1 {
+                        fail!("{name} has several instances; write {name}[0] or sum({name})");
+                    }
+                    self.request.event(self.definitions.target(), &counter, instance.unwrap_or(0), last)
+                });
+                return step.map_err(|error| self.inside(error));
+            }
+        };
+        if let Some(&step) = self.request.metrics.get(&(scope, name.clone())) {
+            return Ok(step);
+        }
+        if let Some(first) = self.chain.iter().position(|&outer| outer == (scope, name)) {
+            let cycle: Vec<&str> = self.chain[first..].iter().map(|outer| outer.1).collect();
+            fail!("{name} is defined in terms of itself ({} -> {name}); change one of those", cycle.join(" -> "));
+        } else if self.chain.len() == MAX_DEPTH {
+            fail!("{} is defined through a chain of over {MAX_DEPTH} metrics; merge some of them", self.chain[0].1);
+        }
+        self.chain.push((scope, name));
+        let step: StepIndex = self.formula(scope, formula)?;
+        self.chain.pop();
+        self.request.metrics.insert((scope, name.clone()), step);
+        Ok(step)
+    }
+
+    fn formula(&mut self, scope: Scope, formula: &str) -> Result<StepIndex> {
+        let mut stack: Vec<StepIndex> = Vec::new();
+        let mut last: Option<Level> = None;
+        for term in expression::parse(formula).map_err(|error| self.inside(error))? {
+            let constant = |name: &str| CONSTANTS.into_iter().find(|known| known.0.eq_ignore_ascii_case(name));
+            let step: StepIndex = match term {
+                Term::Number(number) => self.request.push(Step::Number(number)),
+                Term::Name(name, None) if let Some((_, constant)) = constant(name) => {
+                    self.request.push(Step::Constant(constant))
+                }
+                Term::Name(name, instance) => self.name(scope, name, instance, &mut last)?,
+                Term::Reduce(reduction, name, count) => {
+                    let parts = self.instances(scope, name, count).map_err(|error| self.inside(error))?;
+                    self.request.push(Step::Reduce(reduction, parts))
+                }
+                Term::Apply(operator) => {
+                    let operands: Vec<StepIndex> = stack.split_off(stack.len() - 2);
+                    self.request.push(Step::Apply(operator, [operands[0], operands[1]]))
+                }
+            };
+            stack.push(step);
+        }
+        Ok(stack[0])
+    }
+
+    fn instances(&mut self, scope: Scope, name: &str, count: Option<u32>) -> Result<Vec<StepIndex>> {
+        let (scope, Definition { name, meaning, .. }) = self.definitions.find(scope, name)?;
+        let Meaning::Basic { block, event } = meaning else {
+            fail!("{name} is a metric, and sum, avr, min and max take a basic counter; use {name} alone");
+        };
+        let counter = Counter::new(name, block, *event, scope)?;
+        let target: &str = self.definitions.target();
+        match count.unwrap_or(counter.block.instances(target)) {
+            0 => fail!("no instance of {name} is taken; use a number from 1, or none for all of them"),
+            count => (0..count).map(|instance| self.request.event(target, &counter, instance, &mut None)).collect(),
+        }
+    }
+
+    /// Names the metric whose formula has an error.
+    fn inside(&self, error: Error) -> Error {
+        let Some((_, name)) = self.chain.last() else { return error };
+        error.within(format!("in the definition of {name}"))
     }
 }

@@ -127,19 +127,13 @@ impl<'a> Join<'a> {
         }
         let mut got: Vec<EventValue> = vec![missing("the run ended before its pass", false); plan.lacks.len()];
         for (pass, slots) in plan.passes.iter().enumerate() {
-            let reading: Option<Reading> =
-                match (pass.checked_sub(1).map(|index| self.later.get(index)), &first.reading) {
-                    (None, reading) | (_, reading @ Reading::Refused(_)) => Some(reading.clone()),
-                    (Some(None), _) => continue,
-                    (Some(Some((capture, matches))), _) => {
-                        let counterpart: Option<DispatchId> = matches.counterparts.get(&dispatch.id).copied();
-                        counterpart
-                            .map(|counterpart| capture.sample(counterpart))
-                            .transpose()?
-                            .flatten()
-                            .map(|sample| sample.reading)
-                    }
-                };
+            let reading: Option<Reading> = if pass == 0 || matches!(first.reading, Reading::Refused(_)) {
+                Some(first.reading.clone())
+            } else {
+                let Some((capture, matches)) = self.later.get(pass - 1) else { continue };
+                let counterpart: Option<&DispatchId> = matches.counterparts.get(&dispatch.id);
+                counterpart.map_or(Ok(None), |&id| capture.sample(id))?.map(|sample| sample.reading)
+            };
             let counts: std::result::Result<Vec<Option<u64>>, EventValue> = match reading {
                 Some(Reading::Counts(counts)) => Ok(counts),
                 Some(Reading::Refused(reason)) => Err(missing(&reason, true)),
@@ -207,10 +201,8 @@ impl<'a> Join<'a> {
                 return value;
             };
             let Some(tally) = tallies.get(&dispatch.id) else {
-                return Value::missing(
-                    format!("{reason}, and the same dispatch did not run with probes"),
-                    value.source,
-                );
+                let reason = format!("{reason}, and the same dispatch did not run with probes");
+                return Value::missing(reason, value.source);
             };
             why = Some(reason.clone());
             Value::known(tally.get(*quantity) as f64, CounterSource::Instrumented)
@@ -270,10 +262,8 @@ impl<'a> Join<'a> {
         }
         for ((_, matches), pass) in self.later.iter().zip(2..) {
             for (kernel, &count) in matches.unmatched.iter().take(NAMED) {
-                add(
-                    count,
-                    format!("dispatches of {kernel:.200} differ between passes 1 and {pass}, and are not joined"),
-                );
+                let differing = format!("dispatches of {kernel:.200} differ between passes 1 and {pass}");
+                add(count, format!("{differing}, and are not joined"));
             }
         }
         problems.iter().try_for_each(|problem| writer.problem(ProcessId(0), problem))?;

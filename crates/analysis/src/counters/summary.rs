@@ -1,5 +1,7 @@
 //! The counters of any file, by kernel. Imported ones also give the metrics that follow from them.
 
+#![allow(missing_docs, reason = "a field has a comment only where its name leaves something unsaid")]
+
 use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
@@ -12,21 +14,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use crate::spelling::identity;
+use crate::{IndexMap, IndexSet};
 
 /// One counter from one source, over the dispatches of a kernel.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Row {
-    /// The counter's name.
     pub name: String,
     /// Where the values came from, as in the `Counters` relation.
     pub source: &'static str,
     /// How many dispatches have a value.
     pub values: u64,
-    /// The mean of the values.
     pub mean: Option<f64>,
-    /// The least value.
     pub least: Option<f64>,
-    /// The greatest value.
     pub greatest: Option<f64>,
     /// Why a dispatch has no value, or else what its value is from.
     pub note: Option<String>,
@@ -43,8 +42,10 @@ pub struct Kernel {
     pub counters: Vec<Row>,
 }
 
+type Rows = IndexMap<(String, CounterSource), Row>;
+
 /// Everything about a counter's value but the number. A workload has thousands of values for each dispatch, and few different labels.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 struct Label {
     name: Rc<str>,
     source: CounterSource,
@@ -67,8 +68,7 @@ pub struct Summary<F> {
     /// The target of each GPU, unless processes disagree.
     targets: FxHashMap<Device, Option<Rc<str>>>,
     kernels: FxHashMap<DispatchId, (Rc<str>, Option<Device>)>,
-    labels: Vec<Label>,
-    label_places: FxHashMap<Label, u32>,
+    labels: IndexSet<Label>,
     cells: BTreeMap<DispatchId, Cells>,
 }
 
@@ -88,8 +88,8 @@ impl Row {
 impl<F> Summary<F> {
     /// A summary that has seen no event.
     pub fn new(is_chosen: F) -> Summary<F> {
-        let (texts, targets, kernels, labels, label_places, cells) = Default::default();
-        Summary { is_chosen, texts, targets, kernels, labels, label_places, cells }
+        let (texts, targets, kernels, labels, cells) = Default::default();
+        Summary { is_chosen, texts, targets, kernels, labels, cells }
     }
 
     fn intern(&mut self, text: &str) -> Rc<str> {
@@ -102,35 +102,18 @@ impl<F> Summary<F> {
 
     /// The kernels that have counters, in the order of their first dispatches.
     pub fn kernels(&self) -> Vec<Kernel> {
-        let (mut kernels, mut places): (Vec<Kernel>, FxHashMap<&str, usize>) = Default::default();
-        let mut identities: FxHashMap<String, usize> = FxHashMap::default();
-        let mut rows: FxHashMap<(usize, String, CounterSource), usize> = FxHashMap::default();
+        // By the identity of each kernel's name: its first spelling, its dispatches and its rows.
+        let mut kernels: IndexMap<&str, (&str, u64, Rows)> = IndexMap::default();
+        let names: FxHashSet<&str> = self.kernels.values().map(|(name, _)| &**name).collect();
+        let identities: FxHashMap<&str, String> = names.into_iter().map(|name| (name, identity(name))).collect();
         let mut derivers: FxHashMap<(Vec<&str>, Option<&str>), Deriver> = FxHashMap::default();
         for (dispatch, cells) in &self.cells {
             let Some((name, device)) = self.kernels.get(dispatch) else { continue };
-            let place: usize = *places.entry(name).or_insert_with(|| {
-                *identities.entry(identity(name)).or_insert_with(|| {
-                    kernels.push(Kernel { name: name.to_string(), dispatches: 0, counters: Vec::new() });
-                    kernels.len() - 1
-                })
-            });
-            let Kernel { dispatches, counters, .. } = &mut kernels[place];
+            let (_, dispatches, rows) = kernels.entry(&identities[&**name]).or_insert((name, 0, Rows::default()));
             *dispatches += 1;
             let mut add = |name: &str, source: CounterSource, value: Option<f64>, note: Option<&str>| {
-                let row: usize = *rows.entry((place, name.into(), source)).or_insert_with(|| {
-                    let (values, mean, least, greatest, note) = Default::default();
-                    counters.push(Row {
-                        name: name.into(),
-                        source: source.name(),
-                        values,
-                        mean,
-                        least,
-                        greatest,
-                        note,
-                    });
-                    counters.len() - 1
-                });
-                counters[row].add(value, note);
+                let new = || Row { name: name.into(), source: source.name(), ..Row::default() };
+                rows.entry((name.into(), source)).or_insert_with(new).add(value, note);
             };
             let labels = cells.labels.iter().map(|&place| &self.labels[place as usize]);
             let cells = labels.zip(cells.values.iter().map(|&value| (!value.is_nan()).then_some(value)));
@@ -149,7 +132,12 @@ impl<F> Summary<F> {
                 }
             }
         }
-        kernels
+        let kernel = |(name, dispatches, rows): (&str, u64, Rows)| Kernel {
+            name: name.into(),
+            dispatches,
+            counters: rows.into_values().collect(),
+        };
+        kernels.into_values().map(kernel).collect()
     }
 }
 
@@ -167,12 +155,8 @@ impl<F: Fn(&timeline::Kernel) -> bool> Sink for Summary<F> {
             }
             Event::Counter(timeline::Counter { dispatch, name, value, source, note }) => {
                 let label = Label { name: self.intern(name), source, note: note.map(|note| self.intern(note)) };
-                let place: u32 = *self.label_places.entry(label).or_insert_with_key(|label| {
-                    self.labels.push(label.clone());
-                    self.labels.len() as u32 - 1
-                });
                 let cells: &mut Cells = self.cells.entry(dispatch).or_default();
-                cells.labels.push(place);
+                cells.labels.push(self.labels.insert_full(label).0 as u32);
                 cells.values.push(value.unwrap_or(f64::NAN));
             }
             _ => {}

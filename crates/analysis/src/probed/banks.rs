@@ -16,7 +16,6 @@ const BANKS: usize = 32;
 /// The LDS accesses of one kind at one place.
 #[derive(Debug, Serialize)]
 pub struct BankConflicts {
-    /// The source line or instruction of the accesses.
     #[serde(flatten)]
     pub place: Place,
     /// `load`, `store` or `atomic`.
@@ -73,11 +72,10 @@ impl Tally {
 
     pub fn rows(&self, source: &Source) -> Vec<BankConflicts> {
         let sites = self.sites.iter().map(|(&(pc, kind), &sums)| (pc, (kind, 2 * sums[1] >= 3 * sums[2]), sums));
-        let rows =
-            source.by_line(sites, add_all).map(|(place, (kind, is_finding), [accesses, cycles, least_cycles])| {
-                BankConflicts { place, kind: kind.name(), accesses, cycles, least_cycles, is_finding }
-            });
-        let mut rows: Vec<BankConflicts> = rows.collect();
+        let mut rows: Vec<BankConflicts> = Vec::new();
+        for (place, (kind, is_finding), [accesses, cycles, least_cycles]) in source.by_line(sites, add_all) {
+            rows.push(BankConflicts { place, kind: kind.name(), accesses, cycles, least_cycles, is_finding });
+        }
         rows.sort_by_key(|row| Reverse(row.cycles - row.least_cycles));
         rows
     }

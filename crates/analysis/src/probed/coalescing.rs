@@ -11,7 +11,6 @@ use super::source::{Place, Source, add_all};
 /// The global accesses of one kind at one place.
 #[derive(Debug, Serialize)]
 pub struct Coalescing {
-    /// The source line or instruction of the accesses.
     #[serde(flatten)]
     pub place: Place,
     /// `load`, `store` or `atomic`.
@@ -55,18 +54,11 @@ impl Tally {
 
     pub fn rows(&self, source: &Source) -> Vec<Coalescing> {
         let sites = self.sites.iter().map(|(&(pc, kind), &sums)| (pc, (kind, 2 * sums[2] >= 3 * sums[3]), sums));
-        let rows =
-            source.by_line(sites, add_all).map(|(place, (kind, is_finding), [executions, bytes_used, lines, _])| {
-                Coalescing {
-                    place,
-                    kind: kind.name(),
-                    executions,
-                    bytes_used,
-                    bytes_fetched: lines * LINE_BYTES,
-                    is_finding,
-                }
-            });
-        let mut rows: Vec<Coalescing> = rows.collect();
+        let mut rows: Vec<Coalescing> = Vec::new();
+        for (place, (kind, is_finding), [executions, bytes_used, lines, _]) in source.by_line(sites, add_all) {
+            let bytes_fetched: u64 = lines * LINE_BYTES;
+            rows.push(Coalescing { place, kind: kind.name(), executions, bytes_used, bytes_fetched, is_finding });
+        }
         rows.sort_by_key(|row| Reverse(row.bytes_fetched.saturating_sub(row.bytes_used)));
         rows
     }

@@ -15,7 +15,6 @@ type Counts = BTreeMap<u64, (u64, u64)>;
 /// One instruction.
 #[derive(Debug, Serialize)]
 pub struct Hot {
-    /// Its address and source line.
     #[serde(flatten)]
     pub place: Place,
     /// How often a wave executed it.
@@ -27,7 +26,6 @@ pub struct Hot {
 /// The vector instructions of one place.
 #[derive(Debug, Serialize)]
 pub struct Divergence {
-    /// The source line of the instructions.
     #[serde(flatten)]
     pub place: Place,
     /// How often a wave executed one.

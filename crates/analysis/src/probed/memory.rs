@@ -34,14 +34,10 @@ pub struct Allocation {
 /// The bytes that lanes asked of one allocation.
 #[derive(Debug, Serialize)]
 pub struct Traffic {
-    /// The allocation.
     #[serde(flatten)]
     pub allocation: Allocation,
-    /// The bytes loaded.
     pub loaded: u64,
-    /// The bytes stored.
     pub stored: u64,
-    /// The bytes of atomic operations.
     pub atomic: u64,
 }
 
@@ -62,12 +58,10 @@ pub enum Breach {
 /// Wrong accesses of one kind at one place.
 #[derive(Debug, Serialize)]
 pub struct Violation {
-    /// The source line or instruction of the accesses.
     #[serde(flatten)]
     pub place: Place,
     /// `load`, `store` or `atomic`.
     pub kind: &'static str,
-    /// What is wrong.
     pub breach: Breach,
     /// The allocation that they were meant for.
     #[serde(flatten)]
@@ -116,6 +110,9 @@ enum Spot {
     Own(bool),
 }
 
+/// An instruction's address, the space and the kind of its accesses, and where they lie.
+type Site = (u64, Space, AccessKind, Spot);
+
 /// One kernel's sums.
 #[derive(Default)]
 pub(super) struct Tally {
@@ -124,14 +121,10 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn traffic(&self) -> Vec<Traffic> {
-        let row = |(allocation, &[loaded, stored, atomic]): (&Allocation, &[u64; 3])| Traffic {
-            allocation: allocation.clone(),
-            loaded,
-            stored,
-            atomic,
-        };
-        let mut rows: Vec<Traffic> = self.traffic.iter().map(row).collect();
+    pub fn traffic(self) -> Vec<Traffic> {
+        let row =
+            |(allocation, [loaded, stored, atomic]): (_, [u64; 3])| Traffic { allocation, loaded, stored, atomic };
+        let mut rows: Vec<Traffic> = self.traffic.into_iter().map(row).collect();
         rows.sort_by_key(|row| Reverse(row.loaded + row.stored + row.atomic));
         rows
     }
@@ -157,7 +150,7 @@ pub(super) struct Visit<'a> {
     /// The oldest first, and live ones among them.
     regions: &'a [Region],
     code: &'a [Code],
-    sites: FxHashMap<(u64, Space, AccessKind, Spot), Reach>,
+    sites: FxHashMap<Site, Reach>,
     /// By page: what lies in it other than live allocations. The first that holds an address counts.
     pages: FxHashMap<u64, Vec<(std::ops::Range<u64>, Spot)>>,
 }
@@ -228,11 +221,7 @@ impl<'a> Visit<'a> {
     }
 
     /// The allocation that some accesses were meant for, and how they miss it, if they do.
-    fn judge(
-        &self,
-        (pc, space, kind, spot): (u64, Space, AccessKind, Spot),
-        reach: Reach,
-    ) -> (Allocation, Option<Breach>) {
+    fn judge(&self, (pc, space, kind, spot): Site, reach: Reach) -> (Allocation, Option<Breach>) {
         let unnamed = |memory: &str, address, size| Allocation { memory: memory.into(), event: None, address, size };
         let within = |index: usize| self.sites.get(&(pc, space, kind, Spot::Within(index)));
         // How far from a live allocation the nearest of them is.

@@ -1,5 +1,7 @@
 //! What the traces and counts of instrumented kernels show. docs/instrumentation.md gives the models and thresholds.
 
+#![allow(missing_docs, reason = "a field has a comment only where its name leaves something unsaid")]
+
 mod banks;
 mod coalescing;
 mod instructions;

@@ -2,11 +2,10 @@
 
 use hiptracer_model::timeline::{Call, Domain, Span};
 use hiptracer_model::{EventId, Tid};
-use rustc_hash::FxHashMap;
 
 use super::column::{Column, seek};
 use super::distribution::Distribution;
-use super::names::Names;
+use crate::{IndexMap, IndexSet, intern};
 
 /// Anything on the host that takes this long is more than the cost of a launch.
 pub const LONG_NS: u64 = 200_000;
@@ -65,7 +64,7 @@ pub struct Function {
     pub times: Distribution,
 }
 
-pub type Functions = Names<Function>;
+pub type Functions = IndexMap<String, Function>;
 
 /// An outermost call that may explain a gap.
 #[derive(Clone, Copy)]
@@ -79,7 +78,7 @@ pub struct IndexedCall {
 
 #[derive(Default)]
 pub struct Calls {
-    threads: FxHashMap<Tid, usize>,
+    threads: IndexSet<Tid>,
     /// Each is one more than the call's id, or 0.
     ids: Column,
     starts: Column,
@@ -92,14 +91,13 @@ impl Calls {
     #[inline]
     pub fn add(&mut self, call: &Call, functions: &mut Functions) {
         let new = || Function { class: Class::of(call.domain, call.name), times: Distribution::default() };
-        let function: usize = functions.intern(call.name, new);
-        let Function { class, times } = &mut functions.all[function].1;
+        let function: usize = intern(functions, call.name, new);
+        let Function { class, times } = &mut functions[function];
         let duration: Option<u64> = call.end.map(|end| end.saturating_sub(call.start));
         duration.into_iter().for_each(|duration| times.add(duration));
         let is_slight: bool = *class == Class::Other && duration.is_some_and(|duration| duration < LONG_NS);
         if call.parent.is_none() && !is_slight {
-            let next: usize = self.threads.len();
-            self.thread_of.push(*self.threads.entry(call.tid).or_insert(next) as u64);
+            self.thread_of.push(self.threads.insert_full(call.tid).0 as u64);
             self.ids.push(key(call.id));
             self.starts.push(call.start);
             self.durations.push(duration.unwrap_or(0));
@@ -123,19 +121,16 @@ impl Calls {
     /// Sorts the calls by id and by thread, for lookups.
     pub fn into_index(self) -> Index {
         let mut by_thread: Vec<Column> = (0..self.threads.len()).map(|_| Column::default()).collect();
-        let order: Column = self.starts.order();
         let mut ends: Vec<u64> = vec![0; by_thread.len()];
-        for index in (0..order.len()).map(|position| order.get(position)) {
-            let IndexedCall { span, thread, .. } = self.get(index as usize);
+        for index in self.starts.order().into_indices() {
+            let IndexedCall { span, thread, .. } = self.get(index);
             // Few sources say which calls were made inside others.
             if span.start >= ends[thread] {
                 ends[thread] = span.end;
-                by_thread[thread].push(index);
+                by_thread[thread].push(index as u64);
             }
         }
-        let mut tids: Vec<Tid> = vec![Tid::default(); by_thread.len()];
-        self.threads.iter().for_each(|(&tid, &thread)| tids[thread] = tid);
-        Index { tids, by_id: self.ids.order(), id_hint: 0, hints: vec![0; by_thread.len()], by_thread, calls: self }
+        Index { by_id: self.ids.order(), id_hint: 0, hints: vec![0; by_thread.len()], by_thread, calls: self }
     }
 }
 
@@ -146,8 +141,6 @@ pub fn key(id: Option<EventId>) -> u64 {
 
 pub struct Index {
     calls: Calls,
-    /// Indexed by the thread's number in this process.
-    pub tids: Vec<Tid>,
     by_id: Column,
     id_hint: usize,
     /// The outermost calls of each thread, in order.
@@ -156,6 +149,10 @@ pub struct Index {
 }
 
 impl Index {
+    pub fn tid(&self, call: IndexedCall) -> Tid {
+        self.calls.threads[call.thread]
+    }
+
     #[inline]
     pub fn find(&mut self, key: u64) -> Option<IndexedCall> {
         let ids: &Column = &self.calls.ids;

@@ -44,10 +44,10 @@ struct Member<'a> {
     came_last: u64,
 }
 
-fn members<'a>(processes: &[Process], devices: &[(&DeviceTime, &'a Collectives)]) -> Vec<Member<'a>> {
+fn members<'a>(processes: &[Process], devices: &[(DeviceTime, &'a Collectives)]) -> Vec<Member<'a>> {
     let mut members: BTreeMap<u32, Member> = BTreeMap::new();
     let hosts: BTreeMap<_, _> = processes.iter().map(|process| (process.pid, &process.host)).collect();
-    for &(device, collectives) in devices {
+    for &(ref device, collectives) in devices {
         let Some(number) = device.rank else { continue };
         let rank = Rank { rank: number, pid: device.pid, host: hosts[&device.pid].clone(), ..Rank::default() };
         let member: &mut Member =
@@ -160,7 +160,7 @@ fn stragglers(members: &[Member], matched: usize, costs: &mut Costs) -> Vec<u32>
 /// `None` unless several ranks have work.
 pub fn compare(
     processes: &[Process],
-    devices: &[(&DeviceTime, &Collectives)],
+    devices: &[(DeviceTime, &Collectives)],
     has_wall_times: bool,
     costs: &mut Costs,
 ) -> Option<Cluster> {
@@ -183,8 +183,8 @@ pub fn compare(
 }
 
 /// Adds as a cost the time in which only collectives ran, apart from that spent waiting for other ranks.
-pub fn add_cost_of_collectives(devices: &[(&DeviceTime, &Collectives)], cluster: Option<&Cluster>, costs: &mut Costs) {
-    let total = |of: fn(&DeviceTime) -> u64| devices.iter().map(|it| of(it.0)).fold(0, u64::saturating_add);
+pub fn add_cost_of_collectives(devices: &[(DeviceTime, &Collectives)], cluster: Option<&Cluster>, costs: &mut Costs) {
+    let total = |of: fn(&DeviceTime) -> u64| devices.iter().map(|it| of(&it.0)).fold(0, u64::saturating_add);
     let all: u64 = total(|it| it.collectives_ns);
     let overlap: u64 = total(|it| it.overlap_ns);
     let waited: u64 = cluster.iter().flat_map(|it| &it.ranks).map(|it| it.waited_ns).fold(0, u64::saturating_add);

@@ -55,6 +55,11 @@ impl Column {
         }
     }
 
+    /// Its numbers, as indices into another list.
+    pub fn into_indices(self) -> impl Iterator<Item = usize> {
+        (0..self.len()).map(move |position| self.get(position) as usize)
+    }
+
     /// The indices of its numbers in rising order of value. The sort is stable.
     pub fn order(&self) -> Column {
         Column::order_by(self.len(), |index| self.get(index))

@@ -1,6 +1,7 @@
 //! Puts the tallies of all processes together as the summary.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use hiptracer_model::timeline::Span;
 use hiptracer_model::{Device, Pid, ProblemKind};
@@ -28,15 +29,15 @@ fn ranked<T>(rows: impl Iterator<Item = Option<T>>, times: fn(&T) -> Times) -> (
 fn longest_stretch(lifetimes: &mut [Span]) -> u64 {
     lifetimes.sort_unstable();
     let mut stretch: Span = lifetimes.first().copied().unwrap_or_default();
-    let lengths = lifetimes.iter().map(|&lifetime| {
-        stretch = if lifetime.start > stretch.end {
-            lifetime
-        } else {
-            Span { end: stretch.end.max(lifetime.end), ..stretch }
-        };
-        stretch.duration()
-    });
-    lengths.max().unwrap_or(0)
+    let mut longest: u64 = 0;
+    for lifetime in lifetimes {
+        if lifetime.start > stretch.end {
+            stretch.start = lifetime.start;
+        }
+        stretch.end = stretch.end.max(lifetime.end);
+        longest = longest.max(stretch.duration());
+    }
+    longest
 }
 
 impl DeviceTime {
@@ -71,10 +72,8 @@ impl Analysis<'_> {
 
     /// Returns a function that labels a process's GPU, or with no GPU the process, such as `rank 3 GPU 0`.
     fn labeller(&self) -> impl Fn(Pid, Option<Device>) -> String {
-        let mut pids: Vec<Pid> =
+        let pids: BTreeSet<Pid> =
             self.swept.iter().map(|it| it.time.pid).chain(self.memory.iter().map(|it| it.pid)).collect();
-        pids.sort_unstable();
-        pids.dedup();
         let mut ranks: Vec<Option<u32>> = pids.iter().map(|pid| self.processes[pid].rank).collect();
         ranks.sort_unstable();
         let mut files: Vec<&Option<String>> = pids.iter().map(|pid| &self.processes[pid].file).collect();
@@ -108,17 +107,17 @@ impl Analysis<'_> {
         }
         let origin = self.origin.unwrap_or(0);
         let catalogue = &self.catalogue;
-        let short: Vec<String> = short_names(&catalogue.kernels.all.iter().map(|it| &*it.0).collect::<Vec<&str>>());
-        let kernels = catalogue.kernels.all.iter().zip(&short).map(|((name, it), short)| {
+        let short: Vec<String> = short_names(&catalogue.kernels.values().map(|it| &*it.name).collect::<Vec<&str>>());
+        let kernels = catalogue.kernels.values().zip(&short).map(|(it, short)| {
             Some(Named {
-                name: name.to_string(),
+                name: it.name.clone(),
                 short_name: short.clone(),
                 mangled: it.mangled.clone(),
                 waits: it.is_collective,
                 times: it.times.times()?,
             })
         });
-        let calls = self.functions.all.iter().map(|(name, it)| {
+        let calls = self.functions.iter().map(|(name, it)| {
             Some(Named {
                 name: name.to_string(),
                 short_name: clipped(name, 60),
@@ -133,14 +132,14 @@ impl Analysis<'_> {
             let bytes = it.sized.map(|it| it.0);
             Some(Copies { direction, bytes, without_size: it.without_size, bytes_per_second, times: it.times.times()? })
         });
-        let ((kernels, kernel_rows), (copies, copy_rows)) =
-            (ranked(kernels, |it| it.times), ranked(copies, |it| it.times));
+        let (kernels, kernel_rows) = ranked(kernels, |it| it.times);
+        let (copies, copy_rows) = ranked(copies, |it| it.times);
 
         let label = self.labeller();
         let gap = |&LongGap { span, cause, before, range }: &LongGap| Gap {
             start_ns: span.start.saturating_sub(origin),
             ns: span.duration(),
-            cause: cause.name(),
+            cause: cause.into(),
             before: match catalogue.shapes[before] {
                 Shape::Kernel(kernel) => short[kernel.kernel].clone(),
                 Shape::Copy(copy) => format!("a {} copy", direction_name(copy.direction)),
@@ -183,9 +182,8 @@ impl Analysis<'_> {
 
         let mut processes: Vec<Process> = self.processes.values().cloned().collect();
         processes.sort_by_key(|process| process.rank);
-        let pairs: Vec<(&DeviceTime, &Collectives)> = devices.iter().map(|(time, its)| (time, *its)).collect();
-        let mut cluster = cluster::compare(&processes, &pairs, self.has_wall_times, &mut self.costs);
-        cluster::add_cost_of_collectives(&pairs, cluster.as_ref(), &mut self.costs);
+        let mut cluster = cluster::compare(&processes, &devices, self.has_wall_times, &mut self.costs);
+        cluster::add_cost_of_collectives(&devices, cluster.as_ref(), &mut self.costs);
         advice::add_cost_of_frees(&mut self.costs, &self.functions);
         if !lost.is_empty() {
             self.costs.retain(Rule::holds_with_lost_work);

@@ -2,13 +2,15 @@
 
 use hiptracer_model::timeline::Span;
 use rustc_hash::FxHashMap;
+use strum::{IntoStaticStr, VariantArray};
 
 use super::calls::{Class, Functions, Index, IndexedCall, LONG_NS};
 use super::costs::Amount;
 use super::summary::Idle;
 
 /// The fields of [`Idle`] that a gap's time can go to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Cause {
     Host,
     Sync,
@@ -18,16 +20,8 @@ pub enum Cause {
     Unknown,
 }
 
-impl Cause {
-    pub const ALL: [Cause; 6] = [Self::Host, Self::Sync, Self::Launch, Self::Runtime, Self::Queued, Self::Unknown];
-
-    pub fn name(self) -> &'static str {
-        ["host", "sync", "launch", "runtime", "queued", "unknown"][self as usize]
-    }
-}
-
 /// One gap's time, indexed by cause.
-pub type Split = [u64; Cause::ALL.len()];
+pub type Split = [u64; Cause::VARIANTS.len()];
 
 /// The threads that launched the work after a gap and the work before it, and when the later launch call returned.
 pub type Launch = ([usize; 2], u64);
@@ -36,7 +30,7 @@ pub type Launch = ([usize; 2], u64);
 #[derive(Default)]
 pub struct Gaps {
     /// Indexed by cause.
-    pub causes: [Amount; Cause::ALL.len()],
+    pub causes: [Amount; Cause::VARIANTS.len()],
     /// The time of [`Cause::Sync`] and of [`Cause::Runtime`], by function.
     pub functions: FxHashMap<(bool, usize), Amount>,
 }
@@ -47,7 +41,7 @@ impl Gaps {
     pub fn add(&mut self, gap: Span, launch: Option<Launch>, calls: &mut Index, functions: &Functions) -> Split {
         let mut split = Split::default();
         match launch {
-            Some(launch) => self.explain(gap, launch, calls, functions, &mut split),
+            Some(launch) => split = self.explain(gap, launch, calls, functions),
             None => split[Cause::Unknown as usize] = gap.duration(),
         }
         for (amount, &ns) in self.causes.iter_mut().zip(&split).filter(|(_, ns)| **ns > 0) {
@@ -57,17 +51,11 @@ impl Gaps {
     }
 
     #[inline]
-    fn explain(
-        &mut self,
-        gap: Span,
-        (threads, returned): Launch,
-        calls: &mut Index,
-        functions: &Functions,
-        split: &mut Split,
-    ) {
+    fn explain(&mut self, gap: Span, (threads, returned): Launch, calls: &mut Index, functions: &Functions) -> Split {
+        let mut split = Split::default();
         // Until the launch call has returned, the gap is the host's doing.
         let until: u64 = returned.clamp(gap.start, gap.end);
-        let class = |call: IndexedCall| functions.all[call.function].1.class;
+        let class = |call: IndexedCall| functions[call.function].class;
         let mut blocker: Option<usize> = None;
         if until > gap.start {
             let (last, later) = calls.since(threads, gap.start);
@@ -116,6 +104,7 @@ impl Gaps {
             None if until == gap.start => split[Cause::Queued as usize] += rest,
             None => split[Cause::Launch as usize] = rest,
         }
+        split
     }
 
     pub fn idle(&self, before_ns: u64, after_ns: u64) -> Idle {

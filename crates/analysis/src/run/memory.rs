@@ -38,14 +38,11 @@ impl Pools {
     pub fn finish(self, pid: Pid, calls: &mut Index, functions: &Functions, costs: &mut Costs) -> Vec<Memory> {
         let row = |((kind, device), pool): ((usize, Option<Device>), Pool)| {
             let kind: &str = MemoryKind::ALL[kind].name();
-            let allocations = pool.starts.len() as u64;
-            let (label, [peak_bytes, peak_at_ns, leaks, leaked_bytes]) = (String::new(), [0u64; 4]);
-            let mut row = Memory { label, pid, device, kind, allocations, peak_bytes, peak_at_ns, leaks, leaked_bytes };
-            let order = pool.starts.order();
+            let mut row = Memory { pid, device, kind, allocations: pool.starts.len() as u64, ..Memory::default() };
             let mut to_free = BinaryHeap::<Reverse<(u64, u64)>>::new();
             let mut live: u128 = 0;
             let mut freed: u64 = 0;
-            for index in (0..order.len()).map(|position| order.get(position) as usize) {
+            for index in pool.starts.order().into_indices() {
                 let start: u64 = pool.starts.get(index);
                 let bytes: u64 = pool.sizes.get(index);
                 while let Some(&Reverse((_, size))) = to_free.peek().filter(|next| next.0.0 <= start) {
@@ -55,7 +52,7 @@ impl Pools {
                 // It takes the place of one that was freed.
                 if freed > 0
                     && let Some(call) = calls.find(pool.causes.get(index))
-                    && functions.all[call.function].1.class == Class::Allocate
+                    && functions[call.function].class == Class::Allocate
                 {
                     freed -= 1;
                     costs.add(Rule::AllocationLoop, Subject::Function(call.function), 1, call.span.duration());

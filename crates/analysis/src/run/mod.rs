@@ -13,7 +13,6 @@ mod failures;
 mod finish;
 mod gaps;
 mod memory;
-mod names;
 mod overview;
 mod ranges;
 mod scope;
@@ -171,7 +170,7 @@ impl<'a> Analysis<'a> {
         match event {
             Event::Work(work) if work.span.is_some() => {
                 let Some((span, index)) = self.locate(work) else { return };
-                let shape: usize = self.catalogue.intern(Shape::Excluded);
+                let shape: usize = self.catalogue.shapes.insert_full(Shape::Excluded).0;
                 self.open[index].devices.entry(work.device).or_default().push(span, shape, 0, None);
             }
             Event::Call(call) => {
@@ -192,8 +191,8 @@ impl<'a> Analysis<'a> {
             }
             WorkKind::Copy(copy) => {
                 let direction: usize = direction_index(copy);
-                let shape = CopyShape { direction, is_tiny: None, is_pageable: None, is_repeat: None };
-                (format!("a {} copy", direction_name(direction)), self.catalogue.intern(Shape::Copy(shape)))
+                let shape = Shape::Copy(CopyShape { direction, is_tiny: None, is_pageable: None, is_repeat: None });
+                (format!("a {} copy", direction_name(direction)), self.catalogue.shapes.insert_full(shape).0)
             }
             WorkKind::Barrier(_) => return,
         };

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::column::{Column, seek};
 use super::distribution::Distribution;
-use super::names::Names;
-use super::summary::Range;
+use super::summary::{Range, Times};
+use crate::{IndexMap, intern};
 
 /// Beyond this many messages, the numbers in new messages become `#`. Beyond twice as many, new messages share a row.
 const MOST_MESSAGES: usize = 10_000;
@@ -41,9 +41,9 @@ struct Tally {
 /// The ranges of all processes, by message.
 #[derive(Default)]
 pub struct Messages {
-    names: Names<Tally>,
+    names: IndexMap<String, Tally>,
     /// The messages that differ only in their numbers. One may nest in another, so their sum is not their total.
-    families: Names<Totals>,
+    families: IndexMap<String, Totals>,
     folded: String,
 }
 
@@ -148,47 +148,42 @@ impl Totals {
     fn row(&self, name: &str) -> Option<Range> {
         // Work of an unknown thread may have been given to the ranges of several.
         let gpu_ns: u64 = self.own_ns.min(self.all_ns);
-        Some(Range {
-            name: name.into(),
-            gpu_ns,
-            other_threads_gpu_ns: self.all_ns - gpu_ns,
-            times: self.times.times()?,
-        })
+        let times: Times = self.times.times()?;
+        Some(Range { name: name.into(), gpu_ns, other_threads_gpu_ns: self.all_ns - gpu_ns, times })
     }
 }
 
 impl Messages {
     #[inline]
     fn intern(&mut self, message: &str) -> usize {
-        self.names.find(message).unwrap_or_else(|| {
+        self.names.get_index_of(message).unwrap_or_else(|| {
             fold(message, &mut self.folded);
-            let (name, family): (&str, &str) = match self.names.all.len() {
+            let (name, family): (&str, &str) = match self.names.len() {
                 ..MOST_MESSAGES => (message, &self.folded),
-                count if count < 2 * MOST_MESSAGES || self.names.find(&self.folded).is_some() => {
+                count if count < 2 * MOST_MESSAGES || self.names.contains_key(&self.folded) => {
                     (&self.folded, &self.folded)
                 }
                 _ => (OTHERS, OTHERS),
             };
-            let new = || Tally { family: self.families.intern(family, Totals::default), totals: Totals::default() };
-            self.names.intern(name, new)
+            let new =
+                || Tally { family: intern(&mut self.families, family, Totals::default), totals: Totals::default() };
+            intern(&mut self.names, name, new)
         })
     }
 
     pub fn message(&self, index: usize) -> &str {
-        &self.names.all[index].0
+        self.names.get_index(index).map_or("", |(message, _)| message)
     }
 
     pub fn rows(&self) -> Vec<Range> {
-        let mut members: Vec<Vec<usize>> = vec![Vec::new(); self.families.all.len()];
-        self.names.all.iter().enumerate().for_each(|(index, (_, tally))| members[tally.family].push(index));
+        let mut members: Vec<Vec<(&String, &Tally)>> = vec![Vec::new(); self.families.len()];
+        self.names.iter().for_each(|(name, tally)| members[tally.family].push((name, tally)));
         let mut rows: Vec<Range> = Vec::new();
-        for ((family, totals), indices) in self.families.all.iter().zip(members) {
-            if indices.len() > MOST_ALIKE || self.names.find(family).is_some() {
+        for ((family, totals), members) in self.families.iter().zip(members) {
+            if members.len() > MOST_ALIKE || self.names.contains_key(family) {
                 rows.extend(totals.row(family));
             } else {
-                rows.extend(
-                    indices.iter().filter_map(|&index| self.names.all[index].1.totals.row(self.message(index))),
-                );
+                rows.extend(members.into_iter().filter_map(|(name, tally)| tally.totals.row(name)));
             }
         }
         rows.sort_by_key(|row| Reverse(row.times.total_ns));
@@ -221,8 +216,7 @@ impl Ranges {
     fn sorted_work(&self) -> Work {
         let lanes: Vec<Launches> = (0..=UNMARKED + self.threads.len()).map(|_| Launches::default()).collect();
         let mut work = Work { all: Launches::default(), lanes };
-        let order: Column = self.launches.order();
-        for index in (0..order.len()).map(|position| order.get(position) as usize) {
+        for index in self.launches.order().into_indices() {
             work.all.push(self.launches.get(index), self.work.get(index));
             work.lanes[self.launch_lanes.get(index) as usize].push(self.launches.get(index), self.work.get(index));
         }
@@ -233,21 +227,21 @@ impl Ranges {
     /// `moments`, which are in order.
     pub fn finish(self, messages: &mut Messages, moments: &[u64]) -> Vec<Option<usize>> {
         let mut work: Work = self.sorted_work();
-        let mut by_message = Counted::new(messages.names.all.len());
-        let mut by_family = Counted::new(messages.families.all.len());
+        let mut by_message = Counted::new(messages.names.len());
+        let mut by_family = Counted::new(messages.families.len());
         let mut innermost: Vec<Option<(u64, usize)>> = vec![None; moments.len()];
         let mut next_moment: usize = 0;
         // Of two ranges that start together, the longer is the outer.
         let order =
             Column::order_by(self.starts.len(), |index| (self.starts.get(index), Reverse(self.durations.get(index))));
-        for index in (0..order.len()).map(|position| order.get(position) as usize) {
+        for index in order.into_indices() {
             let ns: u64 = self.durations.get(index);
             let span = Span { start: self.starts.get(index), end: self.starts.get(index) + ns };
             let message = self.messages.get(index) as usize;
             let lane = self.lanes.get(index) as usize;
-            let Tally { family, totals } = &mut messages.names.all[message].1;
+            let Tally { family, totals } = &mut messages.names[message];
             by_message.add(message, lane, span, &mut work, totals);
-            by_family.add(*family, lane, span, &mut work, &mut messages.families.all[*family].1);
+            by_family.add(*family, lane, span, &mut work, &mut messages.families[*family]);
             next_moment += moments[next_moment..].iter().take_while(|&&moment| moment < span.start).count();
             for at in (next_moment..moments.len()).take_while(|&at| moments[at] < span.end) {
                 innermost[at] = innermost[at].filter(|known| known.0 < ns).or(Some((ns, message)));

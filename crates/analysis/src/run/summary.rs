@@ -1,5 +1,7 @@
 //! What a report says, as plain data. Times are nanoseconds, and moments count from the first event.
 
+#![allow(missing_docs, reason = "a field has a comment only where its name leaves something unsaid")]
+
 use hiptracer_model::{Device, Pid};
 use serde::Serialize;
 
@@ -52,7 +54,6 @@ pub struct FailedCall {
     pub status: Option<i64>,
     /// The name of that status, such as `hipErrorInvalidValue`.
     pub error: Option<&'static str>,
-    /// How many calls there were.
     pub count: u64,
     /// When the first began.
     pub first_ns: u64,
@@ -65,9 +66,7 @@ pub struct Unfinished {
     pub name: String,
     /// Such as `rank 3 GPU 0`.
     pub label: String,
-    /// The process.
     pub pid: Pid,
-    /// How many there were.
     pub count: u64,
     /// When the first was handed to the GPU.
     pub first_ns: u64,
@@ -78,11 +77,8 @@ pub struct Unfinished {
 pub struct Process {
     /// Its id, which is raised by ten million for each earlier file that has it too.
     pub pid: Pid,
-    /// Its rank.
     pub rank: Option<u32>,
-    /// Its host.
     pub host: Option<String>,
-    /// Its command line.
     pub command: Option<String>,
     /// Its file, if the report is of several runs.
     pub file: Option<String>,
@@ -90,7 +86,6 @@ pub struct Process {
 
 /// A summary of durations. Percentiles of more than 256 values are right to within 1%.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[allow(missing_docs, reason = "the names say it all")]
 pub struct Times {
     pub count: u64,
     pub total_ns: u64,
@@ -104,7 +99,6 @@ pub struct Times {
 /// A kernel or a function.
 #[derive(Clone, Debug, Serialize)]
 pub struct Named {
-    /// Its whole name.
     pub name: String,
     /// A short name that no other has.
     pub short_name: String,
@@ -139,15 +133,12 @@ pub struct Copies {
 pub struct DeviceTime {
     /// Such as `rank 3 GPU 0`.
     pub label: String,
-    /// The process.
     pub pid: Pid,
-    /// Its rank.
     pub rank: Option<u32>,
     /// The GPU, as that process numbers it.
     pub device: Option<Device>,
     /// Its product name.
     pub name: Option<String>,
-    /// Its target.
     pub target: Option<String>,
     /// The process's time, or what the filters keep of it.
     pub wall_ns: u64,
@@ -161,7 +152,6 @@ pub struct DeviceTime {
     pub collectives_ns: u64,
     /// The time while a kernel of RCCL's and another kernel both ran.
     pub overlap_ns: u64,
-    /// The idle time, by cause.
     pub idle: Idle,
     /// Its longest gaps between two pieces of work.
     pub longest_gaps: Vec<Gap>,
@@ -194,9 +184,7 @@ pub struct Idle {
 /// A time when a GPU had no work.
 #[derive(Clone, Debug, Serialize)]
 pub struct Gap {
-    /// When it began.
     pub start_ns: u64,
-    /// Its length.
     pub ns: u64,
     /// The cause of most of it: a field of [`Idle`], without `_ns`.
     pub cause: &'static str,
@@ -211,9 +199,7 @@ pub struct Gap {
 pub struct Slice {
     /// Its row. The slices of one row are in order, and do not overlap.
     pub track: Track,
-    /// When it began.
     pub start_ns: u64,
-    /// When it ended.
     pub end_ns: u64,
     /// How much of that was work.
     pub busy_ns: u64,
@@ -222,7 +208,6 @@ pub struct Slice {
     /// The longest piece: its index in [`RunSummary::kernels`], or in [`RunSummary::copies`] for a copy. A kernel that
     /// the filters leave out has none.
     pub longest: Option<u32>,
-    /// The longest piece's duration.
     pub longest_ns: u64,
 }
 
@@ -251,22 +236,19 @@ pub struct Advice {
     pub finding: &'static str,
     /// What shows it, most telling first.
     pub evidence: Vec<String>,
-    /// What to do.
     pub remedy: &'static str,
 }
 
 /// One process's memory of one kind, on one GPU.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Memory {
     /// Such as `rank 3 GPU 0`.
     pub label: String,
-    /// The process.
     pub pid: Pid,
     /// The GPU, for memory that lies on one.
     pub device: Option<Device>,
     /// The kind of memory, as in the `Allocations` relation.
     pub kind: &'static str,
-    /// How many allocations there were.
     pub allocations: u64,
     /// The most bytes that were allocated at once.
     pub peak_bytes: u64,
@@ -274,7 +256,6 @@ pub struct Memory {
     pub peak_at_ns: u64,
     /// How many allocations were never freed.
     pub leaks: u64,
-    /// The bytes that were never freed.
     pub leaked_bytes: u64,
 }
 
@@ -314,11 +295,9 @@ pub struct Cluster {
 /// One rank, summed over its GPUs.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Rank {
-    /// Its number.
     pub rank: u32,
     /// Its first process that has work.
     pub pid: Pid,
-    /// Its host.
     pub host: Option<String>,
     /// The time while kernels other than RCCL's ran.
     pub compute_ns: u64,

@@ -2,6 +2,7 @@
 
 use hiptracer_model::Tid;
 use hiptracer_model::timeline::Span;
+use strum::VariantArray;
 
 use super::calls::{Class, Functions, Index, IndexedCall};
 use super::cluster::Collectives;
@@ -12,6 +13,7 @@ use super::overview::Row;
 use super::scope::Scope;
 use super::summary::{DeviceTime, Idle, Slice, Track};
 use super::work::{Pieces, Shape};
+use crate::IndexSet;
 
 /// How many of a GPU's gaps are kept.
 const LONGEST_GAPS: usize = 5;
@@ -68,7 +70,7 @@ pub struct Swept {
 
 /// What a sweep looks things up in, and adds to.
 pub struct Context<'a> {
-    pub shapes: &'a [Shape],
+    pub shapes: &'a IndexSet<Shape>,
     pub functions: &'a Functions,
     pub calls: &'a mut Index,
     pub scope: &'a Scope,
@@ -116,7 +118,7 @@ impl Swept {
             self.totals[shape].overhead_ns += overhead[0] + overhead[1];
             if self.longest.get(LONGEST_GAPS - 1).is_none_or(|shortest| span.duration() > shortest.span.duration()) {
                 let cause: Cause =
-                    Cause::ALL.into_iter().max_by_key(|&cause| split[cause as usize]).unwrap_or(Cause::Unknown);
+                    *Cause::VARIANTS.iter().max_by_key(|&&it| split[it as usize]).unwrap_or(&Cause::Unknown);
                 let index: usize = self.longest.partition_point(|other| other.span.duration() >= span.duration());
                 self.longest.insert(index, LongGap { span, cause, before: shape, range: None });
                 self.longest.truncate(LONGEST_GAPS);
@@ -137,14 +139,14 @@ pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u6
     let first: u64 = pieces.starts.get(order.get(0) as usize).clamp(window.start, window.end);
     let mut idle_from: u64 = first;
     let mut thread: Option<usize> = None;
-    for index in (0..order.len()).map(|position| order.get(position) as usize) {
+    for index in order.into_indices() {
         let start = pieces.starts.get(index);
         let ns = pieces.durations.get(index);
         let shape = pieces.shapes.get(index) as usize;
         let span = context.scope.clip(Span { start, end: start + ns });
         let track = context.shapes[shape].track();
         let launch: Option<IndexedCall> = context.calls.find(pieces.causes.get(index));
-        let class = |call: IndexedCall| functions.all[call.function].1.class;
+        let class = |call: IndexedCall| functions[call.function].class;
         let gap = Span { start: idle_from, end: span.start };
         if gap.end > gap.start {
             let threads = |call: IndexedCall| [call.thread, thread.unwrap_or(call.thread)];
@@ -180,7 +182,7 @@ pub fn sweep(pieces: &Pieces, context: &mut Context, mut launched: impl FnMut(u6
             _ => {}
         }
         match launch {
-            Some(call) => launched(call.span.start, Some(context.calls.tids[call.thread]), ns),
+            Some(call) => launched(call.span.start, Some(context.calls.tid(call)), ns),
             None => launched(start, pieces.thread(index), ns),
         }
         swept.totals[shape].alone.count += 1;

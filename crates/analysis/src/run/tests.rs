@@ -23,15 +23,8 @@ impl Run {
 
     fn call(&mut self, name: &'static str, start: u64, us: u64) -> Option<EventId> {
         let (id, Span { start, end }) = (Some(EventId(self.events.len() as u64)), self.span(start, us));
-        self.events.push(Event::Call(Call {
-            id,
-            name,
-            pid: self.pid,
-            tid: self.tid,
-            start,
-            end: Some(end),
-            ..Call::default()
-        }));
+        let call = Call { id, name, pid: self.pid, tid: self.tid, start, end: Some(end), ..Call::default() };
+        self.events.push(Event::Call(call));
         id
     }
 
@@ -50,24 +43,14 @@ impl Run {
 
     fn range(&mut self, message: &'static str, start: u64, us: u64) {
         let Span { start, end } = self.span(start, us);
-        self.events.push(Event::Marker(Marker {
-            message,
-            pid: self.pid,
-            tid: Tid(0),
-            start,
-            end: Some(end),
-            is_free: false,
-        }));
+        let marker = Marker { message, pid: self.pid, tid: Tid(0), start, end: Some(end), is_free: false };
+        self.events.push(Event::Marker(marker));
     }
 
     fn rank(&mut self, rank: u32, host: &'static str, zero: u64) {
         (self.pid, self.zero) = (Pid(100 + rank), zero);
-        self.events.push(Event::Process(timeline::Process {
-            pid: self.pid,
-            host: Some(host),
-            rank: Some(rank),
-            command: None,
-        }));
+        let process = timeline::Process { pid: self.pid, host: Some(host), rank: Some(rank), command: None };
+        self.events.push(Event::Process(process));
     }
 
     fn summary_with(&self, options: Options) -> RunSummary {
@@ -170,12 +153,8 @@ fn the_split_of_overlapping_work_is_that_of_counting_each_microsecond() {
             let us = 10 + random(200);
             let kernel = |name| WorkKind::Kernel(Kernel { name, scratch: Some(4), ..Kernel::default() });
             let cause: Option<EventId> = run.call("hipLaunchKernel", random(4000), random(300));
-            run.work(
-                cause,
-                [kernel("a"), kernel("ncclDevKernel"), WorkKind::Copy(Transfer::default())][kind],
-                start,
-                us,
-            );
+            let kinds = [kernel("a"), kernel("ncclDevKernel"), WorkKind::Copy(Transfer::default())];
+            run.work(cause, kinds[kind], start, us);
             running[start as usize..][..us as usize].iter_mut().for_each(|now| now[kind] += 1);
         }
         let summary: RunSummary =
@@ -227,19 +206,10 @@ fn time_that_a_filter_leaves_out_is_not_idle() {
 fn memory_has_its_peak_and_its_leaks() {
     let mut run = Run::default();
     for (bytes, start, end) in [(100, 0, Some(10)), (50, 5, None), (120, 10, Some(20)), (7, 30, None)] {
-        let pid = Pid(0);
         let device = Some(Device(0));
         let kind = MemoryKind::Device;
-        run.events.push(Event::Allocation(Allocation {
-            cause: None,
-            pid,
-            device,
-            kind,
-            address: 0,
-            bytes,
-            start,
-            end,
-        }));
+        let allocation = Allocation { cause: None, pid: Pid(0), device, kind, address: 0, bytes, start, end };
+        run.events.push(Event::Allocation(allocation));
     }
     let Memory { allocations, peak_bytes, peak_at_ns, leaks, leaked_bytes, .. } = run.summary().memory[0];
     assert_eq!([allocations, peak_bytes, peak_at_ns, leaks, leaked_bytes], [4, 170, 10, 2, 57]);
@@ -334,13 +304,8 @@ fn a_range_counts_once_and_has_its_own_threads_work() {
     run.tid = Tid(2);
     run.kernel("other", 10, 20, 30);
     let Span { start, end } = run.span(5, 300);
-    run.events.push(Event::Marker(Marker {
-        message: "free",
-        start,
-        end: Some(end),
-        is_free: true,
-        ..Marker::default()
-    }));
+    let free = Marker { message: "free", start, end: Some(end), is_free: true, ..Marker::default() };
+    run.events.push(Event::Marker(free));
     let row = |it: &Range| (it.name.clone(), it.times.count, [it.times.total_ns, it.gpu_ns, it.other_threads_gpu_ns]);
     let expected = [("free", [300, 40, 0]), ("copy", [100, 7, 30]), ("level #", [100, 3, 0])];
     assert_eq!(
@@ -362,14 +327,8 @@ fn only_real_failures_are_listed() {
         (Domain::Hsa, "hsa_queue_load_write_index_relaxed", 0x1008, None),
         (Domain::Hsa, "hsa_queue_create", 0x1008, None),
     ] {
-        run.events.push(Event::Call(Call {
-            domain,
-            name,
-            status: Some(status),
-            parent,
-            end: Some(1),
-            ..Call::default()
-        }));
+        let call = Call { domain, name, status: Some(status), parent, end: Some(1), ..Call::default() };
+        run.events.push(Event::Call(call));
     }
     let failed: Vec<FailedCall> = run.summary().failed_calls;
     assert_eq!(
@@ -384,12 +343,8 @@ fn a_gpu_with_unfinished_work_is_not_idle() {
     run.kernel("a", 0, 10, 90);
     for (name, us) in [("behind", 60), ("spin", 50)] {
         let kind = WorkKind::Kernel(Kernel { name, ..Kernel::default() });
-        run.events.push(Event::Work(Work {
-            device: Some(Device(0)),
-            enqueued: Some(us * US),
-            kind,
-            ..Work::default()
-        }));
+        let work = Work { device: Some(Device(0)), enqueued: Some(us * US), kind, ..Work::default() };
+        run.events.push(Event::Work(work));
     }
     run.call("hipStreamQuery", 995, 5);
     let summary: RunSummary = run.summary();

@@ -6,14 +6,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::column::Column;
 use super::distribution::Distribution;
-use super::names::Names;
 use super::summary::Track;
 use crate::spelling::identity;
+use crate::{IndexMap, IndexSet, intern};
 
 /// A kernel that is shorter than this takes little longer than its launch.
-pub const TINY_NS: u64 = 10_000;
+const TINY_NS: u64 = 10_000;
 /// A copy of no more than this takes about as long as one of a byte.
-pub const TINY_BYTES: u64 = 16 << 10;
+const TINY_BYTES: u64 = 16 << 10;
 /// Grids of more workgroups than this fill any chip.
 const MANY_WORKGROUPS: u64 = 4096;
 /// How many uploads of a process are remembered.
@@ -86,6 +86,8 @@ fn is_collective(name: &str) -> bool {
 }
 
 pub struct KernelTally {
+    /// The first spelling of its name that was seen.
+    pub name: String,
     pub mangled: Option<String>,
     pub is_collective: bool,
     pub times: Distribution,
@@ -102,14 +104,13 @@ pub struct CopyTally {
 /// The kernels, copies and shapes of all processes.
 #[derive(Default)]
 pub struct Catalogue {
-    /// Each has the first spelling of its name that was seen.
-    pub kernels: Names<KernelTally>,
-    /// The index in `kernels` of each [`identity`].
-    identities: FxHashMap<String, usize>,
+    /// By the [`identity`] of their names.
+    pub kernels: IndexMap<String, KernelTally>,
+    /// The index in `kernels` of each spelling.
+    spellings: FxHashMap<String, usize>,
     /// By direction, with the unknown last.
     pub copies: [CopyTally; Direction::ALL.len() + 1],
-    pub shapes: Vec<Shape>,
-    indices: FxHashMap<Shape, usize>,
+    pub shapes: IndexSet<Shape>,
 }
 
 /// The kernels and copies that one process gave one GPU, as columns.
@@ -167,32 +168,25 @@ impl Pieces {
 }
 
 impl Catalogue {
-    #[inline]
-    pub fn intern(&mut self, shape: Shape) -> usize {
-        *self.indices.entry(shape).or_insert_with(|| {
-            self.shapes.push(shape);
-            self.shapes.len() - 1
-        })
-    }
-
     /// The index of a name that has not been seen in this spelling.
     #[cold]
     fn add_name(&mut self, &Kernel { name, mangled, .. }: &Kernel) -> usize {
         let new = || KernelTally {
+            name: name.into(),
             mangled: mangled.map(String::from),
             is_collective: is_collective(name),
             times: Distribution::default(),
         };
-        let index: usize = *self.identities.entry(identity(name)).or_insert_with(|| self.kernels.intern(name, new));
-        self.kernels.alias(name, index);
+        let index: usize = intern(&mut self.kernels, &identity(name), new);
+        self.spellings.insert(name.into(), index);
         index
     }
 
     /// Counts a dispatch, and gives its shape's index.
     #[inline]
     pub fn kernel(&mut self, kernel: &Kernel, ns: u64, is_chosen: bool) -> usize {
-        let index: usize = self.kernels.find(kernel.name).unwrap_or_else(|| self.add_name(kernel));
-        let tally: &mut KernelTally = &mut self.kernels.all[index].1;
+        let index: usize = self.spellings.get(kernel.name).copied().unwrap_or_else(|| self.add_name(kernel));
+        let tally: &mut KernelTally = &mut self.kernels[index];
         if is_chosen {
             tally.times.add(ns);
         }
@@ -210,7 +204,7 @@ impl Catalogue {
             lds: kernel.lds,
             scratch: kernel.scratch,
         };
-        self.intern(Shape::Kernel(shape))
+        self.shapes.insert_full(Shape::Kernel(shape)).0
     }
 
     /// Counts a copy, and gives its shape's index.
@@ -225,6 +219,8 @@ impl Catalogue {
         }
         let is_tiny: Option<bool> = copy.bytes.map(|bytes| bytes <= TINY_BYTES);
         let is_repeat: Option<bool> = copy.content.map(|content| is_tiny == Some(false) && pieces.has_seen(content));
-        self.intern(Shape::Copy(CopyShape { direction, is_tiny, is_pageable: copy.is_pageable, is_repeat }))
+        self.shapes
+            .insert_full(Shape::Copy(CopyShape { direction, is_tiny, is_pageable: copy.is_pageable, is_repeat }))
+            .0
     }
 }

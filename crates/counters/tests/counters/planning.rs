@@ -1,13 +1,14 @@
 use std::collections::BTreeMap;
 
 use hiptracer_counters::{Block, Slot, TARGETS};
+use strum::VariantArray;
 
 use super::*;
 
 /// Checks that a plan has each event once and breaks no limit, and that one of its instances needs all of its passes.
 pub fn check(request: &Request) -> usize {
     let passes: Vec<Vec<Slot>> = request.passes();
-    let limit = |block: u32| Block::ALL.into_iter().find(|known| *known as u32 == block).unwrap().registers();
+    let limit = |block: u32| Block::VARIANTS.iter().find(|known| **known as u32 == block).unwrap().registers();
     let (mut seen, mut load): (Vec<usize>, BTreeMap<(u32, u32), usize>) = Default::default();
     for pass in &passes {
         let mut units: BTreeMap<(u32, u32), Vec<u32>> = BTreeMap::new();

@@ -53,12 +53,12 @@ impl Finder<'_> {
     pub fn find(&mut self, swept: &Swept) {
         self.gaps(swept);
         let Catalogue { shapes, kernels, copies, .. } = self.catalogue;
-        let shortest_kernel: u64 = kernels.all.iter().filter_map(|it| it.1.times.least()).min().unwrap_or(0);
+        let shortest_kernel: u64 = kernels.values().filter_map(|it| it.times.least()).min().unwrap_or(0);
         for (shape, used) in shapes.iter().zip(&swept.totals).filter(|(_, used)| used.alone.count > 0) {
             match shape {
                 Shape::Copy(copy) => self.copy(copy, used, copies[copy.direction].times.least().unwrap_or(0)),
                 Shape::Kernel(kernel) if kernel.is_chosen && !kernel.is_collective => {
-                    self.kernel(kernel, &kernels.all[kernel.kernel].0, used, shortest_kernel);
+                    self.kernel(kernel, &kernels[kernel.kernel].name, used, shortest_kernel);
                 }
                 Shape::Kernel(_) | Shape::Excluded => {}
             }
@@ -75,10 +75,9 @@ impl Finder<'_> {
         for (&(is_sync, function), &Amount { count, ns }) in &gaps.functions {
             self.costs.add(if is_sync { Rule::Sync } else { Rule::SlowCalls }, Subject::Function(function), count, ns);
         }
-        let unknown: u64 = gaps.causes[Cause::Unknown as usize].count;
-        if unknown > 0 || gaps.causes.iter().any(|amount| amount.count > 0) {
-            let all: u64 = gaps.causes.iter().map(|amount| amount.count).sum();
-            self.coverage.note(Rule::HostBusy, (unknown < all).then_some(()));
+        let all: u64 = gaps.causes.iter().map(|amount| amount.count).sum();
+        if all > 0 {
+            self.coverage.note(Rule::HostBusy, (gaps.causes[Cause::Unknown as usize].count < all).then_some(()));
         }
     }
 
@@ -102,13 +101,8 @@ impl Finder<'_> {
         }
     }
 
-    fn kernel(
-        &mut self,
-        kernel: &KernelShape,
-        name: &str,
-        used @ &ShapeTotals { alone, .. }: &ShapeTotals,
-        shortest_ns: u64,
-    ) {
+    fn kernel(&mut self, kernel: &KernelShape, name: &str, used: &ShapeTotals, shortest_ns: u64) {
+        let alone: Amount = used.alone;
         let subject = Subject::Kernel(kernel.kernel);
         let is_tuned: bool = TUNED.iter().any(|part| name.contains(part));
         if kernel.is_tiny && !is_tuned {

@@ -6,7 +6,8 @@ mod rules;
 use std::cmp::Reverse;
 
 pub use find::{Chip, Coverage, Finder};
-use rules::{RULES, RuleSpec};
+use rules::{RuleSpec, spec};
+use strum::VariantArray;
 
 use super::calls::{Class, Functions};
 use super::costs::{Amount, Cost, Costs, Rule, Subject};
@@ -31,7 +32,7 @@ pub struct Wording<'a> {
 /// Adds the usual time of the frees that went with the allocations of a loop. The longest only wait for kernels.
 pub fn add_cost_of_frees(costs: &mut Costs, functions: &Functions) {
     let mut left: u64 = costs.total(Rule::AllocationLoop).count;
-    for (index, (_, function)) in functions.all.iter().enumerate().filter(|it| it.1.1.class == Class::Free) {
+    for (index, function) in functions.values().enumerate().filter(|(_, it)| it.class == Class::Free) {
         if let Some(times) = function.times.times().filter(|_| left >= spec(Rule::AllocationLoop).least_count) {
             let count: u64 = left.min(times.count);
             costs.add(Rule::AllocationLoop, Subject::Function(index), count, times.p50_ns.saturating_mul(count));
@@ -40,46 +41,37 @@ pub fn add_cost_of_frees(costs: &mut Costs, functions: &Functions) {
     }
 }
 
-fn spec(rule: Rule) -> &'static RuleSpec {
-    &RULES[rule as usize]
-}
-
 /// The rules that could not be applied, and why.
 pub fn unchecked(coverage: &Coverage) -> Vec<String> {
     let reason = |rule: Rule| match rule {
         Rule::HostBusy => "the causes of gaps: no GPU work has its call, or the filters left those out".into(),
-        rule => format!(
-            "{}: {}",
-            spec(rule).name,
-            match rule {
-                Rule::TinyCopies => "no copy has a size",
-                Rule::PageableCopies => "the trace does not say which memory is pinned",
-                Rule::RepeatedUploads => "only `hiptracer record` stores the data",
-                Rule::SmallGrid => "no grids, or no size of the chip (--compute-units gives it)",
-                Rule::Occupancy => "no registers, or no known target (--target gives it)",
-                _ => "no kernel has a size of scratch",
-            }
-        ),
+        Rule::TinyCopies => format!("{rule}: no copy has a size"),
+        Rule::PageableCopies => format!("{rule}: the trace does not say which memory is pinned"),
+        Rule::RepeatedUploads => format!("{rule}: only `hiptracer record` stores the data"),
+        Rule::SmallGrid => format!("{rule}: no grids, or no size of the chip (--compute-units gives it)"),
+        Rule::Occupancy => format!("{rule}: no registers, or no known target (--target gives it)"),
+        _ => format!("{rule}: no kernel has a size of scratch"),
     };
     coverage.lacking().map(reason).collect()
 }
 
 impl Wording<'_> {
-    fn line(&self, spec: &RuleSpec, subject: Subject, Cost { amount, detail }: &Cost) -> String {
-        let counted: String = plural(amount.count, spec.unit[0], spec.unit[1]);
+    fn line(&self, rule: Rule, subject: Subject, Cost { amount, detail }: &Cost) -> String {
+        let [one, many] = spec(rule).unit;
+        let counted: String = plural(amount.count, one, many);
         let ns: String = time(amount.ns);
         let mean: String = time(amount.ns / amount.count.max(1));
         let name: String = match (subject, detail) {
             (Subject::Rank(rank), Some((_, detail))) => return format!("rank {rank} {detail}: {ns} of waiting"),
             (Subject::Ranks, Some((_, detail))) => return detail.clone(),
-            (Subject::Function(index), _) => clipped(&self.functions.all[index].0, 60),
+            (Subject::Function(index), _) => clipped(&self.functions.keys()[index], 60),
             (Subject::Kernel(index), _) => self.kernels[index].clone(),
             (Subject::Direction(index), _) => direction_name(index).into(),
             _ if amount.count == 1 => return format!("{ns} in {counted}"),
             _ => return format!("{ns} in {counted}, of {mean} on average"),
         };
         let detail: String = detail.as_ref().map(|detail| format!("{}; ", detail.1)).unwrap_or_default();
-        let is_tiny: bool = matches!(spec.rule, Rule::TinyCopies | Rule::TinyKernels);
+        let is_tiny: bool = matches!(rule, Rule::TinyCopies | Rule::TinyKernels);
         format!("{name}: {detail}{ns} in {counted}{}", if is_tiny { " and the gaps before them" } else { "" })
     }
 
@@ -104,26 +96,26 @@ impl Wording<'_> {
 
     pub fn advice(&self, costs: &Costs, least_share: Option<f64>) -> Vec<Advice> {
         let active: u64 = self.summary.devices.iter().map(|device| device.active_ns()).fold(0, u64::saturating_add);
-        let found = RULES.iter().map(|spec| (spec, costs.total(spec.rule)));
-        let found = found.filter(|(spec, Amount { count, ns })| active > 0 && *ns > 0 && *count >= spec.least_count);
-        let found: Vec<(&RuleSpec, u64, f64)> =
-            found.map(|(spec, it)| (spec, it.ns, it.ns as f64 / active as f64)).collect();
+        let share = |ns: u64| ns as f64 / active as f64;
+        let found = Rule::VARIANTS.iter().map(|&rule| (rule, costs.total(rule)));
+        let found =
+            found.filter(|&(rule, Amount { count, ns })| active > 0 && ns > 0 && count >= spec(rule).least_count);
+        let found: Vec<(Rule, u64)> = found.map(|(rule, amount)| (rule, amount.ns)).collect();
         // A rule below its threshold is still shown if it would save more than a rule that is shown.
-        let is_enough = |it: &&(&RuleSpec, u64, f64)| it.2 >= least_share.unwrap_or(it.0.least_percent as f64 / 100.0);
-        let least: Option<u64> = found.iter().filter(is_enough).map(|it| it.1).min();
-        let advise = |&(spec, ns, share): &(&RuleSpec, u64, f64)| {
+        let threshold = |rule: Rule| least_share.unwrap_or(spec(rule).least_percent as f64 / 100.0);
+        let least: Option<u64> = found.iter().filter(|&&(rule, ns)| share(ns) >= threshold(rule)).map(|it| it.1).min();
+        let advise = |&(rule, ns): &(Rule, u64)| {
             least.filter(|&least| ns >= least)?;
-            let subjects = costs.of(spec.rule).into_iter().take(SUBJECTS).filter(|it| it.1.amount.ns > ns / 100);
-            let mut evidence: Vec<String> = subjects.map(|(subject, it)| self.line(spec, subject, it)).collect();
-            if evidence.is_empty() {
-                evidence.extend(costs.of(spec.rule).first().map(|(subject, it)| self.line(spec, *subject, it)));
-            }
-            evidence.extend(self.gaps(spec.rule));
-            if self.has_holes && spec.rule <= Rule::Queued {
+            // The costliest subject is always named, and the next ones if they have over 1% of the time.
+            let subjects = costs.of(rule).into_iter().take(SUBJECTS).enumerate();
+            let subjects = subjects.filter(|(place, (_, cost))| *place == 0 || cost.amount.ns > ns / 100);
+            let mut evidence: Vec<String> = subjects.map(|(_, (subject, it))| self.line(rule, subject, it)).collect();
+            evidence.extend(self.gaps(rule));
+            if self.has_holes && rule <= Rule::Queued {
                 evidence.push("the trace lacks events, which may have filled these gaps".into());
             }
-            let RuleSpec { name: rule, finding, remedy, .. } = *spec;
-            Some(Advice { rule, at_stake_ns: ns, share, finding, evidence, remedy })
+            let RuleSpec { finding, remedy, .. } = spec(rule);
+            Some(Advice { rule: rule.into(), at_stake_ns: ns, share: share(ns), finding, evidence, remedy })
         };
         let mut advice: Vec<Advice> = found.iter().filter_map(advise).collect();
         advice.sort_by_key(|advice| Reverse(advice.at_stake_ns));
@@ -136,11 +128,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_rule_is_at_its_number_and_in_the_manual() {
+    fn each_rule_is_in_the_manual() {
         let manual: &str = include_str!("../../../../../docs/reports.md");
-        for (number, spec) in RULES.iter().enumerate() {
-            assert_eq!(spec.rule as usize, number);
-            let row: String = format!("| `{}` | {} | {}% |", spec.name, spec.least_count, spec.least_percent);
+        for &rule in Rule::VARIANTS {
+            let row: String = format!("| `{rule}` | {} | {}% |", spec(rule).least_count, spec(rule).least_percent);
             assert!(manual.contains(&row), "{row}");
         }
     }
