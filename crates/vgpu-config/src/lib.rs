@@ -22,8 +22,8 @@ pub const NULL_PRODUCT_NAME: &str = "hiptracer null GPU";
 /// The most devices that one process can have.
 pub const MAX_DEVICES: u32 = 16;
 
-const OPTIONS: &str =
-    "null, lenient, devices=N, small-bar, no-atomics, xccs=N, planted, clock-offset=NS, clock-drift=PPM and threads=N";
+const OPTIONS: &str = "the options are null, lenient, devices=N, small-bar, no-atomics, xccs=N, planted, \
+    clock-offset=NS, clock-drift=PPM and threads=N, with commas between";
 
 /// The processors that the virtual GPU can present. Those whose instructions are not described are null devices.
 pub fn targets() -> impl Iterator<Item = Target> {
@@ -97,7 +97,9 @@ impl Config {
         let (name, value) = option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value)));
         let number = |range: RangeInclusive<i64>| {
             let number = value.and_then(|text| text.parse().ok()).filter(|number| range.contains(number));
-            number.ok_or_else(|| Error::BadNumber { option: option.into(), range })
+            let (low, high) = range.into_inner();
+            let remedy = format!("write {name}=N, with a whole number from {low} to {high}");
+            number.ok_or_else(|| Error(format!("bad option `{option}`; {remedy}")))
         };
         match (name, value) {
             ("null", None) => self.null = true,
@@ -108,12 +110,12 @@ impl Config {
             ("xccs", Some("1" | "2" | "4")) if self.arch.has(Feature::MultipleDies) => {
                 self.xccs = number(1..=4)? as u32;
             }
-            ("xccs", _) => return Err(Error::BadXccs),
+            ("xccs", _) => return Err(bad_xccs()),
             ("devices", _) => self.devices = number(1..=MAX_DEVICES.into())? as u32,
             ("clock-offset", _) => self.clock_offset_ns = number(-OFFSET..=OFFSET)?,
             ("clock-drift", _) => self.clock_drift_ppm = number(-100_000..=100_000)? as i32,
             ("threads", _) => self.threads = Some(number(1..=1024)? as usize),
-            _ => return Err(Error::UnknownOption(option.into())),
+            _ => return Err(Error(format!("unknown option `{option}`; {OPTIONS}"))),
         }
         Ok(())
     }
@@ -126,7 +128,7 @@ impl FromStr for Config {
         let (arch, options) = text.split_once(':').unwrap_or((text, ""));
         let mut config = Config::default();
         if !arch.is_empty() {
-            config.arch = targets().find(|it| it.name() == arch).ok_or_else(|| Error::UnknownArch(arch.into()))?;
+            config.arch = targets().find(|it| it.name() == arch).ok_or_else(|| unknown_arch(arch))?;
         }
         options.split(',').filter(|option| !option.is_empty()).try_for_each(|option| config.apply(option))?;
         Ok(config)
@@ -152,51 +154,21 @@ impl fmt::Display for Config {
     }
 }
 
-/// What is wrong with a specification.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Error {
-    /// The part before the colon is not one of [`targets`].
-    UnknownArch(String),
-    /// There is no such option.
-    UnknownOption(String),
-    /// The architecture cannot have that many XCCs.
-    BadXccs,
-    /// An option's number is missing, malformed or out of range.
-    BadNumber {
-        /// The option as it was written.
-        option: String,
-        /// The values that it takes.
-        range: RangeInclusive<i64>,
-    },
+/// What is wrong with a specification, and how to mend it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+fn unknown_arch(name: &str) -> Error {
+    let spell = |arch: Target| format!("{arch}{}", if arch.instruction_set.is_some() { "" } else { ":null" });
+    let known: String = targets().map(spell).collect::<Vec<String>>().join(", ");
+    Error(format!("unknown architecture `{name}`; write ARCH[:option,...], starting with one of {known}"))
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Error::UnknownArch(name) => {
-                let spell =
-                    |arch: Target| format!("{arch}{}", if arch.instruction_set.is_some() { "" } else { ":null" });
-                let known = targets().map(spell).collect::<Vec<String>>().join(", ");
-                write!(f, "unknown architecture `{name}`; write ARCH[:option,...], starting with one of {known}")
-            }
-            Error::UnknownOption(option) => {
-                write!(f, "unknown option `{option}`; the options are {OPTIONS}, with commas between")
-            }
-            Error::BadXccs => {
-                let known: Vec<&str> = targets().filter(|it| it.has(Feature::MultipleDies)).map(Target::name).collect();
-                write!(f, "bad option `xccs`; write xccs=1, 2 or 4, and only for {}", known.join(" or "))
-            }
-            Error::BadNumber { option, range } => {
-                let name = option.split('=').next().unwrap_or(option);
-                let low = range.start();
-                let high = range.end();
-                write!(f, "bad option `{option}`; write {name}=N, with a whole number from {low} to {high}")
-            }
-        }
-    }
+fn bad_xccs() -> Error {
+    let known: Vec<&str> = targets().filter(|it| it.has(Feature::MultipleDies)).map(Target::name).collect();
+    Error(format!("bad option `xccs`; write xccs=1, 2 or 4, and only for {}", known.join(" or ")))
 }
-
-impl std::error::Error for Error {}
 
 #[cfg(test)]
 mod tests {

@@ -72,8 +72,9 @@ interpose! {
     fn amdgpu_bo_import(device: u64, kind: c_int, shared: c_int, out: *mut [u64; 2]) -> c_int {
         let device = DeviceHandle::from_raw(device)?;
         status(|| {
-            let buffer = device.import(borrow(shared).filter(|_| kind == HANDLE_TYPE_DMABUF).ok_or(Errno::INVAL)?)?;
-            put(out, [buffer.into_raw(), buffer.size()?])
+            let dmabuf = borrow(shared).filter(|_| kind == HANDLE_TYPE_DMABUF).ok_or(Errno::INVAL)?;
+            let (buffer, size) = device.import(dmabuf)?;
+            put(out, [buffer.into_raw(), size])
         })
     } else { MISSING }
 
@@ -96,17 +97,9 @@ interpose! {
         status(|| buffer.free())
     } else { MISSING }
 
-    // The last three serve sharing between processes, which the driver lacks. They are taken over so that the real
+    // These three serve sharing between processes, which the driver lacks. They are taken over so that the real
     // library is never given one of the driver's handles.
-    fn amdgpu_bo_cpu_map(buffer: u64, _out: *mut c_void) -> c_int {
-        BufferHandle::from_raw(buffer).map(|_| -libc::ENOTSUP)
-    } else { MISSING }
-
-    fn amdgpu_bo_query_info(buffer: u64, _out: *mut c_void) -> c_int {
-        BufferHandle::from_raw(buffer).map(|_| -libc::ENOTSUP)
-    } else { MISSING }
-
-    fn amdgpu_bo_set_metadata(buffer: u64, _metadata: *mut c_void) -> c_int {
+    fn amdgpu_bo_cpu_map | amdgpu_bo_query_info | amdgpu_bo_set_metadata(buffer: u64, _data: *mut c_void) -> c_int {
         BufferHandle::from_raw(buffer).map(|_| -libc::ENOTSUP)
     } else { MISSING }
 }

@@ -36,28 +36,16 @@ fn open_stream(path: *const c_char, mode: *const c_char) -> Option<*mut FILE> {
 }
 
 interpose! {
-    fn open(path: *const c_char, _flags: c_int, _mode: c_uint) -> c_int {
-        offer(path, files::open).map(descriptor)
-    } else { fail(Errno::NOSYS, -1) }
-
-    fn open64(path: *const c_char, _flags: c_int, _mode: c_uint) -> c_int {
+    fn open | open64(path: *const c_char, _flags: c_int, _mode: c_uint) -> c_int {
         offer(path, files::open).map(descriptor)
     } else { fail(Errno::NOSYS, -1) }
 
     // The GPU's paths are absolute, so the folder does not matter.
-    fn openat(_folder: c_int, path: *const c_char, _flags: c_int, _mode: c_uint) -> c_int {
+    fn openat | openat64(_folder: c_int, path: *const c_char, _flags: c_int, _mode: c_uint) -> c_int {
         offer(path, files::open).map(descriptor)
     } else { fail(Errno::NOSYS, -1) }
 
-    fn openat64(_folder: c_int, path: *const c_char, _flags: c_int, _mode: c_uint) -> c_int {
-        offer(path, files::open).map(descriptor)
-    } else { fail(Errno::NOSYS, -1) }
-
-    fn fopen(path: *const c_char, mode: *const c_char) -> *mut FILE {
-        open_stream(path, mode)
-    } else { fail(Errno::NOSYS, null_mut()) }
-
-    fn fopen64(path: *const c_char, mode: *const c_char) -> *mut FILE {
+    fn fopen | fopen64(path: *const c_char, mode: *const c_char) -> *mut FILE {
         open_stream(path, mode)
     } else { fail(Errno::NOSYS, null_mut()) }
 
@@ -83,11 +71,7 @@ interpose! {
     } else { fail(Errno::NOSYS, null_mut()) }
 
     // On 64-bit Linux the two kinds of entry are one.
-    fn readdir(stream: *mut DIR) -> *mut dirent64 {
-        keeping_errno(|| Stream(stream.addr()).read())
-    } else { fail(Errno::NOSYS, null_mut()) }
-
-    fn readdir64(stream: *mut DIR) -> *mut dirent64 {
+    fn readdir | readdir64(stream: *mut DIR) -> *mut dirent64 {
         keeping_errno(|| Stream(stream.addr()).read())
     } else { fail(Errno::NOSYS, null_mut()) }
 

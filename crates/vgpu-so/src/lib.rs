@@ -30,10 +30,16 @@ macro_rules! next {
     }};
 }
 
-/// Exports a function whose body returns `None` to pass the call on. After `else` comes the result for when there is
-/// nothing to pass it to.
+/// Exports a function, under one name or several, whose body returns `None` to pass the call on. After `else` comes the
+/// result for when there is nothing to pass it to.
 macro_rules! interpose {
-    ($(fn $name:ident($($argument:ident: $kind:ty),*) -> $result:ty $body:block else $missing:block)*) => {$(
+    ($(fn $($name:ident)|+ ($($arguments:tt)*) -> $result:ty $body:block else $missing:block)*) => {
+        $(interpose!(@each [$($name)+] ($($arguments)*) $result, $body $missing);)*
+    };
+    (@each [$($name:ident)+] $arguments:tt $result:ty, $body:block $missing:block) => {
+        $(interpose!(@one $name $arguments $result, $body $missing);)+
+    };
+    (@one $name:ident ($($argument:ident: $kind:ty),*) $result:ty, $body:block $missing:block) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $kind),*) -> $result {
             let offer = || -> Option<$result> { $body };
@@ -43,7 +49,7 @@ macro_rules! interpose {
                 None => $missing,
             })
         }
-    )*};
+    };
 }
 
 use {interpose, next};

@@ -1,5 +1,7 @@
 //! The state of the process's driver, and how it comes to exist and is forgotten at a fork.
 
+use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{Arc, Mutex};
@@ -10,10 +12,10 @@ use rustix::io::Errno;
 use crate::allocations::Allocations;
 use crate::clock::GpuClock;
 use crate::device::Device;
-use crate::drm_state::DrmState;
+use crate::drm::Import;
 use crate::events::Events;
 use crate::hardware::DeviceId;
-use crate::listings::Listings;
+use crate::listings::{Listing, Stream};
 use crate::memory::Store;
 use crate::queue::Queues;
 use crate::svm::SvmRanges;
@@ -30,10 +32,12 @@ pub struct Driver {
     pub devices: Vec<Device>,
     pub allocations: Mutex<Allocations>,
     pub svm: Mutex<SvmRanges>,
-    pub drm: DrmState,
+    pub product_name: CString,
+    /// The buffer objects, by their GEM handles.
+    pub imports: Mutex<BTreeMap<u32, Import>>,
     pub events: Events,
     pub queues: Queues,
-    pub listings: Listings,
+    pub listings: Mutex<BTreeMap<Stream, Listing>>,
 }
 
 impl Driver {
@@ -42,7 +46,8 @@ impl Driver {
         let devices = (0..config.devices).map(|index| Device::new(DeviceId(index), &config, &store));
         Ok(Driver {
             clock: GpuClock::new(&config),
-            drm: DrmState::new(config.product_name()),
+            product_name: CString::new(config.product_name()).unwrap_or_default(),
+            imports: Mutex::default(),
             devices: devices.collect::<Result<_, _>>()?,
             config,
             store,
@@ -50,7 +55,7 @@ impl Driver {
             svm: Mutex::default(),
             events: Events::default(),
             queues: Queues::from_env(),
-            listings: Listings::default(),
+            listings: Mutex::default(),
         })
     }
 

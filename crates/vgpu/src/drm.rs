@@ -4,7 +4,9 @@
 //! driver's are numbers that no pointer can equal, which lets a real GPU's handles pass by to the real library.
 
 use std::ffi::CStr;
+use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
@@ -13,9 +15,8 @@ use crate::allocations::Handle;
 use crate::clock::GPU_HZ;
 use crate::device::Device;
 use crate::driver::Driver;
-use crate::drm_state::Import;
 use crate::hardware::DeviceId;
-use crate::memory::{Mapping, page_range};
+use crate::memory::{Buffer, Mapping, page_range};
 use crate::sys::{anonymous_file, lock};
 
 /// The version of the DRM interface that a device reports.
@@ -59,7 +60,7 @@ impl DeviceHandle {
 
     /// The product's name.
     pub fn marketing_name(self) -> Result<&'static CStr, Errno> {
-        Ok(&driver()?.drm.product_name)
+        Ok(&driver()?.product_name)
     }
 
     /// The device's render node, which stays open.
@@ -82,28 +83,36 @@ impl DeviceHandle {
         Ok(info)
     }
 
-    /// Makes a buffer object for this device from a dma-buf that this process exported.
-    pub fn import(self, dmabuf: BorrowedFd<'_>) -> Result<BufferHandle, Errno> {
+    /// Makes a buffer object for this device from a dma-buf that this process exported. Also gives its size.
+    pub fn import(self, dmabuf: BorrowedFd<'_>) -> Result<(BufferHandle, u64), Errno> {
         let driver = driver()?;
         let device = self.device()?;
         let mut contents = [0u64; 2];
         rustix::io::pread(dmabuf, contents.as_mut_bytes(), 0)?;
         let [store, handle] = contents;
-        if store != driver.store.inode() {
+        if store != driver.store.inode {
             return Err(Errno::INVAL);
         }
         let buffer = lock(&driver.allocations).get(Handle(handle))?.buffer()?.clone();
-        let mut imports = lock(&driver.drm.imports);
+        let size: u64 = buffer.size();
+        let mut imports = lock(&driver.imports);
         let id = imports.last_key_value().map_or(1, |(last, _)| last + 1);
         imports.insert(id, Import { device: device.id, buffer, mapped: Vec::new() });
-        Ok(BufferHandle(id))
+        Ok((BufferHandle(id), size))
     }
 }
 
 /// Makes a "dma-buf": a small file that names an allocation.
 pub(crate) fn export_dmabuf(driver: &Driver, handle: Handle) -> Result<OwnedFd, Errno> {
     lock(&driver.allocations).get(handle)?.buffer()?;
-    anonymous_file([driver.store.inode(), handle.0].as_bytes())
+    anonymous_file([driver.store.inode, handle.0].as_bytes())
+}
+
+/// A buffer object.
+pub(crate) struct Import {
+    device: DeviceId,
+    buffer: Arc<Buffer>,
+    mapped: Vec<Range<u64>>,
 }
 
 /// An `amdgpu_bo_handle`. The number inside is the object's GEM handle.
@@ -123,17 +132,12 @@ impl BufferHandle {
 
     fn with<T>(self, action: impl FnOnce(&Driver, &mut Import) -> Result<T, Errno>) -> Result<T, Errno> {
         let driver = driver()?;
-        action(driver, lock(&driver.drm.imports).get_mut(&self.0).ok_or(Errno::NOENT)?)
-    }
-
-    /// The size in bytes.
-    pub fn size(self) -> Result<u64, Errno> {
-        self.with(|_, import| Ok(import.buffer.size()))
+        action(driver, lock(&driver.imports).get_mut(&self.0).ok_or(Errno::NOENT)?)
     }
 
     /// What to pass to `mmap`, with a render node, to map the object on the host.
     pub fn mmap_offset(self) -> Result<u64, Errno> {
-        self.with(|_, import| Ok(import.buffer.offset()))
+        self.with(|_, import| Ok(import.buffer.offset))
     }
 
     /// Shows `size` bytes from `offset` to the object's device, at `address`.
@@ -163,7 +167,7 @@ impl BufferHandle {
     /// Drops the object and its mappings.
     pub fn free(self) -> Result<(), Errno> {
         let driver = driver()?;
-        let import = lock(&driver.drm.imports).remove(&self.0).ok_or(Errno::NOENT)?;
+        let import = lock(&driver.imports).remove(&self.0).ok_or(Errno::NOENT)?;
         import.mapped.into_iter().for_each(|range| driver.device(import.device).unmap(range));
         Ok(())
     }

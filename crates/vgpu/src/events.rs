@@ -261,10 +261,10 @@ mod tests {
     fn an_interrupt_with_part_of_an_id_finds_its_mailbox() {
         let events = Events::default();
         let page = Store::new().unwrap().allocate(8 * LIMIT as u64, None).unwrap();
-        events.set_mailboxes(page.view().clone());
+        events.set_mailboxes(page.view.clone());
         let ids: Vec<_> = (1..LIMIT).map(|_| events.create(Kind::Signal, true).unwrap()).collect();
         assert_eq!(events.create(Kind::Signal, true), Err(Errno::NOSPC));
-        page.view().words()[0x105].store(0x105, Ordering::Relaxed);
+        page.view.words()[0x105].store(0x105, Ordering::Relaxed);
         events.interrupt(EventId(0x05));
         assert_eq!(ids.into_iter().filter(|&id| poll(&events, id)).collect::<Vec<_>>(), [EventId(0x105)]);
     }

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 
 use crate::driver::Driver;
 use crate::hardware::DeviceId;
-pub use crate::listings::Listing;
+pub use crate::listings::{Listing, Stream};
 use crate::sys::anonymous_file;
 use crate::topology::{self, Entry};
 
@@ -59,11 +59,8 @@ fn open_node(path: &str) -> Option<Result<OwnedFd, Errno>> {
 /// Opens `/dev/dri/renderD{minor}`.
 pub fn open_render_node(minor: u32) -> Option<Result<OwnedFd, Errno>> {
     let id = (0..MAX_DEVICES).map(DeviceId).find(|id| id.render_minor() == minor)?;
-    Some(
-        Driver::start().and_then(|driver| {
-            if id.0 < driver.config.devices { driver.store.open(Some(id)) } else { Err(Errno::NOENT) }
-        }),
-    )
+    let open = |driver: &Driver| driver.store.open(Some(driver.devices.get(id.0 as usize).ok_or(Errno::NOENT)?.id));
+    Some(Driver::start().and_then(open))
 }
 
 /// The command to run in place of one that looks for the kernel module, as `rocminfo` 5 does.
@@ -71,38 +68,10 @@ pub fn substitute_command(command: &CStr) -> Option<&'static CStr> {
     (command == c"lsmod | grep amdgpu").then_some(c"echo amdgpu")
 }
 
-/// The address of a libc `DIR`.
-///
-/// A folder cannot exist without a name, so the driver's are not real. The caller opens any real folder, which gives
-/// the program a `DIR` that all of libc accepts, and the driver supplies the entries that are read from it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Stream(pub usize);
-
 /// Lists one of the GPU's folders.
 pub fn list(path: &CStr) -> Option<Result<Listing, Errno>> {
     Some(sysfs(path.to_str().ok()?)?.and_then(|found| match found {
         Entry::Folder(names) => Ok(Listing::new(&names)),
         Entry::File(_) => Err(Errno::NOTDIR),
     }))
-}
-
-impl Stream {
-    /// Makes `listing` the contents of this stream.
-    pub fn attach(self, listing: Listing) {
-        if let Some(driver) = Driver::current() {
-            driver.listings.attach(self.0, listing);
-        }
-    }
-
-    /// The next entry, which lives until [`Stream::detach`], or null at the end.
-    pub fn read(self) -> Option<*mut libc::dirent64> {
-        Driver::current()?.listings.read(self.0)
-    }
-
-    /// Forgets the stream, which is about to be closed.
-    pub fn detach(self) {
-        if let Some(driver) = Driver::current() {
-            driver.listings.detach(self.0);
-        }
-    }
 }

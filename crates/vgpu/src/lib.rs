@@ -15,7 +15,6 @@ mod counters;
 mod device;
 mod driver;
 pub mod drm;
-mod drm_state;
 mod events;
 pub mod files;
 mod hardware;

@@ -1,8 +1,8 @@
 //! The entries of the GPU's folders that a program has open.
 
 use std::ffi::c_char;
-use std::sync::Mutex;
 
+use crate::driver::Driver;
 use crate::sys::lock;
 
 /// The entries of one of the GPU's folders.
@@ -23,24 +23,33 @@ impl Listing {
     }
 }
 
-/// Each with the address of its `DIR`.
-#[derive(Default)]
-pub struct Listings(Mutex<Vec<(usize, Listing)>>);
+/// The address of a libc `DIR`.
+///
+/// A folder cannot exist without a name, so the driver's are not real. The caller opens any real folder, which gives
+/// the program a `DIR` that all of libc accepts, and the driver supplies the entries that are read from it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stream(pub usize);
 
-impl Listings {
-    pub fn attach(&self, stream: usize, listing: Listing) {
-        lock(&self.0).push((stream, listing));
+impl Stream {
+    /// Makes `listing` the contents of this stream.
+    pub fn attach(self, listing: Listing) {
+        if let Some(driver) = Driver::current() {
+            lock(&driver.listings).insert(self, listing);
+        }
     }
 
-    /// The next entry of a stream that is attached, or null at its end.
-    pub fn read(&self, stream: usize) -> Option<*mut libc::dirent64> {
-        let mut listings = lock(&self.0);
-        let (_, listing) = listings.iter_mut().find(|(open, _)| *open == stream)?;
+    /// The next entry, which lives until [`Stream::detach`], or null at the end.
+    pub fn read(self) -> Option<*mut libc::dirent64> {
+        let mut listings = lock(&Driver::current()?.listings);
+        let listing: &mut Listing = listings.get_mut(&self)?;
         listing.read += 1;
         Some(listing.entries.get_mut(listing.read - 1).map_or(std::ptr::null_mut(), std::ptr::from_mut))
     }
 
-    pub fn detach(&self, stream: usize) {
-        lock(&self.0).retain(|(open, _)| *open != stream);
+    /// Forgets the stream, which is about to be closed.
+    pub fn detach(self) {
+        if let Some(driver) = Driver::current() {
+            lock(&driver.listings).remove(&self);
+        }
     }
 }

@@ -36,8 +36,8 @@ impl<'a> Watch<'a> {
 
     /// What a dispatch that has ended did. Its code is read through `port`.
     pub fn activity(&self, target: Target, port: &mut Port) -> Activity {
-        let (mut activity, [along_x, along_y, along_z]): (Activity, [u32; 3]) =
-            (Activity::default(), self.workgroups());
+        let mut activity = Activity::default();
+        let [along_x, along_y, along_z] = self.workgroups();
         for id in (0..along_z).flat_map(|z| (0..along_y).flat_map(move |y| (0..along_x).map(move |x| [x, y, z]))) {
             let side = |axis: usize| self.workgroup[axis].min(self.grid[axis] - id[axis] * self.workgroup[axis]);
             activity[self.unit(id)].add_workgroups((0..3).map(side).map(u64::from).product(), 1);

@@ -15,7 +15,7 @@ use crate::sys::lock;
 pub fn create(driver: &Driver, args: &mut abi::CreateEvent) -> Result<(), Errno> {
     // With its first event the runtime hands over the memory for the mailboxes.
     if args.page != 0 {
-        driver.events.set_mailboxes(lock(&driver.allocations).get(Handle(args.page))?.buffer()?.view().clone());
+        driver.events.set_mailboxes(lock(&driver.allocations).get(Handle(args.page))?.buffer()?.view.clone());
     }
     let kind = match args.kind {
         abi::EVENT_SIGNAL | abi::EVENT_DEBUG => Kind::Signal,

@@ -1,6 +1,5 @@
 //! The ioctls that allocate, map and share memory.
 
-use std::ops::Range;
 use std::os::fd::IntoRawFd;
 use std::sync::atomic::Ordering;
 
@@ -31,23 +30,19 @@ pub fn allocate(driver: &Driver, args: &mut abi::AllocMemory) -> Result<(), Errn
         abi::MEMORY_GTT | abi::MEMORY_MMIO => Pages::Buffer(driver.store.allocate(size, None)?),
         abi::MEMORY_DOORBELL if size == DOORBELL_BYTES => Pages::Doorbells(device.doorbells.clone()),
         abi::MEMORY_USERPTR => {
-            writable &= host_protection(&page_range(args.mmap_offset, size)?)? == Protection::Writable;
+            writable &= probe_ends(&page_range(args.mmap_offset, size)?)? == Protection::Writable;
             Pages::User(args.mmap_offset)
         }
         _ => return Err(Errno::INVAL),
     };
     if let Pages::Buffer(buffer) | Pages::Doorbells(buffer) = &pages {
-        args.mmap_offset = buffer.offset();
+        args.mmap_offset = buffer.offset;
     }
     if args.address != 0 {
         lock(&driver.svm).forget(range.clone(), &driver.devices);
     }
     args.handle = lock(&driver.allocations).insert(Allocation::new(range, pages, writable)).0;
     Ok(())
-}
-
-fn host_protection(pages: &Range<u64>) -> Result<Protection, Errno> {
-    probe_ends(pages).ok_or(Errno::FAULT)
 }
 
 pub fn free(driver: &Driver, handle: u64) -> Result<(), Errno> {
@@ -103,7 +98,7 @@ pub fn svm(driver: &Driver, caller: &Caller, args: &mut abi::Svm) -> Result<(), 
     let range = page_range(args.address, args.size)?;
     let array = caller.after::<abi::Svm>();
     let mut attributes: Vec<Attribute> = caller.read(array, args.count)?;
-    host_protection(&range)?;
+    probe_ends(&range)?;
     match args.operation {
         abi::SVM_SET => lock(&driver.svm).set(range, &attributes, &driver.devices),
         abi::SVM_GET => {

@@ -16,7 +16,7 @@ use crate::driver::Driver;
 use crate::events::EventId;
 use crate::hardware::{LDS_APERTURE, SCRATCH_APERTURE};
 use crate::memory::ADDRESS_LIMIT;
-use crate::queue::{Engine, QueueId, Ring};
+use crate::queue::{Engine, QueueId, Queues, Ring};
 use crate::{clock, sys};
 
 /// Performs an ioctl. Returns `None` if it is not a KFD request on one of the driver's files.
@@ -141,12 +141,10 @@ fn create_queue(driver: &'static Driver, args: &mut abi::CreateQueue) -> Result<
     if !is_sound || ![args.ring, args.read_pointer, args.write_pointer].into_iter().all(is_mapped) {
         return Err(Errno::INVAL);
     }
-    let read_pointer = args.read_pointer;
-    let write_pointer = args.write_pointer;
-    let ring =
-        Ring { base: args.ring, size: args.ring_size.into(), read_pointer, write_pointer, save_area: args.save_area };
-    let id = driver.queues.create(&driver.config, &driver.clock, &driver.events, device, engine, ring)?;
+    let abi::CreateQueue { ring: base, ring_size, read_pointer, write_pointer, save_area, .. } = *args;
+    let ring = Ring { base, size: ring_size.into(), read_pointer, write_pointer, save_area };
+    let id = Queues::add(driver, device, engine, ring)?;
     args.queue_id = id.0;
-    args.doorbell_offset = device.doorbells.offset() + 8 * u64::from(id.0);
+    args.doorbell_offset = device.doorbells.offset + 8 * u64::from(id.0);
     Ok(())
 }

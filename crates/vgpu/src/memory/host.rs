@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::ops::Range;
 
+use rustix::io::Errno;
 use rustix::mm::{Advice, MsyncFlags, madvise, msync};
 
 use crate::sys::PAGE;
@@ -41,8 +42,9 @@ pub fn probe_page(start: u64) -> Option<Protection> {
 }
 
 /// What `pages` allow, judging by the first and the last, so that a large range is not made resident.
-pub fn probe_ends(pages: &Range<u64>) -> Option<Protection> {
-    is_mapped(pages).then(|| Some(probe_page(pages.start)?.min(probe_page(pages.end - PAGE)?)))?
+pub fn probe_ends(pages: &Range<u64>) -> Result<Protection, Errno> {
+    let weaker = || Some(probe_page(pages.start)?.min(probe_page(pages.end - PAGE)?));
+    is_mapped(pages).then(weaker).flatten().ok_or(Errno::FAULT)
 }
 
 /// Keeps a forked child from having `pages`.

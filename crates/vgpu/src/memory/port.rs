@@ -1,6 +1,5 @@
 //! Checked access to a device's address space, for the thread of one queue.
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -12,7 +11,8 @@ use super::space::{AddressSpace, Window};
 const CACHED_WINDOWS: usize = 8;
 
 /// An access that the device's page table refuses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{access} of {reason} address {address:#x}")]
 pub struct MemoryFault {
     pub address: u64,
     pub access: Access,
@@ -20,22 +20,12 @@ pub struct MemoryFault {
 }
 
 /// Why an access is refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Reason {
     Unmapped,
     ReadOnly,
     Misaligned,
-}
-
-impl fmt::Display for MemoryFault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let reason = match self.reason {
-            Reason::Unmapped => "unmapped",
-            Reason::ReadOnly => "read-only",
-            Reason::Misaligned => "misaligned",
-        };
-        write!(f, "{} of {reason} address {:#x}", self.access, self.address)
-    }
 }
 
 /// A queue's way to memory. It remembers its last translations, so that a packet normally takes no lock.

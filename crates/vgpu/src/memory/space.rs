@@ -46,8 +46,8 @@ pub struct Mapping {
 impl Mapping {
     /// Puts the byte at `offset` of `buffer` at the device address `address`.
     pub fn buffer(address: u64, buffer: &Buffer, offset: u64, writable: bool) -> Mapping {
-        let shift = (buffer.view().address() + offset).wrapping_sub(address);
-        Mapping { shift, writable, backing: Backing::Buffer(buffer.view().clone()) }
+        let shift = (buffer.view.address as u64 + offset).wrapping_sub(address);
+        Mapping { shift, writable, backing: Backing::Buffer(buffer.view.clone()) }
     }
 
     /// Puts the program's byte at `host` at the device address `address`.

@@ -19,7 +19,9 @@ use crate::sys::{PAGE, check_file_size, lock};
 /// The file.
 pub struct Store {
     file: OwnedFd,
-    identity: (u64, u64),
+    device: u64,
+    /// A number that no other live store has.
+    pub inode: u64,
     length: Mutex<u64>,
 }
 
@@ -27,12 +29,7 @@ impl Store {
     pub fn new() -> Result<Arc<Store>, Errno> {
         let file = fs::memfd_create("hiptracer-vgpu", MemfdFlags::CLOEXEC)?;
         let status = fs::fstat(&file)?;
-        Ok(Arc::new(Store { file, identity: (status.st_dev, status.st_ino), length: Mutex::default() }))
-    }
-
-    /// A number that no other live store has.
-    pub fn inode(&self) -> u64 {
-        self.identity.1
+        Ok(Arc::new(Store { file, device: status.st_dev, inode: status.st_ino, length: Mutex::default() }))
     }
 
     /// Opens the file again, as a device's render node or as `/dev/kfd`. The file position, which nothing else uses
@@ -46,7 +43,7 @@ impl Store {
 
     /// Whether `file` came from [`Store::open`].
     pub fn owns(&self, file: BorrowedFd<'_>) -> bool {
-        fs::fstat(file).is_ok_and(|status| (status.st_dev, status.st_ino) == self.identity)
+        fs::fstat(file).is_ok_and(|status| (status.st_dev, status.st_ino) == (self.device, self.inode))
     }
 
     /// The number of the topology node that `file` was opened for.
@@ -90,23 +87,15 @@ impl Store {
 /// A part of the store. Dropping it gives its pages back to the system.
 pub struct Buffer {
     store: Arc<Store>,
-    offset: u64,
-    view: Arc<View>,
+    /// What to pass to `mmap`.
+    pub offset: u64,
+    pub view: Arc<View>,
     vram_used: Option<Arc<AtomicU64>>,
 }
 
 impl Buffer {
-    /// What to pass to `mmap`.
-    pub fn offset(&self) -> u64 {
-        self.offset
-    }
-
     pub fn size(&self) -> u64 {
         self.view.size as u64
-    }
-
-    pub fn view(&self) -> &Arc<View> {
-        &self.view
     }
 }
 
@@ -124,7 +113,8 @@ impl Drop for Buffer {
 /// The driver's own mapping of a buffer. It may outlive the buffer, so that freeing memory under a running kernel
 /// cannot crash the process.
 pub struct View {
-    address: usize,
+    /// The host address of the first byte.
+    pub address: usize,
     size: usize,
 }
 
@@ -140,11 +130,6 @@ impl View {
             let _ = mm::madvise(address, size, Advice::LinuxDontDump);
             Ok(View { address: address.expose_provenance(), size })
         }
-    }
-
-    /// The host address of the first byte.
-    pub fn address(&self) -> u64 {
-        self.address as u64
     }
 
     /// The contents, for memory that is shared word by word.
@@ -171,7 +156,7 @@ mod tests {
     fn a_dropped_buffer_returns_its_pages_even_while_viewed() {
         let store = Store::new().unwrap();
         let buffer = store.allocate(1 << 20, None).unwrap();
-        let view = buffer.view().clone();
+        let view = buffer.view.clone();
         view.words().iter().for_each(|word| word.store(1, Ordering::Relaxed));
         let resident = || fs::fstat(&store.file).unwrap().st_blocks * 512;
         assert!(resident() >= 1 << 20);

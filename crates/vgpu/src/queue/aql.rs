@@ -8,8 +8,9 @@ use std::sync::atomic::Ordering;
 use hiptracer_exec::Access;
 use zerocopy::transmute;
 
+use super::halt::{INVALID_PACKET, INVALID_VENDOR_PACKET};
 use super::signal::Signal;
-use super::{Halt, Processor, QueueError};
+use super::{Halt, Processor};
 use crate::memory::MemoryFault;
 
 const PACKET_BYTES: u64 = 64;
@@ -99,7 +100,7 @@ impl Processor {
         self.begin_packet()?;
         let completion = Signal::new(packet[7]);
         let is_timed = completion.is_some() && self.queue_properties()? & PROFILING != 0;
-        let start = is_timed.then(|| self.clock.ticks());
+        let start = is_timed.then(|| self.driver.clock.ticks());
 
         let [kind, _, format, ..] = packet[0].to_le_bytes();
         match (kind, format) {
@@ -107,17 +108,12 @@ impl Processor {
             (BARRIER_AND | BARRIER_OR, _) => self.barrier(&packet[1..6], kind == BARRIER_AND)?,
             (VENDOR, VENDOR_PM4) => self.run_pm4(&transmute!(packet))?,
             (VENDOR, VENDOR_BARRIER_VALUE) => self.barrier_value(&packet)?,
-            (VENDOR, _) => {
-                return Err(Halt::queue_error(
-                    QueueError::InvalidVendorPacket,
-                    format!("unknown vendor packet {format}"),
-                ));
-            }
-            _ => return Err(Halt::queue_error(QueueError::InvalidPacket, format!("unknown AQL packet type {kind}"))),
+            (VENDOR, _) => return Err(Halt::Queue(INVALID_VENDOR_PACKET, format!("unknown vendor packet {format}"))),
+            _ => return Err(Halt::Queue(INVALID_PACKET, format!("unknown AQL packet type {kind}"))),
         }
 
         if let (Some(signal), Some(start)) = (completion, start) {
-            self.stamp_signal(signal, start, self.clock.ticks())?;
+            self.stamp_signal(signal, start, self.driver.clock.ticks())?;
         }
         Ok(())
     }
@@ -148,9 +144,7 @@ impl Processor {
             1 => i64::ne,
             2 => i64::lt,
             3 => i64::ge,
-            other => {
-                return Err(Halt::queue_error(QueueError::InvalidVendorPacket, format!("unknown condition {other}")));
-            }
+            other => return Err(Halt::Queue(INVALID_VENDOR_PACKET, format!("unknown condition {other}"))),
         };
         let Some(signal) = Signal::new(handle) else { return Ok(()) };
         self.wait_until(|queue| Ok(holds(&(queue.load_signal(signal)? & mask as i64), &(reference as i64))))

@@ -2,11 +2,13 @@
 
 use std::sync::atomic::Ordering;
 
+use hiptracer_codeobj::KernelDescriptor;
 use hiptracer_exec::{Access, Cause, Dispatch, Error, Executor, Host, Message, Observer, Scratch, Stats};
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::FromBytes;
 
 use super::aql::field;
-use super::{Halt, Processor, QueueError, blit, source, symbol};
+use super::halt::{EXCEPTION, ILLEGAL_INSTRUCTION, INVALID_DISPATCH, MEMORY_VIOLATION};
+use super::{Halt, Processor, blit, source, symbol};
 use crate::counters::Watch;
 use crate::events::EventId;
 use crate::hardware::{LDS_APERTURE, SCRATCH_APERTURE};
@@ -33,26 +35,10 @@ pub struct Packet {
     _reserved_and_completion: [u64; 2],
 }
 
-/// A kernel descriptor.
-#[derive(FromBytes, IntoBytes)]
-#[repr(C)]
-struct Descriptor {
-    segment_sizes: [u32; 4],
-    entry_offset: u64,
-    _resources: [u32; 8],
-    properties: u32,
-    _reserved: u32,
-}
-
-impl Descriptor {
-    fn is_wave32(&self) -> bool {
-        self.properties & 1 << 10 != 0
-    }
-
-    /// ROCr's own kernels are bare code behind a 256-byte header. In a code object, code lies in another segment.
-    fn is_rocr_blit(&self) -> bool {
-        self.entry_offset == 256 && self.segment_sizes == [0; 4]
-    }
+/// ROCr's own kernels are bare code behind a 256-byte header, which gives no size of any segment. In a code object,
+/// code lies in another segment.
+fn is_rocr_blit(descriptor: &KernelDescriptor) -> bool {
+    descriptor.entry_offset() == 256 && descriptor.as_bytes().starts_with(&[0; 16])
 }
 
 impl Processor {
@@ -63,21 +49,23 @@ impl Processor {
             Some(name) => halt.during(format_args!("kernel {name}")),
             None => halt.during(format_args!("nameless kernel at {:#x}", packet.descriptor)),
         })?;
-        if let Some(log) = &self.queues.log {
-            log.record(self.device.id, self.id, stats, name().as_deref());
+        if let Some(log) = &self.driver.queues.log {
+            let place = format_args!("pid={} device={} queue={}", std::process::id(), self.device.id.0, self.id.0);
+            let work = format_args!("waves={} instructions={}", stats.waves, stats.instructions);
+            log.append(&format!("dispatch {place} {work} name={}\n", name().as_deref().unwrap_or("-")));
         }
         Ok(())
     }
 
     fn run_kernel(&mut self, packet: &Packet, index: u64, slot: u64) -> Result<Stats, Halt> {
-        let descriptor: Descriptor = self.port.read(packet.descriptor)?;
+        let descriptor = KernelDescriptor::from_bytes(self.port.read(packet.descriptor)?);
         if packet.private_bytes != 0 {
             self.acquire_scratch(packet.private_bytes, descriptor.is_wave32())?;
         }
         let mut stats = Stats::default();
         match &self.device.executor {
             Some(executor) => stats = self.execute(executor, packet, index, slot)?,
-            None if descriptor.is_rocr_blit() => blit::perform(&mut self.port, packet.kernarg, packet.grid[0])?,
+            None if is_rocr_blit(&descriptor) => blit::perform(&mut self.port, packet.kernarg, packet.grid[0])?,
             None => {}
         }
         if packet.private_bytes != 0 && self.queue_properties()? & USE_SCRATCH_ONCE != 0 {
@@ -122,7 +110,7 @@ impl Processor {
             scratch_aperture: SCRATCH_APERTURE,
         };
         let space = &self.device.space;
-        let observations = self.queues.observations.as_ref();
+        let observations = self.driver.queues.observations.as_ref();
         let observation = observations.and_then(|file| Some(file.start(&symbol::kernel(space, packet.descriptor)?)));
         let observer: Option<&dyn Observer> = observation.as_ref().map(|observation| observation as &dyn Observer);
         let watch = self.device.counters.is_running().then(|| Watch::new(dispatch.grid, dispatch.workgroup, observer));
@@ -134,7 +122,7 @@ impl Processor {
             self.device.counters.add(&watch.activity(executor.config().target, &mut self.port));
         }
         ran.map_err(|error| {
-            let debug_list: u64 = self.queues.debug_list.load(Ordering::Relaxed);
+            let debug_list: u64 = self.driver.queues.debug_list.load(Ordering::Relaxed);
             let line = if let Error::Fault(fault) = &error { source::source_line(debug_list, fault.pc) } else { None };
             line.into_iter().fold(classify(error), Halt::during)
         })
@@ -146,7 +134,7 @@ fn classify(error: Error) -> Halt {
     let message = error.to_string();
     let cause = match error {
         Error::Cancelled => return Halt::Destroyed,
-        Error::InvalidDispatch(_) => return Halt::Queue(QueueError::InvalidDispatch, message),
+        Error::InvalidDispatch(_) => return Halt::Queue(INVALID_DISPATCH, message),
         Error::UnmappedDescriptor { address } => Cause::Unmapped { address, access: Access::Read },
         Error::Fault(fault) => fault.cause,
     };
@@ -157,25 +145,25 @@ fn classify(error: Error) -> Halt {
         Cause::ReadOnly { address } => {
             Halt::Memory(MemoryFault { address, access: Access::Write, reason: Reason::ReadOnly }, message)
         }
-        Cause::Misaligned { .. } | Cause::ScratchOutOfRange { .. } => Halt::Queue(QueueError::MemoryViolation, message),
+        Cause::Misaligned { .. } | Cause::ScratchOutOfRange { .. } => Halt::Queue(MEMORY_VIOLATION, message),
         Cause::Strict(_) => {
             let message = format!("{message}; a chip would run on, and so does this device with the option `lenient`");
-            Halt::Queue(QueueError::IllegalInstruction, message)
+            Halt::Queue(ILLEGAL_INSTRUCTION, message)
         }
-        Cause::Trap { .. } => Halt::Queue(QueueError::Exception, message),
-        _ => Halt::Queue(QueueError::IllegalInstruction, message),
+        Cause::Trap { .. } => Halt::Queue(EXCEPTION, message),
+        _ => Halt::Queue(ILLEGAL_INSTRUCTION, message),
     }
 }
 
 impl Host for Processor {
     fn message(&self, message: Message) {
         if message.is_interrupt() {
-            self.events.interrupt(EventId(message.m0 & 0xff_ffff));
+            self.driver.events.interrupt(EventId(message.m0 & 0xff_ffff));
         }
     }
 
     fn clock(&self) -> u64 {
-        self.clock.ticks()
+        self.driver.clock.ticks()
     }
 
     fn cancelled(&self) -> bool {

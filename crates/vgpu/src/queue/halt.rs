@@ -19,30 +19,20 @@ const PATIENCE: Duration = Duration::from_secs(3);
 /// A mapping further than this from a faulting address has nothing to do with it.
 const NEIGHBOURHOOD: u64 = 16 << 20;
 
-/// The errors that the command processor can report.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum QueueError {
-    InvalidDispatch,
-    InvalidPacket,
-    InvalidVendorPacket,
-    MemoryViolation,
-    IllegalInstruction,
-    Exception,
+/// An error that the command processor can report.
+pub struct QueueError {
+    /// Its bit in a queue's exception word.
+    exception: u64,
+    /// Its older code, on the inactive signal.
+    inactive: u64,
 }
 
-impl QueueError {
-    /// The error's bit in a queue's exception word, and its older code on the inactive signal.
-    fn codes(self) -> (u64, u64) {
-        match self {
-            QueueError::InvalidDispatch => (1 << 15, 0x2),
-            QueueError::InvalidPacket => (1 << 19, 0x20),
-            QueueError::InvalidVendorPacket => (1 << 22, 0x100),
-            QueueError::MemoryViolation => (1 << 5, 0x2000_0000),
-            QueueError::IllegalInstruction => (1 << 3, 0x4000_0000),
-            QueueError::Exception => (1 << 1, 0x8000_0000),
-        }
-    }
-}
+pub const INVALID_DISPATCH: QueueError = QueueError { exception: 1 << 15, inactive: 0x2 };
+pub const INVALID_PACKET: QueueError = QueueError { exception: 1 << 19, inactive: 0x20 };
+pub const INVALID_VENDOR_PACKET: QueueError = QueueError { exception: 1 << 22, inactive: 0x100 };
+pub const MEMORY_VIOLATION: QueueError = QueueError { exception: 1 << 5, inactive: 0x2000_0000 };
+pub const ILLEGAL_INSTRUCTION: QueueError = QueueError { exception: 1 << 3, inactive: 0x4000_0000 };
+pub const EXCEPTION: QueueError = QueueError { exception: 1 << 1, inactive: 0x8000_0000 };
 
 /// The reason that a packet could not be run.
 pub enum Halt {
@@ -54,10 +44,6 @@ pub enum Halt {
 }
 
 impl Halt {
-    pub fn queue_error(error: QueueError, message: impl Display) -> Halt {
-        Halt::Queue(error, message.to_string())
-    }
-
     /// Says what the queue was doing.
     pub fn during(mut self, activity: impl Display) -> Halt {
         if let Halt::Memory(_, message) | Halt::Queue(_, message) = &mut self {
@@ -80,7 +66,7 @@ impl Processor {
     /// with a sticky error, and some of its waits would never end.
     pub(super) fn fail(&mut self, halt: Halt) -> Result<(), Halt> {
         self.has_failed = true;
-        let events = self.events;
+        let events = &self.driver.events;
         let place = format!("device {}, queue {}", self.device.id.0, self.id.0);
         match halt {
             Halt::Destroyed => return Err(halt),
@@ -105,16 +91,15 @@ impl Processor {
     }
 
     /// Gives the runtime an error, and waits for the value that it stores once its error callback has returned.
-    fn raise(&mut self, error: QueueError) -> Result<(), Halt> {
-        let (exception, inactive) = error.codes();
-        if !self.queues.exceptions_enabled.load(Ordering::Relaxed) {
+    fn raise(&mut self, QueueError { exception, inactive }: QueueError) -> Result<(), Halt> {
+        if !self.driver.queues.exceptions_enabled.load(Ordering::Relaxed) {
             let signal = self.notify_runtime(inactive)?;
             return self.wait_until(|queue| Ok(queue.load_signal(signal)? == -1));
         }
         let [word, event]: [u64; 2] = self.port.read(self.ring.save_area.wrapping_add(EXCEPTION_TARGET))?;
         self.port.atomic64(word, Access::Write)?.fetch_or(exception, Ordering::SeqCst);
         // A runtime that polls has no event.
-        let _ = self.events.set(EventId(event as u32));
+        let _ = self.driver.events.set(EventId(event as u32));
         self.wait_until(|queue| Ok(queue.port.atomic64(word, Access::Read)?.load(Ordering::Acquire) == 0))
     }
 

@@ -18,16 +18,15 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
-use hiptracer_vgpu_config::Config;
+use hiptracer_vgpu_config::LOG_VARIABLE;
 use rustix::io::Errno;
 
-use self::halt::{Halt, QueueError};
-use self::log::DispatchLog;
+use self::halt::{EXCEPTION, Halt};
+use self::log::SharedFile;
 use self::observation::Observations;
 use self::wait::{Doorbell, Waker};
-use crate::clock::GpuClock;
 use crate::device::Device;
-use crate::events::Events;
+use crate::driver::Driver;
 use crate::hardware::DOORBELL_BYTES;
 use crate::memory::Port;
 use crate::sys::{self, lock};
@@ -71,6 +70,7 @@ struct Queue {
 }
 
 /// A process's queues, and what they share.
+#[derive(Default)]
 pub struct Queues {
     by_id: Mutex<Vec<Option<Queue>>>,
     /// Whether the runtime takes a queue's errors as exceptions, as all but the oldest do.
@@ -78,53 +78,27 @@ pub struct Queues {
     /// The address of the runtime's list of code objects for debuggers, or 0.
     pub debug_list: AtomicU64,
     pub waker: Waker,
-    log: Option<DispatchLog>,
+    /// The file that has a line for each dispatch.
+    log: Option<SharedFile>,
     observations: Option<Observations>,
 }
 
 impl Queues {
     pub fn from_env() -> Queues {
-        Queues {
-            by_id: Mutex::default(),
-            exceptions_enabled: AtomicBool::new(false),
-            debug_list: AtomicU64::new(0),
-            waker: Waker::default(),
-            log: DispatchLog::from_env(),
-            observations: Observations::from_env(),
-        }
+        Queues { log: SharedFile::from_env(LOG_VARIABLE), observations: Observations::from_env(), ..Queues::default() }
     }
 
-    pub fn create(
-        &'static self,
-        config: &'static Config,
-        clock: &'static GpuClock,
-        events: &'static Events,
-        device: &'static Device,
-        engine: Engine,
-        ring: Ring,
-    ) -> Result<QueueId, Errno> {
-        let mut queues = lock(&self.by_id);
+    pub fn add(driver: &'static Driver, device: &'static Device, engine: Engine, ring: Ring) -> Result<QueueId, Errno> {
+        let mut queues = lock(&driver.queues.by_id);
         queues.resize_with(DOORBELL_BYTES as usize / 8, || None);
         let index = queues.iter().position(Option::is_none).ok_or(Errno::NOMEM)?;
         let id = QueueId(index as u32);
         let control = Arc::<Control>::default();
-        let doorbell = Doorbell::new(&device.doorbells.view().words()[index]);
+        let doorbell = Doorbell::new(&device.doorbells.view.words()[index]);
         let port = Port::new(device.space.clone());
-        let processor = Processor {
-            queues: self,
-            config,
-            clock,
-            events,
-            device,
-            id,
-            engine,
-            ring,
-            doorbell,
-            port,
-            control: control.clone(),
-            has_failed: false,
-        };
-        self.waker.start().map_err(|_| Errno::NOMEM)?;
+        let processor =
+            Processor { driver, device, id, engine, ring, doorbell, port, control: control.clone(), has_failed: false };
+        driver.queues.waker.start().map_err(|_| Errno::NOMEM)?;
         let thread = sys::spawn(format!("vgpu-queue-{index}"), || processor.run()).map_err(|_| Errno::NOMEM)?;
         queues[index] = Some(Queue { control, thread: Some(thread) });
         Ok(id)
@@ -158,10 +132,7 @@ impl Queues {
 
 /// The state of a queue's thread.
 struct Processor {
-    queues: &'static Queues,
-    config: &'static Config,
-    clock: &'static GpuClock,
-    events: &'static Events,
+    driver: &'static Driver,
     device: &'static Device,
     id: QueueId,
     engine: Engine,
@@ -182,7 +153,7 @@ impl Processor {
         // The ring itself is unusable, so the thread ends however the runtime takes the news.
         let _ = self.fail(match outcome {
             Ok(Err(halt)) => halt,
-            Err(_) => Halt::queue_error(QueueError::Exception, "internal error; please report this bug"),
+            Err(_) => Halt::Queue(EXCEPTION, "internal error; please report this bug".into()),
         });
     }
 

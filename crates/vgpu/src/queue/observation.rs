@@ -3,14 +3,15 @@
 //! docs/virtual-gpu.md gives the format.
 
 use std::fmt::{Arguments, Write};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hiptracer_exec::{MemoryAccess, Observer, WaveId};
 use hiptracer_vgpu_config::OBSERVE_VARIABLE;
 
 use super::log::SharedFile;
 use super::symbol::Symbol;
+use crate::sys::lock;
 
 /// How much text is gathered before it is written.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -52,12 +53,8 @@ struct Chunk {
 }
 
 impl Observation<'_> {
-    fn chunk(&self) -> MutexGuard<'_, Chunk> {
-        self.chunk.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn line(&self, wave: WaveId, start: Arguments<'_>, numbers: impl IntoIterator<Item = u64>) {
-        let Chunk { text, wave: last } = &mut *self.chunk();
+        let Chunk { text, wave: last } = &mut *lock(&self.chunk);
         if last.replace(wave) != Some(wave) {
             let WaveId { workgroup: [x, y, z], index } = wave;
             let _ = writeln!(text, "wave {} {x} {y} {z} {index}", self.dispatch);
@@ -89,6 +86,6 @@ impl Observer for Observation<'_> {
 
 impl Drop for Observation<'_> {
     fn drop(&mut self) {
-        self.file.append(&self.chunk().text);
+        self.file.append(&lock(&self.chunk).text);
     }
 }

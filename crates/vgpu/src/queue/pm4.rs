@@ -1,6 +1,7 @@
 //! PM4, the command processor's own language, in which the runtime asks for cache flushes, and profilers for counters.
 
-use super::{Halt, Processor, QueueError};
+use super::halt::INVALID_VENDOR_PACKET;
+use super::{Halt, Processor};
 use crate::clock::system_counter;
 
 const NOP: u8 = 0x10;
@@ -23,7 +24,7 @@ fn decode(header: u32) -> Option<(u8, usize)> {
 }
 
 fn unknown(header: u32) -> Halt {
-    Halt::queue_error(QueueError::InvalidVendorPacket, format!("unknown or truncated PM4 packet {header:#010x}"))
+    Halt::Queue(INVALID_VENDOR_PACKET, format!("unknown or truncated PM4 packet {header:#010x}"))
 }
 
 impl Processor {
@@ -63,13 +64,9 @@ impl Processor {
                 (COPY_DATA, &[control, register, 0, low, high])
                     if REGISTER_TO_MEMORY.contains(&(control & COPY_KIND)) =>
                 {
+                    let no_counter = || Halt::Queue(INVALID_VENDOR_PACKET, format!("unknown register {register:#x}"));
                     for xcc in (0..u32::BITS).filter(|xcc| xccs >> xcc & 1 != 0) {
-                        let value: u32 = counters.read(xcc, register).ok_or_else(|| {
-                            Halt::queue_error(
-                                QueueError::InvalidVendorPacket,
-                                format!("unknown register {register:#x}"),
-                            )
-                        })?;
+                        let value: u32 = counters.read(xcc, register).ok_or_else(no_counter)?;
                         self.port.write(u64::from(high) << 32 | u64::from(low & !3), &value)?;
                     }
                 }

@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering;
 use hiptracer_exec::Access;
 use zerocopy::IntoBytes;
 
-use super::{Halt, Processor, QueueError};
+use super::halt::INVALID_PACKET;
+use super::{Halt, Processor};
 use crate::events::EventId;
 use crate::memory::{MemoryFault, Port};
 
@@ -109,7 +110,7 @@ impl Processor {
                 7
             }
             (COPY, COPY_WINDOW) => {
-                let is_gfx12 = self.config.arch.generation >= 12;
+                let is_gfx12 = self.driver.config.arch.generation >= 12;
                 let layout = if is_gfx12 { WindowLayout::GFX12 } else { WindowLayout::GFX9 };
                 self.transfer(|port| layout.copy(port, &words))?;
                 13
@@ -120,16 +121,16 @@ impl Processor {
             }
             (FENCE, _) => {
                 self.port.atomic32(address, Access::Write)?.store(words[3], Ordering::SeqCst);
-                self.queues.waker.signal_changed();
+                self.driver.queues.waker.signal_changed();
                 4
             }
             (ATOMIC, _) if header >> 25 == ATOMIC_ADD_64 => {
                 self.port.atomic64(address, Access::Write)?.fetch_add(wide(words[3], words[4]), Ordering::SeqCst);
-                self.queues.waker.signal_changed();
+                self.driver.queues.waker.signal_changed();
                 8
             }
             (TRAP, _) => {
-                self.events.interrupt(EventId(bits(words[1], 0, 28) as u32));
+                self.driver.events.interrupt(EventId(bits(words[1], 0, 28) as u32));
                 2
             }
             (POLL, _) => {
@@ -140,11 +141,11 @@ impl Processor {
                 6
             }
             (TIMESTAMP, TIMESTAMP_GLOBAL) => {
-                self.port.write(address, &self.clock.ticks())?;
+                self.port.write(address, &self.driver.clock.ticks())?;
                 3
             }
             (CACHE_CONTROL, _) => 5,
-            _ => return Err(Halt::queue_error(QueueError::InvalidPacket, format!("unknown packet {header:#010x}"))),
+            _ => return Err(Halt::Queue(INVALID_PACKET, format!("unknown packet {header:#010x}"))),
         })
     }
 

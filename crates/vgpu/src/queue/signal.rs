@@ -50,9 +50,9 @@ impl Processor {
         change(self.port.atomic64(signal.field(VALUE), Access::Write)?);
         if mailbox != 0 {
             // For the same reason the event may be gone, and then nobody waits for it.
-            let _ = self.events.set(EventId(event as u32));
+            let _ = self.driver.events.set(EventId(event as u32));
         }
-        self.queues.waker.signal_changed();
+        self.driver.queues.waker.signal_changed();
         Ok(())
     }
 }

@@ -141,7 +141,7 @@ impl Processor {
         let bell = &mut self.doorbell;
         if bell.packets >= if bell.streaming { SMALLEST_BATCH } else { STREAK } {
             (bell.packets, bell.streaming) = (0, true);
-            self.queues.waker.doze(bell.word, Some(BATCH_SLEEP));
+            self.driver.queues.waker.doze(bell.word, Some(BATCH_SLEEP));
         } else {
             bell.streaming = false;
         }
@@ -156,14 +156,14 @@ impl Processor {
                 std::hint::spin_loop();
             } else {
                 self.doorbell.packets = 0;
-                self.queues.waker.doze(self.doorbell.word, (waited < HAND_OVER).then(|| sleep_after(waited)));
+                self.driver.queues.waker.doze(self.doorbell.word, (waited < HAND_OVER).then(|| sleep_after(waited)));
             }
         }
     }
 
     /// Waits until `ready`, which looks at memory that the host or another queue will change.
     pub(super) fn wait_until(&mut self, mut ready: impl FnMut(&mut Self) -> Result<bool, Halt>) -> Result<(), Halt> {
-        let waker = &self.queues.waker;
+        let waker = &self.driver.queues.waker;
         let mut start = None;
         loop {
             let changes = waker.changes.load(Ordering::SeqCst);
