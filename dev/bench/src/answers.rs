@@ -1,20 +1,17 @@
 //! The time and the memory of `report` on a long trace, against only reading what it needs.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use rusqlite::Connection;
 use rusqlite::types::ValueRef;
-use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::formats::{self, Options};
 use crate::report::{Report, Target};
 use crate::run::Bench;
-use crate::stats::median;
+use crate::stats::medians;
 
 /// The columns that a report cannot do without, from the storage itself: no view, join or order.
 const SCANS: [&str; 4] = [
@@ -45,36 +42,26 @@ fn scan(capture: &Path) -> Result<(u64, f64)> {
 
 pub fn measure(bench: &Bench, options: &Options, rounds: u32, report: &mut Report) -> Result<()> {
     let folder = TempDir::new_in(&bench.scratch)?;
-    let [capture, json, html]: [PathBuf; 3] =
-        ["capture.db", "report.json", "report.html"].map(|name| folder.path().join(name));
+    let [capture, html]: [PathBuf; 2] = ["capture.db", "report.html"].map(|name| folder.path().join(name));
     formats::long_capture(bench, options, &capture)?;
-    let (mut ratios, mut megabytes, mut last): (Vec<f64>, f64, (u64, f64, f64)) = Default::default();
-    for _ in 0..rounds {
-        let ((events, bare), mut command) = (scan(&capture)?, Command::new(&bench.hiptracer));
-        let began = Instant::now();
-        let (resident, _) =
-            formats::watch(bench, command.args(["report", "--json"]).arg(&capture).stdout(fs::File::create(&json)?))?;
-        last = (events, bare, began.elapsed().as_secs_f64());
-        megabytes = megabytes.max(resident);
-        ratios.push(last.2 / bare);
-    }
-    let answers: Value = serde_json::from_slice(&fs::read(&json)?)?;
-    let rows = ["calls", "kernels", "copies", "ranges"].into_iter().flat_map(|part| answers[part].as_array()).flatten();
-    let (counted, (events, bare, seconds)): (u64, _) = (rows.filter_map(|row| row["count"].as_u64()).sum(), last);
-    ensure!(counted == events, "the report counts {counted} events, not {events}");
-    formats::watch(
-        bench,
-        Command::new(&bench.hiptracer)
-            .arg("report")
-            .arg(&capture)
-            .arg("--html")
-            .arg(&html)
-            .stdout(fs::File::create(&json)?),
-    )?;
+    let mut megabytes: f64 = 0.0;
+    let mut events: u64 = 0;
+    let mut detail = String::new();
+    let [ratio] = medians(rounds, || {
+        let bare: f64;
+        (events, bare) = scan(&capture)?;
+        let (answers, usage) = bench.report(&capture)?;
+        let tables = ["calls", "kernels", "copies", "ranges"].into_iter().flat_map(|part| answers[part].as_array());
+        let counted: u64 = tables.flatten().filter_map(|row| row["count"].as_u64()).sum();
+        ensure!(counted == events, "the report counts {counted} events, not {events}");
+        megabytes = megabytes.max(usage.resident_mb()?);
+        detail = format!("in the last round, {:.2} s against {bare:.2} s", usage.seconds);
+        Ok([usage.seconds / bare])
+    })?;
+    bench.read(&["report"], &capture, &["--html".as_ref(), html.as_ref()])?;
 
     report.heading(&format!("`report` on {events} events"));
-    let detail: String = format!("in the last round, {seconds:.2} s against {bare:.2} s");
-    report.figure("time, in bare scans", median(ratios), Some(Target::AtMost(2.0)), &detail);
+    report.figure("time, in bare scans", ratio, Some(Target::AtMost(2.0)), &detail);
     report.figure("resident MB", megabytes, Some(Target::Under(500.0)), "");
     report.figure("HTML file, MB", html.metadata()?.len() as f64 / 1e6, Some(Target::Under(5.0)), "");
     Ok(())

@@ -33,13 +33,13 @@ pub fn check(path: &Path, job: &Job) -> Result<Contents> {
 
         let distinct: u64 =
             count(&format!("SELECT DISTINCT Args FROM (SELECT Args {calls} LIMIT {SAMPLE}) WHERE Args != ''"))?;
-        let least: u64 = if matches!(job.operation, Operation::Lookups) { expected.min(SAMPLE) * 99 / 100 } else { 1 };
+        let least: u64 = if job.operation == Operation::LOOKUPS { expected.min(SAMPLE) * 99 / 100 } else { 1 };
         ensure!(
             distinct >= least,
             "the capture has {distinct} different arguments for {function}, not {least} or more"
         );
     }
-    if let Some(kernel) = job.operation.kernel() {
+    if let Some(kernel) = job.operation.kernel {
         let timed: u64 = count(&format!(
             "SELECT Id FROM Dispatches WHERE KernelName = '{kernel}' AND EndNs >= StartNs AND EventId IS NOT NULL"
         ))?;

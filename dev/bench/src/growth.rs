@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 
 use crate::report::{Report, Target};
 use crate::run::{Bench, CAPTURE, Ran};
-use crate::stats::median;
-use crate::workload::{self, figures};
+use crate::stats::medians;
+use crate::workload;
 
 const GROWTH: Target = Target::AtMost(12.0);
 const UNREACHED_RATIO: Target = Target::AtMost(2.0);
@@ -52,10 +52,8 @@ impl Growth<'_> {
         let kernel =
             |index: u64| format!("extern \"C\" __global__ void k{index}(int *values) {{ *values = {index}; }}\n");
         if !bundle.exists() {
-            fs::write(
-                &source,
-                format!("#include <hip/hip_runtime.h>\n{}", (0..kernels).map(kernel).collect::<String>()),
-            )?;
+            let definitions: String = (0..kernels).map(kernel).collect();
+            fs::write(&source, format!("#include <hip/hip_runtime.h>\n{definitions}"))?;
             let mut hipcc = Command::new("hipcc");
             workload::succeed(hipcc.args(["--genco", "--offload-arch=gfx90a"]).arg(source).arg("-o").arg(&bundle))?;
         }
@@ -64,9 +62,8 @@ impl Growth<'_> {
 
     fn run(&self, command: &[&str], case: &str, size: u64) -> Result<Ran> {
         let module: PathBuf = self.module(if case == "kernels" { size } else { 1 })?;
-        let start = command.iter().chain(&["--virtual-gpu=gfx90a", "--"]).map(OsString::from);
         let arguments: [OsString; 3] = [case.into(), size.to_string().into(), module.into()];
-        self.bench.hiptracer(&start.chain(self.program.iter().cloned()).chain(arguments).collect::<Vec<OsString>>())
+        self.bench.under(command, "gfx90a", &self.program, &arguments)
     }
 
     fn record(&self, case: &str, size: u64) -> Result<Ran> {
@@ -76,36 +73,24 @@ impl Growth<'_> {
     /// The seconds of CPU time that `record`, `replay` and `diff --data` take.
     fn times(&self, case: &str, size: u64) -> Result<[f64; 3]> {
         let recorded: Ran = self.record(case, size)?;
-        let capture: OsString = recorded.folder.path().join(CAPTURE).into();
-        let replayed: Ran = self.bench.hiptracer(&["replay".into(), "--virtual-gpu=gfx90a".into(), capture.clone()])?;
-        let compared: Ran = self.bench.hiptracer(&["diff".into(), "--data".into(), capture.clone(), capture])?;
+        let capture: PathBuf = recorded.folder.path().join(CAPTURE);
+        let replayed: Ran = self.bench.hiptracer(|it| it.args(["replay", "--virtual-gpu=gfx90a"]).arg(&capture))?;
+        let compared: Ran = self.bench.hiptracer(|it| it.args(["diff", "--data"]).args([&capture; 2]))?;
         // It is too quick for hundredths of a second, and has only one thread, whose time is known more finely.
-        let comparing: Duration = compared.peaks.busy.context("the time of diff was not seen")?;
-        Ok([recorded.cpu_time, replayed.cpu_time, comparing].map(|time| time.as_secs_f64()))
+        let comparing: Duration = compared.usage.busy.context("the time of diff was not seen")?;
+        Ok([recorded.usage.cpu_seconds, replayed.usage.cpu_seconds, comparing.as_secs_f64()])
     }
 
     /// The CPU time of a recording over that of the untraced run, and the megabytes that it adds.
     fn overhead(&self, case: &str, size: u64) -> Result<[f64; 2]> {
         let untraced: Ran = self.run(&["run"], case, size)?;
         let recorded: Ran = self.record(case, size)?;
-        let peak = |ran: &Ran| figures(ran.folder.path(), "peak_kib").map(|peaks| peaks[0] * 1024.0);
-        let collector: u64 = recorded.peaks.resident_bytes.context("the collector's memory was not seen")?;
-        let added = peak(&recorded)? - peak(&untraced)? + collector as f64;
-        Ok([recorded.cpu_time.as_secs_f64() / untraced.cpu_time.as_secs_f64(), added / 1e6])
+        Ok([recorded.usage.cpu_seconds / untraced.usage.cpu_seconds, recorded.added_mb(&untraced)?])
     }
 }
 
-/// The median of each figure over some rounds.
-fn medians<const N: usize>(rounds: u32, measure: impl Fn() -> Result<[f64; N]>) -> Result<[f64; N]> {
-    let all: Vec<[f64; N]> = (0..rounds).map(|_| measure()).collect::<Result<_>>()?;
-    Ok(std::array::from_fn(|index| median(all.iter().map(|figures| figures[index]))))
-}
-
 pub fn measure(bench: &Bench, rounds: u32, report: &mut Report) -> Result<()> {
-    let source: &str = include_str!("../growth.hip");
-    let program: Vec<OsString> =
-        workload::build(&bench.scratch.path().join("growth"), source, &[], bench.stack.as_deref())?;
-    let growth = Growth { bench, program };
+    let growth = Growth { bench, program: bench.build("growth", include_str!("../growth.hip"), &[])? };
 
     report.heading("Recording what a program holds and does not use, on the virtual gfx90a, in CPU time");
     let [ratio, _] = medians(rounds, || growth.overhead("pinned-mib", 256))?;

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use crate::report::{Report, Target};
 use crate::run::Bench;
 use crate::stats::median;
-use crate::workload::{self, succeed};
+use crate::workload::succeed;
 
 pub const KERNELS: [&str; 5] = ["saxpy", "reduction", "product", "stencil", "mandelbrot"];
 const DEVICES: [&str; 3] = ["gfx90a:lenient,threads=2", "gfx90a:lenient,threads=1", "gfx90a:threads=2"];
@@ -50,16 +50,16 @@ fn geometric_mean(values: &[f64]) -> f64 {
     values.iter().product::<f64>().powf(1.0 / values.len() as f64)
 }
 
-pub fn build(folder: &Path, stack: Option<&Path>) -> Result<Vec<OsString>> {
-    let [source, object]: [PathBuf; 2] = ["scalar.c", "scalar.o"].map(|name| folder.join(name));
+pub fn build(bench: &Bench) -> Result<Vec<OsString>> {
+    let [source, object]: [PathBuf; 2] = ["scalar.c", "scalar.o"].map(|name| bench.scratch.path().join(name));
     fs::write(&source, include_str!("../scalar.c"))?;
     let options = ["-O2", "-fno-tree-vectorize", "-fno-tree-slp-vectorize", "-ffp-contract=off", "-fPIC", "-c"];
     succeed(Command::new("cc").args(options).arg(source).arg("-o").arg(&object))?;
-    workload::build(&folder.join("kernels"), include_str!("../kernels.hip"), &[object], stack)
+    bench.build("kernels", include_str!("../kernels.hip"), &[object])
 }
 
 pub fn measure(bench: &Bench, rounds: u32, report: &mut Report) -> Result<()> {
-    let program: Vec<OsString> = build(bench.scratch.path(), bench.stack.as_deref())?;
+    let program: Vec<OsString> = build(bench)?;
     let mut runs: [Vec<Round>; 3] = Default::default();
     for _ in 0..rounds {
         for (device, runs) in DEVICES.into_iter().zip(&mut runs) {

@@ -18,6 +18,7 @@ mod report;
 mod rtg;
 mod run;
 mod stats;
+mod usage;
 mod volume;
 mod workload;
 
@@ -29,6 +30,7 @@ use clap::{Parser, ValueEnum};
 use crate::peer::Peer;
 use crate::report::Report;
 use crate::run::Bench;
+use crate::workload::{Job, Operation};
 
 /// Measure what `hiptracer trace` costs, on the null device.
 #[derive(Parser)]
@@ -95,46 +97,26 @@ fn main() -> Result<()> {
     let own_folder: PathBuf = std::env::current_exe()?.parent().context("this program is in no folder")?.into();
     let bench = Bench::new(
         &args.hiptracer.unwrap_or_else(|| own_folder.join("hiptracer")),
-        args.stack.filter(|root| !root.is_empty()).map(PathBuf::from).as_deref(),
+        args.stack.filter(|root| !root.is_empty()).map(PathBuf::from),
         &args.scratch.unwrap_or(own_folder),
     )?;
-    let release: (u32, u32) = bench.hip_release()?;
+    let release: (u32, u32) = bench.untraced(&Job::unbroken(Operation::CALLS, 1))?.release;
     let mut report = Report::begin(release);
-    if args.only.contains(&Part::Calls) {
-        overhead::calls(&bench, &args.peers, args.rounds, &mut report)?;
-    }
-    if args.only.contains(&Part::Formats) {
-        formats::measure(&bench, &args.conversions, &mut report)?;
-    }
-    if args.only.contains(&Part::Launches) {
-        overhead::launches(&bench, &args.peers, args.rounds, release, &mut report)?;
-    }
-    if args.only.contains(&Part::Volume) {
-        volume::measure(&bench, &mut report)?;
-    }
-    if args.only.contains(&Part::Recording) {
-        recording::measure(&bench, args.rounds, &mut report)?;
-    }
-    if args.only.contains(&Part::Growth) {
-        growth::measure(&bench, args.rounds, &mut report)?;
-    }
-    if args.only.contains(&Part::RtgSpeed) {
-        rtg::speed(&bench, &args.originals, args.rounds, &mut report)?;
-    }
-    if args.only.contains(&Part::RtgMemory) {
-        rtg::memory(&bench, &mut report)?;
-    }
-    if args.only.contains(&Part::Kernels) {
-        kernels::measure(&bench, args.rounds, &mut report)?;
-    }
-    if args.only.contains(&Part::Probes) {
-        probes::measure(&bench, &mut report)?;
-    }
-    if args.only.contains(&Part::Report) {
-        answers::measure(&bench, &args.conversions, args.rounds, &mut report)?;
-    }
-    if args.only.contains(&Part::Pytorch) {
-        pytorch::measure(&bench, args.rounds, &mut report)?;
+    for part in Part::value_variants().iter().filter(|part| args.only.contains(part)) {
+        match part {
+            Part::Calls => overhead::calls(&bench, &args.peers, args.rounds, &mut report)?,
+            Part::Formats => formats::measure(&bench, &args.conversions, &mut report)?,
+            Part::Launches => overhead::launches(&bench, &args.peers, args.rounds, release, &mut report)?,
+            Part::Volume => volume::measure(&bench, &mut report)?,
+            Part::Recording => recording::measure(&bench, args.rounds, &mut report)?,
+            Part::Growth => growth::measure(&bench, args.rounds, &mut report)?,
+            Part::RtgSpeed => rtg::speed(&bench, &args.originals, args.rounds, &mut report)?,
+            Part::RtgMemory => rtg::memory(&bench, &mut report)?,
+            Part::Kernels => kernels::measure(&bench, args.rounds, &mut report)?,
+            Part::Probes => probes::measure(&bench, &mut report)?,
+            Part::Report => answers::measure(&bench, &args.conversions, args.rounds, &mut report)?,
+            Part::Pytorch => pytorch::measure(&bench, args.rounds, &mut report)?,
+        }
     }
     report.end();
     Ok(())

@@ -8,8 +8,8 @@ use crate::run::Bench;
 use crate::stats::{median, range};
 use crate::workload::{Job, Operation, Results};
 
-const CALLS: Job = Job { operation: Operation::Calls, threads: 1, bursts: 15, count: 20_000, pause_ms: 40 };
-const LAUNCHES: Job = Job { operation: Operation::Launches, threads: 1, bursts: 15, count: 5_000, pause_ms: 40 };
+const CALLS: Job = Job { operation: Operation::CALLS, threads: 1, bursts: 15, count: 20_000, pause_ms: 40 };
+const LAUNCHES: Job = Job { operation: Operation::LAUNCHES, threads: 1, bursts: 15, count: 5_000, pause_ms: 40 };
 
 /// In pairs of clock reads.
 const CALL_TARGET: Target = Target::AtMost(2.5);
@@ -21,12 +21,6 @@ struct Rounds {
     untraced: Vec<Results>,
     traced: Vec<Results>,
     peers: Vec<Vec<Results>>,
-}
-
-/// What one tracer added.
-struct Added {
-    ratio: f64,
-    detail: String,
 }
 
 fn typical(results: &Results) -> f64 {
@@ -56,24 +50,22 @@ impl Rounds {
         median(self.untraced.iter().map(typical))
     }
 
-    /// What `runs` took beyond the untraced ones, in units of `unit_ns`.
-    fn added(&self, runs: &[Results], burst: fn(&Results) -> f64, unit_ns: f64) -> Added {
-        let untraced_ns: f64 = median(self.untraced.iter().map(burst));
-        let ratios: Vec<f64> = runs.iter().map(|run| (burst(run) - untraced_ns) / unit_ns).collect();
-        let ((low, high), ratio) = (range(&ratios), median(ratios));
-        Added { ratio, detail: format!("{:.0} ns; rounds from {low:.2} to {high:.2}", ratio * unit_ns) }
-    }
-
-    /// Prints a line for each tracer, and returns hiptracer's ratio and the best peer's.
+    /// Prints what each tracer took beyond the untraced runs, in units of `unit_ns`. Returns hiptracer's figure and the
+    /// best peer's.
     fn show(&self, peers: &[Peer], unit_ns: f64, target: Option<Target>, report: &mut Report) -> (f64, Option<f64>) {
-        let mut show = |name: &str, added: Added, target: Option<Target>| {
-            report.figure(name, added.ratio, target, &added.detail);
-            added.ratio
+        let mut show = |name: &str, runs: &[Results], burst: fn(&Results) -> f64, target: Option<Target>| {
+            let untraced_ns: f64 = median(self.untraced.iter().map(burst));
+            let ratios: Vec<f64> = runs.iter().map(|run| (burst(run) - untraced_ns) / unit_ns).collect();
+            let (low, high) = range(&ratios);
+            let ratio: f64 = median(ratios);
+            let detail: String = format!("{:.0} ns; rounds from {low:.2} to {high:.2}", ratio * unit_ns);
+            report.figure(name, ratio, target, &detail);
+            ratio
         };
-        let ours: f64 = show("hiptracer", self.added(&self.traced, typical, unit_ns), target);
-        show("hiptracer, first burst", self.added(&self.traced, first, unit_ns), None);
+        let ours: f64 = show("hiptracer", &self.traced, typical, target);
+        show("hiptracer, first burst", &self.traced, first, None);
         let theirs = peers.iter().zip(&self.peers);
-        (ours, theirs.map(|(peer, runs)| show(&peer.name, self.added(runs, typical, unit_ns), None)).reduce(f64::min))
+        (ours, theirs.map(|(peer, runs)| show(&peer.name, runs, typical, None)).reduce(f64::min))
     }
 }
 

@@ -35,7 +35,7 @@ impl FromStr for Peer {
 impl Peer {
     /// Fails unless what it wrote in `folder` names each operation, since a tracer that did not load looks fast.
     pub fn check(&self, folder: &Path, job: &Job) -> Result<()> {
-        for word in job.functions().chain(job.operation.kernel()) {
+        for word in job.functions().chain(job.operation.kernel) {
             let found: u64 = lines_with(folder, word)?;
             let expected: u64 = job.operations();
             ensure!(
@@ -77,7 +77,7 @@ mod tests {
         let peer = "other:A=1".parse::<Peer>().unwrap();
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("trace"), "hipGetDevice()\nhipInit()\nhipGetDevice()\n").unwrap();
-        assert!(peer.check(folder.path(), &Job::unbroken(Operation::Calls, 2)).is_ok());
-        assert!(peer.check(folder.path(), &Job::unbroken(Operation::Calls, 3)).is_err());
+        assert!(peer.check(folder.path(), &Job::unbroken(Operation::CALLS, 2)).is_ok());
+        assert!(peer.check(folder.path(), &Job::unbroken(Operation::CALLS, 3)).is_err());
     }
 }

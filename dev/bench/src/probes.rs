@@ -26,9 +26,8 @@ struct Run {
 impl Run {
     fn new(bench: &Bench, program: &[OsString], tool: &str, kernel: &str) -> Result<Run> {
         let [capture, seen] = ["db", "seen"].map(|end| bench.scratch.path().join(format!("{kernel}-{tool}.{end}")));
-        succeed(
-            record(bench, program, tool, &capture).env("HIPTRACER_VIRTUAL_GPU_OBSERVE", &seen).args(["64", kernel]),
-        )?;
+        let mut command: Command = record(bench, program, tool, &capture);
+        succeed(command.env("HIPTRACER_VIRTUAL_GPU_OBSERVE", &seen).args(["64", kernel]))?;
         let text: String = fs::read_to_string(&seen)?;
         let (_, own): (&str, &str) = text.split_once(&format!(" {kernel}\n")).context("the kernel was not observed")?;
         let count = |test: fn(&str) -> bool| own.lines().filter(|line| test(line)).count() as f64;
@@ -53,8 +52,7 @@ fn sum(capture: &Path, column: &str) -> Result<f64> {
 
 /// How many basic blocks were executed. One starts after each branch, and where one leads.
 fn blocks(bench: &Bench, capture: &Path) -> Result<f64> {
-    let report: Value =
-        serde_json::from_str(&succeed(Command::new(&bench.hiptracer).args(["report", "--json"]).arg(capture))?)?;
+    let (report, _) = bench.report(capture)?;
     let rows: &[Value] = report["instrumented"][0]["instructions"].as_array().context("there are no counts")?;
     let mut starts: BTreeSet<i64> = rows.first().and_then(|row| row["pc"].as_i64()).into_iter().collect();
     for (pc, text) in rows.iter().filter_map(|row| row["pc"].as_i64().zip(row["instruction"].as_str())) {
@@ -67,20 +65,15 @@ fn blocks(bench: &Bench, capture: &Path) -> Result<f64> {
 }
 
 pub fn measure(bench: &Bench, report: &mut Report) -> Result<()> {
-    let program: Vec<OsString> = kernels::build(bench.scratch.path(), bench.stack.as_deref())?;
+    let program: Vec<OsString> = kernels::build(bench)?;
     for kernel in KERNELS {
-        let [plain, counted, traced] =
-            ["capture", "instrcount", "memtrace"].map(|tool| Run::new(bench, &program, tool, kernel));
-        let plain: Run = plain?;
-        let counted: Run = counted?;
-        let traced: Run = traced?;
+        let plain = Run::new(bench, &program, "capture", kernel)?;
+        let counted = Run::new(bench, &program, "instrcount", kernel)?;
+        let traced = Run::new(bench, &program, "memtrace", kernel)?;
         let blocks: f64 = blocks(bench, &counted.capture)?;
         let accesses: f64 = sum(&traced.capture, "Executions")?;
-        let each: [f64; 2] = [blocks, accesses].map(|count| count / plain.waves);
-        report.heading(&format!(
-            "Probes in {kernel}, whose waves have {:.1} blocks and {:.1} accesses",
-            each[0], each[1]
-        ));
+        let each = format!("{:.1} blocks and {:.1} accesses", blocks / plain.waves, accesses / plain.waves);
+        report.heading(&format!("Probes in {kernel}, whose waves have {each}"));
         let mut added = |name: &str, more: f64, per: f64, limit: Option<f64>| {
             report.figure(name, more / per, limit.map(Target::AtMost), "");
         };

@@ -1,18 +1,16 @@
 //! The memory and the speed of `report` on a PyTorch trace of 2 GB, against Python's parser on a smaller one.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::formats::watch;
+use crate::formats::inputs::create;
 use crate::report::{Report, Target};
 use crate::run::Bench;
-use crate::stats::median;
+use crate::stats::medians;
 use crate::workload::succeed;
 
 const LARGE_BYTES: u64 = 2_000_000_000;
@@ -60,7 +58,7 @@ fn flow(out: &mut impl Write, phase: &str, id: u64, time: u64) -> io::Result<()>
 /// operators with shapes, and four Python frames.
 fn write_trace(path: &Path, bytes: u64) -> io::Result<u64> {
     const SHAPES: &str = r#""Concrete Inputs": ["", "", "1"], "Input type": ["c10::BFloat16", "c10::BFloat16", "Scalar"], "Input Strides": [[512, 1], [1, 512], []], "Input Dims": [[141, 512], [512, 2048], []]"#;
-    let mut out: BufWriter<File> = BufWriter::with_capacity(1 << 20, File::create(path)?);
+    let mut out = create(path)?;
     writeln!(out, r#"{{"schemaVersion": 1, "deviceProperties": [], "traceEvents": ["#)?;
     let mut step: u64 = 0;
     while !step.is_multiple_of(1000) || out.stream_position()? < bytes {
@@ -85,14 +83,8 @@ fn write_trace(path: &Path, bytes: u64) -> io::Result<u64> {
             r#""External id": {}, "correlation": {step}, "grid": [141, 1, 1], "block": [512, 1, 1]"#,
             step * 3 + 2
         );
-        slice(
-            &mut out,
-            "cuda_runtime",
-            "hipLaunchKernel",
-            start + 5000,
-            6154,
-            &format!(r#"{shared}, "kernel": "{name}""#),
-        )?;
+        let args: String = format!(r#"{shared}, "kernel": "{name}""#);
+        slice(&mut out, "cuda_runtime", "hipLaunchKernel", start + 5000, 6154, &args)?;
         flow(&mut out, "s", step, start + 5000)?;
         let args: String = format!(r#"{shared}, "device": 2, "stream": 0, "kind": "Dispatch Kernel""#);
         slice(&mut out, "kernel", &name, start + 15_000, KERNEL_NS, &args)?;
@@ -108,31 +100,26 @@ fn write_trace(path: &Path, bytes: u64) -> io::Result<u64> {
 
 pub fn measure(bench: &Bench, rounds: u32, report: &mut Report) -> Result<()> {
     let folder = TempDir::new_in(&bench.scratch)?;
-    let [large, small, json]: [PathBuf; 3] =
-        ["large.json", "small.json", "report"].map(|name| folder.path().join(name));
+    let [large, small]: [PathBuf; 2] = ["large.json", "small.json"].map(|name| folder.path().join(name));
     let kernels: u64 = write_trace(&large, LARGE_BYTES)?;
     write_trace(&small, SMALL_BYTES)?;
     let megabytes = |path: &Path| path.metadata().map(|file| file.len() as f64 / 1e6);
-    let mut ratios: Vec<f64> = Vec::new();
     let mut resident: f64 = 0.0;
     let mut detail = String::new();
-    for _ in 0..rounds {
+    let [ratio] = medians(rounds, || {
         let python_seconds: f64 = succeed(Command::new("python3").args(["-c", PARSE]).arg(&small))?.trim().parse()?;
-        let mut command = Command::new(&bench.hiptracer);
-        let (peak, seconds) =
-            watch(bench, command.args(["report", "--json"]).arg(&large).stdout(File::create(&json)?))?;
-        let [ours, python]: [f64; 2] = [megabytes(&large)? / seconds, megabytes(&small)? / python_seconds];
-        ratios.push(ours / python);
-        resident = resident.max(peak);
+        let (answers, usage) = bench.report(&large)?;
+        let rows = answers["kernels"].as_array().into_iter().flatten();
+        let ns: u64 = rows.filter_map(|row| row["total_ns"].as_u64()).sum();
+        ensure!(ns == kernels * KERNEL_NS, "the report has {ns} ns of kernels, not {}", kernels * KERNEL_NS);
+        let [ours, python]: [f64; 2] = [megabytes(&large)? / usage.cpu_seconds, megabytes(&small)? / python_seconds];
+        resident = resident.max(usage.resident_mb()?);
         detail = format!("in the last round, {ours:.0} against {python:.0} MB for each second of a processor");
-    }
-    let answers: Value = serde_json::from_slice(&fs::read(&json)?)?;
-    let total_ns: u64 =
-        answers["kernels"].as_array().into_iter().flatten().filter_map(|row| row["total_ns"].as_u64()).sum();
-    ensure!(total_ns == kernels * KERNEL_NS, "the report has {total_ns} ns of kernels, not {}", kernels * KERNEL_NS);
+        Ok([ours / python])
+    })?;
 
     report.heading(&format!("`report` on a PyTorch trace of {:.0} MB, with {kernels} kernels", megabytes(&large)?));
-    report.figure("bytes a second, in those of json.load", median(ratios), Some(Target::AtLeast(1.0)), &detail);
+    report.figure("bytes a second, in those of json.load", ratio, Some(Target::AtLeast(1.0)), &detail);
     report.figure("resident MB", resident, Some(Target::Under(500.0)), "");
     Ok(())
 }

@@ -1,23 +1,25 @@
 //! `timeline` and `rpt` beside the Python scripts that they replace, and their memory on a long trace.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+use crate::formats::inputs::{self, KERNELS};
 use crate::report::{Report, Target};
-use crate::run::{Bench, Peaks};
+use crate::run::Bench;
 use crate::stats::median;
+use crate::usage::Usage;
 
 const SHORT: u64 = 1_000_000;
 const LONG: u64 = 20_000_000;
 const TIMES_AS_FAST: Target = Target::AtLeast(20.0);
 const RESIDENT_MB: Target = Target::Under(300.0);
-const KERNELS: u64 = 60;
 
 /// The commands of the original scripts.
 #[derive(clap::Args)]
@@ -35,9 +37,8 @@ pub struct Originals {
 fn generate(path: &Path, lines: u64, hcc: bool) -> io::Result<()> {
     const HOST: &str = "pid:4905 tid:140302773952640";
     const GPU: &str = "HSA: pid:4905 tid:140302773000960";
-    let name = |n: u64| format!("void kernel_{n}<{}int>()", "unsigned long, ".repeat(n as usize % 16));
-    let names: Vec<String> = (0..KERNELS).map(name).collect();
-    let mut out = BufWriter::with_capacity(1 << 20, File::create(path)?);
+    let names: Vec<String> = (0..KERNELS).map(inputs::name).collect();
+    let mut out = inputs::create(path)?;
     let mut now = 1_811_961_275_577_532u64;
     for n in 0..if hcc { lines } else { lines / 4 } {
         let noise: u64 = n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20;
@@ -74,32 +75,27 @@ fn generate(path: &Path, lines: u64, hcc: bool) -> io::Result<()> {
     out.flush()
 }
 
-/// Starts a command on the folder's trace.
-fn start(folder: &Path, words: &[&str]) -> Result<Child> {
+/// A command that reads the folder's trace.
+fn command(folder: &Path, words: &[&str]) -> Result<Command> {
     let mut command = Command::new(words.first().context("a command is empty")?);
-    command.args(&words[1..]).arg("trace").current_dir(folder).stdin(Stdio::null());
-    command.stdout(File::create(folder.join("stdout"))?).spawn().with_context(|| format!("cannot run {}", words[0]))
+    command.args(&words[1..]).arg("trace").current_dir(folder);
+    command.stdin(Stdio::null()).stdout(File::create(folder.join("stdout"))?);
+    Ok(command)
 }
 
 /// How long a command takes, and all that it writes.
 fn time(folder: &Path, words: &[&str]) -> Result<(f64, Vec<Vec<u8>>)> {
     let began = Instant::now();
-    ensure!(start(folder, words)?.wait()?.success(), "{words:?} failed");
+    let status = command(folder, words)?.status().with_context(|| format!("cannot run {}", words[0]))?;
+    ensure!(status.success(), "{words:?} failed");
     let seconds: f64 = began.elapsed().as_secs_f64();
     let take = |path: PathBuf| fs::read(&path).inspect(|_| _ = fs::remove_file(&path)).ok();
     Ok((seconds, ["stdout", "out.json"].into_iter().filter_map(|name| take(folder.join(name))).collect()))
 }
 
-fn resident_mb(folder: &Path, words: &[&str]) -> Result<(f64, f64)> {
-    let began = Instant::now();
-    let mut child = start(folder, words)?;
-    let mut peaks = Peaks::default();
-    while child.try_wait()?.is_none() {
-        peaks.look(&Path::new("/proc").join(child.id().to_string()));
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    ensure!(child.wait()?.success(), "{words:?} failed");
-    Ok((peaks.resident_bytes.context("its memory was not seen")? as f64 / 1e6, began.elapsed().as_secs_f64()))
+/// The order of rpt's tables depends on the version of Python, so only their lines are compared.
+fn lines(bytes: &[u8]) -> BTreeSet<String> {
+    String::from_utf8_lossy(bytes).lines().map(String::from).collect()
 }
 
 /// The original ends its events with an empty one.
@@ -120,17 +116,8 @@ pub fn speed(bench: &Bench, originals: &Originals, rounds: u32, report: &mut Rep
             ours.push(seconds);
             if let Some(original) = original {
                 let (seconds, expected) = time(folder.path(), &original.split_whitespace().collect::<Vec<&str>>())?;
-                // The order of rpt's tables depends on the version of Python.
-                let tables = |bytes: &[u8]| {
-                    String::from_utf8_lossy(bytes)
-                        .lines()
-                        .map(String::from)
-                        .collect::<std::collections::BTreeSet<String>>()
-                };
-                ensure!(
-                    is_same_json(written.get(1), expected.get(1)) && tables(&written[0]) == tables(&expected[0]),
-                    "{original} wrote something else"
-                );
+                let same = is_same_json(written.get(1), expected.get(1)) && lines(&written[0]) == lines(&expected[0]);
+                ensure!(same, "{original} wrote something else");
                 theirs.push(seconds);
             }
         }
@@ -151,8 +138,10 @@ pub fn memory(bench: &Bench, report: &mut Report) -> Result<()> {
     report.heading(&format!("{} million lines of rtg_tracer's text", LONG / 1_000_000));
     for words in [&[hiptracer, "timeline", "-g", "-o", "/dev/null"][..], &[hiptracer, "rpt"]] {
         generate(&folder.path().join("trace"), LONG, words[1] == "rpt")?;
-        let (mb, seconds): (f64, f64) = resident_mb(folder.path(), words)?;
-        report.figure(&format!("{}: resident MB", words[1]), mb, Some(RESIDENT_MB), &format!("{seconds:.1} s"));
+        let usage = Usage::of(&mut command(folder.path(), words)?, Duration::from_millis(5))?;
+        ensure!(usage.status.success(), "{words:?} failed");
+        let detail: String = format!("{:.1} s", usage.seconds);
+        report.figure(&format!("{}: resident MB", words[1]), usage.resident_mb()?, Some(RESIDENT_MB), &detail);
     }
     Ok(())
 }

@@ -3,17 +3,19 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::capture::{self, Contents};
 use crate::peer::Peer;
-use crate::workload::{self, Job, Operation, Results};
+use crate::usage::Usage;
+use crate::workload::{self, Job, Results, figures};
 
-const DEVICE: &str = "gfx90a:null";
+pub const DEVICE: &str = "gfx90a:null";
 pub const CAPTURE: &str = "capture.db";
 
 pub struct Bench {
@@ -21,67 +23,50 @@ pub struct Bench {
     virtual_gpu: String,
     workload: Vec<OsString>,
     pub scratch: TempDir,
-    pub stack: Option<PathBuf>,
+    stack: Option<PathBuf>,
 }
 
 /// A run under `hiptracer trace`.
 pub struct Traced {
     pub results: Results,
     pub contents: Contents,
-    /// From the command's start to its end, when the capture is complete.
-    pub time: Duration,
-    pub peaks: Peaks,
+    /// Until the command's end, when the capture is complete.
+    pub usage: Usage,
 }
 
 /// A run under any of hiptracer's commands.
 pub struct Ran {
     pub folder: TempDir,
-    pub time: Duration,
-    /// That of all its processes.
-    pub cpu_time: Duration,
-    pub peaks: Peaks,
+    pub usage: Usage,
     /// The end of what it said.
     messages: String,
 }
 
-/// The most that the collector's process was seen to use.
-#[derive(Default)]
-pub struct Peaks {
-    pub resident_bytes: Option<u64>,
-    pub spool_bytes: Option<u64>,
-    /// Its time on a processor.
-    pub busy: Option<Duration>,
-}
+impl Ran {
+    /// The figure of this name that the workload measured.
+    pub fn figure(&self, name: &str) -> Result<f64> {
+        Ok(figures(self.folder.path(), name)?[0])
+    }
 
-impl Peaks {
-    /// These figures only grow, so looking now and then misses no more than the last moment.
-    pub fn look(&mut self, process: &Path) {
-        let status: String = fs::read_to_string(process.join("status")).unwrap_or_default();
-        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse().ok());
-        self.resident_bytes = self.resident_bytes.max(kib.map(|kib: u64| kib * 1024));
-        let times: String = fs::read_to_string(process.join("schedstat")).unwrap_or_default();
-        self.busy = self.busy.max(times.split(' ').next().and_then(|ns| ns.parse().ok()).map(Duration::from_nanos));
-        let descriptors = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
-        let mut files = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
-        let spool: Option<PathBuf> = files.find(|file| file.extension().is_some_and(|end| end == "spool"));
-        self.spool_bytes = self.spool_bytes.max(spool.and_then(|spool| Some(spool.metadata().ok()?.len())));
+    /// The megabytes that the program took beyond those of an untraced run, with the collector's.
+    pub fn added_mb(&self, untraced: &Ran) -> Result<f64> {
+        Ok((self.figure("peak_kib")? - untraced.figure("peak_kib")?) * 1024.0 / 1e6 + self.usage.resident_mb()?)
     }
 }
 
 impl Bench {
-    pub fn new(hiptracer: &Path, stack: Option<&Path>, scratch: &Path) -> Result<Bench> {
+    pub fn new(hiptracer: &Path, stack: Option<PathBuf>, scratch: &Path) -> Result<Bench> {
         let hiptracer: PathBuf = std::path::absolute(hiptracer)?;
         let virtual_gpu: String = workload::succeed(Command::new(&hiptracer).args(["lib-path", "--virtual-gpu"]))?;
         let scratch = TempDir::with_prefix_in("bench-", std::path::absolute(scratch)?)?;
-        let workload: Vec<OsString> =
-            workload::build(&scratch.path().join("workload"), include_str!("../workload.hip"), &[], stack)?;
-        Ok(Bench {
-            hiptracer,
-            virtual_gpu: virtual_gpu.trim_end().into(),
-            workload,
-            scratch,
-            stack: stack.map(Into::into),
-        })
+        let virtual_gpu: String = virtual_gpu.trim_end().into();
+        let bench = Bench { hiptracer, virtual_gpu, workload: Vec::new(), scratch, stack };
+        Ok(Bench { workload: bench.build("workload", include_str!("../workload.hip"), &[])?, ..bench })
+    }
+
+    /// Builds a program from HIP source and further objects, and returns the words that start it.
+    pub fn build(&self, name: &str, source: &str, objects: &[PathBuf]) -> Result<Vec<OsString>> {
+        workload::build(&self.scratch.path().join(name), source, objects, self.stack.as_deref())
     }
 
     /// Runs a program untraced on a virtual GPU, and returns what it printed and the device's log.
@@ -91,11 +76,6 @@ impl Bench {
         command.env("HIPTRACER_VIRTUAL_GPU_LOG", "log").args(&program[1..]).args(arguments);
         check_status(command.status()?, folder.path())?;
         Ok((fs::read_to_string(folder.path().join("stdout"))?, fs::read_to_string(folder.path().join("log"))?))
-    }
-
-    /// The major and minor version of the HIP that the workload gets.
-    pub fn hip_release(&self) -> Result<(u32, u32)> {
-        Ok(self.untraced(&Job::unbroken(Operation::Calls, 1))?.release)
     }
 
     pub fn untraced(&self, job: &Job) -> Result<Results> {
@@ -108,39 +88,43 @@ impl Bench {
         Results::read(folder.path())
     }
 
-    /// Runs a program on the null device, under hiptracer with these words.
-    pub fn under(&self, words: &[&str], program: &[OsString], arguments: &[impl AsRef<OsStr>]) -> Result<Ran> {
-        let device: String = format!("--virtual-gpu={DEVICE}");
-        let start = words.iter().copied().chain([device.as_str(), "--"]).map(OsString::from);
-        let arguments = arguments.iter().map(|argument| argument.as_ref().to_owned());
-        self.hiptracer(&start.chain(program.iter().cloned()).chain(arguments).collect::<Vec<OsString>>())
+    /// Runs a program on a virtual GPU, under hiptracer with these words.
+    pub fn under(&self, words: &[&str], device: &str, program: &[OsString], rest: &[impl AsRef<OsStr>]) -> Result<Ran> {
+        let device: String = format!("--virtual-gpu={device}");
+        self.hiptracer(|command| command.args(words).args([&device, "--"]).args(program).args(rest))
     }
 
-    /// Runs hiptracer with these words.
-    pub fn hiptracer(&self, words: &[OsString]) -> Result<Ran> {
+    /// Runs hiptracer in a new folder, with the arguments that `complete` adds.
+    pub fn hiptracer(&self, complete: impl FnOnce(&mut Command) -> &mut Command) -> Result<Ran> {
         let (mut command, folder) = self.command(&self.hiptracer)?;
-        let began = Instant::now();
-        let mut peaks = Peaks::default();
-        let spent: Duration = children_cpu_time()?;
-        let mut child: Child = command.args(words).spawn()?;
-        let status: ExitStatus = loop {
-            peaks.look(&Path::new("/proc").join(child.id().to_string()));
-            match child.try_wait()? {
-                Some(status) => break status,
-                None => std::thread::sleep(Duration::from_millis(20)),
-            }
-        };
-        let cpu_time: Duration = children_cpu_time()? - spent;
-        Ok(Ran { time: began.elapsed(), cpu_time, messages: check_status(status, folder.path())?, folder, peaks })
+        let usage = Usage::of(complete(&mut command), Duration::from_millis(20))?;
+        Ok(Ran { messages: check_status(usage.status, folder.path())?, folder, usage })
+    }
+
+    /// Runs one of hiptracer's commands that read a file, and leaves what it prints in the scratch folder.
+    pub fn read(&self, words: &[&str], input: &Path, more: &[&OsStr]) -> Result<Usage> {
+        let file = |name: &str| File::create(self.scratch.path().join(name));
+        let mut command = Command::new(&self.hiptracer);
+        command.args(words).arg(input).args(more).env("TMPDIR", self.scratch.path());
+        command.stdin(Stdio::null()).stdout(file("stdout")?).stderr(file("stderr")?);
+        let usage = Usage::of(&mut command, Duration::from_millis(10))?;
+        check_status(usage.status, self.scratch.path()).with_context(|| format!("{command:?} failed"))?;
+        Ok(usage)
+    }
+
+    /// Runs `report --json`, and gives its answers.
+    pub fn report(&self, input: &Path) -> Result<(Value, Usage)> {
+        let usage: Usage = self.read(&["report", "--json"], input, &[])?;
+        Ok((serde_json::from_slice(&fs::read(self.scratch.path().join("stdout"))?)?, usage))
     }
 
     pub fn traced(&self, job: &Job) -> Result<Traced> {
         let arguments: Vec<String> = job.arguments().collect();
-        let Ran { folder, time, peaks, messages, .. } =
-            self.under(&["trace", "-o", CAPTURE], &self.workload, &arguments)?;
+        let Ran { folder, usage, messages } =
+            self.under(&["trace", "-o", CAPTURE], DEVICE, &self.workload, &arguments)?;
         ensure!(messages.contains("CAPTURE COMPLETE"), "the capture was not completed:\n{messages}");
         let contents: Contents = capture::check(&folder.path().join(CAPTURE), job)?;
-        Ok(Traced { results: Results::read(folder.path())?, contents, time, peaks })
+        Ok(Traced { results: Results::read(folder.path())?, contents, usage })
     }
 
     /// Runs without the command line, into which a peer's libraries must not be loaded.
@@ -168,14 +152,6 @@ impl Bench {
         command.current_dir(&folder).stdin(Stdio::null()).stdout(file("stdout")?).stderr(file("stderr")?);
         Ok((command, folder))
     }
-}
-
-/// The time on a processor of all the processes that have been waited for.
-fn children_cpu_time() -> Result<Duration> {
-    let status: String = fs::read_to_string("/proc/self/stat")?;
-    // After the program's name, `cutime` and `cstime` are the 14th and 15th fields. They count hundredths of a second.
-    let fields = status.rsplit_once(") ").context("/proc/self/stat has no name")?.1.split(' ').skip(13).take(2);
-    Ok(Duration::from_millis(10 * fields.map(str::parse::<u64>).sum::<Result<u64, _>>()?))
 }
 
 /// Fails unless the run succeeded, and returns the last of its messages.

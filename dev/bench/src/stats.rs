@@ -1,9 +1,17 @@
 //! Summaries of repeated measurements, of which there is always at least one.
 
+use anyhow::Result;
+
 pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut sorted: Vec<f64> = values.into_iter().collect();
     sorted.sort_by(f64::total_cmp);
     sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}
+
+/// The median of each figure over some rounds.
+pub fn medians<const N: usize>(rounds: u32, mut measure: impl FnMut() -> Result<[f64; N]>) -> Result<[f64; N]> {
+    let all: Vec<[f64; N]> = (0..rounds).map(|_| measure()).collect::<Result<_>>()?;
+    Ok(std::array::from_fn(|index| median(all.iter().map(|figures| figures[index]))))
 }
 
 /// The least and the greatest.

@@ -7,28 +7,22 @@ use std::process::{Command, Output};
 
 use anyhow::{Context, Result, ensure};
 
-#[derive(Clone, Copy)]
-pub enum Operation {
-    Calls,
-    Launches,
-    /// Calls with two arguments that vary.
-    Lookups,
+/// What the workload does again and again.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Operation {
+    /// The workload's name for it.
+    name: &'static str,
+    /// The function that each operation of the first thread calls once.
+    function: &'static str,
+    /// The kernel that each operation dispatches once.
+    pub kernel: Option<&'static str>,
 }
 
 impl Operation {
-    /// The function that each operation of the first thread calls once.
-    pub fn function(self) -> &'static str {
-        match self {
-            Operation::Calls => "hipGetDevice",
-            Operation::Launches => "hipLaunchKernel",
-            Operation::Lookups => "hipHostGetDevicePointer",
-        }
-    }
-
-    /// The kernel that each operation dispatches once.
-    pub fn kernel(self) -> Option<&'static str> {
-        matches!(self, Operation::Launches).then_some("bench_kernel")
-    }
+    pub const CALLS: Self = Self { name: "calls", function: "hipGetDevice", kernel: None };
+    pub const LAUNCHES: Self = Self { name: "launches", function: "hipLaunchKernel", kernel: Some("bench_kernel") };
+    /// Calls with two arguments that vary.
+    pub const LOOKUPS: Self = Self { name: "lookups", function: "hipHostGetDevicePointer", kernel: None };
 }
 
 /// One run's work.
@@ -50,21 +44,17 @@ impl Job {
 
     /// The function that each thread calls.
     pub fn functions(&self) -> impl Iterator<Item = &'static str> {
-        [self.operation.function(), "hipDriverGetVersion"].into_iter().take(self.threads as usize)
+        [self.operation.function, "hipDriverGetVersion"].into_iter().take(self.threads as usize)
     }
 
     /// How many operations each thread makes, with the launch that warms up.
     pub fn operations(&self) -> u64 {
-        self.bursts * self.count + u64::from(self.operation.kernel().is_some())
+        self.bursts * self.count + u64::from(self.operation.kernel.is_some())
     }
 
     pub fn arguments(&self) -> impl Iterator<Item = String> {
-        let name: &str = match self.operation {
-            Operation::Calls => "calls",
-            Operation::Launches => "launches",
-            Operation::Lookups => "lookups",
-        };
-        [name.into()].into_iter().chain([self.threads, self.bursts, self.count, self.pause_ms].map(|n| n.to_string()))
+        let numbers = [self.threads, self.bursts, self.count, self.pause_ms].map(|number| number.to_string());
+        std::iter::once(self.operation.name.into()).chain(numbers)
     }
 }
 

@@ -12,7 +12,7 @@ use rusqlite::Connection;
 
 /// The events of a round.
 pub const ROUND: u64 = 4;
-const KERNELS: u64 = 60;
+pub const KERNELS: u64 = 60;
 const FIRST_NS: u64 = 1_811_961_275_577_532;
 const ROUND_NS: u64 = 50_000;
 
@@ -26,7 +26,7 @@ pub fn kernels(rounds: u64) -> u64 {
     rounds - rounds.div_ceil(10)
 }
 
-fn name(kernel: u64) -> String {
+pub fn name(kernel: u64) -> String {
     format!("void kernel_{kernel}<{}int>()", "unsigned long, ".repeat(kernel as usize % 16))
 }
 
@@ -57,7 +57,8 @@ fn each_round(rounds: u64) -> impl Iterator<Item = (u64, u64, u64, Option<u64>)>
     (0..rounds).map(|n| (n, 3 * n + 3, FIRST_NS + n * ROUND_NS, (n % 10 != 0).then_some(n / 7 % KERNELS)))
 }
 
-fn create(path: &Path) -> Result<BufWriter<File>> {
+/// A new file with a large buffer.
+pub fn create(path: &Path) -> std::io::Result<BufWriter<File>> {
     Ok(BufWriter::with_capacity(1 << 20, File::create(path)?))
 }
 
@@ -79,16 +80,10 @@ pub fn csv(folder: &Path, rounds: u64) -> Result<()> {
         writeln!(markers, r#""MARKER_CORE_API","step {n}",7,7,{},{t},{}"#, id - 2, t + 9000)?;
         writeln!(calls, r#""HIP_RUNTIME_API","hipGetDevice",7,7,{},{},{}"#, id - 1, t + 1000, t + 1200)?;
         writeln!(calls, r#""HIP_RUNTIME_API","{function}",7,7,{id},{},{}"#, t + 2000, t + 7000)?;
-        let start: u64 = t + 10_000;
-        let end: u64 = t + 12_000 + n % 30_011;
+        let tail: String = format!("{id},{},{}", t + 10_000, t + 12_000 + n % 30_011);
         match kernel.map(|kernel| &names[kernel as usize]) {
-            Some(name) => {
-                writeln!(kernels, r#""KERNEL_DISPATCH","Agent 1",1,7,{n},"{name}",64,4096,{id},{start},{end}"#)?
-            }
-            None => writeln!(
-                copies,
-                r#""MEMORY_COPY","MEMORY_COPY_HOST_TO_DEVICE","Agent 0","Agent 1",{id},{start},{end}"#
-            )?,
+            Some(name) => writeln!(kernels, r#""KERNEL_DISPATCH","Agent 1",1,7,{n},"{name}",64,4096,{tail}"#)?,
+            None => writeln!(copies, r#""MEMORY_COPY","MEMORY_COPY_HOST_TO_DEVICE","Agent 0","Agent 1",{tail}"#)?,
         }
     }
     Ok([calls, markers, kernels, copies].iter_mut().try_for_each(Write::flush)?)
@@ -116,10 +111,8 @@ fn json(folder: &Path, rounds: u64) -> Result<()> {
         "workgroup_size":{"x":64,"y":1,"z":1},"grid_size":{"x":4096,"y":1,"z":1}"#;
     let all = || each_round(rounds);
     list(HEAD, &mut all().map(|(n, id, ..)| format!(r#""key":{},"value":"step {n}""#, id - 2)))?;
-    list(
-        r#"},"kernel_symbols":"#,
-        &mut (0..KERNELS).map(|k| format!(r#""kernel_id":{k},"kernel_name":"{}""#, name(k))),
-    )?;
+    let symbol = |kernel: u64| format!(r#""kernel_id":{kernel},"kernel_name":"{}""#, name(kernel));
+    list(r#"},"kernel_symbols":"#, &mut (0..KERNELS).map(symbol))?;
     let mut kernels = all().filter_map(|(n, id, t, kernel)| {
         let kernel = kernel?;
         let record = record(3, 0, id, t + 10_000, 2000 + n % 30_011);
@@ -131,10 +124,8 @@ fn json(folder: &Path, rounds: u64) -> Result<()> {
     };
     list(r#","hip_api":"#, &mut all().flat_map(calls))?;
     list(r#","marker_api":"#, &mut all().map(|(_, id, t, _)| record(1, 0, id - 2, t, 9000)))?;
-    list(
-        r#","memory_copy":"#,
-        &mut all().step_by(10).map(|(_, id, t, _)| record(2, 0, id, t + 10_000, 2000) + r#","bytes":4096"#),
-    )?;
+    let mut copies = all().step_by(10).map(|(_, id, t, _)| record(2, 0, id, t + 10_000, 2000) + r#","bytes":4096"#);
+    list(r#","memory_copy":"#, &mut copies)?;
     write!(out, "}}}}]}}")?;
     Ok(out.flush()?)
 }
