@@ -10,21 +10,19 @@ use hiptracer_store::import::Importer;
 use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::output::Output;
-use crate::source::Format;
+use crate::source::{Format, Reader};
 
-pub const FORMAT: Format = Format { name: "a hiptracer capture", recognises, read, joins: |_, _| false };
+pub const FORMAT: Format = Format { name: "a hiptracer capture", recognises, reader: Reader::File(read) };
 
 fn recognises(input: &Input) -> bool {
     hiptracer_store::is_capture(input.head())
 }
 
-fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
-    inputs.iter().try_for_each(|input| {
-        let events = if input.is_brief { Capture::brief_events } else { Capture::events };
-        Capture::open(input.path()).and_then(|capture| events(&capture, sink)).map_err(|error| match error {
-            hiptracer_store::Error::Sink(error) => Error::Output(error),
-            error => input.error(error),
-        })
+fn read(input: &Input, sink: &mut dyn Sink) -> Result<()> {
+    let events = if input.is_brief { Capture::brief_events } else { Capture::events };
+    Capture::open(input.path()).and_then(|capture| events(&capture, sink)).map_err(|error| match error {
+        hiptracer_store::Error::Sink(error) => Error::Output(error),
+        error => input.error(error),
     })
 }
 

@@ -3,17 +3,17 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::io;
 use std::rc::Rc;
 
 use hiptracer_model::ProblemKind;
-use hiptracer_model::timeline::{Event, Problem, Sink, Span, text};
+use hiptracer_model::timeline::{Sink, Span, text};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Row};
 use rustc_hash::FxHashMap;
 
 use crate::error::Result;
 use crate::input::Input;
+use crate::problems::report;
 
 const STRING_BYTES: usize = 16 << 20;
 
@@ -26,9 +26,9 @@ pub fn tables(input: &Input) -> Vec<String> {
     input.is_database().then(|| names(input.database().ok()?)).flatten().unwrap_or_default()
 }
 
-/// Yields a problem, unless its count is 0.
-pub fn report(sink: &mut dyn Sink, kind: ProblemKind, count: u64, message: &str) -> io::Result<()> {
-    if count == 0 { Ok(()) } else { sink.event(&Event::Problem(Problem { kind, count, message })) }
+pub fn has_tables(input: &Input, wanted: &[&str]) -> bool {
+    let tables: Vec<String> = tables(input);
+    wanted.iter().all(|name| tables.iter().any(|table| table == name))
 }
 
 /// A row, whose values may be of any type. Its first column is its id.
@@ -74,6 +74,8 @@ impl<'a> Cells<'a> {
     }
 }
 
+pub type Visit<'v> = &'v mut dyn FnMut(Cells) -> Result<()>;
+
 /// An open file, and what has been found missing from it.
 pub struct Database<'a> {
     pub input: &'a Input,
@@ -112,13 +114,7 @@ impl<'a> Database<'a> {
     }
 
     /// Visits the rows of a table, which `columns` and `joins` know as `t`, in the order of their ids.
-    pub fn scan(
-        &self,
-        table: &str,
-        columns: &str,
-        joins: &str,
-        mut each: impl FnMut(Cells) -> Result<()>,
-    ) -> Result<()> {
+    pub fn scan(&self, table: &str, columns: &str, joins: &str, each: Visit) -> Result<()> {
         let sql: String =
             format!("SELECT t.rowid, {columns} FROM {} t {joins} WHERE t.rowid >= ? ORDER BY 1", quoted(table));
         let mut query = match self.connection.prepare(&sql) {
@@ -171,24 +167,21 @@ impl<'a> Database<'a> {
             .connection
             .prepare_cached(sql)
             .and_then(|mut query| query.query_row([id as i64], |row| Ok(read(Cells(row)))));
-        found
-            .inspect_err(|error| {
-                if *error != rusqlite::Error::QueryReturnedNoRows {
-                    self.lose(table)
-                }
-            })
-            .ok()
+        if found.as_ref().is_err_and(|error| *error != rusqlite::Error::QueryReturnedNoRows) {
+            self.lose(table);
+        }
+        found.ok()
     }
 
     /// Says how many rows of a table were not read, if it is there.
-    pub fn skip(&self, table: &str, what: &str, sink: &mut dyn Sink) -> io::Result<()> {
+    pub fn skip(&self, table: &str, what: &str, sink: &mut dyn Sink) -> Result<()> {
         let count = self.connection.query_row(&format!("SELECT count(*) FROM {}", quoted(table)), [], |row| row.get(0));
         report(sink, ProblemKind::Skipped, count.unwrap_or(0), &format!("{what} are not read"))
     }
 
     /// Reports the losses.
     pub fn finish(&self, sink: &mut dyn Sink) -> Result<()> {
-        let name = self.input.name().display();
+        let name: &Input = self.input;
         for (table, places) in self.losses.take() {
             report(sink, ProblemKind::Lost, places, &format!("parts of the table {table} in {name} cannot be read"))?;
         }

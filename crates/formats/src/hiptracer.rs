@@ -6,25 +6,21 @@
 use hiptracer_model::timeline::{Allocation, Call, Event, Kernel, Sink, Transfer, Work, WorkKind};
 use hiptracer_model::{Direction, DispatchId, EventId, MemoryKind, Pid, ProblemKind, Stream};
 
-use crate::database::{Cells, Database, report, tables};
+use crate::database::{Cells, Database, has_tables};
 use crate::error::Result;
 use crate::input::Input;
 use crate::lifetimes::Lifetimes;
-use crate::source::Format;
+use crate::problems::report;
+use crate::source::{Format, Reader};
 use crate::symbols::{Symbols, work_items};
 
-pub const FORMAT: Format = Format { name: "a HIPTracer capture", recognises, read, joins: |_, _| false };
+pub const FORMAT: Format = Format { name: "a HIPTracer capture", recognises, reader: Reader::File(read) };
 
 const NO_TIMES: &str = "HIPTracer stored no times: each call's start is only its number, and nothing has a duration";
 const NO_NAMES: &str = "this HIPTracer stored no names of kernels, so each is named by its host address";
 
 fn recognises(input: &Input) -> bool {
-    let tables: Vec<String> = tables(input);
-    ["Events", "EventMalloc"].iter().all(|name| tables.iter().any(|table| table == name))
-}
-
-fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
-    inputs.iter().try_for_each(|input| read_one(&Database::open(input)?, sink))
+    has_tables(input, &["Events", "EventMalloc"])
 }
 
 /// HIPTracer cuts sizes and streams to a signed 32 bits.
@@ -32,7 +28,8 @@ fn unsigned(row: Cells, column: usize) -> Option<u64> {
     row.integer(column).map(|value| if (value as i64) < 0 { u64::from(value as u32) } else { value })
 }
 
-fn read_one(database: &Database, sink: &mut dyn Sink) -> Result<()> {
+fn read(input: &Input, sink: &mut dyn Sink) -> Result<()> {
+    let database = Database::open(input)?;
     let has_names: bool = !database.has_column("EventLaunch", "KernelPointer");
     let kernel: &str = if has_names { "KernelName" } else { "KernelPointer" };
     let columns: String = format!(
@@ -42,7 +39,7 @@ fn read_one(database: &Database, sink: &mut dyn Sink) -> Result<()> {
     let joins: &str = "LEFT JOIN EventMalloc m ON m.Id = t.Id LEFT JOIN EventFree f ON f.Id = t.Id
         LEFT JOIN EventMemcpy c ON c.Id = t.Id LEFT JOIN EventLaunch l ON l.Id = t.Id";
     let (mut symbols, mut lifetimes, mut calls, mut launches): (Symbols, Lifetimes, u64, u64) = Default::default();
-    database.scan("Events", &columns, joins, |row| {
+    database.scan("Events", &columns, joins, &mut |row| {
         let id = Some(EventId(row.id()));
         let start = row.id();
         let pid = Pid::default();

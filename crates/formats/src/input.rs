@@ -1,7 +1,7 @@
 //! A file to be read, freed of gzip and of its encoding's marks. It can be read any number of times.
 
 use std::cell::Cell;
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -23,6 +23,7 @@ const OTHER_ARCHIVES: [(&[u8], &str); 4] =
     [(b"\xfd7zXZ", "xz -d"), (b"\x28\xb5\x2f\xfd", "zstd -d"), (b"BZh91AY", "bunzip2"), (b"PK\x03\x04", "unzip")];
 
 /// A file to be read.
+#[derive(Default)]
 pub struct Input {
     name: PathBuf,
     /// Stands in for a pipe, and for a database that was compressed or left unfinished.
@@ -49,17 +50,16 @@ impl<R: Read> Read for UntilCut<'_, R> {
     }
 }
 
+impl Display for Input {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        self.name.display().fmt(out)
+    }
+}
+
 impl Input {
     /// Opens a file or a pipe.
     pub fn open(path: &Path) -> Result<Input> {
-        let mut input = Input {
-            name: path.into(),
-            copy: None,
-            gzip: false,
-            head: Vec::new(),
-            cut_short: false.into(),
-            is_brief: false,
-        };
+        let mut input = Input { name: path.into(), ..Input::default() };
         input.prepare().map_err(|error| match error.kind() {
             ErrorKind::NotFound if !path.exists() => input.error("there is no such file; check its name"),
             _ => input.error(error),

@@ -1,12 +1,16 @@
 //! JSON documents too large to hold: chosen values are handed over one at a time. Also the one string writer.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::str::Utf8Chunk;
 
+use hiptracer_live::rtg::print::Put;
 use hiptracer_model::ProblemKind;
-use hiptracer_model::timeline::{self, Event, Problem, Sink};
+use hiptracer_model::timeline::{self, Sink};
 
 use crate::error::{Error, Result};
 use crate::input::Input;
+use crate::problems::CUT_SHORT;
 
 const MAX_DEPTH: usize = 100;
 const MAX_VALUE: usize = 16 << 20;
@@ -31,7 +35,6 @@ static STOPS: [u8; 256] = {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Ending {
-    /// It was.
     Whole,
     /// It ends early. The values before the cut were handed over.
     Cut,
@@ -40,40 +43,23 @@ pub enum Ending {
 impl Ending {
     /// Yields a problem if the document was cut.
     pub fn report(self, input: &Input, sink: &mut dyn Sink) -> Result<()> {
-        if self == Ending::Cut && !input.is_cut_short() {
-            let message: &str = &format!("{} is cut short", input.name().display());
-            sink.event(&Event::Problem(Problem { kind: ProblemKind::Lost, count: 1, message }))?;
-        }
-        Ok(())
+        input.report(sink, ProblemKind::Lost, u64::from(self == Ending::Cut && !input.is_cut_short()), CUT_SHORT)
     }
-}
-
-/// Calls `take` with the index of the path and the text of the value, for each value at one of `paths`, in one pass.
-///
-/// A path has `/key` for a member and `/*` for every item of an array: `/traceEvents/*`. Only the structure around the
-/// values is checked, so parse each one. A value may have 16 MiB, and nesting may be 100 deep.
-pub fn each_value(input: &Input, paths: &[&str], mut take: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<Ending> {
-    scan_document(input, paths, &mut take, None)
 }
 
 /// Takes the key and the text of a member of the top level.
 pub type TakeMember<'a> = &'a mut dyn FnMut(&str, &str);
 
-/// As [`each_value`], and also hands `rest` each member of the top level that no path leads into.
-pub fn each_value_and_rest(
-    input: &Input,
-    paths: &[&str],
-    mut take: impl FnMut(usize, &[u8]) -> Result<()>,
-    rest: TakeMember,
-) -> Result<Ending> {
-    scan_document(input, paths, &mut take, Some(&mut |key, value| rest(key, value)))
-}
-
-fn scan_document<'a>(
+/// Calls `take` with the index of the path and the text of the value, for each value at one of `paths`, in one pass.
+/// `rest` gets each member of the top level that no path leads into.
+///
+/// A path has `/key` for a member and `/*` for every item of an array: `/traceEvents/*`. Only the structure around the
+/// values is checked, so parse each one. A value may have 16 MiB, and nesting may be 100 deep.
+pub fn each_value<'a>(
     input: &'a Input,
     paths: &'a [&'a str],
-    take: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
     rest: Option<TakeMember<'a>>,
+    take: &mut dyn FnMut(usize, &[u8]) -> Result<()>,
 ) -> Result<Ending> {
     let bytes = BufReader::with_capacity(256 << 10, input.bytes()?);
     let mut scanner = Scanner { input, bytes, offset: 0, value: Vec::new(), path: Vec::new(), paths, rest };
@@ -190,13 +176,8 @@ impl Scanner<'_> {
             let mut next = usize::from(std::mem::take(&mut is_escaped));
             while end.is_none() {
                 // Most bytes mean nothing to the structure, and are passed over by one test each.
-                let stops: u8 = if in_string {
-                    STRING_STOP
-                } else if depth == 0 {
-                    TOP_STOP
-                } else {
-                    NESTED_STOP
-                };
+                let outside: u8 = if depth == 0 { TOP_STOP } else { NESTED_STOP };
+                let stops: u8 = if in_string { STRING_STOP } else { outside };
                 while next < buffer.len() && STOPS[usize::from(buffer[next])] & stops == 0 {
                     next += 1;
                 }
@@ -230,6 +211,48 @@ impl Scanner<'_> {
     }
 }
 
+/// JSON in which each byte that is not UTF-8 has become the text `\xNN`.
+pub fn utf8(json: &[u8]) -> Cow<'_, str> {
+    let escape = |chunk: Utf8Chunk| [chunk.valid(), &timeline::text(chunk.invalid()).replace('\\', "\\\\")].concat();
+    str::from_utf8(json).map_or_else(|_| json.utf8_chunks().map(escape).collect(), Cow::Borrowed)
+}
+
+/// Appends JSON values to a buffer.
+pub trait PutJson: Put {
+    /// The inside of a string.
+    fn escaped(&mut self, bytes: &[u8]) -> &mut Self;
+
+    /// Nanoseconds as microseconds, to three places.
+    #[inline]
+    fn micros(&mut self, ns: u64) -> &mut Self {
+        let digit = |unit: u64| b'0' + (ns / unit % 10) as u8;
+        self.number(ns / 1000).put([b'.', digit(100), digit(10), digit(1)])
+    }
+
+    /// The same with the digits that Python gives them.
+    fn short_micros(&mut self, ns: u64) -> &mut Self;
+
+    /// A string in quotes, for readers that take a NUL for its end.
+    fn string(&mut self, text: &str) -> &mut Self {
+        self.put("\"").escaped(hiptracer_live::without_nul(text).as_bytes()).put("\"")
+    }
+}
+
+impl PutJson for Vec<u8> {
+    #[inline]
+    fn escaped(&mut self, bytes: &[u8]) -> &mut Self {
+        write_escaped(self, bytes).expect("a vector takes any bytes");
+        self
+    }
+
+    #[inline]
+    fn short_micros(&mut self, ns: u64) -> &mut Self {
+        self.micros(ns);
+        self.truncate(self.len() - usize::from(ns.is_multiple_of(10)) - usize::from(ns.is_multiple_of(100)));
+        self
+    }
+}
+
 /// Writes a string in quotes.
 #[inline]
 pub fn write_string(out: &mut impl Write, text: &str) -> io::Result<()> {
@@ -241,7 +264,7 @@ pub fn write_string(out: &mut impl Write, text: &str) -> io::Result<()> {
 /// Writes the inside of a string, with `\xNN` for a byte that is not UTF-8. The `/` of `</` is escaped too, so that
 /// the document can stand inside a web page.
 #[inline]
-pub fn write_escaped(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+fn write_escaped(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
     if is_plain(bytes) { out.write_all(bytes) } else { escape(out, timeline::text(bytes).as_bytes()) }
 }
 
@@ -283,10 +306,11 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, document).unwrap();
         let mut found: Vec<String> = Vec::new();
-        let ending: Ending = each_value(&Input::open(file.path())?, &["/runs/*/events/*", "/name"], |path, value| {
-            found.push(format!("{path} {}", String::from_utf8_lossy(value)));
-            Ok(())
-        })?;
+        let ending: Ending =
+            each_value(&Input::open(file.path())?, &["/runs/*/events/*", "/name"], None, &mut |path, value| {
+                found.push(format!("{path} {}", String::from_utf8_lossy(value)));
+                Ok(())
+            })?;
         Ok((found, ending))
     }
 

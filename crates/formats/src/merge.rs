@@ -24,6 +24,14 @@ pub fn shifted<'a>(mut event: Event<'a>, shift: u64) -> Event<'a> {
     event
 }
 
+/// Takes this pid, or else the first that is free of those that stand for it.
+pub fn take_free(taken: &mut FxHashSet<Pid>, mut pid: Pid) -> Pid {
+    while !taken.insert(pid) {
+        pid.0 = pid.0.wrapping_add(Pid::STRIDE);
+    }
+    pid
+}
+
 /// Keeps the processes and dispatches of separate runs apart.
 #[derive(Default)]
 pub struct Names {
@@ -44,13 +52,7 @@ impl Names {
     }
 
     fn pid(&mut self, pid: &mut Pid) {
-        *pid = *self.pids.entry(*pid).or_insert_with(|| {
-            let mut free: Pid = *pid;
-            while !self.taken.insert(free) {
-                free.0 = free.0.wrapping_add(Pid::STRIDE);
-            }
-            free
-        });
+        *pid = *self.pids.entry(*pid).or_insert_with(|| take_free(&mut self.taken, *pid));
         self.first.get_or_insert(*pid);
     }
 

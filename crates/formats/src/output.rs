@@ -49,6 +49,11 @@ impl Output {
         Ok((file, Some((draft, path))))
     }
 
+    /// The name that it was begun with.
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+
     /// Where a database can be made in place of writing bytes.
     pub fn draft(&self) -> io::Result<&Path> {
         let no_file = || write_error(&self.name, io::Error::other("a database needs a regular file; name one with -o"));

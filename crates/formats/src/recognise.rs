@@ -30,9 +30,8 @@ const FORMATS: &[Format] = &[
     crate::rtg::FORMAT,
 ];
 
-/// Formats in which a tool writes the same run side by side, the fullest first, and what such files' names share.
-type Family = (&'static [Format], fn(&Input) -> Option<String>);
-const FAMILIES: &[Family] = &[(&[rocpd::FORMAT, rocprofv3::json::FORMAT, rocprofv3::csv::FORMAT], rocprofv3::prefix)];
+/// The formats in which rocprofv3 writes one run side by side, the fullest first.
+const OF_ROCPROFV3: [Format; 3] = [rocpd::FORMAT, rocprofv3::json::FORMAT, rocprofv3::csv::FORMAT];
 
 /// Formats for viewers, the fullest first. Such a file usually repeats another trace, so in a folder it is read only
 /// if nothing fuller is there. Of PyTorch's format, that goes only for our own exports.
@@ -60,15 +59,13 @@ const MAX_DEPTH: usize = 4;
 
 /// Leaves out the files of a folder that repeat another in a poorer format.
 fn drop_repeats(files: &mut Vec<(&'static Format, Input)>) {
-    for (formats, run) in FAMILIES {
-        let place = |(format, input): &(&Format, Input)| {
-            Some((run(input)?, formats.iter().position(|other| other.name == format.name)?))
-        };
-        let places: FxHashSet<(String, usize)> = files.iter().filter_map(place).collect();
-        files.retain(|file| {
-            place(file).is_none_or(|(run, rank)| !(0..rank).any(|better| places.contains(&(run.clone(), better))))
-        });
-    }
+    let place = |(format, input): &(&Format, Input)| {
+        Some((rocprofv3::prefix(input)?, OF_ROCPROFV3.iter().position(|other| other.name == format.name)?))
+    };
+    let places: FxHashSet<(String, usize)> = files.iter().filter_map(place).collect();
+    files.retain(|file| {
+        place(file).is_none_or(|(run, rank)| !(0..rank).any(|better| places.contains(&(run.clone(), better))))
+    });
 }
 
 /// The format of a file, if it is a trace.
@@ -160,10 +157,8 @@ impl Source {
                 source.add(format, input);
             } else if !source.add_folder(path)? {
                 let reasons: String = source.passed_over.iter().map(|(_, reason)| format!("\n  {reason}")).collect();
-                return Err(Error::Input(
-                    path.clone(),
-                    format!("it is a folder with no trace in it; name a file{reasons}"),
-                ));
+                let message: String = format!("it is a folder with no trace in it; name a file{reasons}");
+                return Err(Error::Input(path.clone(), message));
             }
         }
         Ok(source.without_repeats())
@@ -176,17 +171,14 @@ impl Source {
         let has_others: bool = self.search(folder, MAX_DEPTH, false, &mut search)? > 0;
         let Search { for_viewers, too_deep, .. } = search;
         if let Some(path) = too_deep {
-            let message: String = format!("folders as deep as {} are not searched; name them", path.display());
-            self.passed_over.push((ProblemKind::Skipped, message));
+            self.skip(format!("folders as deep as {} are not searched; name them", path.display()));
         }
         let fullest: Option<usize> = for_viewers.iter().map(|(rank, _)| *rank).min().filter(|_| !has_others);
         for (rank, input) in for_viewers {
             if Some(rank) == fullest {
                 self.add(FOR_VIEWERS[rank], input);
             } else {
-                let message: String =
-                    format!("{} is taken to repeat a fuller trace; name it to read it", input.name().display());
-                self.passed_over.push((ProblemKind::Skipped, message));
+                self.skip(format!("{input} is taken to repeat a fuller trace; name it to read it"));
             }
         }
         Ok(has_others || fullest.is_some())
@@ -206,15 +198,11 @@ impl Source {
                 continue;
             }
             if let Some(twin) = unpacked_twin(path) {
-                let message: String =
-                    format!("{} is taken to repeat {}; name it to read it", path.display(), twin.display());
-                self.passed_over.push((ProblemKind::Skipped, message));
+                self.skip(format!("{} is taken to repeat {}; name it to read it", path.display(), twin.display()));
                 continue;
             }
             if let Some(other) = superseded(path) {
-                let message: String =
-                    format!("{} is another run than {}; name it to read it", path.display(), other.display());
-                self.passed_over.push((ProblemKind::Skipped, message));
+                self.skip(format!("{} is another run than {}; name it to read it", path.display(), other.display()));
                 continue;
             }
             match open_trace(path, None) {
@@ -242,9 +230,7 @@ impl Source {
                 );
                 self.passed_over.push((ProblemKind::Lost, message));
             } else if has_results && file_name(path).starts_with("rpl_data_") {
-                let message: String =
-                    format!("{} is taken to repeat the results above it; name it to read it", path.display());
-                self.passed_over.push((ProblemKind::Skipped, message));
+                self.skip(format!("{} is taken to repeat the results above it; name it to read it", path.display()));
             } else {
                 found += self.search(path, depth - 1, has_results, search)?;
             }

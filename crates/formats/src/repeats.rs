@@ -1,6 +1,5 @@
 //! Leaves out the runs that add nothing to the others, so that a whole folder gives each dispatch once.
 
-use hiptracer_model::ProblemKind;
 use memchr::memmem;
 
 use crate::input::Input;
@@ -10,18 +9,14 @@ use crate::{rocpd, rocprof, rocprofv3};
 
 type Run = (&'static Format, Vec<Input>);
 
-/// The formats that also take their tools' summaries, and how each tells the other files from those.
-type EventTest = (&'static Format, fn(&Input) -> bool);
-const EVENT_TESTS: [EventTest; 3] = [
-    (&rocprofv3::csv::FORMAT, rocprofv3::csv::has_events),
-    (&workload::FORMAT, workload::has_events),
-    (&rocprof::FORMAT, rocprof::has_events),
-];
-
-/// An MPI launcher or a shell that ran under rocprofv3 leaves only a list of agents.
+/// Some formats also take their tools' summaries. An MPI launcher or a shell that ran under rocprofv3 leaves only a
+/// list of agents.
 fn has_events((format, inputs): &Run) -> bool {
-    let test: Option<&EventTest> = EVENT_TESTS.iter().find(|(other, _)| other.name == format.name);
-    test.is_none_or(|(_, has_events)| inputs.iter().any(has_events))
+    match format.name {
+        name if name == rocprofv3::csv::FORMAT.name => inputs.iter().any(rocprofv3::csv::has_events),
+        name if name == workload::FORMAT.name => inputs.iter().any(workload::has_events),
+        name => name != rocprof::FORMAT.name || inputs.iter().any(rocprof::has_events),
+    }
 }
 
 /// Why a run is left out, if it repeats one of these workloads' tables or rocpd databases.
@@ -53,12 +48,10 @@ impl Source {
         });
         let reasons: Vec<Option<&str>> = self.runs.iter().map(|run| repetition(run, &tables, &databases)).collect();
         for (run, reason) in std::mem::take(&mut self.runs).into_iter().zip(reasons) {
-            let Some(reason) = reason else {
-                self.runs.push(run);
-                continue;
-            };
-            let message: String = format!("{} {reason}; name it alone to read it", run.1[0].name().display());
-            self.passed_over.push((ProblemKind::Skipped, message));
+            match reason {
+                Some(reason) => self.skip(format!("{} {reason}; name it alone to read it", run.1[0])),
+                None => self.runs.push(run),
+            }
         }
         self
     }

@@ -3,66 +3,54 @@
 use std::rc::Rc;
 
 use hiptracer_model::timeline::{
-    Allocation, Barrier, Call, Counter, Domain, Event, Kernel, Marker, Sink, Span, Transfer, Work, WorkKind,
+    Allocation, Barrier, Call, Domain, Event, Kernel, Marker, Sink, Span, Transfer, Work, WorkKind,
 };
 use hiptracer_model::{Device, Direction, DispatchId, EventId, MemoryKind, Pid, QueueId, Stream, Tid};
 use hiptracer_store::import::IdSet;
 
-use crate::database::{Cells, Database, Strings, number, tables};
+use crate::database::{Cells, Database, Strings, has_tables, number};
 use crate::error::Result;
 use crate::index::Index;
 use crate::input::Input;
 use crate::lifetimes::Lifetimes;
-use crate::source::Format;
-use crate::symbols::{Symbols, work_items};
+use crate::source::{Format, Reader};
+use crate::symbols::{Symbols, counter, work_items};
 
-pub const FORMAT: Format = Format { name: "an rpd database", recognises, read, joins: |_, _| false };
+pub const FORMAT: Format =
+    Format { name: "an rpd database", recognises: |input| has_tables(input, &[API, OP]), reader: Reader::File(read) };
 
 const API: &str = "rocpd_api";
 const OP: &str = "rocpd_op";
 const DETAILS: &str =
     "LEFT JOIN rocpd_kernelapi k ON k.api_ptr_id = t.id LEFT JOIN rocpd_copyapi c ON c.api_ptr_id = t.id";
 
-fn recognises(input: &Input) -> bool {
-    let tables: Vec<String> = tables(input);
-    [API, OP].iter().all(|name| tables.iter().any(|table| table == name))
-}
-
-fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
-    for input in inputs {
-        let database = Database::open(input)?;
-        check_version(&database)?;
-        let strings = Strings::new(&database, "rocpd_string");
-        let mut symbols = Symbols::default();
-        calls(&database, &strings, &mut symbols, sink)?;
-        operations(&database, &strings, &mut symbols, sink)?;
-        if database.has("rocpd_counter") {
-            database.scan("rocpd_counter", "op_id, name_id, value", "", |row| {
-                let dispatch = DispatchId(row.integer(1).unwrap_or_default());
-                let name = strings.of(row, 2);
-                Ok(sink.event(&Event::Counter(Counter {
-                    dispatch,
-                    name: &name,
-                    value: row.real(3),
-                    ..Counter::default()
-                }))?)
-            })?;
-        }
-        database.skip("rocpd_monitor", "rpd's samples of clocks, power and temperature", sink)?;
-        database.skip("rocpd_stackframe", "rpd's stack frames", sink)?;
-        database.finish(sink)?;
+fn read(input: &Input, sink: &mut dyn Sink) -> Result<()> {
+    let database = Database::open(input)?;
+    check_version(&database)?;
+    let strings = Strings::new(&database, "rocpd_string");
+    let mut symbols = Symbols::default();
+    calls(&database, &strings, &mut symbols, sink)?;
+    operations(&database, &strings, &mut symbols, sink)?;
+    if database.has("rocpd_counter") {
+        database.scan("rocpd_counter", "op_id, name_id, value", "", &mut |row| {
+            let dispatch = DispatchId(row.integer(1).unwrap_or_default());
+            Ok(sink.event(&counter(dispatch, &strings.of(row, 2), row.real(3)))?)
+        })?;
     }
-    Ok(())
+    database.skip("rocpd_monitor", "rpd's samples of clocks, power and temperature", sink)?;
+    database.skip("rocpd_stackframe", "rpd's stack frames", sink)?;
+    database.finish(sink)
 }
 
 fn check_version(database: &Database) -> Result<()> {
-    database.scan("rocpd_metadata", "tag, CAST(value AS TEXT)", "", |row| {
-        match (row.text(1).as_deref(), row.text(2).as_deref()) {
-            (Some("schema_version"), Some(found)) if !["2", "3"].contains(&found) => Err(database
-                .input
-                .error(format!("it has rpd schema {found:.20}, and only 2 and 3 are read; use a newer hiptracer"))),
-            _ => Ok(()),
-        }
+    database.scan("rocpd_metadata", "tag, CAST(value AS TEXT)", "", &mut |row| match (
+        row.text(1).as_deref(),
+        row.text(2).as_deref(),
+    ) {
+        (Some("schema_version"), Some(found)) if !["2", "3"].contains(&found) => Err(database
+            .input
+            .error(format!("it has rpd schema {found:.20}, and only 2 and 3 are read; use a newer hiptracer"))),
+        _ => Ok(()),
     })
 }
 
@@ -78,7 +66,7 @@ fn calls(database: &Database, strings: &Strings, symbols: &mut Symbols, sink: &m
     let texts = Strings::new(database, if database.has("rocpd_ustring") { "rocpd_ustring" } else { "rocpd_string" });
     let mut lifetimes = Lifetimes::default();
     let columns: &str = "pid, tid, start, end, apiName_id, args_id, coalesce(k.stream, c.stream), kernelName_id";
-    database.scan(API, columns, DETAILS, |row| {
+    database.scan(API, columns, DETAILS, &mut |row| {
         let Some(Span { start, end }) = row.span(3) else {
             database.lose(API);
             return Ok(());
@@ -95,27 +83,19 @@ fn calls(database: &Database, strings: &Strings, symbols: &mut Symbols, sink: &m
         };
         match &*name {
             "UserMarker" => {
-                return Ok(sink.event(&Event::Marker(Marker {
-                    message: &args,
-                    pid,
-                    tid,
-                    start,
-                    end: Some(end),
-                    is_free: false,
-                }))?);
+                let marker = Marker { message: &args, pid, tid, start, end: Some(end), is_free: false };
+                return Ok(sink.event(&Event::Marker(marker))?);
             }
             "hipMalloc" => allocate(MemoryKind::Device).map_or(Ok(()), |memory| lifetimes.allocate(memory))?,
             "hipFree" => argument(&args, "ptr").map_or(Ok(()), |address| lifetimes.free(pid, address, start))?,
             _ => {}
         }
         let domains = [("hip", Domain::Hip), ("__hip", Domain::Hip), ("hsa_", Domain::Hsa)];
+        let domain = domains.into_iter().find(|(start, _)| name.starts_with(start));
         let launched = row.integer(8).map(|_| symbols.get(&strings.of(row, 8)));
         Ok(sink.event(&Event::Call(Call {
             id,
-            domain: domains
-                .into_iter()
-                .find(|(start, _)| name.starts_with(start))
-                .map_or(Domain::Other, |found| found.1),
+            domain: domain.map_or(Domain::Other, |found| found.1),
             name: &name,
             args: Some(&*args).filter(|args| !args.is_empty()),
             kernel: launched.as_ref().map(|symbol| &symbol.name[..]).filter(|name| !name.is_empty()),
@@ -150,7 +130,7 @@ fn direction(words: &str) -> Option<Direction> {
 
 fn operations(database: &Database, strings: &Strings, symbols: &mut Symbols, sink: &mut dyn Sink) -> Result<()> {
     let (mut causes, mut described): (Index, IdSet<()>) = Default::default();
-    database.scan("rocpd_api_ops", "op_id, api_id", "", |row| {
+    database.scan("rocpd_api_ops", "op_id, api_id", "", &mut |row| {
         Ok(row.integer(1).zip(row.integer(2)).map_or(Ok(()), |(op, call)| causes.add(op, call as i64))?)
     })?;
     let sql: String = format!(
@@ -166,7 +146,7 @@ fn operations(database: &Database, strings: &Strings, symbols: &mut Symbols, sin
         grid: row.triple(5),
         workgroup: row.triple(8),
     };
-    database.scan(OP, "gpuId, queueId, sequenceId, start, end, description_id, opType_id", "", |row| {
+    database.scan(OP, "gpuId, queueId, sequenceId, start, end, description_id, opType_id", "", &mut |row| {
         let call: Option<u64> = causes.get::<i64>(row.id())?.map(|call| call as u64);
         let mut cause: Cause = call.and_then(|call| database.find(API, &sql, call, cause)).unwrap_or_default();
         // A call has one size or grid however many operations it causes, so only the first is given it.

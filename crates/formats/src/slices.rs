@@ -3,20 +3,22 @@
 //! Neither format says what a slice is, so its category decides. The categories and arguments of rocprofv3 and of
 //! hiptracer's own exports are known. Any other slice is a call if it is named like one of ROCm's, and else a range.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
 
 use hiptracer_model::timeline::{
-    Attributes, Barrier, Call, Counter, Domain, Engine, Event, Gpu, Kernel, Marker, Problem, Process, Sink, Span,
-    Subject, Transfer, Work, WorkKind,
+    Attributes, Barrier, Call, Domain, Engine, Event, Gpu, Kernel, Marker, Problem, Process, Sink, Span, Subject,
+    Transfer, Work, WorkKind,
 };
 use hiptracer_model::{Device, Direction, DispatchId, EventId, Pid, ProblemKind, QueueId, Stream, Tid};
 use serde_json::Value;
 
-use crate::database::report;
+use crate::error::Result;
 use crate::input::Input;
+use crate::problems::report;
 use crate::rocprofv3;
-use crate::symbols::{Symbol, Symbols};
+use crate::symbols::{Symbol, Symbols, counter};
 
 /// The value of a slice's argument.
 pub enum Argument {
@@ -164,8 +166,18 @@ impl Slice {
     }
 }
 
+/// The slices that an end can close: those of its track, those of its thread, or those with its category and id.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stack {
+    Track(u64),
+    Thread(Pid, Tid),
+    Asynchronous(Pid, String, String),
+}
+
 /// Yields the events that one file's slices stand for.
 pub struct Interpreter<'s> {
+    /// The slices that have begun.
+    open: BTreeMap<Stack, Vec<Slice>>,
     pub sink: &'s mut dyn Sink,
     symbols: Symbols,
     /// How many slices were of no known category.
@@ -176,7 +188,14 @@ pub struct Interpreter<'s> {
 
 impl<'s> Interpreter<'s> {
     pub fn new(sink: &'s mut dyn Sink) -> Interpreter<'s> {
-        Interpreter { sink, symbols: Symbols::default(), unknown: 0, has_work: false, samples: 0 }
+        Interpreter {
+            open: BTreeMap::new(),
+            sink,
+            symbols: Symbols::default(),
+            unknown: 0,
+            has_work: false,
+            samples: 0,
+        }
     }
 
     /// Takes a process's name. hiptracer's exports end it with the rank.
@@ -199,6 +218,21 @@ impl<'s> Interpreter<'s> {
             self.sink.event(&Event::Gpu(gpu))?;
         }
         Ok(())
+    }
+
+    pub fn begin(&mut self, stack: Stack, slice: Slice) {
+        self.open.entry(stack).or_default().push(Slice { end: None, ..slice });
+    }
+
+    /// Ends the innermost slice of a stack, and says whether there was one.
+    pub fn end(&mut self, stack: &Stack, time: u64, arguments: Vec<(Rc<str>, Argument)>) -> io::Result<bool> {
+        let Some(mut slice) = self.open.get_mut(stack).and_then(Vec::pop) else { return Ok(false) };
+        if slice.is_free && self.open[stack].is_empty() {
+            self.open.remove(stack);
+        }
+        slice.end = Some(time.max(slice.start));
+        slice.arguments.extend(arguments);
+        self.slice(&slice).map(|()| true)
     }
 
     /// Counts a value of a counter's track, or another sample.
@@ -225,10 +259,7 @@ impl<'s> Interpreter<'s> {
         let own_dispatch = kernel.id.filter(|_| matches!(slice.argument("dispatch"), Some(Argument::Integer(_))));
         for (name, argument) in &slice.arguments {
             match (argument, own_dispatch) {
-                (&Argument::Float(value), Some(dispatch)) => {
-                    let counter = Counter { dispatch, name, value: Some(value), ..Counter::default() };
-                    self.sink.event(&Event::Counter(counter))?;
-                }
+                (&Argument::Float(value), Some(dispatch)) => self.sink.event(&counter(dispatch, name, Some(value)))?,
                 // `rocpd convert` gives every kernel the sum over all dispatches, so rocprofv3's are not believed.
                 (Argument::Float(_), None) => self.samples += 1,
                 _ => {}
@@ -297,12 +328,12 @@ impl<'s> Interpreter<'s> {
         self.sink.event(&event)
     }
 
-    /// Yields what was not understood, as problems.
-    pub fn finish(self, input: &Input) -> io::Result<()> {
-        let name = input.name().display();
-        let message: String = format!("values of counters, and other samples, in {name} are not read");
+    /// Yields the slices that never ended, and what was not understood as problems.
+    pub fn finish(mut self, input: &Input) -> Result<()> {
+        std::mem::take(&mut self.open).values().flatten().try_for_each(|slice| self.slice(slice))?;
+        let message: String = format!("values of counters, and other samples, in {input} are not read");
         report(self.sink, ProblemKind::Skipped, self.samples, &message)?;
-        let message: String = format!("{name} does not say which of its slices ran on a GPU, so none counts as work");
+        let message: String = format!("{input} does not say which of its slices ran on a GPU, so none counts as work");
         report(self.sink, ProblemKind::Unmeasured, if self.has_work { 0 } else { self.unknown }, &message)
     }
 }

@@ -8,7 +8,12 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 
-const MEMORY_BYTES: usize = 48 << 20;
+use serde::{Deserialize, Serialize};
+
+/// A reader and a writer have up to six sorters at once.
+const MEMORY_BYTES: usize = 24 << 20;
+/// For a sorter that takes all of a run's events.
+pub const LARGE_BYTES: usize = 48 << 20;
 
 /// What records are ordered by.
 pub type Key = [u64; 3];
@@ -39,18 +44,38 @@ impl Sorter {
         Sorter { memory_bytes, records: Vec::new(), bytes: Vec::new(), file: None, runs: Vec::new() }
     }
 
-    /// Adds a record.
     #[inline]
     pub fn push(&mut self, key: Key, record: &[u8]) -> io::Result<()> {
         let start = self.bytes.len() as u32;
         self.bytes.extend_from_slice(record);
+        self.end_record(key, start)
+    }
+
+    /// Adds a record that [`Value`] decodes.
+    pub fn push_value(&mut self, key: Key, value: &impl Serialize) -> io::Result<()> {
+        let start = self.bytes.len() as u32;
+        self.bytes = postcard::to_extend(value, std::mem::take(&mut self.bytes)).map_err(io::Error::other)?;
+        self.end_record(key, start)
+    }
+
+    /// Hands over each key and value in order, and is empty afterwards.
+    pub fn drain(&mut self, take: &mut dyn FnMut(Key, Value) -> io::Result<()>) -> io::Result<()> {
+        let mut sorted: Sorted = std::mem::take(self).sorted()?;
+        while let Some((key, bytes)) = sorted.next_record()? {
+            take(key, Value(bytes))?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn end_record(&mut self, key: Key, start: u32) -> io::Result<()> {
         self.records.push((key, start..self.bytes.len() as u32));
         let held: usize = self.bytes.len() + size_of_val(&self.records[..]);
         if held > self.memory_bytes { self.spill().map_err(no_room) } else { Ok(()) }
     }
 
     fn spill(&mut self) -> io::Result<()> {
-        self.records.sort_by_key(|record| record.0);
+        self.records.sort_by_key(key_of);
         let file: &mut BufWriter<File> = match &mut self.file {
             Some(file) => file,
             none => none.insert(BufWriter::with_capacity(256 << 10, tempfile::tempfile()?)),
@@ -67,14 +92,13 @@ impl Sorter {
         Ok(())
     }
 
-    /// The records in order.
     pub fn sorted(mut self) -> io::Result<Sorted> {
         if self.file.is_some() {
             self.spill().map_err(no_room)?;
         }
         let Some(file) = self.file else {
-            self.records.sort_by_key(|record| record.0);
-            return Ok(Sorted(Order::Held(self.records.into_iter(), self.bytes)));
+            self.records.sort_by_key(key_of);
+            return Ok(Sorted::Held(self.records.into_iter(), self.bytes));
         };
         let file: Rc<File> = Rc::new(file.into_inner().map_err(|error| no_room(error.into_error()))?);
         let share: usize = (self.memory_bytes / 2 / self.runs.len()).clamp(4 << 10, 256 << 10);
@@ -84,7 +108,21 @@ impl Sorter {
         for (index, run) in runs.iter_mut().enumerate() {
             next.extend(run.key()?.map(|key| Reverse((key, index))));
         }
-        Ok(Sorted(Order::Merged(runs, next, Vec::new())))
+        Ok(Sorted::Merged(runs, next, Vec::new()))
+    }
+}
+
+/// Named, so that the sort is compiled once.
+fn key_of(record: &(Key, Range<u32>)) -> Key {
+    record.0
+}
+
+/// A record of [`Sorter::push_value`], whose type its key tells.
+pub struct Value<'a>(pub &'a [u8]);
+
+impl<'a> Value<'a> {
+    pub fn get<T: Deserialize<'a>>(&self) -> io::Result<T> {
+        postcard::from_bytes(self.0).map_err(io::Error::other)
     }
 }
 
@@ -98,7 +136,7 @@ impl Read for Part {
     }
 }
 
-struct Run {
+pub struct Run {
     bytes: BufReader<Part>,
     left: usize,
 }
@@ -120,22 +158,19 @@ impl Run {
 }
 
 /// Records in order.
-pub struct Sorted(Order);
-
-enum Order {
+pub enum Sorted {
     Held(std::vec::IntoIter<(Key, Range<u32>)>, Vec<u8>),
     Merged(Vec<Run>, BinaryHeap<Reverse<(Key, usize)>>, Vec<u8>),
 }
 
 impl Sorted {
-    /// The next key and record.
     #[inline]
     pub fn next_record(&mut self) -> io::Result<Option<(Key, &[u8])>> {
-        match &mut self.0 {
-            Order::Held(records, bytes) => {
+        match self {
+            Sorted::Held(records, bytes) => {
                 Ok(records.next().map(|(key, place)| (key, &bytes[place.start as usize..place.end as usize])))
             }
-            Order::Merged(runs, next, record) => {
+            Sorted::Merged(runs, next, record) => {
                 let Some(Reverse((key, index))) = next.pop() else { return Ok(None) };
                 runs[index].record(record)?;
                 next.extend(runs[index].key()?.map(|key| Reverse((key, index))));

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use hiptracer_model::timeline::{Event, Problem, Sink, Span};
+use hiptracer_model::timeline::{Event, Sink, Span};
 use hiptracer_model::{Pid, ProblemKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -11,6 +11,7 @@ use crate::cut::{Cut, Plan};
 use crate::error::Result;
 use crate::input::Input;
 use crate::merge::{Names, shifted};
+use crate::problems::{CUT_SHORT, report};
 
 /// Epochs this close are two readings of one clock.
 const SAME_CLOCK_NS: u64 = 100_000;
@@ -21,10 +22,24 @@ pub struct Format {
     pub name: &'static str,
     /// Whether a file is of this kind.
     pub recognises: fn(&Input) -> bool,
-    /// Yields the events of some files, without finishing the sink.
-    pub read: fn(&[Input], &mut dyn Sink) -> Result<()>,
-    /// Whether two files of one folder are parts of one run, and so are read together.
-    pub joins: fn(&Input, &Input) -> bool,
+    pub(crate) reader: Reader,
+}
+
+/// Yields events, without finishing the sink.
+pub(crate) enum Reader {
+    /// Each file is a run.
+    File(fn(&Input, &mut dyn Sink) -> Result<()>),
+    /// The files of one folder are read together if the first function says of each two that they are of one run.
+    Set(fn(&Input, &Input) -> bool, fn(&[Input], &mut dyn Sink) -> Result<()>),
+}
+
+impl Format {
+    pub(crate) fn read(&self, inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
+        match self.reader {
+            Reader::File(read) => inputs.iter().try_for_each(|input| read(input, sink)),
+            Reader::Set(_, read) => read(inputs, sink),
+        }
+    }
 }
 
 /// Some files, which can be read any number of times.
@@ -50,19 +65,22 @@ impl Source {
             if path.extension().is_some_and(|end| end == "gz") { path.with_extension("") } else { path }
         };
         if input.name().canonicalize().is_ok_and(|path| !self.paths.insert(unzipped(path))) {
-            let message: String =
-                format!("{} is taken to repeat a file of that name, and is left out", input.name().display());
-            return self.passed_over.push((ProblemKind::Skipped, message));
+            return self.skip(format!("{input} is taken to repeat a file of that name, and is left out"));
         }
         let joins = |(other, inputs): &&mut (&Format, Vec<Input>)| {
             other.name == format.name
                 && inputs[0].name().parent() == input.name().parent()
-                && inputs.iter().all(|other| (format.joins)(other, &input))
+                && matches!(format.reader, Reader::Set(joins, _) if inputs.iter().all(|other| joins(other, &input)))
         };
         match self.runs.iter_mut().find(joins) {
             Some((_, inputs)) => inputs.push(input),
             None => self.runs.push((format, vec![input])),
         }
+    }
+
+    /// Notes why something is not read.
+    pub(crate) fn skip(&mut self, message: String) {
+        self.passed_over.push((ProblemKind::Skipped, message));
     }
 
     /// Each file, with its format.
@@ -79,7 +97,7 @@ impl Source {
     pub fn on_one_clock(mut self) -> Source {
         let epoch = |(format, inputs): &(&Format, Vec<Input>)| {
             let mut epoch: Option<u64> = None;
-            let _stopped = (format.read)(inputs, &mut |event: &Event| {
+            let _stopped = format.read(inputs, &mut |event: &Event| {
                 epoch = if let Event::Epoch(epoch) = event { Some(*epoch) } else { None };
                 Err(std::io::ErrorKind::Interrupted.into())
             });
@@ -139,21 +157,17 @@ impl Source {
         let mut names = Names::default();
         for (index, (format, inputs)) in self.runs.iter().enumerate() {
             if self.runs.len() == 1 {
-                (format.read)(inputs, sink)?;
+                format.read(inputs, sink)?;
             } else {
                 names.begin();
                 let shift: u64 = self.shifts.get(index).copied().unwrap_or(0);
-                (format.read)(inputs, &mut |event: &Event| sink.event(&shifted(names.rename(*event), shift)))?;
+                format.read(inputs, &mut |event: &Event| sink.event(&shifted(names.rename(*event), shift)))?;
                 self.runs_of.borrow_mut().extend(names.processes().map(|pid| (pid, index)));
             }
             for input in inputs.iter().filter(|input| input.is_cut_short()) {
-                let message: &str = &format!("{} is cut short", input.name().display());
-                sink.event(&Event::Problem(Problem { kind: ProblemKind::Lost, count: 1, message }))?;
+                input.report(sink, ProblemKind::Lost, 1, CUT_SHORT)?;
             }
         }
-        for (kind, message) in &self.passed_over {
-            sink.event(&Event::Problem(Problem { kind: *kind, count: 1, message }))?;
-        }
-        Ok(())
+        self.passed_over.iter().try_for_each(|(kind, message)| report(sink, *kind, 1, message))
     }
 }

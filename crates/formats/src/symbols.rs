@@ -1,9 +1,10 @@
-//! Kernel names as files give them: mangled, with or without the descriptor's `.kd`, or demangled.
+//! What files say of kernels. A name may be mangled, with or without the descriptor's `.kd`, or demangled.
 
 use std::rc::Rc;
 
 use hiptracer_codeobj::demangle;
-use hiptracer_model::timeline::Kernel;
+use hiptracer_model::DispatchId;
+use hiptracer_model::timeline::{Counter, Event, Kernel};
 use rustc_hash::FxHashMap;
 
 const KNOWN_BYTES: usize = 16 << 20;
@@ -57,4 +58,9 @@ impl Symbols {
 pub fn work_items(blocks: Option<[u32; 3]>, workgroup: Option<[u32; 3]>) -> Option<[u32; 3]> {
     let ([x, y, z], [a, b, c]) = (blocks?, workgroup?);
     Some([x.checked_mul(a)?, y.checked_mul(b)?, z.checked_mul(c)?])
+}
+
+/// The event for a counter's value, of which other tools' files say nothing more.
+pub fn counter(dispatch: DispatchId, name: &str, value: Option<f64>) -> Event<'_> {
+    Event::Counter(Counter { dispatch, name, value, ..Counter::default() })
 }

@@ -7,32 +7,32 @@ mod cells;
 mod numbers;
 #[cfg(test)]
 mod tests;
-mod times;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use hiptracer_model::ProblemKind;
-use hiptracer_model::timeline::{Event, Problem, Sink, text};
+use hiptracer_model::timeline::{Sink, Span, text};
 use memchr::memchr2_iter;
 
 use crate::error::{Error, Result};
 use crate::input::Input;
 use crate::lines::Lines;
+use crate::problems::Tally;
 use cells::Cells;
-pub(crate) use times::BadTimes;
 
 /// A longer row is refused.
 const MAX_ROW: usize = 16 << 20;
 /// A number of this many digits is taken for a time, whose width does not change from row to row.
 const TIME_DIGITS: usize = 9;
+/// Clocks count from the host's start, so a row that starts at 0 and lasts longer than this minute has lost its start.
+const LONGEST_FROM_ZERO_NS: u64 = 60_000_000_000;
 
 /// A column, which a table may lack: its cells are then all empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Column(Option<usize>);
 
 impl Column {
-    /// Whether the table has it.
     pub fn exists(self) -> bool {
         self.0.is_some()
     }
@@ -100,7 +100,6 @@ impl Header {
         Column(names.iter().find_map(|name| self.column(name).0))
     }
 
-    /// Each column, with its name.
     pub fn columns(&self) -> impl Iterator<Item = (Column, &str)> {
         self.names.iter().enumerate().map(|(index, name)| (Column(Some(index)), unguarded(name)))
     }
@@ -109,15 +108,15 @@ impl Header {
 /// The rows below a header.
 pub struct Table<'a> {
     input: &'a Input,
-    header: Header,
+    pub header: Header,
     lines: Lines<'a>,
     cells: Cells,
     /// A line with fewer cells is no row.
     least_cells: usize,
     /// The width of the last cell of the previous row.
     last_width: usize,
-    /// The first line that was no row, and how many there were.
-    strays: Option<(u64, u64)>,
+    /// The lines that were no rows.
+    strays: Tally,
     /// How often the header has come again.
     repeats: u64,
     ending: Option<(ProblemKind, String)>,
@@ -138,15 +137,10 @@ impl<'a> Table<'a> {
             cells: Cells::default(),
             least_cells,
             last_width: 0,
-            strays: None,
+            strays: Tally::default(),
             repeats: 0,
             ending: None,
         })
-    }
-
-    /// Its header.
-    pub fn header(&self) -> &Header {
-        &self.header
     }
 
     /// The next row. Blank rows, repeats of the header and lines of other text are passed over.
@@ -155,22 +149,22 @@ impl<'a> Table<'a> {
             let filled: usize = self.cells.filled();
             let columns: usize = self.header.names.len();
             let is_header = || self.cells.iter().zip(&self.header.names).all(|(cell, name)| cell.trim() == name);
-            if !self.cells.is_open() && (filled == 0 || is_header()) {
+            if !self.cells.is_open && (filled == 0 || is_header()) {
                 self.repeats += u64::from(filled > 0);
                 continue;
             }
-            if self.cells.is_open() || !is_ended && self.is_cut() {
+            if self.cells.is_open || !is_ended && self.is_cut() {
                 self.ending = Some((ProblemKind::Lost, format!("is cut short: the row at line {line} is left out")));
             } else if filled > columns {
                 let remedy: &str = "put quotes around a cell that holds the separator";
-                return Err(self
-                    .input
-                    .error(format!("line {line} has {filled} cells for {columns} columns; {remedy}")));
+                let message: String = format!("line {line} has {filled} cells for {columns} columns; {remedy}");
+                return Err(self.input.error(message));
             } else if self.cells.len() < self.least_cells || filled == 1 && self.least_cells > 1 {
-                self.strays.get_or_insert((line, 0)).1 += 1;
+                let message = || format!("{} has lines that are not rows, from line {line}", self.input);
+                self.strays.add(ProblemKind::Skipped, message);
             } else {
                 let width: usize = self.cells.get(columns - 1).len();
-                if !is_ended && !self.cells.ends_in_quote() && self.last_width < TIME_DIGITS {
+                if !is_ended && !self.cells.ends_in_quote && self.last_width < TIME_DIGITS {
                     let doubt: String = format!("does not end line {line}, so its last value may be cut short");
                     self.ending = Some((ProblemKind::Unmeasured, doubt));
                 }
@@ -191,7 +185,7 @@ impl<'a> Table<'a> {
             self.cells.add(&text(line.bytes), self.header.delimiter);
             if self.cells.bytes() > MAX_ROW {
                 return Err(self.input.error(format!("the row at line {first} has over 16 MiB; close its quote")));
-            } else if !self.cells.is_open() {
+            } else if !self.cells.is_open {
                 break;
             }
         }
@@ -206,19 +200,12 @@ impl<'a> Table<'a> {
     }
 
     /// Reports what was passed over, after the last row.
-    pub fn finish(self, sink: &mut dyn Sink) -> Result<()> {
-        let stray =
-            |(line, count)| (ProblemKind::Skipped, count, format!("has lines that are not rows, from line {line}"));
-        let ending = self.ending.map(|(kind, what)| (kind, 1, what));
-        for (kind, count, what) in self.strays.map(stray).into_iter().chain(ending) {
-            let message: &str = &format!("{} {what}", self.input.name().display());
-            sink.event(&Event::Problem(Problem { kind, count, message }))?;
-        }
-        Ok(())
+    pub fn finish(mut self, sink: &mut dyn Sink) -> Result<()> {
+        self.strays.report(sink)?;
+        self.ending.map_or(Ok(()), |(kind, what)| self.input.report(sink, kind, 1, what))
     }
 }
 
-/// One row.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     table: &'a Table<'a>,
@@ -273,13 +260,30 @@ impl<'a> Row<'a> {
         cell.map(|cell| parse(cell, self.table.header.delimiter).map_err(|why| self.error(column, why))).transpose()
     }
 
+    /// Its times, unless they cannot be right, as when a tool failed to read a timestamp. `bad` counts those.
+    pub fn possible_times(&self, Span { start, end }: Span, bad: &mut Tally) -> Option<Span> {
+        let has_lost_start: bool = start == 0 && end > LONGEST_FROM_ZERO_NS;
+        if start <= end && !has_lost_start && i64::try_from(end).is_ok() {
+            return Some(Span { start, end });
+        }
+        let what: &str = "has impossible times, which are left out; the first are on line";
+        bad.add(ProblemKind::Unmeasured, || {
+            format!("{} {what} {}, from {start} to {end}", self.table.input, self.line)
+        });
+        None
+    }
+
+    /// Such as `a.csv: line 3 has "x" for EndNs`, with a remark after it.
+    pub fn remark(&self, column: Column, remark: &str) -> String {
+        format!("{}: {}, {remark}", self.table.input, self.describe(column))
+    }
+
     /// An error that names the line, the column and the value, before the given cause and remedy.
     pub fn error(&self, column: Column, remedy: impl Display) -> Error {
         self.table.input.error(format!("{}: {remedy}", self.describe(column)))
     }
 
-    /// Such as `line 3 has "x" for EndNs`.
-    pub fn describe(&self, column: Column) -> String {
+    fn describe(&self, column: Column) -> String {
         let name: &str = column.0.map_or("a missing column", |index| &self.table.header.names[index]);
         let value: &str = self.text(column).unwrap_or("");
         format!("line {} has \"{value:.60}\" for {name}", self.line)

@@ -5,13 +5,16 @@
 #![forbid(unsafe_code)]
 
 pub mod ctf;
-mod nul;
 pub mod rtg;
 
+use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 
-pub use nul::without_nul;
+/// A text with `\x00` for each NUL, which some readers take for its end.
+pub fn without_nul(text: &str) -> Cow<'_, str> {
+    if memchr::memchr(0, text.as_bytes()).is_some() { text.replace('\0', "\\x00").into() } else { text.into() }
+}
 
 /// The same error, with a message that names the file.
 pub fn write_error(path: &Path, error: io::Error) -> io::Error {

@@ -5,15 +5,16 @@ use std::fmt;
 use std::io::Read;
 
 use hiptracer_model::ProblemKind;
-use hiptracer_model::timeline::{self, Sink, Span};
+use hiptracer_model::timeline::Span;
 use memchr::memmem;
 use serde::Deserializer as _;
 use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::database::report;
 use crate::error::Result;
 use crate::input::Input;
+use crate::json::{self, Ending, TakeMember, each_value};
+use crate::problems::Tally;
 
 /// The key of the time from which a trace's `ts` count.
 pub const BASE_TIME: &str = "baseTimeNanoseconds";
@@ -69,11 +70,16 @@ impl<'a> Json<'a> {
         parser.end()
     }
 
-    /// The member with this key, which is absent if this is no object.
-    pub fn member(self, wanted: &str) -> Json<'a> {
-        let mut found = Json::default();
-        let parsed = self.members(&mut |key, value| found = if key == wanted { value } else { found });
-        parsed.map_or(Json::default(), |()| found)
+    /// The members with these keys, which are absent if this is no object.
+    pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Json<'a>; N] {
+        let mut found: [Json; N] = [Json::default(); N];
+        let mut take =
+            |key: &str, value| keys.iter().position(|it| *it == key).into_iter().for_each(|at| found[at] = value);
+        if self.0.is_empty() || self.members(&mut take).is_err() { [Json::default(); N] } else { found }
+    }
+
+    pub fn member(self, key: &str) -> Json<'a> {
+        self.pick([key])[0]
     }
 
     /// The elements of an array. Any other value has none.
@@ -184,10 +190,7 @@ impl<'a> TraceEvent<'a> {
             return Ok(event);
         }
         repaired.clear();
-        let escape = |chunk: std::str::Utf8Chunk| {
-            [chunk.valid(), &timeline::text(chunk.invalid()).replace('\\', "\\\\")].concat()
-        };
-        compact(&bytes.utf8_chunks().map(escape).collect::<String>(), repaired);
+        compact(&json::utf8(bytes), repaired);
         Self::parse_strictly(repaired)
     }
 
@@ -197,39 +200,37 @@ impl<'a> TraceEvent<'a> {
         let is_instant: bool = self.phase != "X" || self.dur.bare().starts_with('-');
         Some(Span { start, end: start + if is_instant { 0 } else { self.dur.nanoseconds()? } })
     }
-
-    /// Hands over each of its arguments.
-    pub fn each_argument(&self, each: EachMember<'_, 'a>) {
-        if !self.args.0.is_empty() {
-            // The whole event has been parsed, so its arguments are a valid object.
-            let _valid = self.args.members(each);
-        }
-    }
 }
 
-/// Counts the events that cannot be read, and remembers the first.
-#[derive(Default)]
-pub struct Unreadable {
-    count: u64,
-    first: String,
-}
+/// Why an event is left out, if it is.
+pub type Refusal = Option<&'static str>;
 
-impl Unreadable {
-    /// Why an event that [`TraceEvent::span`] refuses is left out.
-    pub const BAD_TIME: &str = "its ts or dur is not a number of microseconds from 0 up";
+/// Why an event that has no [`TraceEvent::span`] is left out.
+pub const BAD_TIME: Refusal = Some("its ts or dur is not a number of microseconds from 0 up");
 
-    /// Notes the event with this place in the file, counted from 1.
-    pub fn add(&mut self, ordinal: u64, cause: impl fmt::Display) {
-        self.count += 1;
-        if self.count == 1 {
-            self.first = format!("the first is event {ordinal}: {cause}");
+/// Hands over each event at `paths`, with its place in the file, counted from 1. Counts those that cannot be read.
+pub fn each_event<'a>(
+    input: &'a Input,
+    paths: &'a [&'a str],
+    rest: Option<TakeMember<'a>>,
+    take: &mut dyn FnMut(&TraceEvent, u64) -> Result<Refusal>,
+) -> Result<(Tally, Ending)> {
+    let mut unreadable = Tally::default();
+    let mut repaired = String::new();
+    let mut ordinal: u64 = 0;
+    let ending: Ending = each_value(input, paths, rest, &mut |_, bytes| {
+        ordinal += 1;
+        let cause: Option<String> = match TraceEvent::parse(bytes, &mut repaired) {
+            Ok(event) => take(&event, ordinal)?.map(String::from),
+            Err(error) => Some(error.to_string()),
+        };
+        if let Some(cause) = cause {
+            let message = || format!("events of {input} cannot be read; the first is event {ordinal}: {cause}");
+            unreadable.add(ProblemKind::Lost, message);
         }
-    }
-
-    pub fn report(&self, input: &Input, sink: &mut dyn Sink) -> Result<()> {
-        let message: String = format!("events of {} cannot be read; {}", input.name().display(), self.first);
-        Ok(report(sink, ProblemKind::Lost, self.count, &message)?)
-    }
+        Ok(())
+    })?;
+    Ok((unreadable, ending))
 }
 
 /// What follows each `"key":` in some JSON. A string that quotes the key has its quotes escaped, and is not found.

@@ -9,13 +9,14 @@ use hiptracer_live::ctf::plugin::{self, Plugin};
 use hiptracer_live::ctf::schema::Metadata;
 use hiptracer_live::ctf::{MAGIC, METADATA};
 use hiptracer_live::write_error;
-use hiptracer_model::timeline::{Call, Counter, Domain, Event, Problem, Sink, Work, WorkKind};
+use hiptracer_model::timeline::{Call, Domain, Event, Problem, Sink, Work, WorkKind};
 use hiptracer_model::{Device, Pid, ProblemKind, Tid};
 use rustc_hash::FxHashMap;
 use tempfile::TempDir;
 
 use super::rocprofv2::{self, Rocprofv2};
-use crate::tracks::{Chronology, Entry, Lanes, MAX_DEPTH, Numbers, Slice};
+use crate::lanes::{Lanes, MAX_DEPTH, Rules};
+use crate::tracks::{Chronology, Entry, Numbers, Slice};
 
 /// Beyond Linux's largest thread id.
 const FIRST_SPARE_TID: u32 = 10_000_000;
@@ -34,23 +35,20 @@ pub enum Layout {
 /// overlaps another without nesting, get an id of their own.
 struct Threads {
     numbers: Numbers,
-    tids: FxHashMap<(Pid, Tid, u32), u32>,
-    stacks: FxHashMap<(Pid, Tid, u8), u32>,
-    lanes: Lanes,
+    tids: FxHashMap<(Pid, Tid, usize), u32>,
+    stacks: FxHashMap<(Pid, Tid, u8), Lanes>,
 }
 
 impl Threads {
-    fn tid(&mut self, pid: Pid, tid: Tid, lane: u32) -> u32 {
+    fn tid(&mut self, pid: Pid, tid: Tid, lane: usize) -> u32 {
         let numbers: &mut Numbers = &mut self.numbers;
         let number = || (lane == 0).then(|| numbers.keep(tid.0)).flatten().unwrap_or_else(|| numbers.spare());
         *self.tids.entry((pid, tid, lane)).or_insert_with(number)
     }
 
     fn of_call(&mut self, call: &Call, slice: &Slice, stack: u8) -> u32 {
-        while self.lanes.close(slice.start).is_some() {}
-        let next = self.stacks.len() as u32;
-        let track: u32 = *self.stacks.entry((call.pid, call.tid, stack)).or_insert(next);
-        let lane: u32 = self.lanes.open(track, MAX_DEPTH, slice.end);
+        let lanes: &mut Lanes = self.stacks.entry((call.pid, call.tid, stack)).or_default();
+        let lane: usize = lanes.place(slice.span(), Rules::stacked(MAX_DEPTH)).0;
         self.tid(call.pid, call.tid, lane)
     }
 
@@ -106,7 +104,7 @@ impl Export {
         let mut trace = Rocprofv2::new(folder, self.epoch);
         let mut order: u64 = 0;
         self.devices.iter().for_each(|&device| trace.device(device, chronology.span.unwrap_or_default().start));
-        chronology.replay(|entry| {
+        chronology.replay(&mut |entry| {
             let Entry::Slice(slice) = entry else { return Ok(()) };
             order += 1;
             match &slice.event {
@@ -133,7 +131,7 @@ impl Export {
 fn write_plugin(chronology: Chronology, folder: &Path, mut threads: Threads) -> io::Result<Metadata> {
     let mut trace = Plugin::new(folder)?;
     let mut order: u64 = 0;
-    chronology.replay(|entry| {
+    chronology.replay(&mut |entry| {
         let Entry::Slice(slice) = entry else { return Ok(()) };
         order += 1;
         match slice.event {
@@ -145,12 +143,7 @@ fn write_plugin(chronology: Chronology, folder: &Path, mut threads: Threads) -> 
                 trace.work(&Work { pid, tid, ..work }, is_hips || work.stream.is_some());
                 if let WorkKind::Kernel(kernel) = work.kind {
                     for (name, value) in slice.counters {
-                        trace.counter(&Counter {
-                            dispatch: kernel.id.unwrap_or_default(),
-                            name,
-                            value: Some(*value),
-                            ..Counter::default()
-                        });
+                        trace.counter(kernel.id.unwrap_or_default(), name, *value);
                     }
                 }
             }
@@ -179,8 +172,8 @@ impl Sink for Export {
 
     fn finish(&mut self) -> io::Result<()> {
         let Some((chronology, draft)) = self.unwritten.take() else { return Ok(()) };
-        let (tids, stacks, lanes) = Default::default();
-        let threads = Threads { numbers: Numbers::new(FIRST_SPARE_TID), tids, stacks, lanes };
+        let threads =
+            Threads { numbers: Numbers::new(FIRST_SPARE_TID), tids: Default::default(), stacks: Default::default() };
         let metadata: Metadata = match self.layout {
             Layout::Plugin => write_plugin(chronology, draft.path(), threads)?,
             Layout::Rocprofv2 => self.write_rocprofv2(chronology, draft.path(), threads)?,

@@ -11,6 +11,7 @@ use hiptracer_model::{Device, EventId, Pid};
 use rustc_hash::FxHashMap;
 
 use super::labels::{self, Labels};
+use crate::ordered::Numbering;
 use crate::tracks::Slice;
 
 const U32: Type = packed(4, "");
@@ -90,7 +91,7 @@ pub struct Rocprofv2 {
     channels: [ChannelId; 6],
     /// For HIP and for HSA.
     functions: [FxHashMap<String, usize>; 2],
-    processes: FxHashMap<Pid, u64>,
+    processes: Numbering<Pid>,
     correlations: Correlations,
     labels: Labels,
     ranges: u64,
@@ -120,8 +121,7 @@ impl Rocprofv2 {
 
     /// Trace Compass has one table of ids for all processes, so each after the first has its own number in the top bits.
     fn correlation(&mut self, pid: Pid, id: EventId) -> u64 {
-        let next = self.processes.len() as u64;
-        id.0 ^ (*self.processes.entry(pid).or_insert(next) << 48)
+        id.0 ^ (self.processes.of(&pid) << 48)
     }
 
     pub fn device(&mut self, device: Device, time: u64) {

@@ -16,9 +16,8 @@ use hiptracer_model::{Device, Numbers, Pid, ProblemKind};
 use hiptracer_store::import::IdSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::database::report;
 use crate::error::{Error, Result};
-use ranges::Ranges;
+use crate::problems::report;
 use survey::Survey;
 
 const VERDICT_BYTES: usize = 16 << 20;
@@ -47,25 +46,23 @@ pub struct Cut {
     pub is_share: bool,
 }
 
+fn list(items: impl IntoIterator<Item: Display>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<String>>().join(separator)
+}
+
 impl Cut {
     /// Each filter that is set, as on the command line: the times, the marker, the kernel, the devices, the
     /// processes and the ranks.
     fn flags(&self) -> [Option<String>; 6] {
         let time = |flag: &str, time: Option<Duration>| time.map(|time| format!("--{flag} {time:?}").replace('µ', "u"));
         let pattern = |flag: &str, filter: &Filter| filter.keep.as_ref().map(|pattern| format!("--{flag} '{pattern}'"));
-        let times =
-            [time("from", self.from), time("to", self.to)].into_iter().flatten().reduce(|a, b| format!("{a} {b}"));
-        let devices = self.devices.iter().map(Device::to_string).reduce(|a, b| format!("{a},{b}"));
+        let times: String = list([time("from", self.from), time("to", self.to)].iter().flatten(), " ");
         [
-            times,
+            (!times.is_empty()).then_some(times),
             pattern("marker", &self.marker),
             pattern("kernel", &self.kernel),
-            devices.map(|list| format!("--device {list}")),
-            self.processes
-                .iter()
-                .map(Pid::to_string)
-                .reduce(|a, b| format!("{a},{b}"))
-                .map(|list| format!("--process {list}")),
+            (!self.devices.is_empty()).then(|| format!("--device {}", list(&self.devices, ","))),
+            (!self.processes.is_empty()).then(|| format!("--process {}", list(&self.processes, ","))),
             self.ranks.as_ref().map(|ranks| format!("--rank {ranks}")),
         ]
     }
@@ -82,7 +79,7 @@ impl Cut {
 
 impl Display for Cut {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        f.write_str(&self.flags().into_iter().flatten().collect::<Vec<String>>().join(" "))
+        f.write_str(&list(self.flags().iter().flatten(), " "))
     }
 }
 
@@ -107,15 +104,14 @@ impl Verdicts {
 }
 
 /// A cut, with what it has learnt of one source.
+#[derive(Default)]
 pub(crate) struct Plan {
     cut: Cut,
     /// When the first event began.
     pub origin: u64,
-    /// The processes of the chosen ranks.
-    ranked: FxHashSet<Pid>,
+    survey: Survey,
     /// Its end is the first moment that is left out.
     window: Span,
-    ranges: Ranges,
     /// The calls that began outside the ranges and inside them.
     calls: [IdSet<Pid>; 2],
     /// The calls within the window.
@@ -166,18 +162,8 @@ impl Plan {
         let start: u64 = survey.whole.unwrap_or_default().start;
         let at = |time: Duration| start.saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX));
         let window = Span { start: cut.from.map_or(0, at), end: cut.to.map_or(u64::MAX, at) };
-        let (calls, timely, dispatches) = Default::default();
-        let mut plan = Plan {
-            cut,
-            origin: start,
-            ranked: survey.ranked,
-            window,
-            ranges: survey.ranges,
-            calls,
-            timely,
-            dispatches,
-        };
-        if plan.cut.marker.is_set() || survey.has_untimed_work && plan.has_window() {
+        let mut plan = Plan { cut, origin: start, survey, window, ..Plan::default() };
+        if plan.cut.marker.is_set() || plan.survey.has_untimed_work && plan.has_window() {
             pass(&mut |event: &Event| {
                 if let (Event::Call(call), Some(span)) = (event, life(event))
                     && let Some(id) = call.id
@@ -188,7 +174,7 @@ impl Plan {
                 Ok(())
             })?;
         }
-        if survey.refers_to_dispatches {
+        if plan.survey.refers_to_dispatches {
             let mut kernels = Verdicts::default();
             pass(&mut |event: &Event| {
                 if let Event::Work(Work { kind: WorkKind::Kernel(Kernel { id: Some(id), .. }), .. }) = event {
@@ -201,12 +187,12 @@ impl Plan {
     }
 
     pub fn kept_times(&self, pid: Pid) -> (Span, Option<Vec<Span>>) {
-        (self.window, self.cut.marker.is_set().then(|| self.ranges.of(pid)))
+        (self.window, self.cut.marker.is_set().then(|| self.survey.ranges.of(pid)))
     }
 
     fn has_process(&self, pid: Option<Pid>) -> bool {
         (self.cut.processes.is_empty() || pid.is_some_and(|pid| self.cut.processes.contains(&pid)))
-            && (self.cut.ranks.is_none() || pid.is_some_and(|pid| self.ranked.contains(&pid)))
+            && (self.cut.ranks.is_none() || pid.is_some_and(|pid| self.survey.ranked.contains(&pid)))
     }
 
     fn has_window(&self) -> bool {
@@ -218,7 +204,7 @@ impl Plan {
     }
 
     fn is_marked(&self, pid: Option<Pid>, span: Span) -> bool {
-        !self.cut.marker.is_set() || self.ranges.touch(pid, span)
+        !self.cut.marker.is_set() || self.survey.ranges.touch(pid, span)
     }
 
     fn keeps_work(&self, work: &Work, life: Option<Span>) -> bool {
@@ -261,11 +247,8 @@ impl Plan {
     /// is enough to show that a process or a GPU was in use there; `edges` has those that have been shown.
     fn is_beside(&self, event: &Event, edges: &mut FxHashSet<Edge>) -> bool {
         let (pid, device): (Option<Pid>, Option<Option<Device>>) = match event {
-            Event::Work(Work {
-                kind: WorkKind::Barrier(_) | WorkKind::Kernel(Kernel { is_copy: true, .. }), ..
-            }) => {
-                return false;
-            }
+            Event::Work(Work { kind: WorkKind::Barrier(_), .. }) => return false,
+            Event::Work(Work { kind: WorkKind::Kernel(Kernel { is_copy: true, .. }), .. }) => return false,
             Event::Work(work) if self.cut.has_device(work.device) => (work.pid, Some(work.device)),
             Event::Call(call) if matches!(call.domain, Domain::Hip | Domain::Hsa | Domain::Kfd) => {
                 (Some(call.pid), None)
@@ -304,6 +287,6 @@ impl Plan {
         if !has_match && (self.cut.marker.is_set() || !edges.iter().any(is_in_gap)) {
             return Err(Error::Unmatched(format!("{} matches nothing", self.cut)));
         }
-        Ok(report(sink, ProblemKind::Skipped, left_out, &format!("events were left out by {}", self.cut))?)
+        report(sink, ProblemKind::Skipped, left_out, &format!("events were left out by {}", self.cut))
     }
 }

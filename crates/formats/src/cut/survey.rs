@@ -8,7 +8,7 @@ use hiptracer_model::{Device, Pid};
 use rustc_hash::FxHashSet;
 
 use super::ranges::Ranges;
-use super::{Cut, Pass, Verdicts, life, owner};
+use super::{Cut, Pass, Verdicts, life, list, owner};
 use crate::error::{Error, Result};
 
 /// What the first pass finds.
@@ -71,9 +71,8 @@ impl Survey {
     pub fn check(&self, cut: &Cut) -> Result<()> {
         let ([times, marker, kernel, _, _, ranks], length) =
             (cut.flags(), Duration::from_nanos(self.whole.unwrap_or_default().duration()));
-        let devices: String =
-            self.devices.iter().map(Device::to_string).reduce(|a, b| format!("{a}, {b}")).unwrap_or("none".into());
-        let processes: Vec<String> = self.processes.iter().take(20).map(Pid::to_string).collect();
+        let devices: String = if self.devices.is_empty() { "none".into() } else { list(&self.devices, ", ") };
+        let processes: String = list(self.processes.iter().take(20), ", ");
         let faults: [Option<String>; 6] = [
             times
                 .filter(|_| cut.from > Some(length))
@@ -83,7 +82,7 @@ impl Survey {
             (cut.devices.iter().find(|device| !cut.is_share && !self.devices.contains(device)))
                 .map(|device| format!("--device {device} matches no work (devices with work: {devices})")),
             (cut.processes.iter().find(|pid| !cut.is_share && !self.processes.contains(pid)))
-                .map(|pid| format!("--process {pid} matches no process (the first pids: {})", processes.join(", "))),
+                .map(|pid| format!("--process {pid} matches no process (the first pids: {processes})")),
             ranks
                 .filter(|_| self.ranked.is_empty())
                 .map(|flag| format!("{flag} matches no process; choose by --process")),

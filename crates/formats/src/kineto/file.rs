@@ -11,11 +11,11 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use hiptracer_model::timeline::{Call, Domain, Event, Kernel, Marker, Span, Subject, Transfer, Work, WorkKind};
 use hiptracer_model::{Device, Direction, Pid, Stream};
-use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::{DIRECTIONS, EXPORT_START, LOSSES};
 use crate::chrome::event::{BASE_TIME, Json};
+use crate::ordered::Numbering;
 use crate::output::{Output, Whole};
 
 /// Streams whose handles are addresses are numbered from here. HIP keeps 0 to 2 for its own.
@@ -88,7 +88,7 @@ pub struct File {
     offset: u64,
     /// The attributes of the next event.
     attributes: Option<(Subject, String)>,
-    streams: FxHashMap<Stream, u64>,
+    streams: Numbering<Stream>,
     gpu_tracks: BTreeSet<Track>,
 }
 
@@ -101,7 +101,7 @@ impl File {
         };
         let pid: Pid = pid.unwrap_or_default();
         let mut file =
-            File { bytes, pid, offset, attributes: None, streams: FxHashMap::default(), gpu_tracks: BTreeSet::new() };
+            File { bytes, pid, offset, attributes: None, streams: Numbering::default(), gpu_tracks: BTreeSet::new() };
         let mut header = Object::default();
         header.add(BASE_TIME, base);
         header.add(LOSSES, (!summary.losses.is_empty()).then(|| json!(summary.losses)));
@@ -115,11 +115,8 @@ impl File {
         let members: String = header.members.replace("\"rank\":", "\"rank\": ");
         write!(file.out(), "{EXPORT_START},\n{members},\n\"traceEvents\": [\n")?;
         let name: Value = json!({"name": summary.command.as_deref().unwrap_or("process")});
-        write!(
-            file.out(),
-            r#"{{"ph": "M", "name": "process_name", "ts": 0, "pid": {pid}, "tid": 0, "args": {name}}}"#
-        )?;
-        file.metadata("process_labels", (pid.0, 0), json!({"labels": "CPU"}))?;
+        file.metadata("", "process_name", (pid.0, 0), name)?;
+        file.metadata(",\n", "process_labels", (pid.0, 0), json!({"labels": "CPU"}))?;
         Ok(file)
     }
 
@@ -130,12 +127,9 @@ impl File {
         }
     }
 
-    fn metadata(&mut self, name: &str, (pid, tid): Track, args: Value) -> io::Result<()> {
-        let out: &mut dyn Write = self.out();
-        write!(
-            out,
-            ",\n{{\"ph\": \"M\", \"name\": \"{name}\", \"ts\": 0, \"pid\": {pid}, \"tid\": {tid}, \"args\": {args}}}"
-        )
+    fn metadata(&mut self, separator: &str, name: &str, (pid, tid): Track, args: Value) -> io::Result<()> {
+        write!(self.out(), r#"{separator}{{"ph": "M", "name": "{name}", "ts": 0, "#)?;
+        write!(self.out(), r#""pid": {pid}, "tid": {tid}, "args": {args}}}"#)
     }
 
     /// Writes an event up to its time.
@@ -198,9 +192,8 @@ impl File {
 
     /// The small number that readers expect of a stream. Work with no stream goes by its queue.
     fn stream(&mut self, work: &Work) -> u64 {
-        let next = FIRST_STREAM + self.streams.len() as u64;
         match work.stream {
-            Some(stream) if stream.0 > u64::from(u16::MAX) => *self.streams.entry(stream).or_insert(next),
+            Some(stream) if stream.0 > u64::from(u16::MAX) => FIRST_STREAM + self.streams.of(&stream),
             Some(stream) => stream.0,
             None => work.queue.map_or(0, |queue| queue.0),
         }
@@ -258,9 +251,9 @@ impl File {
         let mut last_device: Option<u32> = None;
         for (device, stream) in std::mem::take(&mut self.gpu_tracks) {
             if last_device.replace(device) != Some(device) {
-                self.metadata("process_labels", (device, 0), json!({"labels": format!("GPU {device}")}))?;
+                self.metadata(",\n", "process_labels", (device, 0), json!({"labels": format!("GPU {device}")}))?;
             }
-            self.metadata("thread_name", (device, stream), json!({"name": format!("stream {stream}")}))?;
+            self.metadata(",\n", "thread_name", (device, stream), json!({"name": format!("stream {stream}")}))?;
         }
         self.out().write_all(b"\n]}\n")?;
         match self.bytes {

@@ -10,10 +10,10 @@ pub use write::{Writer, is_file_name};
 
 use crate::chrome::event::values_of;
 use crate::input::Input;
-use crate::source::Format;
+use crate::source::{Format, Reader};
 
 /// PyTorch's traces.
-pub const FORMAT: Format = Format { name: "a PyTorch trace", recognises, read: read::read, joins: |_, _| false };
+pub const FORMAT: Format = Format { name: "a PyTorch trace", recognises, reader: Reader::File(read::read) };
 
 /// How a file that [`Writer`] wrote begins.
 const EXPORT_START: &str = r#"{"exportedBy":"hiptracer""#;

@@ -14,11 +14,11 @@ use hiptracer_store::import::IdSet;
 
 use super::DIRECTIONS;
 use super::header::Header;
-use crate::chrome::event::{Json, TraceEvent, Unreadable, base_time, compact};
-use crate::database::report;
+use crate::chrome::event::{BAD_TIME, Json, Refusal, TraceEvent, base_time, compact, each_event};
 use crate::error::{Error, Result};
 use crate::input::Input;
-use crate::json::{self, Ending};
+use crate::json::TakeMember;
+use crate::problems::report;
 use crate::slices::domain_of;
 use crate::symbols::{Symbol, Symbols, work_items};
 
@@ -77,46 +77,16 @@ fn sides(value: Json) -> Option<[u32; 3]> {
     Some([sides.next()??, sides.next()??, sides.next()??])
 }
 
-/// The arguments that have a field in the timeline.
-#[derive(Default)]
-struct Known<'a> {
-    correlation: Json<'a>,
-    device: Json<'a>,
-    stream: Json<'a>,
-    queue: Json<'a>,
-    grid: Json<'a>,
-    block: Json<'a>,
-    shared_memory: Json<'a>,
-    bytes: Json<'a>,
-    kernel: Json<'a>,
-    status: Json<'a>,
-    /// Only ROCm's GPU events have a `kind`.
-    is_rocm: bool,
+fn call_id(correlation: Json) -> Option<EventId> {
+    crate::rocprofv3::correlation(correlation.number())
 }
 
-impl<'a> Known<'a> {
-    fn of(event: &TraceEvent<'a>) -> Known<'a> {
-        let mut known = Known::default();
-        event.each_argument(&mut |key, value| match key {
-            "correlation" => known.correlation = value,
-            "device" => known.device = value,
-            "stream" => known.stream = value,
-            "hsa_queue" => known.queue = value,
-            "grid" => known.grid = value,
-            "block" => known.block = value,
-            "shared memory" => known.shared_memory = value,
-            "bytes" => known.bytes = value,
-            "kernel" => known.kernel = value,
-            "status" => known.status = value,
-            "kind" => known.is_rocm = true,
-            _ => {}
-        });
-        known
-    }
-
-    fn call(&self) -> Option<EventId> {
-        self.correlation.number().filter(|&id| id != 0).map(EventId)
-    }
+fn transfer(name: &str, is_fill: bool, bytes: Option<u64>) -> Transfer {
+    let named: Option<Direction> = DIRECTIONS.iter().find(|it| name.contains(it.1)).map(|it| it.0);
+    let between_peers: Option<Direction> = name.contains("PtoP").then_some(Direction::DeviceToDevice);
+    let direction: Option<Direction> = is_fill.then_some(Direction::Fill).or(named).or(between_peers);
+    let is_pageable = (name.contains("Pageable") || name.contains("Pinned")).then(|| name.contains("Pageable"));
+    Transfer { direction, bytes, is_pageable, ..Transfer::default() }
 }
 
 /// The unit of a launch's `grid`, which ROCm's kernel events copy from the call.
@@ -140,7 +110,6 @@ struct Reader<'a> {
     is_rocm: bool,
     command: Option<String>,
     unknown: BTreeMap<String, u64>,
-    unreadable: Unreadable,
 }
 
 impl Reader<'_> {
@@ -173,18 +142,18 @@ impl Reader<'_> {
     }
 
     fn runtime_call(&mut self, event: &TraceEvent, span: Span) -> io::Result<()> {
-        let known = Known::of(event);
+        let [correlation, grid, kernel, status] = event.args.pick(["correlation", "grid", "kernel", "status"]);
         let name: &str = event.name.bare();
-        if let Some(id) = known.call().filter(|_| !known.grid.0.is_empty()) {
+        if let Some(id) = call_id(correlation).filter(|_| !grid.0.is_empty()) {
             let counts_items: bool = name.starts_with("hipExtModuleLaunch") || name.starts_with("hipHccModuleLaunch");
             self.launches.insert(if counts_items { GridUnit::WorkItems } else { GridUnit::Workgroups }, id.0);
         }
-        let is_named: bool = !self.input.is_brief && !known.kernel.bare().is_empty();
-        let symbol: Option<Rc<Symbol>> = is_named.then(|| self.symbols.get(&known.kernel.text()));
+        let is_named: bool = !self.input.is_brief && !kernel.bare().is_empty();
+        let symbol: Option<Rc<Symbol>> = is_named.then(|| self.symbols.get(&kernel.text()));
         let call = Call {
-            id: known.call(),
+            id: call_id(correlation),
             domain: domain_of(name).unwrap_or(Domain::Hip),
-            status: known.status.number(),
+            status: status.number(),
             kernel: symbol.as_ref().map(|symbol| &*symbol.name),
             ..Call::default()
         };
@@ -199,53 +168,42 @@ impl Reader<'_> {
         self.attributes(event, Subject::Range(tid, span))
     }
 
-    fn work(&mut self, event: &TraceEvent, span: Span, known: &Known, kind: WorkKind) -> io::Result<()> {
-        let device: Option<Device> = known.device.number().or_else(|| event.pid.number()).map(Device);
-        self.devices.extend(device);
-        self.is_rocm |= known.is_rocm;
-        self.sink.event(&Event::Work(Work {
-            cause: known.call(),
+    fn work(&mut self, event: &TraceEvent, span: Span, category: Category) -> io::Result<()> {
+        let keys = ["correlation", "device", "stream", "hsa_queue", "grid", "block", "shared memory", "bytes", "kind"];
+        let [correlation, device, stream, queue, grid, block, lds, bytes, kind] = event.args.pick(keys);
+        // Only ROCm's GPU events have a `kind`.
+        let is_rocm: bool = !kind.0.is_empty();
+        let work = Work {
+            cause: call_id(correlation),
             pid: Some(self.pid),
-            device,
-            queue: known.queue.number().map(QueueId),
-            stream: known.stream.number().or_else(|| event.tid.number()).map(Stream),
+            device: device.number().or_else(|| event.pid.number()).map(Device),
+            queue: queue.number().map(QueueId),
+            stream: stream.number().or_else(|| event.tid.number()).map(Stream),
             span: Some(span),
-            kind,
             ..Work::default()
-        }))
-    }
-
-    fn kernel(&mut self, event: &TraceEvent, span: Span) -> io::Result<()> {
-        let known = Known::of(event);
-        let workgroup: Option<[u32; 3]> = sides(known.block);
-        let counts = |unit: GridUnit| known.call().is_some_and(|id| self.launches.contains(unit, id.0));
-        let grid: Option<[u32; 3]> = match sides(known.grid) {
-            grid if !known.is_rocm || counts(GridUnit::Workgroups) => work_items(grid, workgroup),
+        };
+        self.devices.extend(work.device);
+        self.is_rocm |= is_rocm;
+        if category != Category::Kernel {
+            let copy: Transfer = transfer(event.name.bare(), category == Category::Fill, bytes.number());
+            return self.sink.event(&Event::Work(Work { kind: WorkKind::Copy(copy), ..work }));
+        }
+        let workgroup: Option<[u32; 3]> = sides(block);
+        let counts = |unit: GridUnit| work.cause.is_some_and(|id| self.launches.contains(unit, id.0));
+        let grid: Option<[u32; 3]> = match sides(grid) {
+            grid if !is_rocm || counts(GridUnit::Workgroups) => work_items(grid, workgroup),
             grid => grid.filter(|_| counts(GridUnit::WorkItems)),
         };
         self.dispatches += 1;
         let id = DispatchId(self.dispatches);
         let symbol: Rc<Symbol> = self.symbols.get(&event.name.text());
-        let kernel = Kernel { id: Some(id), grid, workgroup, lds: known.shared_memory.number(), ..symbol.kernel() };
-        self.work(event, span, &known, WorkKind::Kernel(kernel))?;
+        let kernel = Kernel { id: Some(id), grid, workgroup, lds: lds.number(), ..symbol.kernel() };
+        self.sink.event(&Event::Work(Work { kind: WorkKind::Kernel(kernel), ..work }))?;
         self.attributes(event, Subject::Dispatch(id))
     }
 
-    fn copy(&mut self, event: &TraceEvent, span: Span, is_fill: bool) -> io::Result<()> {
-        let known = Known::of(event);
-        let name: &str = event.name.bare();
-        let named: Option<Direction> = DIRECTIONS.iter().find(|it| name.contains(it.1)).map(|it| it.0);
-        let between_peers: Option<Direction> = name.contains("PtoP").then_some(Direction::DeviceToDevice);
-        let copy = Transfer {
-            direction: is_fill.then_some(Direction::Fill).or(named).or(between_peers),
-            bytes: known.bytes.number(),
-            is_pageable: (name.contains("Pageable") || name.contains("Pinned")).then(|| name.contains("Pageable")),
-            ..Transfer::default()
-        };
-        self.work(event, span, &known, WorkKind::Copy(copy))
-    }
-
-    fn event(&mut self, event: &TraceEvent) -> Result<()> {
+    fn event(&mut self, event: &TraceEvent, ordinal: u64) -> Result<Refusal> {
+        self.ordinal = ordinal;
         let category = Category::of(event);
         if let Some(other) = host_of(event, category).filter(|&pid| pid != self.pid) {
             return Err(self.input.error(format!(
@@ -258,25 +216,21 @@ impl Reader<'_> {
             if event.phase == "M" && event.name.bare() == "process_name" && event.pid.number() == Some(self.pid.0) {
                 self.command = Some(event.args.member("name").text().into());
             }
-            return Ok(());
+            return Ok(None);
         }
-        let Some(span) = event.span() else {
-            self.unreadable.add(self.ordinal, Unreadable::BAD_TIME);
-            return Ok(());
-        };
+        let Some(span) = event.span() else { return Ok(BAD_TIME) };
         match category {
             Category::Operator => self.call(event, span, Call { domain: Domain::Other, ..Call::default() })?,
             Category::Python => self.call(event, span, Call { domain: Domain::Python, ..Call::default() })?,
             Category::Annotation => self.annotation(event, span)?,
             Category::Runtime => self.runtime_call(event, span)?,
-            Category::Kernel => self.kernel(event, span)?,
-            Category::Copy | Category::Fill => self.copy(event, span, category == Category::Fill)?,
+            Category::Kernel | Category::Copy | Category::Fill => self.work(event, span, category)?,
             Category::Derived | Category::Unknown => {
                 let has_room: bool = self.unknown.len() < MAX_UNKNOWN || self.unknown.contains_key(event.category);
                 *self.unknown.entry(if has_room { event.category } else { "..." }.into()).or_default() += 1;
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn finish(self, header: &Header) -> Result<()> {
@@ -295,7 +249,7 @@ impl Reader<'_> {
             let message: String = format!("PyTorch's events of the category \"{category}\" are not read");
             report(sink, ProblemKind::Skipped, count, &message)?;
         }
-        self.unreadable.report(input, sink)
+        Ok(())
     }
 }
 
@@ -310,11 +264,9 @@ const EVENTS: [&str; 2] = ["/traceEvents/*", "/*"];
 /// The file's process and the time of one of its events, from the first event that names the process.
 fn first_host_event(input: &Input) -> Result<(Pid, u64)> {
     let mut found: (Pid, u64) = (Pid(0), 0);
-    let mut repaired = String::new();
-    let searched: Result<Ending> = json::each_value(input, &EVENTS, |_, bytes| {
-        let Ok(event) = TraceEvent::parse(bytes, &mut repaired) else { return Ok(()) };
+    let searched = each_event(input, &EVENTS, None, &mut |event, _| {
         found.1 = event.ts.nanoseconds().unwrap_or(found.1);
-        let Some(pid) = host_of(&event, Category::of(&event)) else { return Ok(()) };
+        let Some(pid) = host_of(event, Category::of(event)) else { return Ok(None) };
         found.0 = pid;
         Err(Error::Output(ErrorKind::Interrupted.into()))
     });
@@ -324,7 +276,7 @@ fn first_host_event(input: &Input) -> Result<(Pid, u64)> {
     }
 }
 
-fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
+pub fn read(input: &Input, sink: &mut dyn Sink) -> Result<()> {
     let (pid, time) = first_host_event(input)?;
     if let Some(epoch) = if time >= EARLIEST_WALL_TIME { Some(0) } else { base_time(input)? } {
         sink.event(&Event::Epoch(epoch))?;
@@ -341,24 +293,11 @@ fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
         is_rocm: false,
         command: None,
         unknown: BTreeMap::new(),
-        unreadable: Unreadable::default(),
     };
     let mut header = Header::default();
-    let mut repaired = String::new();
-    let take_event = |_: usize, bytes: &[u8]| {
-        reader.ordinal += 1;
-        match TraceEvent::parse(bytes, &mut repaired) {
-            Ok(event) => reader.event(&event)?,
-            Err(error) => reader.unreadable.add(reader.ordinal, error),
-        }
-        Ok(())
-    };
-    let ending: Ending =
-        json::each_value_and_rest(input, &EVENTS, take_event, &mut |key, value| header.add(key, value))?;
+    let rest: TakeMember = &mut |key, value| header.add(key, value);
+    let (mut unreadable, ending) = each_event(input, &EVENTS, Some(rest), &mut |event, at| reader.event(event, at))?;
     reader.finish(&header)?;
+    unreadable.report(sink)?;
     ending.report(input, sink)
-}
-
-pub fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
-    inputs.iter().try_for_each(|input| read_file(input, sink))
 }

@@ -11,8 +11,7 @@ use serde_json::{Value, json};
 
 use super::file::{File, Summary};
 use crate::output::Whole;
-use crate::sort::Key;
-use crate::value_sort::ValueSorter;
+use crate::sort::{Key, Sorter};
 
 /// PyTorch's own times stay below this, about 90 days. Up to it, a double of microseconds keeps the nanoseconds.
 const EXACT_NS: u64 = 8_000_000_000_000_000;
@@ -35,9 +34,10 @@ pub fn is_file_name(name: &str) -> bool {
 }
 
 /// A PyTorch trace, or a folder of them, which is written when the sink is finished.
+#[derive(Default)]
 pub struct Writer {
     path: PathBuf,
-    events: ValueSorter,
+    events: Sorter,
     /// The processes, where `None` stands for work that names none.
     processes: BTreeMap<Option<Pid>, Summary>,
     /// The calls that caused work.
@@ -45,8 +45,8 @@ pub struct Writer {
     epoch: Option<u64>,
     span: Option<Span>,
     omitted: BTreeMap<&'static str, u64>,
+    tell: Option<fn(&Problem)>,
     losses: Vec<(u64, String)>,
-    tell: fn(&Problem),
 }
 
 /// A range's attributes sort just before the range.
@@ -64,17 +64,7 @@ impl Writer {
 
     /// Begins a trace. What the format cannot hold is given to `tell` at the end.
     pub fn new(path: &Path, tell: fn(&Problem)) -> Writer {
-        Writer {
-            path: path.into(),
-            events: ValueSorter::default(),
-            processes: BTreeMap::new(),
-            causes: IdSet::default(),
-            epoch: None,
-            span: None,
-            omitted: BTreeMap::new(),
-            losses: Vec::new(),
-            tell,
-        }
+        Writer { path: path.into(), tell: Some(tell), ..Writer::default() }
     }
 
     fn push(&mut self, pid: Option<Pid>, section: Section, order: [u64; 2], event: &Event) -> io::Result<()> {
@@ -84,7 +74,7 @@ impl Writer {
             self.processes.entry(pid).or_default().has_events = true;
         }
         let process: u64 = pid.map_or(0, |pid| u64::from(pid.0) + 1);
-        self.events.push([process << 8 | section as u64, order[0], order[1]], event)
+        self.events.push_value([process << 8 | section as u64, order[0], order[1]], event)
     }
 
     fn omit(&mut self, message: &'static str) -> io::Result<()> {
@@ -102,10 +92,6 @@ impl Writer {
         };
         work.cause.into_iter().for_each(|call| _ = self.causes.insert(work.pid, call.0));
         self.push(work.pid, section, [order, 1], event)
-    }
-
-    fn describe_gpu(&mut self, pid: Option<Pid>, device: Device, description: Value) {
-        self.processes.entry(pid).or_default().gpus.insert(device, description);
     }
 
     /// The processes that get a file, with its path. Work that names no process goes with the only one, if there is one.
@@ -165,7 +151,7 @@ impl Sink for Writer {
                 let name: &str = gpu.name.unwrap_or_default();
                 let described =
                     json!({"id": gpu.device.0, "name": name, "numSms": gpu.compute_units, "target": gpu.target});
-                self.describe_gpu(gpu.pid, gpu.device, described);
+                self.processes.entry(gpu.pid).or_default().gpus.insert(gpu.device, described);
             }
             Event::Call(call) => {
                 if call.end.is_none() {
@@ -219,7 +205,7 @@ impl Sink for Writer {
             |(pid, path, summary): (Option<Pid>, PathBuf, Summary)| File::create(&path, pid, summary, base, offset);
         let mut file: File = begin(waiting.next().expect("a plan has at least one file"))?;
         let mut whole: Vec<Whole> = Vec::new();
-        self.events.drain(|[group, ..]: Key, value| {
+        self.events.drain(&mut |[group, ..]: Key, value| {
             let pid: Option<Pid> = (group >> 8).checked_sub(1).map(|pid| Pid(pid as u32));
             if let Some(next) = waiting.next_if(|next| next.0 == pid) {
                 whole.push(std::mem::replace(&mut file, begin(next)?).finish()?);
@@ -234,7 +220,7 @@ impl Sink for Writer {
                 .insert("traces of an earlier export are still in the folder, and readers count them", left_over);
         }
         for (&message, &count) in &self.omitted {
-            (self.tell)(&Problem { kind: ProblemKind::Skipped, count, message });
+            self.tell.inspect(|tell| tell(&Problem { kind: ProblemKind::Skipped, count, message }));
         }
         Ok(())
     }

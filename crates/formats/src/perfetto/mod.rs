@@ -11,8 +11,9 @@ use hiptracer_model::timeline::{Sink, Span};
 use rustc_hash::FxHashMap;
 
 use crate::output::Output;
-use crate::tracks::{Detail, Lane, LaneKind, Slice, Timeline, Viewer};
-use proto::{Message, annotation, clock, clock_snapshot, counter, event, interned, interned_data, packet};
+use crate::tracks::{Detail, Lane, LaneKind, Level, Slice, Timeline, Viewer};
+use proto::interned_data::{ANNOTATION_NAMES, ANNOTATION_STRINGS, CATEGORIES, EVENT_NAMES};
+use proto::{Message, annotation, clock, clock_snapshot, counter, event, interned, packet};
 use proto::{process, thread, trace, track};
 pub use read::FORMAT;
 
@@ -43,6 +44,9 @@ enum Table {
     AnnotationStrings,
 }
 
+/// The field that holds each [`Table`].
+const INTERNED_FIELDS: [u32; 4] = [CATEGORIES, EVENT_NAMES, ANNOTATION_NAMES, ANNOTATION_STRINGS];
+
 #[derive(Default)]
 struct Interner {
     tables: [FxHashMap<Box<str>, u64>; 4],
@@ -53,13 +57,12 @@ struct Interner {
 
 impl Interner {
     fn id(&mut self, table: Table, text: &str) -> u64 {
-        use interned_data::{ANNOTATION_NAMES, ANNOTATION_STRINGS, CATEGORIES, EVENT_NAMES};
         let ids: &mut FxHashMap<Box<str>, u64> = &mut self.tables[table as usize];
         ids.get(text).copied().unwrap_or_else(|| {
             let id: u64 = ids.len() as u64 + 1;
             ids.insert(text.into(), id);
             self.bytes += text.len() + 80;
-            let field: u32 = [CATEGORIES, EVENT_NAMES, ANNOTATION_NAMES, ANNOTATION_STRINGS][table as usize];
+            let field: u32 = INTERNED_FIELDS[table as usize];
             self.news.message(field, |entry| _ = entry.number(interned::IID, id).text(interned::TEXT, text));
             id
         })
@@ -87,11 +90,8 @@ struct Writer {
 
 /// Begins a trace file, which is written when the sink is finished.
 pub fn create(name: &Path) -> io::Result<impl Sink + use<>> {
-    Ok(Timeline::new(Writer {
-        output: Output::create(name)?,
-        buffer: Message::default(),
-        interner: Interner::default(),
-    }))
+    let writer = Writer { output: Output::create(name)?, buffer: Message::default(), interner: Interner::default() };
+    Ok(Timeline::new(Box::new(writer)))
 }
 
 /// Whether [`create`] wrote a file that begins so: with a packet that only clears the state of sequence 1.
@@ -127,11 +127,20 @@ impl Writer {
         self.plain(|out| _ = out.number(packet::SEQUENCE_FLAGS, STATE_CLEARED))
     }
 
-    fn point(&mut self, lane: &Lane, time: u64, kind: EventType, value: Option<i64>) -> io::Result<()> {
+    /// Writes a packet that holds only this message.
+    fn message(&mut self, field: u32, fill: impl FnOnce(&mut Message)) -> io::Result<()> {
+        self.plain(|out| out.message(field, fill))
+    }
+
+    fn point(&mut self, lane: &Lane, time: u64, kind: EventType, level: Option<Level>) -> io::Result<()> {
         self.plain(|out| {
             out.number(packet::TIMESTAMP, time).message(packet::TRACK_EVENT, |out| {
                 out.number(event::TYPE, kind as u32).number(event::TRACK_UUID, lane.tid);
-                value.into_iter().for_each(|value| _ = out.number(event::COUNTER_VALUE, value as u64));
+                match level {
+                    Some(Level::Whole(value)) => out.number(event::COUNTER_VALUE, value as u64),
+                    Some(Level::Real(value)) => out.fixed(event::DOUBLE_COUNTER_VALUE, value.to_bits()),
+                    None => out,
+                };
             })
         })
     }
@@ -141,49 +150,41 @@ impl Viewer for Writer {
     fn start(&mut self, span: Span, epoch: Option<u64>) -> io::Result<()> {
         self.clear_state()?;
         let Some(wall) = epoch.and_then(|epoch| epoch.checked_add(span.start)) else { return Ok(()) };
-        self.plain(|out| {
-            out.message(packet::CLOCK_SNAPSHOT, |out| {
-                for (id, time) in [(BOOTTIME, span.start), (REALTIME, wall)] {
-                    out.message(clock_snapshot::CLOCKS, |out| {
-                        _ = out.number(clock::ID, id).number(clock::TIMESTAMP, time)
-                    });
-                }
-            })
+        self.message(packet::CLOCK_SNAPSHOT, |out| {
+            for (id, time) in [(BOOTTIME, span.start), (REALTIME, wall)] {
+                out.message(clock_snapshot::CLOCKS, |out| _ = out.number(clock::ID, id).number(clock::TIMESTAMP, time));
+            }
         })
     }
 
     fn process(&mut self, pid: u32, name: Option<&str>, labels: &[String]) -> io::Result<()> {
-        self.plain(|out| {
-            out.message(packet::TRACK_DESCRIPTOR, |out| {
-                out.number(track::UUID, process_uuid(pid));
-                out.message(track::PROCESS, |out| {
-                    out.number(process::PID, pid);
-                    name.into_iter().for_each(|name| _ = out.text(process::NAME, name));
-                    labels.iter().for_each(|label| _ = out.text(process::LABELS, label));
-                })
+        self.message(packet::TRACK_DESCRIPTOR, |out| {
+            out.number(track::UUID, process_uuid(pid));
+            out.message(track::PROCESS, |out| {
+                out.number(process::PID, pid);
+                name.into_iter().for_each(|name| _ = out.text(process::NAME, name));
+                labels.iter().for_each(|label| _ = out.text(process::LABELS, label));
             })
         })
     }
 
     fn lane(&mut self, lane: &Lane) -> io::Result<()> {
         let name = |out: &mut Message, field: u32| lane.name.iter().for_each(|name| _ = out.text(field, name));
-        self.plain(|out| {
-            out.message(packet::TRACK_DESCRIPTOR, |out| {
-                out.number(track::UUID, lane.tid);
-                if lane.kind == LaneKind::Thread {
-                    return out.message(track::THREAD, |out| {
-                        name(out.number(thread::PID, lane.pid).number(thread::TID, lane.tid), thread::NAME)
-                    });
-                }
-                // Perfetto draws lanes of one name as one track.
-                name(out.number(track::PARENT_UUID, process_uuid(lane.pid)), track::NAME);
-                if lane.kind == LaneKind::Measure {
-                    out.message(track::COUNTER, |_| ());
-                } else if lane.kind != LaneKind::Slices {
-                    let unit: u32 = if lane.kind == LaneKind::Bytes { UNIT_BYTES } else { UNIT_COUNT };
-                    out.message(track::COUNTER, |out| _ = out.number(counter::UNIT, unit));
-                }
-            })
+        self.message(packet::TRACK_DESCRIPTOR, |out| {
+            out.number(track::UUID, lane.tid);
+            if lane.kind == LaneKind::Thread {
+                return out.message(track::THREAD, |out| {
+                    name(out.number(thread::PID, lane.pid).number(thread::TID, lane.tid), thread::NAME)
+                });
+            }
+            // Perfetto draws lanes of one name as one track.
+            name(out.number(track::PARENT_UUID, process_uuid(lane.pid)), track::NAME);
+            if lane.kind == LaneKind::Measure {
+                out.message(track::COUNTER, |_| ());
+            } else if lane.kind != LaneKind::Slices {
+                let unit: u32 = if lane.kind == LaneKind::Bytes { UNIT_BYTES } else { UNIT_COUNT };
+                out.message(track::COUNTER, |out| _ = out.number(counter::UNIT, unit));
+            }
         })
     }
 
@@ -219,17 +220,8 @@ impl Viewer for Writer {
         self.point(lane, time, EventType::End, None)
     }
 
-    fn level(&mut self, lane: &Lane, time: u64, value: i64) -> io::Result<()> {
-        self.point(lane, time, EventType::Counter, Some(value))
-    }
-
-    fn measure(&mut self, lane: &Lane, time: u64, value: f64) -> io::Result<()> {
-        self.plain(|out| {
-            out.number(packet::TIMESTAMP, time).message(packet::TRACK_EVENT, |out| {
-                out.number(event::TYPE, EventType::Counter as u32).number(event::TRACK_UUID, lane.tid);
-                out.fixed(event::DOUBLE_COUNTER_VALUE, value.to_bits());
-            })
-        })
+    fn level(&mut self, lane: &Lane, time: u64, level: Level) -> io::Result<()> {
+        self.point(lane, time, EventType::Counter, Some(level))
     }
 
     fn finish(&mut self) -> io::Result<()> {

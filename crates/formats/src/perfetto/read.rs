@@ -1,6 +1,5 @@
 //! Reads the track events of a Perfetto trace, packet by packet: rocprofv3's `.pftrace`, and our own.
 
-use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read};
 use std::rc::Rc;
 
@@ -8,19 +7,20 @@ use hiptracer_model::timeline::{self, Event, Process, Sink};
 use hiptracer_model::{Pid, ProblemKind, Tid};
 use rustc_hash::FxHashMap;
 
-use super::proto::{annotation, buffer_stats, clock, clock_snapshot, defaults, event, interned, interned_data, packet};
+use super::proto::{annotation, buffer_stats, clock, clock_snapshot, defaults, event, interned, packet};
 use super::proto::{process, thread, trace_stats, track};
 use super::wire::{Field, Fields, Malformed, next_packet};
-use super::{BOOTTIME, EventType, REALTIME, STATE_CLEARED, Table};
-use crate::database::report;
+use super::{BOOTTIME, EventType, INTERNED_FIELDS, REALTIME, STATE_CLEARED, Table};
 use crate::error::Result;
 use crate::input::Input;
 use crate::json::Ending;
-use crate::slices::{Argument, Interpreter, Slice};
-use crate::source::Format;
+use crate::problems::report;
+use crate::slices::{Argument, Interpreter, Slice, Stack};
+use crate::source::{self, Format};
 
 /// Perfetto's own format.
-pub const FORMAT: Format = Format { name: "a Perfetto trace (.pftrace)", recognises, read, joins: |_, _| false };
+pub const FORMAT: Format =
+    Format { name: "a Perfetto trace (.pftrace)", recognises, reader: source::Reader::File(read) };
 
 /// How far a track's parents are followed. A damaged file may have them in a circle.
 const MAX_ANCESTORS: usize = 16;
@@ -67,22 +67,14 @@ struct Track {
     tid: Option<Tid>,
 }
 
+#[derive(Debug, thiserror::Error)]
 enum Fault {
-    Malformed,
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+    #[error("its packets are compressed; use `traceconv decompress_packets` first")]
     Compressed,
-    Sink(io::Error),
-}
-
-impl From<Malformed> for Fault {
-    fn from(_: Malformed) -> Fault {
-        Fault::Malformed
-    }
-}
-
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Fault {
-        Fault::Sink(error)
-    }
+    #[error(transparent)]
+    Sink(#[from] io::Error),
 }
 
 type Parsed<T> = std::result::Result<T, Fault>;
@@ -97,17 +89,11 @@ impl Sequence {
     }
 
     fn intern(&mut self, data: Field) -> Parsed<()> {
-        for entry in data.fields() {
+        for entry in Fields(data.bytes) {
             let entry: Field = entry?;
-            let table: Table = match entry.id {
-                interned_data::CATEGORIES => Table::Categories,
-                interned_data::EVENT_NAMES => Table::EventNames,
-                interned_data::ANNOTATION_NAMES => Table::AnnotationNames,
-                interned_data::ANNOTATION_STRINGS => Table::AnnotationStrings,
-                _ => continue,
-            };
-            if let [Some(id), Some(name)] = entry.pick([interned::IID, interned::TEXT])? {
-                self.interned[table as usize].insert(id.number, text(name));
+            let Some(table) = INTERNED_FIELDS.iter().position(|&id| id == entry.id) else { continue };
+            if let [Some(id), Some(name)] = Fields(entry.bytes).pick([interned::IID, interned::TEXT])? {
+                self.interned[table].insert(id.number, text(name));
             }
         }
         Ok(())
@@ -116,7 +102,7 @@ impl Sequence {
     fn annotation(&self, message: Field) -> Parsed<Option<(Rc<str>, Argument)>> {
         let mut name: Option<Rc<str>> = None;
         let mut value: Option<Argument> = None;
-        for field in message.fields() {
+        for field in Fields(message.bytes) {
             let field: Field = field?;
             match field.id {
                 annotation::NAME_IID => name = Some(self.lookup(Table::AnnotationNames, field.number)),
@@ -152,13 +138,13 @@ impl Sequence {
         let mut boot: Option<u64> = None;
         let mut wall: Option<u64> = None;
         let mut incremental: Option<IncrementalClock> = None;
-        for reading in snapshot.fields() {
+        for reading in Fields(snapshot.bytes) {
             let reading: Field = reading?;
             if reading.id != clock_snapshot::CLOCKS {
                 continue;
             }
             let ids: [u32; 4] = [clock::ID, clock::TIMESTAMP, clock::IS_INCREMENTAL, clock::UNIT_NS];
-            match reading.pick(ids)?.map(|field| field.map(|field| field.number)) {
+            match Fields(reading.bytes).pick(ids)?.map(|field| field.map(|field| field.number)) {
                 [Some(id), time, ..] if id == u64::from(BOOTTIME) => boot = time,
                 [Some(id), time, ..] if id == u64::from(REALTIME) => wall = time,
                 [Some(id), Some(time), Some(1), unit] => {
@@ -177,8 +163,6 @@ struct Reader<'s> {
     interpreter: Interpreter<'s>,
     sequences: FxHashMap<u64, Sequence>,
     tracks: FxHashMap<u64, Track>,
-    /// The slices of each track that have begun. rocprofv3 writes each end straight after its beginning.
-    open: BTreeMap<u64, Vec<Slice>>,
     /// Whether an event has been yielded, after which an epoch comes too late.
     has_yielded: bool,
     lost_chunks: u64,
@@ -187,7 +171,7 @@ struct Reader<'s> {
 impl Reader<'_> {
     /// A track may be described again with fewer fields, so each description adds to the last.
     fn describe(&mut self, descriptor: Field) -> Parsed<()> {
-        let [uuid, name, static_name, parent, process, thread] = descriptor.pick([
+        let [uuid, name, static_name, parent, process, thread] = Fields(descriptor.bytes).pick([
             track::UUID,
             track::NAME,
             track::STATIC_NAME,
@@ -201,18 +185,19 @@ impl Reader<'_> {
             track.name = text(name);
         }
         if let Some(thread) = thread {
-            let [pid, tid, name] = thread.pick([thread::PID, thread::TID, thread::NAME])?;
+            let [pid, tid, name] = Fields(thread.bytes).pick([thread::PID, thread::TID, thread::NAME])?;
             track.pid = pid.map(|pid| Pid(pid.number as u32));
             track.tid = tid.map(|tid| Tid(tid.number));
             track.name = name.map_or(track.name.clone(), text);
         }
         let Some(process) = process else { return Ok(()) };
-        let [pid, name] = process.pick([process::PID, process::NAME])?;
+        let [pid, name] = Fields(process.bytes).pick([process::PID, process::NAME])?;
         let pid = Pid(pid.map_or(0, |pid| pid.number as u32));
         track.pid = Some(pid);
         self.has_yielded = true;
         name.map_or(Ok(()), |name| self.interpreter.process_name(pid, &text(name)))?;
-        let all = |id: u32| process.fields().flatten().filter(|it| it.id == id).map(text).collect::<Vec<Rc<str>>>();
+        let all =
+            |id: u32| Fields(process.bytes).flatten().filter(|it| it.id == id).map(text).collect::<Vec<Rc<str>>>();
         if let words @ [_, ..] = &all(process::COMMAND_LINE)[..] {
             let command: Option<&str> = Some(&words.join(" "));
             self.interpreter.sink.event(&Event::Process(Process { pid, command, ..Process::default() }))?;
@@ -226,7 +211,7 @@ impl Reader<'_> {
         let mut category: Option<Rc<str>> = None;
         let mut name: Option<Rc<str>> = None;
         let mut arguments: Vec<(Rc<str>, Argument)> = Vec::new();
-        for field in message.fields() {
+        for field in Fields(message.bytes) {
             let field: Field = field?;
             match field.id {
                 event::TYPE => kind = field.number,
@@ -241,10 +226,8 @@ impl Reader<'_> {
         }
         self.has_yielded = true;
         if kind == EventType::End as u64 {
-            let Some(mut slice) = self.open.get_mut(&uuid).and_then(Vec::pop) else { return Ok(()) };
-            slice.end = Some(time.max(slice.start));
-            slice.arguments.extend(arguments);
-            return Ok(self.interpreter.slice(&slice)?);
+            self.interpreter.end(&Stack::Track(uuid), time, arguments)?;
+            return Ok(());
         }
         let is_instant: bool = kind == EventType::Instant as u64;
         if !is_instant && kind != EventType::Begin as u64 {
@@ -268,14 +251,15 @@ impl Reader<'_> {
         };
         match is_instant {
             true => self.interpreter.slice(&slice)?,
-            false => self.open.entry(uuid).or_default().push(slice),
+            false => self.interpreter.begin(Stack::Track(uuid), slice),
         }
         Ok(())
     }
 
     fn statistics(&mut self, statistics: Field) -> Parsed<()> {
-        for buffer in statistics.fields().flatten().filter(|field| field.id == trace_stats::BUFFER_STATS) {
-            let counts = buffer.pick([buffer_stats::CHUNKS_OVERWRITTEN, buffer_stats::CHUNKS_DISCARDED])?;
+        for buffer in Fields(statistics.bytes).flatten().filter(|field| field.id == trace_stats::BUFFER_STATS) {
+            let counts =
+                Fields(buffer.bytes).pick([buffer_stats::CHUNKS_OVERWRITTEN, buffer_stats::CHUNKS_DISCARDED])?;
             self.lost_chunks = counts.iter().flatten().fold(self.lost_chunks, |sum, it| sum.saturating_add(it.number));
         }
         Ok(())
@@ -305,8 +289,9 @@ impl Reader<'_> {
         let mut sequence: Sequence = known.filter(|_| !is_cleared).unwrap_or_default();
         interned.map_or(Ok(()), |data| sequence.intern(data))?;
         if let Some(settings) = settings {
-            let [clock_id, for_events] = settings.pick([defaults::TIMESTAMP_CLOCK_ID, defaults::TRACK_EVENT])?;
-            let [track] = for_events.map_or(Ok([None]), |it| it.pick([event::TRACK_UUID]))?;
+            let [clock_id, for_events] =
+                Fields(settings.bytes).pick([defaults::TIMESTAMP_CLOCK_ID, defaults::TRACK_EVENT])?;
+            let [track] = for_events.map_or(Ok([None]), |it| Fields(it.bytes).pick([event::TRACK_UUID]))?;
             sequence.default_clock = clock_id.map(|it| it.number);
             sequence.default_track = track.map_or(0, |it| it.number);
         }
@@ -324,12 +309,11 @@ impl Reader<'_> {
     }
 }
 
-fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
+fn read(input: &Input, sink: &mut dyn Sink) -> Result<()> {
     let mut reader = Reader {
         interpreter: Interpreter::new(sink),
         sequences: FxHashMap::default(),
         tracks: FxHashMap::default(),
-        open: BTreeMap::new(),
         has_yielded: false,
         lost_chunks: 0,
     };
@@ -348,22 +332,16 @@ fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
             Err(error) => return Err(damaged(&error)),
         }
         reader.packet(&bytes).map_err(|fault| match fault {
-            Fault::Malformed => damaged(&"a field runs past its end"),
-            Fault::Compressed => input.error("its packets are compressed; use `traceconv decompress_packets` first"),
+            Fault::Malformed(cause) => damaged(&cause),
+            Fault::Compressed => input.error(fault),
             Fault::Sink(error) => error.into(),
         })?;
     };
-    let Reader { mut interpreter, open, lost_chunks, .. } = reader;
-    open.values().flatten().try_for_each(|slice| interpreter.slice(slice))?;
+    let Reader { interpreter, lost_chunks, .. } = reader;
     interpreter.finish(input)?;
     let message: String = format!(
-        "chunks of events did not fit the buffer when {} was written; raise rocprofv3's --perfetto-buffer-size",
-        input.name().display()
+        "chunks of events did not fit the buffer when {input} was written; raise rocprofv3's --perfetto-buffer-size"
     );
     report(sink, ProblemKind::Lost, lost_chunks, &message)?;
     ending.report(input, sink)
-}
-
-fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
-    inputs.iter().try_for_each(|input| read_file(input, sink))
 }

@@ -12,6 +12,8 @@ const DELIMITED: u64 = 2;
 const FIXED_32: u64 = 5;
 
 /// A message whose last field is cut off, or has an unknown wire type.
+#[derive(Debug, thiserror::Error)]
+#[error("a field runs past its end")]
 pub struct Malformed;
 
 /// A field. One that is a number has no bytes, and one that is a text or a message has the number 0.
@@ -80,18 +82,6 @@ impl<'a> Iterator for Fields<'a> {
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
         (!self.0.is_empty()).then(|| self.field().ok_or(Malformed).inspect_err(|_| self.0 = &[]))
-    }
-}
-
-impl<'a> Field<'a> {
-    /// The fields of the message that it holds.
-    pub fn fields(self) -> Fields<'a> {
-        Fields(self.bytes)
-    }
-
-    /// See [`Fields::pick`].
-    pub fn pick<const N: usize>(self, ids: [u32; N]) -> Result<[Option<Field<'a>>; N], Malformed> {
-        self.fields().pick(ids)
     }
 }
 

@@ -9,6 +9,7 @@ use hiptracer_model::timeline::{Gpu, Kernel, Process};
 use hiptracer_model::{Device, Pid, QueueId, Stream, Tid};
 use hiptracer_store::cells;
 use hiptracer_store::import::{Known, insert};
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -89,6 +90,10 @@ impl Places {
         format!("rocpd_{table}{}({columns})", self.suffix)
     }
 
+    pub fn insert(&self, table: &str, columns: &str, row: &[ValueRef]) -> Result<u64> {
+        insert(&self.connection, &self.target(table, columns), row)
+    }
+
     pub fn string(&mut self, text: &str) -> Result<u64> {
         self.strings.id(text, (), || {
             let sql: String = format!(
@@ -100,14 +105,14 @@ impl Places {
     }
 
     pub fn process(&mut self, process: &Process) -> Result<Home> {
-        let target = self.target("info_node", "id, hash, machine_id, hostname");
         let host = process.host;
         let count = self.nodes.len() as u64;
         let nid: u64 = *self.nodes.entry(host.map(String::from)).or_insert(count + 1);
-        insert(&self.connection, &target, cells![nid, nid, &format!("{}-{nid}", &self.suffix[1..])[..], host])?;
+        let machine: &str = &format!("{}-{nid}", &self.suffix[1..]);
+        self.insert("info_node", "id, hash, machine_id, hostname", cells![nid, nid, machine, host])?;
         let home = Home { nid, pid: process.pid.0 };
         let row = cells![home.pid, nid, home.pid, process.command];
-        insert(&self.connection, &self.target("info_process", "id, nid, pid, command"), row)?;
+        self.insert("info_process", "id, nid, pid, command", row)?;
         self.homes.insert(process.pid, home);
         self.agent(home, Agent::Cpu).map(|_| home)
     }
@@ -132,7 +137,7 @@ impl Places {
             "id, nid, pid, type, absolute_index, logical_index, type_index, name, product_name, user_name, extdata";
         let extra: String = compute_units.map_or("{}".into(), |count| format!(r#"{{"cu_count":{count}}}"#));
         let row = cells![id, home.nid, home.pid, kind, place, place, index, target, name, name, extra.as_str()];
-        insert(&self.connection, &self.target("info_agent", columns), row)
+        self.insert("info_agent", columns, row)
     }
 
     fn row(&mut self, table: Table, home: Home, number: Option<u64>) -> Result<u64> {
@@ -146,18 +151,12 @@ impl Places {
         }
         self.rows.insert((table, home.pid, number), id);
         let (Home { nid, pid }, category) = (home, (table == Table::Track).then(|| self.string(MARKERS)).transpose()?);
-        let named = |table: &str, name: &str| {
-            insert(&self.connection, &self.target(table, "id, nid, pid, name"), cells![id, nid, pid, name])
-        };
+        let named = |table: &str, name: &str| self.insert(table, "id, nid, pid, name", cells![id, nid, pid, name]);
         match (table, number) {
-            (Table::Thread, _) => {
-                insert(&self.connection, &self.target("info_thread", "id, nid, pid, tid"), cells![id, nid, pid, number])
+            (Table::Thread, _) => self.insert("info_thread", "id, nid, pid, tid", cells![id, nid, pid, number]),
+            (Table::Track, _) => {
+                self.insert("track", "id, nid, pid, tid, name_id", cells![id, nid, pid, number, category])
             }
-            (Table::Track, _) => insert(
-                &self.connection,
-                &self.target("track", "id, nid, pid, tid, name_id"),
-                cells![id, nid, pid, number, category],
-            ),
             (Table::Queue, None) => named("info_queue", DEFAULT_QUEUE),
             (Table::Queue, Some(number)) => named("info_queue", &format!("Queue {number}")),
             (Table::Stream, None) => named("info_stream", DEFAULT_STREAM),

@@ -10,7 +10,7 @@ use hiptracer_model::timeline::{
 };
 use hiptracer_model::{Direction, EventId, MemoryKind, ProblemKind};
 use hiptracer_store::cells;
-use hiptracer_store::import::{Batch, Ids, OnConflict, draft, insert};
+use hiptracer_store::import::{Batch, Ids, OnConflict, draft};
 use rusqlite::Result;
 use rusqlite::types::ValueRef;
 
@@ -212,7 +212,7 @@ impl RocpdWriter {
 
     fn problem(&self, Problem { kind, count, message }: &Problem) -> Result<()> {
         let value: &str = &format!("{} {count} {message}", kind.name());
-        insert(&self.places.connection, &self.places.target("metadata", "tag, value"), cells![PROBLEM, value]).map(drop)
+        self.places.insert("metadata", "tag, value", cells![PROBLEM, value]).map(drop)
     }
 
     fn take(&mut self, event: &Event) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use hiptracer_live::ctf::activity::COPIES;
 use hiptracer_model::Direction;
 use hiptracer_model::timeline::{Barrier, Call, Engine, Kernel, Transfer, WorkKind};
 
@@ -11,9 +12,6 @@ pub const ASYNC_COPY: &str = "async-copy";
 /// The call that rocprof makes up for the moment when a kernel is handed over.
 pub const DISPATCH_CALL: &str = "hsa_dispatch";
 
-/// In the order of [`Direction::ALL`].
-const COPIES: [&str; 5] =
-    ["CopyHostToHost", "CopyHostToDevice", "CopyDeviceToHost", "CopyDeviceToDevice", "FillBuffer"];
 /// How GNU's demangler ends the name of a kernel's descriptor, and how LLVM's does.
 const CLONE: &str = " [clone .kd]";
 const LLVM_CLONE: &str = " (.kd)";

@@ -2,25 +2,26 @@
 
 mod records;
 
-use hiptracer_model::timeline::{Call, Counter, Event, Gpu, Kernel, Process, Sink, Span, Work, WorkKind};
+use hiptracer_model::timeline::{Call, Event, Gpu, Kernel, Process, Sink, Span, Work, WorkKind};
 use hiptracer_model::{Device, DispatchId, Pid, ProblemKind, QueueId, Stream, Tid};
 use hiptracer_store::import::IdSet;
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 
-use super::{Memory, add_argument, add_value, api, copy, correlation};
-use crate::database::{number, report};
+use super::{Sums, add_argument, add_memory, add_value, api, copy, correlation};
+use crate::database::number;
 use crate::error::{Error, Result};
 use crate::index::Index;
 use crate::input::Input;
-use crate::json::each_value;
+use crate::json::{each_value, utf8};
 use crate::lifetimes::Lifetimes;
 use crate::merge::Names;
-use crate::source::Format;
-use crate::symbols::Symbol;
+use crate::problems::report;
+use crate::source::{Format, Reader};
+use crate::symbols::{Symbol, counter};
 use records::{Agent, CounterInfo, Counters, Handle, KernelSymbol, Message, Metadata, Operations, Record};
 
-pub const FORMAT: Format = Format { name: "rocprofv3's JSON", recognises, read, joins: |_, _| false };
+pub const FORMAT: Format = Format { name: "rocprofv3's JSON", recognises, reader: Reader::File(read) };
 
 const ROOT: &str = "rocprofiler-sdk-tool";
 
@@ -67,28 +68,25 @@ fn recognises(input: &Input) -> bool {
     key.is_some_and(|key| key.starts_with(format!("\"{ROOT}\"").as_bytes()))
 }
 
-fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
+fn read(input: &Input, sink: &mut dyn Sink) -> Result<()> {
     let paths: [String; PARTS.len()] = PARTS.map(|(path, _)| format!("/{ROOT}/*/{path}"));
     let mut names = Names::default();
-    for input in inputs {
-        let mut run: Option<Run> = None;
-        let ending = each_value(input, &paths.each_ref().map(String::as_str), |path, value| {
-            let (path, part): (&str, Part) = PARTS[path];
-            if part == Part::Metadata {
-                run.take().map_or(Ok(()), |run| run.finish(&mut |event: &Event| sink.event(&names.rename(*event))))?;
-                names.begin();
-            }
-            let run: &mut Run = match &mut run {
-                Some(run) => run,
-                none if part == Part::Metadata => none.insert(Run::default()),
-                _ => return Err(input.error(REORDERED)),
-            };
-            run.take(part, Value { input, path, bytes: value }, &mut |event: &Event| sink.event(&names.rename(*event)))
-        })?;
-        run.map_or(Ok(()), |run| run.finish(&mut |event: &Event| sink.event(&names.rename(*event))))?;
-        ending.report(input, sink)?;
-    }
-    Ok(())
+    let mut run: Option<Run> = None;
+    let ending = each_value(input, &paths.each_ref().map(String::as_str), None, &mut |path, value| {
+        let (path, part): (&str, Part) = PARTS[path];
+        if part == Part::Metadata {
+            run.take().map_or(Ok(()), |run| run.finish(&mut |event: &Event| sink.event(&names.rename(*event))))?;
+            names.begin();
+        }
+        let run: &mut Run = match &mut run {
+            Some(run) => run,
+            none if part == Part::Metadata => none.insert(Run::default()),
+            _ => return Err(input.error(REORDERED)),
+        };
+        run.take(part, Value { input, path, bytes: value }, &mut |event: &Event| sink.event(&names.rename(*event)))
+    })?;
+    run.map_or(Ok(()), |run| run.finish(&mut |event: &Event| sink.event(&names.rename(*event))))?;
+    ending.report(input, sink)
 }
 
 const REORDERED: &str =
@@ -110,15 +108,8 @@ impl Value<'_> {
     }
 
     fn parse<T: DeserializeOwned>(self) -> Result<T> {
-        // rocprofv3 passes bytes that are not UTF-8 through. Each becomes the JSON for the text `\xNN`.
-        let escaped = |chunk: std::str::Utf8Chunk| {
-            chunk.invalid().iter().fold(chunk.valid().to_owned(), |text, byte| format!("{text}\\\\x{byte:02x}"))
-        };
-        match str::from_utf8(self.bytes) {
-            Ok(text) => serde_json::from_str(text),
-            Err(_) => serde_json::from_str(&self.bytes.utf8_chunks().map(escaped).collect::<String>()),
-        }
-        .map_err(|error| self.error(error))
+        // rocprofv3 passes bytes that are not UTF-8 through.
+        serde_json::from_str(&utf8(self.bytes)).map_err(|error| self.error(error))
     }
 }
 
@@ -142,15 +133,10 @@ impl Run {
         match part {
             Part::Metadata => {
                 let Metadata { pid, node, command } = value.parse()?;
-                let host = node.map(|node| node.hostname);
+                let host: Option<&str> = node.as_ref().map(|node| &*node.hostname);
                 let command: Option<String> = command.map(|words| words.join(" "));
                 self.pid = Pid(pid);
-                sink.event(&Event::Process(Process {
-                    pid: self.pid,
-                    host: host.as_deref(),
-                    rank: None,
-                    command: command.as_deref(),
-                }))?;
+                sink.event(&Event::Process(Process { pid: self.pid, host, rank: None, command: command.as_deref() }))?;
             }
             Part::Agent => {
                 let agent: Agent = value.parse()?;
@@ -159,13 +145,8 @@ impl Run {
                     self.gpus.insert(agent.id.handle, device);
                     let name = agent.product_name.as_deref();
                     let target = agent.name.as_deref();
-                    sink.event(&Event::Gpu(Gpu {
-                        pid: Some(self.pid),
-                        device,
-                        name,
-                        target,
-                        compute_units: agent.cu_count,
-                    }))?;
+                    let gpu = Gpu { pid: Some(self.pid), device, name, target, compute_units: agent.cu_count };
+                    sink.event(&Event::Gpu(gpu))?;
                 }
             }
             Part::CounterInfo => {
@@ -182,13 +163,12 @@ impl Run {
             Part::Counters => {
                 let Counters { thread_id, stream_id, dispatch_data, records } = value.parse()?;
                 let record = Record { thread_id, stream_id, ..dispatch_data };
-                let mut sums = Vec::new();
+                let mut sums = Sums::default();
                 let dispatch: DispatchId = self.kernel(&record, value, sink)?;
                 records.iter().for_each(|record| add_value(&mut sums, record.counter_id.handle, record.value));
-                for (counter, sum) in sums {
-                    let name: &String =
-                        self.counters.get(&counter).ok_or_else(|| value.error("its counter has no name"))?;
-                    sink.event(&Event::Counter(Counter { dispatch, name, value: sum, ..Counter::default() }))?;
+                for (id, sum) in sums {
+                    let name: &String = self.counters.get(&id).ok_or_else(|| value.error("its counter has no name"))?;
+                    sink.event(&counter(dispatch, name, sum))?;
                 }
             }
             Part::Kernel => _ = self.kernel(&value.parse()?, value, sink)?,
@@ -219,8 +199,8 @@ impl Run {
         if self.dispatches.insert((), info.dispatch_id) {
             let kernel = Kernel {
                 id: Some(DispatchId(info.dispatch_id)),
-                grid: Some(info.grid_size.into()),
-                workgroup: Some(info.workgroup_size.into()),
+                grid: Some(info.grid_size.all()),
+                workgroup: Some(info.workgroup_size.all()),
                 lds: info.group_segment_size,
                 scratch: info.private_segment_size,
                 ..self.symbols.get(&info.kernel_id).ok_or_else(|| value.error("its kernel has no symbol"))?.kernel()
@@ -237,33 +217,30 @@ impl Run {
         let names = kind.and_then(|kind| Some((&kind.kind[..], &kind.operations.get(record.operation?)?[..])));
         let (category, name): (&str, &str) = names.ok_or_else(|| value.error("its operation has no name"))?;
         let Span { start, end } = record.span().ok_or_else(|| value.error("it has no times"))?;
-        let id = correlation(Some(record.correlation_id.internal));
-        let pid = self.pid;
         if part == Part::Copy {
             let device: Option<Device> = self.device(record.dst_agent_id).or(self.device(record.src_agent_id));
             sink.event(&Event::Work(Work { device, ..self.work(record, copy(name, record.bytes)) }))?;
         } else if part == Part::Memory {
             let address: u64 =
                 record.address.as_deref().and_then(number).ok_or_else(|| value.error("it has no address"))?;
-            let device = self.device(record.agent_id);
-            let bytes = record.allocation_size;
-            Memory { operation: name, cause: id, pid, device, address, bytes, start, end }
-                .add_to(&mut self.lifetimes)?;
+            let work = Work { device: self.device(record.agent_id), ..self.work(record, WorkKind::default()) };
+            add_memory(&mut self.lifetimes, name, &work, address, record.allocation_size)?;
         } else {
             let mut args = String::new();
             record.args.iter().flatten().for_each(|argument| add_argument(&mut args, &argument.name, &argument.value));
             let message = category.starts_with("MARKER").then(|| self.messages.get(record.correlation_id.internal));
             let message: Option<String> = message.transpose()?.flatten();
+            let id = correlation(Some(record.correlation_id.internal));
             let parent = correlation(record.correlation_id.ancestor);
             let tid = Tid(record.thread_id.unwrap_or_default());
             let args: Option<&str> = record.args.as_ref().map(|_| &args[..]);
-            let call = Call { id, parent, name, args, pid, tid, start, end: Some(end), ..Call::default() };
+            let call = Call { id, parent, name, args, pid: self.pid, tid, start, end: Some(end), ..Call::default() };
             sink.event(&api(category, call, message.as_deref()))?;
         }
         Ok(())
     }
 
-    fn finish(self, sink: &mut dyn Sink) -> std::io::Result<()> {
+    fn finish(self, sink: &mut dyn Sink) -> Result<()> {
         self.lifetimes.finish(sink)?;
         report(sink, ProblemKind::Skipped, self.unread, "records of scratch memory and samples of the PC are not read")
     }

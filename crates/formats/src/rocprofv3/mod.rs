@@ -4,13 +4,15 @@ pub mod csv;
 pub mod jobs;
 pub mod json;
 
+use std::hash::Hash;
 use std::io;
 
-use hiptracer_model::timeline::{Allocation, Call, Domain, Engine, Event, Marker, Transfer, WorkKind};
-use hiptracer_model::{Device, Direction, EventId, MemoryKind, Pid};
+use hiptracer_model::timeline::{Allocation, Call, Domain, Engine, Event, Marker, Transfer, Work, WorkKind};
+use hiptracer_model::{Direction, EventId, MemoryKind, Pid};
 
 use crate::input::Input;
 use crate::lifetimes::Lifetimes;
+use crate::ordered::OrderedMap;
 
 /// The name of each direction, at its number. rocprofv3 has none for a fill, which it only sees as a kernel.
 pub const DIRECTIONS: [&str; 5] = [
@@ -88,39 +90,31 @@ pub fn copy(operation: &str, bytes: Option<u64>) -> WorkKind<'static> {
     WorkKind::Copy(Transfer { direction, bytes, engine: Some(Engine::Dma), ..Transfer::default() })
 }
 
-/// A record of memory being allocated or freed.
-pub struct Memory<'a> {
-    /// Such as `MEMORY_ALLOCATION_VMEM_FREE`.
-    pub operation: &'a str,
-    pub cause: Option<EventId>,
-    pub pid: Pid,
-    /// The GPU that has it, unless the host does.
-    pub device: Option<Device>,
-    pub address: u64,
-    pub bytes: u64,
-    pub start: u64,
-    pub end: u64,
+/// Takes a record of memory being allocated or freed, whose operation is such as `MEMORY_ALLOCATION_VMEM_FREE`. The
+/// record's device is the GPU that has the memory, unless the host does.
+pub fn add_memory(
+    lifetimes: &mut Lifetimes,
+    operation: &str,
+    record: &Work,
+    address: u64,
+    bytes: u64,
+) -> io::Result<()> {
+    let &Work { cause, pid, device, span: Some(span), .. } = record else { return Ok(()) };
+    let pid: Pid = pid.unwrap_or_default();
+    let kind: MemoryKind = match device {
+        _ if operation.contains("FREE") => return lifetimes.free(pid, address, span.start),
+        _ if operation.contains("VMEM") => MemoryKind::Mapped,
+        Some(_) => MemoryKind::Device,
+        None => MemoryKind::Pinned,
+    };
+    lifetimes.allocate(Allocation { cause, pid, device, kind, address, bytes, start: span.end, end: None })
 }
 
-impl Memory<'_> {
-    pub fn add_to(self, lifetimes: &mut Lifetimes) -> io::Result<()> {
-        let Memory { operation, cause, pid, device, address, bytes, start, end } = self;
-        let kind: MemoryKind = match device {
-            _ if operation.contains("FREE") => return lifetimes.free(pid, address, start),
-            _ if operation.contains("VMEM") => MemoryKind::Mapped,
-            Some(_) => MemoryKind::Device,
-            None => MemoryKind::Pinned,
-        };
-        lifetimes.allocate(Allocation { cause, pid, device, kind, address, bytes, start: end, end: None })
-    }
-}
+/// A dispatch's value for each counter, which rocprofv3 stores for each instance of the hardware.
+pub type Sums<K> = OrderedMap<K, Option<f64>>;
 
-/// Adds a value to a dispatch's sum for a counter, which rocprofv3 stores for each instance of the hardware.
-pub fn add_value(sums: &mut Vec<(u64, Option<f64>)>, counter: u64, value: Option<f64>) {
-    match sums.iter_mut().rev().find(|sum| sum.0 == counter) {
-        Some((_, sum)) => *sum = sum.zip(value).map(|(sum, value)| sum + value),
-        None => sums.push((counter, value)),
-    }
+pub fn add_value<K: Hash + Eq>(sums: &mut Sums<K>, counter: K, value: Option<f64>) {
+    sums.entry(counter).and_modify(|sum| *sum = sum.zip(value).map(|(sum, value)| sum + value)).or_insert(value);
 }
 
 /// Adds an argument to a call's text.

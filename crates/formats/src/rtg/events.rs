@@ -5,27 +5,20 @@ use std::rc::Rc;
 
 use hiptracer_live::rtg::record::{Api, Call, Packet, PacketKind, Profile, ProfileKind, Side};
 use hiptracer_model::timeline::{self, Barrier, Domain, Engine, Event, Kernel, Sink, Transfer, Work, WorkKind, text};
-use hiptracer_model::{BarrierKind, Device, Direction, DispatchId, EventId, Pid, QueueId, Tid};
+use hiptracer_model::{BarrierKind, Device, Direction, DispatchId, EventId, Pid, QueueId};
 use rustc_hash::FxHashMap;
 
 use super::strace::{self, SystemCall};
+use crate::ordered::Numbering;
 use crate::symbols::{Symbol, Symbols};
 
 /// rtg_tracer gives an agent's address. hiptracer gives the GPU's number, which is under this.
 const NUMBERED_AGENTS: u64 = 4096;
 
-/// What only a host line knows.
-#[derive(Clone, Copy)]
-pub struct Enqueued {
-    pub cause: Option<EventId>,
-    pub tid: Tid,
-    pub side: Side,
-}
-
 /// Makes an event of each whole thing.
 pub struct Events<'a> {
     pub sink: &'a mut dyn Sink,
-    devices: FxHashMap<Pid, FxHashMap<u64, Device>>,
+    devices: FxHashMap<Pid, Numbering<u64>>,
     dispatches: u64,
     symbols: Symbols,
 }
@@ -40,9 +33,7 @@ impl<'a> Events<'a> {
         if packet.agent < NUMBERED_AGENTS {
             return Device(packet.agent as u32);
         }
-        let agents: &mut FxHashMap<u64, Device> = self.devices.entry(packet.thread.pid).or_default();
-        let next = Device(agents.len() as u32);
-        *agents.entry(packet.agent).or_insert(next)
+        Device(self.devices.entry(packet.thread.pid).or_default().of(&packet.agent) as u32)
     }
 
     /// rtg_tracer names a kernel's descriptor, which its demangler takes for a clone.
@@ -92,7 +83,8 @@ impl<'a> Events<'a> {
         self.sink.event(&Event::Work(Work { kind: WorkKind::Kernel(Kernel { id, name, mangled, ..kernel }), ..work }))
     }
 
-    pub fn packet(&mut self, packet: &Packet, enqueued: Option<Enqueued>) -> io::Result<()> {
+    /// `host` is its host line, with the id of the call that wrote that, or 0.
+    pub fn packet(&mut self, packet: &Packet, host: Option<(u64, Packet)>) -> io::Result<()> {
         let mut kernel = Kernel::default();
         let mut work = Work {
             pid: Some(packet.thread.pid),
@@ -102,8 +94,9 @@ impl<'a> Events<'a> {
             signal: Some(packet.signal).filter(|&signal| signal != 0),
             ..Work::default()
         };
-        if let Some(Enqueued { cause, tid, side: Side::Host { tick, workgroup, grid } }) = enqueued {
-            (work.cause, work.tid, work.enqueued) = (cause, Some(tid), Some(tick));
+        if let Some((cause, Packet { thread, side: Side::Host { tick, workgroup, grid }, .. })) = host {
+            (work.cause, work.tid, work.enqueued) =
+                ((cause != 0).then_some(EventId(cause)), Some(thread.tid), Some(tick));
             [kernel.workgroup, kernel.grid] = [workgroup, grid].map(|sizes| (sizes != [0; 3]).then_some(sizes));
         }
         work.kind = match packet.kind {
@@ -135,7 +128,6 @@ impl<'a> Events<'a> {
             ProfileKind::Copy | ProfileKind::SlowCopy => WorkKind::Copy(Transfer {
                 direction: Direction::ALL.into_iter().find(|way| profile.name.starts_with(way.name().as_bytes())),
                 bytes: profile.bytes,
-                engine: None,
                 ..Transfer::default()
             }),
         };

@@ -4,11 +4,9 @@
 //! them; from records come text, events, the converter's JSON and rpt's tables. So the reports treat a capture just as
 //! they treat its export. From a text they also keep line numbers and the program's own output, which events cannot hold.
 
-mod chrome;
 mod cursor;
 mod events;
 mod export;
-mod lanes;
 mod parse;
 mod parsed;
 mod profile;

@@ -8,23 +8,24 @@ use std::collections::VecDeque;
 use std::io;
 
 use hiptracer_live::rtg::record::{Api, Packet, PacketKind, Record, Side};
-use hiptracer_model::timeline::{Event, Marker, Problem, Sink, text};
+use hiptracer_model::timeline::{Event, Marker, Sink, text};
 use hiptracer_model::{EventId, Pid, ProblemKind};
 
-use super::events::{Enqueued, Events};
+use super::events::Events;
 use super::parse;
 use super::parsed::Parsed;
-use super::scan::{self, Lost};
+use super::scan;
 use super::strace::{Step, Strace};
 use crate::error::Result;
 use crate::input::Input;
+use crate::problems::{Tally, report};
 use crate::sort::{Sorted, Sorter};
-use crate::source::Format;
+use crate::source::{self, Format};
 
 /// rtg_tracer's lines of 2021 and 2025, and the hcc runtime's.
-pub const FORMAT: Format = Format { name: "rtg_tracer or HCC_PROFILE text", recognises, read, joins: |_, _| true };
+pub const FORMAT: Format =
+    Format { name: "rtg_tracer or HCC_PROFILE text", recognises, reader: source::Reader::Set(|_, _| true, read) };
 
-const SORTER_BYTES: usize = 24 << 20;
 /// rtg_tracer's threads race for ids, so a few packets may share one.
 const MAX_SHARING_AN_ID: usize = 256;
 
@@ -44,20 +45,23 @@ fn recognises(input: &Input) -> bool {
 }
 
 fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
-    let [by_thread, by_id]: [Sorter; 2] = [SORTER_BYTES; 2].map(Sorter::new);
+    let [by_thread, by_id]: [Sorter; 2] = Default::default();
     let mut reader = Reader { events: Events::new(sink), calls: 0, has_host_lines: false, by_thread, by_id };
     for input in inputs {
         // `profile:` lines name no process, but their file's name does.
         let pid: Option<Pid> = input.name().extension().and_then(|end| end.to_str()?.parse().ok()).map(Pid);
         let mut strace = Strace::default();
-        let lost: Lost = scan::lines(input, |line, parsed| match parsed {
+        let mut lost: [Tally; 3] = scan::lines(input, |line, parsed| match parsed {
             Parsed::Record(record) => reader.record(record, line.bytes, pid),
             _ if let Some(Step::Returned(call)) = strace.line(line.bytes) => reader.events.system_call(&call, pid),
             _ => Ok(()),
         })?;
-        lost.each(|problem| reader.events.sink.event(&Event::Problem(*problem)))?;
+        lost.iter_mut().try_for_each(|lines| lines.report(reader.events.sink))?;
     }
-    Ok(reader.finish()?)
+    if reader.has_host_lines {
+        find_causes(reader.by_thread.sorted()?, &mut reader.by_id)?;
+    }
+    pair(reader.by_id.sorted()?, &mut reader.events)
 }
 
 struct Reader<'a> {
@@ -78,9 +82,11 @@ fn split(record: &[u8]) -> (u64, &[u8]) {
     record.split_first_chunk().map_or((0, record), |(number, rest)| (u64::from_le_bytes(*number), rest))
 }
 
-fn packet_of(line: &[u8]) -> io::Result<Packet<'_>> {
+/// The cause and the packet of a record that has a line.
+fn packet_of(record: &[u8]) -> io::Result<(u64, Packet<'_>)> {
+    let (cause, line): (u64, &[u8]) = split(record);
     match parse::line(line) {
-        Parsed::Record(Record::Packet(packet)) => Ok(packet),
+        Parsed::Record(Record::Packet(packet)) => Ok((cause, packet)),
         _ => Err(io::Error::other("a temporary file has changed")),
     }
 }
@@ -120,13 +126,6 @@ impl Reader<'_> {
             Record::Profile(profile) => self.events.profile(profile, pid),
         }
     }
-
-    fn finish(mut self) -> io::Result<()> {
-        if self.has_host_lines {
-            find_causes(self.by_thread.sorted()?, &mut self.by_id)?;
-        }
-        pair(self.by_id.sorted()?, &mut self.events)
-    }
 }
 
 /// Gives each host line the HIP call that its thread was in.
@@ -136,7 +135,7 @@ fn find_causes(mut by_thread: Sorted, by_id: &mut Sorter) -> io::Result<()> {
         match split(record) {
             (0, line) => {
                 let cause: u64 = if thread == [pid, tid] && time - 1 <= end { call } else { 0 };
-                by_id.push([pid, packet_of(line)?.id, 0], &join(cause, line))?;
+                by_id.push([pid, packet_of(record)?.1.id, 0], &join(cause, line))?;
             }
             (id, rest) if thread != [pid, tid] || split(rest).0 > end => {
                 (thread, call, end) = ([pid, tid], id, split(rest).0)
@@ -148,10 +147,7 @@ fn find_causes(mut by_thread: Sorted, by_id: &mut Sorter) -> io::Result<()> {
 }
 
 /// Yields each packet once, with what both of its lines say.
-fn pair(mut by_id: Sorted, events: &mut Events) -> io::Result<()> {
-    let enqueued = |cause: u64, host: &Packet| {
-        Some(Enqueued { cause: (cause != 0).then_some(EventId(cause)), tid: host.thread.tid, side: host.side })
-    };
+fn pair(mut by_id: Sorted, events: &mut Events) -> Result<()> {
     // The host lines of the current id, each with its queue.
     let mut waiting: VecDeque<(u64, Vec<u8>)> = VecDeque::new();
     let mut id: Option<[u64; 2]> = None;
@@ -161,24 +157,17 @@ fn pair(mut by_id: Sorted, events: &mut Events) -> io::Result<()> {
         let last: Option<[u64; 2]> = std::mem::replace(&mut id, next.map(|([pid, id, _], _)| [pid, id]));
         let kept: usize = if id == last { MAX_SHARING_AN_ID } else { 0 };
         for (_, record) in waiting.drain(..waiting.len().saturating_sub(kept)) {
-            let (cause, line): (u64, &[u8]) = split(&record);
-            packet_of(line).and_then(|host| events.packet(&host, enqueued(cause, &host)))?;
+            packet_of(&record).and_then(|host| events.packet(&host.1, Some(host)))?;
             unfinished += 1;
         }
         let Some((_, record)) = next else { break };
-        let packet: Packet = packet_of(split(record).1)?;
+        let packet: Packet = packet_of(record)?.1;
         if let Side::Host { .. } = packet.side {
             waiting.push_back((packet.queue, record.into()));
             continue;
         }
-        match waiting.iter().position(|host| host.0 == packet.queue).and_then(|at| waiting.remove(at)) {
-            Some((_, host)) => events.packet(&packet, enqueued(split(&host).0, &packet_of(split(&host).1)?))?,
-            None => events.packet(&packet, None)?,
-        }
+        let host = waiting.iter().position(|host| host.0 == packet.queue).and_then(|at| waiting.remove(at));
+        events.packet(&packet, host.as_ref().map(|host| packet_of(&host.1)).transpose()?)?;
     }
-    if unfinished == 0 {
-        return Ok(());
-    }
-    let message: &str = "packets were enqueued, but no line says when they ran";
-    events.sink.event(&Event::Problem(Problem { kind: ProblemKind::Unmeasured, count: unfinished, message }))
+    report(events.sink, ProblemKind::Unmeasured, unfinished, "packets were enqueued, but no line says when they ran")
 }

@@ -4,13 +4,13 @@ use std::io;
 
 use hiptracer_live::rtg::record::Record;
 use hiptracer_model::ProblemKind;
-use hiptracer_model::timeline::Problem;
 
 use super::parse;
 use super::parsed::{Family, Parsed};
 use crate::error::Result;
 use crate::input::Input;
 use crate::lines::{Line, Lines};
+use crate::problems::Tally;
 
 /// Whether a last line with no ending may have lost some of what it said.
 #[cold]
@@ -30,62 +30,27 @@ fn may_be_cut(line: &[u8], parsed: &Parsed) -> bool {
     }
 }
 
-/// Some lines of one kind.
-#[derive(Default)]
-struct Losses {
-    count: u64,
-    first: u64,
-}
-
-impl Losses {
-    fn add(&mut self, line: &Line) {
-        if self.count == 0 {
-            self.first = line.number;
-        }
-        self.count += 1;
-    }
-}
-
-/// The lines of a file that are damaged, that have no times, and that may be cut.
-pub struct Lost<'a> {
-    input: &'a Input,
-    lines: [Losses; 3],
-}
-
-impl Lost<'_> {
-    pub fn each(&self, mut tell: impl FnMut(&Problem) -> io::Result<()>) -> io::Result<()> {
-        const KINDS: [(ProblemKind, &str); 3] = [
-            (ProblemKind::Lost, "is damaged, and is left out with any others that are"),
-            (ProblemKind::Unmeasured, "has no start and stop, and is left out with any others that have none"),
-            (ProblemKind::Lost, "has no ending, so it may be cut short and is left out; if it is whole, end it"),
-        ];
-        for (&Losses { count, first }, (kind, what)) in self.lines.iter().zip(KINDS).filter(|kind| kind.0.count > 0) {
-            tell(&Problem {
-                kind,
-                count,
-                message: &format!("line {first} of {} {what}", self.input.name().display()),
-            })?;
-        }
-        Ok(())
-    }
-}
-
-/// Yields each line with what it is, and returns what was lost.
+/// Yields each line with what it is. Returns the lines that are damaged, that have no times, and that may be cut.
 #[inline]
-pub fn lines<'a>(input: &'a Input, mut take: impl FnMut(&Line, &Parsed) -> io::Result<()>) -> Result<Lost<'a>> {
-    let (mut lines, [mut damaged, mut untimed, mut cut]): (Lines, [Losses; 3]) = (input.lines()?, Default::default());
+pub fn lines(input: &Input, mut take: impl FnMut(&Line, &Parsed) -> io::Result<()>) -> Result<[Tally; 3]> {
+    const DAMAGED: &str = "is damaged, and is left out with any others that are";
+    const UNTIMED: &str = "has no start and stop, and is left out with any others that have none";
+    const CUT: &str = "has no ending, so it may be cut short and is left out; if it is whole, end it";
+    let mut lines: Lines = input.lines()?;
+    let [mut damaged, mut untimed, mut cut]: [Tally; 3] = Default::default();
     while let Some(line) = lines.next_line()? {
         let mut parsed: Parsed = parse::line(line.bytes);
+        let message = |what: &str| format!("line {} of {input} {what}", line.number);
         match parsed {
             _ if !line.is_ended && may_be_cut(line.bytes, &parsed) => {
-                cut.add(&line);
+                cut.add(ProblemKind::Lost, || message(CUT));
                 parsed = Parsed::Text(None);
             }
-            Parsed::Damaged(_) => damaged.add(&line),
-            Parsed::Untimed { .. } => untimed.add(&line),
+            Parsed::Damaged(_) => damaged.add(ProblemKind::Lost, || message(DAMAGED)),
+            Parsed::Untimed { .. } => untimed.add(ProblemKind::Unmeasured, || message(UNTIMED)),
             Parsed::Record(_) | Parsed::Text(_) => {}
         }
         take(&line, &parsed)?;
     }
-    Ok(Lost { input, lines: [damaged, untimed, cut] })
+    Ok([damaged, untimed, cut])
 }

@@ -5,8 +5,9 @@
 pub struct Cells {
     text: String,
     ends: Vec<usize>,
-    is_open: bool,
-    ends_in_quote: bool,
+    /// Whether a quoted cell goes on in the next line.
+    pub is_open: bool,
+    pub ends_in_quote: bool,
 }
 
 impl Cells {
@@ -57,15 +58,6 @@ impl Cells {
         }
         self.text.push_str(line);
         None
-    }
-
-    /// Whether a quoted cell goes on in the next line.
-    pub fn is_open(&self) -> bool {
-        self.is_open
-    }
-
-    pub fn ends_in_quote(&self) -> bool {
-        self.ends_in_quote
     }
 
     /// The memory that the row takes.

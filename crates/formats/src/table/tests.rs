@@ -1,3 +1,5 @@
+use hiptracer_model::timeline::Event;
+
 use super::*;
 
 type Rows = Vec<(String, u64)>;
@@ -7,7 +9,7 @@ fn read(bytes: &[u8]) -> Result<(Rows, Vec<String>)> {
     std::fs::write(&file, bytes).unwrap();
     let input = Input::open(file.path())?;
     let mut table = Table::open(&input, &["Kernel_Name", "EndNs"])?;
-    let [name, end]: [Column; 2] = ["Kernel_Name", "EndNs"].map(|name| table.header().column(name));
+    let [name, end]: [Column; 2] = ["Kernel_Name", "EndNs"].map(|name| table.header.column(name));
     let mut rows: Rows = Vec::new();
     let mut problems: Vec<String> = Vec::new();
     while let Some(row) = table.next_row()? {

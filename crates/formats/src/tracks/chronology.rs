@@ -4,15 +4,13 @@
 //! main sorter as a note, with a key just before that of its event.
 
 use std::io;
-use std::rc::Rc;
 
 use hiptracer_model::timeline::{Domain, Event, Kernel, Span, Work, WorkKind};
 use hiptracer_model::{Pid, is_runtime_kernel};
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::sort::{Key, Sorted, Sorter};
-use crate::value_sort::{Value, ValueSorter};
+use crate::ordered::Numbering;
+use crate::sort::{Key, LARGE_BYTES, Sorted, Sorter, Value};
 
 /// For the table of kernels' names. Those that come after it is full are spelt out in each record.
 const NAME_BYTES: usize = 24 << 20;
@@ -79,20 +77,20 @@ enum Party<'a> {
 }
 
 /// The records that only a chronology sorts.
-impl ValueSorter {
+impl Sorter {
     /// Raises a gauge for a while. What falls at some time does so before anything rises.
     fn raise(&mut self, gauge: u32, by: u64, start: u64, end: Option<u64>) -> io::Result<()> {
         if end.is_some_and(|end| end <= start) {
             return Ok(());
         }
         let by = by.min(LAST_TIME) as i64;
-        self.push([start, 0, 1], &Record::Change { gauge, by })?;
-        end.map_or(Ok(()), |end| self.push([end, 0, 0], &Record::Change { gauge, by: -by }))
+        self.push_value([start, 0, 1], &Record::Change { gauge, by })?;
+        end.map_or(Ok(()), |end| self.push_value([end, 0, 0], &Record::Change { gauge, by: -by }))
     }
 
     /// Adds a note for the slice that has this key.
     fn note(&mut self, [start, rank, order]: Key, note: &Record) -> io::Result<()> {
-        self.push([start, rank, order - 1], note)
+        self.push_value([start, rank, order - 1], note)
     }
 }
 
@@ -107,12 +105,11 @@ fn kernel_names<'e, 'a>(event: &'e mut Event<'a>) -> [Option<&'e mut &'a str>; 2
 }
 
 pub struct Chronology {
-    by_time: ValueSorter,
-    by_call: ValueSorter,
-    by_dispatch: ValueSorter,
+    by_time: Sorter,
+    by_call: Sorter,
+    by_dispatch: Sorter,
     has_counters: bool,
-    names: FxHashMap<Rc<str>, u32>,
-    name_list: Vec<Rc<str>>,
+    names: Numbering<String>,
     name_bytes: usize,
     count: u64,
     /// From the first time to the last.
@@ -121,30 +118,21 @@ pub struct Chronology {
 
 impl Default for Chronology {
     fn default() -> Chronology {
-        let sorters: [Sorter; 3] = [Sorter::default(), Sorter::new(JOIN_BYTES), Sorter::new(JOIN_BYTES / 2)];
-        let [by_time, by_call, by_dispatch] = sorters.map(ValueSorter::over);
-        let (has_counters, names, name_list, name_bytes, count, span) = Default::default();
-        Chronology { by_time, by_call, by_dispatch, has_counters, names, name_list, name_bytes, count, span }
+        let [by_time, by_call, by_dispatch] = [LARGE_BYTES, JOIN_BYTES, JOIN_BYTES / 2].map(Sorter::new);
+        let (has_counters, names, name_bytes, count, span) = Default::default();
+        Chronology { by_time, by_call, by_dispatch, has_counters, names, name_bytes, count, span }
     }
 }
 
 impl Chronology {
     /// Swaps a name for its number.
     fn intern(&mut self, name: &mut &str) -> Option<u32> {
-        let number: u32 = match self.names.get(*name) {
-            Some(&number) => number,
-            None if self.name_bytes > NAME_BYTES => return None,
-            None => {
-                let text: Rc<str> = (*name).into();
-                let number = self.name_list.len() as u32;
-                self.name_bytes += name.len() + 96;
-                self.names.insert(text.clone(), number);
-                self.name_list.push(text);
-                number
-            }
-        };
+        let number: usize = self.names.0.get_index_of(*name).or_else(|| {
+            self.name_bytes += name.len() + 96;
+            (self.name_bytes <= NAME_BYTES).then(|| self.names.0.insert_full((*name).into()).0)
+        })?;
         *name = "";
-        Some(number)
+        Some(number as u32)
     }
 
     fn cover(&mut self, start: u64, end: u64) -> io::Result<()> {
@@ -172,7 +160,7 @@ impl Chronology {
             }
             Event::Counter(counter) if let Some(value) = counter.value.filter(|value| value.is_finite()) => {
                 self.has_counters = true;
-                return self.by_dispatch.push([counter.dispatch.0, 1, 0], &Record::Counter(counter.name, value));
+                return self.by_dispatch.push_value([counter.dispatch.0, 1, 0], &Record::Counter(counter.name, value));
             }
             _ => return Ok(()),
         };
@@ -182,14 +170,14 @@ impl Chronology {
         match event {
             Event::Call(call) if let Some(id) = call.id => {
                 let party = Party::Call { pid: call.pid, domain: call.domain, name: call.name };
-                self.by_call.push([id.0, u64::from(call.pid.0) << 1, 0], &(key, party))?;
+                self.by_call.push_value([id.0, u64::from(call.pid.0) << 1, 0], &(key, party))?;
             }
             Event::Work(work) => self.relate(work, key, gauge)?,
             _ => {}
         }
         let mut event: Event = *event;
         let names: [Option<u32>; 2] = kernel_names(&mut event).map(|name| self.intern(name?));
-        self.by_time.push(key, &Record::Slice { event, names, track })
+        self.by_time.push_value(key, &Record::Slice { event, names, track })
     }
 
     fn relate(&mut self, work: &Work, key: Key, gauge: Option<u32>) -> io::Result<()> {
@@ -199,7 +187,7 @@ impl Chronology {
         }
         let may_be_main: bool = match work.kind {
             WorkKind::Kernel(kernel) => {
-                kernel.id.map_or(Ok(()), |id| self.by_dispatch.push([id.0, 0, 0], &key))?;
+                kernel.id.map_or(Ok(()), |id| self.by_dispatch.push_value([id.0, 0, 0], &key))?;
                 !is_runtime_kernel(kernel.name)
             }
             WorkKind::Copy(_) => true,
@@ -207,13 +195,13 @@ impl Chronology {
         };
         let party = Party::Work { may_be_main, gauge: gauge.filter(|_| work.enqueued.is_none()) };
         let process: u64 = work.pid.map_or(u64::MAX, |pid| u64::from(pid.0) << 1 | 1);
-        work.cause.map_or(Ok(()), |id| self.by_call.push([id.0, process, key[0]], &(key, party)))
+        work.cause.map_or(Ok(()), |id| self.by_call.push_value([id.0, process, key[0]], &(key, party)))
     }
 
     /// Gives each event in order.
-    pub fn replay(mut self, mut each: impl FnMut(Entry) -> io::Result<()>) -> io::Result<()> {
+    pub fn replay(mut self, each: &mut dyn FnMut(Entry) -> io::Result<()>) -> io::Result<()> {
         if self.has_counters {
-            join_counters(self.by_dispatch.sorted()?, &mut self.by_time)?;
+            join_counters(&mut self.by_dispatch, &mut self.by_time)?;
         }
         join_calls(self.by_call.sorted()?, &mut self.by_time)?;
         let mut sorted: Sorted = self.by_time.sorted()?;
@@ -231,7 +219,7 @@ impl Chronology {
                 Record::Slice { mut event, names, track } => {
                     for (name, number) in kernel_names(&mut event).into_iter().zip(names) {
                         if let (Some(name), Some(number)) = (name, number) {
-                            *name = &self.name_list[number as usize];
+                            *name = &self.names.0[number as usize];
                         }
                     }
                     let end = (rank != 0).then_some(!rank);
@@ -246,20 +234,17 @@ impl Chronology {
     }
 }
 
-fn join_counters(mut sorted: Sorted, by_time: &mut ValueSorter) -> io::Result<()> {
+fn join_counters(by_dispatch: &mut Sorter, by_time: &mut Sorter) -> io::Result<()> {
     let mut kernel: Option<(u64, Key)> = None;
-    while let Some(([dispatch, is_counter, _], bytes)) = sorted.next_record()? {
-        match kernel {
-            _ if is_counter == 0 => kernel = Some((dispatch, Value(bytes).get()?)),
-            Some((id, key)) if id == dispatch => by_time.note(key, &Value(bytes).get()?)?,
-            _ => {}
-        }
-    }
-    Ok(())
+    by_dispatch.drain(&mut |[dispatch, is_counter, _], value| match kernel {
+        _ if is_counter == 0 => value.get().map(|key| kernel = Some((dispatch, key))),
+        Some((id, key)) if id == dispatch => by_time.note(key, &value.get()?),
+        _ => Ok(()),
+    })
 }
 
 /// Work that names no process belongs to the call with its id, if only one process has such a call.
-fn join_calls(mut sorted: Sorted, by_time: &mut ValueSorter) -> io::Result<()> {
+fn join_calls(mut sorted: Sorted, by_time: &mut Sorter) -> io::Result<()> {
     let mut call: Option<(u64, Key, Pid, Domain)> = None;
     let mut called = String::new();
     let mut is_alone: bool = true;

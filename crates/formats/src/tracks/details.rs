@@ -3,7 +3,7 @@
 use std::io;
 
 use hiptracer_model::Direction;
-use hiptracer_model::timeline::{Call, Event, Kernel, Work, WorkKind};
+use hiptracer_model::timeline::{Call, Event, Kernel, Span, Work, WorkKind};
 
 use super::chronology::Slice;
 
@@ -22,8 +22,8 @@ pub enum Detail<'a> {
 
 type Each<'e> = &'e mut dyn FnMut(&str, Detail) -> io::Result<()>;
 
-fn known<const N: usize>(details: [(&str, Option<Detail>); N], each: Each) -> io::Result<()> {
-    details.into_iter().try_for_each(|(name, detail)| detail.map_or(Ok(()), |detail| each(name, detail)))
+fn known(details: &[(&str, Option<Detail>)], each: Each) -> io::Result<()> {
+    details.iter().try_for_each(|(name, detail)| detail.map_or(Ok(()), |detail| each(name, detail)))
 }
 
 fn of_call(call: &Call, each: Each) -> io::Result<()> {
@@ -33,7 +33,7 @@ fn of_call(call: &Call, each: Each) -> io::Result<()> {
         ("status", call.status.map(Detail::Signed)),
         ("kernel", call.kernel.map(Detail::Name)),
     ];
-    known(details, each)
+    known(&details, each)
 }
 
 fn of_kernel(kernel: &Kernel, each: Each) -> io::Result<()> {
@@ -49,7 +49,7 @@ fn of_kernel(kernel: &Kernel, each: Each) -> io::Result<()> {
         ("lds_bytes", number(kernel.lds)),
         ("scratch_bytes", number(kernel.scratch)),
     ];
-    known(details, each)
+    known(&details, each)
 }
 
 fn of_work(work: &Work, each: Each) -> io::Result<()> {
@@ -60,12 +60,12 @@ fn of_work(work: &Work, each: Each) -> io::Result<()> {
         ("queued_ns", waited.map(Detail::Unsigned)),
         ("signal", work.signal.filter(|&signal| signal != 0).map(Detail::Hex)),
     ];
-    known(details, each)?;
+    known(&details, each)?;
     match work.kind {
         WorkKind::Kernel(kernel) => of_kernel(&kernel, each),
         WorkKind::Copy(copy) => {
             let engine: Option<Detail> = copy.engine.map(|engine| Detail::Name(engine.name()));
-            known([("bytes", copy.bytes.map(Detail::Unsigned)), ("engine", engine)], each)
+            known(&[("bytes", copy.bytes.map(Detail::Unsigned)), ("engine", engine)], each)
         }
         WorkKind::Barrier(barrier) => {
             let names = ["waits_for_0", "waits_for_1", "waits_for_2", "waits_for_3", "waits_for_4"].into_iter();
@@ -89,6 +89,11 @@ impl<'a> Slice<'a> {
             }
             _ => ("barrier", "Barrier"),
         }
+    }
+
+    /// Its times, where a slice with no end lasts for ever.
+    pub fn span(&self) -> Span {
+        Span { start: self.start, end: self.end.unwrap_or(u64::MAX) }
     }
 
     /// Whether it is drawn as a point.

@@ -7,8 +7,8 @@ use hiptracer_model::timeline::Event;
 use rustc_hash::FxHashMap;
 
 use super::chronology::Slice;
-use super::lanes::Numbers;
-use super::viewer::{Lane, LaneKind, Viewer};
+use super::numbers::Numbers;
+use super::viewer::{Lane, LaneKind, Level, Viewer};
 
 /// Counters beyond this many tracks are only among their kernels' details.
 const MAX_TRACKS: usize = 256;
@@ -23,7 +23,7 @@ impl Meters {
         slice: &Slice,
         beside: &Lane,
         tids: &mut Numbers,
-        viewer: &mut impl Viewer,
+        viewer: &mut dyn Viewer,
     ) -> io::Result<()> {
         let (Event::Work(work), Some(end)) = (&slice.event, slice.end) else { return Ok(()) };
         for (name, value) in slice.counters {
@@ -35,8 +35,8 @@ impl Meters {
                 self.0.insert(key.clone(), lane);
             }
             if let Some(lane) = self.0.get(&key) {
-                viewer.measure(lane, slice.start, *value)?;
-                viewer.measure(lane, end, 0.0)?;
+                viewer.level(lane, slice.start, Level::Real(*value))?;
+                viewer.level(lane, end, Level::Real(0.0))?;
             }
         }
         Ok(())

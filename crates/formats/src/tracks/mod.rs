@@ -2,14 +2,14 @@
 
 mod chronology;
 mod details;
-mod lanes;
 mod meters;
+mod numbers;
 mod places;
 mod timeline;
 mod viewer;
 
 pub use chronology::{Cause, Chronology, Entry, Slice};
 pub use details::Detail;
-pub use lanes::{Lanes, MAX_DEPTH, Numbers};
+pub use numbers::Numbers;
 pub use timeline::Timeline;
-pub use viewer::{Lane, LaneKind, Viewer};
+pub use viewer::{Lane, LaneKind, Level, Viewer};

@@ -1,17 +1,19 @@
 //! Lays a run out as processes, tracks and slices, for any viewer of that shape.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::io;
 
 use hiptracer_model::timeline::{Event, Gpu, Kernel, Problem, Process, Sink, Span, Work, WorkKind};
 use hiptracer_model::{Pid, ProblemKind};
-use rustc_hash::FxHashMap;
 
 use super::chronology::{Chronology, Entry, Slice};
-use super::lanes::{Lanes, MAX_DEPTH, Numbers};
 use super::meters::Meters;
+use super::numbers::Numbers;
 use super::places::{self, Part, Place, Track};
-use super::viewer::{Lane, LaneKind, Viewer};
+use super::viewer::{Lane, LaneKind, Level, Viewer};
+use crate::lanes::{Lanes, MAX_DEPTH, Rules};
+use crate::ordered::Numbering;
 
 const MAX_PROBLEMS: usize = 100;
 
@@ -27,28 +29,23 @@ struct Run {
     chronology: Chronology,
     epoch: Option<u64>,
     processes: BTreeMap<Pid, About>,
-    tracks: FxHashMap<Track, u32>,
+    tracks: Numbering<Track>,
     problems: Vec<(ProblemKind, u64, String)>,
 }
 
 /// The sink for a viewer.
-pub struct Timeline<V> {
-    viewer: V,
+pub struct Timeline {
+    viewer: Box<dyn Viewer>,
     run: Option<Run>,
 }
 
-impl<V> Timeline<V> {
-    pub fn new(viewer: V) -> Timeline<V> {
+impl Timeline {
+    pub fn new(viewer: Box<dyn Viewer>) -> Timeline {
         Timeline { viewer, run: Some(Run::default()) }
     }
 }
 
 impl Run {
-    fn number(&mut self, track: Track) -> u32 {
-        let next = self.tracks.len() as u32;
-        *self.tracks.entry(track).or_insert(next)
-    }
-
     fn process(&mut self, process: &Process) {
         let about: &mut About = self.processes.entry(process.pid).or_default();
         let program: Option<&str> = process.command.and_then(|line| line.split_whitespace().next()?.rsplit('/').next());
@@ -73,7 +70,8 @@ impl Run {
             }
             Event::Work(Work { kind: WorkKind::Kernel(Kernel { is_copy: true, .. }), .. }) => {}
             _ => {
-                let [track, gauge] = places::tracks(event).map(|track| track.map(|track| self.number(track)));
+                let [track, gauge] =
+                    places::tracks(event).map(|track| track.map(|track| self.tracks.of(&track) as u32));
                 self.chronology.push(event, track.unwrap_or(0), gauge)?;
             }
         }
@@ -85,14 +83,15 @@ impl Run {
 struct Row {
     place: Place,
     lanes: Vec<Lane>,
+    placer: Lanes,
     level: i64,
     /// When its latest slice with no end began.
     unended: Option<u64>,
 }
 
 /// Declares the processes and each track's first lane, and returns the tracks by their numbers.
-fn declare(run: &Run, viewer: &mut impl Viewer, tids: &mut Numbers) -> io::Result<Vec<Row>> {
-    let mut tracks: Vec<(Track, u32)> = run.tracks.iter().map(|(&track, &number)| (track, number)).collect();
+fn declare(run: &Run, viewer: &mut dyn Viewer, tids: &mut Numbers) -> io::Result<Vec<Row>> {
+    let mut tracks: Vec<(Track, u32)> = run.tracks.0.iter().copied().zip(0..).collect();
     let mut pids: BTreeMap<Option<Pid>, Option<u32>> = tracks.iter().map(|track| (track.0.0, None)).collect();
     if let [None, Some(only)] = pids.keys().copied().collect::<Vec<_>>()[..] {
         pids.remove(&None);
@@ -125,17 +124,29 @@ fn declare(run: &Run, viewer: &mut impl Viewer, tids: &mut Numbers) -> io::Resul
         let name = kept.is_none().then(|| place.name());
         let lane = Lane { tid, pid: pids[&pid].unwrap_or_default(), rank, kind, name };
         viewer.lane(&lane)?;
-        rows.insert(number, Row { place, lanes: vec![lane], level: 0, unended: None });
+        rows.insert(number, Row { place, lanes: vec![lane], placer: Lanes::default(), level: 0, unended: None });
     }
     Ok(rows.into_values().collect())
 }
 
-fn write(mut run: Run, viewer: &mut impl Viewer) -> io::Result<()> {
+/// The time, the track and the lane of each slice that has yet to end.
+type Ends = BinaryHeap<Reverse<(u64, u32, usize)>>;
+
+/// Ends the slices that end by this time.
+fn close(ends: &mut Ends, until: u64, rows: &[Row], viewer: &mut dyn Viewer) -> io::Result<()> {
+    while let Some(&Reverse((time, track, lane))) = ends.peek().filter(|next| next.0.0 <= until) {
+        ends.pop();
+        viewer.end(&rows[track as usize].lanes[lane], time)?;
+    }
+    Ok(())
+}
+
+fn write(mut run: Run, viewer: &mut dyn Viewer) -> io::Result<()> {
     let span: Span = run.chronology.span.unwrap_or_default();
-    let problems: Option<u32> = (!run.problems.is_empty()).then(|| run.number((None, Place::Problems)));
+    let problems: Option<u32> = (!run.problems.is_empty()).then(|| run.tracks.of(&(None, Place::Problems)) as u32);
     viewer.start(span, run.epoch)?;
     let mut tids = Numbers::new(1);
-    let mut lanes = Lanes::default();
+    let mut ends = Ends::new();
     let mut rows: Vec<Row> = declare(&run, viewer, &mut tids)?;
     for (&(kind, count, ref message), track) in run.problems.iter().zip(problems.into_iter().cycle()) {
         let event = Event::Problem(Problem { kind, count, message });
@@ -144,20 +155,16 @@ fn write(mut run: Run, viewer: &mut impl Viewer) -> io::Result<()> {
         let slice = Slice { event, track, start, end, cause: None, flows: &[], counters: &[] };
         viewer.begin(&rows[track as usize].lanes[0], &slice)?;
     }
-    let close = |lanes: &mut Lanes, until: u64, rows: &[Row], viewer: &mut dyn Viewer| {
-        let mut ends = std::iter::from_fn(|| lanes.close(until));
-        ends.try_for_each(|(time, track, lane)| viewer.end(&rows[track as usize].lanes[lane as usize], time))
-    };
     let mut meters = Meters::default();
-    run.chronology.replay(|entry| match entry {
+    run.chronology.replay(&mut |entry| match entry {
         Entry::Change { time, gauge, by } => {
-            close(&mut lanes, time, &rows, viewer)?;
+            close(&mut ends, time, &rows, viewer)?;
             let row: &mut Row = &mut rows[gauge as usize];
             row.level = row.level.wrapping_add(by);
-            viewer.level(&row.lanes[0], time, row.level)
+            viewer.level(&row.lanes[0], time, Level::Whole(row.level))
         }
         Entry::Slice(slice) => {
-            close(&mut lanes, slice.start, &rows, viewer)?;
+            close(&mut ends, slice.start, &rows, viewer)?;
             let row: &mut Row = &mut rows[slice.track as usize];
             let is_thread: bool = row.lanes[0].kind == LaneKind::Thread;
             let depth: usize = match slice.end {
@@ -168,7 +175,11 @@ fn write(mut run: Run, viewer: &mut impl Viewer) -> io::Result<()> {
                 _ => 1,
             };
             row.unended = slice.end.map_or(Some(slice.start), |_| row.unended);
-            let lane: usize = if slice.is_instant() { 0 } else { lanes.open(slice.track, depth, slice.end) as usize };
+            let mut lane: usize = 0;
+            if !slice.is_instant() {
+                lane = row.placer.place(slice.span(), Rules::stacked(depth)).0;
+                ends.extend(slice.end.map(|end| Reverse((end, slice.track, lane))));
+            }
             if lane == row.lanes.len() {
                 let name: Option<String> = Some(row.place.name() + if is_thread { " overlaps" } else { "" });
                 row.lanes.push(Lane { tid: tids.spare(), kind: LaneKind::Slices, name, ..row.lanes[0] });
@@ -178,16 +189,16 @@ fn write(mut run: Run, viewer: &mut impl Viewer) -> io::Result<()> {
             meters.draw(slice, &row.lanes[0], &mut tids, viewer)
         }
     })?;
-    close(&mut lanes, u64::MAX, &rows, viewer)?;
+    close(&mut ends, u64::MAX, &rows, viewer)?;
     viewer.finish()
 }
 
-impl<V: Viewer> Sink for Timeline<V> {
+impl Sink for Timeline {
     fn event(&mut self, event: &Event) -> io::Result<()> {
         self.run.as_mut().map_or(Ok(()), |run| run.event(event))
     }
 
     fn finish(&mut self) -> io::Result<()> {
-        self.run.take().map_or(Ok(()), |run| write(run, &mut self.viewer))
+        self.run.take().map_or(Ok(()), |run| write(run, &mut *self.viewer))
     }
 }

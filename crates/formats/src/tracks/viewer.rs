@@ -28,6 +28,11 @@ pub struct Lane {
     pub name: Option<String>,
 }
 
+pub enum Level {
+    Whole(i64),
+    Real(f64),
+}
+
 /// Writes a viewer's file. It gets everything in time order, and each process and lane before its first use.
 pub trait Viewer {
     /// Takes the first and last times, and the wall time of time zero.
@@ -37,8 +42,7 @@ pub trait Viewer {
     fn begin(&mut self, lane: &Lane, slice: &Slice) -> io::Result<()>;
     /// Ends the innermost slice of a lane. An instant has no end.
     fn end(&mut self, lane: &Lane, time: u64) -> io::Result<()>;
-    fn level(&mut self, lane: &Lane, time: u64, value: i64) -> io::Result<()>;
-    /// Sets a performance counter, perhaps for a time that lies ahead.
-    fn measure(&mut self, lane: &Lane, time: u64, value: f64) -> io::Result<()>;
+    /// Sets a counter. A performance counter may be set for a time that lies ahead.
+    fn level(&mut self, lane: &Lane, time: u64, level: Level) -> io::Result<()>;
     fn finish(&mut self) -> io::Result<()>;
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hiptracer_formats::{CaptureWriter, CsvWriter};
+use hiptracer_formats::{CaptureWriter, RelationWriter};
 
 use crate::common::*;
 
@@ -10,7 +10,7 @@ use crate::common::*;
 fn each_file_is_its_relation_as_sqlite3_gives_it() {
     let folder = Folder::new();
     for events in partial_runs().into_iter().chain([whole_run()]) {
-        let files = folder.write("csv", CsvWriter::create, &events);
+        let files = folder.write("csv", RelationWriter::create, &events);
         let capture = folder.write("a.db", CaptureWriter::create, &events);
         assert_eq!(fs::read_dir(&files).unwrap().count(), 15);
         for file in fs::read_dir(&files).unwrap().map(|entry| entry.unwrap().path()) {
@@ -27,7 +27,7 @@ fn each_file_is_its_relation_as_sqlite3_gives_it() {
 #[test]
 fn text_is_quoted_and_guarded_and_numbers_are_bare() {
     let folder = Folder::new();
-    let files = folder.write("csv", CsvWriter::create, &whole_run());
+    let files = folder.write("csv", RelationWriter::create, &whole_run());
     let expected: [&str; 4] = [
         r#""DispatchId","Name","Value","Source","Note""#,
         "2,\"'=1+\"\"q\"\", 'b' \\ %s\n</script>;\\xff\",-1.5,\"imported\",",
@@ -35,6 +35,6 @@ fn text_is_quoted_and_guarded_and_numbers_are_bare() {
         r#"5,"none",,"imported","its source gives no value""#,
     ];
     assert_eq!(fs::read_to_string(files.join("Counters.csv")).unwrap(), expected.join("\r\n") + "\r\n");
-    let error: String = CsvWriter::create(&files.join("Counters.csv")).err().unwrap().to_string();
+    let error: String = RelationWriter::create(&files.join("Counters.csv")).err().unwrap().to_string();
     assert!(error.contains("CSV needs a folder"), "{error}");
 }

@@ -1,6 +1,5 @@
 //! What both layouts say of a GPU's work.
 
-use hiptracer_model::Direction;
 use hiptracer_model::timeline::{Span, WorkKind};
 use rustc_hash::FxHashMap;
 
@@ -9,20 +8,16 @@ pub const UNKNOWN: u64 = u32::MAX as u64;
 /// Correlation ids from here up are no call's.
 const FIRST_SPARE: u64 = 1 << 62;
 const RECENT: usize = 1 << 16;
+/// What the HIP runtime calls a copy, in the order of [`hiptracer_model::Direction::ALL`].
+pub const COPIES: [&str; 5] =
+    ["CopyHostToHost", "CopyHostToDevice", "CopyDeviceToHost", "CopyDeviceToDevice", "FillBuffer"];
 
 /// What the HIP runtime calls this kind of work.
 pub fn name(kind: &WorkKind) -> &'static str {
     match kind {
         WorkKind::Kernel(_) => "KernelExecution",
         WorkKind::Barrier(_) => "Marker",
-        WorkKind::Copy(copy) => match copy.direction {
-            Some(Direction::HostToHost) => "CopyHostToHost",
-            Some(Direction::HostToDevice) => "CopyHostToDevice",
-            Some(Direction::DeviceToHost) => "CopyDeviceToHost",
-            Some(Direction::DeviceToDevice) => "CopyDeviceToDevice",
-            Some(Direction::Fill) => "FillBuffer",
-            None => "Copy",
-        },
+        WorkKind::Copy(copy) => copy.direction.map_or("Copy", |direction| COPIES[direction as usize]),
     }
 }
 

@@ -120,7 +120,7 @@ impl Sink for Live {
             Event::Work(work) => self.plugin.work(work, work.stream.is_some()),
             // A write between two counters of a dispatch would part them.
             Event::Counter(counter) => {
-                self.plugin.counter(counter);
+                counter.value.into_iter().for_each(|value| self.plugin.counter(counter.dispatch, counter.name, value));
                 return Ok(());
             }
             _ => {}

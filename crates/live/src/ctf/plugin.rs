@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::io;
 use std::path::Path;
 
-use hiptracer_model::timeline::{Call, Counter, Domain, Engine, Kernel, Span, Work, WorkKind};
+use hiptracer_model::timeline::{Call, Domain, Engine, Kernel, Span, Work, WorkKind};
 use hiptracer_model::{DispatchId, Pid};
 use rustc_hash::FxHashMap;
 
@@ -84,6 +84,7 @@ pub fn metadata() -> Metadata {
 }
 
 /// Turns calls, work and counters into the events of this layout.
+#[derive(Default)]
 pub struct Plugin {
     streams: Streams,
     names: ChannelId,
@@ -109,23 +110,7 @@ impl Plugin {
         let mut streams = Streams::new(folder);
         let names = streams.file("strings_association_stream", 0)?;
         let metrics = streams.file("metrics_stream", 0)?;
-        let (channels, functions, correlations, works, copies, devices, counters, counted, table, text) =
-            Default::default();
-        Ok(Plugin {
-            streams,
-            names,
-            metrics,
-            channels,
-            functions,
-            correlations,
-            works,
-            copies,
-            devices,
-            counters,
-            counted,
-            table,
-            text,
-        })
+        Ok(Plugin { streams, names, metrics, ..Plugin::default() })
     }
 
     fn channel(&mut self, pid: Pid, api: Api) -> ChannelId {
@@ -202,8 +187,8 @@ impl Plugin {
             WorkKind::Kernel(kernel) => self.kernel(work, &kernel, span, device),
             WorkKind::Copy(copy) if !is_hips || copy.engine == Some(Engine::Dma) => {
                 let values: [Value; 2] = [pid.0.into(), self.copies].map(Number);
-                let [begin, end] = [(); 2].map(|()| record(Class::HsaActivity, &values));
-                self.interval(pid, Api::HsaActivity, span, begin, end);
+                let edge: Record = record(Class::HsaActivity, &values);
+                self.interval(pid, Api::HsaActivity, span, edge, edge);
                 self.copies += 1;
             }
             WorkKind::Copy(_) | WorkKind::Barrier(_) => {}
@@ -228,11 +213,9 @@ impl Plugin {
     }
 
     /// Holds a counter's value until its kernel has come.
-    pub fn counter(&mut self, counter: &Counter) {
-        if let Some(value) = counter.value {
-            self.counters.entry(counter.dispatch).or_default().insert(counter.name.into(), value);
-            self.counted += 1;
-        }
+    pub fn counter(&mut self, dispatch: DispatchId, name: &str, value: f64) {
+        self.counters.entry(dispatch).or_default().insert(name.into(), value);
+        self.counted += 1;
     }
 
     /// Writes the events before this time, or else all, and the counters whose kernels have come. After the last event,

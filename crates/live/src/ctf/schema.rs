@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::nul::without_nul;
+use crate::without_nul;
 
 /// An unsigned integer unless it says otherwise.
 #[derive(Clone, Copy)]
@@ -102,6 +102,7 @@ impl Type {
 }
 
 /// An event that is ready to be encoded.
+#[derive(Clone, Copy)]
 pub struct Record<'a> {
     /// The id of its class.
     pub id: usize,

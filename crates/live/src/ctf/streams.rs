@@ -44,7 +44,7 @@ impl Moment {
 }
 
 /// A family of files.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChannelId(u32);
 
 struct Channel {
@@ -62,6 +62,7 @@ struct Held {
 }
 
 /// The stream files of one trace, and the events that are not written yet.
+#[derive(Default)]
 pub struct Streams {
     folder: PathBuf,
     channels: Vec<Channel>,
@@ -73,7 +74,7 @@ pub struct Streams {
 impl Streams {
     /// Begins with no channels, in a folder that exists.
     pub fn new(folder: &Path) -> Streams {
-        Streams { folder: folder.into(), channels: Vec::new(), held: Vec::new(), bodies: Vec::new(), limit: HELD_BYTES }
+        Streams { folder: folder.into(), limit: HELD_BYTES, ..Streams::default() }
     }
 
     /// Adds a channel of this stream class. Channels are written in the order that they were added.
@@ -114,18 +115,13 @@ impl Streams {
         let is_due = |held: &Held| before.is_none_or(|before| held.moment.time < before);
         for events in self.held.chunk_by(|a, b| a.channel == b.channel) {
             let Channel { stem, class, files } = &mut self.channels[events[0].channel.0 as usize];
-            for held in events.iter().take_while(|held| is_due(held)) {
+            for &Held { moment, id, align, ref body, .. } in events.iter().take_while(|held| is_due(held)) {
                 // The files' last times fall from each to the next.
-                let index: usize = files.partition_point(|file| file.last > held.moment.time);
+                let index: usize = files.partition_point(|file| file.last > moment.time);
                 if index == files.len() {
                     files.push(StreamFile::new(self.folder.join(format!("{stem}_{index}")), *class));
                 }
-                files[index].add(
-                    held.moment.time,
-                    held.id.into(),
-                    held.align.into(),
-                    &self.bodies[held.body.clone()],
-                )?;
+                files[index].add(moment.time, id.into(), align.into(), &self.bodies[body.clone()])?;
             }
             // The later files have the beginnings, which must not be missing where the ends are present.
             files.iter_mut().rev().try_for_each(StreamFile::write)?;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::record::{Api, Call, Operation, Packet, PacketKind, Profile, ProfileKind, Range, Record, Side, Thread};
 
 /// Which lines are written, and how much they say.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Style {
     /// Only `profile:` lines, as with `HCC_PROFILE`.
     pub hcc: bool,
@@ -31,6 +31,7 @@ impl Style {
 }
 
 /// Turns events into records, and numbers packets, devices and queues as rtg_tracer does.
+#[derive(Default)]
 pub struct Lower {
     style: Style,
     packets: u64,
@@ -38,23 +39,15 @@ pub struct Lower {
     devices: FxHashMap<(Option<Pid>, u32), u32>,
     /// The number that each queue has on its device.
     queues: FxHashMap<(Option<Pid>, u32, QueueId), u32>,
-    queue_counts: FxHashMap<u32, u32>,
+    last_queues: FxHashMap<u32, u32>,
     sequences: FxHashMap<(u32, u32), u64>,
     untimed: u64,
-}
-
-/// Returns a counter's value, and raises it.
-fn next<T: Copy + From<u8> + std::ops::AddAssign>(counter: &mut T) -> T {
-    let value: T = *counter;
-    *counter += T::from(1);
-    value
 }
 
 impl Lower {
     /// Begins a trace in this style.
     pub fn new(style: Style) -> Lower {
-        let (packets, devices, queues, queue_counts, sequences, untimed) = Default::default();
-        Lower { style, packets, devices, queues, queue_counts, sequences, untimed }
+        Lower { style, ..Lower::default() }
     }
 
     /// What had no end, and so no line.
@@ -121,7 +114,8 @@ impl Lower {
             WorkKind::Copy(_) => (PacketKind::Copy([0; 5]), None, None),
         };
         let is_queued: bool = !matches!(kind, PacketKind::Copy(_));
-        let id: u64 = if is_queued { next(&mut self.packets) } else { 0 };
+        let id: u64 = if is_queued { self.packets } else { 0 };
+        self.packets += u64::from(is_queued);
         let thread = Thread { pid: work.pid.unwrap_or_default(), tid: work.tid.unwrap_or_default() };
         let queue = work.queue.unwrap_or_default().0;
         let agent = work.device.unwrap_or_default().0.into();
@@ -157,10 +151,10 @@ impl Lower {
         };
         let device: u32 = self.device(work);
         let queue: u32 = work.queue.map_or(0, |queue| {
-            let number = || next(self.queue_counts.entry(device).or_default());
+            let number = || *self.last_queues.entry(device).and_modify(|last| *last += 1).or_default();
             *self.queues.entry((work.pid, device, queue)).or_insert_with(number)
         });
-        let sequence: u64 = next(self.sequences.entry((device, queue)).or_default());
+        let sequence: u64 = *self.sequences.entry((device, queue)).and_modify(|last| *last += 1).or_default();
         Profile { kind, name, span, id: Some(Operation { device, queue, sequence }), bytes, ..Profile::default() }
     }
 }

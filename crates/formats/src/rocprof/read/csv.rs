@@ -5,33 +5,36 @@ use hiptracer_model::timeline::{Sink, Span};
 
 use super::join::Joiner;
 use super::record::{Field, Number, Record, Rows};
-use crate::database::report;
 use crate::error::Result;
 use crate::input::Input;
-use crate::table::{BadTimes, Column, Header, Row, Table};
+use crate::problems::Tally;
+use crate::table::{Column, Header, Row, Table};
 
 pub const REQUIRED: &[&str] = &["gpu-id", "KernelName"];
 
 struct CounterColumn {
     column: Column,
     name: String,
-    /// How many of its cells hold words, and the message for the first.
-    words: Option<(u64, String)>,
+    /// Its cells that hold words.
+    words: Tally,
 }
 
 /// What the columns of a kernel table hold.
+#[derive(Default)]
 pub struct KernelColumns {
     fields: Vec<(Column, Field)>,
     counters: Vec<CounterColumn>,
-    bad_times: BadTimes,
+    bad_times: Tally,
 }
 
 impl KernelColumns {
     pub fn of(header: &Header) -> KernelColumns {
-        let mut columns = KernelColumns { fields: Vec::new(), counters: Vec::new(), bad_times: BadTimes::default() };
+        let mut columns = KernelColumns::default();
         for (column, name) in header.columns() {
             match Field::named(name) {
-                Field::Counter => columns.counters.push(CounterColumn { column, name: name.into(), words: None }),
+                Field::Counter => {
+                    columns.counters.push(CounterColumn { column, name: name.into(), words: Tally::default() })
+                }
                 field => columns.fields.push((column, field)),
             }
         }
@@ -67,7 +70,7 @@ impl KernelColumns {
         }
         // rocprof writes an end of 0 for a dispatch that it did not time.
         if let (Some(start), Some(end @ 1..)) = (record[Number::Begin], record[Number::End])
-            && self.bad_times.check(row, Span { start, end }).is_none()
+            && row.possible_times(Span { start, end }, &mut self.bad_times).is_none()
         {
             [Number::Begin, Number::End, Number::Enqueued].into_iter().for_each(|time| record[time] = None);
         }
@@ -79,7 +82,7 @@ impl KernelColumns {
         for CounterColumn { column, name, words } in &mut self.counters {
             match row.real(*column) {
                 Err(_) if row.text(*column).is_some_and(|text| text.starts_with(char::is_alphabetic)) => {
-                    words.get_or_insert_with(|| (0, row.describe(*column))).0 += 1;
+                    words.add(ProblemKind::Unmeasured, || row.remark(*column, "which is not a number and is left out"));
                 }
                 value => take(name, value?)?,
             }
@@ -88,18 +91,15 @@ impl KernelColumns {
     }
 
     /// Reports the cells that were left out.
-    pub fn finish(self, input: &Input, sink: &mut dyn Sink) -> Result<()> {
-        for (count, cell) in self.counters.into_iter().filter_map(|counter| counter.words) {
-            let message: String = format!("{}: {cell}, which is not a number and is left out", input.name().display());
-            report(sink, ProblemKind::Unmeasured, count, &message)?;
-        }
-        self.bad_times.finish(input, sink)
+    pub fn finish(mut self, sink: &mut dyn Sink) -> Result<()> {
+        self.counters.iter_mut().try_for_each(|counter| counter.words.report(sink))?;
+        self.bad_times.report(sink)
     }
 }
 
 pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
     let mut table = Table::open(input, REQUIRED)?;
-    let mut columns = KernelColumns::of(table.header());
+    let mut columns = KernelColumns::of(&table.header);
     let mut record = Record::default();
     while let Some(row) = table.next_row()? {
         if columns.dispatch(row, &mut record)? {
@@ -107,6 +107,6 @@ pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
             columns.counters(row, |name, value| Ok(joiner.counter(name, value)?))?;
         }
     }
-    columns.finish(input, joiner.sink)?;
+    columns.finish(joiner.sink)?;
     table.finish(joiner.sink)
 }

@@ -1,13 +1,13 @@
 //! `results.db`, of any age: tables and columns are found by name.
 
 use hiptracer_model::ProblemKind;
-use hiptracer_model::timeline::{Event, Problem};
 
 use super::join::Joiner;
 use super::record::{Field, Record, Rows};
 use crate::database::{Database, quoted};
 use crate::error::Result;
 use crate::input::Input;
+use crate::problems::report;
 use crate::rocprof::names;
 
 /// `A` is the older name of `KERN`.
@@ -40,13 +40,7 @@ pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
             let count: usize =
                 database.columns(table).iter().filter(|name| Field::named(name) == Field::Counter).count();
             let message: &str = "counters of a rocprof database are not read; name its kernel table, the .csv, alone";
-            if count > 0 {
-                joiner.sink.event(&Event::Problem(Problem {
-                    kind: ProblemKind::Skipped,
-                    count: count as u64,
-                    message,
-                }))?;
-            }
+            report(joiner.sink, ProblemKind::Skipped, count as u64, message)?;
             continue;
         }
         let mut columns: Vec<(Field, String)> =
@@ -54,7 +48,7 @@ pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
         columns.retain(|(field, _)| *field != Field::Unused && (*field != Field::Counter || rows == Rows::Dispatches));
         let listed: Vec<String> = columns.iter().map(|(_, name)| quoted(name)).collect();
         record.is_old = !database.has_column(table, "__section");
-        database.scan(table, &listed.join(", "), "", |cells| {
+        database.scan(table, &listed.join(", "), "", &mut |cells| {
             record.clear();
             for (&(field, _), index) in columns.iter().zip(1..) {
                 match field {

@@ -1,18 +1,15 @@
 //! Yields events, and completes each operation from the call that caused it: its thread, stream, size or name.
 
 use std::borrow::Cow;
-use std::fmt::Display;
 use std::io;
 
-use hiptracer_model::timeline::{Call, Counter, Domain, Event, Sink, Work, WorkKind};
-use hiptracer_model::{DispatchId, EventId, ProblemKind, Stream, Tid};
+use hiptracer_model::timeline::{Call, Domain, Event, Sink, Work, WorkKind};
+use hiptracer_model::{DispatchId, EventId, Stream, Tid};
 use serde::{Deserialize, Serialize};
 
-use crate::database::report;
-use crate::input::Input;
 use crate::rocprof::{HSA_ID, arguments, names};
-use crate::sort::Key;
-use crate::value_sort::ValueSorter;
+use crate::sort::{Key, Sorter};
+use crate::symbols::counter;
 
 /// The call ids of each further run are raised by this.
 const RUN_STRIDE: u64 = 2 * HSA_ID;
@@ -29,7 +26,7 @@ struct Cause<'a> {
 
 pub struct Joiner<'a> {
     pub sink: &'a mut dyn Sink,
-    waiting: ValueSorter,
+    waiting: Sorter,
     first_id: u64,
     pub last_dispatch: Option<DispatchId>,
 }
@@ -73,7 +70,7 @@ fn yield_work(sink: &mut dyn Sink, mut work: Work) -> io::Result<()> {
 
 impl<'a> Joiner<'a> {
     pub fn new(sink: &'a mut dyn Sink) -> Joiner<'a> {
-        Joiner { sink, waiting: ValueSorter::default(), first_id: 0, last_dispatch: None }
+        Joiner { sink, waiting: Sorter::default(), first_id: 0, last_dispatch: None }
     }
 
     pub fn call(&mut self, call: Call) -> io::Result<()> {
@@ -85,7 +82,7 @@ impl<'a> Joiner<'a> {
             let kernel = call.kernel.map(Cow::from);
             let bytes = arguments::bytes(args);
             let cause = Cause { tid: call.tid, stream: call.stream, kernel, bytes };
-            self.waiting.push([id.0, call.pid.0.into(), CALL], &cause)?;
+            self.waiting.push_value([id.0, call.pid.0.into(), CALL], &cause)?;
         }
         self.sink.event(&Event::Call(call))
     }
@@ -94,7 +91,7 @@ impl<'a> Joiner<'a> {
         let Some(cause) = &mut work.cause else { return yield_work(self.sink, work) };
         cause.0 = cause.0.wrapping_add(self.first_id);
         // With no pid, it sorts after the call of whichever process.
-        self.waiting.push([cause.0, work.pid.map_or(u64::MAX, |pid| pid.0.into()), WORK], &work)
+        self.waiting.push_value([cause.0, work.pid.map_or(u64::MAX, |pid| pid.0.into()), WORK], &work)
     }
 
     /// Yields a row of the kernel table. It keeps its index as its id unless that has been passed.
@@ -110,19 +107,14 @@ impl<'a> Joiner<'a> {
     /// Yields a counter of the last dispatch.
     pub fn counter(&mut self, name: &str, value: Option<f64>) -> io::Result<()> {
         let Some(dispatch) = self.last_dispatch else { return Ok(()) };
-        self.sink.event(&Event::Counter(Counter { dispatch, name, value, ..Counter::default() }))
-    }
-
-    /// Says something of a file, unless it happened no times.
-    pub fn problem(&mut self, input: &Input, kind: ProblemKind, count: u64, what: impl Display) -> io::Result<()> {
-        report(self.sink, kind, count, &format!("{} {what}", input.name().display()))
+        self.sink.event(&counter(dispatch, name, value))
     }
 
     /// Yields the operations that have waited for their calls.
     pub fn end_run(&mut self) -> io::Result<()> {
         self.first_id += RUN_STRIDE;
         let mut last: Option<(Key, Cause<'static>)> = None;
-        self.waiting.drain(|key, value| {
+        self.waiting.drain(&mut |key, value| {
             if key[2] == CALL {
                 last = Some((key, value.get()?));
                 return Ok(());

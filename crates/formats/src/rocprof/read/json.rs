@@ -13,12 +13,13 @@ use serde_json::Value;
 
 use super::join::Joiner;
 use super::record::{Field, Number, Record, Rows};
+use crate::chrome::event::Json;
 use crate::error::Result;
 use crate::input::Input;
 use crate::json::{self, Ending};
 use crate::lines::Lines;
 use crate::rocprof::{names, section};
-use crate::value_sort::ValueSorter;
+use crate::sort::Sorter;
 
 const START: &[u8] = br#"{ "traceEvents":["#;
 const COPY_LABEL: &[u8] = br#"{"args":{"name":"COPY"},"ph":"M","#;
@@ -55,9 +56,9 @@ struct Reader {
     calls: u64,
     untimed: u64,
     /// Calls, then the arrows that start in them.
-    starts: ValueSorter,
+    starts: Sorter,
     /// Arrows with their calls, then the operations that they end at.
-    ends: ValueSorter,
+    ends: Sorter,
 }
 
 impl Reader {
@@ -74,7 +75,7 @@ impl Reader {
         match (phase, self.arrow_start.take()) {
             ("s", _) => self.arrow_start = get("id").map(|id| (id, self.point)),
             ("t", Some((id, from))) if get("id") == Some(id) => {
-                self.starts.push([from.0, from.1, SECOND], &self.point)?
+                self.starts.push_value([from.0, from.1, SECOND], &self.point)?
             }
             _ => {}
         }
@@ -104,11 +105,11 @@ impl Reader {
             let call: Call = record.call(&mut buffer);
             if names::can_cause_work(&call) {
                 let end: u64 = call.end.unwrap_or(call.start) / 1000;
-                self.starts.push([self.point.0, self.point.1, FIRST], &(call.id, call.pid, end))?;
+                self.starts.push_value([self.point.0, self.point.1, FIRST], &(call.id, call.pid, end))?;
             }
             joiner.call(call)
         } else if has("DurationNs") && !has("args") {
-            self.ends.push([self.point.0, self.point.1, SECOND], &record.operation())
+            self.ends.push_value([self.point.0, self.point.1, SECOND], &record.operation())
         } else {
             self.untimed += u64::from(!record.yield_as(Rows::Markers, joiner)?);
             Ok(())
@@ -117,16 +118,16 @@ impl Reader {
 
     fn link(&mut self, joiner: &mut Joiner) -> io::Result<()> {
         let mut last: Option<(u64, Caller)> = None;
-        self.starts.drain(|[lane, time, rank], value| match last {
+        self.starts.drain(&mut |[lane, time, rank], value| match last {
             _ if rank == FIRST => value.get().map(|call| last = Some((lane, call))),
             Some((call_lane, (Some(id), pid, end))) if call_lane == lane && time <= end => {
                 let to: Point = value.get()?;
-                self.ends.push([to.0, to.1, FIRST], &(id, pid))
+                self.ends.push_value([to.0, to.1, FIRST], &(id, pid))
             }
             _ => Ok(()),
         })?;
         let (mut point, mut arrows): (Point, VecDeque<(EventId, Pid)>) = Default::default();
-        self.ends.drain(|[lane, time, rank], value| {
+        self.ends.drain(&mut |[lane, time, rank], value| {
             if std::mem::replace(&mut point, (lane, time)) != point {
                 arrows.clear();
             }
@@ -156,7 +157,8 @@ impl Reader {
                     if let Some((key, value)) = line.strip_prefix('"').and_then(|line| line.split_once("\":"))
                         && value.starts_with('"')
                     {
-                        self.argument(key, &string(value.strip_suffix(',').unwrap_or(value)));
+                        // A string that is not valid JSON was written with no escapes at all.
+                        self.argument(key, &Json(value.strip_suffix(',').unwrap_or(value)).text());
                     }
                 }
             }
@@ -167,7 +169,7 @@ impl Reader {
     /// Reads a file that another program has laid out anew, and which is thus valid.
     fn read_document(&mut self, input: &Input, joiner: &mut Joiner) -> Result<Ending> {
         let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        json::each_value(input, &["/traceEvents/*"], |_, bytes| {
+        json::each_value(input, &["/traceEvents/*"], None, &mut |_, bytes| {
             let invalid = |error| input.error(format!("an event is not valid JSON ({error}); use rocprof's own file"));
             let event: Value = serde_json::from_slice(bytes).map_err(invalid)?;
             self.begin(event["ph"].as_str().unwrap_or(""), |key| plain(&event[key]).parse().ok())?;
@@ -187,16 +189,10 @@ fn last_number(line: &str, key: &str) -> Option<u64> {
     digits[..digits.find(|letter: char| !letter.is_ascii_digit())?].parse().ok()
 }
 
-/// The text of a string in quotes. One that is not valid JSON was written with no escapes at all.
-fn string(quoted: &str) -> Cow<'_, str> {
-    let parsed: Option<String> = quoted.contains('\\').then(|| serde_json::from_str(quoted).ok()).flatten();
-    parsed.map_or(names::unquoted(quoted).into(), Cow::Owned)
-}
-
 pub fn read(input: &Input, joiner: &mut Joiner) -> Result<()> {
     let mut reader = Reader::default();
     let read = if has_own_layout(input) { Reader::read_lines } else { Reader::read_document };
     read(&mut reader, input, joiner)?.report(input, joiner.sink)?;
-    joiner.problem(input, ProblemKind::Lost, reader.untimed, "has slices with no BeginNs, which are left out")?;
+    input.report(joiner.sink, ProblemKind::Lost, reader.untimed, "has slices with no BeginNs, which are left out")?;
     Ok(reader.link(joiner)?)
 }

@@ -14,11 +14,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use hiptracer_model::ProblemKind;
-use hiptracer_model::timeline::{Event, Problem, Sink};
+use hiptracer_model::timeline::Sink;
 
 use crate::error::Result;
 use crate::input::Input;
-use crate::source::Format;
+use crate::source::{Format, Reader};
 use crate::table::Header;
 use join::Joiner;
 
@@ -26,8 +26,7 @@ use join::Joiner;
 pub const FORMAT: Format = Format {
     name: "rocprof's results (.db, .json or .csv) or raw text",
     recognises: |input| Kind::of(input).is_some(),
-    read,
-    joins: |one, other| base(one).zip(base(other)).is_none_or(|(one, other)| one == other),
+    reader: Reader::Set(|one, other| base(one).zip(base(other)).is_none_or(|(one, other)| one == other), read),
 };
 
 /// Results that were written further apart than this may be of different runs.
@@ -62,10 +61,8 @@ impl Kind {
 /// A file's name, without the `.gz` that it may have been given.
 fn name(input: &Input) -> &Path {
     let path: &Path = input.name();
-    Path::new(
-        if path.extension() == Some(OsStr::new("gz")) { path.file_stem() } else { path.file_name() }
-            .unwrap_or_default(),
-    )
+    let is_zipped: bool = path.extension() == Some(OsStr::new("gz"));
+    Path::new(if is_zipped { path.file_stem() } else { path.file_name() }.unwrap_or_default())
 }
 
 /// Whether a file is one of the results, which rocprof makes from the raw text.
@@ -121,9 +118,8 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     let changed = |input: &Input| input.name().metadata().and_then(|file| file.modified()).ok();
     let newest_read = files.iter().filter_map(|file| changed(file.1)).max().map(|time| time + WRITING_TIME);
     for (_, input) in repeated.iter().filter(|file| changed(file.1) > newest_read) {
-        let message: &str =
-            &format!("{} is newer than the fuller results beside it; name it alone to read it", input.name().display());
-        sink.event(&Event::Problem(Problem { kind: ProblemKind::Skipped, count: 1, message }))?;
+        let what: &str = "is newer than the fuller results beside it; name it alone to read it";
+        input.report(sink, ProblemKind::Skipped, 1, what)?;
     }
     let mut joiner = Joiner::new(sink);
     let mut texts: Vec<&Input> = Vec::new();

@@ -14,6 +14,7 @@ use super::record::{Field, Number, Record, Rows};
 use crate::error::Result;
 use crate::input::Input;
 use crate::lines::Lines;
+use crate::problems::Tally;
 use crate::rocprof::names;
 
 pub fn recognises(input: &Input) -> bool {
@@ -39,13 +40,8 @@ struct Reader {
     in_dispatch: bool,
 }
 
-fn range(
-    joiner: &mut Joiner,
-    pid: Pid,
-    (tid, start, message): &Open,
-    end: Option<u64>,
-    is_free: bool,
-) -> io::Result<()> {
+fn range(joiner: &mut Joiner, pid: Pid, open: &Open, end: Option<u64>, is_free: bool) -> io::Result<()> {
+    let (tid, start, message) = open;
     joiner.sink.event(&Event::Marker(Marker { message, pid, tid: *tid, start: *start, end, is_free }))
 }
 
@@ -123,7 +119,7 @@ impl Reader {
 
     fn file(&mut self, input: &Input, joiner: &mut Joiner) -> Result<()> {
         let mut lines: Lines = input.lines()?;
-        let mut damaged: Option<(u64, u64)> = None;
+        let mut damaged = Tally::default();
         (self.in_dispatch, self.last_id) = (false, None);
         while let Some(line) = lines.next_line()? {
             let content: Cow<str> = text(line.bytes.trim_ascii());
@@ -135,20 +131,17 @@ impl Reader {
                 (None, Some((name, value))) => joiner.counter(name, Some(value))?,
                 _ if !line.is_ended && (self.in_dispatch || matches!(line.bytes, [b'0'..=b'9' | b'd', ..])) => {
                     let what: String = format!("is cut short: line {} has no ending, and is left out", line.number);
-                    joiner.problem(input, ProblemKind::Lost, 1, what)?;
+                    input.report(joiner.sink, ProblemKind::Lost, 1, what)?;
                 }
-                _ if line::is_meant_as_record(&content) => damaged.get_or_insert((line.number, 0)).1 += 1,
+                _ if line::is_meant_as_record(&content) => {
+                    damaged.add(ProblemKind::Lost, || format!("{input} has damaged records, from line {}", line.number))
+                }
                 _ => {}
             }
         }
-        let (first, count): (u64, u64) = damaged.unwrap_or_default();
-        joiner.problem(input, ProblemKind::Lost, count, format!("has damaged records, from line {first}"))?;
-        joiner.problem(
-            input,
-            ProblemKind::Lost,
-            std::mem::take(&mut self.unopened),
-            "ends ranges that it does not begin",
-        )?;
+        damaged.report(joiner.sink)?;
+        let unopened: u64 = std::mem::take(&mut self.unopened);
+        input.report(joiner.sink, ProblemKind::Lost, unopened, "ends ranges that it does not begin")?;
         let stacks = std::mem::take(&mut self.stacks);
         let ranges = std::mem::take(&mut self.ranges);
         let pushed = stacks.iter().flat_map(|((pid, _), stack)| stack.iter().map(|open| (*pid, open, false)));
@@ -157,7 +150,7 @@ impl Reader {
             range(joiner, pid, open, None, is_free)?;
             unclosed += 1;
         }
-        Ok(joiner.problem(input, ProblemKind::Unmeasured, unclosed, "has ranges that were not closed")?)
+        input.report(joiner.sink, ProblemKind::Unmeasured, unclosed, "has ranges that were not closed")
     }
 }
 

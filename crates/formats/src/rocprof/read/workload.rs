@@ -10,7 +10,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use hiptracer_model::timeline::{Counter, Event, Gpu, Sink};
+use hiptracer_model::timeline::{Event, Gpu, Sink};
 use hiptracer_model::{Device, DispatchId, Pid, ProblemKind};
 use hiptracer_store::import::IdSet;
 use rustc_hash::FxHashMap;
@@ -20,15 +20,19 @@ use super::join::Joiner;
 use super::record::{Number, Record, Rows};
 use crate::error::Result;
 use crate::input::Input;
-use crate::source::Format;
+use crate::ordered::Numbering;
+use crate::source::{Format, Reader};
+use crate::symbols::counter;
 use crate::table::{Column, Header, Row, Table};
 
 /// The tables of a workload, and its `sysinfo.csv`.
 pub const FORMAT: Format = Format {
     name: "a workload of rocprof-compute",
     recognises: |input| is_system(input) || Header::find(input, LONG).is_some() || is_pass(input),
-    read,
-    joins: |one, other| [one, other].into_iter().all(|input| role(input).is_some() || is_system(input)),
+    reader: Reader::Set(
+        |one, other| [one, other].into_iter().all(|input| role(input).is_some() || is_system(input)),
+        read,
+    ),
 };
 
 const LONG: &[&str] = &["Counter_Name", "Counter_Value", "GPU_ID", "Dispatch_ID", "Kernel_Name"];
@@ -91,30 +95,11 @@ pub fn is_by_product(other: &Input, table: &Input) -> bool {
 }
 
 /// A kernel's name, by its number, and its grid.
-type Shape = (usize, Option<u64>);
+type Shape = (u64, Option<u64>);
 /// The Nth dispatch of a shape, which is the same one in each pass.
 type Occurrence = (Shape, u64);
 
-/// Numbers the distinct texts of a column.
-#[derive(Default)]
-struct Numbering(FxHashMap<String, usize>);
-
-impl Numbering {
-    fn of(&mut self, text: &str) -> usize {
-        self.0.get(text).copied().unwrap_or_else(|| {
-            self.0.insert(text.into(), self.0.len());
-            self.0.len() - 1
-        })
-    }
-}
-
-/// One table of a workload.
-struct Pass<'a> {
-    input: &'a Input,
-    table: Table<'a>,
-    layout: Layout,
-}
-
+/// What the rows of one table mean.
 struct Layout {
     columns: KernelColumns,
     /// These three are a long table's.
@@ -127,24 +112,25 @@ struct Layout {
     known: FxHashMap<(Shape, Option<u64>, Option<u64>), u64>,
 }
 
-impl<'a> Pass<'a> {
-    fn open(input: &'a Input) -> Result<Pass<'a>> {
-        let table = Table::open(input, REQUIRED)?;
-        let [guid, counter, value] = ["GUID", "Counter_Name", "Counter_Value"].map(|name| table.header().column(name));
-        let columns = KernelColumns::of(table.header());
-        let layout =
-            Layout { columns, guid, counter, value, counts: FxHashMap::default(), known: FxHashMap::default() };
-        Ok(Pass { input, table, layout })
-    }
-}
-
 impl Layout {
+    fn open(input: &Input) -> Result<(Table<'_>, Layout)> {
+        let table = Table::open(input, REQUIRED)?;
+        let [guid, counter, value] = ["GUID", "Counter_Name", "Counter_Value"].map(|name| table.header.column(name));
+        let columns = KernelColumns::of(&table.header);
+        Ok((table, Layout { columns, guid, counter, value, counts: FxHashMap::default(), known: FxHashMap::default() }))
+    }
+
     /// Reads a row's dispatch into `record`, and says which it is.
-    fn dispatch(&mut self, row: Row, record: &mut Record, kernels: &mut Numbering) -> Result<Option<Occurrence>> {
+    fn dispatch(
+        &mut self,
+        row: Row,
+        record: &mut Record,
+        kernels: &mut Numbering<String>,
+    ) -> Result<Option<Occurrence>> {
         if !self.columns.dispatch(row, record)? {
             return Ok(None);
         }
-        let shape: Shape = (kernels.of(&record.name), record[Number::Grid]);
+        let shape: Shape = (kernels.of(record.name.as_str()), record[Number::Grid]);
         let mut next = || *self.counts.entry(shape).and_modify(|count| *count += 1).or_default();
         let number: u64 = match self.counter.exists() {
             true => *self.known.entry((shape, record[Number::Index], record[Number::Device])).or_insert_with(next),
@@ -156,12 +142,12 @@ impl Layout {
 
 #[derive(Default)]
 struct Workload {
-    kernels: Numbering,
-    counters: Numbering,
-    guids: Numbering,
+    kernels: Numbering<String>,
+    counters: Numbering<String>,
+    guids: Numbering<String>,
     dispatches: FxHashMap<Occurrence, DispatchId>,
     /// The dispatches that have a value, for each counter. The first pass to measure one gives it.
-    measured: IdSet<usize>,
+    measured: IdSet<u64>,
     /// The joined table has lost its pids, which the table of timestamps still has.
     pids: FxHashMap<Occurrence, u64>,
     gpus: BTreeSet<(Option<Pid>, Device)>,
@@ -169,7 +155,7 @@ struct Workload {
 
 impl Workload {
     fn read_pids(&mut self, input: &Input) -> Result<()> {
-        let Pass { mut table, mut layout, .. } = Pass::open(input)?;
+        let (mut table, mut layout) = Layout::open(input)?;
         layout.columns.ignore_times();
         let mut record = Record::default();
         while let Some(row) = table.next_row()? {
@@ -197,7 +183,8 @@ impl Workload {
     }
 
     /// Yields a table's counters, and its dispatches if it `is_first`.
-    fn read(&mut self, Pass { input, mut table, mut layout }: Pass, is_first: bool, joiner: &mut Joiner) -> Result<()> {
+    fn read(&mut self, input: &Input, is_first: bool, joiner: &mut Joiner) -> Result<()> {
+        let (mut table, mut layout) = Layout::open(input)?;
         if !is_first {
             layout.columns.ignore_times();
         }
@@ -217,7 +204,7 @@ impl Workload {
             let mut take = |name: &str, value: Option<f64>| -> Result<()> {
                 let name: &str = accumulator.as_deref().filter(|_| name == ACCUMULATOR).unwrap_or(name);
                 if self.measured.insert(self.counters.of(name), dispatch.0) {
-                    joiner.sink.event(&Event::Counter(Counter { dispatch, name, value, ..Counter::default() }))?;
+                    joiner.sink.event(&counter(dispatch, name, value))?;
                 }
                 Ok(())
             };
@@ -227,8 +214,8 @@ impl Workload {
             }
         }
         let what: &str = "has dispatches that the first pass lacks, which are left out";
-        joiner.problem(input, ProblemKind::Skipped, unmatched.len() as u64, what)?;
-        layout.columns.finish(input, joiner.sink)?;
+        input.report(joiner.sink, ProblemKind::Skipped, unmatched.len() as u64, what)?;
+        layout.columns.finish(joiner.sink)?;
         table.finish(joiner.sink)
     }
 
@@ -237,19 +224,13 @@ impl Workload {
         let mut table = Table::open(input, SYSTEM)?;
         // The second of each is Omniperf 1's.
         let [name, target, units] = [["gpu_model", "name"], ["gpu_arch", "gpu_soc"], ["cu_per_gpu", "numCU"]]
-            .map(|names| table.header().any_column(&names));
+            .map(|names| table.header.any_column(&names));
         let Some(row) = table.next_row()? else { return Ok(()) };
         let target: Option<&str> = row.text(target).filter(|target| target.starts_with("gfx"));
-        for &(pid, device) in &self.gpus {
-            sink.event(&Event::Gpu(Gpu {
-                pid,
-                device,
-                name: row.text(name),
-                target,
-                compute_units: row.small(units)?,
-            }))?;
-        }
-        Ok(())
+        self.gpus.iter().try_for_each(|&(pid, device)| {
+            let gpu = Gpu { pid, device, name: row.text(name), target, compute_units: row.small(units)? };
+            Ok(sink.event(&Event::Gpu(gpu))?)
+        })
     }
 }
 
@@ -258,7 +239,7 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     if tables.is_empty() {
         return Err(inputs[0].error("it only describes the machine; name the workload's folder, or its pmc_perf.csv"));
     }
-    let has = |input: &Input, number: Number| Pass::open(input).is_ok_and(|pass| pass.layout.columns.has(number));
+    let has = |input: &Input, number: Number| Layout::open(input).is_ok_and(|(_, layout)| layout.columns.has(number));
     // A shorter name has a lower number.
     tables.sort_by_cached_key(|input| (!has(input, Number::Begin), role(input), stem(input).len(), input.name()));
     let mut workload = Workload::default();
@@ -269,7 +250,7 @@ fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
     for (place, input) in tables.iter().enumerate() {
         // Neither of these has counters.
         if place == 0 || !matches!(role(input), Some(Role::Timestamps | Role::Index)) {
-            workload.read(Pass::open(input)?, place == 0, &mut joiner)?;
+            workload.read(input, place == 0, &mut joiner)?;
         }
     }
     systems.first().map_or(Ok(()), |system| workload.describe_gpus(system, sink))

@@ -7,12 +7,11 @@ use hiptracer_model::timeline::{Span, Work, WorkKind};
 use hiptracer_model::{EventId, Pid, Tid};
 use serde::{Deserialize, Serialize};
 
-use super::lanes::{Lanes, Place};
 use super::tables::{Cell, Table};
-use super::{Options, Outputs, ids};
+use super::timeline::{Place, Placer};
+use super::{Options, Outputs, call_index};
 use crate::rocprof::{names, section};
-use crate::sort::Key;
-use crate::value_sort::ValueSorter;
+use crate::sort::{Key, Sorter};
 
 const ORIGIN: u64 = 0;
 const WORK: u64 = 1;
@@ -34,7 +33,7 @@ type Item<'a> = (Work<'a>, Option<Vec<Cell<'a>>>);
 
 #[derive(Default)]
 pub struct Device {
-    waiting: ValueSorter,
+    waiting: Sorter,
 }
 
 fn section_and_lane(work: &Work, options: &Options) -> (u64, u64) {
@@ -44,27 +43,25 @@ fn section_and_lane(work: &Work, options: &Options) -> (u64, u64) {
         WorkKind::Copy(_) => section::COPY,
         WorkKind::Barrier(_) => section::BARRIERS + device,
     };
-    (
-        section,
-        if options.operations { work.stream.map(|stream| stream.0) } else { work.tid.map(|tid| tid.0) }.unwrap_or(0),
-    )
+    let lane: Option<u64> = if options.operations { work.stream.map(|it| it.0) } else { work.tid.map(|it| it.0) };
+    (section, lane.unwrap_or(0))
 }
 
 impl Device {
     pub fn add(&mut self, work: &Work, row: Option<&[Cell]>) -> io::Result<()> {
         // With no pid, it sorts after the call of whichever process.
         let key: Key = [work.cause.map_or(0, |cause| cause.0), work.pid.map_or(u64::MAX, |pid| pid.0.into()), WORK];
-        self.waiting.push(key, &(work, row))
+        self.waiting.push_value(key, &(work, row))
     }
 
     /// Adds the origin of the work that has this cause. A later one for the same cause replaces it.
     pub fn add_origin(&mut self, cause: EventId, pid: Pid, origin: &Origin) -> io::Result<()> {
-        self.waiting.push([cause.0, pid.0.into(), ORIGIN], origin)
+        self.waiting.push_value([cause.0, pid.0.into(), ORIGIN], origin)
     }
 
     pub fn write(&mut self, out: &mut Outputs) -> io::Result<()> {
-        let (mut by_lane, mut last): (ValueSorter, Option<(Key, Origin<'static>)>) = Default::default();
-        self.waiting.drain(|key, value| {
+        let (mut by_lane, mut last): (Sorter, Option<(Key, Origin<'static>)>) = Default::default();
+        self.waiting.drain(&mut |key, value| {
             if key[2] == ORIGIN {
                 last = Some((key, value.get()?));
                 return Ok(());
@@ -80,10 +77,10 @@ impl Device {
                 return Ok(());
             }
             let (section, lane): (u64, u64) = section_and_lane(&work, out.options);
-            by_lane.push([section, lane, work.span.map_or(u64::MAX, |span| span.start)], &((work, row), origin))
+            by_lane.push_value([section, lane, work.span.map_or(u64::MAX, |span| span.start)], &((work, row), origin))
         })?;
-        let mut lanes = Lanes::default();
-        by_lane.drain(|[section, lane, _], value| {
+        let mut lanes = Placer::default();
+        by_lane.drain(&mut |[section, lane, _], value| {
             let (item, origin): (Item, Option<Origin>) = value.get()?;
             let place: Option<Place> = item.0.span.map(|span| lanes.place(section, lane, span.start, span.duration()));
             write_work(&item, origin.as_ref(), [section, place.map_or(lane, |place| place.lane)], place, out)
@@ -108,7 +105,7 @@ fn write_work(
     };
     let is_barrier: bool = matches!(work.kind, WorkKind::Barrier(_));
     let range: &str = origin.and_then(|origin| origin.range.as_deref()).unwrap_or(name);
-    let number: Option<u64> = origin.map(|origin| origin.id).or(work.cause).map(ids::index);
+    let number: Option<u64> = origin.map(|origin| origin.id).or(work.cause).map(call_index);
     let ((start, end), time) = (work.span.map(|span| (span.start, span.end)).unzip(), work.span.map(Span::duration));
     let [pid, device] = [work.pid.map(|pid| pid.0), work.device.map(|device| device.0)].map(Cell::from);
     let [begin, end, tid, index, duration] = [start, end, work.tid.map(|tid| tid.0), number, time].map(Cell::from);
@@ -116,33 +113,17 @@ fn write_work(
     let stream = work.stream.unwrap_or_default().0;
     let [queue, stream, section, lane] = [queue, stream, section, lane].map(Cell::Number);
     let text: Cell = if is_barrier { Cell::Quoted(name) } else { Cell::Text(name) };
-    let data = Cell::Text("");
+    let [marker, data] = [range, ""].map(Cell::Text);
     let cells: &[Cell] = match row {
         Some(row) => row,
         None if table == Table::HsaCopies => &[begin, end, text, pid, tid, index, data, section, lane, duration],
-        None => &[
-            begin,
-            end,
-            device,
-            queue,
-            text,
-            pid,
-            tid,
-            Cell::Text(range),
-            stream,
-            index,
-            data,
-            section,
-            lane,
-            duration,
-        ],
+        None => &[begin, end, device, queue, text, pid, tid, marker, stream, index, data, section, lane, duration],
     };
     if row.is_none() {
         // A barrier's time is spent waiting, and would swamp that of the kernels.
         results.row(table, cells, name, time.filter(|_| !is_barrier))?;
-        out.raw
-            .iter_mut()
-            .try_for_each(|raw| raw.operation(work, name, number.unwrap_or(0), table == Table::HsaCopies))?;
+        let is_hsa: bool = table == Table::HsaCopies;
+        out.raw.iter_mut().try_for_each(|raw| raw.operation(work, name, number.unwrap_or(0), is_hsa))?;
     }
     let Some(place) = place else { return Ok(()) };
     let is_renamed: bool = options.rename_by_range && matches!(work.kind, WorkKind::Kernel(_));

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use hiptracer_codeobj::Target;
+use hiptracer_live::ctf::activity;
 use hiptracer_model::counting::CounterSource;
 use hiptracer_model::timeline::{Call, Counter, Domain, Gpu, Kernel, Span, Work, WorkKind};
 use hiptracer_model::{EventId, Numbering, Pid, QueueId};
@@ -10,13 +11,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::device::Device;
 use super::host::Host;
-use super::ids::MADE_UP_ID;
 use super::tables::{Cell, KERNEL_COLUMNS, Table};
-use super::{Options, Outputs, Written};
+use super::{MADE_UP_ID, Options, Outputs, Written};
+use crate::ordered::OrderedMap;
 use crate::output::Output;
 use crate::rocprof::names;
+use crate::sort::Sorter;
 use crate::table::write_text;
-use crate::value_sort::ValueSorter;
 
 const MAX_COUNTERS: usize = 20_000;
 const LDS_BLOCK: u64 = 512;
@@ -25,16 +26,11 @@ const KERNEL: u64 = 1;
 
 #[derive(Default)]
 pub struct Dispatches {
-    waiting: ValueSorter,
+    waiting: Sorter,
     /// Each counter's name, and whether it is a metric or ever other than a whole number.
-    counters: Vec<(String, bool)>,
-    counter_indexes: FxHashMap<String, usize>,
+    counters: OrderedMap<String, bool>,
     /// The GPUs that run only waves of 64. On others each kernel chooses, and sources do not say.
     wave64: FxHashSet<hiptracer_model::Device>,
-}
-
-fn has_times(options: &Options) -> bool {
-    options.timestamps || options.statistics
 }
 
 fn write_row(out: &mut Output, cells: &[Cell], quotes_all: bool) -> io::Result<()> {
@@ -56,24 +52,21 @@ fn write_row(out: &mut Output, cells: &[Cell], quotes_all: bool) -> io::Result<(
 impl Dispatches {
     pub fn add(&mut self, work: &Work) -> io::Result<()> {
         match work.kind {
-            WorkKind::Kernel(Kernel { id: Some(id), .. }) => self.waiting.push([0, id.0, KERNEL], work),
-            _ => self.waiting.push([1, work.span.map_or(u64::MAX, |span| span.start), KERNEL], work),
+            WorkKind::Kernel(Kernel { id: Some(id), .. }) => self.waiting.push_value([0, id.0, KERNEL], work),
+            _ => self.waiting.push_value([1, work.span.map_or(u64::MAX, |span| span.start), KERNEL], work),
         }
     }
 
     pub fn add_counter(&mut self, counter: &Counter) -> io::Result<()> {
-        let index: usize = self.counter_indexes.get(counter.name).copied().unwrap_or(self.counters.len());
+        let known: Option<usize> = self.counters.get_index_of(counter.name);
+        let index: usize = known.unwrap_or_else(|| self.counters.insert_full(counter.name.into(), false).0);
         if index == MAX_COUNTERS {
-            return Err(io::Error::other(format!(
-                "there are over {MAX_COUNTERS} counters; export fewer files at once"
-            )));
-        } else if index == self.counters.len() {
-            self.counter_indexes.insert(counter.name.into(), index);
-            self.counters.push((counter.name.into(), false));
+            let message: String = format!("there are over {MAX_COUNTERS} counters; export fewer files at once");
+            return Err(io::Error::other(message));
         }
-        self.counters[index].1 |=
+        self.counters[index] |=
             counter.source == CounterSource::Derived || counter.value.is_some_and(|value| value as u64 as f64 != value);
-        self.waiting.push([0, counter.dispatch.0, COUNTER], &(index, counter.value))
+        self.waiting.push_value([0, counter.dispatch.0, COUNTER], &(index, counter.value))
     }
 
     pub fn add_gpu(&mut self, gpu: &Gpu) {
@@ -82,12 +75,13 @@ impl Dispatches {
 
     /// The columns of the kernel table.
     pub fn columns(&self, options: &Options) -> Vec<String> {
+        let has_times: bool = options.timestamps || options.statistics;
         let times: &[&str] = &["DispatchNs", "BeginNs", "EndNs", "CompleteNs", "DurationNs"];
-        let times: &[&str] = &times[..4 * usize::from(has_times(options)) + usize::from(options.statistics)];
+        let times: &[&str] = &times[..4 * usize::from(has_times) + usize::from(options.statistics)];
         // SQLite takes names that differ only in case for the same.
         let mut taken: FxHashSet<String> =
             KERNEL_COLUMNS.split(' ').chain(times.iter().copied()).map(str::to_lowercase).collect();
-        let distinct = |(name, _): &(String, bool)| {
+        let distinct = |name: &String| {
             let mut name: String = super::raw::one_line(name);
             while !taken.insert(name.to_lowercase()) {
                 name.push('_');
@@ -95,7 +89,7 @@ impl Dispatches {
             name
         };
         let fixed = KERNEL_COLUMNS.split(' ').map(String::from);
-        fixed.chain(self.counters.iter().map(distinct)).chain(times.iter().map(|&name| name.into())).collect()
+        fixed.chain(self.counters.keys().map(distinct)).chain(times.iter().map(|&name| name.into())).collect()
     }
 
     /// The cells of [`KERNEL_COLUMNS`].
@@ -106,8 +100,7 @@ impl Dispatches {
         name: &'a str,
         [index, in_queue]: [u64; 2],
     ) -> [Cell<'a>; 17] {
-        let items =
-            |sides: Option<[u32; 3]>| sides.map(|sides| sides.map(u64::from).into_iter().fold(1, u64::saturating_mul));
+        let items = |sides: Option<[u32; 3]>| sides.is_some().then(|| activity::size(sides));
         [
             Cell::Number(index),
             Cell::Quoted(name),
@@ -146,7 +139,7 @@ impl Dispatches {
         let mut values: Vec<Cell> = vec![Cell::Missing; self.counters.len()];
         let mut queues: FxHashMap<(Option<Pid>, Option<QueueId>), u64> = FxHashMap::default();
         let (mut owner, mut is_counted, mut numbering): ([u64; 2], bool, Numbering) = Default::default();
-        std::mem::take(&mut self.waiting).drain(|[group, id, rank], value| {
+        std::mem::take(&mut self.waiting).drain(&mut |[group, id, rank], value| {
             if std::mem::replace(&mut owner, [group, id]) != owner {
                 values.fill(Cell::Missing);
                 is_counted = false;
@@ -154,7 +147,7 @@ impl Dispatches {
             if rank == COUNTER {
                 let (index, value): (usize, Option<f64>) = value.get()?;
                 let cell =
-                    |value: f64| if self.counters[index].1 { Cell::Real(value) } else { Cell::Number(value as u64) };
+                    |value: f64| if self.counters[index] { Cell::Real(value) } else { Cell::Number(value as u64) };
                 (values[index], is_counted) = (value.map_or(Cell::Missing, cell), true);
                 return Ok(());
             }

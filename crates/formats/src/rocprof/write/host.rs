@@ -6,22 +6,21 @@ use hiptracer_model::timeline::{Call, Domain, Event, Marker};
 use hiptracer_model::{EventId, Pid};
 
 use super::device::{Device, Origin};
-use super::ids::{MADE_UP_ID, index};
-use super::lanes::{Lanes, Place};
 use super::tables::{Cell, Table};
-use super::{Options, Outputs};
+use super::timeline::{Place, Placer};
+use super::{MADE_UP_ID, Options, Outputs, call_index};
 use crate::rocprof::{arguments, names, section};
-use crate::value_sort::ValueSorter;
+use crate::sort::Sorter;
 
 #[derive(Default)]
 pub struct Host {
-    waiting: ValueSorter,
+    waiting: Sorter,
 }
 
 #[derive(Default)]
 struct Pass {
     /// One for each section that a thread has a lane in.
-    lanes: [Lanes; section::KFD as usize + 1],
+    lanes: [Placer; section::KFD as usize + 1],
     /// The thread's ranges that have begun, with their ends.
     ranges: Vec<(Pid, u64, String)>,
     /// How many rows each section has.
@@ -34,17 +33,17 @@ impl Host {
         if !options.shows(call) && !names::can_cause_work(call) {
             return Ok(());
         }
-        self.waiting.push([call.tid.0, call.start, !call.end.unwrap_or(0)], &Event::Call(*call))
+        self.waiting.push_value([call.tid.0, call.start, !call.end.unwrap_or(0)], &Event::Call(*call))
     }
 
     pub fn add_marker(&mut self, marker: &Marker) -> io::Result<()> {
         let lane: u64 = if marker.is_free { 0 } else { marker.tid.0 };
-        self.waiting.push([lane, marker.start, !marker.end.unwrap_or(u64::MAX)], &Event::Marker(*marker))
+        self.waiting.push_value([lane, marker.start, !marker.end.unwrap_or(u64::MAX)], &Event::Marker(*marker))
     }
 
     pub fn write(&mut self, device: &mut Device, out: &mut Outputs) -> io::Result<()> {
         let (mut pass, mut thread): (Pass, u64) = Default::default();
-        self.waiting.drain(|[lane, start, _], value| {
+        self.waiting.drain(&mut |[lane, start, _], value| {
             if std::mem::replace(&mut thread, lane) != lane {
                 pass.ranges.clear();
             }
@@ -112,7 +111,7 @@ impl Pass {
         self.rows[section as usize] += 1;
         self.args.clear();
         arguments::write(&mut self.args, call);
-        let number: u64 = call.id.map_or(self.rows[section as usize], index);
+        let number: u64 = call.id.map_or(self.rows[section as usize], call_index);
         let [begin, pid, tid, index, section, lane] =
             [start, pid.0.into(), tid.0, number, section, place.lane].map(Cell::Number);
         let [text, args, data] = [name, &self.args, ""].map(Cell::Text);

@@ -7,8 +7,6 @@
 mod device;
 mod dispatches;
 mod host;
-mod ids;
-mod lanes;
 mod options;
 mod raw;
 mod results;
@@ -21,10 +19,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use hiptracer_model::timeline::{Call, Domain, Engine, Event, Sink, Work, WorkKind};
-use hiptracer_model::{Pid, Stream};
-use rusqlite::Connection;
-use rustc_hash::FxHashMap;
+use hiptracer_model::{EventId, Pid, Stream};
 
+use crate::ordered::Numbering;
 use crate::output::Output;
 use device::Device;
 use dispatches::Dispatches;
@@ -32,14 +29,23 @@ use host::Host;
 pub use options::{DispatchFilter, Options, base_of, result_files};
 pub use raw::RAW_FILES;
 use raw::Raw;
-use results::Results;
+use results::{Database, Results};
+
+/// The ids of the calls that stand for dispatches begin here, above those of any source.
+const MADE_UP_ID: u64 = 1 << 62;
+
+/// The number that the files have for a call.
+fn call_index(id: EventId) -> u64 {
+    id.0 & !(super::HSA_ID | MADE_UP_ID)
+}
 
 /// A sink that writes rocprof's files when it is finished.
+#[derive(Default)]
 pub struct Writer {
     base: PathBuf,
     options: Options,
     /// Streams are numbered from 1, as they are first seen.
-    streams: FxHashMap<(Pid, Stream), Stream>,
+    streams: Numbering<(Pid, Stream)>,
     dispatches: Dispatches,
     host: Host,
     device: Device,
@@ -69,8 +75,7 @@ impl Writer {
     /// Prepares to write `BASE.csv`, `BASE.json` and the rest, and fails now if their folder cannot take them.
     pub fn create(base: &Path, options: Options) -> io::Result<Writer> {
         Output::create(&options::named(base, "csv"))?;
-        let (streams, dispatches, host, device, has_kfd, last_pid) = Default::default();
-        Ok(Writer { base: base.into(), options, streams, dispatches, host, device, has_kfd, last_pid })
+        Ok(Writer { base: base.into(), options, ..Writer::default() })
     }
 
     /// Its options. Those that choose events must not change after the first one.
@@ -79,40 +84,31 @@ impl Writer {
     }
 
     fn number(&mut self, pid: Pid, stream: Option<Stream>) -> Option<Stream> {
-        let next = Stream(self.streams.len() as u64 + 1);
-        Some(*self.streams.entry((pid, stream?)).or_insert(next))
+        Some(Stream(self.streams.of(&(pid, stream?)) + 1))
     }
 
     /// Writes the files. None replaces an older one until all are whole.
     pub fn write(&mut self) -> io::Result<Written> {
         let Writer { base, options, dispatches, host, device, .. } = self;
         options.calls.retain(|shown| shown.0 != Domain::Kfd || self.has_kfd);
-        let mut files: Vec<(PathBuf, Output)> = Vec::new();
-        let mut database: Option<Connection> = None;
-        if options.statistics {
-            let (name, output) = results::create(base, "db")?;
-            database = Some(results::open_database(&name, &output)?);
-            files.push((name, output));
-        }
+        let database: Option<Database> = options.statistics.then(|| Database::create(base)).transpose()?;
         let kernel_columns: Vec<String> = dispatches.columns(options);
         let results = database.as_ref().map(|database| Results::create(base, options, database, &kernel_columns));
         let raw: Option<Raw> = options.raw_folder.as_deref().map(Raw::new);
         let mut outputs = Outputs { options, results: results.transpose()?, raw };
 
-        let mut table: Option<(PathBuf, Output)> =
-            options.kernel_table.then(|| results::create(base, "csv")).transpose()?;
-        let mut written: Written =
-            dispatches.write(table.as_mut().map(|file| &mut file.1), host, device, &mut outputs)?;
-        files.extend(table);
+        let mut table: Option<Output> = options.kernel_table.then(|| results::create(base, "csv")).transpose()?;
+        let mut written: Written = dispatches.write(table.as_mut(), host, device, &mut outputs)?;
         host.write(device, &mut outputs)?;
         device.write(&mut outputs)?;
-        outputs.raw.map(Raw::write).transpose()?;
-        files.extend(outputs.results.map(|results| results.finish(base, options)).transpose()?.into_iter().flatten());
-        files.iter_mut().try_for_each(|file| io::Write::flush(&mut file.1))?;
-        for (name, mut output) in files {
-            output.commit()?;
-            written.files.push(name);
-        }
+        outputs.raw.take().map(Raw::write).transpose()?;
+        let others: Vec<Output> =
+            outputs.results.take().map_or(Ok(Vec::new()), |results| results.finish(base, options))?;
+        drop(outputs);
+        let mut files: Vec<Output> = database.map(|it| it.output).into_iter().chain(table).chain(others).collect();
+        files.iter_mut().try_for_each(io::Write::flush)?;
+        files.iter_mut().try_for_each(Output::commit)?;
+        written.files = files.iter().map(|file| file.name().into()).collect();
         Ok(written)
     }
 }
@@ -142,9 +138,7 @@ impl Sink for Writer {
                 self.dispatches.add_gpu(&gpu);
                 Ok(())
             }
-            Event::Epoch(_) | Event::Process(_) | Event::Allocation(_) | Event::Problem(_) | Event::Attributes(_) => {
-                Ok(())
-            }
+            _ => Ok(()),
         }
     }
 

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use hiptracer_model::Pid;
 use hiptracer_model::timeline::{Call, Domain, Marker, Span, Work, WorkKind};
 
-use super::ids::{self, MADE_UP_ID};
 use super::tables::{Cell, KERNEL_COLUMNS};
+use super::{MADE_UP_ID, call_index};
 use crate::output::Output;
-use crate::value_sort::ValueSorter;
+use crate::sort::Sorter;
 
 #[derive(Clone, Copy)]
 enum File {
@@ -29,7 +29,7 @@ pub const RAW_FILES: [&str; 7] =
 
 pub struct Raw {
     folder: PathBuf,
-    lines: ValueSorter,
+    lines: Sorter,
     last_range: u64,
 }
 
@@ -40,11 +40,11 @@ pub fn one_line(text: &str) -> String {
 
 impl Raw {
     pub fn new(folder: &Path) -> Raw {
-        Raw { folder: folder.into(), lines: ValueSorter::default(), last_range: 0 }
+        Raw { folder: folder.into(), lines: Sorter::default(), last_range: 0 }
     }
 
     fn add(&mut self, file: File, pid: Pid, order: [u64; 2], text: &str) -> io::Result<()> {
-        self.lines.push([(file as u64) << 32 | u64::from(pid.0), order[0], order[1]], &text)
+        self.lines.push_value([(file as u64) << 32 | u64::from(pid.0), order[0], order[1]], &text)
     }
 
     /// Adds a call that has returned, whose `args` column is given.
@@ -60,7 +60,7 @@ impl Raw {
             Domain::Hsa => (File::Hsa, column.into()),
             Domain::Kfd | Domain::Other | Domain::Python => (File::Kfd, column.into()),
         };
-        let id: String = id.map(|id| format!(" :{}", ids::index(id))).unwrap_or_default();
+        let id: String = id.map(|id| format!(" :{}", call_index(id))).unwrap_or_default();
         self.add(file, pid, [end, 0], &one_line(&format!("{start}:{end} {pid}:{tid} {name}{text}{id}")))
     }
 
@@ -105,7 +105,7 @@ impl Raw {
     pub fn write(mut self) -> io::Result<()> {
         // The file of all processes, and that of one, each with the part of the key that it is for.
         let mut open: [Option<(u64, Output)>; 2] = [None, None];
-        self.lines.drain(|[key, ..], value| {
+        self.lines.drain(&mut |[key, ..], value| {
             let text: &str = value.get()?;
             for (slot, (part, has_pid)) in open.iter_mut().zip([(key >> 32, false), (key, true)]) {
                 slot.take_if(|file| file.0 != part).map_or(Ok(()), |mut file| file.1.commit())?;

@@ -1,17 +1,15 @@
 //! Puts each row in the database, the JSON and the statistics.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use hiptracer_model::timeline::Domain;
 use rusqlite::types::Null;
 use rusqlite::{Connection, Statement};
 
-use super::lanes::Place;
 use super::options::{Options, named};
 use super::statistics::Statistics;
-use super::tables::{Cell, TEXT_COLUMNS, Table};
-use super::timeline::{self, Timeline};
+use super::tables::{Cell, Layout, TEXT_COLUMNS, Table, layouts};
+use super::timeline::{self, Place, Timeline};
 use crate::output::Output;
 
 /// SQLite allows a table no more columns.
@@ -19,19 +17,23 @@ const MAX_COLUMNS: usize = 2000;
 /// The kernel table's times, which follow its counters, and are kept when some of those must go.
 const TIME_COLUMNS: usize = 5;
 
-pub fn create(base: &Path, ending: &str) -> io::Result<(PathBuf, Output)> {
-    let name: PathBuf = named(base, ending);
-    Output::create(&name).map(|output| (name, output))
+pub fn create(base: &Path, ending: &str) -> io::Result<Output> {
+    Output::create(&named(base, ending))
 }
 
-fn failure(name: &Path) -> impl Fn(rusqlite::Error) -> io::Error {
-    move |error| io::Error::other(format!("cannot write {}: {error}", name.display()))
+/// A database that is being written, and its file.
+pub struct Database {
+    connection: Connection,
+    pub output: Output,
 }
 
-pub fn open_database(name: &Path, output: &Output) -> io::Result<Connection> {
-    let database = Connection::open(output.draft()?).map_err(failure(name))?;
-    database.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN").map_err(failure(name))?;
-    Ok(database)
+impl Database {
+    pub fn create(base: &Path) -> io::Result<Database> {
+        const BEGIN: &str = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; BEGIN";
+        let output: Output = create(base, "db")?;
+        let opened = Connection::open(output.draft()?).and_then(|new| new.execute_batch(BEGIN).map(|()| new));
+        Ok(Database { connection: opened.map_err(|error| output.error(error))?, output })
+    }
 }
 
 /// The columns, or the cells, that the database has room for.
@@ -44,68 +46,38 @@ struct Open<'a> {
     insert: Statement<'a>,
     keys: Vec<Option<Vec<u8>>>,
     statistics: Statistics,
+    statistics_file: Option<&'static str>,
 }
 
 pub struct Results<'a> {
-    database: &'a Connection,
-    database_name: PathBuf,
-    tables: [Option<Open<'a>>; Table::ALL.len()],
+    database: &'a Database,
+    tables: Vec<Option<Open<'a>>>,
     pub timeline: Timeline,
 }
 
-fn is_written(table: Table, options: &Options) -> bool {
-    match table {
-        Table::Markers => options.markers,
-        Table::Hip => options.has(Domain::Hip),
-        Table::Hsa => options.has(Domain::Hsa),
-        Table::Kfd => options.has(Domain::Kfd),
-        Table::Operations | Table::Copies => options.operations,
-        Table::HsaCopies => options.has_hsa_copies(),
-        Table::Kernels => true,
-    }
-}
-
-fn statistics_file(table: Table, options: &Options) -> Option<&'static str> {
-    match table {
-        Table::Markers => None,
-        Table::Hip => Some("hip_stats.csv"),
-        Table::Hsa => Some("hsa_stats.csv"),
-        Table::Kfd => Some("kfd_stats.csv"),
-        Table::Operations => Some("stats.csv"),
-        Table::Copies | Table::HsaCopies => Some("copy_stats.csv"),
-        Table::Kernels => (options.kernel_table && !options.operations).then_some("stats.csv"),
-    }
-}
-
-fn create_table<'a>(database: &'a Connection, table: Table, columns: &[String]) -> rusqlite::Result<Statement<'a>> {
+fn create_table<'a>(database: &'a Connection, name: &str, columns: &[String]) -> rusqlite::Result<Statement<'a>> {
     let declared = |name: &String| {
         let kind: &str = if TEXT_COLUMNS.contains(&name.as_str()) { "TEXT" } else { "INTEGER" };
         format!("\"{}\" {kind}", name.replace('"', "\"\"").replace('\0', "\\0"))
     };
-    let name: &str = table.name();
     let declared: Vec<String> = fitting(columns).map(declared).collect();
     database.execute(&format!("CREATE TABLE {name} ({})", declared.join(", ")), [])?;
     database.prepare(&format!("INSERT INTO {name} VALUES ({})", vec!["?"; declared.len()].join(",")))
 }
 
 impl<'a> Results<'a> {
-    pub fn create(
-        base: &Path,
-        options: &Options,
-        database: &'a Connection,
-        kernel_columns: &[String],
-    ) -> io::Result<Self> {
-        let timeline = Timeline::new(create(base, "json")?.1)?;
-        let database_name = named(base, "db");
-        let mut tables: [Option<Open>; Table::ALL.len()] = Default::default();
-        for table in Table::ALL.into_iter().filter(|&table| is_written(table, options)) {
-            let fixed: Option<Vec<String>> = table.columns().map(|names| names.split(' ').map(String::from).collect());
-            let columns: &[String] = fixed.as_deref().unwrap_or(kernel_columns);
-            let insert: Statement = create_table(database, table, columns).map_err(failure(&database_name))?;
-            tables[table as usize] =
-                Some(Open { insert, keys: timeline::keys(columns)?, statistics: Statistics::default() });
-        }
-        Ok(Results { database, database_name, tables, timeline })
+    pub fn create(base: &Path, options: &Options, database: &'a Database, kernels: &[String]) -> io::Result<Self> {
+        let timeline = Timeline::new(create(base, "json")?)?;
+        let open = |layout: Layout| {
+            let fixed: Option<Vec<String>> = layout.columns.map(|names| names.split(' ').map(String::from).collect());
+            let columns: &[String] = fixed.as_deref().unwrap_or(kernels);
+            let insert =
+                create_table(&database.connection, layout.name, columns).map_err(|it| database.output.error(it))?;
+            let keys: Vec<Option<Vec<u8>>> = timeline::keys(columns);
+            Ok(Open { insert, keys, statistics: Statistics::default(), statistics_file: layout.statistics })
+        };
+        let tables = layouts(options).into_iter().map(|layout| layout.map(open).transpose());
+        Ok(Results { database, tables: tables.collect::<io::Result<_>>()?, timeline })
     }
 
     /// Adds a row to the database, and counts it under a name if it has a duration.
@@ -120,7 +92,7 @@ impl<'a> Results<'a> {
             Cell::Text(text) => insert.raw_bind_parameter(index, text),
             Cell::Quoted(text) => insert.raw_bind_parameter(index, ["\"", text, "\""].concat()),
         });
-        bound.and_then(|()| insert.raw_execute()).map(drop).map_err(failure(&self.database_name))
+        bound.and_then(|()| insert.raw_execute()).map(drop).map_err(|error| self.database.output.error(error))
     }
 
     /// Adds a row to the JSON.
@@ -129,21 +101,17 @@ impl<'a> Results<'a> {
     }
 
     /// Completes the database, and gives the other files, ready to be committed.
-    pub fn finish(self, base: &Path, options: &Options) -> io::Result<Vec<(PathBuf, Output)>> {
-        self.database.execute_batch("COMMIT").map_err(failure(&self.database_name))?;
+    pub fn finish(self, base: &Path, options: &Options) -> io::Result<Vec<Output>> {
+        self.database.connection.execute_batch("COMMIT").map_err(|error| self.database.output.error(error))?;
         let system: Option<String> = options.system.as_ref().map(|text| format!("CMD: rocminfo\n{text}"));
-        let mut files = vec![(named(base, "json"), self.timeline.finish(system.as_deref().unwrap_or(""))?)];
-        for (table, open) in Table::ALL.into_iter().zip(&self.tables) {
-            if let Some((open, ending)) = open.as_ref().zip(statistics_file(table, options)) {
-                let (name, mut output) = create(base, ending)?;
-                open.statistics.write(&mut output)?;
-                files.push((name, output));
+        let mut files = vec![self.timeline.finish(system.as_deref().unwrap_or(""))?];
+        for open in self.tables.iter().flatten() {
+            if let Some(ending) = open.statistics_file {
+                open.statistics.write(files.push_mut(create(base, ending)?))?;
             }
         }
         if let Some(system) = system {
-            let (name, mut output) = create(base, "sysinfo.txt")?;
-            output.write_all(system.as_bytes())?;
-            files.push((name, output));
+            files.push_mut(create(base, "sysinfo.txt")?).write_all(system.as_bytes())?;
         }
         Ok(files)
     }

@@ -2,14 +2,48 @@
 
 use std::io::{self, Write};
 
+use hiptracer_live::rtg::print::Put;
+use hiptracer_model::timeline::Span;
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
-use super::lanes::Place;
 use super::system;
 use super::tables::Cell;
-use crate::json::write_string;
+use crate::json::{PutJson, write_string};
+use crate::lanes::{Lanes, MAX_DEPTH, Rules};
 use crate::output::Output;
-use crate::rocprof::section;
+use crate::rocprof::{LANE_STRIDE, section};
+
+/// Truncation can take a slice a microsecond past the one around it. A viewer puts the longer of two slices outside.
+const RULES: Rules =
+    Rules { first_depth: MAX_DEPTH, further_depth: MAX_DEPTH, max_lanes: 201, slack: 1, longer_first: false };
+
+/// Where a slice is drawn. Times are in microseconds.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Place {
+    pub section: u64,
+    pub lane: u64,
+    start: u64,
+    duration: u64,
+}
+
+/// Places the slices of one section and lane at a time, which must come in the order of their starts.
+#[derive(Default)]
+pub struct Placer {
+    track: (u64, u64),
+    lanes: Lanes,
+}
+
+impl Placer {
+    pub fn place(&mut self, section: u64, lane: u64, start_ns: u64, duration_ns: u64) -> Place {
+        if self.track != (section, lane) {
+            *self = Placer { track: (section, lane), lanes: Lanes::default() };
+        }
+        let start: u64 = start_ns / 1000;
+        let (index, end) = self.lanes.place(Span { start, end: start + (duration_ns / 1000).max(1) }, RULES);
+        Place { section, lane: lane.wrapping_add(index as u64 * LANE_STRIDE), start, duration: end - start }
+    }
+}
 
 pub struct Timeline {
     out: Output,
@@ -18,16 +52,12 @@ pub struct Timeline {
 }
 
 /// For each column that a slice's `args` has, the text that leads up to its value.
-pub fn keys(columns: &[String]) -> io::Result<Vec<Option<Vec<u8>>>> {
-    let mut lead: &[u8] = b"\n    ";
+pub fn keys(columns: &[String]) -> Vec<Option<Vec<u8>>> {
+    let mut lead: &str = "\n    \"";
     let key = |name: &String| {
-        if name.starts_with("__") || ["Index", "roctx-range"].contains(&name.as_str()) {
-            return Ok(None);
-        }
-        let mut key: Vec<u8> = std::mem::replace(&mut lead, b",\n    ").into();
-        write_string(&mut key, name)?;
-        key.push(b':');
-        Ok(Some(key))
+        let is_shown: bool = !name.starts_with("__") && !["Index", "roctx-range"].contains(&name.as_str());
+        is_shown
+            .then(|| Vec::from(std::mem::replace(&mut lead, ",\n    \"")).escaped(name.as_bytes()).put("\":").clone())
     };
     columns.iter().map(key).collect()
 }

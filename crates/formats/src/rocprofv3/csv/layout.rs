@@ -61,7 +61,7 @@ impl<'a> CsvFile<'a> {
 
     pub fn open(&self) -> Result<(Table<'a>, Columns)> {
         let table = Table::open(self.input, self.required)?;
-        let columns = Columns::of(table.header());
+        let columns = Columns::of(&table.header);
         Ok((table, columns))
     }
 

@@ -17,11 +17,14 @@ use super::prefix;
 use crate::error::Result;
 use crate::input::Input;
 use crate::merge::Names;
-use crate::source::Format;
+use crate::source::{Format, Reader};
 use crate::table::Header;
 
-pub const FORMAT: Format =
-    Format { name: "rocprofv3's CSV", recognises: |input| CsvFile::recognise(input).is_some(), read, joins };
+pub const FORMAT: Format = Format {
+    name: "rocprofv3's CSV",
+    recognises: |input| CsvFile::recognise(input).is_some(),
+    reader: Reader::Set(joins, read),
+};
 
 /// Files of one prefix are one run. So are files that were renamed, unless two hold the same kind of record.
 fn joins(one: &Input, other: &Input) -> bool {

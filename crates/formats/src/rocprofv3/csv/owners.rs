@@ -11,6 +11,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::layout::{Columns, word};
 use crate::error::Result;
+use crate::merge::take_free;
+use crate::ordered::OrderedMap;
 use crate::table::{Column, Row};
 
 struct Agent {
@@ -42,8 +44,7 @@ pub struct Owner {
 
 #[derive(Default)]
 pub struct Owners {
-    guids: FxHashMap<String, usize>,
-    databases: Vec<Database>,
+    databases: OrderedMap<String, Database>,
     taken: FxHashSet<Pid>,
     /// The pid in the files' names, for rows that have no other.
     named: Option<Pid>,
@@ -55,11 +56,8 @@ impl Owners {
     }
 
     fn database(&mut self, guid: &str) -> usize {
-        self.guids.get(guid).copied().unwrap_or_else(|| {
-            self.guids.insert(guid.into(), self.databases.len());
-            self.databases.push(Database::default());
-            self.databases.len() - 1
-        })
+        let known: Option<usize> = self.databases.get_index_of(guid);
+        known.unwrap_or_else(|| self.databases.insert_full(guid.into(), Database::default()).0)
     }
 
     /// Whose a row is. Rows that name their process must come before those that do not.
@@ -71,13 +69,7 @@ impl Owners {
         let unnamed: Option<Pid> = if guid.is_empty() { self.named } else { Some(Pid::default()) };
         let pid: Option<Pid> = match row.small(columns.pid)?.map(Pid).or(unnamed.filter(|_| database.pids.is_empty())) {
             Some(pid) => {
-                let given: Pid = *database.pids.entry(pid).or_insert_with(|| {
-                    let mut free: Pid = pid;
-                    while !self.taken.insert(free) {
-                        free.0 = free.0.wrapping_add(Pid::STRIDE);
-                    }
-                    free
-                });
+                let given: Pid = *database.pids.entry(pid).or_insert_with(|| take_free(&mut self.taken, pid));
                 database.threads.extend(tid.map(|tid| (tid, given)));
                 Some(given)
             }
@@ -129,7 +121,7 @@ impl Owners {
 
     /// Yields the GPUs of each process.
     pub fn finish(&self, sink: &mut dyn Sink) -> Result<()> {
-        for Database { pids, gpus, .. } in &self.databases {
+        for Database { pids, gpus, .. } in self.databases.values() {
             for pid in pids.values().copied().map(Some).chain(pids.is_empty().then_some(None)) {
                 for (Agent { name, target, compute_units }, number) in gpus.iter().zip(0..) {
                     let [name, target] = [name, target].map(Option::as_deref);

@@ -2,54 +2,22 @@
 
 use std::io;
 
-use hiptracer_model::timeline::{Call, Counter, Event, Kernel, Sink, Span, Work, WorkKind};
+use hiptracer_model::timeline::{Call, Event, Kernel, Sink, Span, Work, WorkKind};
 use hiptracer_model::{Device, DispatchId, Pid, ProblemKind, QueueId, Stream};
 use hiptracer_store::import::IdSet;
-use rustc_hash::FxHashMap;
 
 use super::layout::{Columns, CsvFile, Kind, sides, word};
 use super::owners::{Owner, Owners};
-use crate::database::report;
 use crate::error::Result;
 use crate::lifetimes::Lifetimes;
-use crate::rocprofv3::{Memory, SCRATCH, api, copy, correlation};
-use crate::symbols::Symbols;
-use crate::table::{BadTimes, Row};
+use crate::ordered::Numbering;
+use crate::problems::{Tally, report};
+use crate::rocprofv3::{SCRATCH, Sums, add_memory, add_value, api, copy, correlation};
+use crate::symbols::{Symbols, counter};
+use crate::table::Row;
 
 /// Each process numbers its own dispatches, so those of each further one are raised by this.
 const DISPATCH_STRIDE: u64 = 1 << 40;
-
-/// The counters of the dispatch whose rows are being read. Early releases write a row for each instance of a counter.
-#[derive(Default)]
-struct Sums {
-    dispatch: DispatchId,
-    places: FxHashMap<String, usize>,
-    values: Vec<(String, Option<f64>)>,
-}
-
-impl Sums {
-    fn add(&mut self, dispatch: DispatchId, name: &str, value: Option<f64>, sink: &mut dyn Sink) -> io::Result<()> {
-        if dispatch != self.dispatch {
-            self.flush(sink)?;
-            self.dispatch = dispatch;
-        }
-        match self.places.get(name).map(|&place| &mut self.values[place].1) {
-            Some(sum) => *sum = sum.zip(value).map(|(sum, value)| sum + value),
-            None => {
-                self.places.insert(name.into(), self.values.len());
-                self.values.push((name.into(), value));
-            }
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
-        self.places.clear();
-        self.values.drain(..).try_for_each(|(name, value)| {
-            sink.event(&Event::Counter(Counter { dispatch: self.dispatch, name: &name, value, ..Counter::default() }))
-        })
-    }
-}
 
 /// Kernel traces that were joined into one file. Another run has begun where the header and a dispatch id have both
 /// come again.
@@ -59,21 +27,22 @@ struct JoinedTraces {
     earlier_runs: u32,
     /// How often the header had come again when that one began.
     repeats_of_header: u64,
-    /// How many ids came again with no header before them, and the first such cell.
-    repeated_ids: Option<(u64, String)>,
+    /// The ids that came again with no header before them.
+    repeated_ids: Tally,
 }
 
 #[derive(Default)]
 struct Reader {
     owners: Owners,
-    /// What is added to the dispatch ids of each process.
-    first_dispatches: FxHashMap<Option<Pid>, u64>,
+    processes: Numbering<Option<Pid>>,
     dispatches: IdSet<()>,
     /// The kernel trace of ROCm 6.2 has no dispatch ids, so there counters find their dispatch by its correlation id.
     joins_by_correlation: bool,
     joined: JoinedTraces,
-    bad_times: BadTimes,
-    sums: Sums,
+    bad_times: Tally,
+    /// The dispatch whose counters are being read. Early releases write a row for each instance of a counter.
+    counted: DispatchId,
+    sums: Sums<String>,
     symbols: Symbols,
     lifetimes: Lifetimes,
     unsized_copies: u64,
@@ -102,19 +71,16 @@ pub fn read(files: &[CsvFile], named: Option<Pid>, sink: &mut dyn Sink) -> Resul
             reader.row(file.kind, row, &columns, sink)?;
         }
         table.finish(sink)?;
-        std::mem::take(&mut reader.bad_times).finish(file.input, sink)?;
-        if let Some((count, cell)) = reader.joined.repeated_ids.take() {
-            let doubt: &str = "as an earlier line has; if it holds several runs, give each its own file";
-            report(sink, ProblemKind::Unmeasured, count, &format!("{}: {cell}, {doubt}", file.input.name().display()))?;
-        }
+        reader.bad_times.report(sink)?;
+        reader.joined.repeated_ids.report(sink)?;
     }
-    reader.sums.flush(sink)?;
+    reader.yield_counters(sink)?;
     reader.lifetimes.finish(sink)?;
     reader.owners.finish(sink)?;
     report(sink, ProblemKind::Unmeasured, reader.unsized_copies, "copies have no size in rocprofv3's CSV")?;
     report(sink, ProblemKind::Unmeasured, reader.untimed_kernels, "dispatches have no times in rocprofv3's CSV")?;
     report(sink, ProblemKind::Skipped, reader.pc_samples, "PC samples are not read")?;
-    Ok(report(sink, ProblemKind::Skipped, reader.scratch[0].max(reader.scratch[1]), SCRATCH)?)
+    report(sink, ProblemKind::Skipped, reader.scratch[0].max(reader.scratch[1]), SCRATCH)
 }
 
 fn span(row: Row, columns: &Columns) -> Result<Span> {
@@ -154,7 +120,7 @@ impl Reader {
             queue: row.integer(columns.queue)?.map(QueueId),
             stream: row.integer(columns.stream)?.map(Stream),
             device: self.owners.device(owner, row, columns.agent)?,
-            span: times.and_then(|times| self.bad_times.check(row, times)),
+            span: times.and_then(|times| row.possible_times(times, &mut self.bad_times)),
             ..Work::default()
         };
         Ok((owner, work))
@@ -162,7 +128,9 @@ impl Reader {
 
     fn call(&mut self, row: Row, columns: &Columns, sink: &mut dyn Sink) -> Result<()> {
         let Owner { pid, tid, .. } = self.owners.of(row, columns)?;
-        let Some(Span { start, end }) = self.bad_times.check(row, span(row, columns)?) else { return Ok(()) };
+        let Some(Span { start, end }) = row.possible_times(span(row, columns)?, &mut self.bad_times) else {
+            return Ok(());
+        };
         let function: &str = row.text(columns.function).unwrap_or_default();
         let call = Call {
             id: correlation(row.integer(columns.correlation)?),
@@ -178,8 +146,7 @@ impl Reader {
 
     /// The id of a process's dispatch of this number.
     fn dispatch_id(&mut self, pid: Option<Pid>, number: u64) -> DispatchId {
-        let next: u64 = (self.first_dispatches.len() as u64).wrapping_mul(DISPATCH_STRIDE);
-        DispatchId(number.wrapping_add(*self.first_dispatches.entry(pid).or_insert(next)))
+        DispatchId(number.wrapping_add(self.processes.of(&pid).wrapping_mul(DISPATCH_STRIDE)))
     }
 
     /// The process of a row of the kernel trace, which is a new one for each further run that the file holds.
@@ -195,7 +162,8 @@ impl Reader {
                 self.joined.repeats_of_header = row.repeats_of_header();
                 self.joined.earlier_runs += 1;
             } else {
-                self.joined.repeated_ids.get_or_insert_with(|| (0, row.describe(columns.dispatch))).0 += 1;
+                let doubt: &str = "as an earlier line has; if it holds several runs, give each its own file";
+                self.joined.repeated_ids.add(ProblemKind::Unmeasured, || row.remark(columns.dispatch, doubt));
             }
         }
         Ok(raised(self.joined.earlier_runs))
@@ -229,9 +197,17 @@ impl Reader {
         if kind == Kind::Counters {
             let id: DispatchId =
                 id.ok_or_else(|| row.error(columns.dispatch, "fill in a number, or delete the row"))?;
-            self.sums.add(id, row.required_name(columns.counter)?, row.real(columns.value)?, sink)?;
+            if id != self.counted {
+                self.yield_counters(sink)?;
+                self.counted = id;
+            }
+            add_value(&mut self.sums, row.required_name(columns.counter)?.into(), row.real(columns.value)?);
         }
         Ok(())
+    }
+
+    fn yield_counters(&mut self, sink: &mut dyn Sink) -> io::Result<()> {
+        self.sums.drain(..).try_for_each(|(name, value)| sink.event(&counter(self.counted, &name, value)))
     }
 
     fn copy(&mut self, row: Row, columns: &Columns, sink: &mut dyn Sink) -> Result<()> {
@@ -252,19 +228,11 @@ impl Reader {
             self.scratch[1] += 1;
             return Ok(());
         }
-        let (_, Work { cause, pid, device, span, .. }) = self.work(row, columns)?;
-        let Some(Span { start, end }) = span else { return Ok(()) };
-        let memory = Memory {
-            operation,
-            cause,
-            pid: pid.unwrap_or_default(),
-            // Agent 0 is always a CPU.
-            device: device.filter(|_| !["0", "Agent 0"].contains(&word(row, columns.agent))),
-            address: row.required(columns.address)?,
-            bytes: if operation.contains("FREE") { 0 } else { row.required(columns.bytes)? },
-            start,
-            end,
-        };
-        Ok(memory.add_to(&mut self.lifetimes)?)
+        let (_, mut record @ Work { span: Some(_), .. }) = self.work(row, columns)? else { return Ok(()) };
+        // Agent 0 is always a CPU.
+        record.device = record.device.filter(|_| !["0", "Agent 0"].contains(&word(row, columns.agent)));
+        let address: u64 = row.required(columns.address)?;
+        let bytes: u64 = if operation.contains("FREE") { 0 } else { row.required(columns.bytes)? };
+        Ok(add_memory(&mut self.lifetimes, operation, &record, address, bytes)?)
     }
 }

@@ -83,9 +83,9 @@ pub struct Sides {
     z: u32,
 }
 
-impl From<Sides> for [u32; 3] {
-    fn from(Sides { x, y, z }: Sides) -> [u32; 3] {
-        [x, y, z]
+impl Sides {
+    pub fn all(self) -> [u32; 3] {
+        [self.x, self.y, self.z]
     }
 }
 

@@ -10,9 +10,9 @@ use hiptracer_live::rtg::print::Put;
 use hiptracer_model::timeline::Span;
 
 use super::load::Row;
+use crate::json::PutJson;
+use crate::lanes::{Lanes, Rules};
 use crate::output::Output;
-use crate::rtg::chrome::Json;
-use crate::rtg::lanes::Lanes;
 use crate::rtg::timeline::START;
 
 /// A record that crosses another of its queue is on a row whose tid is higher by a multiple of this.
@@ -37,14 +37,12 @@ impl Gui {
         let duration = row.span.duration() / 1000;
         let id = row.id;
         let (lanes, last) = self.queues.entry(id.queue.into()).or_default();
-        let lane = lanes.choose(Span { start, end: start + duration }) as u64;
+        let lane = lanes.place(Span { start, end: start + duration }, Rules::ANY_ORDER).0 as u64;
         *last = lane.max(*last);
         let json: &mut Vec<u8> = &mut self.event;
         json.clear();
-        json.put("{ \"pid\":0, \"tid\":")
-            .number(u64::from(id.queue) + lane * LANE_STRIDE)
-            .put(", \"ts\":")
-            .number(start);
+        let tid: u64 = u64::from(id.queue) + lane * LANE_STRIDE;
+        json.put("{ \"pid\":0, \"tid\":").number(tid).put(", \"ts\":").number(start);
         json.put(", \"dur\":").number(duration).put(", \"ph\":\"X\", \"name\":\"").escaped(name.as_bytes());
         json.put("\", \"args\":{\"dev.queue.op\":\"").number(id.device).put(".").number(id.queue).put(".");
         json.number(id.sequence).put("\", \"stop\":").number(row.span.end / 1000).put(" } },\n");

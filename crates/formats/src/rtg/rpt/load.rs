@@ -7,15 +7,15 @@ use hiptracer_live::rtg::print::Put;
 use hiptracer_live::rtg::record::{Operation, Profile, ProfileKind, Record};
 use hiptracer_model::timeline::{Event, Sink, Span, text};
 use memchr::memchr_iter;
-use rustc_hash::FxHashMap;
 
 use super::Options;
 use crate::error::Result;
+use crate::ordered::Numbering;
 use crate::rtg::parsed::{Family, Parsed};
 use crate::rtg::profile::KINDS;
 use crate::rtg::read::FORMAT;
 use crate::rtg::traces::{Tell, Traces};
-use crate::sort::{Key, Sorted, Sorter};
+use crate::sort::{Key, LARGE_BYTES, Sorted, Sorter};
 
 const WAITING_TEXT_BYTES: usize = 8 << 20;
 /// An entry's first byte is a place in `KINDS`, or this with a bit for each end of the region that its text matches.
@@ -65,14 +65,15 @@ struct Loader<'a> {
     entries: Sorter,
     /// The text since the last record, which is sorted with the next.
     waiting: Option<Sorter>,
-    names: FxHashMap<Vec<u8>, u32>,
+    names: Numbering<Vec<u8>>,
     scratch: Vec<u8>,
     lines: u64,
     last: Option<Row>,
 }
 
 pub fn load(traces: &Traces, options: &Options, out: &mut dyn Write, tell: Tell) -> Result<Loaded> {
-    let (entries, waiting, names, scratch, lines, last) = Default::default();
+    let entries = Sorter::new(LARGE_BYTES);
+    let (waiting, names, scratch, lines, last) = Default::default();
     let mut loader = Loader { options, entries, waiting, names, scratch, lines, last };
     let mut has_packets: bool = false;
     traces.lines(tell, |line, parsed| {
@@ -105,14 +106,13 @@ pub fn load(traces: &Traces, options: &Options, out: &mut dyn Write, tell: Tell)
         }),
     };
     if uses_packets {
-        (FORMAT.read)(&traces.texts, &mut take as &mut dyn Sink)?;
+        FORMAT.read(&traces.texts, &mut take as &mut dyn Sink)?;
     }
     traces.events(tell, take)?;
     lower.left_out().iter().for_each(tell);
 
     loader.sort_text(u64::MAX, u64::MAX)?;
-    let mut names: Vec<String> = vec![String::new(); loader.names.len()];
-    loader.names.iter().for_each(|(name, &place)| names[place as usize] = text(Vec::new().text(name)).into());
+    let names: Vec<String> = loader.names.0.iter().map(|name| text(Vec::new().text(name)).into()).collect();
     Ok(Loaded { entries: loader.entries.sorted()?, names, last: loader.last })
 }
 
@@ -166,8 +166,7 @@ impl Loader<'_> {
             }
             None => profile.name,
         };
-        let next = self.names.len() as u32;
-        let name: u32 = self.names.get(name).copied().unwrap_or_else(|| *self.names.entry(name.into()).or_insert(next));
+        let name = self.names.of(name) as u32;
         if self.last.is_none_or(|last| span.start >= last.span.start) {
             self.last = Some(Row { kind: profile.kind, name: name as usize, span, id, line });
         }

@@ -17,7 +17,7 @@ use self::load::{Entry, Loaded, Row};
 pub use self::point::Point;
 use self::summary::Summary;
 use super::traces::{Tell, Traces};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// The text trace follows the region's ends, which are known last. This much of it waits in memory.
 const TRACE_BYTES: usize = 1 << 20;
@@ -97,10 +97,9 @@ impl Search {
 
 /// Prints the report.
 pub fn report(traces: &Traces, options: &Options, out: &mut dyn Write, tell: Tell) -> Result<()> {
-    let error = |text: String| Error::Input(traces.names().remove(0), text);
     let Loaded { mut entries, names, last } = load::load(traces, options, out, tell)?;
     let Some(last) = last else {
-        return Err(error("it has no kernel, copy or barrier with times; name a trace of a program's GPU work".into()));
+        return Err(traces.error("it has no kernel, copy or barrier with times; name a trace of a program's GPU work"));
     };
     let mut listing: BufWriter<SpooledTempFile> = BufWriter::new(SpooledTempFile::new(TRACE_BYTES));
     let mut summary = Summary::new(options);
@@ -155,7 +154,7 @@ pub fn report(traces: &Traces, options: &Options, out: &mut dyn Write, tell: Tel
             end.record(point, &last, 0);
         }
         let missing = || point.as_ref().map_or_else(String::new, |point| point.why_missing(end.blocks));
-        *row = end.found.ok_or_else(|| error(format!("{flag} names nothing: {}", missing())))?;
+        *row = end.found.ok_or_else(|| traces.error(format!("{flag} names nothing: {}", missing())))?;
         if let (Some(Point::Text(..)), Some((number, line))) = (point, &end.line) {
             writeln!(out, "info: %roi regular expression matched @{number} '{}'", text(line.trim_ascii_end()))?;
         }
@@ -163,7 +162,7 @@ pub fn report(traces: &Traces, options: &Options, out: &mut dyn Write, tell: Tel
     let [start, stop]: [Row; 2] = region;
     if (stop.span.start, stop.line) < (start.span.start, start.line) {
         let lines: String = format!("the record of line {} starts before that of line {}", stop.line, start.line);
-        return Err(error(format!("the region would stop before it starts: {lines}; swap -r and -R")));
+        return Err(traces.error(format!("the region would stop before it starts: {lines}; swap -r and -R")));
     }
     gui.into_iter().try_for_each(Gui::finish)?;
     for (label, row) in [("ROI_START: ", &start), ("ROI_STOP : ", &stop)] {

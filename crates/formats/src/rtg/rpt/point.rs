@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use regex::bytes::{Regex, RegexBuilder};
+use regex_lite::Regex;
 
 /// Names a record.
 #[derive(Clone, Debug)]
@@ -30,8 +30,7 @@ impl FromStr for Point {
             ("", Some(("@", line))) => line.trim().parse().ok().map(Point::Line),
             ("", Some(("^", time))) => nanoseconds(time.trim()).map(Point::Time),
             (_, Some(("%", pattern))) => {
-                let pattern = RegexBuilder::new(pattern).unicode(false).build();
-                let pattern: Regex = pattern.map_err(|error| format!("{error}\nescape signs with a backslash"))?;
+                let pattern = Regex::new(pattern).map_err(|error| format!("{error}\nescape signs with a backslash"))?;
                 (if count.is_empty() { Some(1) } else { count.parse().ok() }).map(|nth| Point::Text(nth, pattern))
             }
             _ => None,
@@ -45,7 +44,7 @@ impl Point {
         match self {
             Point::Line(wanted) => number == *wanted,
             Point::Time(_) => false,
-            Point::Text(_, pattern) => pattern.is_match(line),
+            Point::Text(_, pattern) => pattern.is_match(&String::from_utf8_lossy(line)),
         }
     }
 

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use rustc_hash::FxHashMap;
-
 use super::Options;
 use super::load::Row;
+use crate::ordered::OrderedMap;
 
 /// What does the work: a GPU with all its queues, or all copies together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,8 +45,6 @@ enum Name {
 }
 
 struct Times {
-    /// How many names came before it, which decides ties.
-    order: usize,
     count: u64,
     total: u64,
     min: u64,
@@ -58,14 +55,14 @@ struct Times {
 struct Table {
     busy_until: Option<u64>,
     busy: u64,
-    times: FxHashMap<Name, Times>,
+    /// Their order decides ties.
+    times: OrderedMap<Name, Times>,
 }
 
 impl Table {
     #[inline]
     fn add(&mut self, name: Name, ns: u64) {
-        let order: usize = self.times.len();
-        let times: &mut Times = self.times.entry(name).or_insert(Times { order, count: 0, total: 0, min: ns, max: ns });
+        let times: &mut Times = self.times.entry(name).or_insert(Times { count: 0, total: 0, min: ns, max: ns });
         (times.count, times.total) = (times.count + 1, times.total.saturating_add(ns));
         (times.min, times.max) = (times.min.min(ns), times.max.max(ns));
     }
@@ -117,7 +114,7 @@ impl<'a> Summary<'a> {
     pub fn print(&self, out: &mut dyn Write, names: &[String], region_ns: u64) -> io::Result<()> {
         for (resource, table) in &self.tables {
             let mut rows: Vec<(&Name, &Times)> = table.times.iter().collect();
-            rows.sort_by_key(|(_, times)| (std::cmp::Reverse(times.total), times.order));
+            rows.sort_by_key(|(_, times)| std::cmp::Reverse(times.total));
             let shown: usize = self.options.rows.min(rows.len());
             let busy: String = percent(table.busy, region_ns);
             writeln!(out, "\nResource={resource} Showing {shown}/{} records  {busy:>7} busy", rows.len())?;

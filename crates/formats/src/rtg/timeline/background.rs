@@ -32,9 +32,12 @@ impl BackgroundWriter {
         Ok(BackgroundWriter { running: Some((full, thread)), written })
     }
 
-    /// An empty block, which has room already if one has been written.
-    pub fn spare(&self) -> Vec<u8> {
-        self.written.try_recv().unwrap_or_default()
+    /// Adds a block but for its last `kept` bytes, which begin the next.
+    pub fn send_start(&mut self, block: &mut Vec<u8>, kept: usize) -> io::Result<()> {
+        // One that has been written has room already.
+        let mut next: Vec<u8> = self.written.try_recv().unwrap_or_default();
+        next.extend(block.drain(block.len() - kept..));
+        self.send(std::mem::replace(block, next))
     }
 
     /// Adds a block. A failure is that of an earlier one.

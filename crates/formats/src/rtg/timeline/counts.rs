@@ -1,7 +1,6 @@
 //! How many lines there are of each kind.
 
 use std::io::{self, Write};
-use std::ops::{Index, IndexMut};
 
 use hiptracer_live::rtg::record::{Api, PacketKind, Record, Side};
 
@@ -77,27 +76,21 @@ impl Count {
 pub struct Counts([u64; LABELS.len()]);
 
 impl Counts {
+    pub fn add(&mut self, count: Count) {
+        self.0[count as usize] += 1;
+    }
+
+    pub fn has_host_lines(&self) -> bool {
+        self.0[Count::HostDispatch as usize] + self.0[Count::HostBarrier as usize] > 0
+    }
+
     /// Whether there were lines, and none was like a trace's.
     pub fn are_all_skipped(&self) -> bool {
-        self[Count::Skipped] > 0 && self.0.iter().sum::<u64>() == self[Count::Skipped]
+        self.0[Count::Skipped as usize] > 0 && self.0.iter().sum::<u64>() == self.0[Count::Skipped as usize]
     }
 
     pub fn print(&self, out: &mut dyn Write) -> io::Result<()> {
         let mut shown = LABELS.iter().zip(self.0).filter(|&(&(_, always), count)| always || count > 0);
         shown.try_for_each(|((label, _), count)| writeln!(out, "{label:>23}: {count}"))
-    }
-}
-
-impl Index<Count> for Counts {
-    type Output = u64;
-
-    fn index(&self, count: Count) -> &u64 {
-        &self.0[count as usize]
-    }
-}
-
-impl IndexMut<Count> for Counts {
-    fn index_mut(&mut self, count: Count) -> &mut u64 {
-        &mut self.0[count as usize]
     }
 }

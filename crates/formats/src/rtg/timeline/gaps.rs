@@ -5,12 +5,12 @@ use std::io::{self, Write};
 use hiptracer_live::rtg::print::Put;
 use hiptracer_model::Pid;
 use hiptracer_model::timeline::{Span, text};
-use rustc_hash::FxHashMap;
 
 use super::background::BackgroundWriter;
 use super::counts::{Count, Counts};
 use super::rows::{Rows, name_process};
 use super::{slice, write_if_full};
+use crate::ordered::Numbering;
 use crate::sort::{Sorted, Sorter};
 
 /// A gap is named after the first of these microseconds that it is shorter than.
@@ -25,6 +25,8 @@ const BINS: [(u64, &str); 7] = [
 ];
 /// How much of a name `-v` shows.
 const NAME_BYTES: usize = 40;
+/// Agents are sorted by their numbers from here, after the numbered GPUs.
+const FIRST_AGENT: u64 = 1 << 32;
 
 pub enum Gpu {
     Numbered(u32),
@@ -35,15 +37,14 @@ pub enum Gpu {
 pub struct Gaps {
     /// Names by GPU, by start, and with the longest first. Numbered GPUs come first, from the highest.
     work: Sorter,
-    agents: FxHashMap<(Pid, u64), u64>,
+    agents: Numbering<(Pid, u64)>,
 }
 
 impl Gaps {
     pub fn add(&mut self, gpu: Gpu, span: Span, name: &[u8]) -> io::Result<()> {
-        let next = (1 << 32) + self.agents.len() as u64;
         let gpu: u64 = match gpu {
             Gpu::Numbered(device) => (!device).into(),
-            Gpu::Agent(pid, agent) => *self.agents.entry((pid, agent)).or_insert(next),
+            Gpu::Agent(pid, agent) => FIRST_AGENT + self.agents.of(&(pid, agent)),
         };
         self.work.push([gpu, span.start, !span.duration()], &name[..name.len().min(NAME_BYTES)])
     }
@@ -61,19 +62,18 @@ impl Gaps {
         while let Some(([key, start, duration], name)) = work.next_record()? {
             let end: u64 = start + !duration;
             if gpu.replace(key) != Some(key) {
-                let agent = self.agents.iter().find(|(_, other)| **other == key);
-                let device: u64 =
-                    agent.map_or((!(key as u32)).into(), |(&(pid, agent), _)| rows.agent_number(pid, agent));
+                let agent = key.checked_sub(FIRST_AGENT).map(|number| &self.agents.0[number as usize]);
+                let device: u64 = agent.map_or((!(key as u32)).into(), |agent| rows.agents.of(agent));
                 (pid, busy_until) = (-1001 - device as i64, end);
                 name_process(json, pid, &format!("GAP GPU {device}"));
             } else if start == last_start {
-                counts[Count::SameStart] += 1;
+                counts.add(Count::SameStart);
                 writeln!(log, "gaps: {} starts with longer work, at {start} ns", text(name))?;
             } else if end < busy_until {
-                counts[Count::Wrapped] += 1;
+                counts.add(Count::Wrapped);
                 writeln!(log, "gaps: {} lies within other work, at {start} ns", text(name))?;
             } else {
-                counts[Count::Gap] += 1;
+                counts.add(Count::Gap);
                 if let Some(ns) = start.checked_sub(busy_until) {
                     let name: &str = BINS.iter().find(|bin| ns < bin.0 * 1000).map_or("gapHUGE", |bin| bin.1);
                     slice(json, name.as_bytes(), Span { start: busy_until, end: start });

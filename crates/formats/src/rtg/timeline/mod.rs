@@ -19,11 +19,11 @@ use self::background::BackgroundWriter;
 use self::counts::{Count, Counts};
 use self::gaps::{Gaps, Gpu};
 use self::rows::{Rows, Track};
-use super::chrome::Json;
 use super::parsed::Parsed;
 use super::strace::{self, Step, Strace, SystemCall};
 use super::traces::{Tell, Traces};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::json::PutJson;
 use crate::output::Output;
 
 /// How every output starts.
@@ -79,9 +79,9 @@ pub fn convert(traces: &Traces, options: Options, output: &Path, log: &mut dyn W
     lower.left_out().iter().for_each(tell);
     if converter.counts.are_all_skipped() && !traces.has_others() {
         let remedy: &str = "no line is one of a trace; name rtg_tracer's text, a capture or another tracer's file";
-        return Err(Error::Input(traces.names().remove(0), remedy.into()));
+        return Err(traces.error(remedy));
     }
-    if wants_host_lines && converter.counts[Count::HostDispatch] + converter.counts[Count::HostBarrier] == 0 {
+    if wants_host_lines && !converter.counts.has_host_lines() {
         let message: &str = "-f and -w need to know of enqueued packets; trace with RTG_HSA_HOST_DISPATCH=1";
         tell(&Problem { kind: ProblemKind::Unmeasured, count: 1, message });
     }
@@ -102,7 +102,7 @@ impl Converter<'_> {
             Parsed::Damaged(family) | Parsed::Text(Some(family)) => Count::missed(family),
             Parsed::Text(None) => Count::Skipped,
         };
-        self.counts[count] += 1;
+        self.counts.add(count);
         if self.options.verbose && count != Count::Unfinished {
             self.log.write_all(&[b"unparsed line: ", line.trim_ascii(), b"\n"].concat())?;
         }
@@ -111,7 +111,7 @@ impl Converter<'_> {
 
     #[inline]
     fn record(&mut self, record: &Record) -> io::Result<()> {
-        self.counts[Count::of(record)] += 1;
+        self.counts.add(Count::of(record));
         match record {
             Record::Call(call) => self.call(call),
             Record::Range(range) => self.range(range),
@@ -144,7 +144,7 @@ impl Converter<'_> {
         let span = Span { start: range.start, end: range.start.saturating_add(range.duration.unwrap_or(0)) };
         match range.duration {
             Some(_) => slice(&mut self.json, range.message, span),
-            None => named(&mut self.json, range.message).put("\", \"ph\":\"i\", \"ts\":").micros(range.start),
+            None => named(&mut self.json, range.message).put("\", \"ph\":\"i\", \"ts\":").short_micros(range.start),
         };
         self.json.put(self.rows.place(Track::Thread(Api::Hip, range.thread), span)).put("},\n");
     }
@@ -163,12 +163,9 @@ impl Converter<'_> {
                 if self.options.workgroups && matches!(packet.kind, PacketKind::Dispatch(_)) && workgroup != [0; 3] {
                     self.workgroups.insert((workgroup, name.into()));
                 }
-                named(json, name).put("\", \"ph\":\"X\", \"ts\":").micros(tick).put(", \"dur\":1");
-                (
-                    Track::Thread(Api::Hsa, packet.thread),
-                    Span { start: tick, end: tick.saturating_add(HOST_NS) },
-                    "\"s\"",
-                )
+                named(json, name).put("\", \"ph\":\"X\", \"ts\":").short_micros(tick).put(", \"dur\":1");
+                let span = Span { start: tick, end: tick.saturating_add(HOST_NS) };
+                (Track::Thread(Api::Hsa, packet.thread), span, "\"s\"")
             }
             Side::Gpu(span) => {
                 if self.options.gaps && matches!(packet.kind, PacketKind::Dispatch(_) | PacketKind::Copy(_)) {
@@ -182,7 +179,7 @@ impl Converter<'_> {
         };
         let flow: Option<(&str, u64)> = category
             .filter(|_| self.options.flows)
-            .map(|category| (category, packet.id.wrapping_add(self.rows.process_number(pid) * FLOWS_PER_PROCESS)));
+            .map(|category| (category, packet.id.wrapping_add(self.rows.processes.of(&pid) * FLOWS_PER_PROCESS)));
         let row: &[u8] = self.rows.place(track, span);
         json.put(row);
         match packet.kind {
@@ -196,7 +193,7 @@ impl Converter<'_> {
         json.put("},\n");
         if let Some((category, id)) = flow {
             named(json, name).put("\", \"cat\":\"").put(category).put("\", \"ph\":").put(phase).put(", \"ts\":");
-            json.micros(span.start).put(row).put(", \"id\":").number(id).put("},\n");
+            json.short_micros(span.start).put(row).put(", \"id\":").number(id).put("},\n");
         }
         Ok(())
     }
@@ -218,7 +215,7 @@ impl Converter<'_> {
     }
 
     fn system_call(&mut self, call: &SystemCall) -> io::Result<()> {
-        self.counts[if call.was_resumed { Count::Resumed } else { Count::Complete }] += 1;
+        self.counts.add(if call.was_resumed { Count::Resumed } else { Count::Complete });
         let json: &mut Vec<u8> = slice(&mut self.json, strace::name(&call.text), call.span);
         json.put(self.rows.place(Track::System(call.tid), call.span));
         json.put(", \"args\":{\"name\":\"").escaped(&call.text).put("\"}},\n");
@@ -251,13 +248,8 @@ impl Converter<'_> {
 
 #[inline]
 fn write_if_full(json: &mut Vec<u8>, output: &mut BackgroundWriter) -> io::Result<()> {
-    if json.len() > WRITE_BYTES + BETWEEN.len() {
-        // The comma stays, in case this event is the last.
-        let mut next: Vec<u8> = output.spare();
-        next.extend(json.drain(json.len() - BETWEEN.len()..));
-        output.send(std::mem::replace(json, next))?;
-    }
-    Ok(())
+    // The comma stays, in case this event is the last.
+    if json.len() > WRITE_BYTES + BETWEEN.len() { output.send_start(json, BETWEEN.len()) } else { Ok(()) }
 }
 
 /// Begins an event, up to the end of its name.
@@ -269,5 +261,9 @@ fn named<'a>(json: &'a mut Vec<u8>, name: &[u8]) -> &'a mut Vec<u8> {
 /// Begins a slice, up to its row.
 #[inline]
 fn slice<'a>(json: &'a mut Vec<u8>, name: &[u8], span: Span) -> &'a mut Vec<u8> {
-    named(json, name).put("\", \"ph\":\"X\", \"ts\":").micros(span.start).put(", \"dur\":").micros(span.duration())
+    named(json, name)
+        .put("\", \"ph\":\"X\", \"ts\":")
+        .short_micros(span.start)
+        .put(", \"dur\":")
+        .short_micros(span.duration())
 }

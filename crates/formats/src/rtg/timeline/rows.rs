@@ -9,7 +9,8 @@ use hiptracer_model::timeline::Span;
 use hiptracer_model::{Pid, Tid};
 use rustc_hash::FxHashMap;
 
-use crate::rtg::lanes::Lanes;
+use crate::lanes::{Lanes, Rules};
+use crate::ordered::{Numbering, OrderedMap};
 
 const DOMAINS: [&str; 3] = ["GPU Activity", "HSA API Activity", "HIP API Activity"];
 const SYSTEM_PID: i64 = -2000;
@@ -44,32 +45,15 @@ struct Placed {
     rows: Vec<(Option<u64>, String)>,
 }
 
-/// Numbers things from 0, as they first appear.
-struct Numbers<K>(FxHashMap<K, u64>);
-
-impl<K> Default for Numbers<K> {
-    fn default() -> Self {
-        Numbers(FxHashMap::default())
-    }
-}
-
-impl<K: Hash + Eq> Numbers<K> {
-    fn of(&mut self, key: K) -> u64 {
-        let next = self.0.len() as u64;
-        *self.0.entry(key).or_insert(next)
-    }
-}
-
 #[derive(Default)]
 pub struct Rows {
     by_process: bool,
-    index: FxHashMap<Track, usize>,
-    tracks: Vec<Placed>,
-    processes: Numbers<Pid>,
-    threads: [Numbers<Thread>; 2],
-    agents: Numbers<(Pid, u64)>,
-    queues: FxHashMap<u64, Numbers<u64>>,
-    copy_agents: Numbers<(Pid, u64)>,
+    tracks: OrderedMap<Track, Placed>,
+    pub processes: Numbering<Pid>,
+    threads: [Numbering<Thread>; 2],
+    pub agents: Numbering<(Pid, u64)>,
+    queues: FxHashMap<u64, Numbering<u64>>,
+    copy_agents: Numbering<(Pid, u64)>,
     extra_rows: u64,
     /// The processes that are neither domains nor real, in order.
     others: Vec<(i64, String)>,
@@ -94,20 +78,12 @@ impl Rows {
         Rows { by_process, ..Rows::default() }
     }
 
-    pub fn process_number(&mut self, pid: Pid) -> u64 {
-        self.processes.of(pid)
-    }
-
-    pub fn agent_number(&mut self, pid: Pid, agent: u64) -> u64 {
-        self.agents.of((pid, agent))
-    }
-
     /// Finds a slice its row, and returns that as JSON.
     #[inline]
     pub fn place(&mut self, track: Track, span: Span) -> &[u8] {
-        let index: usize = self.index.get(&track).copied().unwrap_or_else(|| self.add(track));
+        let index: usize = self.tracks.get_index_of(&track).unwrap_or_else(|| self.add(track));
         let placed: &mut Placed = &mut self.tracks[index];
-        let lane: usize = placed.lanes.choose(span);
+        let lane: usize = placed.lanes.place(span, Rules::ANY_ORDER).0;
         if lane == placed.rows.len() {
             placed.rows.push(row(placed.pid, Some(FIRST_EXTRA_TID + self.extra_rows)));
             self.extra_rows += 1;
@@ -117,7 +93,7 @@ impl Rows {
 
     /// The viewer's process for what a real one did in a domain.
     fn group(&mut self, pid: Pid, domain: i64) -> i64 {
-        self.processes.of(pid);
+        self.processes.of(&pid);
         if self.by_process { pid.0.into() } else { domain }
     }
 
@@ -133,32 +109,28 @@ impl Rows {
         let (pid, tid, label): (i64, Option<u64>, Label) = match track {
             Track::Thread(api, thread) => {
                 let (domain, first): (i64, u64) = if api == Api::Hsa { (1, 100_001) } else { (2, 10_000_001) };
-                let tid: u64 = first + self.threads[api as usize].of(thread);
+                let tid: u64 = first + self.threads[api as usize].of(&thread);
                 (self.group(thread.pid, domain), Some(tid), Label::Thread(api, thread))
             }
             Track::Queue(pid, agent, queue) => {
-                let agent: u64 = self.agent_number(pid, agent);
-                let queue: u64 = self.queues.entry(agent).or_default().of(queue);
+                let agent: u64 = self.agents.of(&(pid, agent));
+                let queue: u64 = self.queues.entry(agent).or_default().of(&queue);
                 (self.group(pid, 0), Some(agent * 1000 + queue + 1), Label::Gpu(format!("{agent}.{queue}")))
             }
             Track::Copies(pid, agent) => {
-                let agent: u64 = self.copy_agents.of((pid, agent));
+                let agent: u64 = self.copy_agents.of(&(pid, agent));
                 // Perfetto takes tid 0 for the tid that equals the pid, which may be a queue's, as pid 1 is.
                 let clashes: bool =
                     self.by_process && agent == 0 && pid.0 < 64_000 && (1..=64).contains(&(pid.0 % 1000));
-                (
-                    self.group(pid, 0),
-                    Some(if clashes { 999 } else { agent * 1000 }),
-                    Label::Gpu(format!("{agent}.copy")),
-                )
+                let tid: u64 = if clashes { 999 } else { agent * 1000 };
+                (self.group(pid, 0), Some(tid), Label::Gpu(format!("{agent}.copy")))
             }
             Track::Hcc(device, queue) => {
                 (self.other(-1 - i64::from(device), format!("HCC GPU {device}")), Some(queue.into()), Label::None)
             }
             Track::System(tid) => (self.other(SYSTEM_PID, "strace/ltrace".into()), tid.map(|tid| tid.0), Label::None),
         };
-        self.tracks.push(Placed { pid, label, lanes: Lanes::default(), rows: vec![row(pid, tid)] });
-        *self.index.entry(track).or_insert(self.tracks.len() - 1)
+        self.tracks.insert_full(track, Placed { pid, label, lanes: Lanes::default(), rows: vec![row(pid, tid)] }).0
     }
 
     fn name(&self, placed: &Placed, lane: usize) -> Option<String> {
@@ -184,7 +156,7 @@ impl Rows {
             }
         }
         let mut named: BTreeMap<(i64, u64), (&str, String)> = BTreeMap::new();
-        for placed in &self.tracks {
+        for placed in self.tracks.values() {
             for (lane, (tid, place)) in placed.rows.iter().enumerate() {
                 named.extend(self.name(placed, lane).map(|name| ((placed.pid, tid.unwrap_or(0)), (&**place, name))));
             }
