@@ -89,10 +89,10 @@ impl Sequence {
     }
 
     fn intern(&mut self, data: Field) -> Parsed<()> {
-        for entry in Fields(data.bytes) {
+        for entry in data.fields() {
             let entry: Field = entry?;
             let Some(table) = INTERNED_FIELDS.iter().position(|&id| id == entry.id) else { continue };
-            if let [Some(id), Some(name)] = Fields(entry.bytes).pick([interned::IID, interned::TEXT])? {
+            if let [Some(id), Some(name)] = entry.pick([interned::IID, interned::TEXT])? {
                 self.interned[table].insert(id.number, text(name));
             }
         }
@@ -102,7 +102,7 @@ impl Sequence {
     fn annotation(&self, message: Field) -> Parsed<Option<(Rc<str>, Argument)>> {
         let mut name: Option<Rc<str>> = None;
         let mut value: Option<Argument> = None;
-        for field in Fields(message.bytes) {
+        for field in message.fields() {
             let field: Field = field?;
             match field.id {
                 annotation::NAME_IID => name = Some(self.lookup(Table::AnnotationNames, field.number)),
@@ -138,13 +138,13 @@ impl Sequence {
         let mut boot: Option<u64> = None;
         let mut wall: Option<u64> = None;
         let mut incremental: Option<IncrementalClock> = None;
-        for reading in Fields(snapshot.bytes) {
+        for reading in snapshot.fields() {
             let reading: Field = reading?;
             if reading.id != clock_snapshot::CLOCKS {
                 continue;
             }
             let ids: [u32; 4] = [clock::ID, clock::TIMESTAMP, clock::IS_INCREMENTAL, clock::UNIT_NS];
-            match Fields(reading.bytes).pick(ids)?.map(|field| field.map(|field| field.number)) {
+            match reading.pick(ids)?.map(|field| field.map(|field| field.number)) {
                 [Some(id), time, ..] if id == u64::from(BOOTTIME) => boot = time,
                 [Some(id), time, ..] if id == u64::from(REALTIME) => wall = time,
                 [Some(id), Some(time), Some(1), unit] => {
@@ -171,7 +171,7 @@ struct Reader<'s> {
 impl Reader<'_> {
     /// A track may be described again with fewer fields, so each description adds to the last.
     fn describe(&mut self, descriptor: Field) -> Parsed<()> {
-        let [uuid, name, static_name, parent, process, thread] = Fields(descriptor.bytes).pick([
+        let [uuid, name, static_name, parent, process, thread] = descriptor.pick([
             track::UUID,
             track::NAME,
             track::STATIC_NAME,
@@ -185,19 +185,18 @@ impl Reader<'_> {
             track.name = text(name);
         }
         if let Some(thread) = thread {
-            let [pid, tid, name] = Fields(thread.bytes).pick([thread::PID, thread::TID, thread::NAME])?;
+            let [pid, tid, name] = thread.pick([thread::PID, thread::TID, thread::NAME])?;
             track.pid = pid.map(|pid| Pid(pid.number as u32));
             track.tid = tid.map(|tid| Tid(tid.number));
             track.name = name.map_or(track.name.clone(), text);
         }
         let Some(process) = process else { return Ok(()) };
-        let [pid, name] = Fields(process.bytes).pick([process::PID, process::NAME])?;
+        let [pid, name] = process.pick([process::PID, process::NAME])?;
         let pid = Pid(pid.map_or(0, |pid| pid.number as u32));
         track.pid = Some(pid);
         self.has_yielded = true;
         name.map_or(Ok(()), |name| self.interpreter.process_name(pid, &text(name)))?;
-        let all =
-            |id: u32| Fields(process.bytes).flatten().filter(|it| it.id == id).map(text).collect::<Vec<Rc<str>>>();
+        let all = |id: u32| process.fields().flatten().filter(|it| it.id == id).map(text).collect::<Vec<Rc<str>>>();
         if let words @ [_, ..] = &all(process::COMMAND_LINE)[..] {
             let command: Option<&str> = Some(&words.join(" "));
             self.interpreter.sink.event(&Event::Process(Process { pid, command, ..Process::default() }))?;
@@ -211,7 +210,7 @@ impl Reader<'_> {
         let mut category: Option<Rc<str>> = None;
         let mut name: Option<Rc<str>> = None;
         let mut arguments: Vec<(Rc<str>, Argument)> = Vec::new();
-        for field in Fields(message.bytes) {
+        for field in message.fields() {
             let field: Field = field?;
             match field.id {
                 event::TYPE => kind = field.number,
@@ -257,9 +256,8 @@ impl Reader<'_> {
     }
 
     fn statistics(&mut self, statistics: Field) -> Parsed<()> {
-        for buffer in Fields(statistics.bytes).flatten().filter(|field| field.id == trace_stats::BUFFER_STATS) {
-            let counts =
-                Fields(buffer.bytes).pick([buffer_stats::CHUNKS_OVERWRITTEN, buffer_stats::CHUNKS_DISCARDED])?;
+        for buffer in statistics.fields().flatten().filter(|field| field.id == trace_stats::BUFFER_STATS) {
+            let counts = buffer.pick([buffer_stats::CHUNKS_OVERWRITTEN, buffer_stats::CHUNKS_DISCARDED])?;
             self.lost_chunks = counts.iter().flatten().fold(self.lost_chunks, |sum, it| sum.saturating_add(it.number));
         }
         Ok(())
@@ -289,9 +287,8 @@ impl Reader<'_> {
         let mut sequence: Sequence = known.filter(|_| !is_cleared).unwrap_or_default();
         interned.map_or(Ok(()), |data| sequence.intern(data))?;
         if let Some(settings) = settings {
-            let [clock_id, for_events] =
-                Fields(settings.bytes).pick([defaults::TIMESTAMP_CLOCK_ID, defaults::TRACK_EVENT])?;
-            let [track] = for_events.map_or(Ok([None]), |it| Fields(it.bytes).pick([event::TRACK_UUID]))?;
+            let [clock_id, for_events] = settings.pick([defaults::TIMESTAMP_CLOCK_ID, defaults::TRACK_EVENT])?;
+            let [track] = for_events.map_or(Ok([None]), |it| it.pick([event::TRACK_UUID]))?;
             sequence.default_clock = clock_id.map(|it| it.number);
             sequence.default_track = track.map_or(0, |it| it.number);
         }

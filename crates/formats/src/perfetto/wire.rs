@@ -85,6 +85,18 @@ impl<'a> Iterator for Fields<'a> {
     }
 }
 
+impl<'a> Field<'a> {
+    /// The fields of the message that it holds.
+    pub fn fields(self) -> Fields<'a> {
+        Fields(self.bytes)
+    }
+
+    /// See [`Fields::pick`].
+    pub fn pick<const N: usize>(self, ids: [u32; N]) -> Result<[Option<Field<'a>>; N], Malformed> {
+        self.fields().pick(ids)
+    }
+}
+
 /// Reads a trace's next packet into `packet`. Gives false at the end, and `UnexpectedEof` if the packet is cut off.
 pub fn next_packet(file: &mut impl Read, packet: &mut Vec<u8>) -> io::Result<bool> {
     let mut byte: [u8; 1] = [0];

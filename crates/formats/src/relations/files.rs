@@ -9,8 +9,6 @@ use rusqlite::types::ValueRef;
 use super::dataset::Share;
 use crate::output::{Output, Whole};
 
-/// The relation that is the same in every run, and so has one file in a dataset.
-pub const COMMON: &str = "EventTypes";
 /// What every row of a dataset ends with.
 const TAGS: [&str; 2] = ["Run", "EpochNs"];
 
@@ -77,12 +75,15 @@ impl Files {
 
     pub fn begin(&self, relation: &str, partition: usize, columns: &[&str]) -> io::Result<Box<dyn Table>> {
         let Some(share) = &self.share else { return self.begin_at(&self.folder.join(relation), columns) };
-        if relation == COMMON {
-            return self.begin_at(&self.folder.join(COMMON).join("all"), columns);
-        }
         let table = self.begin_at(&share.path(&self.folder, relation, partition), &[columns, &TAGS].concat())?;
         let epoch: ValueRef = self.epoch.map_or(ValueRef::Null, |epoch| ValueRef::Integer(epoch as i64));
         Ok(Box::new(Tagged { table, run: share.run.clone(), epoch }))
+    }
+
+    /// Begins a relation that is the same in every run.
+    pub fn begin_common(&self, relation: &str, columns: &[&str]) -> io::Result<Box<dyn Table>> {
+        let path: PathBuf = self.folder.join(relation);
+        self.begin_at(&if self.share.is_some() { path.join("all") } else { path }, columns)
     }
 
     pub fn end(&mut self, table: Box<dyn Table>) -> io::Result<()> {

@@ -21,7 +21,7 @@ use tempfile::NamedTempFile;
 
 use crate::sort::no_room;
 use dataset::Share;
-use files::{Begin, COMMON, Files, Table};
+use files::{Begin, Files, Table};
 
 /// A relation's name, the columns that are written, and SQL for the pid of its row `r`.
 type Relation = (&'static str, &'static str, &'static str);
@@ -66,11 +66,15 @@ fn temporary(error: impl std::error::Error + Send + Sync + 'static) -> io::Error
     no_room(io::Error::other(error))
 }
 
+fn values<'a>(row: &'a Row, columns: usize) -> Vec<ValueRef<'a>> {
+    (0..columns).map(|column| row.get_ref_unwrap(column)).collect()
+}
+
 /// Writes the rows whose first column `keeps` takes. They come by partition, so one file is open at a time.
 fn write(files: &mut Files, from: &Capture, relation: Relation, keeps: &dyn Fn(ValueRef) -> bool) -> io::Result<()> {
     let (name, columns, pid) = relation;
     let columns: &str = IN_DATASET.iter().find(|it| it.0 == name && files.share.is_some()).map_or(columns, |it| it.1);
-    let sql: String = match files.partition_of(pid).filter(|_| name != COMMON) {
+    let sql: String = match files.partition_of(pid) {
         Some(partition) => format!("SELECT {columns}, {partition} AS Part FROM {name} r ORDER BY Part"),
         None => format!("SELECT {columns}, 0 FROM {name} r"),
     };
@@ -79,12 +83,12 @@ fn write(files: &mut Files, from: &Capture, relation: Relation, keeps: &dyn Fn(V
     let names: Vec<&str> = names[..names.len() - 1].iter().map(String::as_str).collect();
     let mut rows: Rows = query.raw_query();
     let mut next: Option<&Row> = rows.next().map_err(temporary)?;
-    for partition in 0..if name == COMMON { 1 } else { files.partitions() } {
+    for partition in 0..files.partitions() {
         let mut table: Box<dyn Table> = files.begin(name, partition, &names)?;
         while let Some(row) = next.filter(|row| row.get_ref_unwrap(names.len()) == ValueRef::Integer(partition as i64))
         {
             if keeps(row.get_ref_unwrap(0)) {
-                table.row(&(0..names.len()).map(|column| row.get_ref_unwrap(column)).collect::<Vec<ValueRef>>())?;
+                table.row(&values(row, names.len()))?;
             }
             next = rows.next().map_err(temporary)?;
         }
@@ -93,10 +97,21 @@ fn write(files: &mut Files, from: &Capture, relation: Relation, keeps: &dyn Fn(V
     Ok(())
 }
 
+fn write_event_types(files: &mut Files, from: &Capture) -> io::Result<()> {
+    let mut query: Statement = from.sql().prepare("SELECT * FROM EventTypes").map_err(temporary)?;
+    let mut table: Box<dyn Table> = files.begin_common("EventTypes", &query.column_names())?;
+    let columns: usize = query.column_count();
+    let mut rows: Rows = query.raw_query();
+    while let Some(row) = rows.next().map_err(temporary)? {
+        table.row(&values(row, columns))?;
+    }
+    files.end(table)
+}
+
 impl RelationWriter {
     /// The names of the files that it may write, without their extension.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        RELATIONS.iter().map(|relation| relation.0).chain(PROBED).chain([COMMON, "Accesses", "Paths"])
+        RELATIONS.iter().map(|relation| relation.0).chain(PROBED).chain(["EventTypes", "Accesses", "Paths"])
     }
 
     /// Begins a folder of CSV files, which may exist. Files of other names in it are left alone.
@@ -167,7 +182,7 @@ impl Sink for RelationWriter {
         let is_chosen = |id: ValueRef| {
             id.as_i64().is_ok_and(|id| chosen.binary_search_by_key(&(id as u64), |it| it.0.dispatch.0).is_ok())
         };
-        write(files, &events, (COMMON, "*", "NULL"), &|_| true)?;
+        write_event_types(files, &events)?;
         RELATIONS.into_iter().try_for_each(|relation| write(files, &events, relation, &|_| true))?;
         PROBED.into_iter().try_for_each(|name| write(files, source, (name, "*", OF_DISPATCH), &is_chosen))?;
         for partition in 0..files.partitions() {
