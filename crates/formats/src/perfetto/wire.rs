@@ -12,6 +12,8 @@ const DELIMITED: u64 = 2;
 const FIXED_32: u64 = 5;
 
 /// A message whose last field is cut off, or has an unknown wire type.
+#[derive(Debug, thiserror::Error)]
+#[error("a field runs past its end")]
 pub struct Malformed;
 
 /// A field. One that is a number has no bytes, and one that is a text or a message has the number 0.
