@@ -1,6 +1,5 @@
 //! Reads the track events of a Perfetto trace, packet by packet: rocprofv3's `.pftrace`, and our own.
 
-use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read};
 use std::rc::Rc;
 
@@ -8,19 +7,20 @@ use hiptracer_model::timeline::{self, Event, Process, Sink};
 use hiptracer_model::{Pid, ProblemKind, Tid};
 use rustc_hash::FxHashMap;
 
-use super::proto::{annotation, buffer_stats, clock, clock_snapshot, defaults, event, interned, interned_data, packet};
+use super::proto::{annotation, buffer_stats, clock, clock_snapshot, defaults, event, interned, packet};
 use super::proto::{process, thread, trace_stats, track};
 use super::wire::{Field, Fields, Malformed, next_packet};
-use super::{BOOTTIME, EventType, REALTIME, STATE_CLEARED, Table};
-use crate::database::report;
+use super::{BOOTTIME, EventType, INTERNED_FIELDS, REALTIME, STATE_CLEARED, Table};
 use crate::error::Result;
 use crate::input::Input;
 use crate::json::Ending;
-use crate::slices::{Argument, Interpreter, Slice};
-use crate::source::Format;
+use crate::problems::report;
+use crate::slices::{Argument, Interpreter, Slice, Stack};
+use crate::source::{self, Format};
 
 /// Perfetto's own format.
-pub const FORMAT: Format = Format { name: "a Perfetto trace (.pftrace)", recognises, read, joins: |_, _| false };
+pub const FORMAT: Format =
+    Format { name: "a Perfetto trace (.pftrace)", recognises, reader: source::Reader::File(read) };
 
 /// How far a track's parents are followed. A damaged file may have them in a circle.
 const MAX_ANCESTORS: usize = 16;
@@ -67,22 +67,14 @@ struct Track {
     tid: Option<Tid>,
 }
 
+#[derive(Debug, thiserror::Error)]
 enum Fault {
-    Malformed,
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+    #[error("its packets are compressed; use `traceconv decompress_packets` first")]
     Compressed,
-    Sink(io::Error),
-}
-
-impl From<Malformed> for Fault {
-    fn from(_: Malformed) -> Fault {
-        Fault::Malformed
-    }
-}
-
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Fault {
-        Fault::Sink(error)
-    }
+    #[error(transparent)]
+    Sink(#[from] io::Error),
 }
 
 type Parsed<T> = std::result::Result<T, Fault>;
@@ -99,15 +91,9 @@ impl Sequence {
     fn intern(&mut self, data: Field) -> Parsed<()> {
         for entry in data.fields() {
             let entry: Field = entry?;
-            let table: Table = match entry.id {
-                interned_data::CATEGORIES => Table::Categories,
-                interned_data::EVENT_NAMES => Table::EventNames,
-                interned_data::ANNOTATION_NAMES => Table::AnnotationNames,
-                interned_data::ANNOTATION_STRINGS => Table::AnnotationStrings,
-                _ => continue,
-            };
+            let Some(table) = INTERNED_FIELDS.iter().position(|&id| id == entry.id) else { continue };
             if let [Some(id), Some(name)] = entry.pick([interned::IID, interned::TEXT])? {
-                self.interned[table as usize].insert(id.number, text(name));
+                self.interned[table].insert(id.number, text(name));
             }
         }
         Ok(())
@@ -177,8 +163,6 @@ struct Reader<'s> {
     interpreter: Interpreter<'s>,
     sequences: FxHashMap<u64, Sequence>,
     tracks: FxHashMap<u64, Track>,
-    /// The slices of each track that have begun. rocprofv3 writes each end straight after its beginning.
-    open: BTreeMap<u64, Vec<Slice>>,
     /// Whether an event has been yielded, after which an epoch comes too late.
     has_yielded: bool,
     lost_chunks: u64,
@@ -241,10 +225,8 @@ impl Reader<'_> {
         }
         self.has_yielded = true;
         if kind == EventType::End as u64 {
-            let Some(mut slice) = self.open.get_mut(&uuid).and_then(Vec::pop) else { return Ok(()) };
-            slice.end = Some(time.max(slice.start));
-            slice.arguments.extend(arguments);
-            return Ok(self.interpreter.slice(&slice)?);
+            self.interpreter.end(&Stack::Track(uuid), time, arguments)?;
+            return Ok(());
         }
         let is_instant: bool = kind == EventType::Instant as u64;
         if !is_instant && kind != EventType::Begin as u64 {
@@ -268,7 +250,7 @@ impl Reader<'_> {
         };
         match is_instant {
             true => self.interpreter.slice(&slice)?,
-            false => self.open.entry(uuid).or_default().push(slice),
+            false => self.interpreter.begin(Stack::Track(uuid), slice),
         }
         Ok(())
     }
@@ -324,12 +306,11 @@ impl Reader<'_> {
     }
 }
 
-fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
+fn read(input: &Input, sink: &mut dyn Sink) -> Result<()> {
     let mut reader = Reader {
         interpreter: Interpreter::new(sink),
         sequences: FxHashMap::default(),
         tracks: FxHashMap::default(),
-        open: BTreeMap::new(),
         has_yielded: false,
         lost_chunks: 0,
     };
@@ -348,22 +329,16 @@ fn read_file(input: &Input, sink: &mut dyn Sink) -> Result<()> {
             Err(error) => return Err(damaged(&error)),
         }
         reader.packet(&bytes).map_err(|fault| match fault {
-            Fault::Malformed => damaged(&"a field runs past its end"),
-            Fault::Compressed => input.error("its packets are compressed; use `traceconv decompress_packets` first"),
+            Fault::Malformed(cause) => damaged(&cause),
+            Fault::Compressed => input.error(fault),
             Fault::Sink(error) => error.into(),
         })?;
     };
-    let Reader { mut interpreter, open, lost_chunks, .. } = reader;
-    open.values().flatten().try_for_each(|slice| interpreter.slice(slice))?;
+    let Reader { interpreter, lost_chunks, .. } = reader;
     interpreter.finish(input)?;
     let message: String = format!(
-        "chunks of events did not fit the buffer when {} was written; raise rocprofv3's --perfetto-buffer-size",
-        input.name().display()
+        "chunks of events did not fit the buffer when {input} was written; raise rocprofv3's --perfetto-buffer-size"
     );
     report(sink, ProblemKind::Lost, lost_chunks, &message)?;
     ending.report(input, sink)
-}
-
-fn read(inputs: &[Input], sink: &mut dyn Sink) -> Result<()> {
-    inputs.iter().try_for_each(|input| read_file(input, sink))
 }

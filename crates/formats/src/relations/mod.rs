@@ -62,9 +62,6 @@ pub struct RelationWriter {
     probed: Option<(Capture, Option<Numbers>)>,
 }
 
-/// What [`RelationWriter::create`] makes.
-pub type CsvWriter = RelationWriter;
-
 fn temporary(error: impl std::error::Error + Send + Sync + 'static) -> io::Error {
     no_room(io::Error::other(error))
 }
@@ -74,7 +71,7 @@ fn values<'a>(row: &'a Row, columns: usize) -> Vec<ValueRef<'a>> {
 }
 
 /// Writes the rows whose first column `keeps` takes. They come by partition, so one file is open at a time.
-fn write(files: &mut Files, from: &Capture, relation: Relation, keeps: impl Fn(ValueRef) -> bool) -> io::Result<()> {
+fn write(files: &mut Files, from: &Capture, relation: Relation, keeps: &dyn Fn(ValueRef) -> bool) -> io::Result<()> {
     let (name, columns, pid) = relation;
     let columns: &str = IN_DATASET.iter().find(|it| it.0 == name && files.share.is_some()).map_or(columns, |it| it.1);
     let sql: String = match files.partition_of(pid) {
@@ -186,8 +183,8 @@ impl Sink for RelationWriter {
             id.as_i64().is_ok_and(|id| chosen.binary_search_by_key(&(id as u64), |it| it.0.dispatch.0).is_ok())
         };
         write_event_types(files, &events)?;
-        RELATIONS.into_iter().try_for_each(|relation| write(files, &events, relation, |_| true))?;
-        PROBED.into_iter().try_for_each(|name| write(files, source, (name, "*", OF_DISPATCH), is_chosen))?;
+        RELATIONS.into_iter().try_for_each(|relation| write(files, &events, relation, &|_| true))?;
+        PROBED.into_iter().try_for_each(|name| write(files, source, (name, "*", OF_DISPATCH), &is_chosen))?;
         for partition in 0..files.partitions() {
             let own: Vec<&Instrumented> = chosen.iter().filter(|it| it.1 == partition).map(|it| &it.0).collect();
             traces::write(files, source, &own, partition)?;
