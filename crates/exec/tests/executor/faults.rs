@@ -105,7 +105,8 @@ fn scratch_has_bounds() {
 #[test]
 fn what_is_not_implemented_says_so_instead_of_giving_a_wrong_result() {
     assert_eq!(cause_of("v_cubeid_f32 v1, v0, v0, v0").0, Cause::Unsupported("instruction"));
-    assert_eq!(cause_of("ds_add_u32 v1, v0 gds").0, Cause::Unsupported("GDS access"));
+    // `ds_add_u32 v1, v0 gds`, which a newer LLVM does not assemble for gfx90a.
+    assert_eq!(cause_of(".long 0xd8010000, 1").0, Cause::Unsupported("GDS access"));
 }
 
 #[test]
