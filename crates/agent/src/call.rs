@@ -1,7 +1,8 @@
 //! What happens around every intercepted call. This is the hot path: two clock reads and a copy of the arguments.
 
+use hiptracer_model::timeline::Domain;
 use hiptracer_model::{EventId, Stream, Ticks};
-use hiptracer_rocm::calls::{Domain, Returns};
+use hiptracer_rocm::calls::Returns;
 use hiptracer_rocm::dl::Symbol;
 use hiptracer_rocm::graph_roles::GraphCall;
 use hiptracer_rocm::hip::Status;
@@ -15,7 +16,7 @@ use crate::plan::Plan;
 use crate::session::thread::{self, Thread};
 use crate::session::{self, Session};
 use crate::startup::{self, Agent};
-use crate::{environment, gpu, hip, markers, real};
+use crate::{gpu, hip, library, markers, real};
 
 /// Stands in for the function of `frame`, and returns what it did.
 #[inline(always)]
@@ -81,20 +82,13 @@ fn write(session: &Session, thread: &Thread, plan: &Plan, frame: &Frame, head: &
 fn intercept_any(frame: &Frame) -> u64 {
     let real: Option<Symbol> = real::get(frame.id, frame.return_address());
     match (startup::get(), real) {
-        (Some(agent), _) if frame.call.domain() == Domain::Roctx => {
-            markers::intercept(&agent.session, &agent.ranges, frame, real)
-        }
+        (Some(agent), _) if frame.call.is_roctx() => markers::intercept(agent, frame, real),
         (Some(agent), Some(real)) => thread::with(&agent.session, |thread| trace(agent, thread, frame, real)),
         (None, Some(real)) => frame.forward(real),
-        (None, None) if frame.call.domain() == Domain::Roctx => 0,
+        (None, None) if frame.call.is_roctx() => 0,
         // Only a weak reference gets here, since the linker would have refused the program without this library.
-        (_, None) => {
-            if frame.call.returns == Returns::Status {
-                Status::NOT_SUPPORTED.0 as u64
-            } else {
-                0
-            }
-        }
+        (_, None) if frame.call.returns == Returns::Status => Status::NOT_SUPPORTED.0 as u64,
+        (_, None) => 0,
     }
 }
 
@@ -104,8 +98,8 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
     let plan: &Plan = &session.plans[frame.id.index()];
     let outer: Context = thread.context();
     let is_hip: bool = plan.domain == Domain::Hip;
-    if frame.id == session.hsa_init {
-        quietly(environment::register_as_tool);
+    if plan.loads_tools {
+        quietly(library::register_as_tool);
     }
     // HIP calls a few of its own exports.
     if outer.muted || is_hip && outer.stream.is_some() {
@@ -114,11 +108,8 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
     let is_configured: bool = plan.stream.is_none() && matches!(plan.role, Role::Launch(_));
     let stream: Stream = if is_configured { hip::launch::configured_stream(frame) } else { plan.stream(frame) };
     let has_effect: bool = plan.role != Role::Harmless;
-    let prepared: Option<hip::Prepared> = if has_effect {
-        quietly(|| hip::before(session, &agent.hip, thread, frame, plan.role, stream)).flatten()
-    } else {
-        None
-    };
+    let prepare = || quietly(|| hip::before(agent, thread, frame, plan.role, stream)).flatten();
+    let prepared: Option<hip::Prepared> = if has_effect { prepare() } else { None };
 
     let start: Ticks = session.spool.clock().now();
     let tracing: bool = session.is_tracing(start);
@@ -150,7 +141,7 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
                 frame.output(0).into_iter().for_each(|new| session.streams.created(Stream(new)))
             }
             (Role::Launch(_) | Role::LaunchMany(_) | Role::Graph(GraphCall::Launch), Some(cause)) => {
-                let is_captured = || thread.muted(|| agent.hip.is_captured(stream));
+                let is_captured = || thread.muted(|| agent.hip.captured_node(stream).is_some());
                 quietly(|| gpu::audit_launch(session, cause, matches!(plan.role, Role::Graph(_)), is_captured));
             }
             _ => {}
@@ -161,8 +152,9 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
         write(session, thread, plan, frame, &head, result);
     }
     if has_effect {
-        let returned = hip::Returned { id, start, end, succeeded: status == 0, stream, tracing };
-        quietly(|| hip::after(session, &agent.hip, thread, frame, plan.role, prepared, &returned));
+        let Plan { role, is_async, .. } = *plan;
+        let returned = hip::Returned { role, is_async, id, start, end, succeeded: status == 0, stream, tracing };
+        quietly(|| hip::after(agent, thread, frame, prepared, &returned));
     }
     result
 }

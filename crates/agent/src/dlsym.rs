@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use hiptracer_model::ProblemKind;
-use hiptracer_rocm::calls::{CallId, Domain, Entry};
+use hiptracer_rocm::calls::{CallId, Entry};
 use hiptracer_rocm::dl::{self, Library, Symbol};
 
 use crate::guest::quietly;
@@ -32,7 +32,7 @@ unsafe extern "C" fn hooked_dlsym(handle: *mut c_void, name: *const c_char) -> u
     let Some(found) = scope.symbol(id.call().symbol) else { return 0 };
     let hook = quietly(|| {
         if is_ours(found) {
-            let exists: bool = real::get(id, 0).is_some() || id.call().domain() == Domain::Roctx;
+            let exists: bool = real::get(id, 0).is_some() || id.call().is_roctx();
             // Failing in the next scope leaves the usual message for `dlerror`.
             return if exists { found.get() } else { Library::NEXT.symbol(id.call().symbol).map_or(0, Symbol::get) };
         }

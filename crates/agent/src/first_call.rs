@@ -5,7 +5,8 @@
 
 use std::ffi::c_void;
 
-use hiptracer_rocm::calls::{CallId, Domain};
+use hiptracer_model::timeline::Domain;
+use hiptracer_rocm::calls::CallId;
 use hiptracer_rocm::dl::{self, Object};
 
 use crate::stubs;

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use hiptracer_collect::say;
 use hiptracer_model::settings::Tool;
+use hiptracer_model::timeline::Domain;
 use hiptracer_model::{ProblemKind, Record, Runtime, Ticks};
 use hiptracer_rocm::calls::CallId;
 use hiptracer_rocm::dl;
@@ -34,8 +35,7 @@ pub unsafe fn on_hsa_load(table: *const RootTable) -> bool {
             let message: String =
                 format!("{reason}, so HSA calls and GPU activity are not traced; try a newer hiptracer");
             say(format_args!("{message}"));
-            session
-                .problem(if session.is_for_replay() { ProblemKind::Unreplayable } else { ProblemKind::Lost }, &message);
+            session.problem(session.unreplayable_or(ProblemKind::Lost), &message);
         }
         Some(())
     });
@@ -44,7 +44,7 @@ pub unsafe fn on_hsa_load(table: *const RootTable) -> bool {
 
 /// Hooks a process that did not preload this library, and accounts for the call that it is in.
 fn arrive_late(session: &'static Session) {
-    patch::hook_loaded_objects(session.settings.domains.iter().any(|name| name == "kfd"));
+    patch::hook_loaded_objects(session.settings.traces(Domain::Kfd));
     let now: Ticks = session.spool.clock().now();
     if let Some(call) = first_call::find().filter(|call| session.plans[call.index()].wanted && session.is_tracing(now))
     {

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_ulong, c_void};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use hiptracer_model::timeline::Domain;
 use hiptracer_model::{EventId, ProblemKind, Ticks};
 use hiptracer_rocm::calls::{CallId, Entry};
 use hiptracer_rocm::dl::{Library, Symbol};
@@ -30,26 +31,21 @@ pub unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_v
     if NEXT.load(Relaxed) == 0 {
         pass_on_to(Library::NEXT.symbol("ioctl").map_or(libc::ioctl as *const () as usize, Symbol::get));
     }
+    type Ioctl = unsafe extern "C" fn(c_int, c_ulong, ...) -> c_int;
     // SAFETY: it is the address of an `ioctl`, which gets the caller's arguments.
-    let forward = || unsafe {
-        std::mem::transmute::<usize, unsafe extern "C" fn(c_int, c_ulong, ...) -> c_int>(NEXT.load(Relaxed))(
-            file, request, argument,
-        )
-    };
+    let forward = || unsafe { std::mem::transmute::<usize, Ioctl>(NEXT.load(Relaxed))(file, request, argument) };
     let number = request as u8;
     let kind = (request >> 8) as u8;
     let size = (request >> 16 & 0x3fff) as usize;
     // The console's requests have the same letter, but no size.
     let session: Option<&'static Session> =
         (kind == b'K' && size != 0).then(startup::get).flatten().map(|agent| &agent.session);
-    let Some(session) = session.filter(|session| session.settings.domains.iter().any(|name| name == "kfd")) else {
+    let Some(session) = session.filter(|session| session.settings.traces(Domain::Kfd)) else {
         return forward();
     };
     let Some(call) = CallId::all().find(|id| id.call().entry == Entry::Ioctl(number)) else {
-        quietly(|| {
-            session
-                .problem(ProblemKind::Unmeasured, &format!("calls of the unknown KFD ioctl {number:#x} are not traced"))
-        });
+        let message = || format!("calls of the unknown KFD ioctl {number:#x} are not traced");
+        quietly(|| session.problem(ProblemKind::Unmeasured, &message()));
         return forward();
     };
     thread::with(session, |thread| {

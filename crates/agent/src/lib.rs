@@ -9,7 +9,6 @@ mod call;
 mod context;
 mod descriptors;
 mod dlsym;
-mod environment;
 mod first_call;
 mod frame;
 mod gpu;

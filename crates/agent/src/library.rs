@@ -1,7 +1,9 @@
-//! Where this library is in its process.
+//! Where this library is in its process, and the variables that make the HSA runtime load it.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
 
+use hiptracer_model::settings::tool_variables;
 use hiptracer_rocm::dl::{self, Library, Symbol};
 
 pub fn own_path() -> Option<CString> {
@@ -23,4 +25,19 @@ pub fn preloaded_copy() -> Option<Symbol> {
     let found: Option<Symbol> = Library::loaded(c"").and_then(|program| program.symbol("hiptracer_place_next"));
     dl::clear_error();
     found
+}
+
+pub fn set_variable(name: &str, value: &OsStr) {
+    // SAFETY: this races with other threads' use of the environment. It happens before `main`, unless a constructor
+    // initialised HSA first or the program has since changed the variable itself.
+    unsafe { std::env::set_var(name, value) };
+}
+
+/// Makes sure that the HSA runtime will load this library as a tool.
+pub fn register_as_tool() {
+    let Some(library) = own_path() else { return };
+    let library = std::path::absolute(OsStr::from_bytes(library.to_bytes())).unwrap_or_default();
+    for (name, value) in tool_variables(&library, |name| std::env::var_os(name)) {
+        set_variable(name, &value);
+    }
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use hiptracer_collect::identity;
 use hiptracer_model::settings::{Tool, var};
 
-use crate::environment::{register_as_tool, set_variable};
 use crate::guest::quietly;
 use crate::{library, placement, session, startup};
 
@@ -21,9 +20,9 @@ pub extern "C" fn on_library_load() {
             return startup::never_begin();
         }
         if library::is_preloaded() && std::env::var_os(var::TOOL).is_none_or(|tool| tool != Tool::Off.name()) {
-            register_as_tool();
+            library::register_as_tool();
             if std::env::var_os(var::RUN).is_none() {
-                set_variable(var::RUN, &OsString::from(identity::new_run()));
+                library::set_variable(var::RUN, &OsString::from(identity::new_run()));
             }
         }
     });

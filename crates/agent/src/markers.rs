@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 
 use crate::frame::Frame;
 use crate::guest::{lock, quietly};
-use crate::session::Session;
 use crate::session::thread::{self, Thread};
+use crate::startup::Agent;
 
 /// The ranges that any thread may close.
 #[derive(Default)]
@@ -27,24 +27,16 @@ struct Ranges {
 }
 
 /// Stands in for a ROCTx function.
-pub fn intercept(session: &'static Session, free: &OpenRanges, frame: &Frame, real: Option<Symbol>) -> u64 {
-    let Role::Roctx(function) = session.plans[frame.id.index()].role else { return 0 };
-    let now: Ticks = session.spool.clock().now();
+pub fn intercept(agent: &'static Agent, frame: &Frame, real: Option<Symbol>) -> u64 {
+    let now: Ticks = agent.session.spool.clock().now();
     let theirs: Option<u64> = real.map(|real| frame.forward(real));
-    let ours = quietly(|| thread::with(session, |thread| act(session, free, thread, frame, function, now, theirs)));
-    ours.unwrap_or_default()
+    quietly(|| thread::with(&agent.session, |thread| record(agent, thread, frame, now, theirs))).unwrap_or_default()
 }
 
-/// Returns what the program gets, given what the ROCTx library answered if there is one.
-fn act(
-    session: &'static Session,
-    free: &OpenRanges,
-    thread: &Thread,
-    frame: &Frame,
-    function: Roctx,
-    now: Ticks,
-    theirs: Option<u64>,
-) -> u64 {
+/// Records a ROCTx call, and returns what the program gets. `theirs` is the ROCTx library's answer, if there is one.
+fn record(agent: &'static Agent, thread: &Thread, frame: &Frame, now: Ticks, theirs: Option<u64>) -> u64 {
+    let Agent { session, ranges: free, .. } = agent;
+    let Role::Roctx(function) = session.plans[frame.id.index()].role else { return 0 };
     let open = |end: Option<Ticks>| {
         let id = MarkerId(session.is_tracing(now).then(|| session.spool.draw(Counter::Marker, 1))?);
         let message: Vec<u8> = frame.text(&frame.call.params[0]).unwrap_or_default().into();

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use hiptracer_rocm::calls::{CallId, Entry};
-use hiptracer_rocm::dl::{self, Library, Object};
+use hiptracer_rocm::dl::{self, Library, Object, Symbol};
 use libc::{Elf64_Rela, Elf64_Sym, PF_W, PF_X, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD};
 
 use crate::{kfd, library, lifetime, real, stubs};
@@ -28,10 +28,8 @@ const ADDRESS_RELOCATIONS: [u32; 3] = [1, 6, 7];
 
 /// Hooks all that is loaded now, and `ioctl` too if asked. Doing it again reaches libraries loaded since.
 pub fn hook_loaded_objects(with_ioctl: bool) {
-    let ioctl: Option<usize> = Library::GLOBAL
-        .symbol("ioctl")
-        .filter(|&found| with_ioctl && !library::is_ours(found))
-        .map(|found| found.get());
+    let ioctl: Option<Symbol> = Library::GLOBAL.symbol("ioctl").filter(|&found| with_ioctl && !library::is_ours(found));
+    let ioctl: Option<usize> = ioctl.map(Symbol::get);
     ioctl.into_iter().for_each(kfd::pass_on_to);
     // The hook for a function of this name at this address, if that is the function behind the hook.
     let hook = |name: &[u8], address: usize, defines: bool| match CallId::of(name) {
@@ -49,25 +47,18 @@ pub fn hook_loaded_objects(with_ioctl: bool) {
         _ => (name == b"ioctl" && Some(address) == ioctl).then_some(kfd::ioctl as *const () as usize),
     };
     for defining in [true, false] {
-        for object in dl::objects()
-            .iter()
-            .filter(|object| object.segment_at(PT_LOAD, stubs::trampoline as *const () as usize).is_none())
-        {
+        for object in dl::objects().iter().filter(|object| !object.holds(stubs::trampoline as *const () as usize)) {
             // Opening it waits until the linker has finished with it, and keeps it mapped.
             let Some(library) = Library::loaded(&object.path) else { continue };
             // SAFETY: the object is fully linked, and stays so while `library` is open.
             unsafe {
-                let Some(tables) = Dynamic::of(object) else {
-                    library.close();
-                    continue;
-                };
-                let keep: bool = defining && tables.redirect_definitions(&hook);
-                if !defining {
-                    tables.redirect_uses(&hook);
+                match Dynamic::of(object) {
+                    // A library whose functions are hooked stays open.
+                    Some(tables) if defining && tables.redirect_definitions(&hook) => continue,
+                    Some(tables) if !defining => tables.redirect_uses(&hook),
+                    _ => {}
                 }
-                if !keep {
-                    library.close();
-                }
+                library.close();
             }
         }
     }
@@ -99,9 +90,7 @@ impl<'a> Dynamic<'a> {
     /// The linker has added the bias to most tables' addresses, but not to the vDSO's.
     fn table<T>(&self, tag: usize) -> Option<*const T> {
         let value: usize = self.value(tag)?;
-        let mapped = [value, value.wrapping_add(self.object.bias)]
-            .into_iter()
-            .find(|&at| self.object.segment_at(PT_LOAD, at).is_some());
+        let mapped = [value, value.wrapping_add(self.object.bias)].into_iter().find(|&at| self.object.holds(at));
         mapped.map(|address| address as *const T)
     }
 

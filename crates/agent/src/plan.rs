@@ -1,20 +1,21 @@
 //! What is worked out once for each function, so that its calls need not.
 
 use hiptracer_model::Stream;
-use hiptracer_rocm::calls::{Call, Domain, Param, Passing, Type};
+use hiptracer_model::timeline::Domain;
+use hiptracer_rocm::calls::{Call, Param, Passing, Type};
 use hiptracer_rocm::hip::STREAM_PER_THREAD;
 use hiptracer_rocm::roles::Role;
 
 use crate::frame::{Frame, Simple};
-
-/// The call in which the HSA runtime loads its tools.
-pub const HSA_INIT: &str = "hsa_init";
 
 #[derive(Clone, Copy)]
 pub struct Plan {
     /// Whether its calls are events of the capture.
     pub wanted: bool,
     pub role: Role,
+    pub is_async: bool,
+    /// Whether it is `hsa_init`, in which the HSA runtime loads its tools.
+    pub loads_tools: bool,
     pub domain: Domain,
     /// The words of its values, without texts.
     pub words: usize,
@@ -39,9 +40,14 @@ fn stream_word(call: &Call) -> Option<usize> {
 impl Plan {
     pub fn new(call: &Call, wanted: bool) -> Plan {
         let has_text: bool = call.params.iter().any(|param| param.passing == Passing::Text);
+        let role: Role = call.role();
+        let loads_tools: bool = call.symbol == "hsa_init";
+        let is_runtime: bool = matches!(call.domain(), Domain::Hip | Domain::Hsa);
         Plan {
             wanted,
-            role: call.role(),
+            role,
+            is_async: call.is_async(),
+            loads_tools,
             domain: call.domain(),
             words: call.params.iter().map(|param| param.ty.words()).sum::<usize>() + 1,
             has_text,
@@ -49,11 +55,7 @@ impl Plan {
             stream_word: stream_word(call),
             implied_stream: (call.domain() == Domain::Hip)
                 .then(|| Stream(if call.has_stream_per_thread() { STREAM_PER_THREAD } else { 0 })),
-            plain: wanted
-                && call.role() == Role::Harmless
-                && matches!(call.domain(), Domain::Hip | Domain::Hsa)
-                && !has_text
-                && call.symbol != HSA_INIT,
+            plain: wanted && role == Role::Harmless && is_runtime && !has_text && !loads_tools,
             simple: Simple::of(call),
         }
     }

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
-use hiptracer_rocm::calls::{COUNT, CallId, Domain};
+use hiptracer_rocm::calls::{COUNT, CallId};
 use hiptracer_rocm::dl::{self, Library, Symbol};
 
 use crate::guest::quietly;
@@ -64,7 +64,7 @@ pub fn find(symbol: &str, caller: usize) -> Option<Symbol> {
 fn resolve(id: CallId, caller: usize) -> Option<Symbol> {
     match find(id.call().symbol, caller) {
         Some(found) => adopt(id, found),
-        None if id.call().domain() == Domain::Roctx => {
+        None if id.call().is_roctx() => {
             let _ = REAL[id.index()].compare_exchange(0, ABSENT, AcqRel, Acquire);
         }
         None => {}
@@ -81,14 +81,12 @@ pub fn adopt(id: CallId, found: Symbol) {
         return;
     }
     let library: Option<Library> = Library::at(found.get());
-    for other in
-        CallId::all().filter(|&other| other != id && other.call().entry == id.call().entry && known(other).is_none())
-    {
+    let is_unresolved = |other: &CallId| other.call().entry == id.call().entry && known(*other).is_none();
+    for other in CallId::all().filter(|&other| other != id).filter(is_unresolved) {
         // Another interposer may come between this library and the runtime.
         let scopes = [Some(Library::NEXT), library].into_iter().flatten();
-        if let Some(address) =
-            scopes.filter_map(|scope| scope.symbol(other.call().symbol)).find(|&found| !is_ours(found))
-        {
+        let mut candidates = scopes.filter_map(|scope| scope.symbol(other.call().symbol));
+        if let Some(address) = candidates.find(|&found| !is_ours(found)) {
             offer(other, address.get());
         }
     }

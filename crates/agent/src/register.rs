@@ -10,7 +10,7 @@ use hiptracer_rocm::dl::{self, Symbol};
 use hiptracer_rocm::hsa::{RootTable, Tables};
 
 use crate::guest::quietly;
-use crate::{environment, gpu, hsa_tool, real, startup};
+use crate::{gpu, hsa_tool, library, real, startup};
 
 /// `ROCP_REG_NO_TOOLS`
 const NO_TOOLS: u32 = 1;
@@ -22,7 +22,7 @@ type Register = unsafe extern "C-unwind" fn(*const c_char, usize, u32, *mut *mut
 /// # Safety
 /// As for that function.
 pub unsafe fn register_tables(
-    library: *const c_char,
+    name: *const c_char,
     import: usize,
     version: u32,
     tables: *mut *mut c_void,
@@ -30,12 +30,12 @@ pub unsafe fn register_tables(
     id: *mut c_void,
 ) -> u32 {
     // SAFETY: by the contract, the name is a C string.
-    let is_hsa: bool = count > 0 && !library.is_null() && unsafe { CStr::from_ptr(library) } == c"hsa";
+    let is_hsa: bool = count > 0 && !name.is_null() && unsafe { CStr::from_ptr(name) } == c"hsa";
     // SAFETY: by the contract, the HSA runtime's one table is the one that it gives to tools.
     let root: Option<*const RootTable> = is_hsa.then(|| unsafe { tables.read() }.cast_const().cast());
     let root: Option<*const RootTable> = root.filter(|_| startup::get().is_some());
     if let Some(root) = root {
-        quietly(environment::register_as_tool);
+        quietly(library::register_as_tool);
         // SAFETY: likewise.
         unsafe { hsa_tool::on_hsa_load(root) };
     }
@@ -44,7 +44,7 @@ pub unsafe fn register_tables(
     let Some(next) = next else { return NO_TOOLS };
     // SAFETY: it is the function that this one stands in for, and gets the caller's arguments.
     let status: u32 =
-        unsafe { std::mem::transmute::<Symbol, Register>(next)(library, import, version, tables, count, id) };
+        unsafe { std::mem::transmute::<Symbol, Register>(next)(name, import, version, tables, count, id) };
     // SAFETY: as above.
     if let Some(Ok(tables)) = root.map(|root| unsafe { Tables::new(root) }) {
         quietly(|| gpu::keep_attributes(&tables));

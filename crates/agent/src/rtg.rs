@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStringExt;
 use hiptracer_collect::guard::{Guard, Kind, head};
 use hiptracer_collect::{LiveSink, say};
 use hiptracer_live::rtg::{Layout, Live, Style, begins_with_a_line};
-use hiptracer_model::timeline::Problem;
-use hiptracer_rocm::calls::{CALLS, Call, Domain, Entry};
+use hiptracer_model::timeline::{Domain, Problem};
+use hiptracer_rocm::calls::{CALLS, Call, Entry};
 
 use crate::library;
 
@@ -43,9 +43,12 @@ pub struct Rtg {
     pub demangles: bool,
 }
 
-/// Parts of the names to keep, and of those to drop.
+/// Chooses calls by parts of their names.
 #[derive(Default)]
-struct Filter([Vec<String>; 2]);
+struct Filter {
+    keep: Vec<String>,
+    drop: Vec<String>,
+}
 
 /// Reads variables, and keeps the value that each is taken to have.
 #[derive(Default)]
@@ -75,7 +78,7 @@ impl Variables {
             list.split(',').map(str::trim).filter(|word| !word.is_empty()).map(String::from).collect()
         });
         keep.extend((keep.is_empty() && !drop.is_empty()).then(|| "all".into()));
-        Filter([keep, drop])
+        Filter { keep, drop }
     }
 
     /// The file of 2021, unless a variable of 2025 asks for its files.
@@ -117,16 +120,15 @@ fn matches(word: &str, call: &Call) -> bool {
 
 impl Filter {
     fn keeps(&self, call: &Call) -> bool {
-        let Filter([keep, drop]) = self;
+        let Filter { keep, drop } = self;
         keep.iter().any(|word| matches(word, call)) && !drop.iter().any(|part| call.name.contains(part))
     }
 
     fn note_idle_words(&self, variable: &str, domain: Domain) {
         let is_idle = |word: &&String| !CALLS.iter().any(|call| call.domain() == domain && matches(word, call));
-        self.0[0]
-            .iter()
-            .filter(is_idle)
-            .for_each(|word| say(format_args!("{variable}: no call's name holds {word:?}")));
+        for word in self.keep.iter().filter(is_idle) {
+            say(format_args!("{variable}: no call's name holds {word:?}"));
+        }
     }
 }
 
@@ -190,7 +192,7 @@ impl Rtg {
         match call.domain() {
             Domain::Hip => self.hip.keeps(call),
             Domain::Hsa => self.hsa.keeps(call),
-            Domain::Kfd | Domain::Roctx => false,
+            _ => false,
         }
     }
 

@@ -76,12 +76,6 @@ pub fn never_begin() {
     STATE.store(SETTLED, Release);
 }
 
-/// Leaves the parent's session to the parent.
-fn forget_in_child() {
-    set_current(None);
-    STATE.store(NOT_BEGUN, Relaxed);
-}
-
 fn begin(tool: Tool) -> Result<Option<&'static Agent>, Box<dyn std::error::Error>> {
     let mut settings = Settings::read(|name| std::env::var_os(name), tool)?;
     if settings.tool == Tool::Off {
@@ -109,12 +103,12 @@ fn begin(tool: Tool) -> Result<Option<&'static Agent>, Box<dyn std::error::Error
     descriptors::close_in_child(Descriptor::Alive, alive.descriptor());
 
     let wanted = |call: &Call| {
-        let in_domains = || settings.domains.iter().any(|name| name == call.domain().name());
-        rtg.as_ref().map_or_else(in_domains, |rtg| rtg.wants(call)) && settings.selection.calls.keeps(&[call.name])
+        rtg.as_ref().map_or(settings.traces(call.domain()), |rtg| rtg.wants(call))
+            && settings.selection.calls.keeps(&[call.name])
     };
     let plans: Box<[Plan]> = CALLS.iter().map(|call| Plan::new(call, wanted(call))).collect();
     let agent: &'static Agent = Box::leak(Box::new(Agent {
-        session: Session::new(spool, process, alive, settings, plans, standalone)?,
+        session: Session::new(spool, process, alive, settings, plans, standalone),
         hip: hip::State::default(),
         ranges: OpenRanges::default(),
     }));
@@ -129,7 +123,9 @@ fn begin(tool: Tool) -> Result<Option<&'static Agent>, Box<dyn std::error::Error
 fn watch_forks() {
     unsafe extern "C" fn in_child() {
         dl::allow_listing();
-        forget_in_child();
+        // The parent's session stays the parent's.
+        set_current(None);
+        STATE.store(NOT_BEGUN, Relaxed);
         // SAFETY: their owners are in the session that has just been forgotten, and are never dropped.
         unsafe { descriptors::close_all() };
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use hiptracer_model::settings::Settings;
 use hiptracer_model::{Problem, ProblemKind, ProcessId};
 use hiptracer_spool::clock::Reading;
-use hiptracer_spool::{Batch, Reader};
+use hiptracer_spool::{Batch, Reader, Spool};
 use hiptracer_store::{Summary, Writer};
 
 use crate::error::{Error, Result};
@@ -28,9 +28,6 @@ pub(crate) const REST: Duration = Duration::from_millis(5);
 const LATENCY: Duration = Duration::from_millis(100);
 /// How often to look for processes that have ended.
 const CHORES: Duration = Duration::from_secs(1);
-
-pub(crate) const DROPPED: &str = "events were dropped, since the spool had no room for them";
-pub(crate) const SKIPPED: &str = "dispatches were left out by a filter, a time window or a pause";
 
 type StoreResult<T> = hiptracer_store::Result<T>;
 
@@ -115,6 +112,8 @@ impl<'a> Collector<'a> {
             if busy {
                 self.store(batch);
                 stored = Instant::now();
+            } else if self.ingest.as_ref().is_ok_and(|ingest| ingest.store.are_sums_due()) {
+                self.attempt(|ingest, _| ingest.commit());
             }
             if !rest(if busy { Duration::ZERO } else { REST }) {
                 return;
@@ -142,7 +141,8 @@ impl<'a> Collector<'a> {
     }
 
     fn store(&mut self, batch: Batch) {
-        let sequences = self.recording.spool.counters();
+        let spool: &Spool = &self.recording.spool;
+        let sequences = spool.counters();
         // Taken after the batch, so that every time in it lies between two readings.
         let reading: Option<Reading> = self.reader.read_clocks();
         self.output(|live, reader| {
@@ -153,6 +153,7 @@ impl<'a> Collector<'a> {
         let stored: bool = self.attempt(|ingest, reader| {
             reading.into_iter().for_each(|reading| ingest.timebase.extend(reading));
             reader.entries(&batch).try_for_each(|(thread, entry)| ingest.entry(thread, entry))?;
+            left_out(spool).try_for_each(|problem| ingest.store.problem(ProcessId(0), &problem))?;
             ingest.store.set_sequences(&sequences)?;
             ingest.commit()
         });
@@ -172,11 +173,8 @@ impl<'a> Collector<'a> {
         if let Some(pattern) = &settings.selection.kernels.keep
             && self.ingest.as_ref().is_ok_and(|ingest| ingest.store.dispatches().is_ok_and(|count| count == 0))
         {
-            self.problem(
-                ProblemKind::Skipped,
-                1,
-                &format!("no dispatch matched the kernel filter {:?}", pattern.as_str()),
-            );
+            let message: String = format!("no dispatch matched the kernel filter {:?}", pattern.as_str());
+            self.problem(ProblemKind::Skipped, 1, &message);
         }
         // The program itself may have written a file of that name meanwhile.
         let keep_older: bool = Guard::new(settings.force).check(&self.recording.partial.output, CAPTURE).is_err();
@@ -189,8 +187,7 @@ impl<'a> Collector<'a> {
     }
 
     fn drain(&mut self, progress: &mut Progress) {
-        let spool = &self.recording.spool;
-        spool.close();
+        self.recording.spool.close();
         self.reap(true);
         progress.begin(self.reader.count(&self.reader.batch(usize::MAX)));
         // A process that outlives the program goes on filling its open chunks, so only full ones are waited for.
@@ -202,8 +199,6 @@ impl<'a> Collector<'a> {
             self.store(batch);
             progress.advance(count);
         }
-        self.problem(ProblemKind::Lost, spool.dropped(), DROPPED);
-        self.problem(ProblemKind::Skipped, spool.skipped_dispatches(), SKIPPED);
     }
 
     fn conclude(self, keep_older: bool) -> Result<Outcome> {
@@ -212,6 +207,20 @@ impl<'a> Collector<'a> {
         let _ = fs::remove_file(self.recording.spool.path());
         outcome
     }
+}
+
+/// The problems that the spool counts: events that never reached it.
+pub(crate) fn left_out(spool: &Spool) -> impl Iterator<Item = Problem> {
+    let counts: [(ProblemKind, u64, &str); 2] = [
+        (ProblemKind::Lost, spool.dropped(), "events were dropped, since the spool had no room for them"),
+        (
+            ProblemKind::Skipped,
+            spool.skipped_dispatches(),
+            "dispatches were left out by a filter, a time window or a pause",
+        ),
+    ];
+    let problems = counts.into_iter().map(|(kind, count, message)| Problem { kind, count, message: message.into() });
+    problems.filter(|problem| problem.count > 0)
 }
 
 pub(crate) fn say_cut(error: &io::Error) {
@@ -239,7 +248,7 @@ fn conclude(partial: &Partial, store: StoreResult<Writer>, keep_older: bool) -> 
         Err(error) => {
             let message = format!("the capture ends early: {error}");
             let name = with_tag(output, "incomplete");
-            let _ = finish_with(partial, ProblemKind::Lost, message).and_then(Writer::finish);
+            let _ = reopen_with_loss(partial, message).and_then(Writer::finish);
             match partial.publish(&name) {
                 Ok(()) => say(format_args!("events were lost; those stored until then are in {}", name.display())),
                 Err(_) => partial.discard(),
@@ -250,9 +259,9 @@ fn conclude(partial: &Partial, store: StoreResult<Writer>, keep_older: bool) -> 
 }
 
 /// Reopens a capture to note one last problem.
-fn finish_with(partial: &Partial, kind: ProblemKind, message: String) -> StoreResult<Writer> {
+fn reopen_with_loss(partial: &Partial, message: String) -> StoreResult<Writer> {
     let store = Writer::resume(&partial.database())?;
-    store.problem(ProcessId(0), &Problem { kind, count: 1, message })?;
+    store.problem(ProcessId(0), &Problem { kind: ProblemKind::Lost, count: 1, message })?;
     Ok(store)
 }
 
@@ -269,17 +278,14 @@ pub fn recover(output: &Path) -> Result<Option<Outcome>> {
         Some(spool) => {
             let recording = Recording { spool, partial };
             let mut collector = Collector::new(&recording, false)?.ok_or(Error::Busy(output))?;
-            collector.problem(
-                ProblemKind::Interrupted,
-                1,
-                "the run was killed, and the capture recovered from its spool",
-            );
+            let message: &str = "the run was killed, and the capture recovered from its spool";
+            collector.problem(ProblemKind::Interrupted, 1, message);
             collector.drain(&mut Progress::silent());
             collector.conclude(true)?
         }
         None => {
             let message: String = "the run was killed and its spool is gone, so its last events are missing".into();
-            conclude(&partial, finish_with(&partial, ProblemKind::Lost, message), true)?
+            conclude(&partial, reopen_with_loss(&partial, message), true)?
         }
     };
     outcome.report();

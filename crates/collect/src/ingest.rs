@@ -84,14 +84,8 @@ impl Ingest {
         let start = self.timebase.ns(head.start);
         let end = self.timebase.ns(head.end);
         if self.debug {
-            let name = head.call.call().name;
-            let arguments = self.shapes.arguments(entry).0;
-            say(format_args!(
-                "event {}: {name}({arguments}) = {} in {} ns",
-                head.id,
-                head.status,
-                end.saturating_sub(start)
-            ));
+            let call: String = format!("{}({})", head.call.call().name, self.shapes.arguments(entry).0);
+            say(format_args!("event {}: {call} = {} in {} ns", head.id, head.status, end.saturating_sub(start)));
         }
         self.calls.push(CallRow { id: head.id, shape, thread, parent: head.parent, start, end: Some(end), values });
         Ok(())

@@ -74,8 +74,8 @@ impl Live {
     }
 
     fn bare_call(&mut self, thread: ThreadId, function: &Call, id: EventId, start: Ticks) -> timeline::Call<'static> {
-        let ((pid, tid), domain) =
-            (self.pid_and_tid(thread), Domain::named(function.domain().name()).unwrap_or(Domain::Other));
+        let (pid, tid) = self.pid_and_tid(thread);
+        let domain: Domain = function.domain();
         let start: u64 = self.timebase.ns(start);
         timeline::Call { id: Some(id), domain, name: function.name, pid, tid, start, ..Default::default() }
     }
@@ -160,7 +160,8 @@ impl Live {
     }
 
     fn marker(&mut self, marker: &Marker<Ticks>, end: Option<Ticks>) -> io::Result<()> {
-        let ((pid, tid), message) = (self.pid_and_tid(marker.thread), &timeline::text(&marker.message));
+        let (pid, tid) = self.pid_and_tid(marker.thread);
+        let message: &str = &timeline::text(&marker.message);
         let start = self.timebase.ns(marker.start);
         let end = end.map(|end| self.timebase.ns(end));
         self.sink.event(&Event::Marker(timeline::Marker { message, pid, tid, start, end, is_free: marker.is_free }))

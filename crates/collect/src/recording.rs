@@ -210,10 +210,11 @@ impl Recording {
         Guard::new(settings.force).check(output, CAPTURE)?;
         let run: String = own_run.map_or_else(identity::run, String::from);
         let spare: PathBuf = identity::with_tag(&wanted, &format!("{}.{}", identity::host(), std::process::id()));
+        let temporary: PathBuf = std::env::temp_dir().join(spare.file_name().unwrap_or_default());
         let mut partial = Partial::of(wanted);
         // A try is repeated only after another process has made progress, so there are few.
         for _ in 0..100 {
-            let elsewhere: (PathBuf, String) = match partial.claim(spool, settings, &run) {
+            let (elsewhere, reason): (PathBuf, String) = match partial.claim(spool, settings, &run) {
                 Ok(true) => {
                     let continued = partial.continue_output(spool, settings, &run);
                     return continued.map_err(|error| Error::Store(output.into(), error)).map(|()| (partial, None));
@@ -236,27 +237,17 @@ impl Recording {
                 },
                 Err(Error::Output(_, error))
                     if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)
-                        && !partial
-                            .output
-                            .starts_with(std::env::temp_dir().join(spare.file_name().unwrap_or_default())) =>
+                        && !partial.output.starts_with(&temporary) =>
                 {
-                    (
-                        std::env::temp_dir().join(spare.file_name().unwrap_or_default()),
-                        format!("cannot be written ({error})"),
-                    )
+                    (temporary.clone(), format!("cannot be written ({error})"))
                 }
                 Err(error) => return Err(error),
             };
-            if elsewhere.0 == partial.output {
+            if elsewhere == partial.output {
                 break;
             }
-            say(format_args!(
-                "{} {}, so this capture goes to {}",
-                partial.output.display(),
-                elsewhere.1,
-                elsewhere.0.display()
-            ));
-            partial = Partial::of(elsewhere.0);
+            say(format_args!("{} {reason}, so this capture goes to {}", partial.output.display(), elsewhere.display()));
+            partial = Partial::of(elsewhere);
         }
         Err(Error::Busy(partial.output))
     }

@@ -4,10 +4,10 @@ use std::io;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
-use hiptracer_model::{Problem, ProblemKind, Record};
+use hiptracer_model::{Problem, Record};
 use hiptracer_spool::{Batch, Entry, Reader, Spool};
 
-use crate::collector::{BATCH_CHUNKS, DROPPED, REST, SKIPPED, say_cut};
+use crate::collector::{BATCH_CHUNKS, REST, left_out, say_cut};
 use crate::error::{Error, Result};
 use crate::live::{Live, LiveSink};
 
@@ -47,12 +47,7 @@ impl<'a> Relay<'a> {
         self.spool.close();
         self.reader.reap(true).iter().try_for_each(|call| self.live.open_call(call))?;
         while self.pass()? {}
-        let counts = [
-            (ProblemKind::Lost, self.spool.dropped(), DROPPED),
-            (ProblemKind::Skipped, self.spool.skipped_dispatches(), SKIPPED),
-        ];
-        let counted = counts.into_iter().filter(|problem| problem.1 > 0);
-        self.problems.extend(counted.map(|(kind, count, message)| Problem { kind, count, message: message.into() }));
+        self.problems.extend(left_out(self.spool));
         self.live.finish(&self.problems)
     }
 

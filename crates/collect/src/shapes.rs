@@ -5,8 +5,8 @@
 
 use hiptracer_model::Stream;
 use hiptracer_rocm::calls::{CALLS, Call, CallId, Passing, Returns, Type, enum_name};
-use hiptracer_spool::{CallEntry, NO_TEXT};
-use hiptracer_store::{CALL_VALUES, EventType, Result, Shape, ShapeId, Writer};
+use hiptracer_spool::{CallEntry, CallHead, NO_TEXT};
+use hiptracer_store::{CALL_VALUES, Result, Shape, ShapeId, Writer};
 use rustc_hash::FxHashMap;
 
 /// Beyond this many words of keys, known shapes are forgotten, at the cost of storing some of them again.
@@ -22,6 +22,7 @@ struct Value {
     own: bool,
 }
 
+#[derive(Default)]
 pub struct Shapes {
     values: Vec<Vec<Value>>,
     known: FxHashMap<Box<[u64]>, ShapeId>,
@@ -106,40 +107,28 @@ fn text(&Argument { value, was_read, first, rest }: &Argument, as_format: bool) 
         }
         (Type::Dim3, word) => format!("{{{}, {}, {}}}", word as u32, word >> 32, rest[0] as u32),
         (Type::Words(_), _) => {
-            format!(
-                "{{{}}}",
-                [first].iter().chain(rest).map(|word| format!("{word:#x}")).collect::<Vec<_>>().join(", ")
-            )
+            let others: String = rest.iter().map(|word| format!(", {word:#x}")).collect();
+            format!("{{{first:#x}{others}}}")
         }
     }
 }
 
 /// The shape of a call of which only the function is known.
 pub fn bare(id: CallId) -> Shape {
-    let call: &Call = id.call();
-    let domain = call.domain().name();
-    let event_type = EventType::of(call);
-    Shape { name: call.name, domain, event_type, status: None, stream: Stream(0), format: None }
+    Shape { call: id.call(), status: None, stream: Stream(0), format: None }
 }
 
 impl Shapes {
     pub fn new() -> Shapes {
-        Shapes {
-            values: CALLS.iter().map(values_of).collect(),
-            known: FxHashMap::default(),
-            key_words: 0,
-            key: Vec::new(),
-        }
+        Shapes { values: CALLS.iter().map(values_of).collect(), ..Shapes::default() }
     }
 
     /// The call's shape, which is stored if it is new, and its own values.
     pub fn split(&mut self, entry: &CallEntry, store: &Writer) -> Result<(ShapeId, [u64; CALL_VALUES])> {
         let (mut own, mut owned): ([u64; CALL_VALUES], usize) = Default::default();
         self.key.clear();
-        self.key.extend([
-            entry.head.call.index() as u64,
-            u64::from(entry.head.status as u32) << 32 | u64::from(entry.read),
-        ]);
+        let CallHead { call, status, .. } = entry.head;
+        self.key.extend([call.index() as u64, u64::from(status as u32) << 32 | u64::from(entry.read)]);
         for Argument { value, first, rest, .. } in walk(&self.values[entry.head.call.index()], entry) {
             if value.own {
                 (own[owned], owned) = (first, owned + 1);
@@ -163,7 +152,7 @@ impl Shapes {
     fn shape(&self, entry: &CallEntry) -> Shape {
         let status: Option<i32> = (entry.head.call.call().returns == Returns::Status).then_some(entry.head.status);
         let (format, stream) = self.describe(entry, true);
-        Shape { status, stream, format: Some(format), ..bare(entry.head.call) }
+        Shape { status, stream, format: Some(format), call: entry.head.call.call() }
     }
 
     /// A call's argument text, and its stream.

@@ -237,3 +237,29 @@ fn a_piece_that_comes_after_its_call_joins_it_however_late() {
         });
     }
 }
+
+#[test]
+fn a_running_capture_counts_what_it_lacks_as_a_finished_one_does() {
+    run(|recording, mut agent, settings, partial| {
+        let counts = |path: &Path| {
+            let problems: Vec<Problem> = Capture::open(path).unwrap().problems().unwrap();
+            problems.into_iter().map(|problem| (problem.kind, problem.count)).collect::<Vec<(ProblemKind, u64)>>()
+        };
+        let mut collector = Collector::new(recording, false).unwrap().unwrap();
+        (1..=3).for_each(|id| agent.submit(dma(id), None));
+        recording.spool.skip_dispatch();
+        collect(&mut collector);
+        assert_eq!(counts(partial), [(ProblemKind::Skipped, 1), (ProblemKind::Unmeasured, 3)]);
+
+        // The sums follow, even if the commit that stores this is too early for them and nothing comes after it.
+        agent.done(dma(1));
+        let expected = [(ProblemKind::Skipped, 1), (ProblemKind::Unmeasured, 2)];
+        let began = std::time::Instant::now();
+        collector.follow(|rest| {
+            std::thread::sleep(rest);
+            counts(partial) != expected && began.elapsed().as_secs() < 60
+        });
+        assert_eq!(counts(partial), expected);
+        assert_eq!(counts(&finish(collector, settings)), expected);
+    });
+}

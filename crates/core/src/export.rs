@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hiptracer_collect::say;
-use hiptracer_formats::{Cut, Input, RelationWriter, Source, chrome, ctf, kineto, perfetto, rocprof, rtg};
+use hiptracer_formats::{Cut, Input, Output, RelationWriter, Source, chrome, ctf, kineto, perfetto, rocprof, rtg};
 use hiptracer_model::Numbers;
 use hiptracer_model::timeline::Sink;
 use hiptracer_store::Capture;
@@ -68,6 +68,18 @@ fn with_traces(writer: RelationWriter, options: &Options, source: &Source) -> Re
     Ok(Box::new(writer))
 }
 
+/// Writes a whole capture again, with the steps, code and data that its timeline lacks.
+fn rewrite(input: &Input, output: &Path) -> Result<()> {
+    let capture = Capture::open(input.path()).map_err(|error| input.error(error))?;
+    capture.problems().map_err(|error| input.error(error))?.iter().for_each(|problem| say(format_args!("{problem}")));
+    let mut copy = Output::create_private(output)?;
+    match capture.rewrite(copy.draft()?) {
+        Ok(()) => Ok(copy.commit()?),
+        Err(hiptracer_store::Error::Sink(error)) => anyhow::bail!("cannot write {}: {error}", output.display()),
+        Err(error) => Err(input.error(error).into()),
+    }
+}
+
 fn writer(format: Format, output: &Path, options: &Options, source: &Source) -> Result<Box<dyn Sink>> {
     let layout: ctf::Layout = options.layout.unwrap_or(ctf::Layout::Rocprofv2);
     match format {
@@ -114,6 +126,13 @@ pub fn run(files: &[PathBuf], format: Format, output: &Path, options: &Options) 
     let source: Source = source::open(files, Some(&outputs(format, output, options.force)))?;
     if format == Format::Parquet && dataset::has_ranks(&source)? {
         return dataset::write(source, output, options);
+    }
+    if format == Format::Sqlite
+        && !options.cut.is_set()
+        && matches!(files, [file] if !file.is_dir())
+        && let Some((_, input)) = source.inputs().find(|(_, input)| hiptracer_store::is_capture(input.head()))
+    {
+        return rewrite(input, output);
     }
     let source: Source = source.on_one_clock().cut(options.cut.clone())?;
     let mut sink: Box<dyn Sink> = writer(format, output, options, &source)?;

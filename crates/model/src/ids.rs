@@ -78,6 +78,16 @@ pub enum DataOwner {
     Code(CodeId),
 }
 
+impl DataOwner {
+    /// The number of its kind and its id, as spools and captures store them.
+    pub fn key(self) -> [u64; 2] {
+        match self {
+            DataOwner::Copy(event) => [0, event.0],
+            DataOwner::Code(code) => [1, code.0],
+        }
+    }
+}
+
 impl Stream {
     /// A handle is an address, and so has no more bits than this.
     const HANDLE_BITS: u32 = 48;

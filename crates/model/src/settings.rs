@@ -193,6 +193,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Whether the calls of an interface are traced.
+    pub fn traces(&self, domain: Domain) -> bool {
+        self.domains.iter().any(|name| name == domain.name())
+    }
+
     /// Reads the settings through `get`, with `tool` unless another is named. An empty variable counts as unset.
     pub fn read(get: impl Fn(&str) -> Option<OsString>, tool: Tool) -> Result<Settings, BadSetting> {
         let source = Variables(|name: &str| get(name).filter(|value| !value.is_empty()));

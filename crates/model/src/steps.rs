@@ -128,6 +128,13 @@ pub struct Allocation {
     pub flags: u32,
 }
 
+impl Allocation {
+    /// Its addresses.
+    pub fn span(&self) -> std::ops::Range<u64> {
+        self.address..self.address.saturating_add(self.bytes)
+    }
+}
+
 named! {
     /// The kinds of allocation.
     MemoryKind {

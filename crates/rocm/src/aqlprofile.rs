@@ -6,10 +6,9 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::dl::{self, Symbol};
-use crate::hsa::{Agent, Hsa, Loader, Packet, Signal, Status};
+use crate::hsa::{Agent, BARRIER_BIT, Loader, Packet, Status};
 
 const EXTENSION: u16 = 0x202;
-const BARRIER_BIT: u16 = 1 << 8;
 /// Without this flag, ROCm 6.3 and later map host memory so that the command processor may not run it.
 const POOL_EXECUTABLE: u32 = 1 << 2;
 /// The members of `hsa_ven_amd_aqlprofile_1_00_pfn_t` that every release has, after `hsa_ven_amd_aqlprofile_`.
@@ -76,13 +75,10 @@ functions! {
 }
 
 impl Aqlprofile {
-    /// Has the runtime load it, which takes the dynamic linker's lock. That needs its unversioned name, and there is no
-    /// way around: opened by another name, the library asks the runtime for itself, and aborts.
-    pub fn load(hsa: &Hsa) -> Option<Aqlprofile> {
-        Aqlprofile::load_through(hsa.get_extension_table)
-    }
-
-    /// The same for a caller that is not a tool, given `hsa_system_get_major_extension_table` of a running runtime.
+    /// Has the HSA runtime load the library, which takes the dynamic linker's lock. The runtime needs the unversioned
+    /// file name. Opening another name does not help: the library then asks the runtime for itself, and aborts.
+    ///
+    /// `get_table` must belong to a runtime that is running.
     pub fn load_through(get_table: GetExtensionTable) -> Option<Aqlprofile> {
         // Some releases fill their whole table, whatever size they are given.
         let mut table: [usize; 32] = [0; 32];
@@ -113,13 +109,6 @@ impl Aqlprofile {
             }
         }
     }
-}
-
-/// A packet that holds up those after it until a signal is 0.
-pub fn barrier_on(signal: Signal) -> Packet {
-    let header: u64 = (Packet::nop(Signal(0)).header | BARRIER_BIT).into();
-    // SAFETY: a packet is 64 bytes of integers, and a barrier's first dependency is its second word.
-    unsafe { std::mem::transmute::<[u64; 8], Packet>([header, signal.0, 0, 0, 0, 0, 0, 0]) }
 }
 
 /// A set of events on one GPU, with the packets that count them. They may be used again once the values are taken.

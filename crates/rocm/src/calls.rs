@@ -1,9 +1,10 @@
 //! The one table of HIP, HSA, KFD and ROCTx calls. It drives the wrappers, the spool's records and argument text.
 
-use Domain::{Hip, Hsa, Kfd, Roctx};
+use Domain::{Hip, Hsa, Kfd, Other};
 use Entry::{Export, HsaAmd, HsaCore, Ioctl};
 use Returns::{Nothing, Status, Value};
 use Type::{Dim3, Enum, Float, Hex, Signed, Stream, Unsigned, Words};
+use hiptracer_model::timeline::Domain;
 
 /// Every call, sorted by symbol.
 pub static CALLS: &[Call] = &include!("generated/calls.rs");
@@ -50,31 +51,6 @@ impl CallId {
     #[inline]
     pub fn call(self) -> &'static Call {
         &CALLS[self.index()]
-    }
-}
-
-/// The interface that a call belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Domain {
-    /// The HIP runtime.
-    Hip,
-    /// The HSA runtime, with AMD's extensions.
-    Hsa,
-    /// The driver's ioctls, and the thunk library above them.
-    Kfd,
-    /// Markers, and the switches that pause a tracer.
-    Roctx,
-}
-
-impl Domain {
-    /// The name that captures and settings use.
-    pub fn name(self) -> &'static str {
-        match self {
-            Hip => "hip",
-            Hsa => "hsa",
-            Kfd => "kfd",
-            Roctx => "roctx",
-        }
     }
 }
 
@@ -212,6 +188,12 @@ impl Call {
             HsaCore(_) | HsaAmd(_) => Hsa,
             Ioctl(_) => Kfd,
         }
+    }
+
+    /// Whether it sets a marker, or pauses or resumes a tracer. No other function of the table is outside ROCm's runtimes.
+    #[inline]
+    pub fn is_roctx(&self) -> bool {
+        self.domain() == Other
     }
 
     /// The parameter that names its stream.

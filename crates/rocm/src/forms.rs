@@ -1,20 +1,5 @@
 //! The ways in which calls lay out their parameters for the same job.
 
-/// The kinds of memory that a program can ask HIP for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Memory {
-    /// On a GPU.
-    Device,
-    /// On the host, and visible to GPUs.
-    Pinned,
-    /// Migrating between the two.
-    Managed,
-    /// The program's own host memory, made visible to GPUs.
-    Registered,
-    /// Mapped by the program into addresses that it reserved.
-    Mapped,
-}
-
 /// How a call gives an allocation's address and size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Extent {

@@ -25,28 +25,3 @@ macro_rules! functions {
         }
     };
 }
-
-/// Like `functions!`, for functions that only some releases have.
-macro_rules! optional_functions {
-    ($(#[$doc:meta])* $name:ident: $($field:ident = $symbol:literal: fn($($argument:ty),*) -> $result:ty;)*) => {
-        $(#[$doc])*
-        pub struct $name {
-            $(#[doc = concat!("`", $symbol, "`")] pub $field: Option<unsafe extern "C" fn($($argument),*) -> $result>,)*
-        }
-
-        impl $name {
-            /// Looks every function up.
-            ///
-            /// # Safety
-            /// `find` must give the runtime's function of that name, from a library that is never unloaded.
-            pub unsafe fn new(find: impl Fn(&str) -> Option<crate::dl::Symbol>) -> $name {
-                $name {
-                    // SAFETY: by this function's contract, the address is that of a function of this signature.
-                    $($field: find($symbol).map(|found| unsafe {
-                        std::mem::transmute::<crate::dl::Symbol, unsafe extern "C" fn($($argument),*) -> $result>(found)
-                    }),)*
-                }
-            }
-        }
-    };
-}

@@ -26,6 +26,8 @@ pub const STREAM_PER_THREAD: u64 = 2;
 pub const STREAM_LEGACY: u64 = 1;
 /// `hipExtHostRegisterCoarseGrained`
 pub const REGISTER_COARSE: u32 = 8;
+/// `hipMallocSignalMemory`, which gives a word of host memory.
+pub const SIGNAL_MEMORY: u32 = 2;
 /// `hipStreamNonBlocking`
 pub const STREAM_NON_BLOCKING: u32 = 1;
 /// `hipMemcpyDefault`: the direction follows from the addresses.

@@ -5,6 +5,20 @@
 
 use std::ffi::c_void;
 
+/// `hipGraphNodeType`. ROCm 5.2 numbers these from 1.
+pub mod node_type {
+    pub const KERNEL: u32 = 0;
+    pub const COPY: u32 = 1;
+    pub const FILL: u32 = 2;
+    pub const HOST: u32 = 3;
+    pub const CHILD: u32 = 4;
+    pub const EMPTY: u32 = 5;
+    pub const WAIT: u32 = 6;
+    pub const RECORD: u32 = 7;
+    pub const ALLOCATE: u32 = 10;
+    pub const FREE: u32 = 11;
+}
+
 /// `hipPitchedPtr`
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]

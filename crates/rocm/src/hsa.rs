@@ -1,10 +1,12 @@
 //! HSA's packets and signals, and the tables of functions that its runtime hands to a tool.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
 use crate::calls::{CALLS, CallId, Entry};
+use crate::dl::Symbol;
 use crate::hsa_descriptors::{CopyOperation, QueueDescriptor};
+use crate::hsa_info::{PointerInfo, STATUS_ERROR, SystemEvent};
 
 /// An `hsa_status_t`; 0 is success.
 pub type Status = u32;
@@ -110,6 +112,9 @@ pub enum PacketKind {
     Unknown,
 }
 
+/// The bit of a header that makes its packet wait for all before it.
+pub(crate) const BARRIER_BIT: u16 = 1 << 8;
+
 impl Packet {
     /// A packet that only decrements `completion`.
     pub fn nop(completion: Signal) -> Packet {
@@ -119,10 +124,16 @@ impl Packet {
 
     /// A packet that decrements `completion` once all before it are done, and releases their writes to the system.
     pub fn fence(completion: Signal) -> Packet {
-        const BARRIER_BIT: u16 = 1 << 8;
         const RELEASE_SYSTEM: u16 = 2 << 11;
         let nop = Packet::nop(completion);
         Packet { header: nop.header | BARRIER_BIT | RELEASE_SYSTEM, ..nop }
+    }
+
+    /// A packet that holds up those after it until a signal is 0.
+    pub fn wait_for(signal: Signal) -> Packet {
+        let header: u64 = (Packet::nop(Signal(0)).header | BARRIER_BIT).into();
+        // SAFETY: a packet is 64 bytes of integers, and a barrier's first dependency is its second word.
+        unsafe { std::mem::transmute::<[u64; 8], Packet>([header, signal.0, 0, 0, 0, 0, 0, 0]) }
     }
 
     /// Its type, and for a packet of AMD's own (type 0) its format.
@@ -170,25 +181,6 @@ impl Packet {
     }
 }
 
-/// `hsa_amd_pointer_info_t`, as far as ROCm 5.2 defines it.
-#[repr(C)]
-#[derive(Debug, Default)]
-pub struct PointerInfo {
-    /// The size of this struct.
-    pub size: u32,
-    /// 0 if the runtime does not know the address, and 2 for locked host memory.
-    pub kind: u32,
-    /// Where the allocation starts for an agent.
-    pub agent_base: u64,
-    /// Where it starts for the host.
-    pub host_base: u64,
-    /// Its size.
-    pub bytes: u64,
-    user_data: u64,
-    /// The agent that it lies on.
-    pub owner: u64,
-}
-
 /// What an intercept queue's handler calls to pass packets on.
 pub type PacketWriter = unsafe extern "C" fn(packets: *const Packet, count: u64);
 /// An intercept queue's handler.
@@ -201,23 +193,6 @@ pub struct PitchedPtr {
     /// The first byte.
     pub address: u64,
     pitches: [u64; 2],
-}
-
-/// The attributes that hiptracer asks for, by the numbers of `hsa.h`, `hsa_ext_amd.h` and `hsa_ven_amd_loader.h`.
-#[allow(missing_docs, reason = "each is named as in its header")]
-pub mod info {
-    pub const SYSTEM_TIMESTAMP: u32 = 2;
-    pub const SYSTEM_TIMESTAMP_FREQUENCY: u32 = 3;
-    pub const AGENT_DEVICE: u32 = 17;
-    pub const AGENT_ISA: u32 = 19;
-    pub const AGENT_PRODUCT_NAME: u32 = 0xa009;
-    pub const AGENT_UUID: u32 = 0xa011;
-    pub const ISA_NAME: u32 = 1;
-    pub const LOADED_STORAGE_MEMORY_BASE: u32 = 5;
-    pub const LOADED_STORAGE_MEMORY_SIZE: u32 = 6;
-    pub const LOADED_DELTA: u32 = 8;
-    pub const LOADED_BASE: u32 = 9;
-    pub const LOADED_SIZE: u32 = 10;
 }
 
 /// `hsa_ven_amd_loader_1_01_pfn_t`
@@ -287,9 +262,20 @@ functions! {
     load_code_object = "hsa_executable_load_code_object": fn(u64, Agent, u64, usize) -> Status;
     load_agent_code_object = "hsa_executable_load_agent_code_object": fn(u64, Agent, u64, usize, usize) -> Status;
     executable_destroy = "hsa_executable_destroy": fn(u64) -> Status;
+    iterate_pools = "hsa_amd_agent_iterate_memory_pools": fn(Agent, unsafe extern "C" fn(u64, *mut c_void) -> Status, *mut c_void) -> Status;
+    pool_get_info = "hsa_amd_memory_pool_get_info": fn(u64, u32, *mut u32) -> Status;
+    agent_pool_get_info = "hsa_amd_agent_memory_pool_get_info": fn(Agent, u64, u32, *mut c_void) -> Status;
+    allow_access = "hsa_amd_agents_allow_access": fn(u32, *const Agent, *const u32, u64) -> Status;
+    on_system_event = "hsa_amd_register_system_event_handler": fn(unsafe extern "C" fn(*const SystemEvent, usize) -> Status, usize) -> Status;
+    reader_create = "hsa_code_object_reader_create_from_memory": fn(*const u8, usize, *mut u64) -> Status;
+    reader_destroy = "hsa_code_object_reader_destroy": fn(u64) -> Status;
+    executable_create = "hsa_executable_create_alt": fn(u32, u32, *const c_char, *mut u64) -> Status;
+    executable_freeze = "hsa_executable_freeze": fn(u64, *const c_char) -> Status;
+    symbol_by_name = "hsa_executable_get_symbol_by_name": fn(u64, *const c_char, *const Agent, *mut u64) -> Status;
+    symbol_get_info = "hsa_executable_symbol_get_info": fn(u64, u32, *mut u64) -> Status;
 }
 
-optional_functions! {
+functions! {
     /// The runtime's functions that ROCm 5.2 lacks, as they were before a tool replaced any.
     NewerHsa:
     copy_on_engine = "hsa_amd_memory_async_copy_on_engine":
@@ -299,6 +285,31 @@ optional_functions! {
     create_queues = "hsa_amd_queue_create": fn(Agent, *mut QueueDescriptor, u32) -> Status;
     counted_acquire = "hsa_amd_counted_queue_acquire": fn(Agent, u32, u32, usize, usize, u64, *mut *mut Queue) -> Status;
     counted_release = "hsa_amd_counted_queue_release": fn(*mut Queue) -> Status;
+}
+
+impl NewerHsa {
+    /// Looks every function up. One that is missing returns an error.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new).
+    pub unsafe fn or_failing(find: impl Fn(&str) -> Option<Symbol>) -> NewerHsa {
+        extern "C" fn missing() -> Status {
+            STATUS_ERROR
+        }
+        // SAFETY: by the contract, and the ABI lets `missing` be given any arguments.
+        let all = unsafe { NewerHsa::new(|name| find(name).or(Symbol::new(missing as *const () as usize))) };
+        all.expect("every function has a stand-in")
+    }
+}
+
+/// A callback for HSA's iterators, which appends each item to a vector.
+///
+/// # Safety
+/// `list` must point to a `Vec<T>`.
+pub unsafe extern "C" fn push<T>(item: T, list: *mut c_void) -> Status {
+    // SAFETY: by the contract.
+    unsafe { (*list.cast::<Vec<T>>()).push(item) };
+    0
 }
 
 /// `ApiTableVersion`, which starts every table. The entries follow it.

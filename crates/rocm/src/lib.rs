@@ -14,7 +14,7 @@ pub mod hip;
 pub mod hip_types;
 pub mod hsa;
 pub mod hsa_descriptors;
-pub mod hsa_loading;
+pub mod hsa_info;
 pub mod installs;
 pub mod roles;
 mod stepless;

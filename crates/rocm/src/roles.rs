@@ -3,8 +3,11 @@
 //! Numbers are positions of parameters. The stream is not named, since the table knows it by its type. A call that
 //! is not listed is [`Role::Unsupported`], so a capture that needs it says so.
 
-use crate::calls::{Call, Domain};
-pub use crate::forms::{BatchForm, CopyForm, Extent, FillForm, Memory, ValueForm, VirtualCall};
+use hiptracer_model::MemoryKind;
+use hiptracer_model::timeline::Domain;
+
+use crate::calls::Call;
+pub use crate::forms::{BatchForm, CopyForm, Extent, FillForm, ValueForm, VirtualCall};
 use crate::graph_roles::GraphCall;
 
 /// What a call does.
@@ -17,7 +20,7 @@ pub enum Role {
     /// It allocates memory; `flags` is the parameter that replay must repeat.
     Allocate {
         /// What it allocates.
-        memory: Memory,
+        memory: MemoryKind,
         /// How it gives the address and size.
         extent: Extent,
         /// The position of its flags.
@@ -105,26 +108,24 @@ pub enum Roctx {
     Resume,
 }
 
-/// Whether a call of the function with this name may return before its work is done.
-pub fn is_async(name: &str) -> bool {
-    ["Async", "Value", "MemOp", "Graph"].iter().any(|part| name.contains(part))
-}
-
 impl Call {
     /// What the call does.
     pub fn role(&self) -> Role {
-        let allocate = |memory: Memory, extent: Extent, flags: Option<usize>| Role::Allocate { memory, extent, flags };
+        let allocate =
+            |memory: MemoryKind, extent: Extent, flags: Option<usize>| Role::Allocate { memory, extent, flags };
         match self.name.trim_end_matches("_spt").trim_end_matches("Async") {
-            "hipMalloc" | "hipMallocFromPool" => allocate(Memory::Device, Extent::Returned, None),
-            "hipExtMallocWithFlags" => allocate(Memory::Device, Extent::Returned, Some(2)),
-            "hipMallocPitch" | "hipMemAllocPitch" => allocate(Memory::Device, Extent::Pitched, None),
-            "hipMalloc3D" => allocate(Memory::Device, Extent::Volume, None),
-            "hipHostMalloc" | "hipHostAlloc" | "hipExtHostAlloc" => allocate(Memory::Pinned, Extent::Returned, Some(2)),
-            "hipMallocHost" | "hipMemAllocHost" => allocate(Memory::Pinned, Extent::Returned, None),
-            "hipMallocManaged" => allocate(Memory::Managed, Extent::Returned, None),
-            "hipHostRegister" => allocate(Memory::Registered, Extent::Given, Some(2)),
+            "hipMalloc" | "hipMallocFromPool" => allocate(MemoryKind::Device, Extent::Returned, None),
+            "hipExtMallocWithFlags" => allocate(MemoryKind::Device, Extent::Returned, Some(2)),
+            "hipMallocPitch" | "hipMemAllocPitch" => allocate(MemoryKind::Device, Extent::Pitched, None),
+            "hipMalloc3D" => allocate(MemoryKind::Device, Extent::Volume, None),
+            "hipHostMalloc" | "hipHostAlloc" | "hipExtHostAlloc" => {
+                allocate(MemoryKind::Pinned, Extent::Returned, Some(2))
+            }
+            "hipMallocHost" | "hipMemAllocHost" => allocate(MemoryKind::Pinned, Extent::Returned, None),
+            "hipMallocManaged" => allocate(MemoryKind::Managed, Extent::Returned, None),
+            "hipHostRegister" => allocate(MemoryKind::Registered, Extent::Given, Some(2)),
             "__hipRegisterManagedVar" => Role::RegisterManaged,
-            "hipMemMap" => allocate(Memory::Mapped, Extent::Given, None),
+            "hipMemMap" => allocate(MemoryKind::Mapped, Extent::Given, None),
             "hipFree" | "hipHostFree" | "hipFreeHost" | "hipHostUnregister" => Role::Free,
             "hipMemAddressReserve" => Role::Virtual(VirtualCall::Reserve),
             "hipMemAddressFree" => Role::Virtual(VirtualCall::Unreserve),
@@ -210,9 +211,9 @@ impl Call {
         }
     }
 
-    /// Whether the call may return before its work is done.
+    /// Whether the call may return before its work is done. HIP names such a copy, fill or allocation `Async`.
     pub fn is_async(&self) -> bool {
-        is_async(self.name)
+        self.name.contains("Async") || matches!(self.role(), Role::Value(_) | Role::Graph(_))
     }
 
     /// Whether its stream is the fifth word of the launch configuration that its first parameter points to.

@@ -32,8 +32,10 @@ impl Call {
 mod tests {
     use std::collections::BTreeSet;
 
+    use hiptracer_model::timeline::Domain;
+
     use super::*;
-    use crate::calls::{CALLS, Domain};
+    use crate::calls::CALLS;
 
     fn names(support: Support) -> BTreeSet<&'static str> {
         let calls = CALLS.iter().filter(|call| call.domain() == Domain::Hip && call.support() == support);

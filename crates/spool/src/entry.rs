@@ -88,13 +88,6 @@ pub enum Entry<'a> {
     Damaged,
 }
 
-pub fn encode_owner(owner: DataOwner) -> [u64; 2] {
-    match owner {
-        DataOwner::Copy(event) => [0, event.0],
-        DataOwner::Code(code) => [1, code.0],
-    }
-}
-
 /// The words of each entry in turn. A length that makes no sense takes all the rest, which then fails to decode.
 pub fn split(mut words: &[u64]) -> impl Iterator<Item = &[u64]> {
     std::iter::from_fn(move || {

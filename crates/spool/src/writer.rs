@@ -118,7 +118,7 @@ impl<'a> Writer<'a> {
             }
             let words: usize = DATA_HEAD_WORDS + bytes.div_ceil(8);
             let Some(room) = self.room(words) else { continue };
-            let [kind, id] = entry::encode_owner(owner);
+            let [kind, id] = owner.key();
             let first: u64 = entry::first_word(words, DATA, bytes as u32);
             room[..DATA_HEAD_WORDS].copy_from_slice(&[first, kind, id, part, 0, 0, 0, 0]);
             self.spool.file.with(|file| self.gather(file, &vectors))?;

@@ -24,13 +24,6 @@ fn hash(bytes: &[u8]) -> [u8; 16] {
     std::array::from_fn(|index| hash.as_bytes()[index])
 }
 
-fn key(owner: DataOwner) -> (u8, i64) {
-    match owner {
-        DataOwner::Copy(event) => (0, event.0 as i64),
-        DataOwner::Code(code) => (1, code.0 as i64),
-    }
-}
-
 pub(crate) struct BlockWriter {
     compressor: Compressor<'static>,
     filtered: Vec<u8>,
@@ -63,7 +56,7 @@ impl BlockWriter {
                 tables.insert_new(row!(raw_blocks; Hash: &hash[..], Size: bytes.len(), Codec: codec, Bytes: stored))?
             }
         };
-        let (kind, id) = key(owner);
+        let [kind, id] = owner.key();
         Ok(tables.push(row!(raw_parts; OwnerKind: kind, Owner: id, Part: part, Block: block))?)
     }
 
@@ -127,7 +120,7 @@ impl<'a> Data<'a> {
     /// Whether any of the bytes were stored.
     pub fn exists(&self) -> Result<bool> {
         let mut query = self.connection.prepare_cached("SELECT 1 FROM raw_parts WHERE OwnerKind = ? AND Owner = ?")?;
-        Ok(query.exists(key(self.owner))?)
+        Ok(query.exists(self.owner.key().map(u64::cast_signed))?)
     }
 
     /// Replaces the contents of `buffer` with the next `len` bytes.
@@ -159,7 +152,7 @@ impl<'a> Data<'a> {
             DataOwner::Copy(event) => format!("part {} of the data of event {event}", self.next_part),
             DataOwner::Code(code) => format!("part {} of code object {code}", self.next_part),
         };
-        let (kind, id) = key(self.owner);
+        let [kind, id] = self.owner.key().map(u64::cast_signed);
         let mut query = self.connection.prepare_cached(
             "SELECT Hash, Size, Codec, CAST(Bytes AS BLOB) FROM raw_parts JOIN raw_blocks b ON b.Id = Block
              WHERE OwnerKind = ? AND Owner = ? AND Part = ?",

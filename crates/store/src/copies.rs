@@ -12,7 +12,7 @@ use rusqlite::{Connection, Row};
 
 use crate::constants::expand;
 use crate::error::Result;
-use crate::reader::{bits, optional_bits, rows};
+use crate::reader::{bits, numbered, optional_bits, rows};
 use crate::steps;
 use crate::writer::{Writer, duration};
 
@@ -83,7 +83,7 @@ fn feed(assembler: &mut CopyAssembler, row: &Row, origin: u64) -> rusqlite::Resu
         stream,
         enqueued: bits(row, 8)?.wrapping_add(origin),
         span,
-        direction: optional_bits(row, 11)?.and_then(|number| Direction::ALL.get(number as usize).copied()),
+        direction: numbered(&Direction::ALL, row, 11)?,
         bytes: optional_bits(row, 12)?,
         engine,
     };

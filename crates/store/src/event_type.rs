@@ -1,6 +1,7 @@
 //! Sorts calls into HIPTracer's kinds.
 
-use hiptracer_rocm::calls::{Call, Domain};
+use hiptracer_model::timeline::Domain;
+use hiptracer_rocm::calls::Call;
 use hiptracer_rocm::roles::Role;
 
 /// HIPTracer's kinds of event, as the `EventTypes` table numbers them.

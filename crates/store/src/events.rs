@@ -15,7 +15,7 @@ use crate::constants::expand;
 use crate::error::{Error, Result};
 use crate::lookup::Lookup;
 use crate::reachable::Reachable;
-use crate::reader::{Capture, bits, integer, optional_bits};
+use crate::reader::{Capture, bits, integer, numbered, optional_bits};
 
 /// The kernel of each launch call, for the calls whose shapes do not say.
 const LAUNCHES: &str = "
@@ -95,10 +95,6 @@ fn triple(row: &Row, first: usize) -> rusqlite::Result<Option<[u32; 3]>> {
     Ok(sides[0].map(|_| sides.map(|side| side.unwrap_or(1))))
 }
 
-fn numbered<T: Copy>(all: &[T], row: &Row, column: usize) -> rusqlite::Result<Option<T>> {
-    Ok(row.get::<_, Option<usize>>(column)?.and_then(|number| all.get(number).copied()))
-}
-
 struct Reader<'a> {
     capture: &'a Capture,
     origin: u64,
@@ -124,7 +120,7 @@ impl Capture {
             sink.event(&Event::Epoch(header.origin_wall_ns.saturating_sub(header.origin_ns))).map_err(Error::Sink)?;
         }
         [
-            Reader::setting,
+            Reader::processes_and_gpus,
             Reader::calls,
             Reader::kernels,
             Reader::copies,
@@ -174,27 +170,17 @@ impl Reader<'_> {
         Ok((start, optional_bits(row, column + 1)?.map(|duration| start.wrapping_add(duration))))
     }
 
-    fn setting(&self, sink: &mut dyn Sink) -> Result<()> {
-        self.each(
-            sink,
-            "SELECT Pid, Host, Rank, Command FROM raw_processes WHERE coalesce(Pid, Host, Rank, Command) IS NOT NULL",
-            |row| {
-                let host = text(row, 1)?;
-                let rank = row.get(2)?;
-                let command = text(row, 3)?;
-                Ok(Event::Process(Process { pid: pid(row, 0)?.unwrap_or_default(), host, rank, command }))
-            },
-        )?;
+    fn processes_and_gpus(&self, sink: &mut dyn Sink) -> Result<()> {
+        let sql: &str =
+            "SELECT Pid, Host, Rank, Command FROM raw_processes WHERE coalesce(Pid, Host, Rank, Command) NOT NULL";
+        self.each(sink, sql, |row| {
+            let pid: Pid = pid(row, 0)?.unwrap_or_default();
+            Ok(Event::Process(Process { pid, host: text(row, 1)?, rank: row.get(2)?, command: text(row, 3)? }))
+        })?;
         self.each(sink, "SELECT Pid, Device, Name, Target, ComputeUnits FROM Devices", |row| {
-            let name = text(row, 2)?;
-            let target = text(row, 3)?;
-            Ok(Event::Gpu(Gpu {
-                pid: pid(row, 0)?,
-                device: Device(row.get(1)?),
-                name,
-                target,
-                compute_units: row.get(4)?,
-            }))
+            let pid: Option<Pid> = pid(row, 0)?;
+            let device = Device(row.get(1)?);
+            Ok(Event::Gpu(Gpu { pid, device, name: text(row, 2)?, target: text(row, 3)?, compute_units: row.get(4)? }))
         })
     }
 
@@ -235,8 +221,8 @@ impl Reader<'_> {
                     kernel = Some(launched);
                 }
             }
-            let ((pid, tid), (start, end)) =
-                (threads.get(integer(row, 2)?)?.copied().unwrap_or_default(), self.times(row, 4)?);
+            let (pid, tid) = threads.get(integer(row, 2)?)?.copied().unwrap_or_default();
+            let (start, end) = self.times(row, 4)?;
             let call = Call {
                 id: Some(EventId(id as u64)),
                 parent: optional_bits(row, 3)?.map(|distance| EventId((id as u64).wrapping_sub(distance))),
@@ -271,20 +257,18 @@ impl Reader<'_> {
 
     #[inline]
     fn work<'r>(&self, row: &Row, place: Option<&Work<'r>>, kind: WorkKind<'r>) -> rusqlite::Result<Event<'r>> {
-        let ((start, end), Work { pid, tid, device, queue, .. }) =
-            (self.times(row, 2)?, place.copied().unwrap_or_default());
+        let (start, end) = self.times(row, 2)?;
+        let place: Work = place.copied().unwrap_or_default();
         let detail = |column: usize| if self.is_brief { Ok(None) } else { optional_bits(row, column) };
         Ok(Event::Work(Work {
             cause: optional_bits(row, 0)?.map(EventId),
             enqueued: self.time(row, 1)?,
             span: end.map(|end| Span { start, end }),
-            tid: tid.or(detail(4)?.map(Tid)),
+            tid: place.tid.or(detail(4)?.map(Tid)),
             stream: detail(5)?.map(Stream),
             signal: detail(6)?,
-            pid,
-            device,
-            queue,
             kind,
+            ..place
         }))
     }
 

@@ -26,6 +26,11 @@ pub struct Summary {
     pub problems: Vec<Problem>,
 }
 
+/// Replaces the rows of `Problems` that count what has not ended or is not explained.
+pub(crate) fn sum_problems(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch(&expand(include_str!("problems.sql")))
+}
+
 impl Writer {
     /// How many dispatches there are so far.
     pub fn dispatches(&self) -> Result<u64> {
@@ -44,7 +49,7 @@ impl Writer {
             self.rebuild_copies(true)?;
         }
         let connection: &Connection = self.tables.flushed()?;
-        connection.execute_batch(&expand(include_str!("problems.sql")))?;
+        sum_problems(connection)?;
         connection.execute_batch("UPDATE Capture SET Complete = 1; COMMIT")?;
         // Pages are left with gaps, by large blobs and by rows that got their times later. VACUUM closes the gaps, but
         // needs room for a copy of the file. If it fails, the file is merely larger.

@@ -22,7 +22,7 @@ mod program;
 mod reachable;
 mod reader;
 mod regions;
-mod runtimes;
+mod rewrite;
 mod samples;
 mod schema;
 mod steps;

@@ -40,13 +40,11 @@ impl Writer {
                     Executions: sum.executions, Lanes: sum.lanes, Bytes: sum.bytes, Lines64: sum.lines,
                 ))
             })?,
-            ProbedBody::Instructions(sums) => {
-                sums.iter().try_for_each(|&InstructionSum { pc, executions, lanes }| {
-                    self.tables.push(row!(InstructionCounts;
-                        DispatchId: *dispatch, Pc: pc, Executions: executions, Lanes: lanes,
-                    ))
-                })?
-            }
+            ProbedBody::Instructions(sums) => sums.iter().try_for_each(|sum| {
+                self.tables.push(row!(InstructionCounts;
+                    DispatchId: *dispatch, Pc: sum.pc, Executions: sum.executions, Lanes: sum.lanes,
+                ))
+            })?,
             _ => {}
         }
         Ok(())

@@ -1,5 +1,5 @@
--- The problems that only the end of a run can show. They belong to no process, and have -1 in its place. A capture that
--- a later process continues is finished again.
+-- The problems that are sums over the whole capture. They belong to no process, and have -1 in its place. They are
+-- worked out again as the capture grows, and when it is finished.
 
 DELETE FROM raw_problems WHERE Process = -1;
 INSERT INTO raw_problems(Process, Kind, Message, Count) SELECT -1, * FROM (

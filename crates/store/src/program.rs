@@ -8,7 +8,7 @@
 use std::time::Duration;
 
 use hiptracer_model::{CodeId, DataOwner, Device, DispatchId, EventId, LaunchMode, ProcessId, Step, Stream, ThreadId};
-use hiptracer_rocm::roles;
+use hiptracer_rocm::calls::CallId;
 use rusqlite::Row;
 
 use crate::constants::expand;
@@ -133,7 +133,8 @@ fn operation(row: &Row) -> Result<Operation> {
     let step = EventId(bits(row, 1)?);
     let end = row.get(5)?;
     let name: String = row.get(3)?;
-    Ok(Operation { event, step, is_async: roles::is_async(&name), name, at, end, thread, device, stream, action })
+    let is_async: bool = CallId::of(name.as_bytes()).is_some_and(|id| id.call().is_async());
+    Ok(Operation { event, step, is_async, name, at, end, thread, device, stream, action })
 }
 
 /// A dispatch that no launch call accounts for, so that a replay cannot repeat it.

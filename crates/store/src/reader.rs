@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use hiptracer_model::{Code, CodeId, DataOwner, Device, DispatchId, Gpu, Problem, ProblemKind, Process, ProcessId};
+use hiptracer_model::{
+    Code, CodeId, DataOwner, Device, DispatchId, Gpu, Problem, ProblemKind, Process, ProcessId, Runtime,
+};
 use rusqlite::config::DbConfig;
 use rusqlite::types::{FromSql, ValueRef};
 use rusqlite::{Connection, OpenFlags, Params, Row};
@@ -11,6 +13,7 @@ use crate::blocks::Data;
 use crate::constants::expand;
 use crate::error::Result;
 use crate::header::{self, Header};
+use crate::rows::connect;
 use crate::schema;
 
 /// An open capture.
@@ -39,6 +42,11 @@ pub(crate) fn optional_bits(row: &Row, column: usize) -> rusqlite::Result<Option
     Ok(integer::<i64>(row, column)?.map(|value| value as u64))
 }
 
+/// A column that holds the position of a value in `all`.
+pub(crate) fn numbered<T: Copy>(all: &[T], row: &Row, column: usize) -> rusqlite::Result<Option<T>> {
+    Ok(row.get::<_, Option<usize>>(column)?.and_then(|number| all.get(number).copied()))
+}
+
 /// All rows of a query, which may name [constants](crate::constants).
 pub(crate) fn rows<T>(
     connection: &Connection,
@@ -61,10 +69,8 @@ impl Capture {
     /// Opens a capture for reading only.
     pub fn open(path: &Path) -> Result<Capture> {
         header::check_file(path)?;
-        // An absolute path cannot be taken for a URI or for `:memory:`.
-        let flags: OpenFlags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags_and_vfs(std::path::absolute(path)?, flags, "unix-none")?;
-        connection.execute_batch("PRAGMA trusted_schema = OFF")?;
+        let path: &Path = &std::path::absolute(path)?;
+        let connection: Connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY, "PRAGMA trusted_schema = OFF")?;
         // A view in the file may never end, so this release's own stand in for them.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
         schema::overlay(&connection)?;
@@ -99,16 +105,20 @@ impl Capture {
 
     /// The GPUs that its processes saw.
     pub fn gpus(&self) -> Result<Vec<Gpu>> {
-        rows(
-            &self.connection,
-            "SELECT Process, Device, Name, Target, ComputeUnits FROM raw_gpus ORDER BY Process, Device",
-            [],
-            |row| {
-                let process = ProcessId(bits(row, 0)?);
-                let device = Device(row.get(1)?);
-                Ok(Gpu { process, device, name: row.get(2)?, target: row.get(3)?, compute_units: row.get(4)? })
-            },
-        )
+        let sql: &str = "SELECT Process, Device, Name, Target, ComputeUnits FROM raw_gpus ORDER BY Process, Device";
+        rows(&self.connection, sql, [], |row| {
+            let process = ProcessId(bits(row, 0)?);
+            let device = Device(row.get(1)?);
+            Ok(Gpu { process, device, name: row.get(2)?, target: row.get(3)?, compute_units: row.get(4)? })
+        })
+    }
+
+    /// A process's HIP runtime, unless it used no HIP or the capture is too old to say.
+    pub fn runtime(&self, process: ProcessId) -> Result<Option<Runtime>> {
+        let sql: &str = "SELECT Major, Minor, Library FROM raw_runtimes WHERE Process = ?";
+        let read =
+            |row: &Row| Ok(Runtime { process, release: Option::zip(row.get(0)?, row.get(1)?), library: row.get(2)? });
+        Ok(rows(&self.connection, sql, [process.0 as i64], read)?.pop())
     }
 
     /// The code objects that a process loaded.
@@ -136,9 +146,8 @@ impl Capture {
 
     /// The mangled names of the program's kernels that were dispatched.
     pub fn kernel_names(&self) -> Result<Vec<String>> {
-        rows(&self.connection, "SELECT DISTINCT Mangled FROM raw_kernels WHERE NOT Runtime ORDER BY 1", [], |row| {
-            row.get(0)
-        })
+        let sql: &str = "SELECT DISTINCT Mangled FROM raw_kernels WHERE NOT Runtime ORDER BY 1";
+        rows(&self.connection, sql, [], |row| row.get(0))
     }
 
     /// A reader of some stored bytes.

@@ -1,13 +1,14 @@
 //! The row layer, through which every writer fills a capture. A row names its columns, and the others are NULL.
 
 use std::cell::RefCell;
+use std::path::Path;
 
 use hiptracer_model::{
     BarrierId, BarrierKind, CodeId, Device, Direction, DispatchId, DmaId, EventId, KernelId, MarkerId, MemoryKind,
     ProcessId, QueueId, Stream, ThreadId, Tid,
 };
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Params, Result};
+use rusqlite::{Connection, OpenFlags, Params, Result};
 
 use crate::batch::Batch;
 use crate::event_type::EventType;
@@ -90,6 +91,16 @@ impl<'a, const N: usize> Row<'a, N> {
     }
 }
 
+/// Opens an existing file, whose path must be absolute so that it cannot be taken for a URI or for `:memory:`.
+///
+/// SQLite takes no locks: the spool's already keep to one writer, and cluster file systems often have none to offer.
+pub fn connect(path: &Path, access: OpenFlags, setup: &str) -> Result<Connection> {
+    let connection = Connection::open_with_flags_and_vfs(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX, "unix-none")?;
+    connection.set_prepared_statement_cache_capacity(128);
+    connection.execute_batch(setup)?;
+    Ok(connection)
+}
+
 /// What the column `Note` says of work that lacks a value.
 pub struct Notes {
     pub no_times: &'static str,
@@ -123,11 +134,7 @@ impl Tables {
     /// Takes a capture of any version, and upgrades it.
     pub fn open(connection: Connection) -> Result<Tables> {
         schema::upgrade(&connection)?;
-        connection.set_prepared_statement_cache_capacity(128);
-        let batch = |table: &Table| {
-            Batch::new(format!("{}({})", table.name, table.list(|column| column.name.into())), table.on_conflict)
-        };
-        Ok(Tables { connection, batches: RefCell::new(TABLES.iter().map(batch).collect()) })
+        Ok(Tables { connection, batches: RefCell::new(TABLES.iter().map(Table::batch).collect()) })
     }
 
     /// Adds a row now, and returns its rowid unless it was ignored as a repeat.

@@ -3,6 +3,7 @@
 //! Users are promised only the tables with capitals and the views of `views.sql`. In the `raw_` tables, times count
 //! nanoseconds from `Capture.OriginNs`, which makes them two bytes shorter.
 
+use crate::batch::Batch;
 use crate::batch::OnConflict::{self, Ignore, Replace, Update};
 
 pub struct Table {
@@ -156,6 +157,11 @@ impl Table {
     /// A text for each column, with commas between.
     pub fn list(&self, text: impl Fn(&Column) -> String) -> String {
         self.columns.iter().map(text).collect::<Vec<String>>().join(", ")
+    }
+
+    /// Takes rows that have all of its columns.
+    pub fn batch(&self) -> Batch {
+        Batch::new(format!("{}({})", self.name, self.list(|column| column.name.into())), self.on_conflict)
     }
 
     /// What follows `CREATE TABLE`.

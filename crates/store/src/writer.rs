@@ -3,17 +3,21 @@
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::Instant;
 
 use hiptracer_model::timeline::{self, Span};
 use hiptracer_model::{
     Code, CopyAssembler, DataOwner, Effect, EventId, Gpu, InnerEffect, Kernel, Marker, MarkerId, Problem, Process,
-    ProcessId, Queue, Resources, Stream, Thread, ThreadId, Work, WorkId, WorkKind, is_copy_kernel, is_runtime_kernel,
+    ProcessId, Queue, Resources, Runtime, Stream, Thread, ThreadId, Work, WorkId, WorkKind, is_copy_kernel,
+    is_runtime_kernel,
 };
+use hiptracer_rocm::calls::Call;
 use rusqlite::{Connection, OpenFlags};
 
 use crate::blocks::BlockWriter;
 use crate::error::Result;
 use crate::event_type::EventType;
+use crate::finish::sum_problems;
 use crate::header::Header;
 use crate::reader::{bits, rows};
 use crate::rows::{Notes, Tables};
@@ -26,6 +30,9 @@ pub const CALL_VALUES: usize = 3;
 /// SQLite writes each page with a system call of its own, which at its usual 4 KiB is a third of storing an upload.
 const DATA_PAGE_BYTES: u32 = 16 << 10;
 
+/// Adding up `Problems` scans whole tables. The next time is this many times as far off as the last one took.
+const SUMS_BACKOFF: u32 = 50;
+
 const NOTES: Notes = Notes { no_times: "not seen to finish", no_size: "no call describes it" };
 
 /// A stored [`Shape`].
@@ -33,14 +40,10 @@ const NOTES: Notes = Notes { no_times: "not seen to finish", no_size: "no call d
 pub struct ShapeId(u64);
 
 /// What many calls have in common.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Shape {
-    /// The function's name.
-    pub name: &'static str,
-    /// Its interface.
-    pub domain: &'static str,
-    /// Its kind.
-    pub event_type: EventType,
+    /// The function.
+    pub call: &'static Call,
     /// The status that it returned.
     pub status: Option<i32>,
     /// Its stream.
@@ -75,6 +78,9 @@ pub struct Writer {
     pub(crate) origin: u64,
     /// Whether an earlier writer left the capture unfinished, so that some records may come a second time.
     pub(crate) has_taken_over: bool,
+    /// When the sums in `Problems` may next be worked out, and whether the last commit left them out of date.
+    sums_due: Instant,
+    has_stale_sums: bool,
     blocks: BlockWriter,
     behind: WriteBehind,
 }
@@ -84,12 +90,9 @@ pub(crate) fn duration(start: u64, end: u64) -> u64 {
 }
 
 fn connect(path: &Path) -> Result<Connection> {
-    // The spool's locks already keep to one writer, and cluster file systems often have none to offer.
-    let flags: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags_and_vfs(std::path::absolute(path)?, flags, "unix-none")?;
     // The journal is enough against a killed process, without waiting for the disk.
-    connection.execute_batch("PRAGMA synchronous = OFF; PRAGMA cache_size = -16384; BEGIN")?;
-    Ok(connection)
+    let setup: &str = "PRAGMA synchronous = OFF; PRAGMA cache_size = -16384; BEGIN";
+    Ok(crate::rows::connect(&std::path::absolute(path)?, OpenFlags::SQLITE_OPEN_READ_WRITE, setup)?)
 }
 
 impl Writer {
@@ -119,6 +122,8 @@ impl Writer {
             tables,
             assembler: CopyAssembler::default(),
             has_taken_over: false,
+            sums_due: Instant::now(),
+            has_stale_sums: false,
             blocks: BlockWriter::new()?,
             behind: WriteBehind::default(),
         })
@@ -138,7 +143,19 @@ impl Writer {
     /// Puts all that was added into the file, whose relations then hold the run so far.
     pub fn commit(&mut self) -> Result<()> {
         self.update_copies()?;
-        Ok(self.tables.flushed()?.execute_batch("COMMIT; BEGIN")?)
+        let connection: &Connection = self.tables.flushed()?;
+        let began = Instant::now();
+        self.has_stale_sums = began < self.sums_due;
+        if !self.has_stale_sums {
+            sum_problems(connection)?;
+            self.sums_due = began + began.elapsed() * SUMS_BACKOFF;
+        }
+        Ok(connection.execute_batch("COMMIT; BEGIN")?)
+    }
+
+    /// Whether a commit would now bring the sums in `Problems` up to date, even if nothing has been added.
+    pub fn are_sums_due(&self) -> bool {
+        self.has_stale_sums && Instant::now() >= self.sums_due
     }
 
     pub(crate) fn time(&self, ns: u64) -> u64 {
@@ -146,9 +163,14 @@ impl Writer {
     }
 
     /// Adds a process.
-    pub fn process(&self, process: &Process) -> Result<()> {
-        let Process { id, pid, ref host, rank, ref command } = *process;
+    pub fn process(&self, &Process { id, pid, ref host, rank, ref command }: &Process) -> Result<()> {
         Ok(self.tables.push(row!(raw_processes; Id: id, Pid: pid, Host: host, Rank: rank, Command: command))?)
+    }
+
+    /// Adds a process's HIP runtime.
+    pub fn runtime(&self, &Runtime { process, release, ref library }: &Runtime) -> Result<()> {
+        let (major, minor) = release.unzip();
+        Ok(self.tables.push(row!(raw_runtimes; Process: process, Major: major, Minor: minor, Library: library))?)
     }
 
     /// Adds a thread.
@@ -203,8 +225,8 @@ impl Writer {
     /// Adds a shape.
     pub fn shape(&self, shape: &Shape) -> Result<ShapeId> {
         Ok(ShapeId(self.tables.insert_new(row!(raw_shapes;
-            Name: shape.name, Domain: shape.domain, EventType: shape.event_type, Rc: shape.status, Stream: shape.stream,
-            Format: shape.format.as_ref(),
+            Name: shape.call.name, Domain: shape.call.domain().name(), EventType: EventType::of(shape.call),
+            Rc: shape.status, Stream: shape.stream, Format: shape.format.as_ref(),
         ))?))
     }
 
@@ -302,8 +324,7 @@ impl Writer {
     }
 
     /// Adds a problem, or raises its count to this one's. Process 0 stands for the collector.
-    pub fn problem(&self, process: ProcessId, problem: &Problem) -> Result<()> {
-        let Problem { kind, count, ref message } = *problem;
+    pub fn problem(&self, process: ProcessId, &Problem { kind, count, ref message }: &Problem) -> Result<()> {
         Ok(self.tables.push(row!(raw_problems; Process: process, Kind: kind.name(), Message: message, Count: count))?)
     }
 

@@ -78,3 +78,18 @@ fn a_rewritten_capture_has_every_relation_and_the_newest_tables() {
     }
     assert!(copies > 0);
 }
+
+#[test]
+fn a_copy_of_any_version_has_every_relation() {
+    let folder = tempfile::tempdir().unwrap();
+    for version in 1..=FORMAT_VERSION {
+        let [old, new] = ["old", "new"].map(|name| folder.path().join(format!("{name}{version}")));
+        unpack(version, &old);
+        File::create(&new).unwrap();
+        let original = Capture::open(&old).unwrap();
+        original.rewrite(&new).unwrap();
+        let copy = Connection::open(&new).unwrap();
+        assert_eq!(relations(&copy, &copy), relations(&copy, original.sql()), "version {version}");
+        assert_eq!(rows(&copy, "PRAGMA user_version"), [[Value::Integer(FORMAT_VERSION.into())]]);
+    }
+}

@@ -67,7 +67,7 @@ pub fn headers(includes: &[String]) -> Result<Table, Box<dyn Error>> {
             "hsa_init" => "Export(Hsa)".into(),
             n if n.starts_with("hip") || n.starts_with("__hip") => "Export(Hip)".into(),
             n if n.starts_with("hsaKmt") => "Export(Kfd)".into(),
-            n if n.starts_with("roct") => "Export(Roctx)".into(),
+            n if n.starts_with("roct") => "Export(Other)".into(),
             n => match entries.get(n) {
                 Some(entry) => entry.clone(),
                 None => continue,

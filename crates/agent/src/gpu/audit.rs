@@ -38,8 +38,9 @@ pub struct Audit {
     session: &'static Session,
     runtime: Option<Object>,
     hooks: Vec<Hook>,
-    unknown: Vec<(UnknownEntry, AtomicBool)>,
-    has_tool_below: bool,
+    unknown: Vec<UnknownEntry>,
+    /// Whether queues are destroyed by another tool's function, and not by the runtime's.
+    pub has_tool_below: bool,
     has_taken_back: AtomicBool,
     /// The doorbells of the queues that have been reported.
     untraced: Mutex<FxHashSet<Signal>>,
@@ -86,7 +87,7 @@ impl Audit {
             has_tool_below: foreign("hsa_queue_destroy").is_some(),
             runtime,
             hooks,
-            unknown: unknown_entries::watch(tables).into_iter().map(|entry| (entry, false.into())).collect(),
+            unknown: unknown_entries::watch(tables),
             has_taken_back: false.into(),
             untraced: Mutex::default(),
             cause: OnceLock::new(),
@@ -96,11 +97,6 @@ impl Audit {
     /// Goes after the agent's last change to the tables.
     pub fn note_own_hooks(&self) {
         self.hooks.iter().for_each(|hook| hook.ours.store(hook.slot.load(Acquire), Release));
-    }
-
-    /// Whether queues are destroyed by another tool's function, and not by the runtime's.
-    pub fn has_tool_below(&self) -> bool {
-        self.has_tool_below
     }
 
     /// Whether another tool has put a function in the place of the hook with this name.
@@ -125,9 +121,8 @@ impl Audit {
                 self.lost(&format!("another tool took out the hook on {name}, so GPU work is missing; {REMOVE_TOOLS}"));
             }
         }
-        for (entry, was_reported) in self.unknown.iter().filter(|(entry, _)| entry.was_called()) {
+        for UnknownEntry { table, number, was_reported, .. } in self.unknown.iter().filter(|entry| entry.was_called()) {
             if !was_reported.swap(true, Relaxed) {
-                let UnknownEntry { table, number, .. } = entry;
                 self.lost(&format!(
                     "function {number} of HSA's {table} table was called, which this hiptracer does not know, so any \
                      GPU work that it starts is missing; try a newer hiptracer"

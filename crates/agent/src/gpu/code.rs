@@ -5,20 +5,21 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 use hiptracer_codeobj::{self as codeobj, CodeObject, SymbolKind, TargetId};
 use hiptracer_model::{
     self as model, Argument, Code, CodeId, DataOwner, Device, Direction, KernelId, ProblemKind, Record, Resources,
     is_runtime_kernel,
 };
-use hiptracer_rocm::hsa::{Agent, Hsa, Loader, Packet, Status, info};
+use hiptracer_rocm::hsa::{Agent, Hsa, Loader, Packet, Status};
+use hiptracer_rocm::hsa_info as info;
 use hiptracer_spool::Counter;
 use rustc_hash::FxHashMap;
 
-use super::{Gpu, Hooks, active, attached, blits};
+use super::{Gpu, Hooks, active, attached, blits, traced_device};
 use crate::context::{Context, Steering};
-use crate::guest::{lock, quietly};
+use crate::guest::{lock, quietly, read_lock, write_lock};
 use crate::ledger::Start;
 use crate::session::thread::{self, Thread};
 
@@ -34,8 +35,9 @@ pub struct Kernels {
 #[derive(Default)]
 pub struct Kernel {
     executable: u64,
-    name: String,
-    code: Option<CodeId>,
+    pub name: String,
+    /// Its code object, if that is stored.
+    pub code: Option<CodeId>,
     resources: Option<Resources>,
     arguments: Vec<codeobj::Argument>,
     /// Settled at the first dispatch: its id, unless a filter leaves it out.
@@ -45,7 +47,7 @@ pub struct Kernel {
 pub fn hooks() -> Hooks {
     vec![
         ("hsa_executable_load_code_object", load_code_object as _),
-        ("hsa_executable_load_agent_code_object", load_agent_code_object as _),
+        ("hsa_executable_load_agent_code_object", load_from_reader as _),
         ("hsa_executable_destroy", executable_destroy as _),
     ]
 }
@@ -55,26 +57,21 @@ unsafe extern "C" fn load_code_object(executable: u64, agent: Agent, object: u64
     load(executable, agent, || unsafe { (attached().hsa.load_code_object)(executable, agent, object, options) })
 }
 
-unsafe extern "C" fn load_agent_code_object(
+unsafe extern "C" fn load_from_reader(
     executable: u64,
     agent: Agent,
     reader: u64,
     options: usize,
-    loaded: usize,
+    out: usize,
 ) -> Status {
     // SAFETY: the arguments are the caller's.
-    load(executable, agent, || unsafe {
-        (attached().hsa.load_agent_code_object)(executable, agent, reader, options, loaded)
-    })
+    let real = || unsafe { (attached().hsa.load_agent_code_object)(executable, agent, reader, options, out) };
+    load(executable, agent, real)
 }
 
 unsafe extern "C" fn executable_destroy(executable: u64) -> Status {
     if let Some(gpu) = active() {
-        gpu.code
-            .loaded
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .retain(|_, kernel| kernel.executable != executable);
+        write_lock(&gpu.code.loaded).retain(|_, kernel| kernel.executable != executable);
         gpu.probes.iter().for_each(|probes| probes.unloaded(executable));
         for (_, span) in lock(&gpu.code.spans).extract_if(.., |(owner, _)| *owner == executable) {
             gpu.ledger.managed.unloaded(&span);
@@ -86,20 +83,14 @@ unsafe extern "C" fn executable_destroy(executable: u64) -> Status {
 }
 
 fn load(executable: u64, agent: Agent, real: impl FnOnce() -> Status) -> Status {
-    let Some((gpu, device)) = active().and_then(|gpu| Some((gpu, gpu.devices.of(agent)?))) else { return real() };
+    let Some((gpu, device)) = traced_device(agent) else { return real() };
     thread::with(gpu.session, |thread| {
         let status: Status = thread.within(Context { steering: Steering::Reservations, ..thread.context() }, real);
-        if status == 0 {
-            quietly(|| {
-                if let Err(error) = gpu.note_newest(thread, executable, device) {
-                    let kind =
-                        if gpu.session.is_for_replay() { ProblemKind::Unreplayable } else { ProblemKind::Unmeasured };
-                    gpu.session.problem(
-                        kind,
-                        &format!("a code object could not be read, so its kernels have no names: {error}"),
-                    );
-                }
-            });
+        if status == 0
+            && let Some(Err(error)) = quietly(|| gpu.note_newest(thread, executable, device))
+        {
+            let message: String = format!("a code object could not be read, so its kernels have no names: {error}");
+            quietly(|| gpu.session.problem(gpu.session.unreplayable_or(ProblemKind::Unmeasured), &message));
         }
         status
     })
@@ -135,15 +126,10 @@ impl Kernels {
 
     /// The kernel with its descriptor at this address.
     pub fn at(&self, descriptor: u64) -> Arc<Kernel> {
-        let known = self.loaded.read().unwrap_or_else(PoisonError::into_inner).get(&descriptor).cloned();
+        let known = read_lock(&self.loaded).get(&descriptor).cloned();
         known.unwrap_or_else(|| {
             let unknown = || Arc::new(Kernel { name: format!("<kernel at {descriptor:#x}>"), ..Kernel::default() });
-            self.loaded
-                .write()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(descriptor)
-                .or_insert_with(unknown)
-                .clone()
+            write_lock(&self.loaded).entry(descriptor).or_insert_with(unknown).clone()
         })
     }
 }
@@ -176,18 +162,12 @@ impl Gpu {
         if code.is_some() || is_hips_own {
             layouts.extend(object.kernels()?.into_iter().map(|kernel| (kernel.symbol, kernel.args)));
         }
-        let mut loaded = self.code.loaded.write().unwrap_or_else(PoisonError::into_inner);
+        let mut loaded = write_lock(&self.code.loaded);
         for symbol in descriptors {
             let descriptor = object.descriptor_at(symbol.address)?;
-            let resources: Option<Resources> =
-                target.as_ref().and_then(TargetId::known).map(|target| descriptor.registers(target)).map(|counts| {
-                    Resources {
-                        vgprs: counts.vgprs,
-                        agprs: counts.agprs,
-                        sgprs: counts.sgprs,
-                        lds: descriptor.group_segment_size(),
-                    }
-                });
+            let lds: u32 = descriptor.group_segment_size();
+            let registers = target.as_ref().and_then(TargetId::known).map(|target| descriptor.registers(target));
+            let resources = registers.map(|it| Resources { vgprs: it.vgprs, agprs: it.agprs, sgprs: it.sgprs, lds });
             let name: String = symbol.name.strip_suffix(".kd").unwrap_or(symbol.name).into();
             let arguments: Vec<codeobj::Argument> = layouts.remove(symbol.name).unwrap_or_default();
             let kernel: Arc<Kernel> =
@@ -234,25 +214,11 @@ impl Kernel {
                 address_space: argument.address_space.map(|space| space.as_str().into()),
                 access: argument.actual_access.or(argument.access).map(|access| access.as_str().into()),
             };
-            let name = self.name.clone();
-            let arguments = self.arguments.iter().filter(|_| self.code.is_some()).map(argument).collect();
-            thread.record(&Record::Kernel(model::Kernel {
-                id,
-                code: self.code,
-                name,
-                resources: self.resources,
-                arguments,
-            }));
+            let Kernel { code, resources, .. } = *self;
+            let arguments: Vec<Argument> = self.arguments.iter().filter(|_| code.is_some()).map(argument).collect();
+            thread.record(&Record::Kernel(model::Kernel { id, code, name: self.name.clone(), resources, arguments }));
             Some(id)
         })
-    }
-
-    pub fn code(&self) -> Option<CodeId> {
-        self.code
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
     }
 
     /// Where each explicit argument lies in the argument block.
@@ -265,7 +231,7 @@ impl Kernel {
     ///
     /// # Safety
     /// `kernarg` must be the argument address of a packet for this kernel that has not yet run.
-    unsafe fn block(&self, kernarg: u64) -> Vec<u8> {
+    pub unsafe fn block(&self, kernarg: u64) -> Vec<u8> {
         let mut block: Vec<u8> = vec![0; self.places().map(|place| place.end).max().unwrap_or(0)];
         if !block.is_empty() && kernarg != 0 {
             // SAFETY: the host has written the block there. It is read in one go, since it may lie across the bus.
@@ -284,15 +250,6 @@ impl Kernel {
         let block: Vec<u8> = is_runtime_kernel(&self.name).then(|| unsafe { self.block(packet.kernarg) })?;
         let rows: u32 = packet.work_items()[1] / u32::from(packet.workgroup[1].max(1));
         blits::describe(gpu, &self.name, &self.places().map(|place| &block[place]).collect::<Vec<&[u8]>>(), rows)
-    }
-
-    /// The arguments that replay needs of a dispatch, if the kernel's code object is stored.
-    ///
-    /// # Safety
-    /// As for [`block`](Self::block).
-    pub unsafe fn arguments(&self, kernarg: u64) -> Option<Vec<u8>> {
-        // SAFETY: by the contract.
-        self.code.map(|_| unsafe { self.block(kernarg) })
     }
 }
 

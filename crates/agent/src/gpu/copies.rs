@@ -54,7 +54,7 @@ unsafe extern "C" fn async_copy_on_engine(
     engine: u32,
     force: bool,
 ) -> Status {
-    let real = attached().newer.copy_on_engine.expect("only a slot that exists is hooked");
+    let real = attached().newer.copy_on_engine;
     // SAFETY: the arguments are the caller's.
     dma((dst, src, bytes), done, || unsafe { real(dst, to, src, from, bytes, count, waits, done, engine, force) })
 }
@@ -79,16 +79,13 @@ unsafe extern "C" fn async_copy_rect(
             )
         };
         let (Some(dst), Some(src), Some(extent)) = (dst.as_ref(), src.as_ref(), extent.as_ref()) else { return real() };
-        dma(
-            (dst.address, src.address, extent.iter().fold(1, |bytes: u64, &side| bytes.saturating_mul(side.into()))),
-            done,
-            real,
-        )
+        let bytes: u64 = extent.iter().fold(1, |bytes: u64, &side| bytes.saturating_mul(side.into()));
+        dma((dst.address, src.address, bytes), done, real)
     }
 }
 
 unsafe extern "C" fn batch_copy(list: *const CopyOperation, count: u32, wait_count: u32, waits: usize) -> Status {
-    let real = attached().newer.batch_copy.expect("only a slot that exists is hooked");
+    let real = attached().newer.batch_copy;
     // SAFETY: the arguments are the caller's.
     let real = || unsafe { real(list, count, wait_count, waits) };
     let Some(gpu) = active().filter(|_| !list.is_null()) else { return real() };
@@ -179,14 +176,8 @@ impl Gpu {
             self.watch(batch.done, User::Copies(count), batch.decrements, (WorkId::Dma(DmaId(first)), enqueued));
         }
         let Context { cause: event, stream, described, .. } = context;
-        let work = |(copy, id): (Dma, u64)| Work {
-            event,
-            stream,
-            enqueued,
-            described,
-            kind: WorkKind::Dma(Dma { id: DmaId(id), ..copy }),
-        };
-        copies.into_iter().zip(first..).map(work).collect()
+        let kinds = copies.into_iter().zip(first..).map(|(copy, id)| WorkKind::Dma(Dma { id: DmaId(id), ..copy }));
+        kinds.map(|kind| Work { event, stream, enqueued, described, kind }).collect()
     }
 }
 
@@ -202,7 +193,8 @@ pub fn with_step(real: impl FnOnce() -> Status, step: impl FnOnce(&Gpu) -> (Step
             thread.within(Context { steering: context.steering.max(Steering::Reservations), ..context }, real);
         if status == 0 && context.stream.is_none() && !context.muted && gpu.session.is_tracing(start) {
             quietly(|| {
-                let (end, (step, addresses)) = (clock.now(), step(gpu));
+                let end: Ticks = clock.now();
+                let (step, addresses) = step(gpu);
                 let event: EventId = context.parent.unwrap_or_else(|| thread.next_event(gpu.session, end));
                 let device = addresses.into_iter().find_map(|address| gpu.device_at(address)).unwrap_or_default();
                 thread.record(&Record::Effect(Effect { event, start, end, device, stream: Stream(0), step }));

@@ -10,7 +10,7 @@ use hiptracer_rocm::hsa::{self, Agent, Status};
 use hiptracer_rocm::hsa_descriptors::{PRIORITY_HIGH, PRIORITY_NORMAL};
 
 use super::creation::{self, Request};
-use super::{Gpu, Hooks, active, attached};
+use super::{Gpu, Hooks, active, attached, traced_device};
 use crate::guest::lock;
 
 const QUEUE_TYPE_MULTI: u32 = 0;
@@ -111,10 +111,10 @@ unsafe extern "C" fn acquire(
     flags: u64,
     made: *mut *mut hsa::Queue,
 ) -> Status {
-    let real = attached().newer.counted_acquire.expect("only a slot that exists is hooked");
+    let real = attached().newer.counted_acquire;
     // SAFETY: the arguments are the caller's.
     let untraced = || unsafe { real(agent, kind, priority, on_error, error_data, flags, made) };
-    let Some((gpu, device)) = creation::tracer_of(agent) else { return untraced() };
+    let Some((gpu, device)) = traced_device(agent) else { return untraced() };
     let is_valid: bool = kind == QUEUE_TYPE_MULTI && priority <= PRIORITY_HIGH && !made.is_null();
     let size: u32 = setting(QUEUE_SIZE);
     let request = Request { agent, size, kind, on_error, error_data, private_size: u32::MAX, group_size: u32::MAX };
@@ -128,13 +128,13 @@ unsafe extern "C" fn acquire(
 }
 
 unsafe extern "C" fn release(handle: *mut hsa::Queue) -> Status {
-    let real = attached().newer.counted_release.expect("only a slot that exists is hooked");
+    let real = attached().newer.counted_release;
     // SAFETY: the argument is the caller's.
     if active().is_some_and(|gpu| gpu.counted_queues.release(handle)) { 0 } else { unsafe { real(handle) } }
 }
 
 unsafe extern "C" fn get_info(handle: *mut hsa::Queue, attribute: u32, value: *mut c_void) -> Status {
-    let real = attached().newer.queue_get_info.expect("only a slot that exists is hooked");
+    let real = attached().newer.queue_get_info;
     let users = |gpu: &Gpu| {
         lock(&gpu.counted_queues.0).iter().find(|shared| shared.user(handle).is_some()).map(|shared| shared.users.len())
     };

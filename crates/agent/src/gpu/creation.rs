@@ -10,8 +10,8 @@ use hiptracer_rocm::hsa::{self, Agent, Status};
 use hiptracer_spool::Counter;
 
 use super::queue::Queue;
-use super::room::{PLAIN_GROWTH, Room, WIDE_GROWTH};
-use super::{Gpu, Hooks, active, attached, queues};
+use super::room::{PLAIN_GROWTH, WIDE_GROWTH};
+use super::{Gpu, Hooks, active, attached, queues, traced_device};
 use crate::guest::{lock, quietly};
 
 const QUEUE_TYPE_COOPERATIVE: u32 = 2;
@@ -48,6 +48,10 @@ pub struct Request {
 type Create = unsafe extern "C" fn(Agent, u32, u32, usize, usize, u32, u32, *mut *mut hsa::Queue) -> Status;
 
 impl Request {
+    pub fn is_cooperative(&self) -> bool {
+        self.kind == QUEUE_TYPE_COOPERATIVE
+    }
+
     /// # Safety
     /// `made` must be null or an output, and the request's callback must be the program's.
     unsafe fn send(self, create: Create, made: *mut *mut hsa::Queue) -> Status {
@@ -86,15 +90,10 @@ pub fn hooks() -> Hooks {
     ]
 }
 
-/// The runtime and the device, if queues on this agent are traced.
-pub fn tracer_of(agent: Agent) -> Option<(&'static Gpu, Device)> {
-    active().and_then(|gpu| Some((gpu, gpu.devices.of(agent)?)))
-}
-
 unsafe fn create(request: Request, made: *mut *mut hsa::Queue) -> Status {
     // SAFETY: the arguments are the caller's.
     let plain = || unsafe { request.send(attached().hsa.queue_create, made) };
-    let Some((gpu, device)) = tracer_of(request.agent).filter(|_| !made.is_null()) else { return plain() };
+    let Some((gpu, device)) = traced_device(request.agent).filter(|_| !made.is_null()) else { return plain() };
     // SAFETY: likewise, and `made` is not null.
     match unsafe { gpu.make_queue(request, device) } {
         // SAFETY: likewise.
@@ -108,7 +107,7 @@ unsafe fn create(request: Request, made: *mut *mut hsa::Queue) -> Status {
 /// was registered last first. So ours is the nearest to the hardware: it sees the packets that really run, and that
 /// tool still gets each kernel's own times.
 unsafe fn create_for_tool(request: Request, made: *mut *mut hsa::Queue) -> Status {
-    let tracer: Option<(&'static Gpu, Device)> = tracer_of(request.agent);
+    let tracer: Option<(&'static Gpu, Device)> = traced_device(request.agent);
     tracer.iter().for_each(|&(gpu, device)| gpu.prepare_for_queue(request.agent, device));
     // SAFETY: the arguments are the caller's, and a call that succeeds has made an intercept queue.
     unsafe {
@@ -133,7 +132,7 @@ impl Gpu {
     pub unsafe fn make_queue(&'static self, request: Request, device: Device) -> Option<*mut hsa::Queue> {
         let agent: Agent = request.agent;
         self.prepare_for_queue(agent, device);
-        let mut cooperative = (request.kind == QUEUE_TYPE_COOPERATIVE).then(|| lock(&self.creation.cooperative));
+        let mut cooperative = request.is_cooperative().then(|| lock(&self.creation.cooperative));
         if let Some(shared) = cooperative.iter_mut().flat_map(|all| all.iter_mut()).find(|it| it.agent == agent) {
             shared.users += 1;
             return Some(shared.handle as *mut hsa::Queue);
@@ -167,8 +166,7 @@ impl Gpu {
         let id = QueueId(self.session.spool.draw(Counter::Queue, 1));
         // SAFETY: by the contract.
         let public: &hsa::Queue = unsafe { &*made };
-        let is_cooperative: bool = request.kind == QUEUE_TYPE_COOPERATIVE;
-        self.queues.add(Queue::new(id, public, request.agent, device, is_cooperative, Room::new(public.size, growth)));
+        self.queues.add(Queue::new(id, public, request, device, growth));
         self.creation.has_begun.store(true, Relaxed);
         quietly(|| self.session.record(&Record::Queue(model::Queue { id, process: self.session.process, device })));
         // SAFETY: by the contract. The handler takes its data as a number.
@@ -207,7 +205,7 @@ pub unsafe extern "C" fn destroy(handle: *mut hsa::Queue) -> Status {
     queue.close();
     // It leaves the list first, since another queue may then be made at its address.
     gpu.queues.remove(&queue);
-    if inner.is_none() && gpu.audit.has_tool_below() {
+    if inner.is_none() && gpu.audit.has_tool_below {
         // rocprofiler-sdk reports success for a queue that it does not know, and leaves that running. This gives the
         // hardware's queue back, and so ends the GPU's use of our signals.
         // SAFETY: the argument is the caller's.

@@ -3,16 +3,31 @@
 use std::ffi::c_void;
 
 use hiptracer_model::{self as model, Device, Direction, ProblemKind, Record};
-use hiptracer_rocm::hsa::{Agent, Hsa, PointerInfo, Status, info};
-use hiptracer_rocm::hsa_loading::number::AGENT_INFO_COMPUTE_UNIT_COUNT;
+use hiptracer_rocm::hsa::{Agent, Hsa, Status, push};
+use hiptracer_rocm::hsa_info::{self as info, PointerInfo};
 
 use super::Gpu;
 use crate::session::{Session, thread};
 
-const DEVICE_TYPE_GPU: u32 = 1;
-
 /// The GPU agents, each at its device's number.
 pub struct Devices(Vec<Agent>);
+
+/// Reads an attribute of an agent that has at most 64 bits.
+pub fn number(hsa: &Hsa, agent: Agent, which: u32) -> u64 {
+    let mut value: u64 = 0;
+    // SAFETY: the attribute fits.
+    unsafe { (hsa.agent_get_info)(agent, which, (&raw mut value).cast()) };
+    value
+}
+
+/// The CPUs or the GPUs, in the runtime's order.
+pub fn agents(hsa: &Hsa, device_type: u32) -> Vec<Agent> {
+    let mut agents: Vec<Agent> = Vec::new();
+    // SAFETY: the callback is given a vector of its type.
+    unsafe { (hsa.iterate_agents)(push::<Agent>, (&raw mut agents).cast()) };
+    agents.retain(|&agent| number(hsa, agent, info::AGENT_DEVICE) as u32 == device_type);
+    agents
+}
 
 /// Reads a text attribute. The longest, a product name, has 64 bytes.
 pub fn text(read: impl FnOnce(*mut c_void) -> Status) -> String {
@@ -39,45 +54,30 @@ fn hip_order(uuids: &[String], visible: &str) -> Vec<usize> {
 impl Devices {
     /// Finds the GPUs and records them.
     pub fn find(hsa: &Hsa, session: &'static Session) -> Devices {
-        unsafe extern "C" fn push(agent: Agent, list: *mut c_void) -> Status {
-            // SAFETY: `list` is the vector below.
-            unsafe { (*list.cast::<Vec<Agent>>()).push(agent) };
-            0
-        }
-        // SAFETY: each attribute is given room for its type, and the callback's pointer is used as what it is.
-        unsafe {
-            let attribute = |agent: Agent, which: u32| {
-                let mut value: u64 = 0;
-                (hsa.agent_get_info)(agent, which, (&raw mut value).cast());
-                value
-            };
-            let words = |agent: Agent, which: u32| text(|room| (hsa.agent_get_info)(agent, which, room));
-            let mut agents: Vec<Agent> = Vec::new();
-            (hsa.iterate_agents)(push, (&raw mut agents).cast());
-            agents.retain(|&agent| attribute(agent, info::AGENT_DEVICE) as u32 == DEVICE_TYPE_GPU);
-
-            let uuids: Vec<String> = agents.iter().map(|&agent| words(agent, info::AGENT_UUID)).collect();
-            let lists =
-                ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].map(|name| std::env::var(name).unwrap_or_default());
-            let visible: String = lists.into_iter().find(|list| !list.is_empty()).unwrap_or_default();
-            let agents: Vec<Agent> = hip_order(&uuids, &visible).into_iter().map(|index| agents[index]).collect();
-            for (number, &agent) in agents.iter().enumerate() {
-                let isa: String =
-                    text(|room| (hsa.isa_get_info)(attribute(agent, info::AGENT_ISA), info::ISA_NAME, room));
-                if session.is_for_replay() && isa.contains("xnack+") {
-                    let message: &str = "with XNACK, kernels can use any host memory, and that is not recorded";
-                    session.problem(ProblemKind::Unfaithful, message);
-                }
-                session.record(&Record::Gpu(model::Gpu {
-                    process: session.process,
-                    device: Device(number as u32),
-                    name: words(agent, info::AGENT_PRODUCT_NAME),
-                    target: isa.rsplit("--").next().unwrap_or_default().into(),
-                    compute_units: Some(attribute(agent, AGENT_INFO_COMPUTE_UNIT_COUNT) as u32),
-                }));
+        // SAFETY: `text` gives room for any text attribute.
+        let agent_text = |agent: Agent, which: u32| text(|room| unsafe { (hsa.agent_get_info)(agent, which, room) });
+        let gpus: Vec<Agent> = agents(hsa, info::DEVICE_TYPE_GPU);
+        let uuids: Vec<String> = gpus.iter().map(|&agent| agent_text(agent, info::AGENT_UUID)).collect();
+        let lists = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"].map(|name| std::env::var(name).unwrap_or_default());
+        let visible: String = lists.into_iter().find(|list| !list.is_empty()).unwrap_or_default();
+        let gpus: Vec<Agent> = hip_order(&uuids, &visible).into_iter().map(|index| gpus[index]).collect();
+        for (&agent, device) in gpus.iter().zip(0..) {
+            let isa: u64 = number(hsa, agent, info::AGENT_ISA);
+            // SAFETY: `text` gives room for any text attribute.
+            let isa: String = text(|room| unsafe { (hsa.isa_get_info)(isa, info::ISA_NAME, room) });
+            if session.is_for_replay() && isa.contains("xnack+") {
+                let message: &str = "with XNACK, kernels can use any host memory, and that is not recorded";
+                session.problem(ProblemKind::Unfaithful, message);
             }
-            Devices(agents)
+            session.record(&Record::Gpu(model::Gpu {
+                process: session.process,
+                device: Device(device),
+                name: agent_text(agent, info::AGENT_PRODUCT_NAME),
+                target: isa.rsplit("--").next().unwrap_or_default().into(),
+                compute_units: Some(number(hsa, agent, info::AGENT_COMPUTE_UNIT_COUNT) as u32),
+            }));
         }
+        Devices(gpus)
     }
 
     /// The device that an agent is, unless it is a CPU.

@@ -22,8 +22,9 @@ use std::time::Duration;
 use hiptracer_model::{ProblemKind, Ticks};
 use hiptracer_rocm::hsa::{self, Signal};
 
-use super::queue::{Feed, Origin, Queue, Reservation};
+use super::queue::{Feed, Queue, Reservation};
 use super::{Gpu, Hooks, active, attached};
+use crate::context::Context;
 use crate::guest::{self, lock, quietly};
 use crate::session::thread;
 
@@ -115,7 +116,7 @@ fn set(gpu: &Gpu, queue: &Queue, new: u64) {
 /// Moves the write index to where `next` says, notes this thread's call for the slots passed, and returns the old index.
 #[inline]
 fn reserve(gpu: &Gpu, queue: &Queue, next: impl Fn(u64) -> Option<u64>) -> u64 {
-    let origin = Origin::here();
+    let origin: Context = thread::context();
     thread::with(gpu.session, |thread| thread.note_packets(origin.cause));
     let mut feed = lock(&queue.feed);
     let (Ok(first) | Err(first)) = queue.indexes().write_index.fetch_update(AcqRel, Acquire, &next);
@@ -173,10 +174,10 @@ fn pass_on(gpu: &Gpu, queue: &Queue, feed: &mut Feed, patience: Duration) -> boo
     while read < written {
         while feed.reservations.pop_front_if(|reserved| reserved.slots.end <= read).is_some() {}
         // Slots that were reserved some other way are put down to the thread that rings.
-        let (end_of_call, origin, left_at): (u64, Origin, Option<Ticks>) = match feed.reservations.front() {
+        let (end_of_call, origin, left_at): (u64, Context, Option<Ticks>) = match feed.reservations.front() {
             Some(Reservation { slots, origin, left_at }) if slots.start <= read => (slots.end, *origin, *left_at),
-            Some(later) => (later.slots.start, Origin::here(), None),
-            None => (written, Origin::here(), None),
+            Some(later) => (later.slots.start, thread::context(), None),
+            None => (written, thread::context(), None),
         };
         let Some(admitted) = lock(&queue.ring).0.admits(patience) else { return false };
         let end_of_ring: u64 = (read | (queue.size - 1)) + 1;
@@ -188,7 +189,11 @@ fn pass_on(gpu: &Gpu, queue: &Queue, feed: &mut Feed, patience: Duration) -> boo
         }
         // SAFETY: it is the doorbell of a queue that is alive.
         let store = || unsafe { (gpu.hsa.signal_store_release)(queue.doorbell, (end - 1) as i64) };
-        thread::with(gpu.session, |thread| thread.within(origin.within(thread.context()), store));
+        thread::with(gpu.session, |thread| {
+            // The packets are the other call's, but whatever the runtime does meanwhile is still inside this thread's.
+            let Context { parent, steering, .. } = thread.context();
+            thread.within(Context { parent, steering, ..origin }, store)
+        });
         queue.batch_left_at.store(0, Relaxed);
         if end < written {
             indexes.write_index.fetch_add(written - end, AcqRel);

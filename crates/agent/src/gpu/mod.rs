@@ -16,6 +16,7 @@ mod queue;
 mod queue_descriptors;
 mod queues;
 mod room;
+mod runtime;
 mod signals;
 mod timing;
 mod unknown_entries;
@@ -23,9 +24,9 @@ mod unknown_entries;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use hiptracer_model::Allocation;
+use hiptracer_model::{Allocation, Device};
 use hiptracer_rocm::dl::Symbol;
-use hiptracer_rocm::hsa::{Hsa, NewerHsa, Tables};
+use hiptracer_rocm::hsa::{Agent, Hsa, NewerHsa, Tables};
 
 pub use audit::audit_launch;
 pub use code::words;
@@ -72,6 +73,11 @@ pub fn active() -> Option<&'static Gpu> {
     last_attached().filter(|gpu| {
         session::current().is_some_and(|session| std::ptr::eq(session, gpu.session)) && !gpu.timing.is_unloaded()
     })
+}
+
+/// The runtime and the number of an agent, if that is a GPU whose work is traced.
+fn traced_device(agent: Agent) -> Option<(&'static Gpu, Device)> {
+    active().and_then(|gpu| Some((gpu, gpu.devices.of(agent)?)))
 }
 
 /// Records the times of all work that is done.
@@ -135,7 +141,7 @@ pub fn attach(
         ledger,
         packets,
         // SAFETY: likewise.
-        newer: unsafe { NewerHsa::new(find) },
+        newer: unsafe { NewerHsa::or_failing(find) },
         audit,
         tables: tables.address(),
         creation: creation::Creation::default(),
@@ -144,10 +150,8 @@ pub fn attach(
         code: code::Kernels::new(&hsa),
         queues: queues::Queues::default(),
         timing: timing::Timing::new(&hsa),
-        // SAFETY: likewise.
-        counting: unsafe { counters::Counting::new(find) }?,
-        // SAFETY: likewise.
-        probes: unsafe { probes::Probes::new(session, find) }?,
+        counting: counters::Counting::new()?,
+        probes: probes::Probes::new(session, &hsa),
         hsa,
     }));
     GPU.store(std::ptr::from_ref(gpu).cast_mut(), Release);

@@ -6,14 +6,14 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use hiptracer_model::{Device, EventId, QueueId, Stream, Ticks};
+use hiptracer_model::{Device, QueueId, Ticks};
 use hiptracer_rocm::hsa::{self, Agent, Packet, QueueBlock, Signal};
 
+use super::creation::Request;
 use super::room::Room;
 use super::signals::OwnSignals;
 use crate::context::Context;
 use crate::guest::lock;
-use crate::session::thread;
 
 pub struct Queue {
     pub id: QueueId,
@@ -51,54 +51,22 @@ pub struct Feed {
 /// Slots that one call has reserved.
 pub struct Reservation {
     pub slots: Range<u64>,
-    pub origin: Origin,
+    /// The call that reserved them. The thread that sees a packet is not always the one that wrote it: HIP's streams
+    /// share queues, and whoever rings the doorbell passes on all packets that are ready.
+    pub origin: Context,
     /// When a doorbell first left them in the ring for lack of room.
     pub left_at: Option<Ticks>,
 }
 
-/// The call that a packet came from.
-///
-/// The thread that sees a packet is not always the one that wrote it: HIP's streams share queues, and whoever rings the
-/// doorbell passes on all that are ready. So the call is noted when it reserves the packet's slot.
-#[derive(Clone, Copy)]
-pub struct Origin {
-    pub cause: Option<EventId>,
-    pub stream: Option<Stream>,
-    pub muted: bool,
-    pub described: bool,
-    pub collects: bool,
-}
-
-impl Origin {
-    /// The call that this thread is in.
-    pub fn here() -> Origin {
-        let Context { cause, stream, muted, described, collects, .. } = thread::context();
-        Origin { cause, stream, muted, described, collects }
-    }
-
-    /// The context in which a thread that is in `outer` passes on this call's packets.
-    pub fn within(self, outer: Context) -> Context {
-        let Origin { cause, stream, muted, described, collects } = self;
-        Context { cause, stream, muted, described, collects, ..outer }
-    }
-}
-
 impl Queue {
-    pub fn new(
-        id: QueueId,
-        made: &hsa::Queue,
-        agent: Agent,
-        device: Device,
-        is_cooperative: bool,
-        room: Room,
-    ) -> Queue {
+    pub fn new(id: QueueId, made: &hsa::Queue, request: Request, device: Device, growth: u64) -> Queue {
         Queue {
             id,
             handle: std::ptr::from_ref(made) as usize,
             doorbell: made.doorbell,
-            agent,
+            agent: request.agent,
             device,
-            is_cooperative,
+            is_cooperative: request.is_cooperative(),
             size: made.size.into(),
             slots: made.ring as usize,
             feed: Mutex::default(),
@@ -106,7 +74,7 @@ impl Queue {
             is_backed_up: AtomicBool::new(false),
             batch_left_at: AtomicU64::new(0),
             signals: Mutex::default(),
-            ring: Mutex::new((room, Vec::new())),
+            ring: Mutex::new((Room::new(made.size, growth), Vec::new())),
         }
     }
 
@@ -125,12 +93,6 @@ impl Queue {
     pub fn waiting(&self) -> u64 {
         let left = || self.write_index().saturating_sub(self.indexes().read_index.load(Acquire));
         if self.is_backed_up.load(Relaxed) { left() } else { 0 }
-    }
-
-    /// When the program handed over the batch that the runtime is taking, if that is not now.
-    #[inline]
-    pub fn handed_over(&self) -> Option<Ticks> {
-        Some(Ticks(self.batch_left_at.load(Relaxed))).filter(|ticks| ticks.0 != 0)
     }
 
     /// Ends all use of the runtime's queue by threads of ours.

@@ -11,7 +11,7 @@ use hiptracer_rocm::hsa::{Agent, Hsa, Status, Tables};
 use hiptracer_rocm::hsa_descriptors::{PRIORITY_NORMAL, QueueDescriptor};
 
 use super::creation::{self, Request};
-use super::{Hooks, active, attached};
+use super::{Hooks, active, attached, traced_device};
 use crate::guest::quietly;
 
 const CREATE: &str = "hsa_amd_queue_create";
@@ -43,8 +43,8 @@ unsafe fn set_attributes(hsa: &Hsa, descriptor: &QueueDescriptor) -> bool {
 
 /// As in the runtime, a descriptor that fails does not stop the rest, and the first error is returned.
 unsafe extern "C" fn create(agent: Agent, descriptors: *mut QueueDescriptor, count: u32) -> Status {
-    let real: CreateQueues = attached().newer.create_queues.expect("only a slot that exists is hooked");
-    let Some((gpu, device)) = creation::tracer_of(agent).filter(|_| !descriptors.is_null() && count > 0) else {
+    let real: CreateQueues = attached().newer.create_queues;
+    let Some((gpu, device)) = traced_device(agent).filter(|_| !descriptors.is_null() && count > 0) else {
         // SAFETY: the arguments are the caller's.
         return unsafe { real(agent, descriptors, count) };
     };

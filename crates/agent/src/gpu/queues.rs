@@ -1,7 +1,8 @@
 //! Every GPU queue is an intercept queue, whose packets pass through here on their way to the hardware.
 
 use std::ffi::c_void;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, RwLock, RwLockReadGuard};
 
 use hiptracer_model::{
     Barrier, BarrierId, BarrierKind, Dispatch, DispatchId, ProblemKind, Record, Ticks, Work, WorkKind,
@@ -9,9 +10,10 @@ use hiptracer_model::{
 use hiptracer_rocm::hsa::{self, Packet, PacketKind, PacketWriter, Signal};
 use hiptracer_spool::Counter;
 
-use super::queue::{Origin, Queue};
+use super::queue::Queue;
 use super::{Gpu, active, packets};
-use crate::guest::{lock, quietly};
+use crate::context::Context;
+use crate::guest::{lock, quietly, read_lock, write_lock};
 use crate::session::thread::{self, Thread};
 
 const NO_WORD_FOR_PROBES: &str = "extended dispatch packets ran without probes, since they have no field to spare";
@@ -22,7 +24,7 @@ pub struct Queues(RwLock<Vec<Arc<Queue>>>);
 
 impl Queues {
     pub fn all(&self) -> RwLockReadGuard<'_, Vec<Arc<Queue>>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner)
+        read_lock(&self.0)
     }
 
     #[inline]
@@ -39,11 +41,11 @@ impl Queues {
     }
 
     pub fn add(&self, queue: Queue) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).push(Arc::new(queue));
+        write_lock(&self.0).push(Arc::new(queue));
     }
 
     pub fn remove(&self, queue: &Queue) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).retain(|other| other.id != queue.id);
+        write_lock(&self.0).retain(|other| other.id != queue.id);
     }
 }
 
@@ -66,7 +68,7 @@ pub unsafe extern "C" fn on_packets(
     // SAFETY: the runtime passes that many packets, which stay as they are until this returns.
     let runs: [&[Packet]; 2] = unsafe { queue.batch(packets, count as usize) };
     thread::with(gpu.session, |thread| {
-        let origin = Origin::here();
+        let origin: Context = thread.context();
         thread.note_packets(origin.cause);
         let (room, outgoing) = &mut *lock(&queue.ring);
         let most: usize = room.batch();
@@ -95,24 +97,20 @@ impl Gpu {
         &'static self,
         thread: &Thread,
         queue: &Queue,
-        origin: Origin,
+        origin: Context,
         packet: &mut Packet,
         id: &mut Option<DispatchId>,
     ) -> Option<Packet> {
-        let enqueued: Ticks = queue.handed_over().unwrap_or_else(|| self.session.spool.clock().now());
+        let left_at = Ticks(queue.batch_left_at.load(Relaxed));
+        let enqueued: Ticks = if left_at.0 == 0 { self.session.spool.clock().now() } else { left_at };
         // Even a packet that is not recorded overwrites the times in its signal.
         let signal_is_shared: bool = self.settle(packet.completion);
         let kind: PacketKind = (!origin.muted).then(|| packet.kind())?;
         let tracing: bool = self.session.is_tracing(enqueued);
         let barrier = |kind: BarrierKind| {
             let id = BarrierId(tracing.then(|| self.session.spool.draw(Counter::Barrier, 1))?);
-            Some(WorkKind::Barrier(Barrier {
-                id,
-                queue: queue.id,
-                kind,
-                waits_for: packet.dependencies(),
-                signal: packet.completion.0,
-            }))
+            let waits_for: [u64; 5] = packet.dependencies();
+            Some(WorkKind::Barrier(Barrier { id, queue: queue.id, kind, waits_for, signal: packet.completion.0 }))
         };
         let kind: WorkKind = match kind {
             PacketKind::Dispatch => {
@@ -139,12 +137,12 @@ impl Gpu {
             }
         };
         let work = kind.id();
-        let Origin { cause: event, stream, described, .. } = origin;
+        let Context { cause: event, stream, described, .. } = origin;
         thread.record(&Record::Submitted(Work { event, stream, enqueued, described, kind }));
         self.time_packet(thread, queue, packet, signal_is_shared, (work, enqueued))
     }
 
-    fn dispatch(&self, thread: &Thread, queue: &Queue, origin: Origin, packet: &Packet) -> Option<Dispatch> {
+    fn dispatch(&self, thread: &Thread, queue: &Queue, origin: Context, packet: &Packet) -> Option<Dispatch> {
         let kernel = self.code.at(packet.kernel_object);
         if self.session.is_for_replay() && packet.cluster().is_some_and(|cluster| cluster != [1; 3]) {
             self.session.problem(ProblemKind::Unreplayable, "replay does not support launches in clusters");
@@ -158,16 +156,15 @@ impl Gpu {
             lds: packet.group_size,
             scratch: packet.private_size,
             // SAFETY: the packet is for this kernel, and has not reached the hardware.
-            arguments: unsafe { kernel.arguments(packet.kernarg) },
+            arguments: kernel.code.map(|_| unsafe { kernel.block(packet.kernarg) }),
             // SAFETY: likewise.
             copies: (!origin.described).then(|| unsafe { kernel.copies(self, packet) }).flatten(),
         };
         if let (true, Some(call), Some(arguments)) = (origin.collects, origin.cause, &dispatch.arguments) {
             let grid: [u32; 3] =
                 [0, 1, 2].map(|axis| dispatch.grid[axis].div_ceil(packet.workgroup[axis].max(1).into()));
-            let device = queue.device;
-            let is_cooperative = queue.is_cooperative;
-            let arguments = arguments.clone();
+            let Queue { device, is_cooperative, .. } = *queue;
+            let arguments: Vec<u8> = arguments.clone();
             let seen = packets::Packet { id: dispatch.id, kernel, device, is_cooperative, grid, arguments };
             self.packets.add(call, seen);
         }

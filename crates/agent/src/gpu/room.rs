@@ -25,6 +25,7 @@ pub const PLAIN_GROWTH: u64 = 3;
 /// The same when counters, or another tool, put packets around it.
 pub const WIDE_GROWTH: u64 = 12;
 
+#[derive(Default)]
 pub struct Room {
     size: u64,
     growth: u64,
@@ -41,16 +42,7 @@ pub struct Room {
 
 impl Room {
     pub fn new(size: u32, growth: u64) -> Room {
-        Room {
-            size: size.into(),
-            growth,
-            written: 0,
-            read: 0,
-            milestones: VecDeque::new(),
-            last_milestone: 0,
-            still_since: None,
-            spare: Vec::new(),
-        }
+        Room { size: size.into(), growth, ..Room::default() }
     }
 
     /// How many of the program's packets may go to [`take`](Self::take) at once.

@@ -13,7 +13,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hiptracer_model::{DmaId, Done, Record, WorkId};
-use hiptracer_rocm::hsa::{Agent, Hsa, Packet, Signal, Status, info};
+use hiptracer_rocm::hsa::{Agent, Hsa, Packet, Signal, Status};
+use hiptracer_rocm::hsa_info as info;
 use hiptracer_spool::clock::now_ns;
 use rustc_hash::FxHashMap;
 
@@ -96,10 +97,9 @@ pub fn hooks() -> Hooks {
 }
 
 fn to_ns(ticks: u64, frequency: u64) -> u64 {
-    if frequency == 1_000_000_000 {
-        ticks
-    } else {
-        (u128::from(ticks) * 1_000_000_000 / u128::from(frequency.max(1))) as u64
+    match frequency {
+        1_000_000_000 => ticks,
+        _ => (u128::from(ticks) * 1_000_000_000 / u128::from(frequency.max(1))) as u64,
     }
 }
 
@@ -117,10 +117,9 @@ impl Timing {
             let theirs = to_ns(attribute(info::SYSTEM_TIMESTAMP), frequency);
             let after = now_ns();
             // The runtime's clock is the boot time, which is ours exactly unless the machine has slept.
-            (
-                after - before,
-                if (before..=after).contains(&theirs) { 0 } else { before.midpoint(after).wrapping_sub(theirs) },
-            )
+            let offset: u64 =
+                if (before..=after).contains(&theirs) { 0 } else { before.midpoint(after).wrapping_sub(theirs) };
+            (after - before, offset)
         };
         let offset: u64 = (0..8).map(compare).min().map_or(0, |(_, offset)| offset);
         Timing {

@@ -37,6 +37,7 @@ unsafe extern "C" fn stubs() {
 pub struct UnknownEntry {
     pub table: &'static str,
     pub number: usize,
+    pub was_reported: AtomicBool,
     stub: usize,
 }
 
@@ -56,7 +57,7 @@ pub fn watch(tables: &Tables) -> Vec<UnknownEntry> {
             REAL[stub].store(slot.load(Acquire), Release);
             slot.store(stubs as *const () as usize + STUB_BYTES * stub, Release);
         }
-        entries.push(UnknownEntry { table, number, stub });
+        entries.push(UnknownEntry { table, number, was_reported: false.into(), stub });
     }
     entries
 }

@@ -2,20 +2,18 @@
 
 use std::ops::Range;
 
-use hiptracer_model::{Allocation, Device, MemoryKind, Order, PhysicalMemory, ProblemKind, Step, Ticks, Virtual};
-use hiptracer_rocm::hip::REGISTER_COARSE;
+use hiptracer_model::{Allocation, Device, MemoryKind, Order, PhysicalMemory, Step, Ticks, Virtual};
+use hiptracer_rocm::hip::{REGISTER_COARSE, SIGNAL_MEMORY};
 use hiptracer_rocm::hip_types::{Access, PhysicalProperties, PitchedPtr};
-use hiptracer_rocm::roles::{Extent, Memory, VirtualCall};
+use hiptracer_rocm::roles::{Extent, VirtualCall};
 
-use super::raw;
 use super::shared::{Access as Use, Backing, Regions, Visit};
 use super::site::Site;
+use super::{Returned, State, raw};
 use crate::frame::Frame;
 use crate::ledger::Start;
 use crate::{gpu, placement};
 
-/// `hipMallocSignalMemory`, which gives a word of host memory.
-const SIGNAL_MEMORY: u32 = 2;
 /// `hipHostRegisterIoMemory`, which reading could disturb.
 const IO_MEMORY: u32 = 4;
 /// `hipDeviceMallocFinegrained`, which `hipDeviceMallocUncached` includes.
@@ -27,10 +25,6 @@ const ON_DEVICE: u32 = 1;
 pub struct Freed {
     allocations: Vec<Allocation>,
     regions: Regions,
-}
-
-fn span(allocation: &Allocation) -> Range<u64> {
-    allocation.address..allocation.address.saturating_add(allocation.bytes)
 }
 
 impl Freed {
@@ -52,14 +46,14 @@ impl Freed {
         for allocation in self.allocations {
             site.state.ledger.allocations.insert(allocation);
             if allocation.kind == MemoryKind::Device {
-                site.state.ledger.watched.watch(site.session, span(&allocation), Start::Unknown);
+                site.state.ledger.watched.watch(site.session, allocation.span(), Start::Unknown);
             }
         }
         site.state.shared.put_back(self.regions);
     }
 
     pub fn confirm(self, site: &Site) {
-        self.regions.values().for_each(|region| site.state.ledger.allocations.remove_alias(region.device()));
+        self.regions.values().for_each(|region| site.state.ledger.allocations.remove_alias(region.device));
     }
 
     /// The site's device has been reset, which frees what belongs to it alone, though perhaps not at once. Host memory
@@ -82,46 +76,41 @@ impl Freed {
 }
 
 /// What a call that has succeeded allocated.
-pub fn read(frame: &Frame, memory: Memory, extent: Extent, flags: Option<usize>) -> Option<Allocation> {
+pub fn read(frame: &Frame, kind: MemoryKind, extent: Extent, flags: Option<usize>) -> Option<Allocation> {
     let (address, bytes): (u64, u64) = match extent {
         Extent::Returned => (frame.output(0)?, frame.argument(1)),
         Extent::Given => (frame.argument(0), frame.argument(1)),
         Extent::Pitched => (frame.output(0)?, frame.output(1)?.saturating_mul(frame.argument(3))),
         Extent::Volume => {
             // SAFETY: that is the first parameter of this form.
-            let (memory, [_, rows, slices]): (PitchedPtr, [u64; 3]) =
-                (unsafe { raw::value(frame.argument(0)) }?, frame.structure(1));
+            let memory: PitchedPtr = unsafe { raw::value(frame.argument(0)) }?;
+            let [_, rows, slices] = frame.structure(1);
             (memory.address, memory.pitch.saturating_mul(rows).saturating_mul(slices))
         }
     };
     let flags: u32 = flags.map_or(0, |position| frame.argument(position) as u32);
-    let (kind, flags): (MemoryKind, u32) = match memory {
-        Memory::Device if flags == SIGNAL_MEMORY => (MemoryKind::Pinned, 0),
-        Memory::Device => (MemoryKind::Device, flags),
-        Memory::Pinned => (MemoryKind::Pinned, flags),
-        Memory::Managed => (MemoryKind::Managed, flags),
-        Memory::Registered => (MemoryKind::Registered, flags),
-        Memory::Mapped => (MemoryKind::Mapped, flags),
-    };
+    if kind == MemoryKind::Device && flags == SIGNAL_MEMORY {
+        return Some(Allocation { kind: MemoryKind::Pinned, address, bytes, flags: 0 });
+    }
     Some(Allocation { kind, address, bytes, flags })
 }
 
-/// Does what a replay needs of a new allocation, whose call began at `start`.
-pub fn prepare(site: &Site, frame: &Frame, start: Ticks, allocation: &Allocation) {
-    let (state, Allocation { kind, address, bytes, flags }) = (site.state, *allocation);
+/// Does what a replay needs of a new allocation, which `call` made.
+pub fn prepare(site: &Site, frame: &Frame, call: &Returned, allocation: &Allocation) {
+    let state: &State = site.state;
+    let Allocation { kind, address, bytes, flags } = *allocation;
     if placement::has_wrapped() {
-        let message: &str =
-            "allocations came after 32 TiB of others and reuse addresses, so a replay may run out of memory";
-        site.problem(ProblemKind::Unfaithful, message);
+        site.unfaithful(
+            "allocations came after 32 TiB of others and reuse addresses, so a replay may run out of memory",
+        );
     }
     match kind {
         MemoryKind::Device => {
             if flags & FINE_GRAINED != 0 {
-                let message: &str = "what the CPU writes straight to fine-grained device memory may be missed";
-                site.problem(ProblemKind::Unfaithful, message);
+                site.unfaithful("what the CPU writes straight to fine-grained device memory may be missed");
             }
             // A stream-ordered allocation may still be in use by earlier work.
-            let start: Start = if frame.call.is_async() {
+            let start: Start = if call.is_async {
                 state.direct.prepared(site, address);
                 Start::Garbage
             } else {
@@ -129,27 +118,29 @@ pub fn prepare(site: &Site, frame: &Frame, start: Ticks, allocation: &Allocation
                 Start::Zeros
             };
             let start: Start = if state.watch.is_lagging() { Start::Unknown } else { start };
-            state.ledger.watched.watch(site.session, span(allocation), start);
+            state.ledger.watched.watch(site.session, allocation.span(), start);
         }
-        MemoryKind::Pinned | MemoryKind::Managed => state.shared.add(site, span(allocation), address, Backing::Runtime),
+        MemoryKind::Pinned | MemoryKind::Managed => {
+            state.shared.add(site, allocation.span(), address, Backing::Runtime)
+        }
         MemoryKind::Registered if flags & IO_MEMORY != 0 => {
-            site.refuse(start, "replay does not support another device's registered I/O memory");
+            site.refuse(call.start, "replay does not support another device's registered I/O memory");
         }
         MemoryKind::Registered => {
             let Some(device) = state.api().and_then(|api| api.device_address(address)) else {
-                return site.refuse(start, "HIP gave no device address for registered memory");
+                return site.refuse(call.start, "HIP gave no device address for registered memory");
             };
             site.step_at(site.now(), Step::Alias { host: address, device, bytes });
             if flags & REGISTER_COARSE != 0 {
                 site.order(Order::CoarseGrain(device));
             }
-            state.ledger.allocations.add_alias(device, span(allocation));
-            state.shared.add(site, span(allocation), device, Backing::Own);
+            state.ledger.allocations.add_alias(device, allocation.span());
+            state.shared.add(site, allocation.span(), device, Backing::Own);
         }
         MemoryKind::Mapped => {
             let offset = frame.argument(2);
             let memory = PhysicalMemory(frame.argument(3));
-            site.step_at(start, Step::Virtual(Virtual::Map { address, bytes, memory, offset }));
+            site.step_at(call.start, Step::Virtual(Virtual::Map { address, bytes, memory, offset }));
         }
         MemoryKind::Hsa => {}
     }
@@ -172,8 +163,7 @@ pub fn virtual_steps(site: &Site, frame: &Frame, call: VirtualCall, times: Range
             // SAFETY: that is its third parameter.
             let PhysicalProperties { location, .. } = unsafe { raw::value(at(2)) }?;
             if location[0] != ON_DEVICE {
-                let message: &str = "hipMemCreate made host memory, and what the CPU wrote there is not recorded";
-                site.problem(ProblemKind::Unfaithful, message);
+                site.unfaithful("hipMemCreate made host memory, and what the CPU wrote there is not recorded");
             }
             obtained(Virtual::Create { memory: PhysicalMemory(frame.output(0)?), bytes: at(1), location });
         }
@@ -185,12 +175,12 @@ pub fn virtual_steps(site: &Site, frame: &Frame, call: VirtualCall, times: Range
             for Access { location, flags } in unsafe { raw::list(at(2), at(3)) } {
                 given(Virtual::Access { address: at(0), bytes: at(1), location, flags });
                 if location[0] != ON_DEVICE && flags != 0 {
-                    let message: &str =
-                        "hipMemSetAccess gave the CPU access to mapped memory, and its writes there may be missed";
-                    site.problem(ProblemKind::Unfaithful, message);
+                    site.unfaithful(
+                        "hipMemSetAccess gave the CPU access to mapped memory, and its writes there may be missed",
+                    );
                 }
                 for mapped in site.state.ledger.allocations.within(given_range(frame)).iter().filter(|_| flags != 0) {
-                    site.state.ledger.watched.watch(site.session, span(mapped), Start::Unknown);
+                    site.state.ledger.watched.watch(site.session, mapped.span(), Start::Unknown);
                 }
             }
         }

@@ -14,10 +14,11 @@ use super::site::Site;
 use super::turn::Turn;
 use crate::gpu;
 use crate::guest::lock;
-use crate::ledger::{Watched, WatchedRanges};
+use crate::ledger::WatchedRanges;
 
 const PIECE_BYTES: usize = 32 << 20;
 pub const ALL_MEMORY: Range<u64> = 0..u64::MAX;
+const UNREADABLE: &str = "device memory could not be read, so its changes are missing";
 
 /// Fills a slice from an offset in one watched range, and says whether it could.
 type ReadAt<'a> = &'a mut dyn FnMut(usize, &mut [u8]) -> bool;
@@ -67,12 +68,6 @@ fn reread(contents: &mut [u8], part: Range<usize>, read: ReadAt) -> Vec<Range<us
     runs
 }
 
-/// All that a range holds, if it can be read.
-fn read_whole(watched: &Watched, read: ReadAt) -> Option<Vec<u8>> {
-    let mut contents: Vec<u8> = vec![0; watched.bytes];
-    read(0, &mut contents).then_some(contents)
-}
-
 impl Changes {
     /// Forgets the allocations that begin in a range.
     pub fn forget(&self, site: &Site, range: Range<u64>) {
@@ -85,44 +80,39 @@ impl Changes {
         *lock(&self.reading) = None;
     }
 
-    /// Gives `update` the address of each watched range that overlaps a span, the range, and a way to read it.
-    fn visit(&self, site: &Site, span: &Range<u64>, mut update: impl FnMut(u64, &mut Watched, ReadAt)) {
+    /// Reads the watched ranges in a span again, with all work done. What has changed is stored, if it has an author.
+    fn refresh(&self, site: &Site, span: &Range<u64>, author: Option<Author>) {
         let (Some(api), mut stream) = (site.state.api(), lock(&self.reading)) else { return };
         let ranges: &WatchedRanges = &site.state.ledger.watched;
         for address in ranges.overlapping(span) {
             let Some(mut watched) = ranges.take(address) else { continue };
             // The agent's stream may share a queue with one that a host function holds.
             let avoids_hip: bool = watched.is_variable || site.state.shared.has_holds();
-            update(address, &mut watched, &mut |offset, bytes| {
+            let read_at: ReadAt = &mut |offset, bytes| {
                 let was_read: bool = read(api, &mut stream, address + offset as u64, avoids_hip, bytes);
                 if !was_read {
-                    site.problem(
-                        ProblemKind::Unmeasured,
-                        "device memory could not be read, so its changes are missing",
-                    );
+                    site.problem(ProblemKind::Unmeasured, UNREADABLE);
                 }
                 was_read
-            });
-            ranges.put_back(address, watched);
-        }
-    }
-
-    /// Reads a span again, with all work done. What has changed is stored, if it has an author.
-    fn refresh(&self, site: &Site, span: &Range<u64>, author: Option<Author>) {
-        self.visit(site, span, |address, watched, read| {
+            };
             let bytes: usize = watched.bytes;
             let offset = |at: u64| at.saturating_sub(address).min(bytes as u64) as usize;
+            let is_after_launch: bool = author == Some(Author::Gpu);
             let runs: Vec<Range<usize>> = match &mut watched.contents {
-                Some(contents) => reread(contents, offset(span.start)..offset(span.end), read),
+                Some(contents) => reread(contents, offset(span.start)..offset(span.end), read_at),
+                None if is_after_launch && !watched.is_variable => Vec::new(),
                 None => {
-                    watched.contents = read_whole(watched, read);
-                    Vec::from_iter(std::mem::take(&mut watched.has_garbage).then_some(0..bytes))
+                    let mut contents: Vec<u8> = vec![0; bytes];
+                    watched.contents = read_at(0, &mut contents).then_some(contents);
+                    let is_stored_whole: bool = is_after_launch || std::mem::take(&mut watched.has_garbage);
+                    Vec::from_iter(is_stored_whole.then_some(0..bytes))
                 }
             };
             if let Some((author, contents)) = author.zip(watched.contents.as_ref()).filter(|_| !runs.is_empty()) {
                 site.change(site.now(), author, address, contents, &runs);
             }
-        });
+            ranges.put_back(address, watched);
+        }
     }
 
     /// Comes before work that can use a span, with all earlier work done. It stores the CPU's direct writes there.
@@ -137,20 +127,7 @@ impl Changes {
 
     /// Follows a launch that has ended. Of a variable that was loaded during the launch, all is stored.
     pub fn after_launch(&self, site: &Site) {
-        self.visit(site, &ALL_MEMORY, |address, watched, read| {
-            let whole: Range<usize> = 0..watched.bytes;
-            let runs: Vec<Range<usize>> = match &mut watched.contents {
-                Some(contents) => reread(contents, whole, read),
-                None if watched.is_variable => {
-                    watched.contents = read_whole(watched, read);
-                    vec![whole]
-                }
-                None => return,
-            };
-            if let Some(contents) = watched.contents.as_ref().filter(|_| !runs.is_empty()) {
-                site.change(site.now(), Author::Gpu, address, contents, &runs);
-            }
-        });
+        self.refresh(site, &ALL_MEMORY, Some(Author::Gpu));
         site.order(Order::Compare);
     }
 }

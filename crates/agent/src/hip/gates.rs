@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Release;
 use std::sync::{Mutex, Once};
 use std::time::Duration;
 
-use hiptracer_rocm::hip::Status;
+use hiptracer_rocm::hip::{SIGNAL_MEMORY, Status};
 
 use super::api::{Api, Mark};
 use super::callbacks;
@@ -18,8 +18,6 @@ use crate::guest::{self, lock, quietly};
 use crate::session::thread;
 use crate::startup;
 
-/// `hipMallocSignalMemory`
-const SIGNAL_MEMORY: u32 = 2;
 /// `hipStreamWaitValueGte`
 const AT_LEAST: u32 = 0;
 const POLL: Duration = Duration::from_micros(200);

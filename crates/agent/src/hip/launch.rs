@@ -106,10 +106,10 @@ impl Pending {
         lock(&site.state.launches.0).insert(call, (site, self.before, self.visit.clone()));
     }
 
-    pub fn finish(self, site: &Site, frame: &Frame, role: Role, call: &Returned) {
+    pub fn finish(self, site: &Site, frame: &Frame, call: &Returned) {
         let state = site.state;
         let mut sites: Vec<Site> = vec![*site];
-        let expected: usize = match (role, &self.graph) {
+        let expected: usize = match (call.role, &self.graph) {
             _ if !call.succeeded => 0,
             (Role::LaunchMany(_), _) => frame.argument(1) as usize,
             (Role::Graph(_), graph) => graph.as_ref().map_or(0, Run::kernels),
@@ -122,9 +122,11 @@ impl Pending {
             return self.graph.into_iter().for_each(Run::cancel);
         }
         variables::bind(site);
-        match (role, &self.graph) {
+        match (call.role, &self.graph) {
             (_, Some(graph)) => graph.record(site, &packets),
-            (Role::LaunchMany(stream_word), _) => sites = on_several_devices(site, frame, stream_word, call, &packets),
+            (Role::LaunchMany(stream_word), _) => {
+                sites = on_several_devices(site, frame, stream_word, call.start, &packets)
+            }
             // It takes the place of the call itself, before the events that the launch records.
             (Role::Launch(_), _) => packets.iter().filter(|packet| packet.is_cooperative).for_each(|packet| {
                 Site { device: packet.device, ..*site }.step_at(call.start, packet.step());
@@ -135,14 +137,14 @@ impl Pending {
         let changes: bool = site.session.settings.changes;
         let is_shared: bool = !visit.is_empty();
         let must_wait: bool = changes || is_shared || self.graph.as_ref().is_some_and(Run::has_late_snapshots);
-        let is_done: bool = must_wait && watch::finish(&sites, visit);
+        let is_done: bool = must_wait && watch::finish(&sites, visit, |_| {});
         if is_done && is_shared {
             packets.iter().for_each(|packet| state.stashes.look_after(site, packet));
         }
         if is_done && self.compares {
             state.changes.after_launch(site);
         } else if changes {
-            state.ledger.watched.spoil(None);
+            state.ledger.watched.spoil(&changes::ALL_MEMORY);
             site.problem(ProblemKind::Unmeasured, "launches could not be waited for, so their changes are missing");
         }
         self.graph.into_iter().for_each(|graph| graph.finish(site, is_done));
@@ -150,13 +152,7 @@ impl Pending {
 }
 
 /// Records a launch of a kernel on each of several devices, and returns where each ran.
-fn on_several_devices(
-    site: &Site,
-    frame: &Frame,
-    stream_word: usize,
-    call: &Returned,
-    packets: &[Packet],
-) -> Vec<Site> {
+fn on_several_devices(site: &Site, frame: &Frame, stream_word: usize, start: Ticks, packets: &[Packet]) -> Vec<Site> {
     // SAFETY: those are its first parameters.
     let entries: Vec<[u64; ENTRY_WORDS]> = unsafe { raw::list(frame.argument(0), frame.argument(1)) };
     let place = |(entry, packet): (&[u64; ENTRY_WORDS], &Packet)| Site {
@@ -168,13 +164,13 @@ fn on_several_devices(
     // Its flags say not to wait for all the streams before, and not after.
     let wait_unless = |flag: u64| {
         for site in sites.iter().filter(|_| frame.argument(2) & flag == 0) {
-            site.step_at(call.start, Step::Order(Order::SyncStream));
+            site.step_at(start, Step::Order(Order::SyncStream));
         }
     };
     let is_cooperative: bool = frame.call.name.contains("Cooperative");
     let mode: LaunchMode = if is_cooperative { LaunchMode::MultiDevice(sites.len() as u32) } else { LaunchMode::Plain };
     wait_unless(1);
-    sites.iter().zip(packets).for_each(|(site, packet)| _ = site.step_at(call.start, Step::Launch(packet.id, mode)));
+    sites.iter().zip(packets).for_each(|(site, packet)| _ = site.step_at(start, Step::Launch(packet.id, mode)));
     wait_unless(2);
     sites
 }

@@ -13,7 +13,6 @@ mod graph;
 pub mod launch;
 mod raw;
 mod shared;
-mod side;
 mod site;
 mod snapshot;
 mod stashes;
@@ -26,18 +25,18 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 
-use hiptracer_model::{Device, Effect, EventId, HipEvent, Order, Record, Step, Stream, Ticks};
+use hiptracer_model::{Device, Effect, EventId, HipEvent, MemoryKind, Order, Record, Step, Stream, Ticks};
 use hiptracer_rocm::dl::Symbol;
 use hiptracer_rocm::graph_roles::GraphCall;
-use hiptracer_rocm::roles::{Memory, Role, VirtualCall};
+use hiptracer_rocm::roles::{Role, VirtualCall};
 use rustc_hash::FxHashSet;
 
 use crate::context::Steering;
 use crate::frame::Frame;
 use crate::gpu;
 use crate::ledger::Ledger;
-use crate::session::Session;
 use crate::session::thread::Thread;
+use crate::startup::Agent;
 use allocate::Freed;
 use api::Api;
 use site::Site;
@@ -79,6 +78,8 @@ pub enum Prepared {
 
 /// A call that has returned.
 pub struct Returned {
+    pub role: Role,
+    pub is_async: bool,
     pub id: EventId,
     pub start: Ticks,
     pub end: Ticks,
@@ -93,13 +94,8 @@ impl State {
         self.api.get_or_init(Api::find).as_ref()
     }
 
-    /// Whether work on this stream only becomes part of a graph.
-    pub fn is_captured(&self, stream: Stream) -> bool {
-        self.captured_node(stream).is_some()
-    }
-
     /// If work on this stream only becomes part of a graph, the node that it last added.
-    fn captured_node(&self, stream: Stream) -> Option<u64> {
+    pub fn captured_node(&self, stream: Stream) -> Option<u64> {
         self.api().filter(|_| stream != Stream(0) && self.captures.load(Relaxed))?.captured_node(stream)
     }
 }
@@ -108,7 +104,7 @@ impl State {
 #[inline]
 pub fn steering(role: Role) -> Steering {
     match role {
-        Role::Allocate { memory: Memory::Managed, .. } | Role::RegisterManaged | Role::LoadModule => Steering::All,
+        Role::Allocate { memory: MemoryKind::Managed, .. } | Role::RegisterManaged | Role::LoadModule => Steering::All,
         _ => Steering::Reservations,
     }
 }
@@ -131,7 +127,7 @@ fn shows_in_timeline(role: Role) -> bool {
     allocates || matches!(role, Role::Copy(_) | Role::Fill(_) | Role::BeginCapture | Role::Configure)
 }
 
-fn site(session: &'static Session, state: &'static State, thread: &Thread, stream: Stream) -> Site {
+fn site(Agent { session, hip: state, .. }: &'static Agent, thread: &Thread, stream: Stream) -> Site {
     // Asking would start HIP, which is for the program's own call to do. While another thread is starting ROCm 5.2,
     // it would even start it twice. A thread that has not used HIP yet has the first device.
     let may_ask: bool = thread.has_used_hip.get() && gpu::active().is_some();
@@ -140,28 +136,18 @@ fn site(session: &'static Session, state: &'static State, thread: &Thread, strea
 }
 
 #[inline]
-pub fn before(
-    session: &'static Session,
-    state: &'static State,
-    thread: &Thread,
-    frame: &Frame,
-    role: Role,
-    stream: Stream,
-) -> Option<Prepared> {
-    let matters: bool = match role {
-        Role::RegisterManaged => false,
-        _ => session.is_for_replay() || shows_in_timeline(role),
-    };
-    if !matters {
+pub fn before(agent: &'static Agent, thread: &Thread, frame: &Frame, role: Role, stream: Stream) -> Option<Prepared> {
+    let Agent { session, hip: state, .. } = agent;
+    if role == Role::RegisterManaged || !(session.is_for_replay() || shows_in_timeline(role)) {
         return None;
     }
     thread.muted(|| {
         if let Some(node) = can_be_captured(role).then(|| state.captured_node(stream)).flatten() {
             return Some(Prepared::Capturing(node));
         }
-        let site: Site = site(session, state, thread, stream);
+        let site: Site = site(agent, thread, stream);
         if state.watch.is_lagging() {
-            watch::catch_up(&site);
+            watch::review(&site, None);
         }
         if can_be_captured(role) && session.is_for_replay() {
             state.direct.before_work(&site);
@@ -207,41 +193,32 @@ pub fn forward(frame: &Frame, real: Symbol, id: Option<EventId>, prepared: Optio
 }
 
 #[inline]
-pub fn after(
-    session: &'static Session,
-    state: &'static State,
-    thread: &Thread,
-    frame: &Frame,
-    role: Role,
-    prepared: Option<Prepared>,
-    call: &Returned,
-) {
+pub fn after(agent: &'static Agent, thread: &Thread, frame: &Frame, prepared: Option<Prepared>, call: &Returned) {
+    let Agent { session, hip: state, .. } = agent;
+    let role: Role = call.role;
     let matters: bool = session.is_for_replay() || shows_in_timeline(role);
     // It makes no call of HIP's, which would overwrite the last error, or start HIP before `main`.
     let bare =
         || Site { session, state, call: Some(call.id), thread: thread.id(), device: Device(0), stream: call.stream };
-    let site = || {
-        if role == Role::RegisterManaged {
-            bare()
-        } else {
-            Site { call: Some(call.id), ..site(session, state, thread, call.stream) }
-        }
+    let site = || match role {
+        Role::RegisterManaged => bare(),
+        _ => Site { call: Some(call.id), ..site(agent, thread, call.stream) },
     };
     if call.succeeded && (matters || prepared.is_some()) {
-        thread.muted(|| succeeded(&site(), thread, frame, role, prepared, call));
+        thread.muted(|| succeeded(&site(), thread, frame, prepared, call));
     } else if let Some(prepared) = prepared {
-        thread.muted(|| failed(&bare(), frame, role, prepared, call));
+        thread.muted(|| failed(&bare(), frame, prepared, call));
     }
     // The program may end abruptly as soon as it knows that its work is done, so the times are taken now.
     let waited: bool =
         matches!(role, Role::SyncStream | Role::SyncDevice | Role::SyncEvent | Role::Free | Role::Copy(_));
-    if waited && call.succeeded && !frame.call.is_async() {
+    if waited && call.succeeded && !call.is_async {
         gpu::harvest();
         if session.is_for_replay() {
             thread.muted(|| {
                 let site: Site = site();
                 if state.watch.is_lagging() {
-                    watch::after_wait(&site, call.start);
+                    watch::review(&site, Some(call.start));
                 }
                 state.direct.after_wait(&site, role == Role::SyncStream);
             });
@@ -249,10 +226,10 @@ pub fn after(
     }
 }
 
-fn failed(site: &Site, frame: &Frame, role: Role, prepared: Prepared, call: &Returned) {
+fn failed(site: &Site, frame: &Frame, prepared: Prepared, call: &Returned) {
     match prepared {
         Prepared::Free(freed) => freed.put_back(site),
-        Prepared::Launch(launch) => launch.finish(site, frame, role, call),
+        Prepared::Launch(launch) => launch.finish(site, frame, call),
         Prepared::Graph(graph) => site.state.graphs.refused(site, &graph),
         Prepared::Requests(pending) => pending.cancel(site),
         Prepared::Callback(_) | Prepared::Capturing(_) => {}
@@ -265,9 +242,9 @@ fn was_captured(site: &Site, frame: &Frame, role: Role, last: u64) -> bool {
     let added: Option<u64> = state.captured_node(site.stream).filter(|&node| node != last);
     match (role, added) {
         (Role::Allocate { memory, extent, flags }, Some(_)) => {
-            allocate::read(frame, memory, extent, flags)
-                .into_iter()
-                .for_each(|new| state.ledger.allocations.insert(new));
+            if let Some(new) = allocate::read(frame, memory, extent, flags) {
+                state.ledger.allocations.insert(new);
+            }
         }
         (_, Some(node)) if site.session.is_for_replay() => {
             state.graphs.describe(node, transfer::requests(state, frame, role));
@@ -277,7 +254,8 @@ fn was_captured(site: &Site, frame: &Frame, role: Role, last: u64) -> bool {
     added.is_some() || matches!(role, Role::RecordEvent | Role::WaitEvent)
 }
 
-fn succeeded(site: &Site, thread: &Thread, frame: &Frame, role: Role, prepared: Option<Prepared>, call: &Returned) {
+fn succeeded(site: &Site, thread: &Thread, frame: &Frame, prepared: Option<Prepared>, call: &Returned) {
+    let role: Role = call.role;
     let state: &State = site.state;
     let for_replay: bool = site.session.is_for_replay();
     let prepared: Option<Prepared> = match prepared {
@@ -289,18 +267,13 @@ fn succeeded(site: &Site, thread: &Thread, frame: &Frame, role: Role, prepared: 
         let Returned { id: event, start, end, .. } = *call;
         // A pool's memory is on the pool's device, whichever is current.
         let owner: Option<Device> = match step {
-            Step::Allocate(new) if frame.call.is_async() => gpu::active().and_then(|gpu| gpu.device_at(new.address)),
+            Step::Allocate(new) if call.is_async => gpu::active().and_then(|gpu| gpu.device_at(new.address)),
             _ => None,
         };
         if call.tracing {
-            thread.record(&Record::Effect(Effect {
-                event,
-                start,
-                end,
-                device: owner.unwrap_or(site.device),
-                stream: site.session.streams.identify(thread, stream),
-                step,
-            }));
+            let device: Device = owner.unwrap_or(site.device);
+            let stream: Stream = site.session.streams.identify(thread, stream);
+            thread.record(&Record::Effect(Effect { event, start, end, device, stream, step }));
         }
     };
     let mut stream: Stream = call.stream;
@@ -313,7 +286,7 @@ fn succeeded(site: &Site, thread: &Thread, frame: &Frame, role: Role, prepared: 
                 state.ledger.allocations.insert(allocation);
                 own(stream, Step::Allocate(allocation));
                 if for_replay {
-                    allocate::prepare(site, frame, call.start, &allocation);
+                    allocate::prepare(site, frame, call, &allocation);
                 }
             }
         }
@@ -322,20 +295,20 @@ fn succeeded(site: &Site, thread: &Thread, frame: &Frame, role: Role, prepared: 
             freed.put_back_survivors(site);
         }
         (_, Some(Prepared::Free(freed))) => {
-            own(stream, Step::Free { address: frame.argument(0), waits: !frame.call.is_async() });
+            own(stream, Step::Free { address: frame.argument(0), waits: !call.is_async });
             freed.confirm(site);
         }
         (_, Some(Prepared::Requests(pending))) => {
             let only =
                 pending.first().filter(|_| matches!(role, Role::Copy(_) | Role::Fill(_))).map(|copy| copy.transfer);
             if for_replay {
-                pending.finish(site, call.start, only.map(|_| call.id), frame.call.is_async());
+                pending.finish(site, call.start, only.map(|_| call.id), call.is_async);
             }
             only.into_iter().for_each(|transfer| own(stream, Step::Transfer(transfer)));
         }
         (Role::Configure, _) => launch::configure(stream),
         _ if !for_replay => {}
-        (_, Some(Prepared::Launch(launch))) => launch.finish(site, frame, role, call),
+        (_, Some(Prepared::Launch(launch))) => launch.finish(site, frame, call),
         (Role::Graph(graph_call), prepared) => {
             let graph = if let Some(Prepared::Graph(graph)) = prepared { Some(*graph) } else { None };
             state.graphs.after(site, frame, graph_call, graph);

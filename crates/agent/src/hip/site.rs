@@ -82,6 +82,11 @@ impl Site {
         self.session.problem(kind, message);
     }
 
+    /// Reports that a replay may not repeat the program faithfully, and why.
+    pub fn unfaithful(&self, message: &str) {
+        self.problem(ProblemKind::Unfaithful, message);
+    }
+
     /// Records that a replay cannot go beyond this moment, and why.
     pub fn refuse(&self, moment: Ticks, message: &str) {
         if lock(&self.state.refusals).insert(message.into()) {

@@ -10,9 +10,8 @@ use std::ops::Range;
 use hiptracer_model::{Direction, EventId, Place, Source, Step, Ticks};
 
 use super::shared::{Access, Hold, Visit, aligned_words};
-use super::side::Side;
 use super::site::Site;
-use super::transfer::{Described, Request};
+use super::transfer::{Described, Request, Side};
 use super::turn::Turn;
 use super::{changes, raw, watch};
 
@@ -28,6 +27,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn overlaps(&self, other: &Snapshot) -> bool {
+        let spans = self.place.span(self.extent).zip(other.place.span(other.extent));
+        spans.is_some_and(|(a, b)| a.start < b.end && b.start < a.end)
+    }
+
     pub fn store(&self, site: &Site) {
         site.store(self.step, self.place.rows(self.extent).map(|row| (row, self.extent[0])));
     }
@@ -147,14 +151,14 @@ impl Pending {
                 state.shared.enter_span(site, before, span, access, visit);
             }
         };
-        let is_done: bool = !must_wait || watch::finish_or(&[*site], visit, enter);
+        let is_done: bool = !must_wait || watch::finish(&[*site], visit, enter);
         for (copy, step) in copies(&requests).zip(steps) {
             site.refuse_hsa(before, "a copy", copy.addresses());
             match copy.transfer.dst.span(copy.transfer.extent) {
                 Some(span) if is_done && changes::can_compare(site, turn.as_ref()) => {
                     state.changes.after_copy(site, &span);
                 }
-                span => state.ledger.watched.spoil(span),
+                span => state.ledger.watched.spoil(&span.unwrap_or(changes::ALL_MEMORY)),
             }
             let direction: Direction = copy.transfer.direction;
             if direction == Direction::Fill || direction == Direction::HostToDevice && !is_async {

@@ -44,7 +44,7 @@ impl Stashes {
             let found = ledger.allocations.at(pointer).filter(|found| found.kind == MemoryKind::Device)?;
             Some(pointer..found.address + found.bytes)
         };
-        let variables: Vec<Range<u64>> = packet.kernel.code().map(|code| ledger.variables.of(code)).unwrap_or_default();
+        let variables: Vec<Range<u64>> = packet.kernel.code.map(|code| ledger.variables.of(code)).unwrap_or_default();
         for place in words(&packet.arguments).filter_map(buffer).chain(variables) {
             let start: u64 = place.start.next_multiple_of(8);
             let mut bytes: Vec<u8> = vec![0; place.end.saturating_sub(start).min(READ_BYTES) as usize];

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hiptracer_model::{Direction, Place, Source, Transfer};
+use hiptracer_model::{Direction, MemoryKind, Place, Source, Transfer};
 use hiptracer_rocm::hip::Status;
 use hiptracer_rocm::hip_types::{
     BatchCopy, BatchOperand, Copy3d, Copy3dSide, DriverCopy, DriverMemory, DriverSide, FillNode, PeerCopy3d,
@@ -11,9 +11,31 @@ use hiptracer_rocm::hip_types::{
 use hiptracer_rocm::roles::{BatchForm, CopyForm, FillForm, Role, ValueForm};
 
 use super::shared::Access;
-use super::side::Side;
 use super::{State, raw};
 use crate::frame::Frame;
+use crate::gpu;
+use crate::ledger::Allocations;
+
+/// Which side of the bus an address is on. HIP goes by a copy's addresses and not by its stated kind, and so must we.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Device,
+    /// Host memory that a GPU can reach, so a copy may use it after its call has returned.
+    Pinned,
+    Pageable,
+}
+
+impl Side {
+    /// The HSA runtime is asked about memory that no HIP call allocated, such as a module's variables.
+    pub fn of(allocations: &Allocations, address: u64) -> Side {
+        match allocations.kind_at(address) {
+            Some(MemoryKind::Pinned | MemoryKind::Registered) => Side::Pinned,
+            Some(MemoryKind::Device | MemoryKind::Managed | MemoryKind::Mapped) => Side::Device,
+            _ if gpu::active().is_some_and(|gpu| gpu.device_at(address).is_some()) => Side::Device,
+            _ => Side::Pageable,
+        }
+    }
+}
 
 /// One thing that a call or a node of a graph asks of memory.
 #[derive(Clone, Copy)]
@@ -90,19 +112,13 @@ fn driver_copy<T: Copy + Into<u64>, const P: usize, const Q: usize, const S: usi
     Some((place(dst)?, place(src)?, widened(&extent, 1)))
 }
 
-fn describe(state: &State, (dst, src, extent): Ends) -> Described {
-    let [dst, src] =
-        [dst, src].map(|place| Place { address: state.ledger.allocations.unaliased(place.address), ..place });
-    between(
-        dst,
-        src,
-        extent,
-        Side::of(&state.ledger.allocations, src.address),
-        Side::of(&state.ledger.allocations, dst.address),
-    )
-}
-
-fn between(dst: Place, src: Place, extent: [u64; 3], from: Side, to: Side) -> Described {
+/// Works out the sides and the direction of a copy that was asked for in this form.
+fn describe(state: &State, form: CopyForm, (dst, src, extent): Ends) -> Described {
+    let allocations: &Allocations = &state.ledger.allocations;
+    let [dst, src] = [dst, src].map(|place| Place { address: allocations.unaliased(place.address), ..place });
+    // A variable may lie in memory that the HSA runtime calls the host's.
+    let from: Side = if form == CopyForm::FromSymbol { Side::Device } else { Side::of(allocations, src.address) };
+    let to: Side = if form == CopyForm::ToSymbol { Side::Device } else { Side::of(allocations, dst.address) };
     let direction = Direction::between(from == Side::Device, to == Side::Device);
     Described { transfer: Transfer { direction, extent, dst, src: Source::Memory(src) }, from, to }
 }
@@ -140,14 +156,7 @@ pub unsafe fn copy(state: &State, form: CopyForm, at: impl Fn(usize) -> u64) -> 
             CopyForm::DriverVolume => driver_copy::<u64, 4, 2, 3>(raw::value(at(0))?, major()?)?,
         }
     };
-    let Described { transfer: Transfer { dst, src: Source::Memory(src), extent, .. }, from, to } =
-        describe(state, ends)
-    else {
-        return None;
-    };
-    // A variable may lie in memory that the HSA runtime calls the host's.
-    let side = |side: Side, named: CopyForm| if form == named { Side::Device } else { side };
-    Some(between(dst, src, extent, side(from, CopyForm::FromSymbol), side(to, CopyForm::ToSymbol)))
+    Some(describe(state, form, ends))
 }
 
 fn filling(state: &State, dst: Place, value: u64, bytes: u8, extent: [u64; 3]) -> Request {
@@ -207,7 +216,7 @@ fn batch_copy(state: &State, BatchCopy { src, dst, extent, .. }: BatchCopy) -> O
         let pitches: [u64; 2] = [0, 1].map(|side| if pitches[side] == 0 { extent[side] } else { pitches[side] });
         volume(address, pitches, [0; 3]).filter(|_| kind == 1)
     };
-    Some(Request::Transfer(describe(state, (place(dst)?, place(src)?, extent))))
+    Some(Request::Transfer(describe(state, CopyForm::Volume, (place(dst)?, place(src)?, extent))))
 }
 
 /// What a call asks of memory, unless it is of another role, involves an array or makes no sense.
@@ -222,7 +231,7 @@ pub fn requests(state: &State, frame: &Frame, role: Role) -> Option<Vec<Request>
                 let [dsts, srcs, sizes]: [Vec<u64>; 3] = [0, 1, 2].map(|position| raw::list(at(position), at(3)));
                 let ends = dsts.into_iter().zip(srcs).zip(sizes);
                 let ends = ends.map(|((dst, src), bytes)| (Place::linear(dst), Place::linear(src), [bytes, 1, 1]));
-                Some(ends.map(|ends| Request::Transfer(describe(state, ends))).collect())
+                Some(ends.map(|ends| Request::Transfer(describe(state, CopyForm::Linear, ends))).collect())
             }
             Role::CopyMany(BatchForm::Volume) => {
                 raw::list(at(1), at(0)).into_iter().map(|copy| batch_copy(state, copy)).collect()

@@ -14,6 +14,7 @@ use hiptracer_model::{Order, Step, Ticks};
 use rustc_hash::FxHashMap;
 
 use super::api::Mark;
+use super::changes::ALL_MEMORY;
 use super::shared::{Visit, Who};
 use super::site::Site;
 use crate::gpu::Packet;
@@ -128,7 +129,7 @@ fn lag(sites: &[Site], marks: Vec<Option<Mark>>, mut visit: Visit) {
         lags.extract_if(.., |lag| lag.site.has_stream_of(site)).for_each(|earlier| visit.absorb(earlier.visit));
         lags.push(Lag { site: *site, mark, visit });
         site.state.watch.put_lags(lags);
-        site.state.ledger.watched.spoil(None);
+        site.state.ledger.watched.spoil(&ALL_MEMORY);
     }
 }
 
@@ -144,7 +145,7 @@ fn leave(site: &Site, visit: Visit) {
 
 /// Follows work on the streams of these sites, and says whether it could be waited for. If not, `enter` is first given
 /// the chance to let it into more memory.
-pub fn finish_or(sites: &[Site], mut visit: Visit, enter: impl FnOnce(&mut Visit)) -> bool {
+pub fn finish(sites: &[Site], mut visit: Visit, enter: impl FnOnce(&mut Visit)) -> bool {
     let Some(site) = sites.first() else { return false };
     if let Err(marks) = wait(sites, &visit) {
         enter(&mut visit);
@@ -156,13 +157,9 @@ pub fn finish_or(sites: &[Site], mut visit: Visit, enter: impl FnOnce(&mut Visit
     true
 }
 
-/// The same for work that has entered all that it can reach.
-pub fn finish(sites: &[Site], visit: Visit) -> bool {
-    finish_or(sites, visit, |_| {})
-}
-
-/// Scans the memory of lagging work, and ends the lags that are over. `call_began` is given after a call that waited.
-fn review(site: &Site, call_began: Option<Ticks>) {
+/// Scans the memory of lagging work, and ends the lags that are over. While work is lagging, this comes
+/// before each call with an effect, and also after each call that waited, whose start is then `call_began`.
+pub fn review(site: &Site, call_began: Option<Ticks>) {
     let state = site.state;
     let _turn = state.turns.take(site);
     let (over, lagging): (Vec<Lag>, Vec<Lag>) =
@@ -186,14 +183,4 @@ fn review(site: &Site, call_began: Option<Ticks>) {
         // The lagged stream may have been destroyed since.
         leave(site, visit);
     }
-}
-
-/// Comes before any call with an effect, while work is lagging.
-pub fn catch_up(site: &Site) {
-    review(site, None);
-}
-
-/// Follows a call that waited for the GPU, while work is lagging.
-pub fn after_wait(site: &Site, began: Ticks) {
-    review(site, Some(began));
 }

@@ -68,7 +68,7 @@ impl Allocations {
     /// From the lowest address of any allocation to the highest.
     pub fn bounds(&self) -> Range<u64> {
         let live = lock(&self.live);
-        let end: u64 = live.values().next_back().map_or(0, |last| last.address.saturating_add(last.bytes));
+        let end: u64 = live.values().next_back().map_or(0, |last| last.span().end);
         live.keys().next().map_or(0, |&first| first)..end
     }
 

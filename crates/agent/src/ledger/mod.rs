@@ -8,7 +8,7 @@ mod watched;
 pub use allocations::Allocations;
 use managed::Managed;
 use variables::Variables;
-pub use watched::{Start, Watched, WatchedRanges};
+pub use watched::{Start, WatchedRanges};
 
 #[derive(Default)]
 pub struct Ledger {

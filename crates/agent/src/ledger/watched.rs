@@ -29,9 +29,16 @@ pub enum Start {
     Variable,
 }
 
-/// HIP may load code, and so add to this, in any call. It is therefore not held during one.
+type Ranges = BTreeMap<u64, Watched>;
+
+/// HIP may load code, and so add a range, in any call. The lock is therefore never held during a call.
 #[derive(Default)]
-pub struct WatchedRanges(Mutex<BTreeMap<u64, Watched>>);
+pub struct WatchedRanges(Mutex<Ranges>);
+
+/// The ranges that overlap a span, from the highest.
+fn overlapping<'a>(ranges: &'a mut Ranges, span: &Range<u64>) -> impl Iterator<Item = (&'a u64, &'a mut Watched)> {
+    ranges.range_mut(..span.end).rev().take_while(|(address, watched)| **address + watched.bytes as u64 > span.start)
+}
 
 impl WatchedRanges {
     pub fn watch(&self, session: &Session, range: Range<u64>, start: Start) {
@@ -53,22 +60,17 @@ impl WatchedRanges {
         lock(&self.0).extract_if(code.clone(), |_, _| true).for_each(drop);
     }
 
-    /// Something other than a watched launch has written at this address, or with `None` anywhere.
-    pub fn spoil(&self, span: Option<Range<u64>>) {
-        for (&address, watched) in lock(&self.0).iter_mut() {
-            if span.as_ref().is_none_or(|span| span.start < address + watched.bytes as u64 && address < span.end) {
-                watched.contents = None;
-                watched.has_garbage = false;
-            }
+    /// Forgets what the ranges in a span hold, since something other than a watched launch has written there.
+    pub fn spoil(&self, span: &Range<u64>) {
+        for (_, watched) in overlapping(&mut lock(&self.0), span) {
+            watched.contents = None;
+            watched.has_garbage = false;
         }
     }
 
     /// The addresses of the ranges that overlap a span, from the lowest.
     pub fn overlapping(&self, span: &Range<u64>) -> Vec<u64> {
-        let ranges = lock(&self.0);
-        let below = ranges.range(..span.end).rev();
-        let inside = below.take_while(|&(address, watched)| address + watched.bytes as u64 > span.start);
-        let mut addresses: Vec<u64> = inside.map(|(&address, _)| address).collect();
+        let mut addresses: Vec<u64> = overlapping(&mut lock(&self.0), span).map(|(&address, _)| address).collect();
         addresses.reverse();
         addresses
     }

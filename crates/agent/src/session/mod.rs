@@ -8,15 +8,15 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::time::Duration;
 
-use hiptracer_model::settings::{Settings, Tool};
+use hiptracer_model::settings::{Selection, Settings, Tool};
 use hiptracer_model::{Problem, ProblemKind, ProcessId, Record, Ticks};
-use hiptracer_rocm::calls::CallId;
 use hiptracer_spool::{Lock, Spool};
 use rustc_hash::FxHashMap;
 
 use crate::guest::lock;
-use crate::plan::{HSA_INIT, Plan};
+use crate::plan::Plan;
 use crate::standalone::Standalone;
 
 static SESSION: AtomicPtr<Session> = AtomicPtr::new(std::ptr::null_mut());
@@ -27,7 +27,6 @@ pub struct Session {
     pub settings: Settings,
     /// One for each row of the call table.
     pub plans: Box<[Plan]>,
-    pub hsa_init: CallId,
     pub paused: AtomicBool,
     pub streams: streams::Streams,
     window: Range<Ticks>,
@@ -59,28 +58,23 @@ impl Session {
         settings: Settings,
         plans: Box<[Plan]>,
         standalone: Option<&'static Standalone>,
-    ) -> Result<Session, &'static str> {
-        let selection = &settings.selection;
-        let edge =
-            |time: Option<std::time::Duration>, unset: u64| time.map_or(Ticks(unset), |time| spool.ticks_after(time));
-        let ticks = |time: std::time::Duration| spool.ticks_after(time).0 - spool.origin().ticks.0;
-        Ok(Session {
+    ) -> Session {
+        let Selection { from, to, period, paused, .. } = settings.selection;
+        let edge = |time: Option<Duration>, unset: u64| time.map_or(Ticks(unset), |time| spool.ticks_after(time));
+        let ticks = |time: Duration| spool.ticks_after(time).0 - spool.origin().ticks.0;
+        Session {
             spool,
             process,
             plans,
-            hsa_init: CallId::of(HSA_INIT.as_bytes()).ok_or("the table of calls lacks hsa_init")?,
-            paused: AtomicBool::new(selection.paused),
-            window: edge(selection.from.or(selection.period.map(|_| Default::default())), 0)
-                ..edge(selection.to, u64::MAX),
-            period: selection
-                .period
-                .and_then(|period| Some((ticks(period.length), NonZeroU64::new(ticks(period.every))?))),
+            paused: AtomicBool::new(paused),
+            window: edge(from.or(period.map(|_| Duration::ZERO)), 0)..edge(to, u64::MAX),
+            period: period.and_then(|period| Some((ticks(period.length), NonZeroU64::new(ticks(period.every))?))),
             streams: streams::Streams::default(),
             problems: Mutex::default(),
             standalone,
             _alive: alive,
             settings,
-        })
+        }
     }
 
     /// Whether what begins at this moment goes into the capture.
@@ -93,6 +87,11 @@ impl Session {
 
     pub fn is_for_replay(&self) -> bool {
         self.settings.tool == Tool::Capture
+    }
+
+    /// The kind of a problem that makes a recording unreplayable, and that in a trace is of this kind.
+    pub fn unreplayable_or(&self, kind: ProblemKind) -> ProblemKind {
+        if self.is_for_replay() { ProblemKind::Unreplayable } else { kind }
     }
 
     /// Writes a record from whichever thread this is.

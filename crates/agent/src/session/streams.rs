@@ -1,15 +1,16 @@
 //! Tells apart the HIP streams that share a handle: the streams of `hipStreamPerThread`, and a new stream that gets the
 //! address of one that was destroyed. See [`Stream::numbered`].
 
+use std::sync::RwLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU16};
-use std::sync::{PoisonError, RwLock};
 
 use hiptracer_model::Stream;
 use hiptracer_rocm::hip::STREAM_PER_THREAD;
 use rustc_hash::FxHashMap;
 
 use super::thread::Thread;
+use crate::guest::{read_lock, write_lock};
 
 #[derive(Default)]
 pub struct Streams {
@@ -23,7 +24,7 @@ pub struct Streams {
 impl Streams {
     /// Notes that a new stream has this handle.
     pub fn created(&self, handle: Stream) {
-        let mut earlier = self.earlier.write().unwrap_or_else(PoisonError::into_inner);
+        let mut earlier = write_lock(&self.earlier);
         let count: u16 = *earlier.entry(handle).and_modify(|count| *count = count.wrapping_add(1)).or_default();
         self.is_any_reused.fetch_or(count > 0, Relaxed);
     }
@@ -47,7 +48,6 @@ impl Streams {
     }
 
     fn look_up(&self, handle: Stream) -> Stream {
-        let earlier = self.earlier.read().unwrap_or_else(PoisonError::into_inner);
-        earlier.get(&handle).map_or(handle, |&count| handle.numbered(count))
+        read_lock(&self.earlier).get(&handle).map_or(handle, |&count| handle.numbered(count))
     }
 }

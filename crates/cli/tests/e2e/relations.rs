@@ -2,6 +2,9 @@
 
 use std::fs;
 
+use hiptracer_formats::CaptureWriter;
+use hiptracer_model::timeline::Sink;
+use hiptracer_store::Capture;
 use rusqlite::Connection;
 use rusqlite::types::Value;
 
@@ -33,6 +36,7 @@ fn snapshot(place: &Place) -> Option<bool> {
     let is_idle: &str = "SELECT count(*) = 1 AND NOT EXISTS (
             SELECT 1 FROM (SELECT EndNs FROM Dispatches UNION SELECT EndNs FROM Barriers UNION SELECT EndNs FROM Copies)
             WHERE EndNs IS NULL)
+            AND NOT EXISTS (SELECT * FROM Problems WHERE Message GLOB '*not seen to finish*')
         FROM Events WHERE Name = 'hipDeviceSynchronize'";
     Connection::open(place.path("early.db")).ok()?.query_row(is_idle, [], |row| row.get(0)).ok()
 }
@@ -64,15 +68,32 @@ fn a_capture_in_mid_run_has_the_rows_that_the_finished_one_has_for_that_time() {
     }
 }
 
-/// An export holds the timeline, and by design no code, data, addresses of copies or results of probes. Every other
-/// relation must come through whole, so a new one fails here until it does, or is listed.
+#[test]
+fn exporting_one_capture_keeps_every_table_and_relation_and_replays() {
+    let place = Place::new();
+    place.hiptracer("memtrace --virtual-gpu -o run.db --").arg(program("traced.hip")).arg("graph").passes();
+    place.hiptracer(&format!("export run.db -f sqlite -o {DEFAULT}")).passes();
+    let [recorded, rewritten] = ["run.db", DEFAULT].map(|name| place.db(name));
+    assert!(["Code", "Instrumented", "raw_steps", "raw_blocks"].iter().all(|name| recorded.count(name) > 0));
+    for name in recorded.text("SELECT name FROM sqlite_master WHERE type != 'index'").lines() {
+        let all: String = format!("SELECT * FROM {name}");
+        assert_eq!(rows(&rewritten, &all), rows(&recorded, &all), "{name}");
+    }
+    place.replay("--virtual-gpu").passes();
+}
+
+/// A cut or a merge goes through the timeline, which by design has no code, data, addresses of copies or results of
+/// probes. Every other relation must come through whole, so a new one fails here until it does, or is listed.
 #[test]
 fn a_rewritten_capture_has_every_relation_of_its_timeline() {
     let place = Place::new();
     let three: &str = r#""$0" markers && "$0" copies && "$0" graph"#;
     place.hiptracer("record --virtual-gpu -- sh -c").arg(three).arg(program("traced.hip")).passes();
-    place.hiptracer(&format!("export {DEFAULT} -f sqlite -o once.db")).passes();
-    place.hiptracer("export once.db -f sqlite -o twice.db").passes();
+    for (from, to) in [(DEFAULT, "once.db"), ("once.db", "twice.db")] {
+        let mut writer = CaptureWriter::create(&place.path(to)).unwrap();
+        Capture::open(&place.path(from)).unwrap().events(&mut writer).unwrap();
+        writer.finish().unwrap();
+    }
     let [recorded, once, twice] = [DEFAULT, "once.db", "twice.db"].map(|name| place.db(name));
     assert_eq!(names(&once), names(&recorded));
     for name in names(&recorded) {

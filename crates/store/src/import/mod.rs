@@ -18,7 +18,7 @@ pub use crate::batch::{Batch, OnConflict, insert};
 use crate::event_type::EventType;
 use crate::header::{Header, IMPORT};
 pub use crate::rows::Cell;
-use crate::rows::{Notes, Tables};
+use crate::rows::{Notes, Tables, connect};
 
 const NOTES: Notes = Notes { no_times: "its source gives no times", no_size: "its source gives no size" };
 
@@ -52,13 +52,9 @@ fn duration(span: Span) -> u64 {
 
 /// Opens an empty file as a database, inside a transaction. It has no journal, so it is of no use until `COMMIT`.
 pub fn draft(path: &Path) -> Result<Connection> {
-    let flags: OpenFlags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-    let connection = Connection::open_with_flags_and_vfs(path, flags, "unix-none")?;
-    connection.set_prepared_statement_cache_capacity(64);
-    connection.execute_batch(
-        "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; PRAGMA cache_size = -32768; BEGIN",
-    )?;
-    Ok(connection)
+    let setup: &str = "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF;
+        PRAGMA cache_size = -32768; BEGIN";
+    connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE, setup)
 }
 
 impl Importer {
@@ -261,9 +257,7 @@ impl Importer {
     pub fn finish(&mut self) -> Result<()> {
         let origin: u64 = self.origin.unwrap_or(0);
         let wall: i64 = self.epoch.and_then(|epoch| epoch.checked_add(origin)?.try_into().ok()).unwrap_or(0);
-        self.tables
-            .connection
-            .execute("UPDATE Capture SET OriginNs = ?, OriginWallNs = ?, Complete = 1", (origin, wall))?;
-        self.tables.flushed()?.execute_batch("COMMIT")
+        self.tables.update("UPDATE Capture SET OriginNs = ?, OriginWallNs = ?, Complete = 1", (origin, wall))?;
+        self.tables.connection.execute_batch("COMMIT")
     }
 }

@@ -4,21 +4,15 @@ use hiptracer_model::counting::{Chip, Reading, Sample, Selector};
 use hiptracer_model::{DispatchId, Record};
 use hiptracer_rocm::aqlprofile::{Aqlprofile, Event, Profile};
 use hiptracer_rocm::hsa::Agent;
+use hiptracer_rocm::hsa_info as info;
 
 use super::Counting;
-use crate::gpu::probes::Runtime;
+use crate::gpu::runtime::Runtime;
 use crate::gpu::{Gpu, devices};
 use crate::session::Session;
 
 const NO_LIBRARY: &str = "AMD's aqlprofile library is missing (the package hsa-amd-aqlprofile, or Debian's \
     libhsa-amd-aqlprofile64-1-dev)";
-
-/// Attributes of an agent, by the numbers of `hsa.h` and `hsa_ext_amd.h`.
-const NAME: u32 = 0;
-const WAVEFRONT_SIZE: u32 = 6;
-const SIMDS_PER_CU: u32 = 0xa00b;
-const SHADER_ENGINES: u32 = 0xa00c;
-const XCCS: u32 = 0xa111;
 
 pub struct Meter {
     session: &'static Session,
@@ -35,17 +29,17 @@ fn event(&Selector { block, instance, event, .. }: &Selector) -> Event {
 
 impl Meter {
     pub fn new(gpu: &'static Gpu, counting: &'static Counting, agent: Agent) -> Meter {
-        let runtime = Runtime { hsa: &gpu.hsa, loading: &counting.loading, agent };
+        let runtime = Runtime { hsa: &gpu.hsa, agent };
         let chip = Chip {
             compute_units: runtime.compute_units(),
-            simds: runtime.compute_units() * runtime.attribute(agent, SIMDS_PER_CU),
-            engines: runtime.attribute(agent, SHADER_ENGINES),
+            simds: runtime.compute_units() * runtime.attribute(info::AGENT_SIMDS_PER_CU),
+            engines: runtime.attribute(info::AGENT_SHADER_ENGINES),
             // A runtime that is too old to say knows no chip with several.
-            xccs: runtime.attribute(agent, XCCS).max(1),
-            wave_size: runtime.attribute(agent, WAVEFRONT_SIZE),
+            xccs: runtime.attribute(info::AGENT_XCCS).max(1),
+            wave_size: runtime.attribute(info::AGENT_WAVEFRONT_SIZE),
         };
         // SAFETY: a name has 64 bytes.
-        let target: String = devices::text(|room| unsafe { (gpu.hsa.agent_get_info)(agent, NAME, room) });
+        let target: String = devices::text(|room| unsafe { (gpu.hsa.agent_get_info)(agent, info::AGENT_NAME, room) });
         let mut meter = Meter { session: gpu.session, chip, selectors: Vec::new(), profile: Ok(None) };
         meter.profile = match counting.pass.selectors.iter().find(|(known, _)| *known == target) {
             Some((_, selectors)) => meter.program(runtime, selectors),
@@ -55,7 +49,7 @@ impl Meter {
     }
 
     fn program(&mut self, runtime: Runtime, selectors: &[Selector]) -> Result<Option<Profile>, String> {
-        let library = Aqlprofile::load(runtime.hsa).ok_or(NO_LIBRARY)?;
+        let library = Aqlprofile::load_through(runtime.hsa.get_extension_table).ok_or(NO_LIBRARY)?;
         let refused = |reason: String| format!("aqlprofile refuses this GPU: {reason}");
         let answers: Vec<Result<bool, String>> =
             selectors.iter().map(|it| library.has(runtime.agent, &event(it))).collect();
@@ -65,7 +59,7 @@ impl Meter {
         }
         self.selectors = selectors.iter().zip(answers).map(|(it, answer)| (*it, answer == Ok(true))).collect();
         let events: Box<[Event]> = self.selectors.iter().filter(|it| it.1).map(|it| event(&it.0)).collect();
-        let allocate = |bytes: usize, flags: u32| runtime.allocate_with(bytes, flags);
+        let allocate = |bytes: usize, flags: u32| runtime.allocate(bytes, flags);
         (!events.is_empty())
             .then(|| Profile::new(library, runtime.agent, events, allocate).map_err(refused))
             .transpose()

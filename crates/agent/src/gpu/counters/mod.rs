@@ -13,9 +13,7 @@ use hiptracer_codeobj::demangle;
 use hiptracer_model::counting::{PASS_VARIABLE, Pass, Reading};
 use hiptracer_model::settings::var;
 use hiptracer_model::{Device, DispatchId, Numbering, Numbers, QueueId, is_runtime_kernel, timeline};
-use hiptracer_rocm::dl::Symbol;
 use hiptracer_rocm::hsa::{Agent, Packet, PacketKind};
-use hiptracer_rocm::hsa_loading::HsaLoading;
 use meter::Meter;
 use turns::Turns;
 
@@ -33,26 +31,19 @@ pub struct Counting {
     launches: Option<Numbers>,
     launched: AtomicU64,
     numbering: Mutex<Numbering>,
-    loading: HsaLoading,
     /// By device, from when it gets its first queue.
     devices: Box<[OnceLock<&'static Turns>]>,
 }
 
 impl Counting {
     /// `None` unless this run is a pass.
-    ///
-    /// # Safety
-    /// `find` must give the runtime's function of a name.
-    pub unsafe fn new(find: impl Fn(&str) -> Option<Symbol>) -> Result<Option<Counting>, String> {
+    pub fn new() -> Result<Option<Counting>, String> {
         let Some(text) = std::env::var(PASS_VARIABLE).ok().filter(|text| !text.is_empty()) else { return Ok(None) };
         Ok(Some(Counting {
             pass: text.parse()?,
             launches: std::env::var(var::LAUNCH).ok().and_then(|text| text.parse().ok()),
             launched: AtomicU64::new(0),
             numbering: Mutex::default(),
-            // SAFETY: by the contract.
-            loading: unsafe { HsaLoading::new(find) }
-                .map_err(|name| format!("the HSA runtime's table lacks {name}"))?,
             devices: (0..MAX_DEVICES).map(|_| OnceLock::new()).collect(),
         }))
     }
@@ -106,7 +97,7 @@ impl Counting {
     ) -> Option<()> {
         let gpu: &Gpu = active().filter(|_| original.kind() == PacketKind::Dispatch)?;
         let turns: &Turns = self.devices.get(queue.device.0 as usize)?.get()?;
-        let chosen: Option<DispatchId> = self.choose(gpu.code.at(original.kernel_object).name(), queue.device, id);
+        let chosen: Option<DispatchId> = self.choose(&gpu.code.at(original.kernel_object).name, queue.device, id);
         if let Some(dispatch) = chosen {
             turns.meter.record(dispatch, turns.meter.refusal().unwrap_or(Reading::Awaited));
         }

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use hiptracer_model::counting::Reading;
 use hiptracer_model::{DispatchId, QueueId};
-use hiptracer_rocm::aqlprofile::{Profile, barrier_on};
+use hiptracer_rocm::aqlprofile::Profile;
 use hiptracer_rocm::hsa::{Packet, Signal};
 use rustc_hash::FxHashSet;
 
@@ -124,7 +124,7 @@ impl Turns {
         let gate: Option<Gate> = if needs_gate { Some(Gate { reached: signal()?, open: signal()? }) } else { None };
         let done: Signal = signal()?;
         let dispatch: Packet = outgoing.pop()?;
-        outgoing.extend(gate.into_iter().flat_map(|gate| [Packet::fence(gate.reached), barrier_on(gate.open)]));
+        outgoing.extend(gate.into_iter().flat_map(|gate| [Packet::fence(gate.reached), Packet::wait_for(gate.open)]));
         outgoing.extend(counted.map(|_| profile.start).into_iter().chain([dispatch]));
         outgoing.extend(counted.iter().flat_map(|_| &profile.finish).copied().chain([Packet::fence(done)]));
 

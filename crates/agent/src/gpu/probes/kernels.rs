@@ -7,8 +7,8 @@ use hiptracer_codeobj::{CodeObject, Kernel, KernelDescriptor, Occupancy, Target}
 use hiptracer_instrument::{Placement, Plan, Refusal, Rewriter};
 use rustc_hash::FxHashMap;
 
-use super::runtime::{Loaded, Runtime};
 use super::tracers::{Lease, TracerId};
+use crate::gpu::runtime::{Loaded, Runtime};
 use crate::guest::lock;
 
 /// A workgroup of up to this many work-items needs one wave's registers on each of a compute unit's SIMDs.

@@ -4,7 +4,6 @@
 //! takes no lock that is held during such a call.
 
 mod kernels;
-mod runtime;
 mod tracers;
 
 use std::sync::atomic::AtomicU64;
@@ -16,15 +15,15 @@ use std::time::Duration;
 use hiptracer_codeobj::demangle;
 use hiptracer_instrument::{Shape, Tracer};
 use hiptracer_model::{CodeId, DispatchId, Probing, ProblemKind, QueueId, Record};
-use hiptracer_rocm::dl::Symbol;
-use hiptracer_rocm::hsa::{Packet, Status};
-use hiptracer_rocm::hsa_loading::{HsaLoading, SystemEvent, number};
+use hiptracer_rocm::hsa::{Hsa, Packet, Status};
+use hiptracer_rocm::hsa_info::{self as info, SystemEvent};
 use kernels::{Object, Room};
-pub use runtime::Runtime;
 use rustc_hash::FxHashMap;
 use tracers::{Lease, Tracers};
 
+use super::code::Kernel;
 use super::queue::Queue;
+use super::runtime::Runtime;
 use super::{Gpu, active, attached};
 use crate::guest::{self, lock, quietly};
 use crate::session::Session;
@@ -36,7 +35,6 @@ const REST: Duration = Duration::from_micros(500);
 pub struct Probes {
     session: &'static Session,
     settings: &'static Probing,
-    loading: HsaLoading,
     objects: Mutex<FxHashMap<CodeId, Arc<Object>>>,
     tracers: Tracers,
     /// How many of its own kernels the process has dispatched.
@@ -51,32 +49,22 @@ pub struct Probes {
 unsafe extern "C" fn on_system_event(event: *const SystemEvent, _: usize) -> Status {
     // SAFETY: the runtime passes an event, and each kind is at least this long.
     let SystemEvent { kind, agent, address } = unsafe { event.read() };
-    if let Some(probes) =
-        active().and_then(|gpu| gpu.probes.as_ref()).filter(|_| kind == number::GPU_MEMORY_FAULT_EVENT)
+    if let Some(probes) = active().and_then(|gpu| gpu.probes.as_ref()).filter(|_| kind == info::GPU_MEMORY_FAULT_EVENT)
     {
         let mut sink = |part| probes.session.record(&Record::Probed(part));
         quietly(|| probes.tracers.of_gpu(agent).iter().for_each(|tracer| tracer.salvage(address, &mut sink)));
     }
-    number::STATUS_ERROR
+    info::STATUS_ERROR
 }
 
 impl Probes {
     /// `None` unless the session's tool has probes.
-    ///
-    /// # Safety
-    /// `find` must give the runtime's function of a name.
-    pub unsafe fn new(
-        session: &'static Session,
-        find: impl Fn(&str) -> Option<Symbol>,
-    ) -> Result<Option<Probes>, String> {
-        let Some(settings) = &session.settings.probing else { return Ok(None) };
-        // SAFETY: by the contract.
-        let loading =
-            unsafe { HsaLoading::new(find) }.map_err(|name| format!("the HSA runtime's table lacks {name}"))?;
+    pub fn new(session: &'static Session, hsa: &Hsa) -> Option<Probes> {
+        let settings: &Probing = session.settings.probing.as_ref()?;
         // SAFETY: the handler is of that type, and this library is never unmapped.
-        unsafe { (loading.on_system_event)(on_system_event, 0) };
+        unsafe { (hsa.on_system_event)(on_system_event, 0) };
         let (objects, tracers, launches, bell) = Default::default();
-        Ok(Some(Probes { session, settings, loading, objects, tracers, launches, bell, is_open: Mutex::new(true) }))
+        Some(Probes { session, settings, objects, tracers, launches, bell, is_open: Mutex::new(true) })
     }
 
     /// Keeps a code object that the loader has moved by `base`.
@@ -91,9 +79,10 @@ impl Probes {
 
     /// Makes a packet dispatch the rewritten kernel, unless a filter or a fault says otherwise.
     pub fn swap(&'static self, gpu: &Gpu, thread: &Thread, queue: &Queue, id: DispatchId, packet: &mut Packet) {
-        let kernel = gpu.code.at(packet.kernel_object);
-        let Some(object) = kernel.code().and_then(|code| lock(&self.objects).get(&code).cloned()) else { return };
-        let (name, Probing { kernels, dispatches, launches, .. }) = (kernel.name(), self.settings);
+        let kernel: Arc<Kernel> = gpu.code.at(packet.kernel_object);
+        let Some(object) = kernel.code.and_then(|code| lock(&self.objects).get(&code).cloned()) else { return };
+        let name: &str = &kernel.name;
+        let Probing { kernels, dispatches, launches, .. } = self.settings;
         let launch: u64 = self.launches.fetch_add(1, Relaxed);
         let in_range: bool = match launches {
             Some(launches) => launches.contains(launch),
@@ -101,21 +90,20 @@ impl Probes {
         };
         if !in_range || kernels.is_set() && !kernels.keeps(&[name, &demangle(name)]) {
             self.session.problem(ProblemKind::Skipped, "dispatches ran without probes, as the filters ask");
-        } else if let Err(reason) = thread.muted(|| self.prepare(thread, queue, &object, name, id, packet)) {
+        } else if let Err(reason) = thread.muted(|| self.prepare(queue, &object, name, id, packet)) {
             self.session.problem(ProblemKind::Unmeasured, &format!("{} ran without probes: {reason}", demangle(name)));
         }
     }
 
     fn prepare(
         &'static self,
-        thread: &Thread,
         queue: &Queue,
         object: &Object,
         name: &str,
         id: DispatchId,
         packet: &mut Packet,
     ) -> Result<(), String> {
-        let runtime = Runtime { hsa: &attached().hsa, loading: &self.loading, agent: queue.agent };
+        let runtime = Runtime { hsa: &attached().hsa, agent: queue.agent };
         let bell: &SyncSender<()> = self.bell.get_or_init(|| self.start()).as_ref().ok_or("no thread could start")?;
         let lease: Lease = self.lease(runtime, queue.id)?;
         let Packet { grid, workgroup, .. } = *packet;
@@ -124,7 +112,7 @@ impl Probes {
         let along = |axis: usize| grid[axis].div_ceil(workgroup[axis].max(1).into());
         let workgroups: u32 = (0..3).map(along).fold(1, u32::saturating_mul);
         let fits = |room: Room, units: u32| workgroups <= units * room.workgroups(items);
-        if queue.is_cooperative && !fits(probed.room, runtime.cooperative_compute_units()) {
+        if queue.is_cooperative && !fits(probed.room, runtime.attribute(info::AGENT_COOPERATIVE_COMPUTE_UNIT_COUNT)) {
             return Err(
                 "it is cooperative, and with the probes' registers its grid would not fit the GPU at once".into()
             );
@@ -139,9 +127,10 @@ impl Probes {
         if probed.spill.as_ref().is_some_and(|spill| packet.private_size > spill.start) {
             return Err("it leaves no register free, and is launched with more scratch than it declares".into());
         }
-        let mut sink = |part| thread.record(&Record::Probed(part));
+        let mut sink = |part| self.session.record(&Record::Probed(part));
         let word = lease.tracer.begin(id, &probed.plan, Shape { grid, workgroup }, &mut sink);
-        (packet.word, packet.kernel_object) = (word.map_err(|refusal| refusal.to_string())?, probed.loaded.descriptor);
+        packet.word = word.map_err(|refusal| refusal.to_string())?;
+        packet.kernel_object = probed.loaded.descriptor;
         packet.private_size = probed.spill.as_ref().map_or(packet.private_size, |spill| spill.end);
         let _ = bell.try_send(());
         Ok(())
@@ -155,7 +144,7 @@ impl Probes {
         if runtime.lacks_atomics() {
             return Err("its GPU has no PCIe atomics, which probes need; replay the capture with --virtual-gpu");
         }
-        let allocate = Box::new(move |bytes: usize| runtime.allocate(bytes));
+        let allocate = Box::new(move |bytes: usize| runtime.allocate(bytes, 0));
         let new = Tracer::new(self.settings.tool, runtime.resident_waves(), allocate);
         Ok(self.tracers.add(runtime.agent, queue, new))
     }

@@ -54,8 +54,7 @@ impl Tracers {
     pub fn lease(&self, agent: Agent, queue: QueueId) -> Option<Lease> {
         let mut entries = lock(&self.0);
         let own: Option<usize> = entries.iter().position(|entry| entry.queue == queue);
-        let index: usize =
-            own.or_else(|| entries.iter().position(|entry| entry.agent.0 == agent.0 && entry.is_free()))?;
+        let index: usize = own.or_else(|| entries.iter().position(|entry| entry.agent == agent && entry.is_free()))?;
         Some(entries[index].lease(index, queue))
     }
 
@@ -72,6 +71,6 @@ impl Tracers {
     }
 
     pub fn of_gpu(&self, agent: Agent) -> Vec<Arc<Tracer>> {
-        lock(&self.0).iter().filter(|entry| entry.agent.0 == agent.0).map(|entry| entry.tracer.clone()).collect()
+        lock(&self.0).iter().filter(|entry| entry.agent == agent).map(|entry| entry.tracer.clone()).collect()
     }
 }

@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hiptracer_model::change::Author;
-use hiptracer_model::{Allocation, ProblemKind, Ticks};
+use hiptracer_model::{Allocation, Ticks};
 
-use super::{LARGEST_FOLLOWED, START_BYTES, TOO_LARGE, device_allocation, looks_zero, span};
+use super::{LARGEST_FOLLOWED, START_BYTES, TOO_LARGE, device_allocation, looks_zero};
 use crate::hip::site::Site;
 
 /// After an allocation, the newest fresh allocations are sampled at each of this many waits.
@@ -55,10 +55,10 @@ impl Fresh {
 
     /// Stores the data of an allocation, and follows the allocation from now on unless it is too large.
     fn adopt(&mut self, site: &Site, moment: Ticks, allocation: &Allocation, author: Author) {
-        site.state.shared.adopt(site, moment, span(allocation), None, author);
+        site.state.shared.adopt(site, moment, allocation.span(), None, author);
         if allocation.bytes > LARGEST_FOLLOWED {
-            site.state.shared.take(span(allocation));
-            site.problem(ProblemKind::Unfaithful, TOO_LARGE);
+            site.state.shared.take(allocation.span());
+            site.unfaithful(TOO_LARGE);
         }
         self.remove(allocation.address);
         // A program that fills one allocation with the CPU is likely to fill the next one too.
@@ -71,7 +71,7 @@ impl Fresh {
             if let Some(&since) = self.zero_since.get(&allocation.address) {
                 self.adopt(site, since, allocation, Author::Cpu);
             } else {
-                site.problem(ProblemKind::Unfaithful, UNKNOWN_AUTHOR);
+                site.unfaithful(UNKNOWN_AUTHOR);
                 // Zeros have the checksum 0.
                 let author = Author::Doubtful { old: 0, is_final: !self.may_be_running };
                 if allocation.bytes <= LARGEST_FOLLOWED {
@@ -88,7 +88,7 @@ impl Fresh {
         if self.zero_since.contains_key(&allocation.address) {
             self.named(site, moment, allocation);
         } else if self.unnamed.contains(&allocation.address) && holds_data(allocation) {
-            site.problem(ProblemKind::Unfaithful, UNKNOWN_AUTHOR);
+            site.unfaithful(UNKNOWN_AUTHOR);
         }
     }
 

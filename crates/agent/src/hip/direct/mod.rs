@@ -68,10 +68,6 @@ fn looks_zero(&Allocation { address, bytes, .. }: &Allocation, start: u64) -> Op
     })
 }
 
-fn span(allocation: &Allocation) -> Range<u64> {
-    allocation.address..allocation.address + allocation.bytes
-}
-
 fn device_allocation(site: &Site, address: u64) -> Option<Allocation> {
     site.state.ledger.allocations.at(address).filter(|found| found.kind == MemoryKind::Device)
 }
@@ -80,7 +76,7 @@ impl Direct {
     /// Makes sure that new device memory holds zeros, as a replay's does. A result that includes bytes which the program
     /// never wrote could otherwise not be repeated. Memory that comes straight from the driver is only sampled.
     pub fn allocated(&self, site: &Site, allocation: &Allocation) {
-        let Range { start, end } = span(allocation);
+        let Range { start, end } = allocation.span();
         if start == end {
             return;
         }
@@ -111,8 +107,8 @@ impl Direct {
     pub fn freed(&self, allocation: &Allocation) {
         let known: &mut Known = &mut lock(&self.0);
         known.fresh.remove(allocation.address);
-        known.recent.freed(&span(allocation));
-        known.used.insert(span(allocation));
+        known.recent.freed(&allocation.span());
+        known.used.insert(allocation.span());
     }
 
     /// Comes before a copy, just after `moment`.

@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use hiptracer_model::change::{Author, differing_runs};
-use hiptracer_model::{Allocation, Order, ProblemKind};
+use hiptracer_model::{Allocation, Order};
 
-use super::{LARGEST_FOLLOWED, TOO_LARGE, device_allocation, glimpse, span};
+use super::{LARGEST_FOLLOWED, TOO_LARGE, device_allocation, glimpse};
 use crate::hip::site::Site;
 
 /// How many pointers are kept, and how much is read at each.
@@ -38,22 +38,27 @@ pub struct Recent {
 
 /// The place at a pointer into an allocation.
 pub fn place(pointer: u64, allocation: &Allocation) -> Range<u64> {
-    pointer..span(allocation).end.min(pointer + PLACE_BYTES)
+    pointer..allocation.span().end.min(pointer + PLACE_BYTES)
 }
 
 fn store_sample(site: &Site, address: u64, bytes: &[u8]) {
     site.change(site.now(), Author::Sample, address, bytes, std::slice::from_ref(&(0..bytes.len())));
 }
 
+/// Stores a window as the GPU left it, and then what the CPU changed in it.
+fn store_write(site: &Site, address: u64, old: &[u8], new: &[u8]) {
+    store_sample(site, address, old);
+    site.change(site.now(), Author::Cpu, address, new, &differing_runs(old, new, 0));
+}
+
 /// Stores an allocation of which the CPU has changed one window. A replay checks the window as the GPU left it. If any
 /// other byte then differs, the replay cannot tell a write of the CPU's from a kernel's wrong result.
 fn adopt_in_doubt(site: &Site, allocation: &Allocation, address: u64, old: &[u8], new: &[u8]) {
-    site.problem(ProblemKind::Unfaithful, SHARED_AUTHORS);
-    store_sample(site, address, old);
-    site.change(site.now(), Author::Cpu, address, new, &differing_runs(old, new, 0));
+    site.unfaithful(SHARED_AUTHORS);
+    store_write(site, address, old, new);
     let Allocation { address, bytes, .. } = *allocation;
     site.order(Order::WatchRange { address, bytes });
-    site.state.shared.adopt_all(site, span(allocation), Author::GpuOrThread);
+    site.state.shared.adopt_all(site, allocation.span(), Author::GpuOrThread);
     site.order(Order::CompareRange { address, bytes });
 }
 
@@ -93,7 +98,7 @@ impl Recent {
 
     /// Comes before a copy into an allocation. The copy may still be under way when the kernels have ended.
     pub fn overwriting(&mut self, target: &Range<u64>, allocation: &Allocation) {
-        let unsettled: &Range<u64> = if allocation.bytes <= LARGEST_WHOLE { &span(allocation) } else { target };
+        let unsettled: &Range<u64> = if allocation.bytes <= LARGEST_WHOLE { &allocation.span() } else { target };
         self.places.retain(|place| place.end <= unsettled.start || unsettled.end <= place.start);
         self.windows.clear();
     }
@@ -109,7 +114,7 @@ impl Recent {
             if let Some(bytes) = (stores && age < newest).then(|| glimpse(place.clone())).flatten() {
                 store_sample(site, place.start, &bytes);
             }
-            let whole: Range<u64> = span(&allocation);
+            let whole: Range<u64> = allocation.span();
             if self.windows.iter().any(|(window, _)| *window == whole) {
                 continue;
             }
@@ -131,14 +136,13 @@ impl Recent {
             }
             self.whole_bytes_read = 0;
             site.order(Order::SyncDevice);
-            if window == span(&allocation) {
+            if window == allocation.span() {
                 site.state.shared.adopt(site, site.now(), window, Some(&old), Author::Cpu);
             } else if allocation.bytes <= LARGEST_FOLLOWED {
                 adopt_in_doubt(site, &allocation, window.start, &old, &new);
             } else {
-                store_sample(site, window.start, &old);
-                site.change(site.now(), Author::Cpu, window.start, &new, &differing_runs(&old, &new, 0));
-                site.problem(ProblemKind::Unfaithful, TOO_LARGE);
+                store_write(site, window.start, &old, &new);
+                site.unfaithful(TOO_LARGE);
             }
         }
     }

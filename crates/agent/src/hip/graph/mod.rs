@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use hiptracer_model::HipEvent;
 use hiptracer_rocm::graph_roles::{Edited, GraphCall, NodeForm};
-use hiptracer_rocm::hip_types::{DriverFillNode, FillNode, ValuesNode};
+use hiptracer_rocm::hip_types::{DriverFillNode, FillNode, ValuesNode, node_type};
 use hiptracer_rocm::roles::CopyForm;
 use rustc_hash::FxHashMap;
 
@@ -46,13 +46,13 @@ fn resolve(form: NodeForm, first: u64) -> Option<(NodeForm, u64)> {
     // SAFETY: the struct begins with the node's kind, and its union is at least a word long.
     let (kind, word): (u32, u64) = unsafe { (raw::value(first)?, raw::value(first + PARAMETERS)?) };
     Some(match kind {
-        0 => (NodeForm::Kernel, first + PARAMETERS),
-        1 => (NodeForm::Copy(CopyForm::Volume), first + 2 * PARAMETERS),
-        2 => (NodeForm::Fill, first + PARAMETERS),
-        3 => (NodeForm::Host, first + PARAMETERS),
-        4 => (NodeForm::Child, word),
-        6 => (NodeForm::Wait, word),
-        7 => (NodeForm::Record, word),
+        node_type::KERNEL => (NodeForm::Kernel, first + PARAMETERS),
+        node_type::COPY => (NodeForm::Copy(CopyForm::Volume), first + 2 * PARAMETERS),
+        node_type::FILL => (NodeForm::Fill, first + PARAMETERS),
+        node_type::HOST => (NodeForm::Host, first + PARAMETERS),
+        node_type::CHILD => (NodeForm::Child, word),
+        node_type::WAIT => (NodeForm::Wait, word),
+        node_type::RECORD => (NodeForm::Record, word),
         _ => return None,
     })
 }

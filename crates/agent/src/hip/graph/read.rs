@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hiptracer_model::{Allocation, HipEvent, MemoryKind};
 use hiptracer_rocm::hip::Status;
-use hiptracer_rocm::hip_types::{AllocateNode, HostNode, KernelNode};
+use hiptracer_rocm::hip_types::{AllocateNode, HostNode, KernelNode, node_type};
 use rustc_hash::FxHashMap;
 
 use super::Graphs;
@@ -18,8 +18,6 @@ use crate::hip::raw;
 use crate::hip::site::Site;
 use crate::hip::transfer::Request;
 
-/// The number of an empty node, counted from that of a kernel.
-const EMPTY: u32 = 5;
 /// `HIP_LAUNCH_PARAM_BUFFER_POINTER`
 const BUFFER_POINTER: u64 = 1;
 
@@ -134,11 +132,8 @@ fn list(getter: unsafe extern "C" fn(u64, *mut u64, *mut usize) -> Status, handl
     unsafe {
         let _ = getter(handle, std::ptr::null_mut(), &mut count);
         let mut handles: Vec<u64> = vec![0; count];
-        if count != 0 && getter(handle, handles.as_mut_ptr(), &mut count) == Status::SUCCESS {
-            handles
-        } else {
-            Vec::new()
-        }
+        let is_filled: bool = count != 0 && getter(handle, handles.as_mut_ptr(), &mut count) == Status::SUCCESS;
+        if is_filled { handles } else { Vec::new() }
     }
 }
 
@@ -160,20 +155,18 @@ impl Reader {
             let mut empty: u64 = 0;
             // SAFETY: the handles are outputs, and then what HIP gave.
             unsafe {
-                let _ = (
-                    (calls.graph_create)(&mut graph, 0),
-                    (calls.graph_add_empty)(&mut empty, graph, std::ptr::null(), 0),
-                );
+                let _ = (calls.graph_create)(&mut graph, 0);
+                let _ = (calls.graph_add_empty)(&mut empty, graph, std::ptr::null(), 0);
                 let kind: Option<u32> = get(calls.node_type, empty);
                 let _ = (calls.graph_destroy)(graph);
-                kind.map_or(0, |kind| kind.saturating_sub(EMPTY))
+                kind.map_or(0, |kind| kind.saturating_sub(node_type::EMPTY))
             }
         });
         Some((get(calls.node_type, node)?.checked_sub(first)?, first != 0))
     }
 
     pub fn child(&self, node: u64) -> Option<u64> {
-        self.kind(node).filter(|kind| kind.0 == 4).and_then(|_| get(self.api.optional.node_child, node))
+        self.kind(node).filter(|kind| kind.0 == node_type::CHILD).and_then(|_| get(self.api.optional.node_child, node))
     }
 
     /// The nodes of a graph and of those inside it.
@@ -189,10 +182,8 @@ impl Reader {
         let handles: Vec<u64> = list(self.api.optional.graph_nodes, graph);
         let indexes: FxHashMap<u64, usize> = handles.iter().copied().zip(0..).collect();
         let before = |&node: &u64| {
-            list(self.api.optional.node_dependencies, node)
-                .iter()
-                .filter_map(|other| indexes.get(other).copied())
-                .collect()
+            let others: Vec<u64> = list(self.api.optional.node_dependencies, node);
+            others.iter().filter_map(|other| indexes.get(other).copied()).collect()
         };
         let dependencies: Vec<Vec<usize>> = handles.iter().map(before).collect();
         let node = |&handle: &u64| Node { handle, is_enabled: true, kind: self.node(handle).unwrap_or(Kind::Unknown) };
@@ -205,16 +196,18 @@ impl Reader {
     fn node(&self, node: u64) -> Option<Kind> {
         let calls = &self.api.optional;
         Some(match self.kind(node)? {
-            (0, _) => self.kernel(get(calls.node_kernel, node)?),
-            (3, _) => Kind::Host(self.graphs.hosts.wrap(get(calls.node_host, node)?)),
-            (4, _) => Kind::Child(self.graph(self.child(node)?)),
-            (EMPTY, _) => Kind::Empty,
-            (6, _) => Kind::Wait(HipEvent(get(calls.node_awaited_event, node)?)),
-            (7, _) => Kind::Record(HipEvent(get(calls.node_recorded_event, node)?)),
-            (10, false) if let Some(AllocateNode { address, bytes, .. }) = get(calls.node_allocation, node) => {
+            (node_type::KERNEL, _) => self.kernel(get(calls.node_kernel, node)?),
+            (node_type::HOST, _) => Kind::Host(self.graphs.hosts.wrap(get(calls.node_host, node)?)),
+            (node_type::CHILD, _) => Kind::Child(self.graph(self.child(node)?)),
+            (node_type::EMPTY, _) => Kind::Empty,
+            (node_type::WAIT, _) => Kind::Wait(HipEvent(get(calls.node_awaited_event, node)?)),
+            (node_type::RECORD, _) => Kind::Record(HipEvent(get(calls.node_recorded_event, node)?)),
+            (node_type::ALLOCATE, false)
+                if let Some(AllocateNode { address, bytes, .. }) = get(calls.node_allocation, node) =>
+            {
                 Kind::Allocate(Allocation { kind: MemoryKind::Device, address, bytes, flags: 0 })
             }
-            (11, false) if let Some(address) = get(calls.node_freed, node) => Kind::Free(address),
+            (node_type::FREE, false) if let Some(address) = get(calls.node_freed, node) => Kind::Free(address),
             _ => Kind::Requests(lock(&self.graphs.requests).get(&node)?.clone()),
         })
     }

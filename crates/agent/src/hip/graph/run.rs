@@ -5,16 +5,15 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use hiptracer_model::{Direction, EventId, Order, ProblemKind, Step, Ticks, Transfer};
+use hiptracer_model::{Direction, EventId, Order, Step, Ticks};
 
 use super::host::{HostFunction, Ticket};
 use super::read::{Expected, Graph, Kind};
 use crate::gpu::{Packet, words};
 use crate::hip::shared::Visit;
-use crate::hip::side::Side;
 use crate::hip::site::Site;
 use crate::hip::snapshot::{self, Snapshot};
-use crate::hip::transfer::{Described, Request};
+use crate::hip::transfer::{Described, Request, Side};
 
 enum Part {
     Kernel(Arc<Expected>),
@@ -63,19 +62,12 @@ impl Planner<'_> {
             site.state.shared.enter_span(site, self.before, span, access, self.visit);
         }
         if copy.transfer.direction != Direction::Fill {
-            let direction = Direction::between(copy.from != Side::Pageable, copy.to != Side::Pageable);
-            copy.transfer = Transfer { direction, ..copy.transfer };
+            copy.transfer.direction = Direction::between(copy.from != Side::Pageable, copy.to != Side::Pageable);
         }
         let step: EventId = self.add(Part::Step(Step::Transfer(copy.transfer)));
         let Some((place, _)) = copy.stored_end().filter(|_| site.session.settings.host_data) else { return };
         let snapshot = Snapshot { step, place, extent: copy.transfer.extent };
-        let extent: [u64; 3] = snapshot.extent;
-        let is_downloaded: bool = self.run.downloads.iter().any(|other| {
-            place
-                .span(extent)
-                .zip(other.place.span(other.extent))
-                .is_some_and(|(a, b)| a.start < b.end && b.start < a.end)
-        });
+        let is_downloaded: bool = self.run.downloads.iter().any(|other| snapshot.overlaps(other));
         match self.tickets.last_mut() {
             _ if copy.transfer.direction == Direction::DeviceToHost => self.run.downloads.push(snapshot),
             _ if is_downloaded => self.run.uploads.push(snapshot),
@@ -115,7 +107,7 @@ impl Planner<'_> {
             Kind::Requests(requests) => requests.iter().for_each(|request| match request {
                 Request::Transfer(copy) => self.transfer(*copy),
                 Request::Wait => {
-                    site.problem(ProblemKind::Unfaithful, "graphs waited for values, which a replay takes to be there");
+                    site.unfaithful("graphs waited for values, which a replay takes to be there");
                     self.order(Order::Hold { for_gpu: true });
                 }
             }),
@@ -136,16 +128,13 @@ impl Planner<'_> {
 impl Expected {
     /// Takes the node's packet. Nodes that are alike in all this can be swapped.
     fn take<'a>(&self, site: &Site, packets: &mut VecDeque<&'a Packet>) -> Option<&'a Packet> {
-        let is_named = |packet: &&Packet| self.name.as_ref().is_none_or(|name| name == packet.kernel.name());
+        let is_named = |packet: &&Packet| self.name.as_ref().is_none_or(|name| *name == packet.kernel.name);
         let is_equal = |packet: &&Packet| {
             is_named(packet) && packet.grid == self.grid && self.arguments.as_ref() == Some(&packet.arguments)
         };
         let index: usize = packets.iter().position(is_equal).or_else(|| {
             if packets.iter().filter(|packet| is_named(packet)).count() > 1 {
-                site.problem(
-                    ProblemKind::Unfaithful,
-                    "kernels on parallel branches of a graph could not be told apart",
-                );
+                site.unfaithful("kernels on parallel branches of a graph could not be told apart");
             }
             packets.iter().position(is_named)
         })?;
@@ -209,10 +198,7 @@ impl Run {
     /// Stores plain host memory. Results are left out unless the launch `is_done`.
     pub fn finish(self, site: &Site, is_done: bool) {
         if !is_done && !self.uploads.is_empty() {
-            site.problem(
-                ProblemKind::Unfaithful,
-                "a graph was not waited for, so what it uploaded may have been missed",
-            );
+            site.unfaithful("a graph was not waited for, so what it uploaded may have been missed");
         }
         self.uploads.iter().chain(self.downloads.iter().filter(|_| is_done)).for_each(|snapshot| snapshot.store(site));
     }

@@ -19,7 +19,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hiptracer_model::change::Author;
-use hiptracer_model::{EventId, Order, Place, ProblemKind, Source, Step, Ticks};
+use hiptracer_model::{EventId, Order, Place, Source, Step, Ticks};
 
 use super::site::Site;
 use crate::guest::lock;
@@ -151,7 +151,7 @@ impl Tracked {
             is_unknown |= self.store(site, moment, part, author, who == Who::Gpu) && author == Author::Unknown;
         }
         if is_unknown {
-            site.problem(ProblemKind::Unfaithful, IN_FLIGHT);
+            site.unfaithful(IN_FLIGHT);
         }
         is_unknown
     }
@@ -163,11 +163,8 @@ impl Tracked {
             self.scan(site, moment, host, Who::Unsure, None);
         }
         let Some(region) = self.regions.get_mut(&host) else { return };
-        let flight: &mut Flight = region.flight.get_or_insert_with(|| Flight {
-            parts: Vec::new(),
-            visitors: 0,
-            first: Some((*site, moment)),
-        });
+        let flight: &mut Flight =
+            region.flight.get_or_insert(Flight { first: Some((*site, moment)), ..Flight::default() });
         flight.visitors += u64::from(is_new);
         flight.first = flight.first.filter(|(first, _)| first.has_stream_of(site));
         let parts: Vec<Range<u64>> = flight.widen(span, access);
@@ -214,13 +211,11 @@ impl Shared {
             return;
         }
         if !site.session.settings.cpu_writes {
-            let message: &str =
-                "what the CPU wrote to pinned, registered and managed allocations was ignored, as asked";
-            return site.problem(ProblemKind::Unfaithful, message);
+            return site
+                .unfaithful("what the CPU wrote to pinned, registered and managed allocations was ignored, as asked");
         }
         let Some(region) = Region::new(host.clone(), device, backing) else {
-            return site
-                .problem(ProblemKind::Unfaithful, "there was no room to follow the CPU's writes to an allocation");
+            return site.unfaithful("there was no room to follow the CPU's writes to an allocation");
         };
         self.put_back([(host.start, region)].into());
     }
@@ -249,7 +244,7 @@ impl Shared {
         let tracked: &mut Tracked = &mut lock(&self.tracked);
         let taken: Regions = tracked.regions.extract_if(hosts, |_, _| true).collect();
         for (host, region) in &taken {
-            tracked.hosts.remove(&region.device());
+            tracked.hosts.remove(&region.device);
             tracked.escaped.remove(host);
             tracked.entered.remove(host);
         }
@@ -260,7 +255,7 @@ impl Shared {
     pub fn put_back(&self, regions: Regions) {
         let tracked: &mut Tracked = &mut lock(&self.tracked);
         for (host, region) in regions {
-            tracked.hosts.insert(region.device(), host);
+            tracked.hosts.insert(region.device, host);
             // One that comes back after a free has failed may have escaped.
             tracked.escaped.extend(region.is_exposed.then_some(host));
             tracked.regions.insert(host, region);
@@ -326,16 +321,15 @@ impl Shared {
     pub fn changed_bytes(&self, site: &Site, visit: &Visit) -> usize {
         let tracked: &Tracked = &lock(&self.tracked);
         let regions = visit.0.keys().filter_map(|host| tracked.regions.get(host));
-        let parts =
-            regions.flat_map(|region| region.flight.iter().flat_map(|it| &it.parts).map(move |it| (region, it)));
-        parts.flat_map(|(region, (part, _))| region.differences(site, part.clone(), false)).map(|run| run.len()).sum()
+        let parts = regions.flat_map(|region| region.reached().map(move |part| (region, part)));
+        parts.flat_map(|(region, part)| region.differences(site, part.clone(), false)).map(|run| run.len()).sum()
     }
 
     /// Has a replay compare all that it watches, and go on watching.
     pub fn compare_all(&self, site: &Site) {
         let tracked: &Tracked = &lock(&self.tracked);
         for region in tracked.entered.iter().filter_map(|host| tracked.regions.get(host)) {
-            for (part, _) in region.flight.iter().flat_map(|flight| &flight.parts) {
+            for part in region.reached() {
                 let (address, bytes): (u64, u64) = region.for_gpus(part);
                 compare(site, region, part);
                 site.order(Order::WatchRange { address, bytes });
@@ -373,8 +367,7 @@ impl Shared {
             return;
         }
         // Where work is watched, the next scan finds the change.
-        if region.flight.iter().flat_map(|it| &it.parts).any(|(part, _)| part.start < span.end && span.start < part.end)
-        {
+        if region.reached().any(|part| part.start < span.end && span.start < part.end) {
             return;
         }
         for row in place.rows(extent).map(|row| row..row + extent[0]) {
@@ -422,9 +415,7 @@ impl Shared {
 
     /// Whether a site's stream, or with `None` any, is waiting for a value.
     pub fn is_held_for_value(&self, site: Option<&Site>) -> bool {
-        lock(&self.tracked)
-            .holds
-            .values()
-            .any(|hold| hold.for_value && site.is_none_or(|it| it.has_stream_of(&hold.site)))
+        let is_held = |hold: &Hold| hold.for_value && site.is_none_or(|it| it.has_stream_of(&hold.site));
+        lock(&self.tracked).holds.values().any(is_held)
     }
 }

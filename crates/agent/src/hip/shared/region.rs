@@ -3,16 +3,17 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use hiptracer_model::Ticks;
 use hiptracer_model::change::{Author, differing_runs, push_run};
-use hiptracer_model::{ProblemKind, Ticks};
 
 use crate::hip::raw;
 use crate::hip::site::Site;
 
 /// Whose pages a region has.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Backing {
     /// The runtime's, which stay until a call frees them.
+    #[default]
     Runtime,
     /// The program's, which it may unmap or protect with no call that says so.
     Own,
@@ -27,6 +28,7 @@ pub enum Access {
 }
 
 /// The GPU work in flight that can reach a region.
+#[derive(Default)]
 pub struct Flight {
     /// The parts that it can reach, which do not overlap.
     pub parts: Vec<(Range<u64>, Access)>,
@@ -36,10 +38,11 @@ pub struct Flight {
     pub first: Option<(Site, Ticks)>,
 }
 
+#[derive(Default)]
 pub struct Region {
     pub(super) span: Range<u64>,
     /// Its address for GPUs.
-    device: u64,
+    pub device: u64,
     shadow: Vec<u8>,
     backing: Backing,
     /// Whether GPU work has ever been watched in it. Until then copies leave the shadow alone, and only widen `stale`.
@@ -57,29 +60,17 @@ impl Region {
     /// Fails if there is no room for a shadow.
     pub fn new(span: Range<u64>, device: u64, backing: Backing) -> Option<Region> {
         let shadow: Vec<u8> = raw::zeroed((span.end - span.start) as usize)?;
-        let points_to: BTreeSet<u64> = BTreeSet::new();
-        let prefetches: Vec<(Range<u64>, i32)> = Vec::new();
-        Some(Region {
-            span,
-            device,
-            shadow,
-            backing,
-            is_exposed: false,
-            stale: 0..0,
-            points_to,
-            prefetches,
-            flight: None,
-        })
-    }
-
-    /// Its address for GPUs.
-    pub fn device(&self) -> u64 {
-        self.device
+        Some(Region { span, device, shadow, backing, ..Region::default() })
     }
 
     /// The address for GPUs and the size of a part of it.
     pub(super) fn for_gpus(&self, part: &Range<u64>) -> (u64, u64) {
         (self.device + (part.start - self.span.start), part.end - part.start)
+    }
+
+    /// The parts that work in flight can reach.
+    pub(super) fn reached(&self) -> impl Iterator<Item = &Range<u64>> {
+        self.flight.iter().flat_map(|flight| &flight.parts).map(|(part, _)| part)
     }
 
     fn offsets(&self, part: &Range<u64>) -> Range<usize> {
@@ -93,8 +84,7 @@ impl Region {
             if let Some(resident) = raw::resident_parts(part.clone()) {
                 return resident;
             }
-            let message: &str = "/proc/self/pagemap cannot be read, so prefetches of managed memory are undone";
-            site.problem(ProblemKind::Unfaithful, message);
+            site.unfaithful("/proc/self/pagemap cannot be read, so prefetches of managed memory are undone");
         }
         if self.backing == Backing::Own { raw::readable_parts(part) } else { vec![part] }
     }
