@@ -10,7 +10,7 @@ use hiptracer_rocm::roles::Role;
 use hiptracer_spool::CallHead;
 
 use crate::context::{Context, Steering};
-use crate::frame::{Frame, Simple};
+use crate::frame::{Frame, RegisterLayout};
 use crate::guest::quietly;
 use crate::plan::Plan;
 use crate::session::thread::{self, Thread};
@@ -30,7 +30,7 @@ pub fn intercept(frame: &Frame) -> u64 {
     intercept_any(frame)
 }
 
-/// What [`trace`] comes down to for most calls: the program itself makes them, and they have no effect to note.
+/// The fast form of [`trace`], for a call that the program itself makes and that has no effect to record.
 #[inline(always)]
 fn trace_plain(session: &'static Session, thread: &Thread, plan: &Plan, frame: &Frame, real: Symbol) -> Option<u64> {
     let clock = thread.is_outside().then(|| session.spool.clock())?;
@@ -45,14 +45,14 @@ fn trace_plain(session: &'static Session, thread: &Thread, plan: &Plan, frame: &
     thread.has_used_hip.update(|before| before | (plan.domain == Domain::Hip));
     let status: i32 = frame.status(result);
     let head = CallHead { call: frame.id, id, parent: None, start, end: clock.now(), status };
-    match &plan.simple {
-        Some(simple) => {
+    match &plan.register_layout {
+        Some(register_layout) => {
             let copy = |room: &mut [u64]| {
-                let copied: (usize, u32) = frame.copy(simple, status == 0, room);
+                let copied: (usize, u32) = frame.copy(register_layout, status == 0, room);
                 identify_stream(session, thread, plan, room);
                 copied
             };
-            thread.write(|writer| writer.call(&head, Simple::WORDS, copy))
+            thread.write(|writer| writer.call(&head, RegisterLayout::WORDS, copy))
         }
         None => write(session, thread, plan, frame, &head, result),
     };
@@ -101,7 +101,7 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
     if plan.loads_tools {
         quietly(library::register_as_tool);
     }
-    // HIP calls a few of its own exports.
+    // The agent's own calls are not traced, and nor are the exports that HIP calls from inside another call.
     if outer.muted || is_hip && outer.stream.is_some() {
         return frame.forward(real);
     }
@@ -123,9 +123,9 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
         muted: false,
         described: outer.described
             || matches!((plan.role, &prepared), (Role::Copy(_) | Role::Fill(_), Some(hip::Prepared::Requests(_)))),
-        collects: outer.collects || matches!(prepared, Some(hip::Prepared::Launch(_))),
+        wants_packets: outer.wants_packets || matches!(prepared, Some(hip::Prepared::Launch(_))),
     };
-    // The runtime's own threads wait in the driver for ever, which is no news.
+    // The runtime's own threads always wait in the driver, so a KFD call that never returns is not reported.
     if let (Some(id), true, None, false) = (id, recorded, outer.parent, plan.domain == Domain::Kfd) {
         thread.write(|writer| writer.open_call(frame.id, id, start));
     }

@@ -6,31 +6,31 @@ use hiptracer_model::{EventId, Stream};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Steering {
     Off,
-    /// Those that only reserve addresses, as the thunk's do.
+    /// Mappings that only reserve addresses, as the thunk's do.
     Reservations,
-    /// All, since HIP maps managed memory itself.
+    /// Every mapping, since HIP maps managed memory itself.
     All,
 }
 
 #[derive(Clone, Copy)]
 pub struct Context {
-    /// The innermost that is recorded.
+    /// The innermost call that is recorded.
     pub parent: Option<EventId>,
-    /// The outermost, which GPU work is put down to.
+    /// The outermost call, to which GPU work is attributed.
     pub cause: Option<EventId>,
     /// Inside a HIP call, its stream.
     pub stream: Option<Stream>,
     pub steering: Steering,
     /// Whether the agent itself is calling.
     pub muted: bool,
-    /// Whether the outermost is a copy or a fill whose size and direction are known.
+    /// Whether the outermost call is a copy or a fill whose size and direction are known.
     pub described: bool,
-    /// Whether the outermost is a launch that wants to know its packets.
-    pub collects: bool,
+    /// Whether the outermost call is a recorded launch, which needs to see its packets.
+    pub wants_packets: bool,
 }
 
 impl Context {
-    /// That of the program's own code.
+    /// The context of the program's own code.
     pub const OUTSIDE: Context = Context {
         parent: None,
         cause: None,
@@ -38,6 +38,6 @@ impl Context {
         steering: Steering::Off,
         muted: false,
         described: false,
-        collects: false,
+        wants_packets: false,
     };
 }

@@ -17,7 +17,7 @@ pub fn close_in_child(which: Descriptor, descriptor: RawFd) {
     DESCRIPTORS[which as usize].store(descriptor, Relaxed);
 }
 
-/// Closes them all.
+/// Closes every descriptor that was given to [`close_in_child`].
 ///
 /// # Safety
 /// Their owners must never be used or dropped again.

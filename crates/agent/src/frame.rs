@@ -16,16 +16,16 @@ pub struct Frame {
 
 /// Describes a call whose values are one word each, in the integer registers, with no more than one output and a status.
 #[derive(Clone, Copy)]
-pub struct Simple {
+pub struct RegisterLayout {
     count: u8,
     /// The position of its output, and whether that has 8 bytes rather than 4.
     output: Option<(u8, bool)>,
 }
 
-impl Simple {
+impl RegisterLayout {
     pub const WORDS: usize = 6;
 
-    pub fn of(call: &Call) -> Option<Simple> {
+    pub fn of(call: &Call) -> Option<RegisterLayout> {
         let mut output: Option<(u8, bool)> = None;
         for (position, param) in call.params.iter().enumerate() {
             match (param.passing, param.ty.size()) {
@@ -35,7 +35,8 @@ impl Simple {
                 _ => return None,
             }
         }
-        (!matches!(call.returns, Returns::Value(_))).then_some(Simple { count: call.params.len() as u8, output })
+        (!matches!(call.returns, Returns::Value(_)))
+            .then_some(RegisterLayout { count: call.params.len() as u8, output })
     }
 }
 
@@ -81,7 +82,7 @@ impl Frame {
         if param.passing == Passing::Value { param.ty.widen(word) } else { word }
     }
 
-    /// What was passed in this position.
+    /// What was passed for the parameter in this position.
     pub fn argument(&self, position: usize) -> u64 {
         self.passed(&self.call.params[position])
     }
@@ -110,7 +111,7 @@ impl Frame {
         is_text.then(|| unsafe { std::slice::from_raw_parts(start, libc::strnlen(start.cast(), MAX_TEXT)) })
     }
 
-    /// Makes the call.
+    /// Calls the real function with the frame's arguments.
     #[inline(always)]
     pub fn forward(&self, real: Symbol) -> u64 {
         type Short = unsafe extern "C-unwind" fn(u64, u64, u64, u64, u64, u64, f64, f64) -> u64;
@@ -173,18 +174,18 @@ impl Frame {
         (used, read)
     }
 
-    /// Does as [`encode`](Self::encode), with less to look up.
+    /// A faster [`encode`](Self::encode), for a call whose values are all in integer registers.
     #[inline(always)]
-    pub fn copy(&self, simple: &Simple, succeeded: bool, room: &mut [u64]) -> (usize, u32) {
-        room.iter_mut().enumerate().take(Simple::WORDS).for_each(|(index, word)| *word = self.word(index));
-        let output = simple.output.map(|(position, is_wide)| (usize::from(position), is_wide));
+    pub fn copy(&self, register_layout: &RegisterLayout, succeeded: bool, room: &mut [u64]) -> (usize, u32) {
+        room.iter_mut().enumerate().take(RegisterLayout::WORDS).for_each(|(index, word)| *word = self.word(index));
+        let output = register_layout.output.map(|(position, is_wide)| (usize::from(position), is_wide));
         match output.filter(|&(position, _)| succeeded && self.word(position) != 0) {
             Some((position, is_wide)) => {
                 // SAFETY: the table says that it points to a value of this size, which the runtime has just written.
                 room[position] = unsafe { read_number(self.word(position), if is_wide { 8 } else { 4 }) };
-                (simple.count.into(), 1 << position)
+                (register_layout.count.into(), 1 << position)
             }
-            None => (simple.count.into(), 0),
+            None => (register_layout.count.into(), 0),
         }
     }
 
@@ -200,7 +201,7 @@ impl Frame {
     }
 }
 
-/// Returns the words used.
+/// Writes a text's length and bytes into `room`, and returns how many words they took.
 #[cold]
 fn encode_text(text: Option<&[u8]>, room: &mut [u64]) -> usize {
     let Some(text) = text else {

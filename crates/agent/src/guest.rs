@@ -1,4 +1,4 @@
-//! The manners of a guest in another's process.
+//! Keeps the agent's panics, threads and changes to `errno` from disturbing the program.
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -27,7 +27,7 @@ pub unsafe fn on_hsa_load(table: *const RootTable) -> bool {
         let agent: &'static Agent = startup::begin_once(if preloaded { Tool::Capture } else { Tool::Trace })?;
         let session: &'static Session = &agent.session;
         if !preloaded {
-            arrive_late(session);
+            hook_running_process(session);
         }
         // SAFETY: by this function's contract.
         let tables = unsafe { Tables::new(table) }.map_err(|error| error.to_string());
@@ -43,7 +43,7 @@ pub unsafe fn on_hsa_load(table: *const RootTable) -> bool {
 }
 
 /// Hooks a process that did not preload this library, and accounts for the call that it is in.
-fn arrive_late(session: &'static Session) {
+fn hook_running_process(session: &'static Session) {
     patch::hook_loaded_objects(session.settings.traces(Domain::Kfd));
     let now: Ticks = session.spool.clock().now();
     if let Some(call) = first_call::find().filter(|call| session.plans[call.index()].wanted && session.is_tracing(now))

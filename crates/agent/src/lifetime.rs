@@ -10,7 +10,7 @@ use crate::guest::quietly;
 use crate::{library, placement, session, startup};
 
 /// `_exit` may be called by a signal handler that interrupted `malloc`, which the collector would then wait for.
-const ABRUPT_EXIT_PATIENCE: Duration = Duration::from_secs(10);
+const ABRUPT_EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The library's constructor.
 pub extern "C" fn on_library_load() {
@@ -43,15 +43,15 @@ pub extern "C" fn on_library_unload() {
     }
 }
 
-fn finish(patience: Option<Duration>) {
+fn finish(timeout: Option<Duration>) {
     if let Some(standalone) = session::current().and_then(|session| session.standalone) {
-        standalone.exit(patience);
+        standalone.exit(timeout);
     }
 }
 
 /// Stands in for `_exit`, by which the workers of Python's multiprocessing end.
 pub extern "C" fn exit_now(status: c_int) -> ! {
-    finish(Some(ABRUPT_EXIT_PATIENCE));
+    finish(Some(ABRUPT_EXIT_TIMEOUT));
     loop {
         // SAFETY: this is all that `_exit` does.
         unsafe { libc::syscall(libc::SYS_exit_group, status) };

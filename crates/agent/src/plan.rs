@@ -1,4 +1,4 @@
-//! What is worked out once for each function, so that its calls need not.
+//! What is worked out once for each function, so that its calls need not work it out.
 
 use hiptracer_model::Stream;
 use hiptracer_model::timeline::Domain;
@@ -6,7 +6,7 @@ use hiptracer_rocm::calls::{Call, Param, Passing, Type};
 use hiptracer_rocm::hip::STREAM_PER_THREAD;
 use hiptracer_rocm::roles::Role;
 
-use crate::frame::{Frame, Simple};
+use crate::frame::{Frame, RegisterLayout};
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -25,10 +25,10 @@ pub struct Plan {
     pub stream_word: Option<usize>,
     /// For a HIP call, the stream that it works on when it is given none.
     pub implied_stream: Option<Stream>,
-    /// Set if there is nothing to do but to record its calls.
+    /// Set if its calls only need recording, so that they can take the fast path.
     pub plain: bool,
     /// Set if its values can be copied as they are passed.
-    pub simple: Option<Simple>,
+    pub register_layout: Option<RegisterLayout>,
 }
 
 /// A text takes any number of words, so a stream that comes after one has no fixed place.
@@ -56,7 +56,7 @@ impl Plan {
             implied_stream: (call.domain() == Domain::Hip)
                 .then(|| Stream(if call.has_stream_per_thread() { STREAM_PER_THREAD } else { 0 })),
             plain: wanted && role == Role::Harmless && is_runtime && !has_text && !loads_tools,
-            simple: Simple::of(call),
+            register_layout: RegisterLayout::of(call),
         }
     }
 

@@ -36,7 +36,7 @@ pub fn replace(id: CallId, real: usize) {
     REAL[id.index()].store(real, Release);
 }
 
-/// Sets the function behind a hook unless there is one, and says whether it is this one now.
+/// Sets the function behind a hook unless there is one, and returns whether it is this one now.
 pub fn offer(id: CallId, real: usize) -> bool {
     let unset = |current: usize| (current <= ABSENT).then_some(real);
     REAL[id.index()].fetch_update(AcqRel, Acquire, unset).map_or_else(|current| current == real, |_| true)

@@ -27,7 +27,7 @@ const HSA_FILTER: [&str; 2] = ["RTG_HSA_API_FILTER", "RTG_HSA_API_FILTER_OUT"];
 const SWITCHES: [(&str, bool); 4] =
     [("RTG_HIP_API_ARGS", false), ("RTG_HSA_HOST_DISPATCH", false), ("RTG_PROFILE", true), ("RTG_PROFILE_COPY", true)];
 const NO_BACKTRACES: &str = "no backtraces are taken; `hiptracer trace` records each allocation with its release";
-/// The switches that can do nothing here.
+/// The switches that have no effect in hiptracer, each with the reason.
 const IDLE: [(&str, &str); 3] = [
     ("RTG_HIP_MEMORY_BACKTRACE", NO_BACKTRACES),
     ("RTG_HSA_MEMORY_BACKTRACE", NO_BACKTRACES),
@@ -61,7 +61,7 @@ impl Variables {
         value
     }
 
-    /// Only the first character counts.
+    /// Reads a boolean variable. As in rtg_tracer, only its first character counts.
     fn switch(&mut self, name: &'static str, default: bool) -> bool {
         let value: OsString = self.text(name, if default { "1" } else { "0" });
         let first: u8 = value.as_encoded_bytes().first().map_or(b'0', u8::to_ascii_lowercase);
@@ -81,7 +81,7 @@ impl Variables {
         Filter { keep, drop }
     }
 
-    /// The file of 2021, unless a variable of 2025 asks for its files.
+    /// One file, as rtg_tracer wrote in 2021, unless a variable of its 2025 version asks for that version's files.
     fn layout(&mut self, hcc: bool) -> Layout {
         let pid: String = std::process::id().to_string();
         let one_file: bool = self.switch(LEGACY_PRINTF, false);

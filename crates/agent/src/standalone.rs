@@ -20,31 +20,31 @@ use crate::rtg::Rtg;
 /// How often a process that is not the collector looks whether there still is one.
 const STANDBY: Duration = Duration::from_millis(20);
 /// How long an exit waits for the capture. After that it is left for the next command to recover.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Standalone {
-    goal: Goal,
+    output_kind: Output,
     pid: u32,
     exiting: AtomicBool,
     done: AtomicBool,
 }
 
-/// What the spool becomes.
-enum Goal {
-    Capture(Box<Shared>),
+/// What the collector makes of the spool.
+enum Output {
+    Capture(Box<TreeMember>),
     /// rtg_tracer's text, for which each process has a spool of its own.
     Text(&'static Spool, Mutex<Option<Box<Relay<'static>>>>),
 }
 
 /// This process's part in the recording of its tree.
-struct Shared {
+struct TreeMember {
     recording: Recording,
     settings: Settings,
     member: Mutex<Option<Lock>>,
 }
 
-impl Goal {
-    fn capture(settings: &Settings) -> Result<Goal, Error> {
+impl Output {
+    fn capture(settings: &Settings) -> Result<Output, Error> {
         let pid = std::process::id();
         let rank = identity::rank();
         let mut output: PathBuf = identity::output_name(&settings.output, pid, rank);
@@ -56,37 +56,37 @@ impl Goal {
         let member =
             recording.spool.take(Seat::Member).map_err(|error| Error::Spool(recording.spool.path().into(), error))?;
         member.iter().for_each(|member| close_in_child(Descriptor::Member, member.descriptor()));
-        Ok(Goal::Capture(Box::new(Shared { recording, settings: settings.clone(), member: member.into() })))
+        Ok(Output::Capture(Box::new(TreeMember { recording, settings: settings.clone(), member: member.into() })))
     }
 
-    fn text(settings: &Settings, rtg: &Rtg) -> Result<Goal, Box<dyn std::error::Error>> {
+    fn text(settings: &Settings, rtg: &Rtg) -> Result<Output, Box<dyn std::error::Error>> {
         let sink: LiveSink = rtg.sink(settings.force)?;
         let spool: &'static Spool = Box::leak(Box::new(new_spool(settings)?.0));
         let relay = Relay::new(spool, sink, rtg.demangles)?;
         close_in_child(Descriptor::Collector, relay.descriptor());
-        Ok(Goal::Text(spool, Some(Box::new(relay)).into()))
+        Ok(Output::Text(spool, Some(Box::new(relay)).into()))
     }
 }
 
 impl Standalone {
     pub fn new(settings: &Settings, rtg: Option<&Rtg>) -> Result<&'static Standalone, Box<dyn std::error::Error>> {
-        let goal: Goal = match rtg {
-            Some(rtg) => Goal::text(settings, rtg)?,
-            None => Goal::capture(settings)?,
+        let output_kind: Output = match rtg {
+            Some(rtg) => Output::text(settings, rtg)?,
+            None => Output::capture(settings)?,
         };
         let (exiting, done) = Default::default();
-        Ok(Box::leak(Box::new(Standalone { goal, pid: std::process::id(), exiting, done })))
+        Ok(Box::leak(Box::new(Standalone { output_kind, pid: std::process::id(), exiting, done })))
     }
 
     pub fn spool(&self) -> &Spool {
-        match &self.goal {
-            Goal::Capture(shared) => &shared.recording.spool,
-            Goal::Text(spool, _) => spool,
+        match &self.output_kind {
+            Output::Capture(shared) => &shared.recording.spool,
+            Output::Text(spool, _) => spool,
         }
     }
 
     pub fn start(&'static self) {
-        if let Goal::Text(spool, _) = &self.goal {
+        if let Output::Text(spool, _) = &self.output_kind {
             // All seats are taken by now, and nothing would recover it, so a killed process must not leave it behind.
             let _ = std::fs::remove_file(spool.path());
         }
@@ -107,29 +107,29 @@ impl Standalone {
             std::thread::sleep(time);
             !self.exiting.load(Acquire)
         };
-        match &self.goal {
-            Goal::Capture(shared) => return shared.collect(rest),
-            Goal::Text(_, relay) => lock(relay).take().into_iter().for_each(|relay| relay.run(rest)),
+        match &self.output_kind {
+            Output::Capture(shared) => return shared.collect(rest),
+            Output::Text(_, relay) => lock(relay).take().into_iter().for_each(|relay| relay.run(rest)),
         }
         close_in_child(Descriptor::Collector, -1);
         Ok(())
     }
 
     /// Waits for the collector's thread to hand over or complete the capture. A signal handler may call this.
-    pub fn exit(&self, patience: Option<Duration>) {
+    pub fn exit(&self, timeout: Option<Duration>) {
         // A child of `vfork` sees its parent's memory.
         if std::process::id() != self.pid {
             return;
         }
         self.exiting.store(true, Release);
         let began = Instant::now();
-        while !self.done.load(Acquire) && began.elapsed() < patience.unwrap_or(PATIENCE) {
+        while !self.done.load(Acquire) && began.elapsed() < timeout.unwrap_or(TIMEOUT) {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
 }
 
-impl Shared {
+impl TreeMember {
     fn collect(&self, rest: impl Fn(Duration) -> bool) -> Result<(), Error> {
         let try_to_collect = || Collector::new(&self.recording, self.settings.debug);
         let mut collector: Option<Collector> = try_to_collect()?;

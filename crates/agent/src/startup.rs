@@ -1,4 +1,4 @@
-//! Brings the agent's state into being at the first GPU call, and again in a forked child.
+//! Creates the agent's state at the first GPU call, and again in a forked child.
 
 use std::path::Path;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};

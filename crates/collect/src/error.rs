@@ -1,5 +1,7 @@
 //! Why a recording cannot begin or end.
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use std::io;
 use std::path::PathBuf;
 
@@ -9,19 +11,15 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// Why a recording cannot begin or end.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The spool cannot be made or used.
     #[error("cannot keep a spool in {}: {}; set HIPTRACER_SPOOL to a local folder with free space", .0.display(), .1)]
     Spool(PathBuf, io::Error),
-    /// The capture cannot be put where it was asked for.
     #[error("cannot write the capture {}: {}; name another file with -o or HIPTRACER_EVENTDB", .0.display(), .1)]
     Output(PathBuf, io::Error),
     /// The capture would destroy a file.
     #[error("{0} (HIPTRACER_FORCE=1 for a bare preload)")]
     Refused(#[from] crate::guard::Refusal),
-    /// The capture could not be written.
     #[error("cannot write the capture {}: {}", .0.display(), .1)]
     Store(PathBuf, hiptracer_store::Error),
-    /// Another run is writing it.
     #[error("{} is still being recorded; wait for that run to end", .0.display())]
     Busy(PathBuf),
 }

@@ -2,6 +2,8 @@
 //!
 //! Times are of type `T`: [`Ticks`] as the agent writes them, and nanoseconds once collected.
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use serde::{Deserialize, Serialize};
 
 use crate::ids::*;
@@ -19,23 +21,17 @@ pub enum Record {
     Thread(Thread),
     /// The agent was loaded during a call of the function with this symbol.
     FirstCall(EventId, String, Ticks),
-    /// A process found a GPU.
     Gpu(Gpu),
-    /// A queue was created.
     Queue(Queue),
-    /// A code object was loaded.
     Code(Code),
     /// A kernel is about to be dispatched for the first time.
     Kernel(Kernel),
     /// Work was given to a GPU.
     Submitted(Work<Ticks>),
-    /// That work is done.
     Done(Done),
-    /// A call had this effect.
     Effect(Effect<Ticks>),
     /// A marker was set, or a range opened.
     Marker(Marker<Ticks>),
-    /// A range was closed.
     MarkerEnd(MarkerId, Ticks),
     /// Something is missing from the capture.
     Problem(ProcessId, Problem),
@@ -43,7 +39,6 @@ pub enum Record {
     Sample(crate::counting::Sample),
     /// One of several effects of a call, or one of none.
     Inner(InnerEffect<Ticks>),
-    /// Probes found this.
     Probed(crate::Probed),
     /// A process runs on this HIP runtime.
     Runtime(Runtime),
@@ -52,24 +47,19 @@ pub enum Record {
 /// The HIP runtime of a process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Runtime {
-    /// The process.
     pub process: ProcessId,
     /// HIP's major and minor version, if its files tell.
     pub release: Option<(u32, u32)>,
-    /// The path of its library.
     pub library: String,
 }
 
 /// A traced process.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Process {
-    /// Its id in the capture.
     pub id: ProcessId,
     /// Its id on its host.
     pub pid: u32,
-    /// That host's name.
     pub host: String,
-    /// The rank that a launcher gave it.
     pub rank: Option<u32>,
     /// Its command line, quoted as for a shell.
     pub command: String,
@@ -78,9 +68,7 @@ pub struct Process {
 /// A thread that made calls.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Thread {
-    /// Its id in the capture.
     pub id: ThreadId,
-    /// Its process.
     pub process: ProcessId,
     /// The kernel's id for it.
     pub tid: u32,
@@ -89,7 +77,6 @@ pub struct Thread {
 /// A GPU as one process saw it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gpu {
-    /// The process.
     pub process: ProcessId,
     /// Its number there.
     pub device: Device,
@@ -104,26 +91,20 @@ pub struct Gpu {
 /// An HSA queue.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Queue {
-    /// Its id in the capture.
     pub id: QueueId,
-    /// Its process.
     pub process: ProcessId,
-    /// Its GPU.
     pub device: Device,
 }
 
 /// A loaded code object. Its bytes are stored under [`DataOwner::Code`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Code {
-    /// Its id in the capture.
     pub id: CodeId,
-    /// The process that loaded it.
     pub process: ProcessId,
     /// The GPU that it was loaded on.
     pub device: Device,
     /// The target that it was compiled for.
     pub target: String,
-    /// Where it was loaded.
     pub address: u64,
     /// How many bytes it takes there.
     pub span: u64,
@@ -134,7 +115,6 @@ pub struct Code {
 /// A kernel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {
-    /// Its id in the capture.
     pub id: KernelId,
     /// Its code object, if that is stored.
     pub code: Option<CodeId>,
@@ -159,11 +139,9 @@ pub fn is_copy_kernel(name: &str) -> bool {
 /// What a kernel's descriptor asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resources {
-    /// Vector registers.
     pub vgprs: u32,
     /// Accumulator registers.
     pub agprs: u32,
-    /// Scalar registers.
     pub sgprs: u32,
     /// Bytes of LDS, before any that a launch adds.
     pub lds: u32,
@@ -174,7 +152,6 @@ pub struct Resources {
 pub struct Argument {
     /// Where it starts in the argument block.
     pub offset: u32,
-    /// Its size in bytes.
     pub size: u32,
     /// Such as `by_value` or `global_buffer`.
     pub value_kind: String,
@@ -189,13 +166,11 @@ pub struct Argument {
 pub struct Work<T> {
     /// The call that caused it, if that was traced.
     pub event: Option<EventId>,
-    /// That call's stream.
     pub stream: Option<Stream>,
     /// When the host handed it over.
     pub enqueued: T,
     /// Whether that call is a copy or a fill, whose own step tells its size and direction.
     pub described: bool,
-    /// What it is.
     pub kind: WorkKind,
 }
 
@@ -210,9 +185,7 @@ impl<T> Work<T> {
 /// The kinds of work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WorkKind {
-    /// A kernel dispatch.
     Dispatch(Dispatch),
-    /// A barrier packet.
     Barrier(Barrier),
     /// A copy by the HSA runtime.
     Dma(Dma),
@@ -232,11 +205,8 @@ impl WorkKind {
 /// A kernel dispatch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dispatch {
-    /// Its id.
     pub id: DispatchId,
-    /// Its queue.
     pub queue: QueueId,
-    /// Its kernel.
     pub kernel: KernelId,
     /// Work-items in the grid.
     pub grid: [u32; 3],
@@ -255,11 +225,8 @@ pub struct Dispatch {
 /// A barrier packet.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Barrier {
-    /// Its id.
     pub id: BarrierId,
-    /// Its queue.
     pub queue: QueueId,
-    /// How it waits.
     pub kind: BarrierKind,
     /// The signals that it waits for, with 0 in the unused places.
     pub waits_for: [u64; 5],
@@ -282,37 +249,29 @@ named! {
 /// A copy that was given to the HSA runtime, which uses a DMA engine or a kernel of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dma {
-    /// Its id.
     pub id: DmaId,
-    /// Its process.
     pub process: ProcessId,
     /// The GPU involved; of two, the destination.
     pub device: Option<Device>,
-    /// Which way it goes.
     pub direction: Direction,
-    /// Its size.
     pub bytes: u64,
 }
 
 /// When a piece of work ran, as the HSA runtime converts the GPU's clock to the host's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Done {
-    /// The work.
     pub work: WorkId,
     /// When it was handed over, which it cannot have started before.
     pub enqueued: Ticks,
     /// When it began, in nanoseconds.
     pub start: u64,
-    /// When it ended.
     pub end: u64,
 }
 
 /// A marker, or the opening of a range.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Marker<T> {
-    /// Its id.
     pub id: MarkerId,
-    /// The thread that set it.
     pub thread: ThreadId,
     /// Its text, which need not be UTF-8.
     pub message: Vec<u8>,
@@ -327,7 +286,6 @@ pub struct Marker<T> {
 /// Something that is missing from a capture.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Problem {
-    /// Its kind.
     pub kind: ProblemKind,
     /// How often it has happened so far.
     pub count: u64,

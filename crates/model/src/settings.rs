@@ -1,5 +1,7 @@
 //! The settings of a run. They travel in environment variables, so the command line and a bare preload agree.
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -92,7 +94,6 @@ pub fn tool_variables(library: &Path, get: impl Fn(&str) -> Option<OsString>) ->
 pub const SANITIZER_OPTION: &std::ffi::CStr = c"verify_asan_link_order=0";
 
 named! {
-    /// What the agent does.
     Tool {
         /// Records all that replay needs, with the timeline.
         Capture "capture",
@@ -107,9 +108,7 @@ named! {
 #[derive(Debug, thiserror::Error)]
 #[error("{variable} cannot be {value:?}: {remedy}")]
 pub struct BadSetting {
-    /// The variable.
     pub variable: &'static str,
-    /// Its value.
     pub value: String,
     /// What would do.
     pub remedy: String,
@@ -170,7 +169,6 @@ pub struct Settings {
     pub output: PathBuf,
     /// Whether the capture may replace a file that is no capture.
     pub force: bool,
-    /// What the agent does.
     pub tool: Tool,
     /// The probes that a capture's kernels get, if any.
     pub probing: Option<Probing>,

@@ -1,5 +1,7 @@
 //! The effects of calls, free of the many spellings that HIP has for each. Replay repeats these.
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use serde::{Deserialize, Serialize};
 
 use crate::change::Change;
@@ -23,9 +25,7 @@ pub struct Effect<T> {
     pub end: T,
     /// The thread's current device.
     pub device: Device,
-    /// The call's stream.
     pub stream: Stream,
-    /// What it did.
     pub step: Step,
 }
 
@@ -37,7 +37,6 @@ pub struct InnerEffect<T> {
     pub call: Option<EventId>,
     /// The thread that made that call.
     pub thread: ThreadId,
-    /// The effect.
     pub effect: Effect<T>,
 }
 
@@ -52,11 +51,9 @@ impl<T> Effect<T> {
 /// What one successful call did.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step {
-    /// Memory was allocated.
     Allocate(Allocation),
     /// The allocation at this address was freed.
     Free {
-        /// Its address.
         address: u64,
         /// Whether the call first waited for the device.
         waits: bool,
@@ -71,7 +68,6 @@ pub enum Step {
         host: u64,
         /// Its address for GPUs.
         device: u64,
-        /// Its size.
         bytes: u64,
     },
     /// Something was done to addresses or memory that the program manages itself.
@@ -95,7 +91,6 @@ pub enum LaunchMode {
 
 /// A step of virtual memory management. A `location` is a `hipMemLocation`: its type, then its id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[allow(missing_docs, reason = "the fields are the parameters of HIP's calls")]
 pub enum Virtual {
     /// `hipMemAddressReserve`
     Reserve { address: u64, bytes: u64 },
@@ -118,11 +113,8 @@ pub enum Virtual {
 /// A range of memory that a program was given.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Allocation {
-    /// Its kind.
     pub kind: MemoryKind,
-    /// Its first byte.
     pub address: u64,
-    /// Its size.
     pub bytes: u64,
     /// The flags that it was asked for with.
     pub flags: u32,
@@ -138,7 +130,6 @@ impl Allocation {
 named! {
     /// The kinds of allocation.
     MemoryKind {
-        /// On a GPU.
         Device "device",
         /// On the host, and visible to GPUs.
         Pinned "pinned",
@@ -156,11 +147,8 @@ named! {
 named! {
     /// Which way bytes move. The first four are numbered as `hipMemcpyKind`, in captures too.
     Direction {
-        /// Within the host.
         HostToHost "HostToHost",
-        /// An upload.
         HostToDevice "HostToDevice",
-        /// A download.
         DeviceToHost "DeviceToHost",
         /// Within or between GPUs.
         DeviceToDevice "DeviceToDevice",
@@ -179,26 +167,20 @@ impl Direction {
 /// A copy or a fill of a box of bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Transfer {
-    /// Which way it goes.
     pub direction: Direction,
     /// The box's width in bytes, its rows and its slices.
     pub extent: [u64; 3],
-    /// Where it goes.
     pub dst: Place,
-    /// Where it comes from.
     pub src: Source,
 }
 
 /// What a transfer reads.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Source {
-    /// Memory.
     Memory(Place),
     /// A value of 1, 2 or 4 bytes, repeated.
     Pattern {
-        /// The value.
         value: u32,
-        /// Its size.
         bytes: u8,
     },
 }
@@ -212,7 +194,6 @@ pub fn fill(row: &mut [u8], value: u32, bytes: u8) {
 /// Where a box of bytes lies.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Place {
-    /// Its first byte.
     pub address: u64,
     /// Bytes from one row to the next; 0 if it has one row.
     pub row_pitch: u64,
@@ -250,14 +231,10 @@ impl Transfer {
 /// A step that orders work.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Order {
-    /// The stream was created.
     CreateStream {
-        /// Its flags.
         flags: u32,
-        /// Its priority.
         priority: i32,
     },
-    /// The stream was destroyed.
     DestroyStream,
     /// The host saw the stream idle.
     SyncStream,
@@ -265,7 +242,6 @@ pub enum Order {
     SyncDevice,
     /// An event was created with these flags.
     CreateEvent(HipEvent, u32),
-    /// An event was destroyed.
     DestroyEvent(HipEvent),
     /// An event was recorded on the stream.
     RecordEvent(HipEvent),
@@ -294,14 +270,12 @@ pub enum Order {
     WatchRange {
         /// Its address for GPUs.
         address: u64,
-        /// Its size.
         bytes: u64,
     },
     /// The work that could reach this memory has ended, so all of it is a result.
     CompareRange {
         /// Its address for GPUs.
         address: u64,
-        /// Its size.
         bytes: u64,
     },
     /// The managed memory at this address was moved to a GPU.

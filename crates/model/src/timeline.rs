@@ -4,6 +4,8 @@
 //! nothing converts one format to another. A source yields them in any order, one at a time, and lends their texts.
 //! What a source does not know is `None`. Texts are UTF-8, with `\xNN` for a byte that was not.
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use std::io;
 
 use serde::{Deserialize, Serialize};
@@ -39,33 +41,23 @@ impl<F: FnMut(&Event) -> io::Result<()>> Sink for F {
 pub enum Event<'a> {
     /// The wall time, in nanoseconds since 1970, at which the clock of the events that follow read zero.
     Epoch(u64),
-    /// A process.
     #[serde(borrow)]
     Process(Process<'a>),
-    /// A GPU.
     Gpu(Gpu<'a>),
-    /// A call.
     Call(Call<'a>),
     /// A kernel, a copy or a barrier.
     Work(Work<'a>),
-    /// A marker or a range.
     Marker(Marker<'a>),
-    /// Memory, from its allocation to its release.
     Allocation(Allocation),
-    /// A counter's value for a dispatch.
     Counter(Counter<'a>),
-    /// Something that is missing.
     Problem(Problem<'a>),
-    /// What a source says of a process, a dispatch or a range, beyond the fields of its event.
     Attributes(Attributes<'a>),
 }
 
 /// When something began and ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Span {
-    /// When it began.
     pub start: u64,
-    /// When it ended.
     pub end: u64,
 }
 
@@ -79,28 +71,21 @@ impl Span {
 /// A process. Other events may name a pid that has none of these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Process<'a> {
-    /// Its id.
     pub pid: Pid,
-    /// Its host.
     pub host: Option<&'a str>,
-    /// The rank that a launcher gave it.
     pub rank: Option<u32>,
-    /// Its command line.
     pub command: Option<&'a str>,
 }
 
 /// A GPU, as a process saw it. Work may name a device that has none of these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Gpu<'a> {
-    /// The process.
     pub pid: Option<Pid>,
-    /// Its number.
     pub device: Device,
     /// Its product name.
     pub name: Option<&'a str>,
     /// Its target, such as `gfx90a:xnack-`.
     pub target: Option<&'a str>,
-    /// How many compute units it has.
     pub compute_units: Option<u32>,
 }
 
@@ -108,10 +93,8 @@ named! {
     /// The interface that a call belongs to.
     #[derive(Default)]
     Domain {
-        /// The HIP runtime.
         #[default]
         Hip "hip",
-        /// The HSA runtime.
         Hsa "hsa",
         /// The kernel driver and its thunk.
         Kfd "kfd",
@@ -129,23 +112,16 @@ pub struct Call<'a> {
     pub id: Option<EventId>,
     /// The call that it was made inside.
     pub parent: Option<EventId>,
-    /// Its interface.
     pub domain: Domain,
-    /// The function.
     pub name: &'a str,
     /// Its arguments, without brackets around them. From a JSON trace they are a JSON object.
     pub args: Option<&'a str>,
-    /// The status that it returned.
     pub status: Option<i64>,
     /// For a launch, the kernel's demangled name.
     pub kernel: Option<&'a str>,
-    /// Its process.
     pub pid: Pid,
-    /// Its thread.
     pub tid: Tid,
-    /// Its stream.
     pub stream: Option<Stream>,
-    /// When it began.
     pub start: u64,
     /// When it returned, if it did.
     pub end: Option<u64>,
@@ -156,15 +132,12 @@ pub struct Call<'a> {
 pub struct Work<'a> {
     /// The call that caused it, in the same process. One call may cause much work.
     pub cause: Option<EventId>,
-    /// Its process.
     pub pid: Option<Pid>,
     /// The thread that handed it over.
     pub tid: Option<Tid>,
-    /// Its GPU.
     pub device: Option<Device>,
     /// Its queue. A copy by a DMA engine or by the CPU has none.
     pub queue: Option<QueueId>,
-    /// Its stream.
     pub stream: Option<Stream>,
     /// When the host handed it over.
     pub enqueued: Option<u64>,
@@ -172,7 +145,6 @@ pub struct Work<'a> {
     pub span: Option<Span>,
     /// The signal that it completes.
     pub signal: Option<u64>,
-    /// What it is.
     #[serde(borrow)]
     pub kind: WorkKind<'a>,
 }
@@ -180,12 +152,10 @@ pub struct Work<'a> {
 /// The kinds of work.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WorkKind<'a> {
-    /// A kernel dispatch.
     #[serde(borrow)]
     Kernel(Kernel<'a>),
     /// A copy or a fill.
     Copy(Transfer),
-    /// A barrier packet.
     Barrier(Barrier),
 }
 
@@ -208,11 +178,9 @@ pub struct Kernel<'a> {
     pub grid: Option<[u32; 3]>,
     /// Work-items in a workgroup.
     pub workgroup: Option<[u32; 3]>,
-    /// Vector registers.
     pub vgprs: Option<u32>,
     /// Accumulator registers.
     pub agprs: Option<u32>,
-    /// Scalar registers.
     pub sgprs: Option<u32>,
     /// Bytes of LDS for each workgroup.
     pub lds: Option<u32>,
@@ -225,11 +193,8 @@ pub struct Kernel<'a> {
 /// A copy or a fill, however many pieces the runtime did it in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Transfer {
-    /// Which way it goes.
     pub direction: Option<Direction>,
-    /// Its size.
     pub bytes: Option<u64>,
-    /// What did it.
     pub engine: Option<Engine>,
     /// Whether the host's side is memory that GPUs cannot reach until it is pinned.
     pub is_pageable: Option<bool>,
@@ -252,7 +217,6 @@ named! {
 /// A barrier packet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Barrier {
-    /// How it waits.
     pub kind: Option<BarrierKind>,
     /// The signals that it waits for, with 0 in the unused places.
     pub waits_for: [u64; 5],
@@ -261,11 +225,8 @@ pub struct Barrier {
 /// A marker, which ends as it starts, or a range. Ranges of one thread need not nest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Marker<'a> {
-    /// Its text.
     pub message: &'a str,
-    /// Its process.
     pub pid: Pid,
-    /// The thread that set it.
     pub tid: Tid,
     /// When it was set.
     pub start: u64,
@@ -280,15 +241,11 @@ pub struct Marker<'a> {
 pub struct Allocation {
     /// The call that made it.
     pub cause: Option<EventId>,
-    /// Its process.
     pub pid: Pid,
     /// The GPU that was current.
     pub device: Option<Device>,
-    /// Its kind.
     pub kind: MemoryKind,
-    /// Its first byte.
     pub address: u64,
-    /// Its size.
     pub bytes: u64,
     /// When it was made.
     pub start: u64,
@@ -299,13 +256,10 @@ pub struct Allocation {
 /// A counter's value for a dispatch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Counter<'a> {
-    /// The dispatch.
     pub dispatch: DispatchId,
-    /// The counter.
     pub name: &'a str,
     /// Its value, if it could be had.
     pub value: Option<f64>,
-    /// Where that came from.
     pub source: crate::counting::CounterSource,
     /// Why it has none, or what else should be known of it.
     pub note: Option<&'a str>,
@@ -314,9 +268,7 @@ pub struct Counter<'a> {
 /// Something that is missing from a source.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Problem<'a> {
-    /// Its kind.
     pub kind: ProblemKind,
-    /// How often it happened.
     pub count: u64,
     /// What happened, in a sentence.
     pub message: &'a str,
@@ -325,9 +277,7 @@ pub struct Problem<'a> {
 /// What a source says of a process, a dispatch or a range, beyond the fields of its event.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Attributes<'a> {
-    /// The process.
     pub pid: Pid,
-    /// What they describe.
     pub subject: Subject,
     /// A JSON object, with the source's own keys.
     pub json: &'a str,
@@ -336,9 +286,7 @@ pub struct Attributes<'a> {
 /// What some [`Attributes`] describe.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Subject {
-    /// The process as a whole.
     Process,
-    /// A dispatch.
     Dispatch(DispatchId),
     /// The range of this thread that has these times.
     Range(Tid, Span),

@@ -39,7 +39,7 @@ struct Buffer {
 
 /// `hsa_ven_amd_aqlprofile_profile_t`
 #[repr(C)]
-pub struct Description {
+pub struct ProfileDescriptor {
     agent: Agent,
     kind: u32,
     events: usize,
@@ -52,7 +52,7 @@ pub struct Description {
 
 /// `hsa_ven_amd_aqlprofile_info_data_t`
 #[repr(C)]
-pub struct Datum {
+pub struct SampleData {
     sample: u32,
     /// Where the union starts.
     aligned: [u64; 0],
@@ -60,18 +60,18 @@ pub struct Datum {
     result: u64,
 }
 
-const _: () = assert!(size_of::<Description>() == 80 && std::mem::offset_of!(Datum, result) == 24);
+const _: () = assert!(size_of::<ProfileDescriptor>() == 80 && std::mem::offset_of!(SampleData, result) == 24);
 
 functions! {
     /// The library's functions. None may be called once the process's exit handlers have begun.
     Aqlprofile:
     error_string = "error_string": fn(*mut *const c_char) -> Status;
     validate_event = "validate_event": fn(Agent, *const Event, *mut bool) -> Status;
-    start = "start": fn(*mut Description, *mut Packet) -> Status;
-    stop = "stop": fn(*const Description, *mut Packet) -> Status;
-    read = "read": fn(*const Description, *mut Packet) -> Status;
+    start = "start": fn(*mut ProfileDescriptor, *mut Packet) -> Status;
+    stop = "stop": fn(*const ProfileDescriptor, *mut Packet) -> Status;
+    read = "read": fn(*const ProfileDescriptor, *mut Packet) -> Status;
     iterate_data = "iterate_data":
-        fn(*const Description, unsafe extern "C" fn(u32, *const Datum, *mut c_void) -> Status, *mut c_void) -> Status;
+        fn(*const ProfileDescriptor, unsafe extern "C" fn(u32, *const SampleData, *mut c_void) -> Status, *mut c_void) -> Status;
 }
 
 impl Aqlprofile {
@@ -114,12 +114,12 @@ impl Aqlprofile {
 /// A set of events on one GPU, with the packets that count them. They may be used again once the values are taken.
 pub struct Profile {
     library: Aqlprofile,
-    description: Description,
+    descriptor: ProfileDescriptor,
     events: Box<[Event]>,
     output: &'static [AtomicU32],
-    /// Goes before a dispatch.
+    /// The packet that starts the counters, before a dispatch.
     pub start: Packet,
-    /// These go after it.
+    /// The packets that read and stop the counters, after the dispatch.
     pub finish: Vec<Packet>,
 }
 
@@ -131,7 +131,7 @@ impl Profile {
         events: Box<[Event]>,
         allocate: impl Fn(usize, u32) -> Option<&'static [AtomicU32]>,
     ) -> Result<Profile, String> {
-        let mut description = Description {
+        let mut descriptor = ProfileDescriptor {
             agent,
             kind: 0,
             events: events.as_ptr() as usize,
@@ -142,7 +142,7 @@ impl Profile {
             commands: Buffer::default(),
         };
         // SAFETY: the events are alive, and with no buffers the library only writes their sizes.
-        library.check(unsafe { (library.start)(&mut description, null_mut()) })?;
+        library.check(unsafe { (library.start)(&mut descriptor, null_mut()) })?;
         let fill = |buffer: &mut Buffer| {
             let bytes: usize = (buffer.bytes as usize + 1).next_multiple_of(4096);
             // Old runtimes refuse the flag, and need none.
@@ -151,20 +151,20 @@ impl Profile {
             buffer.address = memory.as_ptr() as u64;
             Some(memory)
         };
-        let output: Option<&[AtomicU32]> = fill(&mut description.commands).and_then(|_| fill(&mut description.output));
+        let output: Option<&[AtomicU32]> = fill(&mut descriptor.commands).and_then(|_| fill(&mut descriptor.output));
         let output: &[AtomicU32] = output.ok_or("its buffers could not be allocated")?;
         // The library leaves each header alone. Their type, 0, is the vendor's.
         let [mut start, mut read, mut stop] = [Packet::default(); 3];
         // SAFETY: the buffers have the sizes that the library asked for, and each packet is an output of that type.
         let can_read: bool = unsafe {
-            library.check((library.start)(&mut description, &mut start))?;
-            library.check((library.stop)(&description, &mut stop))?;
+            library.check((library.start)(&mut descriptor, &mut start))?;
+            library.check((library.stop)(&descriptor, &mut stop))?;
             // This fails under AQLPROFILE_READ_API=0, and the stop packet then does the reading.
-            (library.read)(&description, &mut read) == 0
+            (library.read)(&descriptor, &mut read) == 0
         };
         [&mut start, &mut read, &mut stop].into_iter().for_each(|packet| packet.header = BARRIER_BIT);
         let finish: Vec<Packet> = can_read.then_some(read).into_iter().chain([stop]).collect();
-        Ok(Profile { library, description, events, output, start, finish })
+        Ok(Profile { library, descriptor, events, output, start, finish })
     }
 
     /// Zeroes the values. Some counters have no high half, and their packets write none.
@@ -174,21 +174,21 @@ impl Profile {
 
     /// Each event's samples, from all XCCs and shader engines, once the packets have run.
     pub fn samples(&self) -> Result<Vec<Vec<u64>>, String> {
-        unsafe extern "C" fn push(_: u32, datum: *const Datum, list: *mut c_void) -> Status {
+        unsafe extern "C" fn push(_: u32, sample_data: *const SampleData, list: *mut c_void) -> Status {
             // SAFETY: the library passes a counter's datum, and `list` is the vector below.
-            unsafe { (*list.cast::<Vec<Datum>>()).push(datum.read()) };
+            unsafe { (*list.cast::<Vec<SampleData>>()).push(sample_data.read()) };
             0
         }
-        let mut data: Vec<Datum> = Vec::new();
+        let mut data: Vec<SampleData> = Vec::new();
         // SAFETY: the description and all that it points to are alive, and the callback is given its vector.
-        self.library.check(unsafe { (self.library.iterate_data)(&self.description, push, (&raw mut data).cast()) })?;
+        self.library.check(unsafe { (self.library.iterate_data)(&self.descriptor, push, (&raw mut data).cast()) })?;
         // One event may be in two registers, so samples are told apart by their order: by XCC, event and number.
         let mut samples: Vec<Vec<u64>> = vec![Vec::new(); self.events.len()];
         for (run, index) in data.chunk_by(|_, next| next.sample != 0).zip((0..self.events.len()).cycle()) {
-            if run.iter().any(|datum| datum.event != self.events[index]) {
+            if run.iter().any(|sample_data| sample_data.event != self.events[index]) {
                 return Err("it gives its samples in an unknown order".into());
             }
-            samples[index].extend(run.iter().map(|datum| datum.result));
+            samples[index].extend(run.iter().map(|sample_data| sample_data.result));
         }
         Ok(samples)
     }

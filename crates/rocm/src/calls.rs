@@ -1,5 +1,7 @@
 //! The one table of HIP, HSA, KFD and ROCTx calls. It drives the wrappers, the spool's records and argument text.
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use Domain::{Hip, Hsa, Kfd, Other};
 use Entry::{Export, HsaAmd, HsaCore, Ioctl};
 use Returns::{Nothing, Status, Value};
@@ -74,7 +76,7 @@ pub enum Returns {
     Status,
     /// A value of this type.
     Value(Type),
-    /// Nothing, or a struct.
+    /// Nothing, or a struct, which is not recorded.
     Nothing,
 }
 
@@ -87,13 +89,10 @@ pub enum Type {
     Unsigned(u8),
     /// An address or a handle.
     Hex,
-    /// A HIP stream.
     Stream,
-    /// A `float`.
     Float,
     /// A C enumeration; [`enum_name`] takes this number.
     Enum(u16),
-    /// HIP's `dim3`.
     Dim3,
     /// Another struct, of this many 64-bit words.
     Words(u8),
@@ -155,7 +154,6 @@ pub struct Param {
     pub name: &'static str,
     /// The type of its value; for an output, of what it points to.
     pub ty: Type,
-    /// Where its value is.
     pub passing: Passing,
     /// For a field, its byte offset. Otherwise its first word in the call's frame, which holds the six integer
     /// argument registers, two float registers, a spare word, the return address and then the stack arguments.
@@ -167,15 +165,11 @@ pub struct Param {
 pub struct Call {
     /// Its name in AMD's header.
     pub name: &'static str,
-    /// Its linker symbol.
     pub symbol: &'static str,
-    /// How it is intercepted.
     pub entry: Entry,
-    /// What it gives back.
     pub returns: Returns,
     /// How many words it takes on the stack.
     pub stack_words: u8,
-    /// Its parameters, in order.
     pub params: &'static [Param],
 }
 

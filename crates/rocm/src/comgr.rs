@@ -65,7 +65,7 @@ impl Comgr {
     }
 
     /// Makes a code object for a target such as `gfx90a:xnack-`, from OpenCL C that needs no device library.
-    /// The few handles that this takes are not given back.
+    /// It leaks the few handles that it creates.
     pub fn compile(&self, source: &str, target: &str) -> Result<Vec<u8>, String> {
         let isa = CString::new(format!("amdgcn-amd-amdhsa--{target}")).map_err(|error| error.to_string())?;
         let (mut major, mut data, mut set, mut action): (usize, u64, u64, u64) = Default::default();

@@ -1,6 +1,6 @@
 //! The dynamic linker, without going through a `dlsym` that the agent may have replaced.
 //!
-//! Each of these but [`objects`] takes the linker's lock, which a thread holds while it runs a library's
+//! Every function here except [`objects`] takes the linker's lock, which a thread holds while it runs a library's
 //! constructors. A caller must therefore hold no lock that such a constructor could want.
 
 use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};

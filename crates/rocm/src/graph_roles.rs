@@ -48,11 +48,11 @@ impl Edited {
 /// How a call gives a node's parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeForm {
-    /// As a copy call does.
+    /// As a copy call of this form gives them.
     Copy(CopyForm),
     /// `(const hipMemsetParams *)`
     Fill,
-    /// The same from ROCm 7 on, and before that `(const HIP_MEMSET_NODE_PARAMS *)`.
+    /// `(const hipMemsetParams *)` from ROCm 7 on, and before that `(const HIP_MEMSET_NODE_PARAMS *)`.
     DriverFill,
     /// `(const hipBatchMemOpNodeParams *)`
     Values,

@@ -23,7 +23,6 @@ pub mod node_type {
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct PitchedPtr {
-    /// The first byte.
     pub address: u64,
     /// Bytes from one row to the next.
     pub pitch: u64,
@@ -41,7 +40,6 @@ pub struct Copy3dSide {
     pub array: u64,
     /// The byte, row and slice to start from.
     pub position: [u64; 3],
-    /// The memory.
     pub memory: PitchedPtr,
 }
 
@@ -49,15 +47,13 @@ pub struct Copy3dSide {
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct Copy3d {
-    /// Where to copy from.
     pub src: Copy3dSide,
-    /// Where to copy to.
     pub dst: Copy3dSide,
     /// Bytes, rows and slices.
     pub extent: [u64; 3],
 }
 
-/// The same of `hipMemcpy3DPeerParms`.
+/// The part of `hipMemcpy3DPeerParms` that describes the memory.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct PeerCopy3d {
@@ -174,7 +170,7 @@ pub struct KernelNode {
     pub extra: u64,
     /// A kernel's stub on the host, or a `hipFunction_t`.
     pub function: u64,
-    /// In workgroups.
+    /// The grid's size in workgroups.
     pub grid: [u32; 3],
     pub parameters: u64,
     pub shared_bytes: u32,
@@ -214,7 +210,7 @@ pub struct LaunchEntry {
 #[derive(Clone, Copy, Debug)]
 pub struct Dim3(pub [u32; 3]);
 
-/// `hipMemAllocationProp`, from ROCm 6 on, before which no runtime does what it asks.
+/// `hipMemAllocationProp`, as laid out from ROCm 6 on. Earlier runtimes do not implement the calls that take it.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PhysicalProperties {

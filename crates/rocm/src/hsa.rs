@@ -102,7 +102,7 @@ pub enum PacketKind {
     Dispatch,
     /// Waits for all of up to five signals.
     BarrierAnd,
-    /// Waits for any of them.
+    /// Waits for any of up to five signals.
     BarrierOr,
     /// Waits for one signal to meet a condition.
     BarrierValue,
@@ -143,7 +143,7 @@ impl Packet {
         (kind, (kind == 0).then_some(self.setup as u8))
     }
 
-    /// Its kind.
+    /// What it asks for.
     #[inline]
     pub fn kind(&self) -> PacketKind {
         const PM4_BUFFER: u8 = 1;
@@ -203,7 +203,7 @@ pub struct Loader {
     /// Visits an executable's code objects, in the order that they were loaded.
     pub iterate_loaded:
         Option<unsafe extern "C" fn(u64, unsafe extern "C" fn(u64, u64, *mut c_void) -> Status, *mut c_void) -> Status>,
-    /// Gives an attribute of one.
+    /// Gives an attribute of a loaded code object.
     pub loaded_info: Option<unsafe extern "C" fn(u64, u32, *mut u64) -> Status>,
 }
 

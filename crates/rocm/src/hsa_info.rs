@@ -44,7 +44,6 @@ pub const SYSTEM_TIMESTAMP_FREQUENCY: u32 = 3;
 #[repr(C)]
 #[derive(Debug, Default)]
 pub struct PointerInfo {
-    /// The size of this struct.
     pub size: u32,
     /// 0 if the runtime does not know the address, and 2 for locked host memory.
     pub kind: u32,
@@ -52,7 +51,6 @@ pub struct PointerInfo {
     pub agent_base: u64,
     /// Where it starts for the host.
     pub host_base: u64,
-    /// Its size.
     pub bytes: u64,
     user_data: u64,
     /// The agent that it lies on.
@@ -64,7 +62,6 @@ pub struct PointerInfo {
 pub struct SystemEvent {
     /// What happened. The other fields are those of a memory fault.
     pub kind: u32,
-    /// The GPU.
     pub agent: Agent,
     /// An address in the page that it could not reach.
     pub address: u64,

@@ -109,7 +109,7 @@ fn of_active_environment() -> impl Iterator<Item = PathBuf> {
     ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().flat_map(variable).flat_map(under_prefix)
 }
 
-/// Those of `PYTHONPATH`, of the Pythons beside this program and on `PATH`, and of `pip install --user`.
+/// The package folders of `PYTHONPATH`, of the Pythons beside this program and on `PATH`, and of `pip install --user`.
 fn of_other_pythons() -> impl Iterator<Item = PathBuf> {
     let own: Option<PathBuf> = std::env::current_exe().ok().and_then(|program| Some(program.parent()?.into()));
     let prefixes = own.into_iter().chain(variable("PATH")).filter_map(|bin| Some(bin.parent()?.to_path_buf()));

@@ -3,6 +3,8 @@
 //! Numbers are positions of parameters. The stream is not named, since the table knows it by its type. A call that
 //! is not listed is [`Role::Unsupported`], so a capture that needs it says so.
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use hiptracer_model::MemoryKind;
 use hiptracer_model::timeline::Domain;
 
@@ -19,28 +21,22 @@ pub enum Role {
     Unsupported,
     /// It allocates memory; `flags` is the parameter that replay must repeat.
     Allocate {
-        /// What it allocates.
         memory: MemoryKind,
         /// How it gives the address and size.
         extent: Extent,
-        /// The position of its flags.
         flags: Option<usize>,
     },
     /// It frees the memory at its first parameter.
     Free,
     /// It gives a `__managed__` variable its memory.
     RegisterManaged,
-    /// It loads code, which may have such variables.
+    /// It loads code, which may have `__managed__` variables.
     LoadModule,
-    /// It manages virtual memory.
     Virtual(VirtualCall),
-    /// It copies memory.
     Copy(CopyForm),
-    /// It makes several copies.
     CopyMany(BatchForm),
     /// It has its stream write values or wait for them.
     Value(ValueForm),
-    /// It fills memory.
     Fill(FillForm),
     /// It launches a kernel. The kernel and its arguments are taken from the packet that results. It may record
     /// a start event and a stop event, from this position on.
@@ -53,7 +49,6 @@ pub enum Role {
     Graph(GraphCall),
     /// It creates a stream, with flags and a priority at these positions.
     CreateStream(Option<usize>, Option<usize>),
-    /// It destroys a stream.
     DestroyStream,
     /// If it succeeds, its stream is idle.
     SyncStream,
@@ -63,7 +58,6 @@ pub enum Role {
     Reset,
     /// It creates an event, with flags at this position.
     CreateEvent(Option<usize>),
-    /// It destroys an event.
     DestroyEvent,
     /// It records its first parameter, an event, on its stream.
     RecordEvent,
@@ -100,11 +94,9 @@ pub enum Roctx {
     Pop,
     /// Opens a range that any thread may close.
     Start,
-    /// Closes such a range.
+    /// Closes a range that `Start` opened.
     Stop,
-    /// Pauses tracing.
     Pause,
-    /// Resumes it.
     Resume,
 }
 

@@ -25,7 +25,7 @@ const INDIRECT: &[&str] = &[
     "hipStreamUpdateCaptureDependencies",
 ];
 
-/// Those of calls that only ask, advise or tune.
+/// Beginnings of the names of calls that only ask, advise or tune.
 const HARMLESS: &[&str] = &[
     "__hipGetPCH",
     "hipApiName",
@@ -102,7 +102,7 @@ pub(crate) fn needs_no_step(name: &str) -> bool {
     !shares && (asks_of_graph || starts_with_any(name, HARMLESS) || starts_with_any(name, INDIRECT))
 }
 
-/// Whether the effect of such a function reaches a capture another way.
+/// Whether the effect of a function that needs no step reaches a capture another way.
 pub(crate) fn is_indirect(name: &str) -> bool {
     starts_with_any(name, INDIRECT)
 }

@@ -7,6 +7,8 @@
 //! | [`RECORD`] | its bytes | a `Record`, in postcard's encoding |
 //! | [`DATA`] | its bytes | the owner's kind, its id, the part's number, four unused words, the bytes |
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use hiptracer_model::{CodeId, DataOwner, EventId, Record, Ticks};
 use hiptracer_rocm::calls::CallId;
 use zerocopy::IntoBytes;
@@ -32,13 +34,10 @@ pub fn first_word(words: usize, tag: u16, detail: u32) -> u64 {
 /// What is known of every call.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CallHead {
-    /// The function.
     pub call: CallId,
-    /// The call's id.
     pub id: EventId,
     /// The traced call that it was made inside.
     pub parent: Option<EventId>,
-    /// When it began.
     pub start: Ticks,
     /// When it returned.
     pub end: Ticks,
@@ -71,17 +70,13 @@ pub struct CallEntry<'a> {
 /// One entry of a chunk.
 #[derive(Debug, PartialEq)]
 pub enum Entry<'a> {
-    /// A call.
     Call(CallEntry<'a>),
     /// Any other fact.
     Record(Record),
     /// A part of some stored bytes.
     Data {
-        /// What they belong to.
         owner: DataOwner,
-        /// The part's number.
         part: u64,
-        /// Its bytes.
         bytes: &'a [u8],
     },
     /// Something that cannot be read.

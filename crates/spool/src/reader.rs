@@ -1,5 +1,7 @@
 //! The collector's end of the spool.
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use std::fs::File;
 use std::io;
 use std::ops::Range;
@@ -39,13 +41,9 @@ struct Piece {
 /// A call that a thread has not returned from.
 #[derive(Clone, Copy, Debug)]
 pub struct OpenCall {
-    /// The thread.
     pub thread: ThreadId,
-    /// The function.
     pub call: CallId,
-    /// The call's id.
     pub id: EventId,
-    /// When it began.
     pub start: Ticks,
 }
 

@@ -1,5 +1,7 @@
 //! What probes found: traces in compressed blocks, and their sums.
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use hiptracer_model::{
     CodeId, DispatchId, InstructionSum, KernelId, ProbeTool, Probed, ProbedBody, ProcessId, TraceDecoder, WaveEvent,
 };
@@ -54,21 +56,16 @@ impl Writer {
 /// A dispatch that ran with probes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instrumented {
-    /// Its id.
     pub dispatch: DispatchId,
-    /// What the probes were for.
     pub tool: ProbeTool,
     /// Whether all that they wrote is in the capture.
     pub is_complete: bool,
-    /// Its process.
     pub process: ProcessId,
-    /// Its kernel.
     pub kernel: KernelId,
     /// That kernel's demangled name.
     pub name: String,
     /// Its mangled name.
     pub mangled: String,
-    /// Its code object.
     pub code: CodeId,
     /// Bytes of LDS for each workgroup.
     pub lds: u32,

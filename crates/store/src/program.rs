@@ -5,6 +5,8 @@
 //! call was running: it goes by its end. The events that a launch records come just after it. An inner step has one
 //! moment, and goes by that.
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use std::time::Duration;
 
 use hiptracer_model::{CodeId, DataOwner, Device, DispatchId, EventId, LaunchMode, ProcessId, Step, Stream, ThreadId};
@@ -29,15 +31,10 @@ pub struct Operation {
     pub is_async: bool,
     /// Its moment, in nanoseconds from the start of the run.
     pub at: i64,
-    /// When it ended.
     pub end: i64,
-    /// Its thread.
     pub thread: ThreadId,
-    /// Its device.
     pub device: Device,
-    /// Its stream.
     pub stream: Stream,
-    /// What it did.
     pub action: Action,
 }
 
@@ -46,22 +43,18 @@ pub struct Operation {
 pub enum Action {
     /// Anything but a launch.
     Step(Step),
-    /// A launch.
     Launch(Launch),
 }
 
 /// A launch of a kernel.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launch {
-    /// Its id in the capture.
     pub dispatch: DispatchId,
-    /// How it was launched.
     pub mode: LaunchMode,
     /// How long it ran, if it was seen to finish.
     pub time: Option<Duration>,
     /// When it finished, on the clock of [`Operation::at`].
     pub ended: Option<i64>,
-    /// The kernel's code object.
     pub code: CodeId,
     /// Its mangled name.
     pub kernel: String,

@@ -1,5 +1,7 @@
 //! Writes the records of a run as a capture. Every row has its id already, so writing one twice leaves one.
 
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -42,11 +44,8 @@ pub struct ShapeId(u64);
 /// What many calls have in common.
 #[derive(Clone, Debug)]
 pub struct Shape {
-    /// The function.
     pub call: &'static Call,
-    /// The status that it returned.
     pub status: Option<i32>,
-    /// Its stream.
     pub stream: Stream,
     /// Its arguments as a format for SQLite's `printf`, which takes the values of a [`CallRow`].
     pub format: Option<String>,
@@ -55,15 +54,11 @@ pub struct Shape {
 /// One call.
 #[derive(Clone, Copy, Debug)]
 pub struct CallRow {
-    /// Its id.
     pub id: EventId,
-    /// What it shares with others.
     pub shape: ShapeId,
-    /// Its thread.
     pub thread: ThreadId,
     /// The call that it was made inside.
     pub parent: Option<EventId>,
-    /// When it began.
     pub start: u64,
     /// When it returned, if it did.
     pub end: Option<u64>,

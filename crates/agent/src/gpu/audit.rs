@@ -27,7 +27,7 @@ const REMOVE_TOOLS: &str = "take other GPU tools out of HSA_TOOLS_LIB and LD_PRE
 struct Hook {
     name: &'static str,
     slot: &'static AtomicUsize,
-    /// What was in the slot before it.
+    /// What was in the slot before the hook.
     below: usize,
     /// What the agent left in the slot, which is the hook or a stub that traces the call.
     ours: AtomicUsize,
@@ -54,7 +54,7 @@ fn library_of(function: usize) -> String {
 }
 
 impl Hook {
-    /// The function that has taken its place, if any. That may still call it.
+    /// The function that another tool has put in the hook's slot, if any. That function may still call the hook.
     fn replacement(&self) -> Option<usize> {
         let ours: usize = self.ours.load(Acquire);
         Some(self.slot.load(Acquire)).filter(|&now| now != ours && ours != 0)
@@ -62,7 +62,7 @@ impl Hook {
 }
 
 impl Audit {
-    /// Goes before `hooks` are put into the tables.
+    /// Notes what each slot holds. It must be called before `hooks` are put into the tables.
     pub fn new(session: &'static Session, tables: &Tables, hooks: &Hooks) -> Audit {
         let hook = |&(name, _): &(&'static str, *const ())| {
             let slot: &'static AtomicUsize = tables.named(name)?;
@@ -94,7 +94,7 @@ impl Audit {
         }
     }
 
-    /// Goes after the agent's last change to the tables.
+    /// Notes what the agent left in each slot. It must be called after the agent's last change to the tables.
     pub fn note_own_hooks(&self) {
         self.hooks.iter().for_each(|hook| hook.ours.store(hook.slot.load(Acquire), Release));
     }
@@ -162,7 +162,7 @@ impl Audit {
         })
     }
 
-    /// The program writes to a queue that is not traced. Queues that the CPU serves are no loss.
+    /// Reports, once, that the program writes to a queue that is not traced. A queue that the CPU serves has no GPU work.
     pub fn packets_for_untraced(&self, queue: &hsa::Queue) {
         let takes_kernels: bool = queue.features & 1 != 0;
         if takes_kernels && block(queue.doorbell).kind < 0 && lock(&self.untraced).insert(queue.doorbell) {
@@ -180,7 +180,7 @@ impl Audit {
         ));
     }
 
-    /// The process is ending.
+    /// Reports packets that never reached the hardware, when the process ends.
     pub fn packets_left_in(&self, queue: &Queue) {
         if queue.waiting() > 0 {
             self.lost("the program ended with packets still waiting for room in a full queue, and those are missing");

@@ -20,7 +20,7 @@ use rustc_hash::FxHashMap;
 use super::{Gpu, Hooks, active, attached, blits, traced_device};
 use crate::context::{Context, Steering};
 use crate::guest::{lock, quietly, read_lock, write_lock};
-use crate::ledger::Start;
+use crate::ledger::InitialContents;
 use crate::session::thread::{self, Thread};
 
 /// The loaded kernels, by the addresses of their descriptors.
@@ -40,7 +40,7 @@ pub struct Kernel {
     pub code: Option<CodeId>,
     resources: Option<Resources>,
     arguments: Vec<codeobj::Argument>,
-    /// Settled at the first dispatch: its id, unless a filter leaves it out.
+    /// Set at the first dispatch: the kernel's id, or `None` if a filter leaves the kernel out.
     id: OnceLock<Option<KernelId>>,
 }
 
@@ -184,7 +184,7 @@ impl Gpu {
     fn note_variables(&self, code: CodeId, symbols: &[codeobj::Symbol], delta: u64) {
         for variable in symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Variable) {
             let address: u64 = delta.wrapping_add(variable.address);
-            self.ledger.watched.watch(self.session, address..address + variable.size, Start::Variable);
+            self.ledger.watched.watch(self.session, address..address + variable.size, InitialContents::Variable);
             self.ledger.variables.loaded(code, address..address + variable.size);
             let name: Option<&str> = variable.name.strip_suffix(".managed");
             if let Some(pointer) = name.and_then(|name| symbols.iter().find(|symbol| symbol.name == name)) {

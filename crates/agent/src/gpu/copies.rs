@@ -8,7 +8,7 @@ use hiptracer_rocm::hsa::{Agent, PitchedPtr, Signal, Status};
 use hiptracer_rocm::hsa_descriptors::{CopyEnd, CopyEntry, CopyOperation};
 use hiptracer_spool::Counter;
 
-use super::timing::User;
+use super::timing::SignalUser;
 use super::{Gpu, Hooks, active, attached};
 use crate::context::{Context, Steering};
 use crate::guest::quietly;
@@ -132,9 +132,9 @@ fn dma((dst, src, bytes): (u64, u64, u64), done: Signal, real: impl FnOnce() -> 
     submit(gpu, &[Batch { done, decrements: 1, entries }], real)
 }
 
-/// Has `real` start some copies, and records them if it does.
+/// Calls `real` to start some copies, and records them if it succeeds.
 fn submit(gpu: &'static Gpu, batches: &[Batch], real: impl FnOnce() -> Status) -> Status {
-    // All comes first: once a copy is under way, another thread may free its memory and its signal.
+    // The copies are described first: once a copy is under way, another thread may free its memory and its signal.
     let work: Option<Vec<Work<Ticks>>> = quietly(|| batches.iter().flat_map(|batch| gpu.prepare(batch)).collect());
     let status: Status = real();
     if status == 0 {
@@ -146,10 +146,10 @@ fn submit(gpu: &'static Gpu, batches: &[Batch], real: impl FnOnce() -> Status) -
 }
 
 impl Gpu {
-    /// Has a batch timed, and describes it: one copy for each direction and device, with the sum of those bytes.
+    /// Starts timing a batch, and describes it: one copy for each direction and device, with the sum of those bytes.
     fn prepare(&self, batch: &Batch) -> Vec<Work<Ticks>> {
         let context: Context = thread::context();
-        let is_shared: bool = self.settle(batch.done);
+        let is_shared: bool = self.end_watch(batch.done);
         let enqueued: Ticks = self.session.spool.clock().now();
         if context.muted || !self.session.is_tracing(enqueued) || batch.entries.is_empty() {
             return Vec::new();
@@ -173,7 +173,7 @@ impl Gpu {
         let count = copies.len() as u64;
         let first: u64 = self.session.spool.draw(Counter::Dma, count);
         if !is_shared {
-            self.watch(batch.done, User::Copies(count), batch.decrements, (WorkId::Dma(DmaId(first)), enqueued));
+            self.watch(batch.done, SignalUser::Copies(count), batch.decrements, (WorkId::Dma(DmaId(first)), enqueued));
         }
         let Context { cause: event, stream, described, .. } = context;
         let kinds = copies.into_iter().zip(first..).map(|(copy, id)| WorkKind::Dma(Dma { id: DmaId(id), ..copy }));

@@ -26,7 +26,7 @@ const PAGE: usize = 4096;
 #[repr(C, align(4096))]
 struct Alias([u8; PAGE]);
 
-struct Shared {
+struct SharedQueue {
     agent: Agent,
     priority: u32,
     handle: usize,
@@ -34,9 +34,9 @@ struct Shared {
 }
 
 #[derive(Default)]
-pub struct Pool(Mutex<Vec<Shared>>);
+pub struct Pool(Mutex<Vec<SharedQueue>>);
 
-impl Shared {
+impl SharedQueue {
     fn user(&self, handle: *mut hsa::Queue) -> Option<usize> {
         self.users.iter().position(|alias| alias.0.as_ptr() == handle.cast())
     }
@@ -51,19 +51,19 @@ impl Shared {
 }
 
 impl Pool {
-    /// Ends the use of a handle, and says whether it was one of the pool's.
+    /// Ends the use of a handle, and returns whether it was one of the pool's.
     pub fn release(&self, handle: *mut hsa::Queue) -> bool {
-        let remove = |shared: &mut Shared| shared.user(handle).map(|index| shared.users.swap_remove(index));
+        let remove = |shared: &mut SharedQueue| shared.user(handle).map(|index| shared.users.swap_remove(index));
         lock(&self.0).iter_mut().find_map(remove).is_some()
     }
 
-    /// A handle of the least used queue of this kind, if there may be no more queues.
+    /// A handle of the least used queue of this GPU and priority, once the pool has as many as it may.
     fn share(&self, agent: Agent, priority: u32) -> Option<*mut hsa::Queue> {
         let mut all = lock(&self.0);
-        let alike: Vec<&mut Shared> =
+        let alike: Vec<&mut SharedQueue> =
             all.iter_mut().filter(|it| it.agent == agent && it.priority == priority).collect();
         let is_full: bool = alike.len() >= setting(MOST_QUEUES) as usize;
-        alike.into_iter().filter(|_| is_full).min_by_key(|shared| shared.users.len()).map(Shared::add_user)
+        alike.into_iter().filter(|_| is_full).min_by_key(|shared| shared.users.len()).map(SharedQueue::add_user)
     }
 }
 
@@ -97,7 +97,7 @@ impl Gpu {
             }
             queue
         };
-        let shared = Shared { agent: request.agent, priority, handle: queue as usize, users: Vec::new() };
+        let shared = SharedQueue { agent: request.agent, priority, handle: queue as usize, users: Vec::new() };
         Some(lock(&self.counted_queues.0).push_mut(shared).add_user())
     }
 }

@@ -10,7 +10,7 @@ use hiptracer_rocm::hsa::{self, Agent, Status};
 use hiptracer_spool::Counter;
 
 use super::queue::Queue;
-use super::room::{PLAIN_GROWTH, WIDE_GROWTH};
+use super::ring_space::{PLAIN_SLOTS, WRAPPED_SLOTS};
 use super::{Gpu, Hooks, active, attached, queues, traced_device};
 use crate::guest::{lock, quietly};
 
@@ -24,7 +24,7 @@ pub struct Creation {
 }
 
 /// The runtime has one cooperative queue for each GPU, counts its users, and deletes it after the last. Destroying an
-/// intercept queue would delete it too. So all users share one, which is in the end abandoned.
+/// intercept queue would delete it too. So all users share one intercept queue, which is never destroyed.
 struct Cooperative {
     agent: Agent,
     handle: usize,
@@ -113,7 +113,7 @@ unsafe fn create_for_tool(request: Request, made: *mut *mut hsa::Queue) -> Statu
     unsafe {
         let status: Status = request.send(attached().hsa.intercept_create, made);
         if let (0, Some((gpu, device))) = (status, tracer) {
-            gpu.trace_queue(*made, request, device, WIDE_GROWTH);
+            gpu.trace_queue(*made, request, device, WRAPPED_SLOTS);
         }
         status
     }
@@ -145,12 +145,12 @@ impl Gpu {
                 request.send(self.hsa.queue_create, &mut inner);
                 all.push(Cooperative { agent, handle: made as usize, users: 1, inner: inner as usize });
             }
-            self.trace_queue(made, request, device, if self.counting.is_some() { WIDE_GROWTH } else { PLAIN_GROWTH });
+            self.trace_queue(made, request, device, if self.counting.is_some() { WRAPPED_SLOTS } else { PLAIN_SLOTS });
         }
         Some(made)
     }
 
-    /// Leaves a request to the runtime, which gives its own error or else a queue whose work is lost.
+    /// Lets the runtime serve a request itself. If that gives a queue, its work is reported as lost.
     pub fn make_untraced_queue(&'static self, create: impl FnOnce() -> Status) -> Status {
         let status: Status = create();
         if status == 0 {
@@ -162,11 +162,17 @@ impl Gpu {
 
     /// # Safety
     /// `made` must be a new intercept queue.
-    unsafe fn trace_queue(&'static self, made: *mut hsa::Queue, request: Request, device: Device, growth: u64) {
+    unsafe fn trace_queue(
+        &'static self,
+        made: *mut hsa::Queue,
+        request: Request,
+        device: Device,
+        slots_per_packet: u64,
+    ) {
         let id = QueueId(self.session.spool.draw(Counter::Queue, 1));
         // SAFETY: by the contract.
         let public: &hsa::Queue = unsafe { &*made };
-        self.queues.add(Queue::new(id, public, request, device, growth));
+        self.queues.add(Queue::new(id, public, request, device, slots_per_packet));
         self.creation.has_begun.store(true, Relaxed);
         quietly(|| self.session.record(&Record::Queue(model::Queue { id, process: self.session.process, device })));
         // SAFETY: by the contract. The handler takes its data as a number.

@@ -29,9 +29,9 @@ use crate::guest::{self, lock, quietly};
 use crate::session::thread;
 
 /// How long a doorbell waits for the GPU to get through the next eighth of a full ring.
-const PATIENCE: Duration = Duration::from_millis(200);
-/// The same for a launch that cannot be recorded until its packets have been seen.
-const RECORDING_PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_millis(200);
+/// The timeout for a launch that cannot be recorded until its packets have been seen.
+const RECORDING_TIMEOUT: Duration = Duration::from_secs(30);
 const LEFT_IN_RECORDING: &str = "a full queue stood still for 30 s, so the launches behind it were not recorded whole";
 /// How often packets that were left behind are tried again.
 const RETRY: Duration = Duration::from_micros(500);
@@ -130,8 +130,8 @@ fn reserve(gpu: &Gpu, queue: &Queue, next: impl Fn(u64) -> Option<u64>) -> u64 {
 #[inline]
 fn ring(gpu: &'static Gpu, queue: &Arc<Queue>) {
     let mut feed = lock(&queue.feed);
-    let is_recorded: bool = thread::context().collects;
-    if pass_on(gpu, queue, &mut feed, if is_recorded { RECORDING_PATIENCE } else { PATIENCE }) {
+    let is_recorded: bool = thread::context().wants_packets;
+    if pass_on(gpu, queue, &mut feed, if is_recorded { RECORDING_TIMEOUT } else { TIMEOUT }) {
         return;
     }
     if is_recorded {
@@ -165,21 +165,21 @@ fn catch_up(gpu: &Gpu, queue: &Queue) {
     }
 }
 
-/// Has the runtime take all the packets that are ready, a batch at a time. Says whether there was room for them.
+/// Gives the runtime all the packets that are ready, a batch at a time. Returns whether there was room for them.
 #[inline]
-fn pass_on(gpu: &Gpu, queue: &Queue, feed: &mut Feed, patience: Duration) -> bool {
+fn pass_on(gpu: &Gpu, queue: &Queue, feed: &mut Feed, timeout: Duration) -> bool {
     let indexes: &hsa::QueueBlock = queue.indexes();
     let written: u64 = indexes.write_index.load(Acquire);
     let mut read: u64 = indexes.read_index.load(Acquire);
     while read < written {
         while feed.reservations.pop_front_if(|reserved| reserved.slots.end <= read).is_some() {}
-        // Slots that were reserved some other way are put down to the thread that rings.
+        // Slots that were reserved some other way are attributed to the thread that rings.
         let (end_of_call, origin, left_at): (u64, Context, Option<Ticks>) = match feed.reservations.front() {
             Some(Reservation { slots, origin, left_at }) if slots.start <= read => (slots.end, *origin, *left_at),
             Some(later) => (later.slots.start, thread::context(), None),
             None => (written, thread::context(), None),
         };
-        let Some(admitted) = lock(&queue.ring).0.admits(patience) else { return false };
+        let Some(admitted) = lock(&queue.ring).0.admits(timeout) else { return false };
         let end_of_ring: u64 = (read | (queue.size - 1)) + 1;
         let end: u64 = written.min(end_of_call).min(end_of_ring).min(read + admitted);
         queue.batch_left_at.store(left_at.unwrap_or_default().0, Relaxed);

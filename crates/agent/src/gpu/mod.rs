@@ -15,7 +15,7 @@ mod probes;
 mod queue;
 mod queue_descriptors;
 mod queues;
-mod room;
+mod ring_space;
 mod runtime;
 mod signals;
 mod timing;
@@ -30,7 +30,7 @@ use hiptracer_rocm::hsa::{Agent, Hsa, NewerHsa, Tables};
 
 pub use audit::audit_launch;
 pub use code::words;
-pub use packets::{Packet, Packets};
+pub use packets::{Packets, SeenDispatch};
 pub use queue_descriptors::keep_attributes;
 
 use crate::ledger::Ledger;
@@ -63,7 +63,7 @@ fn last_attached() -> Option<&'static Gpu> {
     unsafe { GPU.load(Acquire).as_ref() }
 }
 
-/// For hooks, which are installed only once there is one.
+/// The runtime, for use in a hook. Hooks are installed only after the agent has attached to it.
 fn attached() -> &'static Gpu {
     last_attached().expect("a hook ran before it was installed")
 }
@@ -96,7 +96,7 @@ pub fn clear(allocation: &Allocation) {
     }
 }
 
-/// Fills `bytes` from a variable of loaded code, and says whether it could.
+/// Fills `bytes` from a variable of loaded code, and returns whether it could.
 pub fn read(address: u64, bytes: &mut [u8]) -> bool {
     // SAFETY: the runtime writes only the slice, and has finished when it returns.
     active().is_some_and(

@@ -1,4 +1,4 @@
-//! What is kept of one queue.
+//! The agent's state for one traced queue.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use hiptracer_model::{Device, QueueId, Ticks};
 use hiptracer_rocm::hsa::{self, Agent, Packet, QueueBlock, Signal};
 
 use super::creation::Request;
-use super::room::Room;
+use super::ring_space::RingSpace;
 use super::signals::OwnSignals;
 use crate::context::Context;
 use crate::guest::lock;
@@ -36,7 +36,7 @@ pub struct Queue {
     pub batch_left_at: AtomicU64,
     pub signals: Mutex<OwnSignals>,
     /// The room in the hardware's ring, and a buffer for packets on their way there.
-    pub ring: Mutex<(Room, Vec<Packet>)>,
+    pub ring: Mutex<(RingSpace, Vec<Packet>)>,
 }
 
 /// The program's side of a queue.
@@ -59,7 +59,7 @@ pub struct Reservation {
 }
 
 impl Queue {
-    pub fn new(id: QueueId, made: &hsa::Queue, request: Request, device: Device, growth: u64) -> Queue {
+    pub fn new(id: QueueId, made: &hsa::Queue, request: Request, device: Device, slots_per_packet: u64) -> Queue {
         Queue {
             id,
             handle: std::ptr::from_ref(made) as usize,
@@ -74,7 +74,7 @@ impl Queue {
             is_backed_up: AtomicBool::new(false),
             batch_left_at: AtomicU64::new(0),
             signals: Mutex::default(),
-            ring: Mutex::new((Room::new(made.size, growth), Vec::new())),
+            ring: Mutex::new((RingSpace::new(made.size, slots_per_packet), Vec::new())),
         }
     }
 

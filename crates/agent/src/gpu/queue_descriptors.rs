@@ -27,7 +27,7 @@ pub fn hooks() -> Hooks {
     vec![(CREATE, create as _)]
 }
 
-/// Gives a descriptor's queue its priority and its CU mask, and says whether the runtime took both.
+/// Gives a descriptor's queue its priority and its CU mask, and returns whether the runtime took both.
 ///
 /// # Safety
 /// The descriptor must be a valid one, and hold a queue.
@@ -77,7 +77,7 @@ unsafe extern "C" fn create(agent: Agent, descriptors: *mut QueueDescriptor, cou
     first_error
 }
 
-/// Goes after rocprofiler-sdk has hooked the tables. When it shares queues with us, it replaces each by one with no
+/// Called once rocprofiler-sdk has hooked the tables. When the SDK shares queues with us, it replaces each by one with no
 /// priority and no CU mask, so they are set again here.
 pub fn keep_attributes(tables: &Tables) {
     if let (Some(gpu), Some(slot)) = (active(), tables.named(CREATE))

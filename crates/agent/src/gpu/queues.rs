@@ -92,7 +92,7 @@ pub unsafe extern "C" fn on_packets(
 }
 
 impl Gpu {
-    /// Records a packet and has it timed, and sets `id` if it is a dispatch. Returns a packet that must follow it, if any.
+    /// Records a packet and starts timing it, and sets `id` if it is a dispatch. Returns a packet that must follow it, if any.
     fn submit(
         &'static self,
         thread: &Thread,
@@ -104,7 +104,7 @@ impl Gpu {
         let left_at = Ticks(queue.batch_left_at.load(Relaxed));
         let enqueued: Ticks = if left_at.0 == 0 { self.session.spool.clock().now() } else { left_at };
         // Even a packet that is not recorded overwrites the times in its signal.
-        let signal_is_shared: bool = self.settle(packet.completion);
+        let signal_is_shared: bool = self.end_watch(packet.completion);
         let kind: PacketKind = (!origin.muted).then(|| packet.kind())?;
         let tracing: bool = self.session.is_tracing(enqueued);
         let barrier = |kind: BarrierKind| {
@@ -160,12 +160,12 @@ impl Gpu {
             // SAFETY: likewise.
             copies: (!origin.described).then(|| unsafe { kernel.copies(self, packet) }).flatten(),
         };
-        if let (true, Some(call), Some(arguments)) = (origin.collects, origin.cause, &dispatch.arguments) {
+        if let (true, Some(call), Some(arguments)) = (origin.wants_packets, origin.cause, &dispatch.arguments) {
             let grid: [u32; 3] =
                 [0, 1, 2].map(|axis| dispatch.grid[axis].div_ceil(packet.workgroup[axis].max(1).into()));
             let Queue { device, is_cooperative, .. } = *queue;
             let arguments: Vec<u8> = arguments.clone();
-            let seen = packets::Packet { id: dispatch.id, kernel, device, is_cooperative, grid, arguments };
+            let seen = packets::SeenDispatch { id: dispatch.id, kernel, device, is_cooperative, grid, arguments };
             self.packets.add(call, seen);
         }
         Some(dispatch)

@@ -8,12 +8,12 @@ use hiptracer_model::{Ticks, WorkId};
 use hiptracer_rocm::hsa::{DMA_END_OFFSET, Signal, SignalBlock};
 
 /// A piece of work, and when it was handed over.
-pub type Timed = (WorkId, Ticks);
+pub type SubmittedWork = (WorkId, Ticks);
 
 /// The signals that one queue's packets are lent.
 #[derive(Default)]
 pub struct OwnSignals {
-    pub lent: VecDeque<(Signal, Timed)>,
+    pub lent: VecDeque<(Signal, SubmittedWork)>,
     pub spare: Vec<Signal>,
 }
 

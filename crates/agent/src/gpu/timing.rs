@@ -19,7 +19,7 @@ use hiptracer_spool::clock::now_ns;
 use rustc_hash::FxHashMap;
 
 use super::queue::Queue;
-use super::signals::{OwnSignals, Timed, block, dma_end, is_done, packet_end};
+use super::signals::{OwnSignals, SubmittedWork, block, dma_end, is_done, packet_end};
 use super::{Gpu, Hooks, active, attached};
 use crate::guest::{self, lock, quietly};
 use crate::session::thread::{self, Thread};
@@ -37,31 +37,31 @@ pub enum Search {
 
 /// What counts a signal down.
 #[derive(Clone, Copy)]
-pub enum User {
+pub enum SignalUser {
     /// A packet on this agent.
     Packet(Agent),
     /// This many copies with consecutive ids, which all get the signal's times.
     Copies(u64),
 }
 
-impl User {
+impl SignalUser {
     /// The raw end times in its signal. The runtime makes a copy with a DMA engine or with a packet of its own.
     fn ends(self, signal: Signal) -> [u64; 2] {
-        [packet_end(signal), if matches!(self, User::Copies(_)) { dma_end(signal) } else { 0 }]
+        [packet_end(signal), if matches!(self, SignalUser::Copies(_)) { dma_end(signal) } else { 0 }]
     }
 }
 
 /// A use of one of the program's signals.
-struct Watch {
-    timed: Timed,
-    user: User,
+struct SignalUse {
+    timed: SubmittedWork,
+    user: SignalUser,
     /// The signal's value once the work is done.
     last_value: i64,
-    /// What [`User::ends`] gave before.
+    /// What [`SignalUser::ends`] gave before.
     before: [u64; 2],
 }
 
-impl Watch {
+impl SignalUse {
     /// Whether the GPU has written this use's times. The value cannot tell, since its owner may have reset it.
     fn is_stamped(&self, signal: Signal) -> bool {
         self.user.ends(signal).into_iter().zip(self.before).any(|(now, before)| now != before && now != 0)
@@ -73,7 +73,7 @@ impl Watch {
 }
 
 pub struct Timing {
-    watched: Mutex<FxHashMap<Signal, Watch>>,
+    watched: Mutex<FxHashMap<Signal, SignalUse>>,
     /// The runtime's ticks in a second, and what to add to its nanoseconds to get the capture's.
     system_clock: (u64, u64),
     /// Whether the timer may call the runtime, which it does under this lock.
@@ -83,11 +83,11 @@ pub struct Timing {
 
 pub fn hooks() -> Hooks {
     unsafe extern "C" fn destroy(signal: Signal) -> Status {
-        quietly(|| active().map(|gpu| gpu.settle(signal)));
+        quietly(|| active().map(|gpu| gpu.end_watch(signal)));
         // SAFETY: the argument is the caller's.
         unsafe { (attached().hsa.signal_destroy)(signal) }
     }
-    /// By the time that the runtime unloads its tools, it no longer converts times.
+    /// Gathers times now, since the runtime no longer converts them by the time that it unloads its tools.
     unsafe extern "C" fn shut_down() -> Status {
         quietly(|| active().map(|gpu| gpu.gather_times(Search::All)));
         // SAFETY: it has no preconditions.
@@ -164,7 +164,7 @@ impl Gpu {
         self.queues.all().iter().for_each(|queue| self.audit.packets_left_in(queue));
     }
 
-    /// The runtime is shutting down, and takes all signals with it.
+    /// Gathers the last times, since the runtime is shutting down and frees all signals.
     pub fn unload(&self) {
         let queues: Vec<Arc<Queue>> = self.queues.all().clone();
         queues.iter().for_each(|queue| queue.close());
@@ -174,17 +174,17 @@ impl Gpu {
         self.timing.unloaded.store(true, Relaxed);
     }
 
-    /// Has a packet timed. Returns a packet that must follow it, if any.
+    /// Starts timing a packet. Returns a packet that must follow it, if any.
     pub fn time_packet(
         &self,
         thread: &Thread,
         queue: &Queue,
         packet: &mut Packet,
         shared: bool,
-        timed: Timed,
+        timed: SubmittedWork,
     ) -> Option<Packet> {
         let theirs: Signal = packet.completion;
-        if !shared && self.watch(theirs, User::Packet(queue.agent), 1, timed) {
+        if !shared && self.watch(theirs, SignalUser::Packet(queue.agent), 1, timed) {
             return None;
         }
         let mut signals = lock(&queue.signals);
@@ -210,13 +210,13 @@ impl Gpu {
         Some(signal)
     }
 
-    /// Has work that decrements a signal this many times timed by that signal, and says whether it will be. It will not
-    /// be if the value shows that other work counts the signal down too. rocprofiler-sdk counts down from 0.
-    pub fn watch(&self, signal: Signal, user: User, decrements: i64, timed: Timed) -> bool {
+    /// Times work by the program's own signal, which the work decrements this many times. Returns false, and does
+    /// nothing, if the value shows that other work counts the signal down too. rocprofiler-sdk counts down from 0.
+    pub fn watch(&self, signal: Signal, user: SignalUser, decrements: i64, timed: SubmittedWork) -> bool {
         let last_value: Option<i64> =
             (signal.0 != 0).then(|| block(signal).value.load(Acquire).saturating_sub(decrements));
         let Some(last_value @ (-1 | 0)) = last_value else { return false };
-        lock(&self.timing.watched).insert(signal, Watch { timed, user, last_value, before: user.ends(signal) });
+        lock(&self.timing.watched).insert(signal, SignalUse { timed, user, last_value, before: user.ends(signal) });
         true
     }
 
@@ -228,7 +228,7 @@ impl Gpu {
     /// Ends the watch on a signal that is about to be used again or destroyed. Returns whether its last use may still be
     /// in flight, in which case that work gets no times.
     #[inline]
-    pub fn settle(&self, signal: Signal) -> bool {
+    pub fn end_watch(&self, signal: Signal) -> bool {
         let Some(watch) = (signal.0 != 0).then(|| lock(&self.timing.watched).remove(&signal)).flatten() else {
             return false;
         };
@@ -263,12 +263,12 @@ impl Gpu {
     }
 
     pub fn is_idle(&self) -> bool {
-        let is_dispatch = |(work, _): Timed| matches!(work, WorkId::Dispatch(_));
+        let is_dispatch = |(work, _): SubmittedWork| matches!(work, WorkId::Dispatch(_));
         let is_busy = |queue: &Queue| {
             let signals = lock(&queue.signals);
             queue.waiting() > 0 || signals.lent.iter().rev().any(|&(ours, timed)| is_dispatch(timed) && !is_done(ours))
         };
-        let is_running = |(&signal, watch): (&Signal, &Watch)| {
+        let is_running = |(&signal, watch): (&Signal, &SignalUse)| {
             is_dispatch(watch.timed) && !watch.is_counted_down(signal) && !watch.is_stamped(signal)
         };
         !self.queues.all().iter().any(|queue| is_busy(queue)) && !lock(&self.timing.watched).iter().any(is_running)
@@ -297,7 +297,7 @@ impl Gpu {
             if is_done(signal) {
                 // The runtime would convert a time that was never written into a believable one.
                 if block(signal).end.load(Relaxed) != 0 {
-                    self.report(thread, signal, User::Packet(agent), timed);
+                    self.report(thread, signal, SignalUser::Packet(agent), timed);
                 }
                 signals.lent.remove(running);
                 signals.spare.push(signal);
@@ -308,13 +308,13 @@ impl Gpu {
     }
 
     /// Records the times in a signal.
-    fn report(&self, thread: &Thread, signal: Signal, user: User, (work, enqueued): Timed) {
+    fn report(&self, thread: &Thread, signal: Signal, user: SignalUser, (work, enqueued): SubmittedWork) {
         let mut times: [u64; 2] = [0; 2];
         // SAFETY: the signal is alive, and `times` is an output of that size.
         let status: Status = thread.muted(|| unsafe {
             match user {
-                User::Packet(agent) => (self.hsa.dispatch_time)(agent, signal, &mut times),
-                User::Copies(_) => (self.hsa.copy_time)(signal, &mut times),
+                SignalUser::Packet(agent) => (self.hsa.dispatch_time)(agent, signal, &mut times),
+                SignalUser::Copies(_) => (self.hsa.copy_time)(signal, &mut times),
             }
         });
         let (frequency, offset) = self.timing.system_clock;
@@ -324,7 +324,7 @@ impl Gpu {
         }
         let record = |work: WorkId| thread.record(&Record::Done(Done { work, enqueued, start, end }));
         match (work, user) {
-            (WorkId::Dma(first), User::Copies(count)) => {
+            (WorkId::Dma(first), SignalUser::Copies(count)) => {
                 (first.0..first.0 + count).for_each(|id| record(WorkId::Dma(DmaId(id))));
             }
             _ => record(work),

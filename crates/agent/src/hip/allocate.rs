@@ -7,11 +7,11 @@ use hiptracer_rocm::hip::{REGISTER_COARSE, SIGNAL_MEMORY};
 use hiptracer_rocm::hip_types::{Access, PhysicalProperties, PitchedPtr};
 use hiptracer_rocm::roles::{Extent, VirtualCall};
 
-use super::shared::{Access as Use, Backing, Regions, Visit};
+use super::shared::{Access as RegionAccess, Backing, EnteredRegions, Regions};
 use super::site::Site;
 use super::{Returned, State, raw};
 use crate::frame::Frame;
-use crate::ledger::Start;
+use crate::ledger::InitialContents;
 use crate::{gpu, placement};
 
 /// `hipHostRegisterIoMemory`, which reading could disturb.
@@ -41,12 +41,12 @@ impl Freed {
         Freed { allocations, regions: site.state.shared.take(range) }
     }
 
-    /// The call has failed.
+    /// Restores the allocations, after a call that failed to free them.
     pub fn put_back(self, site: &Site) {
         for allocation in self.allocations {
             site.state.ledger.allocations.insert(allocation);
             if allocation.kind == MemoryKind::Device {
-                site.state.ledger.watched.watch(site.session, allocation.span(), Start::Unknown);
+                site.state.ledger.watched.watch(site.session, allocation.span(), InitialContents::Unknown);
             }
         }
         site.state.shared.put_back(self.regions);
@@ -110,14 +110,14 @@ pub fn prepare(site: &Site, frame: &Frame, call: &Returned, allocation: &Allocat
                 site.unfaithful("what the CPU writes straight to fine-grained device memory may be missed");
             }
             // A stream-ordered allocation may still be in use by earlier work.
-            let start: Start = if call.is_async {
+            let start: InitialContents = if call.is_async {
                 state.direct.prepared(site, address);
-                Start::Garbage
+                InitialContents::Garbage
             } else {
                 state.direct.allocated(site, allocation);
-                Start::Zeros
+                InitialContents::Zeros
             };
-            let start: Start = if state.watch.is_lagging() { Start::Unknown } else { start };
+            let start: InitialContents = if state.watch.is_lagging() { InitialContents::Unknown } else { start };
             state.ledger.watched.watch(site.session, allocation.span(), start);
         }
         MemoryKind::Pinned | MemoryKind::Managed => {
@@ -151,7 +151,7 @@ pub fn given_range(frame: &Frame) -> Range<u64> {
     frame.argument(0)..frame.argument(0).saturating_add(frame.argument(1))
 }
 
-/// Records a call of virtual memory management. One that obtains a handle or addresses goes by its end.
+/// Records a call of virtual memory management. A call that obtains a handle or addresses is dated to its end.
 pub fn virtual_steps(site: &Site, frame: &Frame, call: VirtualCall, times: Range<Ticks>) -> Option<()> {
     let at = |position: usize| frame.argument(position);
     let given = |step: Virtual| _ = site.step_at(times.start, Step::Virtual(step));
@@ -180,7 +180,7 @@ pub fn virtual_steps(site: &Site, frame: &Frame, call: VirtualCall, times: Range
                     );
                 }
                 for mapped in site.state.ledger.allocations.within(given_range(frame)).iter().filter(|_| flags != 0) {
-                    site.state.ledger.watched.watch(site.session, mapped.span(), Start::Unknown);
+                    site.state.ledger.watched.watch(site.session, mapped.span(), InitialContents::Unknown);
                 }
             }
         }
@@ -188,7 +188,7 @@ pub fn virtual_steps(site: &Site, frame: &Frame, call: VirtualCall, times: Range
     Some(())
 }
 
-/// Replay has no pools, so devices that may reach one are let reach all their peers' memory.
+/// Replay has no pools, so a device that may reach a pool gets access to the memory of all its peers.
 pub fn pool_access(site: &Site, frame: &Frame) {
     // SAFETY: those are its last parameters.
     let all: Vec<Access> = unsafe { raw::list(frame.argument(1), frame.argument(2)) };
@@ -224,17 +224,17 @@ fn prefetches(frame: &Frame) -> Vec<(Range<u64>, i32)> {
     addresses.into_iter().zip(sizes).zip(0..).filter_map(prefetch).collect()
 }
 
-/// Comes before a prefetch. Pages that it moves to a GPU are not read before a launch, so they are read now.
+/// Runs before a prefetch. Pages that it moves to a GPU are not read before a launch, so they are read now.
 pub fn before_prefetch(site: &Site, frame: &Frame) {
     let _turn = site.state.turns.take(site);
-    let mut visit = Visit::default();
+    let mut visit = EnteredRegions::default();
     for (range, _) in prefetches(frame).into_iter().filter(|(range, _)| !range.is_empty()) {
-        site.state.shared.enter_span(site, site.now(), range, Use::CopySource, &mut visit);
+        site.state.shared.enter_span(site, site.now(), range, RegionAccess::CopySource, &mut visit);
     }
     site.state.shared.leave(site, visit);
 }
 
-/// Follows a prefetch.
+/// Records where a prefetch has moved memory.
 pub fn prefetched(site: &Site, frame: &Frame) {
     for (range, device) in prefetches(frame) {
         if device >= 0 {

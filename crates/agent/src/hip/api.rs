@@ -18,23 +18,23 @@ pub struct Api {
 
 /// A point in a stream. Unlike a wait for the stream, a wait for this can be given up. Unlike a callback, it does not
 /// need HIP's one thread for callbacks, which a host function of the program's may be blocking.
-pub struct Mark {
+pub struct StreamMarker {
     api: &'static Api,
     event: u64,
 }
 
-impl Mark {
+impl StreamMarker {
     /// Whether the stream has got there, or has failed. The host then sees all that came before.
     pub fn is_reached(&self) -> bool {
         // SAFETY: the event is this value's.
-        let status: Status = self.api.beside_captures(|| unsafe { (self.api.hip.event_query)(self.event) });
+        let status: Status = self.api.with_relaxed_capture(|| unsafe { (self.api.hip.event_query)(self.event) });
         // Up to ROCm 6 that status is now the thread's last error, until a call succeeds.
         self.api.device();
         status != Status::NOT_READY
     }
 }
 
-impl Drop for Mark {
+impl Drop for StreamMarker {
     fn drop(&mut self) {
         // SAFETY: the event is this value's.
         let _ = unsafe { (self.api.hip.event_destroy)(self.event) };
@@ -96,8 +96,8 @@ impl Api {
         }
     }
 
-    /// Makes calls that wait, which would otherwise spoil a graph that any thread is capturing.
-    pub fn beside_captures<T>(&self, work: impl FnOnce() -> T) -> T {
+    /// Runs calls that wait in the relaxed capture mode. They would otherwise invalidate any thread's stream capture.
+    pub fn with_relaxed_capture<T>(&self, work: impl FnOnce() -> T) -> T {
         let mut mode: u32 = CAPTURE_MODE_RELAXED;
         // SAFETY: `mode` holds a mode, and is given the one before.
         let mut exchange = || _ = unsafe { (self.optional.exchange_capture_mode)(&mut mode) };
@@ -110,11 +110,11 @@ impl Api {
     /// Waits for a stream that the program has just used with success.
     pub fn wait(&self, stream: Stream) {
         // SAFETY: HIP checks the handle.
-        let _ = self.beside_captures(|| unsafe { (self.hip.stream_synchronize)(stream.0) });
+        let _ = self.with_relaxed_capture(|| unsafe { (self.hip.stream_synchronize)(stream.0) });
     }
 
-    /// Marks the end of such a stream.
-    pub fn mark(&'static self, stream: Stream) -> Option<Mark> {
+    /// Records an event at the end of a stream that the program has just used with success.
+    pub fn mark(&'static self, stream: Stream) -> Option<StreamMarker> {
         let current = self.device().0 as i32;
         let mut event: u64 = 0;
         // SAFETY: HIP checks the handles, and `event` is an output of that size.
@@ -130,7 +130,7 @@ impl Api {
             switch(current);
             is_recorded
         };
-        (event != 0).then(|| Mark { api: self, event }).filter(|_| is_recorded)
+        (event != 0).then(|| StreamMarker { api: self, event }).filter(|_| is_recorded)
     }
 
     /// Moves managed memory to a device, or with -1 to the host, in a stream's order.

@@ -7,7 +7,7 @@
 use hiptracer_model::{EventId, Order, Step};
 use hiptracer_rocm::dl::Symbol;
 
-use super::shared::{Hold, Who};
+use super::shared::{Hold, WrittenBy};
 use super::site::Site;
 use crate::frame::Frame;
 use crate::guest::quietly;
@@ -24,8 +24,8 @@ struct Wrapped {
 
 /// Stores what was written during a hold, whose stream is about to go on.
 pub fn release(Hold { step, site, since, for_value }: Hold) {
-    site.state.shared.scan_all(&site, Who::Unsure);
-    site.put(step, since..site.now(), Step::Order(Order::Hold { for_gpu: for_value }));
+    site.state.shared.scan_all(&site, WrittenBy::Unsure);
+    site.record_step(step, since..site.now(), Step::Order(Order::Hold { for_gpu: for_value }));
     site.state.shared.release(step);
 }
 
@@ -35,7 +35,7 @@ unsafe fn run(wrapped: *mut Wrapped, call: impl FnOnce(u64, u64)) {
     // SAFETY: by the contract, and HIP runs a callback once.
     let Wrapped { hold, function, data } = *unsafe { Box::from_raw(wrapped) };
     // The function may overwrite what earlier work wrote.
-    quietly(|| hold.site.state.shared.scan_all(&hold.site, Who::Unsure));
+    quietly(|| hold.site.state.shared.scan_all(&hold.site, WrittenBy::Unsure));
     call(function, data);
     quietly(|| release(hold));
 }
@@ -61,7 +61,7 @@ impl Pending {
     pub fn forward(&self, frame: &Frame, real: Symbol, call: Option<EventId>) -> u64 {
         type Enqueue = unsafe extern "C" fn(u64, *const (), *mut Wrapped, u64) -> u64;
         let site = Site { call, ..self.0 };
-        let hold = Hold { step: site.draw(), site, since: site.now(), for_value: false };
+        let hold = Hold { step: site.new_step_id(), site, since: site.now(), for_value: false };
         site.state.shared.hold(hold);
         let wrapped: *mut Wrapped =
             Box::into_raw(Box::new(Wrapped { hold, function: frame.argument(1), data: frame.argument(2) }));

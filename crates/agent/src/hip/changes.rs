@@ -1,4 +1,4 @@
-//! Stores what each launch changed in device memory, by reading all of it before and after. It is slow, and asked for.
+//! Stores what each launch changed in device memory, by reading all of it before and after. It is slow, so it is opt-in.
 //!
 //! Every launch and copy is waited for, so what changes between two of them is a direct write of the CPU's.
 
@@ -20,12 +20,12 @@ const PIECE_BYTES: usize = 32 << 20;
 pub const ALL_MEMORY: Range<u64> = 0..u64::MAX;
 const UNREADABLE: &str = "device memory could not be read, so its changes are missing";
 
-/// Fills a slice from an offset in one watched range, and says whether it could.
+/// Fills a slice from an offset in one watched range, and returns whether it could.
 type ReadAt<'a> = &'a mut dyn FnMut(usize, &mut [u8]) -> bool;
 
 #[derive(Default)]
 pub struct Changes {
-    /// Held while memory is read, and so must not be freed. It is the agent's own stream.
+    /// The agent's own stream. The lock is held while memory is read, so that the memory is not freed meanwhile.
     reading: Mutex<Option<u64>>,
 }
 
@@ -41,7 +41,7 @@ fn read(api: &Api, stream: &mut Option<u64>, address: u64, avoids_hip: bool, byt
         return gpu::read(address, bytes);
     }
     // SAFETY: the stream is the agent's, the memory is live, and the slice outlives the wait.
-    api.beside_captures(|| unsafe {
+    api.with_relaxed_capture(|| unsafe {
         let stream: u64 = *stream.get_or_insert_with(|| {
             let mut made: u64 = 0;
             let _ = (api.hip.stream_create_with_priority)(&mut made, STREAM_NON_BLOCKING, 0);
@@ -75,7 +75,7 @@ impl Changes {
         site.state.ledger.watched.forget(range);
     }
 
-    /// A reset destroys streams.
+    /// Forgets the agent's stream, which a device reset has destroyed.
     pub fn forget_stream(&self) {
         *lock(&self.reading) = None;
     }
@@ -115,17 +115,17 @@ impl Changes {
         }
     }
 
-    /// Comes before work that can use a span, with all earlier work done. It stores the CPU's direct writes there.
+    /// Runs before work that can use a span, with all earlier work done. It stores the CPU's direct writes there.
     pub fn before_work(&self, site: &Site, span: &Range<u64>) {
         self.refresh(site, span, site.session.settings.cpu_writes.then_some(Author::Cpu));
     }
 
-    /// Follows a copy into a span, which has ended and which a replay will repeat.
+    /// Runs after a copy into a span, which has ended and which a replay will repeat.
     pub fn after_copy(&self, site: &Site, span: &Range<u64>) {
         self.refresh(site, span, None);
     }
 
-    /// Follows a launch that has ended. Of a variable that was loaded during the launch, all is stored.
+    /// Runs after a launch that has ended. Of a variable that was loaded during the launch, all is stored.
     pub fn after_launch(&self, site: &Site) {
         self.refresh(site, &ALL_MEMORY, Some(Author::Gpu));
         site.order(Order::Compare);

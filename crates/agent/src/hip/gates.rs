@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use hiptracer_rocm::hip::{SIGNAL_MEMORY, Status};
 
-use super::api::{Api, Mark};
+use super::api::{Api, StreamMarker};
 use super::callbacks;
 use super::shared::Hold;
 use super::site::Site;
@@ -32,7 +32,7 @@ struct Gate {
 /// A wait that has not been seen to end.
 struct Waiting {
     hold: Hold,
-    mark: Mark,
+    mark: StreamMarker,
     word: &'static AtomicU32,
     value: u32,
 }
@@ -62,7 +62,7 @@ fn new_word(api: &Api) -> Option<&'static AtomicU32> {
     let mut address: u64 = 0;
     // SAFETY: `address` is an output of that size. Signal memory is a word on the host, which is never freed here.
     unsafe {
-        let made: Status = api.beside_captures(|| (api.hip.ext_malloc_with_flags)(&mut address, 8, SIGNAL_MEMORY));
+        let made: Status = api.with_relaxed_capture(|| (api.hip.ext_malloc_with_flags)(&mut address, 8, SIGNAL_MEMORY));
         (made == Status::SUCCESS).then(|| (address as *mut u64).write_volatile(0))?;
         Some(AtomicU32::from_ptr(address as *mut u32))
     }
@@ -90,7 +90,7 @@ impl Gates {
         Some((gate.word, gate.value))
     }
 
-    /// Follows a call that has made its stream wait for a value.
+    /// Runs after a call that has made its stream wait for a value.
     pub fn hold(&'static self, hold: Hold) {
         static AT_EXIT: Once = Once::new();
         // SAFETY: this library is never unmapped.
@@ -115,7 +115,7 @@ impl Gates {
         let _ = unsafe { (api.optional.stream_wait_value)(site.stream.0, word.as_ptr() as u64, value, AT_LEAST, !0) };
     }
 
-    /// Opens the gates that streams have come to, and says whether any is still shut.
+    /// Opens the gates that streams have come to, and returns whether any is still shut.
     fn poll(&self) -> bool {
         std::thread::sleep(POLL);
         let mut polled = lock(&self.polled);

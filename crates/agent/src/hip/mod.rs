@@ -12,10 +12,10 @@ mod gates;
 mod graph;
 pub mod launch;
 mod raw;
+mod saved_pointers;
 mod shared;
 mod site;
 mod snapshot;
-mod stashes;
 mod transfer;
 mod turn;
 mod variables;
@@ -51,7 +51,7 @@ pub struct State {
     pub packets: gpu::Packets,
     changes: changes::Changes,
     shared: shared::Shared,
-    stashes: stashes::Stashes,
+    saved_pointers: saved_pointers::SavedPointers,
     direct: direct::Direct,
     gates: gates::Gates,
     launches: launch::Launches,
@@ -64,7 +64,7 @@ pub struct State {
     captures: AtomicBool,
 }
 
-/// What has to be done or known before a call.
+/// What [`before`] has prepared for a call, and [`after`] completes.
 pub enum Prepared {
     Requests(snapshot::Pending),
     Free(Box<Freed>),
@@ -236,7 +236,7 @@ fn failed(site: &Site, frame: &Frame, prepared: Prepared, call: &Returned) {
     }
 }
 
-/// Follows a call on a stream that is being captured, and says whether it was. Older releases carry some calls out.
+/// Runs after a call on a stream that is being captured, and returns whether it was. Older releases carry some calls out.
 fn was_captured(site: &Site, frame: &Frame, role: Role, last: u64) -> bool {
     let state: &State = site.state;
     let added: Option<u64> = state.captured_node(site.stream).filter(|&node| node != last);

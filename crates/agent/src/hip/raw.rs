@@ -17,7 +17,7 @@ pub unsafe fn value<T>(address: u64) -> Option<T> {
     (address != 0).then(|| unsafe { (address as *const T).read_unaligned() })
 }
 
-/// The same for a list.
+/// The values of a list that the program passed, or none if its address is null.
 ///
 /// # Safety
 /// HIP must read that many there.
@@ -27,7 +27,7 @@ pub unsafe fn list<T>(address: u64, count: u64) -> Vec<T> {
     places.filter_map(|place| unsafe { value(place) }).collect()
 }
 
-/// Fills `bytes` from an address that may be bad, and says whether it could.
+/// Fills `bytes` from an address that may be bad, and returns whether it could.
 pub fn peek(address: u64, bytes: &mut [u8]) -> bool {
     let ours = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
     let theirs = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: bytes.len() };
@@ -79,7 +79,7 @@ pub unsafe fn bytes<'a>(range: Range<u64>) -> &'a [u8] {
     unsafe { std::slice::from_raw_parts(range.start as *const u8, (range.end - range.start) as usize) }
 }
 
-/// Zeros that take no memory until they are written, unless there are too many.
+/// A vector of zeros that takes no memory until it is written, or `None` if it cannot be allocated.
 pub fn zeroed(bytes: usize) -> Option<Vec<u8>> {
     let layout: Layout = Layout::array::<u8>(bytes).ok().filter(|_| bytes != 0)?;
     // SAFETY: the layout is not empty, and the vector is given just what was allocated, all of it initialised.

@@ -1,4 +1,4 @@
-//! Writes the steps that are not a call's one and only.
+//! Writes inner steps: those of a call that has several, and those of no call.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ use super::State;
 use crate::guest::lock;
 use crate::session::{Session, thread};
 
-/// Where steps are taken. It can be kept, and used from a callback on another thread.
+/// The call, thread, device and stream that steps belong to. It can be kept, and used from a callback on another thread.
 #[derive(Clone, Copy)]
 pub struct Site {
     pub session: &'static Session,
@@ -39,18 +39,18 @@ impl Site {
     }
 
     /// An id that is higher than that of every step before it.
-    pub fn draw(&self) -> EventId {
+    pub fn new_step_id(&self) -> EventId {
         EventId(self.session.spool.draw(Counter::Event, 1))
     }
 
-    pub fn put(&self, event: EventId, Range { start, end }: Range<Ticks>, step: Step) {
+    pub fn record_step(&self, event: EventId, Range { start, end }: Range<Ticks>, step: Step) {
         let effect: Effect<Ticks> = Effect { event, start, end, device: self.device, stream: self.stream, step };
         self.session.record(&Record::Inner(InnerEffect { call: self.call, thread: self.thread, effect }));
     }
 
     pub fn step_at(&self, moment: Ticks, step: Step) -> EventId {
-        let id: EventId = self.draw();
-        self.put(id, moment..moment, step);
+        let id: EventId = self.new_step_id();
+        self.record_step(id, moment..moment, step);
         id
     }
 
@@ -73,9 +73,9 @@ impl Site {
     pub fn change(&self, moment: Ticks, author: Author, address: u64, bytes: &[u8], runs: &[Range<usize>]) {
         let (change, table): (Change, Vec<u8>) = Change::of(author, address, runs);
         let pieces = [&table[..]].into_iter().chain(runs.iter().map(|run| &bytes[run.clone()]));
-        let id: EventId = self.draw();
+        let id: EventId = self.new_step_id();
         self.store(id, pieces.map(|piece| (piece.as_ptr() as u64, piece.len() as u64)));
-        self.put(id, moment..moment, Step::Change(change));
+        self.record_step(id, moment..moment, Step::Change(change));
     }
 
     pub fn problem(&self, kind: ProblemKind, message: &str) {
@@ -90,15 +90,15 @@ impl Site {
     /// Records that a replay cannot go beyond this moment, and why.
     pub fn refuse(&self, moment: Ticks, message: &str) {
         if lock(&self.state.refusals).insert(message.into()) {
-            let id: EventId = self.draw();
+            let id: EventId = self.new_step_id();
             self.store(id, [(message.as_ptr() as u64, message.len() as u64)].into_iter());
-            self.put(id, moment..moment, Step::Order(Order::Stop(message.len() as u64)));
+            self.record_step(id, moment..moment, Step::Order(Order::Stop(message.len() as u64)));
         }
         self.problem(ProblemKind::Unreplayable, message);
     }
 
-    /// Does so if `user` was given an address in memory that the HSA runtime allocated.
-    pub fn refuse_hsa(&self, moment: Ticks, user: &str, addresses: impl Iterator<Item = u64>) {
+    /// Records that a replay cannot go on if `user` was given an address in memory that the HSA runtime allocated.
+    pub fn refuse_hsa_memory(&self, moment: Ticks, user: &str, addresses: impl Iterator<Item = u64>) {
         if let Some(Allocation { address, bytes, .. }) = self.state.ledger.allocations.find_hsa(addresses) {
             let given: String = format!("{user} was given the {bytes} bytes at {address:#x} that HSA allocated");
             self.refuse(moment, &format!("{given}; replay needs them from hipMalloc"));

@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use hiptracer_model::{Direction, EventId, Place, Source, Step, Ticks};
 
-use super::shared::{Access, Hold, Visit, aligned_words};
+use super::shared::{Access, EnteredRegions, Hold, aligned_words};
 use super::site::Site;
-use super::transfer::{Described, Request, Side};
+use super::transfer::{Request, Side, SidedTransfer};
 use super::turn::Turn;
 use super::{changes, raw, watch};
 
@@ -43,12 +43,12 @@ pub struct Pending {
     /// A moment before the call.
     before: Ticks,
     /// The managed memory that its copies have entered.
-    visit: Visit,
+    visit: EnteredRegions,
     turn: Option<Turn>,
 }
 
 /// Notes the pointers that an upload may carry to device memory, where any kernel can find them.
-pub fn note_upload(site: &Site, before: Ticks, copy: &Described) {
+pub fn note_upload(site: &Site, before: Ticks, copy: &SidedTransfer) {
     let (Direction::HostToDevice, Some((src, _))) = (copy.transfer.direction, copy.stored_end()) else { return };
     let extent: [u64; 3] = copy.transfer.extent;
     // Pointers are aligned where they arrive.
@@ -61,7 +61,7 @@ pub fn note_upload(site: &Site, before: Ticks, copy: &Described) {
 }
 
 /// Whether a copy's end is one that a replay reads or checks in place: managed memory, and the like.
-fn is_entered(site: &Site, copy: &Described, span: &Range<u64>, access: Access) -> bool {
+fn is_entered(site: &Site, copy: &SidedTransfer, span: &Range<u64>, access: Access) -> bool {
     match access {
         Access::CopySource => copy.from == Side::Device,
         _ => copy.transfer.direction == Direction::DeviceToDevice || site.state.shared.is_prefetched(span),
@@ -69,18 +69,18 @@ fn is_entered(site: &Site, copy: &Described, span: &Range<u64>, access: Access) 
 }
 
 /// The ends of a copy that lie in shared memory.
-fn shared_spans<'a>(site: &'a Site, copy: &'a Described) -> impl Iterator<Item = (Range<u64>, Access)> + 'a {
+fn shared_spans<'a>(site: &'a Site, copy: &'a SidedTransfer) -> impl Iterator<Item = (Range<u64>, Access)> + 'a {
     copy.spans().filter(|(span, _)| site.state.shared.exposure(span).is_some())
 }
 
-fn copies(requests: &[Request]) -> impl Iterator<Item = &Described> {
+fn copies(requests: &[Request]) -> impl Iterator<Item = &SidedTransfer> {
     requests.iter().filter_map(|request| if let Request::Transfer(copy) = request { Some(copy) } else { None })
 }
 
 impl Pending {
     pub fn new(site: &Site, requests: Vec<Request>) -> Pending {
         let state = site.state;
-        let mut visit = Visit::default();
+        let mut visit = EnteredRegions::default();
         if !site.session.is_for_replay() {
             return Pending { requests, before: Ticks(0), visit, turn: None };
         }
@@ -99,7 +99,9 @@ impl Pending {
         }
         let turn: Option<Turn> = needs_turn.then(|| state.turns.take(site)).flatten();
         if changes::can_compare(site, turn.as_ref()) {
-            copies(&requests).flat_map(Described::spans).for_each(|(span, _)| state.changes.before_work(site, &span));
+            copies(&requests)
+                .flat_map(SidedTransfer::spans)
+                .for_each(|(span, _)| state.changes.before_work(site, &span));
         }
         let before: Ticks = site.now();
         for (span, access) in entered {
@@ -109,23 +111,23 @@ impl Pending {
     }
 
     /// The first transfer.
-    pub fn first(&self) -> Option<&Described> {
+    pub fn first(&self) -> Option<&SidedTransfer> {
         copies(&self.requests).next()
     }
 
-    /// The call has failed.
+    /// Leaves the memory that the copies entered, after the call has failed.
     pub fn cancel(self, site: &Site) {
         site.state.shared.leave(site, self.visit);
     }
 
-    /// Follows a call that began at `start` and succeeded. With `own`, its one transfer is the step of that event.
+    /// Runs after a call that began at `start` and succeeded. With `own`, its one transfer is the step of that event.
     pub fn finish(self, site: &Site, start: Ticks, own: Option<EventId>, is_async: bool) {
         let Pending { requests, before, visit, turn } = self;
         let state = site.state;
         let has_data: bool = site.session.settings.host_data;
         // Work that has not been waited for, or a host function, may yet write the source of an upload.
         let is_quiet: bool = site.session.settings.cpu_writes && !state.watch.is_lagging() && !state.shared.has_holds();
-        let is_unfinished = |copy: &Described| {
+        let is_unfinished = |copy: &SidedTransfer| {
             let end: Option<Side> = copy.stored_end().map(|(_, side)| side);
             let is_ready: bool = copy.transfer.direction == Direction::HostToDevice && is_quiet;
             // HIP does not wait for every fill, nor for every copy between devices.
@@ -141,24 +143,24 @@ impl Pending {
         for request in &requests {
             match request {
                 Request::Wait => {
-                    state.gates.hold(Hold { step: site.draw(), site: *site, since: start, for_value: true })
+                    state.gates.hold(Hold { step: site.new_step_id(), site: *site, since: start, for_value: true })
                 }
-                Request::Transfer(_) => steps.push(own.unwrap_or_else(|| site.draw())),
+                Request::Transfer(_) => steps.push(own.unwrap_or_else(|| site.new_step_id())),
             }
         }
-        let enter = |visit: &mut Visit| {
+        let enter = |visit: &mut EnteredRegions| {
             for (span, access) in copies(&requests).flat_map(|copy| shared_spans(site, copy)) {
                 state.shared.enter_span(site, before, span, access, visit);
             }
         };
         let is_done: bool = !must_wait || watch::finish(&[*site], visit, enter);
         for (copy, step) in copies(&requests).zip(steps) {
-            site.refuse_hsa(before, "a copy", copy.addresses());
+            site.refuse_hsa_memory(before, "a copy", copy.addresses());
             match copy.transfer.dst.span(copy.transfer.extent) {
                 Some(span) if is_done && changes::can_compare(site, turn.as_ref()) => {
                     state.changes.after_copy(site, &span);
                 }
-                span => state.ledger.watched.spoil(&span.unwrap_or(changes::ALL_MEMORY)),
+                span => state.ledger.watched.invalidate(&span.unwrap_or(changes::ALL_MEMORY)),
             }
             let direction: Direction = copy.transfer.direction;
             if direction == Direction::Fill || direction == Direction::HostToDevice && !is_async {
@@ -169,14 +171,14 @@ impl Pending {
                 store(site, step, copy, is_done, is_async);
             }
             if own.is_none() {
-                site.put(step, start..start, Step::Transfer(copy.transfer));
+                site.record_step(step, start..start, Step::Transfer(copy.transfer));
             }
         }
     }
 }
 
 /// Stores the host's end of a copy, unless that is shared memory which the copy has yet to use.
-fn store(site: &Site, step: EventId, copy: &Described, is_done: bool, is_async: bool) {
+fn store(site: &Site, step: EventId, copy: &SidedTransfer, is_done: bool, is_async: bool) {
     let transfer = copy.transfer;
     let is_upload: bool = transfer.direction == Direction::HostToDevice;
     if let Some((place, side)) = copy.stored_end() {

@@ -40,19 +40,19 @@ impl Side {
 /// One thing that a call or a node of a graph asks of memory.
 #[derive(Clone, Copy)]
 pub enum Request {
-    Transfer(Described),
+    Transfer(SidedTransfer),
     /// The stream is to stand still until some value is there.
     Wait,
 }
 
 #[derive(Clone, Copy)]
-pub struct Described {
+pub struct SidedTransfer {
     pub transfer: Transfer,
     pub from: Side,
     pub to: Side,
 }
 
-impl Described {
+impl SidedTransfer {
     /// The end whose bytes are stored, if any, and where that is.
     pub fn stored_end(&self) -> Option<(Place, Side)> {
         let end: (Place, Side) = match (self.transfer.direction, self.transfer.src) {
@@ -113,21 +113,21 @@ fn driver_copy<T: Copy + Into<u64>, const P: usize, const Q: usize, const S: usi
 }
 
 /// Works out the sides and the direction of a copy that was asked for in this form.
-fn describe(state: &State, form: CopyForm, (dst, src, extent): Ends) -> Described {
+fn describe(state: &State, form: CopyForm, (dst, src, extent): Ends) -> SidedTransfer {
     let allocations: &Allocations = &state.ledger.allocations;
     let [dst, src] = [dst, src].map(|place| Place { address: allocations.unaliased(place.address), ..place });
     // A variable may lie in memory that the HSA runtime calls the host's.
     let from: Side = if form == CopyForm::FromSymbol { Side::Device } else { Side::of(allocations, src.address) };
     let to: Side = if form == CopyForm::ToSymbol { Side::Device } else { Side::of(allocations, dst.address) };
     let direction = Direction::between(from == Side::Device, to == Side::Device);
-    Described { transfer: Transfer { direction, extent, dst, src: Source::Memory(src) }, from, to }
+    SidedTransfer { transfer: Transfer { direction, extent, dst, src: Source::Memory(src) }, from, to }
 }
 
 /// The copy that these parameters ask for, unless it involves an array or makes no sense.
 ///
 /// # Safety
 /// They must be the parameters of this form.
-pub unsafe fn copy(state: &State, form: CopyForm, at: impl Fn(usize) -> u64) -> Option<Described> {
+pub unsafe fn copy(state: &State, form: CopyForm, at: impl Fn(usize) -> u64) -> Option<SidedTransfer> {
     let symbol = |position: usize| {
         let mut address: u64 = 0;
         // SAFETY: the symbol is the one that the program is passing, and `address` is an output of that size.
@@ -163,7 +163,7 @@ fn filling(state: &State, dst: Place, value: u64, bytes: u8, extent: [u64; 3]) -
     let dst = Place { address: state.ledger.allocations.unaliased(dst.address), ..dst };
     let src = Source::Pattern { value: (value & ((1 << (8 * bytes)) - 1)) as u32, bytes };
     let transfer = Transfer { direction: Direction::Fill, extent, dst, src };
-    Request::Transfer(Described { transfer, from: Side::Device, to: Side::Device })
+    Request::Transfer(SidedTransfer { transfer, from: Side::Device, to: Side::Device })
 }
 
 fn fill(state: &State, frame: &Frame, form: FillForm) -> Request {

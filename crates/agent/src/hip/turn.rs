@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use super::site::Site;
 use crate::guest::lock;
 
-/// A holder's call may be waiting for another thread. So once a turn is this old, others go on without it.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// The same when every kernel's changes are stored, which needs the turn.
-const PATIENCE_FOR_CHANGES: Duration = Duration::from_secs(90);
+/// The call that holds the turn may be waiting for another thread. So once a turn is this old, others go on without it.
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// The timeout when every kernel's changes are stored, which cannot be done without the turn.
+const TIMEOUT_FOR_CHANGES: Duration = Duration::from_secs(90);
 
 #[derive(Default)]
 pub struct Turns {
@@ -18,15 +18,15 @@ pub struct Turns {
     freed: Condvar,
 }
 
-/// It is given up when it is dropped.
+/// One thread's turn, which ends when this is dropped.
 pub struct Turn(&'static Turns);
 
 impl Turns {
     pub fn take(&'static self, site: &Site) -> Option<Turn> {
-        let patience: Duration = if site.session.settings.changes { PATIENCE_FOR_CHANGES } else { PATIENCE };
+        let timeout: Duration = if site.session.settings.changes { TIMEOUT_FOR_CHANGES } else { TIMEOUT };
         let mut holder = lock(&self.holder);
         while let Some((_, since)) = *holder {
-            let left: Duration = patience.checked_sub(since.elapsed())?;
+            let left: Duration = timeout.checked_sub(since.elapsed())?;
             holder = self.freed.wait_timeout(holder, left).unwrap_or_else(PoisonError::into_inner).0;
         }
         *holder = Some((*site, Instant::now()));

@@ -23,7 +23,7 @@ fn add(site: &Site, address: u64, bytes: u64) {
     site.state.shared.escape([address].into_iter());
 }
 
-/// Follows `__hipRegisterManagedVar`.
+/// Runs after `__hipRegisterManagedVar`.
 pub fn registered(site: &Site, frame: &Frame) {
     // SAFETY: its second parameter is where HIP puts the address.
     if let Some(address @ 1..) = unsafe { raw::value::<u64>(frame.argument(1)) } {

@@ -29,7 +29,7 @@ impl Allocations {
         lock(&self.live).remove(&address)
     }
 
-    /// Those that begin in this range.
+    /// The allocations that begin in this range.
     pub fn within(&self, range: Range<u64>) -> Vec<Allocation> {
         lock(&self.live).range(range).map(|(_, allocation)| *allocation).collect()
     }

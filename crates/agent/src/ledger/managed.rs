@@ -24,7 +24,7 @@ impl Managed {
         lock(&self.unbound).retain(|(pointer, _)| !code.contains(pointer));
     }
 
-    /// Drops those for which `is_set` holds, given the pointer's address and the variable's size.
+    /// Forgets the pointers for which `is_set` holds, given the pointer's address and the variable's size.
     pub fn settle(&self, mut is_set: impl FnMut(u64, u64) -> bool) {
         if !self.has_unbound.load(Relaxed) {
             return;

@@ -8,7 +8,7 @@ mod watched;
 pub use allocations::Allocations;
 use managed::Managed;
 use variables::Variables;
-pub use watched::{Start, WatchedRanges};
+pub use watched::{InitialContents, WatchedRanges};
 
 #[derive(Default)]
 pub struct Ledger {

@@ -11,7 +11,7 @@ pub struct Watched {
     pub bytes: usize,
     /// HIP cannot copy from a variable that the program has not asked it for.
     pub is_variable: bool,
-    /// Whether it holds [`Start::Garbage`], and so must be stored whole before its first use.
+    /// Whether it holds [`InitialContents::Garbage`], and so must be stored whole before its first use.
     pub has_garbage: bool,
     /// What it holds, if that is known.
     pub contents: Option<Vec<u8>>,
@@ -19,7 +19,7 @@ pub struct Watched {
 
 /// What a range holds when the watch begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Start {
+pub enum InitialContents {
     Zeros,
     /// Whatever was there, which a replay will not have.
     Garbage,
@@ -41,12 +41,12 @@ fn overlapping<'a>(ranges: &'a mut Ranges, span: &Range<u64>) -> impl Iterator<I
 }
 
 impl WatchedRanges {
-    pub fn watch(&self, session: &Session, range: Range<u64>, start: Start) {
+    pub fn watch(&self, session: &Session, range: Range<u64>, start: InitialContents) {
         if session.settings.changes && !range.is_empty() {
             let bytes = (range.end - range.start) as usize;
-            let contents: Option<Vec<u8>> = (start == Start::Zeros).then(|| vec![0; bytes]);
-            let is_variable: bool = start == Start::Variable;
-            let has_garbage: bool = start == Start::Garbage;
+            let contents: Option<Vec<u8>> = (start == InitialContents::Zeros).then(|| vec![0; bytes]);
+            let is_variable: bool = start == InitialContents::Variable;
+            let has_garbage: bool = start == InitialContents::Garbage;
             lock(&self.0).insert(range.start, Watched { bytes, is_variable, has_garbage, contents });
         }
     }
@@ -61,7 +61,7 @@ impl WatchedRanges {
     }
 
     /// Forgets what the ranges in a span hold, since something other than a watched launch has written there.
-    pub fn spoil(&self, span: &Range<u64>) {
+    pub fn invalidate(&self, span: &Range<u64>) {
         for (_, watched) in overlapping(&mut lock(&self.0), span) {
             watched.contents = None;
             watched.has_garbage = false;

@@ -30,7 +30,7 @@ pub struct Session {
     pub paused: AtomicBool,
     pub streams: streams::Streams,
     window: Range<Ticks>,
-    /// Within the window, tracing lasts the first number of ticks in every second number of them.
+    /// For periodic tracing: how many ticks each stretch lasts, and how many lie between the starts of two stretches.
     period: Option<(u64, NonZeroU64)>,
     problems: Mutex<FxHashMap<String, u64>>,
     /// Set if this process collects for itself.
@@ -50,7 +50,7 @@ pub fn set_current(session: Option<&'static Session>) {
 }
 
 impl Session {
-    /// For a process that has joined `spool`.
+    /// Makes the session of a process that has joined `spool`.
     pub fn new(
         spool: &'static Spool,
         process: ProcessId,

@@ -35,7 +35,7 @@ pub struct Thread {
     block: Cell<Block>,
     next_id: Cell<u64>,
     is_inside: Cell<bool>,
-    /// Means nothing outside a call.
+    /// Valid only while `is_inside` is set.
     context: Cell<Context>,
     /// The last call that wrote packets to a traced queue.
     last_writer: Cell<Option<EventId>>,
@@ -73,7 +73,7 @@ pub fn with<T>(session: &'static Session, work: impl FnOnce(&Thread) -> T) -> T 
     // SAFETY: with no destructor, the state lasts as long as its thread. Taking it out lets `work` be inlined.
     let thread: &Thread = unsafe { &*THREAD.with(std::ptr::from_ref) };
     if !std::ptr::eq(thread.session.get(), session) {
-        quietly(|| thread.enrol(session));
+        quietly(|| thread.join_session(session));
     }
     work(thread)
 }
@@ -121,7 +121,7 @@ fn retire_at_exit() {
 
 impl Thread {
     #[cold]
-    fn enrol(&self, session: &'static Session) {
+    fn join_session(&self, session: &'static Session) {
         let id = ThreadId(session.spool.draw(Counter::Thread, 1));
         // After a fork, the old writer's chunk and the open ranges are still the parent's.
         self.writer.replace(Some(ManuallyDrop::new(Writer::new(session.spool, session.process, id))));
@@ -178,7 +178,7 @@ impl Thread {
         self.enter(context, self.is_inside.get(), work)
     }
 
-    /// Like [`within`](Self::within), but leaves the context behind, so it is right only from outside.
+    /// A faster [`within`](Self::within) that does not restore the old context, and so suits only an outermost call.
     #[inline(always)]
     pub fn enter<T>(&self, context: Context, was_inside: bool, work: impl FnOnce() -> T) -> T {
         let _restore = Restore(&self.is_inside, was_inside);
@@ -204,14 +204,14 @@ impl Thread {
         self.event(session, now, false)
     }
 
-    /// Ids come from a counter that all threads share, and a thread that calls fast draws a block at a time. Until
-    /// another thread draws, that makes no difference.
+    /// Ids come from a counter that all threads share, and a thread that calls fast draws a block at a time. The ids
+    /// stay in order until another thread draws some.
     #[inline]
     fn event(&self, session: &Session, now: Ticks, in_order: bool) -> EventId {
         let next: u64 = self.next_id.get();
         let block: Block = self.block.get();
-        let is_spoilt: bool = (in_order || now > block.stale) && session.spool.peek(Counter::Event) != block.end;
-        let id: u64 = if next == block.end || is_spoilt { self.draw_block(session, now) } else { next };
+        let is_outdated: bool = (in_order || now > block.stale) && session.spool.peek(Counter::Event) != block.end;
+        let id: u64 = if next == block.end || is_outdated { self.draw_block(session, now) } else { next };
         self.next_id.set(id + 1);
         EventId(id)
     }

@@ -2,8 +2,8 @@
 //!
 //! The command line plans the passes and works out the metrics. This only sets registers and records their values.
 
-mod meter;
-mod turns;
+mod registers;
+mod scheduler;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,8 +14,8 @@ use hiptracer_model::counting::{PASS_VARIABLE, Pass, Reading};
 use hiptracer_model::settings::var;
 use hiptracer_model::{Device, DispatchId, Numbering, Numbers, QueueId, is_runtime_kernel, timeline};
 use hiptracer_rocm::hsa::{Agent, Packet, PacketKind};
-use meter::Meter;
-use turns::Turns;
+use registers::Registers;
+use scheduler::Scheduler;
 
 use super::queue::Queue;
 use super::{Gpu, active};
@@ -32,7 +32,7 @@ pub struct Counting {
     launched: AtomicU64,
     numbering: Mutex<Numbering>,
     /// By device, from when it gets its first queue.
-    devices: Box<[OnceLock<&'static Turns>]>,
+    devices: Box<[OnceLock<&'static Scheduler>]>,
 }
 
 impl Counting {
@@ -53,26 +53,27 @@ impl Counting {
     pub fn prepare(&'static self, gpu: &'static Gpu, agent: Agent, device: Device) {
         /// Being registered after aqlprofile's destructors, this runs before them.
         extern "C" fn at_exit() {
-            quietly(|| active()?.counting.as_ref().map(|counting| counting.all().for_each(Turns::stop_reading)));
+            quietly(|| active()?.counting.as_ref().map(|counting| counting.all().for_each(Scheduler::stop_reading)));
         }
         let Some(place) = self.devices.get(device.0 as usize).filter(|place| place.get().is_none()) else { return };
-        let meter: Meter = thread::with(gpu.session, |thread| thread.muted(|| Meter::new(gpu, self, agent)));
-        let turns: &'static Turns = Box::leak(Box::new(Turns::new(meter, self.pass.patience)));
-        if turns.meter.profile().is_some() {
-            if guest::spawn("hiptracer-pmc", || turns.serve()).is_err() {
+        let registers: Registers =
+            thread::with(gpu.session, |thread| thread.muted(|| Registers::new(gpu, self, agent)));
+        let scheduler: &'static Scheduler = Box::leak(Box::new(Scheduler::new(registers, self.pass.patience)));
+        if scheduler.registers.profile().is_some() {
+            if guest::spawn("hiptracer-pmc", || scheduler.serve()).is_err() {
                 return;
             }
             // SAFETY: it has no preconditions, and this library is never unmapped.
             unsafe { libc::atexit(at_exit) };
         }
-        let _ = place.set(turns);
+        let _ = place.set(scheduler);
     }
 
-    fn all(&self) -> impl Iterator<Item = &'static Turns> {
+    fn all(&self) -> impl Iterator<Item = &'static Scheduler> {
         self.devices.iter().filter_map(OnceLock::get).copied()
     }
 
-    /// `id` is that of a dispatch which is in the capture.
+    /// Returns `id` if the pass counts this dispatch. `id` is `None` for a dispatch that the capture leaves out.
     fn choose(&self, name: &str, device: Device, id: Option<DispatchId>) -> Option<DispatchId> {
         let is_asked_for: bool = match &self.launches {
             _ if is_runtime_kernel(name) => self.pass.runtime_kernels,
@@ -96,21 +97,21 @@ impl Counting {
         outgoing: &mut Vec<Packet>,
     ) -> Option<()> {
         let gpu: &Gpu = active().filter(|_| original.kind() == PacketKind::Dispatch)?;
-        let turns: &Turns = self.devices.get(queue.device.0 as usize)?.get()?;
+        let scheduler: &Scheduler = self.devices.get(queue.device.0 as usize)?.get()?;
         let chosen: Option<DispatchId> = self.choose(&gpu.code.at(original.kernel_object).name, queue.device, id);
         if let Some(dispatch) = chosen {
-            turns.meter.record(dispatch, turns.meter.refusal().unwrap_or(Reading::Awaited));
+            scheduler.registers.record(dispatch, scheduler.registers.refusal().unwrap_or(Reading::Awaited));
         }
-        turns.enter(gpu, thread, queue.id, chosen, outgoing)
+        scheduler.enter(gpu, thread, queue.id, chosen, outgoing)
     }
 
-    /// A queue is about to be destroyed.
+    /// Forgets a queue that is about to be destroyed.
     pub fn leave(&self, queue: QueueId) {
-        self.all().for_each(|turns| turns.leave(Some(queue)));
+        self.all().for_each(|scheduler| scheduler.leave(Some(queue)));
     }
 
-    /// The runtime is shutting down, and takes all signals and buffers with it.
+    /// Forgets all queues, since the runtime is shutting down and frees all signals and buffers.
     pub fn close(&self) {
-        self.all().for_each(|turns| turns.leave(None));
+        self.all().for_each(|scheduler| scheduler.leave(None));
     }
 }

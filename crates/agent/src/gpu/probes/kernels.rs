@@ -15,7 +15,7 @@ use crate::guest::lock;
 const ITEMS_ON_ALL_SIMDS: u32 = 4 * 64;
 
 /// A kernel with probes, or why there is none.
-type Attempt = Result<Arc<Probed>, String>;
+type Attempt = Result<Arc<ProbedKernel>, String>;
 
 /// What a rewritten kernel was made for.
 #[derive(PartialEq, Eq, Hash)]
@@ -25,30 +25,30 @@ struct Variant {
     tracer: TracerId,
 }
 
-pub struct Probed {
+pub struct ProbedKernel {
     pub loaded: Loaded,
     pub plan: Plan,
-    /// The bytes of each work-item's scratch that it takes for itself, if any.
+    /// The bytes of each work-item's scratch to which the probes spill registers, if any.
     pub spill: Option<Range<u32>>,
     /// Whether it could wait for its other workgroups.
     pub can_poll: bool,
-    pub room: Room,
-    /// The room that the kernel has without probes.
-    pub original_room: Room,
+    pub capacity: WaveCapacity,
+    /// The capacity of the kernel without probes.
+    pub original_capacity: WaveCapacity,
 }
 
 /// How many of a kernel's waves a SIMD has registers for.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct WaveCapacity {
     waves: u32,
     wave_size: u32,
 }
 
-impl Room {
-    fn of(descriptor: &KernelDescriptor, kernel: &Kernel, target: Target) -> Room {
+impl WaveCapacity {
+    fn of(descriptor: &KernelDescriptor, kernel: &Kernel, target: Target) -> WaveCapacity {
         let without_lds = Kernel { group_segment_size: 0, ..kernel.clone() };
         let waves: u32 = Occupancy::of(&without_lds, descriptor, target).map_or(0, |occupancy| occupancy.waves);
-        Room { waves, wave_size: descriptor.wavefront_size() }
+        WaveCapacity { waves, wave_size: descriptor.wavefront_size() }
     }
 
     /// How many workgroups of this many work-items a compute unit holds.
@@ -57,7 +57,7 @@ impl Room {
     }
 }
 
-pub struct Object {
+pub struct ProbedObject {
     pub executable: u64,
     base: u64,
     file: Arc<[u8]>,
@@ -65,15 +65,15 @@ pub struct Object {
     kernels: Mutex<FxHashMap<Variant, (Runtime, Attempt)>>,
 }
 
-impl Object {
-    pub fn new(executable: u64, base: u64, file: &[u8]) -> Object {
-        Object { executable, base, file: file.into(), rewriter: OnceLock::new(), kernels: Mutex::default() }
+impl ProbedObject {
+    pub fn new(executable: u64, base: u64, file: &[u8]) -> ProbedObject {
+        ProbedObject { executable, base, file: file.into(), rewriter: OnceLock::new(), kernels: Mutex::default() }
     }
 
     /// The kernel of this name, for workgroups of this many work-items.
     pub fn kernel(&self, name: &str, items: u32, lease: &Lease, runtime: Runtime) -> Attempt {
         let workgroup_size: u32 = items.next_multiple_of(ITEMS_ON_ALL_SIMDS);
-        let make = || -> Result<Arc<Probed>, Box<dyn std::error::Error>> {
+        let make = || -> Result<Arc<ProbedKernel>, Box<dyn std::error::Error>> {
             let rewriter = self.rewriter.get_or_init(|| Rewriter::new(self.file.clone())).as_ref();
             let rewriter: &Rewriter = rewriter.map_err(Refusal::clone)?;
             let (rewritten, plan) =
@@ -81,13 +81,13 @@ impl Object {
             let kernel: Kernel = CodeObject::parse(&rewritten.object)?.kernels()?.pop().ok_or("it has no metadata")?;
             let spill: Option<Range<u32>> = rewritten.spill.map(|at| at..rewritten.descriptor.private_segment_size());
             let refused = |status| format!("the runtime does not load it once rewritten (status {status:#x})");
-            Ok(Arc::new(Probed {
+            Ok(Arc::new(ProbedKernel {
                 loaded: runtime.load(rewritten.object, name).map_err(refused)?,
                 plan,
                 spill,
                 can_poll: rewritten.can_poll,
-                room: Room::of(&rewritten.descriptor, &kernel, rewriter.target()),
-                original_room: Room::of(&rewritten.original, &kernel, rewriter.target()),
+                capacity: WaveCapacity::of(&rewritten.descriptor, &kernel, rewriter.target()),
+                original_capacity: WaveCapacity::of(&rewritten.original, &kernel, rewriter.target()),
             }))
         };
         let attempt = || (runtime, make().map_err(|error| error.to_string()));

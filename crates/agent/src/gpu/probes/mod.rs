@@ -17,7 +17,7 @@ use hiptracer_instrument::{Shape, Tracer};
 use hiptracer_model::{CodeId, DispatchId, Probing, ProblemKind, QueueId, Record};
 use hiptracer_rocm::hsa::{Hsa, Packet, Status};
 use hiptracer_rocm::hsa_info::{self as info, SystemEvent};
-use kernels::{Object, Room};
+use kernels::{ProbedObject, WaveCapacity};
 use rustc_hash::FxHashMap;
 use tracers::{Lease, Tracers};
 
@@ -30,17 +30,17 @@ use crate::session::Session;
 use crate::session::thread::{self, Thread};
 
 /// How long the draining thread sleeps when running waves have handed nothing over.
-const REST: Duration = Duration::from_micros(500);
+const POLL_INTERVAL: Duration = Duration::from_micros(500);
 
 pub struct Probes {
     session: &'static Session,
     settings: &'static Probing,
-    objects: Mutex<FxHashMap<CodeId, Arc<Object>>>,
+    objects: Mutex<FxHashMap<CodeId, Arc<ProbedObject>>>,
     tracers: Tracers,
     /// How many of its own kernels the process has dispatched.
     launches: AtomicU64,
     /// Wakes the draining thread, if it could be started.
-    bell: OnceLock<Option<SyncSender<()>>>,
+    waker: OnceLock<Option<SyncSender<()>>>,
     /// Whether the runtime's memory may be read, which is done under this lock.
     is_open: Mutex<bool>,
 }
@@ -63,13 +63,13 @@ impl Probes {
         let settings: &Probing = session.settings.probing.as_ref()?;
         // SAFETY: the handler is of that type, and this library is never unmapped.
         unsafe { (hsa.on_system_event)(on_system_event, 0) };
-        let (objects, tracers, launches, bell) = Default::default();
-        Some(Probes { session, settings, objects, tracers, launches, bell, is_open: Mutex::new(true) })
+        let (objects, tracers, launches, waker) = Default::default();
+        Some(Probes { session, settings, objects, tracers, launches, waker, is_open: Mutex::new(true) })
     }
 
     /// Keeps a code object that the loader has moved by `base`.
     pub fn loaded(&self, code: CodeId, executable: u64, base: u64, file: &[u8]) {
-        lock(&self.objects).insert(code, Arc::new(Object::new(executable, base, file)));
+        lock(&self.objects).insert(code, Arc::new(ProbedObject::new(executable, base, file)));
     }
 
     pub fn unloaded(&self, executable: u64) {
@@ -77,7 +77,7 @@ impl Probes {
         thread::with(self.session, |thread| thread.muted(|| gone.iter().for_each(|(_, object)| object.unload())));
     }
 
-    /// Makes a packet dispatch the rewritten kernel, unless a filter or a fault says otherwise.
+    /// Makes a packet dispatch the rewritten kernel, unless a filter leaves it out or it cannot be rewritten.
     pub fn swap(&'static self, gpu: &Gpu, thread: &Thread, queue: &Queue, id: DispatchId, packet: &mut Packet) {
         let kernel: Arc<Kernel> = gpu.code.at(packet.kernel_object);
         let Some(object) = kernel.code.and_then(|code| lock(&self.objects).get(&code).cloned()) else { return };
@@ -98,28 +98,29 @@ impl Probes {
     fn prepare(
         &'static self,
         queue: &Queue,
-        object: &Object,
+        object: &ProbedObject,
         name: &str,
         id: DispatchId,
         packet: &mut Packet,
     ) -> Result<(), String> {
         let runtime = Runtime { hsa: &attached().hsa, agent: queue.agent };
-        let bell: &SyncSender<()> = self.bell.get_or_init(|| self.start()).as_ref().ok_or("no thread could start")?;
+        let waker: &SyncSender<()> = self.waker.get_or_init(|| self.start()).as_ref().ok_or("no thread could start")?;
         let lease: Lease = self.lease(runtime, queue.id)?;
         let Packet { grid, workgroup, .. } = *packet;
         let items: u32 = workgroup.into_iter().map(u32::from).fold(1, u32::saturating_mul).min(1024);
         let probed = object.kernel(name, items, &lease, runtime)?;
         let along = |axis: usize| grid[axis].div_ceil(workgroup[axis].max(1).into());
         let workgroups: u32 = (0..3).map(along).fold(1, u32::saturating_mul);
-        let fits = |room: Room, units: u32| workgroups <= units * room.workgroups(items);
-        if queue.is_cooperative && !fits(probed.room, runtime.attribute(info::AGENT_COOPERATIVE_COMPUTE_UNIT_COUNT)) {
+        let fits = |capacity: WaveCapacity, units: u32| workgroups <= units * capacity.workgroups(items);
+        if queue.is_cooperative && !fits(probed.capacity, runtime.attribute(info::AGENT_COOPERATIVE_COMPUTE_UNIT_COUNT))
+        {
             return Err(
                 "it is cooperative, and with the probes' registers its grid would not fit the GPU at once".into()
             );
         }
         // A persistent kernel is sized to fit the GPU, and waits for all its workgroups without telling the runtime.
-        let fits_gpu = |room: Room| fits(room, runtime.compute_units());
-        if probed.can_poll && fits_gpu(probed.original_room) && !fits_gpu(probed.room) {
+        let fits_gpu = |capacity: WaveCapacity| fits(capacity, runtime.compute_units());
+        if probed.can_poll && fits_gpu(probed.original_capacity) && !fits_gpu(probed.capacity) {
             return Err("its workgroups may wait for each other, and with the probes' registers they would no longer \
                 fit the GPU at once"
                 .into());
@@ -132,7 +133,7 @@ impl Probes {
         packet.word = word.map_err(|refusal| refusal.to_string())?;
         packet.kernel_object = probed.loaded.descriptor;
         packet.private_size = probed.spill.as_ref().map_or(packet.private_size, |spill| spill.end);
-        let _ = bell.try_send(());
+        let _ = waker.try_send(());
         Ok(())
     }
 
@@ -150,20 +151,20 @@ impl Probes {
     }
 
     fn start(&'static self) -> Option<SyncSender<()>> {
-        let (bell, rung) = sync_channel(1);
+        let (waker, wakeups) = sync_channel(1);
         let drain = move || {
-            for () in rung {
+            for () in wakeups {
                 while *lock(&self.is_open) && !self.tracers.all().iter().all(|tracer| tracer.is_idle()) {
                     if quietly(|| self.drain(false)) != Some(true) {
-                        std::thread::sleep(REST);
+                        std::thread::sleep(POLL_INTERVAL);
                     }
                 }
             }
         };
-        guest::spawn("hiptracer-drain", drain).ok().map(|()| bell)
+        guest::spawn("hiptracer-drain", drain).ok().map(|()| waker)
     }
 
-    /// Stores what waves have handed over, and says whether there was anything. With `last`, it also stores the events
+    /// Stores what waves have handed over, and returns whether there was anything. With `last`, it also stores the events
     /// so far of dispatches that have not ended.
     pub fn drain(&self, last: bool) -> bool {
         let is_open = lock(&self.is_open);
@@ -180,7 +181,7 @@ impl Probes {
         })
     }
 
-    /// The runtime is shutting down, and takes its memory with it.
+    /// Stops the draining, since the runtime is shutting down and frees the probes' memory.
     pub fn close(&self) {
         *lock(&self.is_open) = false;
     }

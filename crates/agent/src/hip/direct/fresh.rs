@@ -65,7 +65,7 @@ impl Fresh {
         self.sampled_waits_left = SAMPLED_WAITS;
     }
 
-    /// Comes before work, just after `moment`, that names an allocation.
+    /// Runs before work, just after `moment`, that names an allocation.
     pub fn named(&mut self, site: &Site, moment: Ticks, allocation: &Allocation) {
         if self.unnamed.contains(&allocation.address) && holds_data(allocation) {
             if let Some(&since) = self.zero_since.get(&allocation.address) {
@@ -82,7 +82,7 @@ impl Fresh {
         self.remove(allocation.address);
     }
 
-    /// Comes before a download. What it finds is a result, which a replay must produce itself, unless no kernel can
+    /// Runs before a download. What it finds is a result, which a replay must produce itself, unless no kernel can
     /// have written it.
     pub fn downloading(&mut self, site: &Site, moment: Ticks, allocation: &Allocation) {
         if self.zero_since.contains_key(&allocation.address) {
@@ -92,7 +92,7 @@ impl Fresh {
         }
     }
 
-    /// Comes before a kernel, after which nobody could tell the CPU's data from the kernel's.
+    /// Runs before a kernel, after which nobody could tell the CPU's data from the kernel's.
     pub fn before_kernel(&mut self, site: &Site) {
         for (address, since) in std::mem::take(&mut self.zero_since) {
             if let Some(allocation) = device_allocation(site, address).filter(holds_data) {
@@ -102,7 +102,7 @@ impl Fresh {
         self.may_be_running = true;
     }
 
-    /// Follows a wait that has left the GPUs idle.
+    /// Runs after a wait that has left the GPUs idle.
     pub fn when_idle(&mut self, site: &Site) {
         if std::mem::take(&mut self.may_be_running) && self.sampled_waits_left > 0 {
             self.sampled_waits_left -= 1;

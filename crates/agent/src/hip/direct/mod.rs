@@ -14,7 +14,7 @@ use hiptracer_model::{Allocation, BLOCK_BYTES, Direction, MemoryKind, RangeSet, 
 
 use super::raw;
 use super::site::Site;
-use super::transfer::Described;
+use super::transfer::SidedTransfer;
 use crate::gpu;
 use crate::guest::lock;
 use fresh::Fresh;
@@ -22,7 +22,7 @@ use recent::Recent;
 
 /// Of a new allocation, this much of the start is read, and this many words of the rest.
 const START_BYTES: u64 = 256;
-const SPOTS: u64 = 4;
+const SAMPLED_WORDS: u64 = 4;
 /// A larger allocation is not followed, since every launch would then read all of it.
 const LARGEST_FOLLOWED: u64 = 64 << 20;
 
@@ -30,41 +30,41 @@ const TOO_LARGE: &str =
     "the CPU wrote straight to a device allocation of over 64 MiB, and only some of its writes there are recorded";
 
 #[derive(Default)]
-struct Known {
+struct Tracking {
     /// The ranges that have been freed, and so may hold old data.
     used: RangeSet,
     /// Whether the driver has given memory that is not zero, or that the CPU cannot look at.
     must_clear_all: bool,
     /// The number of the block in which the last allocation ended.
     last_block: u64,
-    /// How many kernels and copies have come.
+    /// How many kernels and copies have been submitted.
     work: u64,
     fresh: Fresh,
     recent: Recent,
 }
 
 #[derive(Default)]
-pub struct Direct(Mutex<Known>);
+pub struct Direct(Mutex<Tracking>);
 
 /// A copy of a little device memory, if the CPU can read it.
-fn glimpse(range: Range<u64>) -> Option<Vec<u8>> {
+fn read_with_cpu(range: Range<u64>) -> Option<Vec<u8>> {
     // SAFETY: the range is in one live allocation, all of which is mapped as its first page is.
     raw::is_readable(range.start).then(|| unsafe { raw::bytes(range) }.to_vec())
 }
 
-/// Fills `bytes` from live device memory, with the CPU if it can, and says whether it could.
+/// Fills `bytes` from live device memory, with the CPU if it can, and returns whether it could.
 pub fn read(address: u64, bytes: &mut [u8]) -> bool {
-    let seen: Option<Vec<u8>> = glimpse(address..address + bytes.len() as u64);
+    let seen: Option<Vec<u8>> = read_with_cpu(address..address + bytes.len() as u64);
     seen.map(|seen| bytes.copy_from_slice(&seen)).is_some() || gpu::read(address, bytes)
 }
 
 /// Whether so many bytes at the start of an allocation and a few words of the rest are zero, if the CPU can read it.
 fn looks_zero(&Allocation { address, bytes, .. }: &Allocation, start: u64) -> Option<bool> {
-    let spot = |number: u64| (bytes / SPOTS * number).saturating_sub(8) & !7;
-    let spots = (1..=SPOTS).filter(|_| bytes > START_BYTES).map(|number| spot(number)..spot(number) + 8);
+    let spot = |number: u64| (bytes / SAMPLED_WORDS * number).saturating_sub(8) & !7;
+    let spots = (1..=SAMPLED_WORDS).filter(|_| bytes > START_BYTES).map(|number| spot(number)..spot(number) + 8);
     let mut places = std::iter::once(0..bytes.min(start)).chain(spots);
     places.try_fold(true, |is_zero, place| {
-        Some(is_zero && glimpse(address + place.start..address + place.end)?.iter().all(|&byte| byte == 0))
+        Some(is_zero && read_with_cpu(address + place.start..address + place.end)?.iter().all(|&byte| byte == 0))
     })
 }
 
@@ -83,7 +83,7 @@ impl Direct {
         let must_clear: bool = {
             let mut known = lock(&self.0);
             let is_used: bool = known.used.overlaps(&(start..end));
-            // The runtime cuts small allocations from the driver's blocks, so one sample speaks for many.
+            // The runtime cuts small allocations from the driver's blocks, so one sample of a block is enough.
             let block: u64 = (end - 1) / BLOCK_BYTES;
             let is_new_block: bool = std::mem::replace(&mut known.last_block, block) != block;
             let is_zero: Option<bool> = if is_new_block && !is_used { looks_zero(allocation, 8) } else { Some(true) };
@@ -103,28 +103,28 @@ impl Direct {
         }
     }
 
-    /// Comes before device memory is freed.
+    /// Runs before device memory is freed.
     pub fn freed(&self, allocation: &Allocation) {
-        let known: &mut Known = &mut lock(&self.0);
+        let known: &mut Tracking = &mut lock(&self.0);
         known.fresh.remove(allocation.address);
         known.recent.freed(&allocation.span());
         known.used.insert(allocation.span());
     }
 
-    /// Comes before a copy, just after `moment`.
-    pub fn copying(&self, site: &Site, moment: Ticks, copy: &Described) {
+    /// Runs before a copy, just after `moment`.
+    pub fn copying(&self, site: &Site, moment: Ticks, copy: &SidedTransfer) {
         if copy.transfer.direction != Direction::DeviceToHost {
             return self.touch(site, moment, copy.addresses());
         }
-        let known: &mut Known = &mut lock(&self.0);
+        let known: &mut Tracking = &mut lock(&self.0);
         for allocation in copy.addresses().filter_map(|address| device_allocation(site, address)) {
             known.fresh.downloading(site, moment, &allocation);
         }
     }
 
-    /// Comes before work, just after `moment`, that is given or carries these addresses.
+    /// Runs before work, just after `moment`, that is given or carries these addresses.
     pub fn touch(&self, site: &Site, moment: Ticks, addresses: impl Iterator<Item = u64>) {
-        let known: &mut Known = &mut lock(&self.0);
+        let known: &mut Tracking = &mut lock(&self.0);
         if !known.fresh.is_empty() {
             let bounds: Range<u64> = site.state.ledger.allocations.bounds();
             let found = addresses.filter(|it| bounds.contains(it)).filter_map(|it| device_allocation(site, it));
@@ -132,9 +132,9 @@ impl Direct {
         }
     }
 
-    /// Comes before a copy into a span.
+    /// Runs before a copy into a span.
     pub fn overwriting(&self, site: &Site, target: &Range<u64>) {
-        let known: &mut Known = &mut lock(&self.0);
+        let known: &mut Tracking = &mut lock(&self.0);
         device_allocation(site, target.start).inspect(|allocation| known.recent.overwriting(target, allocation));
         known.work += 1;
     }
@@ -146,9 +146,9 @@ impl Direct {
         lock(&self.0).recent.add(place.into_iter());
     }
 
-    /// Comes before a kernel with these arguments.
+    /// Runs before a kernel with these arguments.
     pub fn launching(&self, site: &Site, moment: Ticks, words: impl Iterator<Item = u64>) {
-        let Known { fresh, recent, work, .. } = &mut *lock(&self.0);
+        let Tracking { fresh, recent, work, .. } = &mut *lock(&self.0);
         let pointers = words.filter(|&word| word >> 32 != 0 && word >> 47 == 0);
         recent.add_kernel(pointers.filter_map(|pointer| {
             let allocation: Allocation = device_allocation(site, pointer)?;
@@ -159,7 +159,7 @@ impl Direct {
         *work += 1;
     }
 
-    /// Follows a call that waited. After a wait for a stream whose last work was a kernel, a program may read that
+    /// Runs after a call that waited. After a wait for a stream whose last work was a kernel, a program may read that
     /// kernel's result with the CPU, as PyTorch's `item` does. So with `stores`, samples of it are stored.
     pub fn after_wait(&self, site: &Site, stores: bool) {
         let settings = &site.session.settings;
@@ -168,7 +168,7 @@ impl Direct {
         if !is_wanted || site.state.launches.is_any_under_way() || !gpu::is_idle() {
             return;
         }
-        let known: &mut Known = &mut lock(&self.0);
+        let known: &mut Tracking = &mut lock(&self.0);
         // Another thread may have launched meanwhile.
         if known.work == work {
             known.fresh.when_idle(site);
@@ -176,7 +176,7 @@ impl Direct {
         }
     }
 
-    /// Comes before any work is given to a GPU.
+    /// Runs before any work is given to a GPU.
     pub fn before_work(&self, site: &Site) {
         lock(&self.0).recent.before_work(site);
     }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use hiptracer_model::change::{Author, differing_runs};
 use hiptracer_model::{Allocation, Order};
 
-use super::{LARGEST_FOLLOWED, TOO_LARGE, device_allocation, glimpse};
+use super::{LARGEST_FOLLOWED, TOO_LARGE, device_allocation, read_with_cpu};
 use crate::hip::site::Site;
 
 /// How many pointers are kept, and how much is read at each.
@@ -85,18 +85,18 @@ impl Recent {
         count
     }
 
-    /// The same for a kernel, whose results the CPU may go on to read.
+    /// Notes the places of a kernel, whose results the CPU may go on to read.
     pub fn add_kernel(&mut self, places: impl Iterator<Item = Range<u64>>) {
         self.newest = self.add(places);
     }
 
-    /// Comes before an allocation is freed.
+    /// Runs before an allocation is freed.
     pub fn freed(&mut self, span: &Range<u64>) {
         self.places.retain(|place| !span.contains(&place.start));
         self.windows.retain(|(window, _)| !span.contains(&window.start));
     }
 
-    /// Comes before a copy into an allocation. The copy may still be under way when the kernels have ended.
+    /// Runs before a copy into an allocation. The copy may still be under way when the kernels have ended.
     pub fn overwriting(&mut self, target: &Range<u64>, allocation: &Allocation) {
         let unsettled: &Range<u64> = if allocation.bytes <= LARGEST_WHOLE { &allocation.span() } else { target };
         self.places.retain(|place| place.end <= unsettled.start || unsettled.end <= place.start);
@@ -111,7 +111,7 @@ impl Recent {
             if site.state.shared.exposure(place).is_some() {
                 continue;
             }
-            if let Some(bytes) = (stores && age < newest).then(|| glimpse(place.clone())).flatten() {
+            if let Some(bytes) = (stores && age < newest).then(|| read_with_cpu(place.clone())).flatten() {
                 store_sample(site, place.start, &bytes);
             }
             let whole: Range<u64> = allocation.span();
@@ -121,15 +121,15 @@ impl Recent {
             let is_whole: bool = allocation.bytes <= LARGEST_WHOLE && self.whole_bytes_read < WHOLE_BYTES;
             self.whole_bytes_read += if is_whole { allocation.bytes } else { 0 };
             let window: Range<u64> = if is_whole { whole } else { place.clone() };
-            self.windows.extend(glimpse(window.clone()).map(|bytes| (window, bytes)));
+            self.windows.extend(read_with_cpu(window.clone()).map(|bytes| (window, bytes)));
         }
     }
 
-    /// Comes before any work is given to a GPU.
+    /// Runs before any work is given to a GPU.
     pub fn before_work(&mut self, site: &Site) {
         self.newest = 0;
         for (window, old) in std::mem::take(&mut self.windows) {
-            let Some(new) = glimpse(window.clone()).filter(|new| *new != old) else { continue };
+            let Some(new) = read_with_cpu(window.clone()).filter(|new| *new != old) else { continue };
             let Some(allocation) = device_allocation(site, window.start) else { continue };
             if site.state.shared.exposure(&window).is_some() {
                 continue;

@@ -22,8 +22,8 @@ use super::transfer::{self, Request};
 use crate::frame::Frame;
 use crate::guest::lock;
 pub use read::Graph;
-use read::{Kind, Reader};
-pub use run::Run;
+use read::{GraphReader, NodeKind};
+pub use run::GraphLaunch;
 
 /// Where the parameters lie in a `hipGraphNodeParams`, and a copy's within those.
 const PARAMETERS: u64 = 16;
@@ -93,7 +93,7 @@ impl Graphs {
     }
 
     /// Gives the nodes of a clone what those of its original have. HIP lists both in the same order.
-    fn copy_descriptions(&self, reader: &Reader, original: u64, clone: u64) {
+    fn copy_descriptions(&self, reader: &GraphReader, original: u64, clone: u64) {
         for (from, to) in reader.all_nodes(original).into_iter().zip(reader.all_nodes(clone)) {
             let requests: Option<Vec<Request>> = lock(&self.requests).get(&from).cloned();
             self.describe(to, requests);
@@ -102,7 +102,7 @@ impl Graphs {
 
     /// Reads the graph that a call is about to make executable, and has its host functions wrapped for that call.
     pub fn before(&self, site: &Site, frame: &Frame, call: GraphCall) -> Option<Graph> {
-        let reader = Reader::new(site)?;
+        let reader = GraphReader::new(site)?;
         let handle: u64 = match call {
             GraphCall::Instantiate | GraphCall::Update => frame.argument(1),
             GraphCall::Edit(Edited::InExecutable, form) => {
@@ -123,13 +123,13 @@ impl Graphs {
         Some(graph)
     }
 
-    /// Follows such a call that has failed. If the graph has host nodes, that overwrites the last error up to ROCm 6.
+    /// Restores a graph's host functions after that call has failed. If the graph has host nodes, that overwrites the last error up to ROCm 6.
     pub fn refused(&self, site: &Site, graph: &Graph) {
-        Reader::new(site).inspect(|reader| reader.set_host_functions(graph, false));
+        GraphReader::new(site).inspect(|reader| reader.set_host_functions(graph, false));
     }
 
     pub fn after(&self, site: &Site, frame: &Frame, call: GraphCall, graph: Option<Graph>) -> Option<()> {
-        let reader = Reader::new(site)?;
+        let reader = GraphReader::new(site)?;
         graph.iter().for_each(|graph| reader.set_host_functions(graph, false));
         let edit = |change: &mut dyn FnMut(&mut Graph)| {
             lock(&self.executables).get_mut(&frame.argument(0)).map(|graph| change(Arc::make_mut(graph)))
@@ -158,14 +158,14 @@ impl Graphs {
                     return Some(());
                 }
                 // SAFETY: the form says what the parameter is.
-                let kind: Kind = unsafe {
+                let kind: NodeKind = unsafe {
                     match form {
                         NodeForm::Kernel => reader.kernel(raw::value(first)?),
                         NodeForm::Host => reader.wrap_in_executable(frame.argument(0), node, raw::value(first)?),
-                        NodeForm::Child => Kind::Child(graph?),
-                        NodeForm::Record => Kind::Record(HipEvent(first)),
-                        NodeForm::Wait => Kind::Wait(HipEvent(first)),
-                        _ => requests(site, form, at).map_or(Kind::Unknown, Kind::Requests),
+                        NodeForm::Child => NodeKind::Child(graph?),
+                        NodeForm::Record => NodeKind::Record(HipEvent(first)),
+                        NodeForm::Wait => NodeKind::Wait(HipEvent(first)),
+                        _ => requests(site, form, at).map_or(NodeKind::Unknown, NodeKind::Requests),
                     }
                 };
                 edit(&mut |graph| graph.edit(node, &mut |node| node.update(&kind)));

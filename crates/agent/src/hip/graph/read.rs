@@ -35,12 +35,12 @@ pub struct Graph {
 pub struct Node {
     handle: u64,
     pub is_enabled: bool,
-    kind: Kind,
+    kind: NodeKind,
 }
 
 #[derive(Clone)]
-pub enum Kind {
-    Kernel(Arc<Expected>),
+pub enum NodeKind {
+    Kernel(Arc<KernelIdentity>),
     Requests(Vec<Request>),
     Host(&'static HostFunction),
     Child(Graph),
@@ -53,18 +53,18 @@ pub enum Kind {
 }
 
 /// What tells a kernel node's packet from the others of a launch.
-pub struct Expected {
+pub struct KernelIdentity {
     pub name: Option<String>,
-    /// In workgroups.
+    /// The grid's size in workgroups.
     pub grid: [u32; 3],
     pub arguments: Option<Vec<u8>>,
 }
 
 impl Node {
     /// Takes new parameters. The program goes on naming the nodes of the graph that was instantiated.
-    pub fn update(&mut self, kind: &Kind) {
+    pub fn update(&mut self, kind: &NodeKind) {
         match (&mut self.kind, kind) {
-            (Kind::Child(old), Kind::Child(new)) => old.update(new),
+            (NodeKind::Child(old), NodeKind::Child(new)) => old.update(new),
             (old, new) => *old = new.clone(),
         }
     }
@@ -79,22 +79,23 @@ impl Graph {
         for node in &mut self.nodes {
             match &mut node.kind {
                 _ if node.handle == handle => change(node),
-                Kind::Child(child) => child.edit(handle, change),
+                NodeKind::Child(child) => child.edit(handle, change),
                 _ => {}
             }
         }
     }
 
     /// What a launch does, in order.
-    pub fn flattened(&self) -> Vec<&Kind> {
+    pub fn flattened(&self) -> Vec<&NodeKind> {
         let nodes = self.order.iter().map(|&index| &self.nodes[index]).filter(|node| node.is_enabled);
         nodes
-            .flat_map(|node| if let Kind::Child(child) = &node.kind { child.flattened() } else { vec![&node.kind] })
+            .flat_map(|node| if let NodeKind::Child(child) = &node.kind { child.flattened() } else { vec![&node.kind] })
             .collect()
     }
 
     pub fn is_chain(&self) -> bool {
-        self.is_chain && self.nodes.iter().all(|node| !matches!(&node.kind, Kind::Child(child) if !child.is_chain()))
+        self.is_chain
+            && self.nodes.iter().all(|node| !matches!(&node.kind, NodeKind::Child(child) if !child.is_chain()))
     }
 }
 
@@ -125,7 +126,7 @@ fn get<T: Default>(getter: unsafe extern "C" fn(u64, *mut T) -> Status, handle: 
     (unsafe { getter(handle, &mut value) } == Status::SUCCESS).then_some(value)
 }
 
-/// Calls one that gives a list.
+/// Calls a getter of HIP's that gives a list of handles.
 fn list(getter: unsafe extern "C" fn(u64, *mut u64, *mut usize) -> Status, handle: u64) -> Vec<u64> {
     let mut count: usize = 0;
     // SAFETY: HIP checks the handle, and writes no more than `count` handles.
@@ -137,14 +138,14 @@ fn list(getter: unsafe extern "C" fn(u64, *mut u64, *mut usize) -> Status, handl
     }
 }
 
-pub struct Reader {
+pub struct GraphReader {
     api: &'static Api,
     graphs: &'static Graphs,
 }
 
-impl Reader {
-    pub fn new(site: &Site) -> Option<Reader> {
-        Some(Reader { api: site.state.api()?, graphs: &site.state.graphs })
+impl GraphReader {
+    pub fn new(site: &Site) -> Option<GraphReader> {
+        Some(GraphReader { api: site.state.api()?, graphs: &site.state.graphs })
     }
 
     /// A node's kind, numbered from 0, and whether HIP numbers them from 1. An empty node of our own tells which.
@@ -186,34 +187,35 @@ impl Reader {
             others.iter().filter_map(|other| indexes.get(other).copied()).collect()
         };
         let dependencies: Vec<Vec<usize>> = handles.iter().map(before).collect();
-        let node = |&handle: &u64| Node { handle, is_enabled: true, kind: self.node(handle).unwrap_or(Kind::Unknown) };
+        let node =
+            |&handle: &u64| Node { handle, is_enabled: true, kind: self.node(handle).unwrap_or(NodeKind::Unknown) };
         let nodes: Vec<Node> = handles.iter().map(node).collect();
-        let order: Vec<usize> = sorted(&dependencies, |index| matches!(nodes[index].kind, Kind::Host(_)));
+        let order: Vec<usize> = sorted(&dependencies, |index| matches!(nodes[index].kind, NodeKind::Host(_)));
         let is_chain: bool = order.windows(2).all(|pair| dependencies[pair[1]].contains(&pair[0]));
         Graph { nodes, order, is_chain }
     }
 
-    fn node(&self, node: u64) -> Option<Kind> {
+    fn node(&self, node: u64) -> Option<NodeKind> {
         let calls = &self.api.optional;
         Some(match self.kind(node)? {
             (node_type::KERNEL, _) => self.kernel(get(calls.node_kernel, node)?),
-            (node_type::HOST, _) => Kind::Host(self.graphs.hosts.wrap(get(calls.node_host, node)?)),
-            (node_type::CHILD, _) => Kind::Child(self.graph(self.child(node)?)),
-            (node_type::EMPTY, _) => Kind::Empty,
-            (node_type::WAIT, _) => Kind::Wait(HipEvent(get(calls.node_awaited_event, node)?)),
-            (node_type::RECORD, _) => Kind::Record(HipEvent(get(calls.node_recorded_event, node)?)),
+            (node_type::HOST, _) => NodeKind::Host(self.graphs.hosts.wrap(get(calls.node_host, node)?)),
+            (node_type::CHILD, _) => NodeKind::Child(self.graph(self.child(node)?)),
+            (node_type::EMPTY, _) => NodeKind::Empty,
+            (node_type::WAIT, _) => NodeKind::Wait(HipEvent(get(calls.node_awaited_event, node)?)),
+            (node_type::RECORD, _) => NodeKind::Record(HipEvent(get(calls.node_recorded_event, node)?)),
             (node_type::ALLOCATE, false)
                 if let Some(AllocateNode { address, bytes, .. }) = get(calls.node_allocation, node) =>
             {
-                Kind::Allocate(Allocation { kind: MemoryKind::Device, address, bytes, flags: 0 })
+                NodeKind::Allocate(Allocation { kind: MemoryKind::Device, address, bytes, flags: 0 })
             }
-            (node_type::FREE, false) if let Some(address) = get(calls.node_freed, node) => Kind::Free(address),
-            _ => Kind::Requests(lock(&self.graphs.requests).get(&node)?.clone()),
+            (node_type::FREE, false) if let Some(address) = get(calls.node_freed, node) => NodeKind::Free(address),
+            _ => NodeKind::Requests(lock(&self.graphs.requests).get(&node)?.clone()),
         })
     }
 
     /// A kernel node with parameters that HIP has accepted.
-    pub fn kernel(&self, node: KernelNode) -> Kind {
+    pub fn kernel(&self, node: KernelNode) -> NodeKind {
         // SAFETY: the function is a stub that HIP knows, and else one of its handles. A name is null or a C string.
         let name: Option<String> = unsafe {
             let by_stub: *const c_char = (self.api.hip.kernel_name_by_stub)(node.function, 0);
@@ -241,30 +243,30 @@ impl Reader {
             }
             Some(block)
         });
-        Kind::Kernel(Expected { name, grid: node.grid, arguments }.into())
+        NodeKind::Kernel(KernelIdentity { name, grid: node.grid, arguments }.into())
     }
 
     /// Gives a graph's host nodes their wrappers, or their own functions back.
     pub fn set_host_functions(&self, graph: &Graph, wrapped: bool) {
         for node in &graph.nodes {
             match &node.kind {
-                Kind::Host(host) => {
+                NodeKind::Host(host) => {
                     let function: HostNode = if wrapped { host.wrapper() } else { host.original };
                     // SAFETY: the node is a host node, and a wrapper lives for ever.
                     let _ = unsafe { (self.api.optional.node_set_host)(node.handle, &function) };
                 }
-                Kind::Child(child) => self.set_host_functions(child, wrapped),
+                NodeKind::Child(child) => self.set_host_functions(child, wrapped),
                 _ => {}
             }
         }
     }
 
     /// Wraps the function that a host node of an executable graph has just been given.
-    pub fn wrap_in_executable(&self, executable: u64, node: u64, function: HostNode) -> Kind {
+    pub fn wrap_in_executable(&self, executable: u64, node: u64, function: HostNode) -> NodeKind {
         let host: &'static HostFunction = self.graphs.hosts.wrap(function);
         // SAFETY: HIP has just accepted both handles, and a wrapper lives for ever.
         let _ = unsafe { (self.api.optional.executable_set_host)(executable, node, &host.wrapper()) };
-        Kind::Host(host)
+        NodeKind::Host(host)
     }
 }
 

@@ -7,44 +7,44 @@ use std::sync::Arc;
 
 use hiptracer_model::{Direction, EventId, Order, Step, Ticks};
 
-use super::host::{HostFunction, Ticket};
-use super::read::{Expected, Graph, Kind};
-use crate::gpu::{Packet, words};
-use crate::hip::shared::Visit;
+use super::host::{HostFunction, HostRun};
+use super::read::{Graph, KernelIdentity, NodeKind};
+use crate::gpu::{SeenDispatch, words};
+use crate::hip::shared::EnteredRegions;
 use crate::hip::site::Site;
 use crate::hip::snapshot::{self, Snapshot};
-use crate::hip::transfer::{Described, Request, Side};
+use crate::hip::transfer::{Request, Side, SidedTransfer};
 
 enum Part {
-    Kernel(Arc<Expected>),
+    Kernel(Arc<KernelIdentity>),
     Step(Step),
     Host(&'static HostFunction),
 }
 
-pub struct Run {
+pub struct GraphLaunch {
     moment: Ticks,
     parts: Vec<(EventId, Part)>,
-    /// Whether the order of the packets is all the order that there is.
+    /// Whether kernel nodes can take the packets in order, instead of being matched with them.
     goes_by_packets: bool,
     /// Plain host memory that is stored after the launch: sources, and results.
     uploads: Vec<Snapshot>,
     downloads: Vec<Snapshot>,
 }
 
-/// Works out a [`Run`].
+/// Works out a [`GraphLaunch`].
 struct Planner<'a> {
     site: &'a Site,
-    run: Run,
+    run: GraphLaunch,
     /// A moment before the launch, and the shared memory that the graph can reach.
     before: Ticks,
-    visit: &'a mut Visit,
+    visit: &'a mut EnteredRegions,
     is_chain: bool,
-    tickets: Vec<(&'static HostFunction, Ticket)>,
+    runs: Vec<(&'static HostFunction, HostRun)>,
 }
 
 impl Planner<'_> {
     fn add(&mut self, part: Part) -> EventId {
-        let id: EventId = self.site.draw();
+        let id: EventId = self.site.new_step_id();
         self.run.parts.push((id, part));
         id
     }
@@ -54,9 +54,9 @@ impl Planner<'_> {
     }
 
     /// Pinned memory is used as device memory is: a replay has it too, and a scan finds what the graph wrote there.
-    fn transfer(&mut self, mut copy: Described) {
+    fn transfer(&mut self, mut copy: SidedTransfer) {
         let site: &Site = self.site;
-        site.refuse_hsa(self.before, "a copy", copy.addresses());
+        site.refuse_hsa_memory(self.before, "a copy", copy.addresses());
         site.state.direct.copying(site, self.before, &copy);
         for (span, access) in copy.spans() {
             site.state.shared.enter_span(site, self.before, span, access, self.visit);
@@ -68,10 +68,10 @@ impl Planner<'_> {
         let Some((place, _)) = copy.stored_end().filter(|_| site.session.settings.host_data) else { return };
         let snapshot = Snapshot { step, place, extent: copy.transfer.extent };
         let is_downloaded: bool = self.run.downloads.iter().any(|other| snapshot.overlaps(other));
-        match self.tickets.last_mut() {
+        match self.runs.last_mut() {
             _ if copy.transfer.direction == Direction::DeviceToHost => self.run.downloads.push(snapshot),
             _ if is_downloaded => self.run.uploads.push(snapshot),
-            Some((_, ticket)) if self.is_chain => ticket.snapshots[1].push(snapshot),
+            Some((_, host_run)) if self.is_chain => host_run.snapshots[1].push(snapshot),
             Some(_) => self.run.uploads.push(snapshot),
             None => {
                 snapshot::note_upload(site, self.before, &copy);
@@ -87,14 +87,14 @@ impl Planner<'_> {
         if self.is_chain {
             earlier.extend(self.run.downloads.drain(..).chain(self.run.uploads.drain(..)));
         }
-        let ticket = Ticket { site: *self.site, step, is_alone: self.is_chain, snapshots: [earlier, Vec::new()] };
-        self.tickets.push((host, ticket));
+        let host_run = HostRun { site: *self.site, step, is_alone: self.is_chain, snapshots: [earlier, Vec::new()] };
+        self.runs.push((host, host_run));
     }
 
-    fn node(&mut self, kind: &Kind) {
+    fn node(&mut self, kind: &NodeKind) {
         let site: &Site = self.site;
         match kind {
-            Kind::Kernel(expected) => {
+            NodeKind::Kernel(expected) => {
                 match &expected.arguments {
                     Some(block) => {
                         site.state.direct.touch(site, self.before, words(block));
@@ -104,20 +104,20 @@ impl Planner<'_> {
                 }
                 self.add(Part::Kernel(expected.clone()));
             }
-            Kind::Requests(requests) => requests.iter().for_each(|request| match request {
+            NodeKind::Requests(requests) => requests.iter().for_each(|request| match request {
                 Request::Transfer(copy) => self.transfer(*copy),
                 Request::Wait => {
                     site.unfaithful("graphs waited for values, which a replay takes to be there");
                     self.order(Order::Hold { for_gpu: true });
                 }
             }),
-            Kind::Host(host) => self.host(host),
-            Kind::Record(event) => self.order(Order::RecordEvent(*event)),
-            Kind::Wait(event) => self.order(Order::WaitEvent(*event)),
-            Kind::Allocate(allocation) => _ = self.add(Part::Step(Step::Allocate(*allocation))),
-            Kind::Free(address) => _ = self.add(Part::Step(Step::Free { address: *address, waits: false })),
-            Kind::Empty | Kind::Child(_) => {}
-            Kind::Unknown => {
+            NodeKind::Host(host) => self.host(host),
+            NodeKind::Record(event) => self.order(Order::RecordEvent(*event)),
+            NodeKind::Wait(event) => self.order(Order::WaitEvent(*event)),
+            NodeKind::Allocate(allocation) => _ = self.add(Part::Step(Step::Allocate(*allocation))),
+            NodeKind::Free(address) => _ = self.add(Part::Step(Step::Free { address: *address, waits: false })),
+            NodeKind::Empty | NodeKind::Child(_) => {}
+            NodeKind::Unknown => {
                 let message: &str = "a graph has a node that replay does not support, such as a copy of an array";
                 site.refuse(self.before, message);
             }
@@ -125,11 +125,11 @@ impl Planner<'_> {
     }
 }
 
-impl Expected {
-    /// Takes the node's packet. Nodes that are alike in all this can be swapped.
-    fn take<'a>(&self, site: &Site, packets: &mut VecDeque<&'a Packet>) -> Option<&'a Packet> {
-        let is_named = |packet: &&Packet| self.name.as_ref().is_none_or(|name| *name == packet.kernel.name);
-        let is_equal = |packet: &&Packet| {
+impl KernelIdentity {
+    /// Takes the node's packet. Nodes with the same name, grid and arguments are interchangeable.
+    fn take<'a>(&self, site: &Site, packets: &mut VecDeque<&'a SeenDispatch>) -> Option<&'a SeenDispatch> {
+        let is_named = |packet: &&SeenDispatch| self.name.as_ref().is_none_or(|name| *name == packet.kernel.name);
+        let is_equal = |packet: &&SeenDispatch| {
             is_named(packet) && packet.grid == self.grid && self.arguments.as_ref() == Some(&packet.arguments)
         };
         let index: usize = packets.iter().position(is_equal).or_else(|| {
@@ -142,17 +142,23 @@ impl Expected {
     }
 }
 
-impl Run {
-    pub fn plan(site: &Site, graph: &Graph, before: Ticks, visit: &mut Visit) -> Run {
-        let kinds: Vec<&Kind> = graph.flattened();
+impl GraphLaunch {
+    pub fn plan(site: &Site, graph: &Graph, before: Ticks, visit: &mut EnteredRegions) -> GraphLaunch {
+        let kinds: Vec<&NodeKind> = graph.flattened();
         let is_chain: bool = graph.is_chain();
         // HIP submits packets in an order that they can run in, since streams share queues.
-        let goes_by_packets: bool = is_chain || kinds.iter().all(|kind| matches!(kind, Kind::Kernel(_) | Kind::Empty));
-        let run =
-            Run { moment: site.now(), parts: Vec::new(), goes_by_packets, uploads: Vec::new(), downloads: Vec::new() };
-        let mut planner = Planner { site, run, before, visit, is_chain, tickets: Vec::new() };
+        let goes_by_packets: bool =
+            is_chain || kinds.iter().all(|kind| matches!(kind, NodeKind::Kernel(_) | NodeKind::Empty));
+        let run = GraphLaunch {
+            moment: site.now(),
+            parts: Vec::new(),
+            goes_by_packets,
+            uploads: Vec::new(),
+            downloads: Vec::new(),
+        };
+        let mut planner = Planner { site, run, before, visit, is_chain, runs: Vec::new() };
         kinds.into_iter().for_each(|kind| planner.node(kind));
-        planner.tickets.into_iter().for_each(|(host, ticket)| host.expect(ticket));
+        planner.runs.into_iter().for_each(|(host, host_run)| host.expect(host_run));
         planner.run
     }
 
@@ -177,16 +183,20 @@ impl Run {
     }
 
     /// Records the steps of a launch that has given these packets. One that no node takes stays unexplained.
-    pub fn record(&self, site: &Site, packets: &[Packet]) {
-        let mut packets: VecDeque<&Packet> = packets.iter().collect();
+    pub fn record(&self, site: &Site, packets: &[SeenDispatch]) {
+        let mut packets: VecDeque<&SeenDispatch> = packets.iter().collect();
         for (id, part) in &self.parts {
             match part {
-                Part::Step(step) => site.put(*id, self.moment..self.moment, *step),
+                Part::Step(step) => site.record_step(*id, self.moment..self.moment, *step),
                 Part::Host(_) => {}
                 Part::Kernel(expected) => {
                     match if self.goes_by_packets { packets.pop_front() } else { expected.take(site, &mut packets) } {
                         Some(packet) => {
-                            Site { device: packet.device, ..*site }.put(*id, self.moment..self.moment, packet.step());
+                            Site { device: packet.device, ..*site }.record_step(
+                                *id,
+                                self.moment..self.moment,
+                                packet.step(),
+                            );
                         }
                         None => site.refuse(self.moment, "a kernel of a graph was not seen to be dispatched"),
                     }

@@ -24,7 +24,7 @@ use hiptracer_model::{EventId, Order, Place, Source, Step, Ticks};
 use super::site::Site;
 use crate::guest::lock;
 use crate::threads::program_has_threads;
-use region::Flight;
+use region::InFlight;
 pub use region::{Access, Backing, Region};
 
 const IN_FLIGHT: &str = "pinned, registered or managed memory changed while kernels were in flight, so a replay cannot \
@@ -35,7 +35,7 @@ const POINTER_SLACK: u64 = 2048;
 
 /// Who can have written since the last scan.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Who {
+pub enum WrittenBy {
     /// Work that this thread has waited for, and that a step has seen end.
     Gpu,
     /// Work that ran while this thread was in a call.
@@ -49,7 +49,7 @@ pub type Regions = BTreeMap<u64, Region>;
 
 /// The regions that some work has entered, and how many of its launches and copies have entered each.
 #[derive(Clone, Default)]
-pub struct Visit(BTreeMap<u64, u64>);
+pub struct EnteredRegions(BTreeMap<u64, u64>);
 
 /// A stream that stands still for a host function or for a value, from a moment on.
 #[derive(Clone, Copy)]
@@ -83,12 +83,12 @@ pub fn aligned_words(bytes: &[u8]) -> impl Iterator<Item = u64> {
     bytes.as_chunks::<8>().0.iter().map(|word| u64::from_le_bytes(*word))
 }
 
-impl Visit {
+impl EnteredRegions {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn absorb(&mut self, other: Visit) {
+    pub fn absorb(&mut self, other: EnteredRegions) {
         other.0.into_iter().for_each(|(host, count)| *self.0.entry(host).or_default() += count);
     }
 }
@@ -111,7 +111,7 @@ impl Tracked {
         words.filter(|word| (lowest..=highest).contains(word)).filter_map(target).collect()
     }
 
-    /// Stores how a part of a region differs from its shadow, and says whether it does.
+    /// Stores how a part of a region differs from its shadow, and returns whether it does.
     fn store(&mut self, site: &Site, moment: Ticks, part: Range<u64>, author: Author, may_migrate: bool) -> bool {
         let Some(region) = self.holding(&part) else { return false };
         let host: u64 = region.span.start;
@@ -125,30 +125,30 @@ impl Tracked {
         !runs.is_empty()
     }
 
-    /// Scans what the work in a region can reach, of which `own` launches and copies are those that `who` speaks of.
-    /// Says whether it found a change whose author is unknown.
-    fn scan(&mut self, site: &Site, moment: Ticks, host: u64, who: Who, own: Option<u64>) -> bool {
+    /// Scans what the work in a region can reach, of which `own` launches and copies are those that `writer` describes.
+    /// Returns whether it found a change whose author is unknown.
+    fn scan(&mut self, site: &Site, moment: Ticks, host: u64, writer: WrittenBy, own: Option<u64>) -> bool {
         let Some(flight) = self.regions.get(&host).and_then(|region| region.flight.as_ref()) else { return false };
         let is_behind = |(first, since): (Site, Ticks)| {
             self.holds.values().any(|hold| hold.since <= since && hold.site.has_stream_of(&first))
         };
-        let who: Who = match who {
-            _ if flight.first.is_some_and(is_behind) => Who::Cpu,
-            _ if own.is_some_and(|own| own < flight.visitors) => Who::Unsure,
-            who => who,
+        let writer: WrittenBy = match writer {
+            _ if flight.first.is_some_and(is_behind) => WrittenBy::Cpu,
+            _ if own.is_some_and(|own| own < flight.visitors) => WrittenBy::Unsure,
+            writer => writer,
         };
         let is_alone: bool = !program_has_threads() && self.holds.values().all(|hold| hold.for_value);
         let mut is_unknown: bool = false;
         for (part, access) in flight.parts.clone() {
-            let author: Author = match (who, access) {
-                (Who::Cpu, _) => Author::Cpu,
-                (Who::Unsure, _) => Author::Unknown,
+            let author: Author = match (writer, access) {
+                (WrittenBy::Cpu, _) => Author::Cpu,
+                (WrittenBy::Unsure, _) => Author::Unknown,
                 _ if is_alone => Author::Gpu,
-                (Who::Gpu, _) => Author::GpuOrThread,
-                (Who::GpuDuringCall, Access::CopyTarget) => Author::Gpu,
-                (Who::GpuDuringCall, _) => Author::Unknown,
+                (WrittenBy::Gpu, _) => Author::GpuOrThread,
+                (WrittenBy::GpuDuringCall, Access::CopyTarget) => Author::Gpu,
+                (WrittenBy::GpuDuringCall, _) => Author::Unknown,
             };
-            is_unknown |= self.store(site, moment, part, author, who == Who::Gpu) && author == Author::Unknown;
+            is_unknown |= self.store(site, moment, part, author, writer == WrittenBy::Gpu) && author == Author::Unknown;
         }
         if is_unknown {
             site.unfaithful(IN_FLIGHT);
@@ -156,15 +156,15 @@ impl Tracked {
         is_unknown
     }
 
-    fn enter(&mut self, site: &Site, moment: Ticks, span: Range<u64>, access: Access, visit: &mut Visit) {
+    fn enter(&mut self, site: &Site, moment: Ticks, span: Range<u64>, access: Access, visit: &mut EnteredRegions) {
         let Some(host) = self.holding(&span).map(|region| region.span.start) else { return };
         let is_new: bool = visit.0.insert(host, 1).is_none();
         if is_new {
-            self.scan(site, moment, host, Who::Unsure, None);
+            self.scan(site, moment, host, WrittenBy::Unsure, None);
         }
         let Some(region) = self.regions.get_mut(&host) else { return };
-        let flight: &mut Flight =
-            region.flight.get_or_insert(Flight { first: Some((*site, moment)), ..Flight::default() });
+        let flight: &mut InFlight =
+            region.flight.get_or_insert(InFlight { first: Some((*site, moment)), ..InFlight::default() });
         flight.visitors += u64::from(is_new);
         flight.first = flight.first.filter(|(first, _)| first.has_stream_of(site));
         let parts: Vec<Range<u64>> = flight.widen(span, access);
@@ -182,7 +182,7 @@ impl Tracked {
     }
 
     /// Lets a kernel into these regions, and into all that they lead to.
-    fn enter_from(&mut self, site: &Site, moment: Ticks, mut hosts: Vec<u64>, visit: &mut Visit) {
+    fn enter_from(&mut self, site: &Site, moment: Ticks, mut hosts: Vec<u64>, visit: &mut EnteredRegions) {
         let mut seen: BTreeSet<u64> = BTreeSet::new();
         while let Some(host) = hosts.pop() {
             if let Some(span) = self.regions.get(&host).filter(|_| seen.insert(host)).map(|region| region.span.clone())
@@ -268,7 +268,7 @@ impl Shared {
         self.has_regions().then(|| lock(&self.tracked).holding(span).map(|region| region.is_exposed)).flatten()
     }
 
-    /// Notes numbers that any kernel can now read, and says whether one points to a region.
+    /// Notes numbers that any kernel can now read, and returns whether one points to a region.
     pub fn escape(&self, words: impl Iterator<Item = u64>) -> bool {
         if !self.has_regions() {
             return false;
@@ -280,7 +280,7 @@ impl Shared {
     }
 
     /// Lets in a kernel with these arguments, which is launched just after `moment`.
-    pub fn enter(&self, site: &Site, moment: Ticks, words: impl Iterator<Item = u64>, visit: &mut Visit) {
+    pub fn enter(&self, site: &Site, moment: Ticks, words: impl Iterator<Item = u64>, visit: &mut EnteredRegions) {
         if self.has_regions() {
             let tracked: &mut Tracked = &mut lock(&self.tracked);
             let hosts: Vec<u64> = tracked.targets(words).into_iter().chain(tracked.escaped.iter().copied()).collect();
@@ -288,14 +288,14 @@ impl Shared {
         }
     }
 
-    /// Lets in one whose arguments are not known.
-    pub fn enter_all(&self, site: &Site, moment: Ticks, visit: &mut Visit) {
+    /// Lets a kernel whose arguments are not known into every region.
+    pub fn enter_all(&self, site: &Site, moment: Ticks, visit: &mut EnteredRegions) {
         let tracked: &mut Tracked = &mut lock(&self.tracked);
         tracked.enter_from(site, moment, tracked.regions.keys().copied().collect(), visit);
     }
 
     /// Lets in one end of a copy that a replay is to do in its own shared memory.
-    pub fn enter_span(&self, site: &Site, moment: Ticks, span: Range<u64>, access: Access, visit: &mut Visit) {
+    pub fn enter_span(&self, site: &Site, moment: Ticks, span: Range<u64>, access: Access, visit: &mut EnteredRegions) {
         let tracked: &mut Tracked = &mut lock(&self.tracked);
         tracked.enter(site, moment, span.clone(), access, visit);
         let source: Option<&mut Region> = tracked.holding(&span).filter(|_| access == Access::CopySource);
@@ -303,22 +303,25 @@ impl Shared {
         tracked.escaped.extend(carried);
     }
 
-    /// Stores what has changed where some work is, and says whether any author is unknown.
-    pub fn scan(&self, site: &Site, visit: &Visit, who: Who) -> bool {
+    /// Stores what has changed where some work is, and returns whether any author is unknown.
+    pub fn scan(&self, site: &Site, visit: &EnteredRegions, writer: WrittenBy) -> bool {
         let tracked: &mut Tracked = &mut lock(&self.tracked);
         // During a call the CPU writes nothing, whichever work is in the region.
-        let own = |count: u64| (who == Who::Gpu).then_some(count);
-        visit.0.iter().fold(false, |any, (&host, &count)| tracked.scan(site, site.now(), host, who, own(count)) | any)
+        let own = |count: u64| (writer == WrittenBy::Gpu).then_some(count);
+        visit
+            .0
+            .iter()
+            .fold(false, |any, (&host, &count)| tracked.scan(site, site.now(), host, writer, own(count)) | any)
     }
 
-    /// The same wherever any work is.
-    pub fn scan_all(&self, site: &Site, who: Who) {
+    /// Stores what has changed in every region that work has entered.
+    pub fn scan_all(&self, site: &Site, writer: WrittenBy) {
         let tracked: &mut Tracked = &mut lock(&self.tracked);
-        tracked.entered.clone().into_iter().for_each(|host| _ = tracked.scan(site, site.now(), host, who, None));
+        tracked.entered.clone().into_iter().for_each(|host| _ = tracked.scan(site, site.now(), host, writer, None));
     }
 
     /// How many bytes have changed where some work is. It grows while a kernel gets on with its output.
-    pub fn changed_bytes(&self, site: &Site, visit: &Visit) -> usize {
+    pub fn changed_bytes(&self, site: &Site, visit: &EnteredRegions) -> usize {
         let tracked: &Tracked = &lock(&self.tracked);
         let regions = visit.0.keys().filter_map(|host| tracked.regions.get(host));
         let parts = regions.flat_map(|region| region.reached().map(move |part| (region, part)));
@@ -337,8 +340,8 @@ impl Shared {
         }
     }
 
-    /// The work has ended, and has been scanned. Returns the prefetches that the scan may have undone.
-    pub fn leave(&self, site: &Site, visit: Visit) -> Vec<(Range<u64>, i32)> {
+    /// Takes work that has ended and been scanned out of its regions. Returns the prefetches that the scan may have undone.
+    pub fn leave(&self, site: &Site, visit: EnteredRegions) -> Vec<(Range<u64>, i32)> {
         let mut undone: Vec<(Range<u64>, i32)> = Vec::new();
         if visit.is_empty() {
             return undone;
@@ -356,7 +359,7 @@ impl Shared {
         undone
     }
 
-    /// A copy or a fill is done with a box of bytes, and a replay will have done the same to its own memory.
+    /// Updates the shadow after a copy or a fill of a box of bytes, which a replay repeats in its own memory.
     pub fn copied(&self, site: &Site, place: Place, extent: [u64; 3], src: Source) {
         let Some(span) = place.span(extent).filter(|_| self.has_regions()) else { return };
         let tracked: &mut Tracked = &mut lock(&self.tracked);
@@ -394,8 +397,8 @@ impl Shared {
         lock(&self.tracked).holding(span).is_some_and(|region| !region.prefetches.is_empty())
     }
 
-    /// Whether some work has entered such a region.
-    pub fn has_prefetched(&self, visit: &Visit) -> bool {
+    /// Whether some work has entered a region that is partly prefetched to a GPU.
+    pub fn has_prefetched(&self, visit: &EnteredRegions) -> bool {
         let tracked: &Tracked = &lock(&self.tracked);
         visit.0.keys().filter_map(|host| tracked.regions.get(host)).any(|region| !region.prefetches.is_empty())
     }
@@ -404,7 +407,7 @@ impl Shared {
         lock(&self.tracked).holds.insert(hold.step, hold);
     }
 
-    /// The hold's stream is about to go on.
+    /// Removes a hold, whose stream is about to go on.
     pub fn release(&self, step: EventId) {
         lock(&self.tracked).holds.remove(&step);
     }

@@ -29,7 +29,7 @@ pub enum Access {
 
 /// The GPU work in flight that can reach a region.
 #[derive(Default)]
-pub struct Flight {
+pub struct InFlight {
     /// The parts that it can reach, which do not overlap.
     pub parts: Vec<(Range<u64>, Access)>,
     /// How many launches and copies there are.
@@ -53,7 +53,7 @@ pub struct Region {
     pub(super) points_to: BTreeSet<u64>,
     /// The prefetches that still hold, oldest first: a range and a device, which is -1 for the host.
     pub(super) prefetches: Vec<(Range<u64>, i32)>,
-    pub(super) flight: Option<Flight>,
+    pub(super) flight: Option<InFlight>,
 }
 
 impl Region {
@@ -114,7 +114,7 @@ impl Region {
         self.shadow[run].copy_from_slice(memory);
     }
 
-    /// Takes these bytes for all that a replay has in the region.
+    /// Sets the whole shadow to these bytes.
     pub(super) fn assume(&mut self, bytes: &[u8]) {
         self.shadow.copy_from_slice(bytes);
     }
@@ -124,7 +124,7 @@ impl Region {
         self.readable(site, row, false).iter().for_each(|piece| self.copy_to_shadow(self.offsets(piece)));
     }
 
-    /// Likewise after a fill. The CPU may have seen the value, and changed it already.
+    /// Fills a row of the shadow. The memory is not read, since the CPU may have seen the value and changed it already.
     pub(super) fn fill(&mut self, row: Range<u64>, value: u32, bytes: u8) {
         let offsets: Range<usize> = self.offsets(&row);
         hiptracer_model::fill(&mut self.shadow[offsets], value, bytes);
@@ -149,7 +149,7 @@ impl Region {
     }
 }
 
-impl Flight {
+impl InFlight {
     /// Lets the work reach a span too, and returns the parts of it that are new.
     pub(super) fn widen(&mut self, span: Range<u64>, access: Access) -> Vec<Range<u64>> {
         let mut new: Vec<Range<u64>> = Vec::new();

@@ -19,17 +19,17 @@ use hiptracer_rocm::aqlprofile::Profile;
 use hiptracer_rocm::hsa::{Packet, Signal};
 use rustc_hash::FxHashSet;
 
-use super::meter::Meter;
+use super::registers::Registers;
 use crate::gpu::Gpu;
 use crate::gpu::signals::{block, is_done};
 use crate::guest::{lock, quietly};
 use crate::session::thread::Thread;
 
-const REST: Duration = Duration::from_micros(30);
+const POLL_INTERVAL: Duration = Duration::from_micros(30);
 /// How long the end of a queue or of the process waits for values. A kernel is seen to end before they are read.
-const LAST_WAIT: Duration = Duration::from_secs(1);
-/// By how much patience shrinks with a kernel that has outlasted it before.
-const SECOND_TIME: u32 = 20;
+const FINAL_TIMEOUT: Duration = Duration::from_secs(1);
+/// The timeout is divided by this when the running kernels have all exceeded it before.
+const SLOW_KERNEL_DIVISOR: u32 = 20;
 
 /// The signals of a barrier: the GPU sets `reached` to 0, and we set `open`.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ struct Gate {
 
 /// A dispatch that has not been seen to end.
 struct Ticket {
-    /// Its place among all of the GPU's.
+    /// Its position among all dispatches on the GPU.
     number: u64,
     /// The address of its kernel.
     kernel: u64,
@@ -69,9 +69,9 @@ struct State {
     is_exiting: bool,
 }
 
-pub struct Turns {
-    pub meter: Meter,
-    patience: Duration,
+pub struct Scheduler {
+    pub registers: Registers,
+    timeout: Duration,
     state: Mutex<State>,
     wake: Condvar,
 }
@@ -102,12 +102,12 @@ impl Ticket {
     }
 }
 
-impl Turns {
-    pub fn new(meter: Meter, patience: Duration) -> Turns {
-        Turns { meter, patience, state: Mutex::default(), wake: Condvar::new() }
+impl Scheduler {
+    pub fn new(registers: Registers, timeout: Duration) -> Scheduler {
+        Scheduler { registers, timeout, state: Mutex::default(), wake: Condvar::new() }
     }
 
-    /// Takes the dispatch at the end of `outgoing` into account, and adds the packets that go around it.
+    /// Queues the dispatch at the end of `outgoing` for its turn, and adds the packets that go around it.
     pub fn enter(
         &self,
         gpu: &Gpu,
@@ -116,7 +116,7 @@ impl Turns {
         counted: Option<DispatchId>,
         outgoing: &mut Vec<Packet>,
     ) -> Option<()> {
-        let profile: &Profile = self.meter.profile()?;
+        let profile: &Profile = self.registers.profile()?;
         let mut state: MutexGuard<State> = lock(&self.state);
         self.reap(&mut state);
         let needs_gate: bool = counted.is_some() || state.counted > 0;
@@ -142,12 +142,12 @@ impl Turns {
     fn reap(&self, state: &mut State) {
         while let Some(Ticket { counted, is_shared, .. }) = state.take_finished() {
             if let Some(dispatch) = counted.filter(|_| !state.is_exiting) {
-                self.meter.record(dispatch, if is_shared { Reading::Shared } else { self.meter.read() });
+                self.registers.record(dispatch, if is_shared { Reading::Shared } else { self.registers.read() });
             }
         }
     }
 
-    /// Lets in the oldest dispatch that is at its gate, if it may go, and says whether it did.
+    /// Lets in the oldest dispatch that is at its gate, if it may go, and returns whether it did.
     fn admit(&self, state: &mut State) -> bool {
         let now = Instant::now();
         let last_move: Option<Instant> = state.last_move;
@@ -158,14 +158,16 @@ impl Turns {
             let since: Instant = (*next.waiting_since.get_or_insert(now)).max(last_move.unwrap_or(now));
             running.retain(|other| next.counted.is_some() || other.counted.is_some() && !other.is_shared);
             let is_known: bool = running.iter().all(|other| slow_kernels.contains(&other.kernel));
-            if !running.is_empty() && now - since < if is_known { self.patience / SECOND_TIME } else { self.patience } {
+            if !running.is_empty()
+                && now - since < if is_known { self.timeout / SLOW_KERNEL_DIVISOR } else { self.timeout }
+            {
                 return None;
             }
             for other in &mut running {
                 (other.is_shared, next.is_shared) = (true, true);
                 slow_kernels.insert(other.kernel);
             }
-            self.meter.profile().filter(|_| next.counted.is_some()).into_iter().for_each(Profile::clear);
+            self.registers.profile().filter(|_| next.counted.is_some()).into_iter().for_each(Profile::clear);
             next.let_in();
             Some(())
         });
@@ -183,22 +185,22 @@ impl Turns {
                 while self.admit(&mut state) {}
             });
             drop(state);
-            std::thread::sleep(REST);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 
-    /// Waits a little for the counted dispatches of one queue, or of all.
+    /// Waits up to [`FINAL_TIMEOUT`] for the counted dispatches of one queue, or of all.
     fn wait_for(&self, only: Option<QueueId>) -> MutexGuard<'_, State> {
         let began = Instant::now();
         loop {
             let state: MutexGuard<State> = lock(&self.state);
             let queues = state.queues.iter().filter(|(id, _)| only.is_none_or(|only| **id == only));
             let is_busy: bool = queues.flat_map(|(_, tickets)| tickets).any(|ticket| ticket.counted.is_some());
-            if !is_busy || state.is_exiting || began.elapsed() > LAST_WAIT {
+            if !is_busy || state.is_exiting || began.elapsed() > FINAL_TIMEOUT {
                 return state;
             }
             drop(state);
-            std::thread::sleep(REST);
+            std::thread::sleep(POLL_INTERVAL);
         }
     }
 

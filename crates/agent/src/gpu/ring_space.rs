@@ -18,17 +18,17 @@ use crate::session::thread::Thread;
 const MARGIN: u64 = 4;
 const SPINS_BEFORE_SLEEP: u32 = 200;
 /// How long packets that no doorbell hook has made room for wait, before the runtime is left to cope with them.
-const LAST_RESORT: Duration = Duration::from_secs(60);
+const UNRESERVED_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The most slots that one of the program's packets takes: itself, a fence, and a milestone.
-pub const PLAIN_GROWTH: u64 = 3;
-/// The same when counters, or another tool, put packets around it.
-pub const WIDE_GROWTH: u64 = 12;
+pub const PLAIN_SLOTS: u64 = 3;
+/// The most slots that it takes when counters, or another tool, put packets around it.
+pub const WRAPPED_SLOTS: u64 = 12;
 
 #[derive(Default)]
-pub struct Room {
+pub struct RingSpace {
     size: u64,
-    growth: u64,
+    slots_per_packet: u64,
     written: u64,
     /// The GPU has read this many packets at least.
     read: u64,
@@ -40,9 +40,9 @@ pub struct Room {
     spare: Vec<Signal>,
 }
 
-impl Room {
-    pub fn new(size: u32, growth: u64) -> Room {
-        Room { size: size.into(), growth, ..Room::default() }
+impl RingSpace {
+    pub fn new(size: u32, slots_per_packet: u64) -> RingSpace {
+        RingSpace { size: size.into(), slots_per_packet, ..RingSpace::default() }
     }
 
     /// How many of the program's packets may go to [`take`](Self::take) at once.
@@ -54,9 +54,9 @@ impl Room {
         self.size.saturating_sub(self.written + MARGIN - self.read)
     }
 
-    /// Waits until this many slots are free, or no milestone is left to wait for. It gives up, and says so, once
-    /// the GPU has passed no milestone for `patience`, counting earlier waits too.
-    fn wait(&mut self, slots: u64, patience: Duration) -> bool {
+    /// Waits until this many slots are free, or no milestone is left to wait for. It returns false once
+    /// the GPU has passed no milestone for `timeout`, counting earlier waits too.
+    fn wait(&mut self, slots: u64, timeout: Duration) -> bool {
         let mut spins: u32 = 0;
         while self.free() < slots
             && let Some(&(signal, position)) = self.milestones.front()
@@ -66,7 +66,7 @@ impl Room {
                 self.still_since = None;
                 self.milestones.pop_front();
                 self.spare.push(signal);
-            } else if self.still_since.get_or_insert_with(Instant::now).elapsed() >= patience {
+            } else if self.still_since.get_or_insert_with(Instant::now).elapsed() >= timeout {
                 return false;
             } else if spins < SPINS_BEFORE_SLEEP {
                 spins += 1;
@@ -80,13 +80,13 @@ impl Room {
 
     /// How many of the program's packets are sure to fit, unless the [wait](Self::wait) for one is given up.
     #[inline]
-    pub fn admits(&mut self, patience: Duration) -> Option<u64> {
-        self.wait(self.growth, patience).then(|| (self.free() / self.growth).max(1))
+    pub fn admits(&mut self, timeout: Duration) -> Option<u64> {
+        self.wait(self.slots_per_packet, timeout).then(|| (self.free() / self.slots_per_packet).max(1))
     }
 
     /// Takes slots for these packets, and adds a milestone to them if one is due.
     pub fn take(&mut self, gpu: &Gpu, thread: &Thread, packets: &mut Vec<Packet>) {
-        self.wait(packets.len() as u64, LAST_RESORT);
+        self.wait(packets.len() as u64, UNRESERVED_TIMEOUT);
         self.written += packets.len() as u64;
         if self.written - self.last_milestone >= self.size / 8
             && let Some(signal) = gpu.fresh_signal(thread, &mut self.spare)
@@ -98,7 +98,7 @@ impl Room {
         }
     }
 
-    /// All of its signals.
+    /// Gives up all of its signals, when the queue is destroyed.
     pub fn take_signals(&mut self) -> impl Iterator<Item = Signal> {
         self.milestones.drain(..).map(|(signal, _)| signal).chain(self.spare.drain(..))
     }

@@ -14,12 +14,12 @@ use crate::session::Session;
 const NO_LIBRARY: &str = "AMD's aqlprofile library is missing (the package hsa-amd-aqlprofile, or Debian's \
     libhsa-amd-aqlprofile64-1-dev)";
 
-pub struct Meter {
+pub struct Registers {
     session: &'static Session,
     chip: Chip,
     /// The pass's registers, each with whether the chip has its event.
     selectors: Vec<(Selector, bool)>,
-    /// `None` if it has none of them.
+    /// `None` if the chip has none of the events.
     profile: Result<Option<Profile>, String>,
 }
 
@@ -27,8 +27,8 @@ fn event(&Selector { block, instance, event, .. }: &Selector) -> Event {
     Event { block, instance, id: event }
 }
 
-impl Meter {
-    pub fn new(gpu: &'static Gpu, counting: &'static Counting, agent: Agent) -> Meter {
+impl Registers {
+    pub fn new(gpu: &'static Gpu, counting: &'static Counting, agent: Agent) -> Registers {
         let runtime = Runtime { hsa: &gpu.hsa, agent };
         let chip = Chip {
             compute_units: runtime.compute_units(),
@@ -40,12 +40,12 @@ impl Meter {
         };
         // SAFETY: a name has 64 bytes.
         let target: String = devices::text(|room| unsafe { (gpu.hsa.agent_get_info)(agent, info::AGENT_NAME, room) });
-        let mut meter = Meter { session: gpu.session, chip, selectors: Vec::new(), profile: Ok(None) };
-        meter.profile = match counting.pass.selectors.iter().find(|(known, _)| *known == target) {
-            Some((_, selectors)) => meter.program(runtime, selectors),
+        let mut registers = Registers { session: gpu.session, chip, selectors: Vec::new(), profile: Ok(None) };
+        registers.profile = match counting.pass.selectors.iter().find(|(known, _)| *known == target) {
+            Some((_, selectors)) => registers.program(runtime, selectors),
             None => Err(format!("no {target} was seen before the program started")),
         };
-        meter
+        registers
     }
 
     fn program(&mut self, runtime: Runtime, selectors: &[Selector]) -> Result<Option<Profile>, String> {
@@ -69,12 +69,12 @@ impl Meter {
         self.profile.as_ref().ok()?.as_ref()
     }
 
-    /// What every dispatch gets, if there is nothing to count.
+    /// The reading that every dispatch gets, if this GPU can count nothing.
     pub fn refusal(&self) -> Option<Reading> {
         self.profile().is_none().then(|| self.read())
     }
 
-    /// The values that the packets have left.
+    /// The counts of the last dispatch, which aqlprofile's packets have written to memory.
     pub fn read(&self) -> Reading {
         let mut samples = match self.profile.as_ref().map(|profile| profile.as_ref().map(Profile::samples)) {
             Err(reason) => return Reading::Refused(reason.clone()),
