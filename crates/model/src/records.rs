@@ -88,7 +88,6 @@ pub struct Gpu {
     pub compute_units: Option<u32>,
 }
 
-/// An HSA queue.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Queue {
     pub id: QueueId,
@@ -112,7 +111,6 @@ pub struct Code {
     pub bytes: u64,
 }
 
-/// A kernel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {
     pub id: KernelId,
@@ -182,7 +180,6 @@ impl<T> Work<T> {
     }
 }
 
-/// The kinds of work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WorkKind {
     Dispatch(Dispatch),
@@ -192,7 +189,6 @@ pub enum WorkKind {
 }
 
 impl WorkKind {
-    /// Its id.
     pub fn id(&self) -> WorkId {
         match self {
             WorkKind::Dispatch(dispatch) => WorkId::Dispatch(dispatch.id),
@@ -202,7 +198,6 @@ impl WorkKind {
     }
 }
 
-/// A kernel dispatch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dispatch {
     pub id: DispatchId,
@@ -222,7 +217,6 @@ pub struct Dispatch {
     pub copies: Option<(Direction, u64)>,
 }
 
-/// A barrier packet.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Barrier {
     pub id: BarrierId,
@@ -294,7 +288,6 @@ pub struct Problem {
 }
 
 named! {
-    /// The kinds of problem.
     ProblemKind {
         /// Events are missing.
         Lost "lost",

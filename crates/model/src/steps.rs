@@ -121,14 +121,12 @@ pub struct Allocation {
 }
 
 impl Allocation {
-    /// Its addresses.
     pub fn span(&self) -> std::ops::Range<u64> {
         self.address..self.address.saturating_add(self.bytes)
     }
 }
 
 named! {
-    /// The kinds of allocation.
     MemoryKind {
         Device "device",
         /// On the host, and visible to GPUs.

@@ -16,7 +16,6 @@ use crate::steps::{Direction, MemoryKind};
 
 /// Takes events.
 pub trait Sink {
-    /// Takes one event.
     fn event(&mut self, event: &Event) -> io::Result<()>;
 
     /// Puts out what it can of the events so far. A running program's collector calls this several times a second.
@@ -105,7 +104,6 @@ named! {
     }
 }
 
-/// A call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call<'a> {
     /// What work and inner calls know it by. No other call of its process has the same.
@@ -149,7 +147,6 @@ pub struct Work<'a> {
     pub kind: WorkKind<'a>,
 }
 
-/// The kinds of work.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WorkKind<'a> {
     #[serde(borrow)]
@@ -165,7 +162,6 @@ impl Default for WorkKind<'_> {
     }
 }
 
-/// A kernel dispatch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Kernel<'a> {
     /// What counters know it by. No other dispatch of its source has the same.
@@ -214,7 +210,6 @@ named! {
     }
 }
 
-/// A barrier packet.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Barrier {
     pub kind: Option<BarrierKind>,

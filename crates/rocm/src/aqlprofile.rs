@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::dl::{self, Symbol};
-use crate::hsa::{Agent, BARRIER_BIT, Loader, Packet, Status};
+use crate::hsa::{Agent, BARRIER_BIT, Loader, Packet, Status, push};
 
 const EXTENSION: u16 = 0x202;
 /// Without this flag, ROCm 6.3 and later map host memory so that the command processor may not run it.
@@ -174,14 +174,13 @@ impl Profile {
 
     /// Each event's samples, from all XCCs and shader engines, once the packets have run.
     pub fn samples(&self) -> Result<Vec<Vec<u64>>, String> {
-        unsafe extern "C" fn push(_: u32, sample_data: *const SampleData, list: *mut c_void) -> Status {
-            // SAFETY: the library passes a counter's datum, and `list` is the vector below.
-            unsafe { (*list.cast::<Vec<SampleData>>()).push(sample_data.read()) };
-            0
+        unsafe extern "C" fn keep(_: u32, sample: *const SampleData, list: *mut c_void) -> Status {
+            // SAFETY: the library passes a counter's sample, and `list` is the vector below.
+            unsafe { push(sample.read(), list) }
         }
         let mut data: Vec<SampleData> = Vec::new();
         // SAFETY: the description and all that it points to are alive, and the callback is given its vector.
-        self.library.check(unsafe { (self.library.iterate_data)(&self.descriptor, push, (&raw mut data).cast()) })?;
+        self.library.check(unsafe { (self.library.iterate_data)(&self.descriptor, keep, (&raw mut data).cast()) })?;
         // One event may be in two registers, so samples are told apart by their order: by XCC, event and number.
         let mut samples: Vec<Vec<u64>> = vec![Vec::new(); self.events.len()];
         for (run, index) in data.chunk_by(|_, next| next.sample != 0).zip((0..self.events.len()).cycle()) {

@@ -38,18 +38,15 @@ impl CallId {
         CALLS.binary_search_by(|call| call.symbol.as_bytes().cmp(symbol)).ok().and_then(CallId::new)
     }
 
-    /// Every row, in order.
     pub fn all() -> impl Iterator<Item = CallId> {
         (0..COUNT as u16).map(CallId)
     }
 
-    /// The row's number.
     #[inline]
     pub fn index(self) -> usize {
         usize::from(self.0)
     }
 
-    /// The row itself.
     #[inline]
     pub fn call(self) -> &'static Call {
         &CALLS[self.index()]
@@ -74,7 +71,6 @@ pub enum Entry {
 pub enum Returns {
     /// A status, where 0 is success.
     Status,
-    /// A value of this type.
     Value(Type),
     /// Nothing, or a struct, which is not recorded.
     Nothing,
@@ -174,7 +170,6 @@ pub struct Call {
 }
 
 impl Call {
-    /// The interface that it belongs to.
     #[inline]
     pub fn domain(&self) -> Domain {
         match self.entry {
@@ -184,7 +179,8 @@ impl Call {
         }
     }
 
-    /// Whether it sets a marker, or pauses or resumes a tracer. No other function of the table is outside ROCm's runtimes.
+    /// Whether it sets a marker, or pauses or resumes a tracer. No other function of the table is outside ROCm's
+    /// runtimes.
     #[inline]
     pub fn is_roctx(&self) -> bool {
         self.domain() == Other

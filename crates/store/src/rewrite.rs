@@ -14,7 +14,8 @@ use crate::schema;
 use crate::tables::TABLES;
 
 impl Capture {
-    /// Writes all of it in the newest format to an empty file, whose path is absolute. Failing to is an [`Error::Sink`].
+    /// Writes all of it in the newest format to an empty file, whose path is absolute. Failing to is an
+    /// [`Error::Sink`].
     pub fn rewrite(&self, path: &Path) -> Result<()> {
         let unwritten = |error: rusqlite::Error| Error::Sink(io::Error::other(error));
         let copy: Connection = draft(path).map_err(unwritten)?;

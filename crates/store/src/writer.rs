@@ -157,24 +157,20 @@ impl Writer {
         ns.wrapping_sub(self.origin)
     }
 
-    /// Adds a process.
     pub fn process(&self, &Process { id, pid, ref host, rank, ref command }: &Process) -> Result<()> {
         Ok(self.tables.push(row!(raw_processes; Id: id, Pid: pid, Host: host, Rank: rank, Command: command))?)
     }
 
-    /// Adds a process's HIP runtime.
     pub fn runtime(&self, &Runtime { process, release, ref library }: &Runtime) -> Result<()> {
         let (major, minor) = release.unzip();
         Ok(self.tables.push(row!(raw_runtimes; Process: process, Major: major, Minor: minor, Library: library))?)
     }
 
-    /// Adds a thread.
     pub fn thread(&mut self, thread: &Thread) -> Result<()> {
         self.assembler.threads.insert(thread.id, *thread);
         Ok(self.tables.push(row!(raw_threads; Id: thread.id, Process: thread.process, Tid: thread.tid))?)
     }
 
-    /// Adds a GPU.
     pub fn gpu(&self, gpu: &Gpu) -> Result<()> {
         Ok(self.tables.push(row!(raw_gpus;
             Process: gpu.process, Device: gpu.device, Name: &gpu.name, Target: &gpu.target,
@@ -182,14 +178,12 @@ impl Writer {
         ))?)
     }
 
-    /// Adds a queue.
     pub fn queue(&mut self, queue: &Queue) -> Result<()> {
         let Queue { id, process, device } = *queue;
         self.assembler.queues.insert(id, *queue);
         Ok(self.tables.push(row!(raw_queues; Id: id, Process: process, Device: device, Number: id))?)
     }
 
-    /// Adds a code object.
     pub fn code(&self, code: &Code) -> Result<()> {
         Ok(self.tables.push(row!(raw_code;
             Id: code.id, Process: code.process, Device: code.device, Target: &code.target, Address: code.address,
@@ -217,7 +211,6 @@ impl Writer {
         Ok(())
     }
 
-    /// Adds a shape.
     pub fn shape(&self, shape: &Shape) -> Result<ShapeId> {
         Ok(ShapeId(self.tables.insert_new(row!(raw_shapes;
             Name: shape.call.name, Domain: shape.call.domain().name(), EventType: EventType::of(shape.call),

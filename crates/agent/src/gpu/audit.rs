@@ -162,7 +162,8 @@ impl Audit {
         })
     }
 
-    /// Reports, once, that the program writes to a queue that is not traced. A queue that the CPU serves has no GPU work.
+    /// Reports, once, that the program writes to a queue that is not traced. A queue that the CPU serves has no GPU
+    /// work.
     pub fn packets_for_untraced(&self, queue: &hsa::Queue) {
         let takes_kernels: bool = queue.features & 1 != 0;
         if takes_kernels && block(queue.doorbell).kind < 0 && lock(&self.untraced).insert(queue.doorbell) {

@@ -23,6 +23,9 @@ use crate::guest::{lock, quietly, read_lock, write_lock};
 use crate::ledger::InitialContents;
 use crate::session::thread::{self, Thread};
 
+/// No more than this many variables of one code object are searched for pointers.
+const MOST_VARIABLES: usize = 256;
+
 /// The loaded kernels, by the addresses of their descriptors.
 pub struct Kernels {
     loader: Loader,
@@ -38,6 +41,8 @@ pub struct Kernel {
     pub name: String,
     /// Its code object, if that is stored.
     pub code: Option<CodeId>,
+    /// The variables of that code object in which the kernel could keep a pointer.
+    pub variables: Arc<[Range<u64>]>,
     resources: Option<Resources>,
     arguments: Vec<codeobj::Argument>,
     /// Set at the first dispatch: the kernel's id, or `None` if a filter leaves the kernel out.
@@ -150,6 +155,7 @@ impl Gpu {
         let code =
             (self.session.is_for_replay() && !is_hips_own).then(|| CodeId(self.session.spool.draw(Counter::Code, 1)));
         let mut layouts: FxHashMap<String, Vec<codeobj::Argument>> = FxHashMap::default();
+        let mut variables: Arc<[Range<u64>]> = Arc::default();
         if let Some(id) = code {
             let process = self.session.process;
             let target = target.as_ref().map(TargetId::to_string).unwrap_or_default();
@@ -157,7 +163,7 @@ impl Gpu {
             thread.record(&Record::Code(Code { id, process, device, target, address, span, bytes }));
             self.probes.iter().for_each(|probes| probes.loaded(id, executable, delta, object.bytes()));
             lock(&self.code.spans).push((executable, address..address + span));
-            self.note_variables(id, &others, delta);
+            variables = self.note_variables(&others, delta);
         }
         if code.is_some() || is_hips_own {
             layouts.extend(object.kernels()?.into_iter().map(|kernel| (kernel.symbol, kernel.args)));
@@ -170,8 +176,9 @@ impl Gpu {
             let resources = registers.map(|it| Resources { vgprs: it.vgprs, agprs: it.agprs, sgprs: it.sgprs, lds });
             let name: String = symbol.name.strip_suffix(".kd").unwrap_or(symbol.name).into();
             let arguments: Vec<codeobj::Argument> = layouts.remove(symbol.name).unwrap_or_default();
-            let kernel: Arc<Kernel> =
-                Kernel { executable, name, code, resources, arguments, id: OnceLock::new() }.into();
+            let variables: Arc<[Range<u64>]> = variables.clone();
+            let kernel =
+                Arc::new(Kernel { executable, name, code, variables, resources, arguments, id: OnceLock::new() });
             if code.is_some() {
                 lock(&self.code.named).insert(kernel.name.clone(), kernel.clone());
             }
@@ -180,17 +187,23 @@ impl Gpu {
         Ok(())
     }
 
+    /// Starts watching the variables among some symbols, and returns those that can hold a pointer.
+    ///
     /// The compiler makes a `__managed__` variable a pointer of that name, and its first value `NAME.managed`.
-    fn note_variables(&self, code: CodeId, symbols: &[codeobj::Symbol], delta: u64) {
+    fn note_variables(&self, symbols: &[codeobj::Symbol], delta: u64) -> Arc<[Range<u64>]> {
+        let mut wide: Vec<Range<u64>> = Vec::new();
         for variable in symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Variable) {
             let address: u64 = delta.wrapping_add(variable.address);
             self.ledger.watched.watch(self.session, address..address + variable.size, InitialContents::Variable);
-            self.ledger.variables.loaded(code, address..address + variable.size);
+            wide.extend(
+                (variable.size >= 8 && wide.len() < MOST_VARIABLES).then_some(address..address + variable.size),
+            );
             let name: Option<&str> = variable.name.strip_suffix(".managed");
             if let Some(pointer) = name.and_then(|name| symbols.iter().find(|symbol| symbol.name == name)) {
                 self.ledger.managed.loaded(delta.wrapping_add(pointer.address), variable.size);
             }
         }
+        wide.into()
     }
 
     pub fn kernel_named(&self, name: &str) -> Option<Arc<Kernel>> {

@@ -77,8 +77,8 @@ unsafe extern "C" fn create(agent: Agent, descriptors: *mut QueueDescriptor, cou
     first_error
 }
 
-/// Called once rocprofiler-sdk has hooked the tables. When the SDK shares queues with us, it replaces each by one with no
-/// priority and no CU mask, so they are set again here.
+/// Called once rocprofiler-sdk has hooked the tables. When the SDK shares queues with us, it replaces each by one with
+/// no priority and no CU mask, so they are set again here.
 pub fn keep_attributes(tables: &Tables) {
     if let (Some(gpu), Some(slot)) = (active(), tables.named(CREATE))
         && gpu.audit.is_replaced(CREATE)

@@ -92,7 +92,8 @@ pub unsafe extern "C" fn on_packets(
 }
 
 impl Gpu {
-    /// Records a packet and starts timing it, and sets `id` if it is a dispatch. Returns a packet that must follow it, if any.
+    /// Records a packet and starts timing it, and sets `id` if it is a dispatch. Returns a packet that must follow it,
+    /// if any.
     fn submit(
         &'static self,
         thread: &Thread,

@@ -1,9 +1,9 @@
 //! Keeps the hardware's ring from overflowing.
 //!
 //! A program looks for room in the intercept queue, which the runtime empties at each doorbell, so nothing else would
-//! hold it back. The runtime's own handling of a full ring aborts or spins in ROCm 5.2, and has asserts that fire in 7.2.
-//! The ring's read index is out of a tool's reach, so an empty barrier is put in at every eighth of the ring to show how
-//! far the GPU has read.
+//! hold it back. The runtime's own handling of a full ring aborts or spins in ROCm 5.2, and has asserts that fire in
+//! 7.2. The ring's read index is out of a tool's reach, so an empty barrier is put in at every eighth of the ring to
+//! show how far the GPU has read.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};

@@ -41,6 +41,14 @@ impl Drop for StreamMarker {
     }
 }
 
+/// Calls a function of HIP's whose only parameter is a number that it gives back. A failure gives 0.
+fn ask(getter: unsafe extern "C" fn(*mut i32) -> Status) -> i32 {
+    let mut value: i32 = 0;
+    // SAFETY: `value` is an output of that size.
+    let _ = unsafe { getter(&mut value) };
+    value
+}
+
 impl Api {
     /// HIP's functions have all been found by the time that one of them is called.
     pub fn find() -> Option<Api> {
@@ -51,17 +59,11 @@ impl Api {
 
     /// The calling thread's device.
     pub fn device(&self) -> Device {
-        let mut device: i32 = 0;
-        // SAFETY: `device` is an output of that size.
-        let _ = unsafe { (self.hip.get_device)(&mut device) };
-        Device(device as u32)
+        Device(ask(self.hip.get_device) as u32)
     }
 
     pub fn devices(&self) -> impl Iterator<Item = Device> {
-        let mut count: i32 = 0;
-        // SAFETY: `count` is an output of that size.
-        let _ = unsafe { (self.hip.get_device_count)(&mut count) };
-        (0..count as u32).map(Device)
+        (0..ask(self.hip.get_device_count) as u32).map(Device)
     }
 
     /// The address for GPUs of registered memory.
@@ -73,9 +75,7 @@ impl Api {
 
     /// The first two numbers of HIP's version.
     pub fn version(&self) -> (i32, i32) {
-        let mut version: i32 = 0;
-        // SAFETY: `version` is an output of that size.
-        let _ = unsafe { (self.hip.runtime_get_version)(&mut version) };
+        let version: i32 = ask(self.hip.runtime_get_version);
         (version / 10_000_000, version / 100_000 % 100)
     }
 

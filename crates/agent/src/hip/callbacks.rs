@@ -4,16 +4,13 @@
 //! the CPU wrote meanwhile. The program's function is wrapped to find that moment. A second callback would not do: HIP
 //! runs all callbacks on one thread, so it could stand behind a function that waits for its stream.
 
-use hiptracer_model::{EventId, Order, Step};
+use hiptracer_model::{Order, Step};
 use hiptracer_rocm::dl::Symbol;
 
 use super::shared::{Hold, WrittenBy};
 use super::site::Site;
 use crate::frame::Frame;
 use crate::guest::quietly;
-
-/// A call of `hipStreamAddCallback` or `hipLaunchHostFunc` that is about to be made.
-pub struct Pending(Site);
 
 /// One run of a host function.
 struct Wrapped {
@@ -30,7 +27,7 @@ pub fn release(Hold { step, site, since, for_value }: Hold) {
 }
 
 /// # Safety
-/// `wrapped` must be the box that [`Pending::forward`] gave away.
+/// `wrapped` must be the box that [`forward`] gave away.
 unsafe fn run(wrapped: *mut Wrapped, call: impl FnOnce(u64, u64)) {
     // SAFETY: by the contract, and HIP runs a callback once.
     let Wrapped { hold, function, data } = *unsafe { Box::from_raw(wrapped) };
@@ -51,33 +48,25 @@ unsafe extern "C" fn run_host_function(wrapped: *mut Wrapped) {
     unsafe { run(wrapped, |function, data| std::mem::transmute::<u64, unsafe extern "C" fn(u64)>(function)(data)) }
 }
 
-impl Pending {
-    /// A null function is left for HIP to refuse.
-    pub fn new(site: &Site, frame: &Frame) -> Option<Pending> {
-        (frame.argument(1) != 0).then_some(Pending(*site))
-    }
-
-    /// Makes the call, with the wrapper in the place of the program's function.
-    pub fn forward(&self, frame: &Frame, real: Symbol, call: Option<EventId>) -> u64 {
-        type Enqueue = unsafe extern "C" fn(u64, *const (), *mut Wrapped, u64) -> u64;
-        let site = Site { call, ..self.0 };
-        let hold = Hold { step: site.new_step_id(), site, since: site.now(), for_value: false };
-        site.state.shared.hold(hold);
-        let wrapped: *mut Wrapped =
-            Box::into_raw(Box::new(Wrapped { hold, function: frame.argument(1), data: frame.argument(2) }));
-        let (wrapper, flags): (*const (), u64) = match frame.call.name.starts_with("hipStreamAddCallback") {
-            true => (run_callback as _, frame.argument(3)),
-            false => (run_host_function as _, 0),
-        };
-        // SAFETY: both calls take a stream, a function and its data, and the first also flags. If the call fails, HIP
-        // has not kept the box.
-        unsafe {
-            let result: u64 = std::mem::transmute::<Symbol, Enqueue>(real)(frame.argument(0), wrapper, wrapped, flags);
-            if frame.status(result) != 0 {
-                drop(Box::from_raw(wrapped));
-                hold.site.state.shared.release(hold.step);
-            }
-            result
+/// Calls `hipStreamAddCallback` or `hipLaunchHostFunc`, with a wrapper in the place of the program's function.
+pub fn forward(site: Site, frame: &Frame, real: Symbol) -> u64 {
+    type Enqueue = unsafe extern "C" fn(u64, *const (), *mut Wrapped, u64) -> u64;
+    let hold = Hold { step: site.new_step_id(), site, since: site.now(), for_value: false };
+    site.state.shared.hold(hold);
+    let wrapped: *mut Wrapped =
+        Box::into_raw(Box::new(Wrapped { hold, function: frame.argument(1), data: frame.argument(2) }));
+    let (wrapper, flags): (*const (), u64) = match frame.call.name.starts_with("hipStreamAddCallback") {
+        true => (run_callback as _, frame.argument(3)),
+        false => (run_host_function as _, 0),
+    };
+    // SAFETY: both calls take a stream, a function and its data, and the first also flags. If the call fails, HIP
+    // has not kept the box.
+    unsafe {
+        let result: u64 = std::mem::transmute::<Symbol, Enqueue>(real)(frame.argument(0), wrapper, wrapped, flags);
+        if frame.status(result) != 0 {
+            drop(Box::from_raw(wrapped));
+            hold.site.state.shared.release(hold.step);
         }
+        result
     }
 }

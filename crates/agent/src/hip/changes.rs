@@ -1,4 +1,5 @@
-//! Stores what each launch changed in device memory, by reading all of it before and after. It is slow, so it is opt-in.
+//! Stores what each launch changed in device memory, by reading all of it before and after. It is slow, so it is
+//! opt-in.
 //!
 //! Every launch and copy is waited for, so what changes between two of them is a direct write of the CPU's.
 

@@ -69,7 +69,7 @@ pub enum Prepared {
     Requests(snapshot::Pending),
     Free(Box<Freed>),
     Launch(Box<launch::Pending>),
-    Callback(Box<callbacks::Pending>),
+    Callback(Box<Site>),
     /// A graph that is about to be made executable.
     Graph(Box<graph::Graph>),
     /// The call's stream is being captured into a graph, and last added this node.
@@ -170,7 +170,8 @@ fn prepare(site: &Site, frame: &Frame, role: Role) -> Option<Prepared> {
             allocate::before_prefetch(site, frame);
             None
         }
-        Role::Callback => Some(Prepared::Callback(callbacks::Pending::new(site, frame)?.into())),
+        // A null function is left for HIP to refuse.
+        Role::Callback => (frame.argument(1) != 0).then(|| Prepared::Callback(Box::new(*site))),
         _ if is_launch(role) => Some(Prepared::Launch(launch::Pending::new(site, frame, role).into())),
         Role::Graph(call) => site.state.graphs.before(site, frame, call).map(|graph| Prepared::Graph(graph.into())),
         Role::BeginCapture => {
@@ -185,7 +186,7 @@ fn prepare(site: &Site, frame: &Frame, role: Role) -> Option<Prepared> {
 #[inline]
 pub fn forward(frame: &Frame, real: Symbol, id: Option<EventId>, prepared: Option<&Prepared>) -> u64 {
     match (prepared, id) {
-        (Some(Prepared::Callback(callback)), _) => return callback.forward(frame, real, id),
+        (Some(Prepared::Callback(site)), call) => return callbacks::forward(Site { call, ..**site }, frame, real),
         (Some(Prepared::Launch(launch)), Some(id)) => launch.announce(id),
         _ => {}
     }
@@ -236,7 +237,8 @@ fn failed(site: &Site, frame: &Frame, prepared: Prepared, call: &Returned) {
     }
 }
 
-/// Runs after a call on a stream that is being captured, and returns whether it was. Older releases carry some calls out.
+/// Runs after a call on a stream that is being captured, and returns whether it was. Older releases carry some calls
+/// out.
 fn was_captured(site: &Site, frame: &Frame, role: Role, last: u64) -> bool {
     let state: &State = site.state;
     let added: Option<u64> = state.captured_node(site.stream).filter(|&node| node != last);

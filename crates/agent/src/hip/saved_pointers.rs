@@ -3,7 +3,6 @@
 //! After a kernel that was given shared memory, the start of each device buffer that it was given is read, and so are
 //! the variables of its code. A kernel that has never kept a pointer is scanned more and more rarely.
 
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use hiptracer_model::MemoryKind;
@@ -44,8 +43,7 @@ impl SavedPointers {
             let found = ledger.allocations.at(pointer).filter(|found| found.kind == MemoryKind::Device)?;
             Some(pointer..found.address + found.bytes)
         };
-        let variables: Vec<Range<u64>> = packet.kernel.code.map(|code| ledger.variables.of(code)).unwrap_or_default();
-        for place in words(&packet.arguments).filter_map(buffer).chain(variables) {
+        for place in words(&packet.arguments).filter_map(buffer).chain(packet.kernel.variables.iter().cloned()) {
             let start: u64 = place.start.next_multiple_of(8);
             let mut bytes: Vec<u8> = vec![0; place.end.saturating_sub(start).min(READ_BYTES) as usize];
             if !bytes.is_empty() && direct::read(start, &mut bytes) && site.state.shared.escape(aligned_words(&bytes)) {

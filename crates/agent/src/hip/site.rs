@@ -14,7 +14,8 @@ use super::State;
 use crate::guest::lock;
 use crate::session::{Session, thread};
 
-/// The call, thread, device and stream that steps belong to. It can be kept, and used from a callback on another thread.
+/// The call, thread, device and stream that steps belong to. It can be kept, and used from a callback on another
+/// thread.
 #[derive(Clone, Copy)]
 pub struct Site {
     pub session: &'static Session,

@@ -143,8 +143,8 @@ fn leave(site: &Site, visit: EnteredRegions) {
     }
 }
 
-/// Runs after work on the streams of these sites, and returns whether it could be waited for. If not, `enter` may first add
-/// regions to those that the work has entered.
+/// Runs after work on the streams of these sites, and returns whether it could be waited for. If not, `enter` may first
+/// add regions to those that the work has entered.
 pub fn finish(sites: &[Site], mut visit: EnteredRegions, enter: impl FnOnce(&mut EnteredRegions)) -> bool {
     let Some(site) = sites.first() else { return false };
     if let Err(marks) = wait(sites, &visit) {

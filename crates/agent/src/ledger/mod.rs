@@ -2,18 +2,15 @@
 
 mod allocations;
 mod managed;
-mod variables;
 mod watched;
 
 pub use allocations::Allocations;
 use managed::Managed;
-use variables::Variables;
 pub use watched::{InitialContents, WatchedRanges};
 
 #[derive(Default)]
 pub struct Ledger {
     pub allocations: Allocations,
     pub managed: Managed,
-    pub variables: Variables,
     pub watched: WatchedRanges,
 }

@@ -164,8 +164,8 @@ impl Probes {
         guest::spawn("hiptracer-drain", drain).ok().map(|()| waker)
     }
 
-    /// Stores what waves have handed over, and returns whether there was anything. With `last`, it also stores the events
-    /// so far of dispatches that have not ended.
+    /// Stores what waves have handed over, and returns whether there was anything. With `last`, it also stores the
+    /// events so far of dispatches that have not ended.
     pub fn drain(&self, last: bool) -> bool {
         let is_open = lock(&self.is_open);
         thread::with(self.session, |thread| {

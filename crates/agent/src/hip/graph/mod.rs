@@ -123,7 +123,8 @@ impl Graphs {
         Some(graph)
     }
 
-    /// Restores a graph's host functions after that call has failed. If the graph has host nodes, that overwrites the last error up to ROCm 6.
+    /// Restores a graph's host functions after that call has failed. If the graph has host nodes, that overwrites the
+    /// last error up to ROCm 6.
     pub fn refused(&self, site: &Site, graph: &Graph) {
         GraphReader::new(site).inspect(|reader| reader.set_host_functions(graph, false));
     }

@@ -340,7 +340,8 @@ impl Shared {
         }
     }
 
-    /// Takes work that has ended and been scanned out of its regions. Returns the prefetches that the scan may have undone.
+    /// Takes work that has ended and been scanned out of its regions. Returns the prefetches that the scan may have
+    /// undone.
     pub fn leave(&self, site: &Site, visit: EnteredRegions) -> Vec<(Range<u64>, i32)> {
         let mut undone: Vec<(Range<u64>, i32)> = Vec::new();
         if visit.is_empty() {
