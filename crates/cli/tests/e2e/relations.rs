@@ -71,7 +71,7 @@ fn a_capture_in_mid_run_has_the_rows_that_the_finished_one_has_for_that_time() {
 #[test]
 fn exporting_one_capture_keeps_every_table_and_relation_and_replays() {
     let place = Place::new();
-    place.hiptracer("memtrace --virtual-gpu -o run.db --").arg(program("traced.hip")).arg("graph").passes();
+    place.hiptracer("record -t memtrace --virtual-gpu -o run.db --").arg(program("traced.hip")).arg("graph").passes();
     place.hiptracer(&format!("export run.db -f sqlite -o {DEFAULT}")).passes();
     let [recorded, rewritten] = ["run.db", DEFAULT].map(|name| place.db(name));
     assert!(["Code", "Instrumented", "raw_steps", "raw_blocks"].iter().all(|name| recorded.count(name) > 0));
