@@ -6,12 +6,11 @@ use std::time::Duration;
 use hiptracer_collect::identity;
 use hiptracer_model::settings::{Tool, var};
 
-use crate::environment::{register_as_tool, set_variable};
 use crate::guest::quietly;
 use crate::{library, placement, session, startup};
 
 /// `_exit` may be called by a signal handler that interrupted `malloc`, which the collector would then wait for.
-const ABRUPT_EXIT_PATIENCE: Duration = Duration::from_secs(10);
+const ABRUPT_EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The library's constructor.
 pub extern "C" fn on_library_load() {
@@ -21,9 +20,9 @@ pub extern "C" fn on_library_load() {
             return startup::never_begin();
         }
         if library::is_preloaded() && std::env::var_os(var::TOOL).is_none_or(|tool| tool != Tool::Off.name()) {
-            register_as_tool();
+            library::register_as_tool();
             if std::env::var_os(var::RUN).is_none() {
-                set_variable(var::RUN, &OsString::from(identity::new_run()));
+                library::set_variable(var::RUN, &OsString::from(identity::new_run()));
             }
         }
     });
@@ -44,15 +43,15 @@ pub extern "C" fn on_library_unload() {
     }
 }
 
-fn finish(patience: Option<Duration>) {
+fn finish(timeout: Option<Duration>) {
     if let Some(standalone) = session::current().and_then(|session| session.standalone) {
-        standalone.exit(patience);
+        standalone.exit(timeout);
     }
 }
 
 /// Stands in for `_exit`, by which the workers of Python's multiprocessing end.
 pub extern "C" fn exit_now(status: c_int) -> ! {
-    finish(Some(ABRUPT_EXIT_PATIENCE));
+    finish(Some(ABRUPT_EXIT_TIMEOUT));
     loop {
         // SAFETY: this is all that `_exit` does.
         unsafe { libc::syscall(libc::SYS_exit_group, status) };

@@ -1,9 +1,12 @@
 //! The one table of HIP, HSA, KFD and ROCTx calls. It drives the wrappers, the spool's records and argument text.
 
-use Domain::{Hip, Hsa, Kfd, Roctx};
+#![allow(missing_docs, reason = "a field or a variant has a comment only where its name does not say it all")]
+
+use Domain::{Hip, Hsa, Kfd, Other};
 use Entry::{Export, HsaAmd, HsaCore, Ioctl};
 use Returns::{Nothing, Status, Value};
 use Type::{Dim3, Enum, Float, Hex, Signed, Stream, Unsigned, Words};
+use hiptracer_model::timeline::Domain;
 
 /// Every call, sorted by symbol.
 pub static CALLS: &[Call] = &include!("generated/calls.rs");
@@ -35,46 +38,18 @@ impl CallId {
         CALLS.binary_search_by(|call| call.symbol.as_bytes().cmp(symbol)).ok().and_then(CallId::new)
     }
 
-    /// Every row, in order.
     pub fn all() -> impl Iterator<Item = CallId> {
         (0..COUNT as u16).map(CallId)
     }
 
-    /// The row's number.
     #[inline]
     pub fn index(self) -> usize {
         usize::from(self.0)
     }
 
-    /// The row itself.
     #[inline]
     pub fn call(self) -> &'static Call {
         &CALLS[self.index()]
-    }
-}
-
-/// The interface that a call belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Domain {
-    /// The HIP runtime.
-    Hip,
-    /// The HSA runtime, with AMD's extensions.
-    Hsa,
-    /// The driver's ioctls, and the thunk library above them.
-    Kfd,
-    /// Markers, and the switches that pause a tracer.
-    Roctx,
-}
-
-impl Domain {
-    /// The name that captures and settings use.
-    pub fn name(self) -> &'static str {
-        match self {
-            Hip => "hip",
-            Hsa => "hsa",
-            Kfd => "kfd",
-            Roctx => "roctx",
-        }
     }
 }
 
@@ -96,9 +71,8 @@ pub enum Entry {
 pub enum Returns {
     /// A status, where 0 is success.
     Status,
-    /// A value of this type.
     Value(Type),
-    /// Nothing, or a struct.
+    /// Nothing, or a struct, which is not recorded.
     Nothing,
 }
 
@@ -111,13 +85,10 @@ pub enum Type {
     Unsigned(u8),
     /// An address or a handle.
     Hex,
-    /// A HIP stream.
     Stream,
-    /// A `float`.
     Float,
     /// A C enumeration; [`enum_name`] takes this number.
     Enum(u16),
-    /// HIP's `dim3`.
     Dim3,
     /// Another struct, of this many 64-bit words.
     Words(u8),
@@ -179,7 +150,6 @@ pub struct Param {
     pub name: &'static str,
     /// The type of its value; for an output, of what it points to.
     pub ty: Type,
-    /// Where its value is.
     pub passing: Passing,
     /// For a field, its byte offset. Otherwise its first word in the call's frame, which holds the six integer
     /// argument registers, two float registers, a spare word, the return address and then the stack arguments.
@@ -191,20 +161,15 @@ pub struct Param {
 pub struct Call {
     /// Its name in AMD's header.
     pub name: &'static str,
-    /// Its linker symbol.
     pub symbol: &'static str,
-    /// How it is intercepted.
     pub entry: Entry,
-    /// What it gives back.
     pub returns: Returns,
     /// How many words it takes on the stack.
     pub stack_words: u8,
-    /// Its parameters, in order.
     pub params: &'static [Param],
 }
 
 impl Call {
-    /// The interface that it belongs to.
     #[inline]
     pub fn domain(&self) -> Domain {
         match self.entry {
@@ -212,6 +177,13 @@ impl Call {
             HsaCore(_) | HsaAmd(_) => Hsa,
             Ioctl(_) => Kfd,
         }
+    }
+
+    /// Whether it sets a marker, or pauses or resumes a tracer. No other function of the table is outside ROCm's
+    /// runtimes.
+    #[inline]
+    pub fn is_roctx(&self) -> bool {
+        self.domain() == Other
     }
 
     /// The parameter that names its stream.

@@ -27,7 +27,7 @@ const REMOVE_TOOLS: &str = "take other GPU tools out of HSA_TOOLS_LIB and LD_PRE
 struct Hook {
     name: &'static str,
     slot: &'static AtomicUsize,
-    /// What was in the slot before it.
+    /// What was in the slot before the hook.
     below: usize,
     /// What the agent left in the slot, which is the hook or a stub that traces the call.
     ours: AtomicUsize,
@@ -38,8 +38,9 @@ pub struct Audit {
     session: &'static Session,
     runtime: Option<Object>,
     hooks: Vec<Hook>,
-    unknown: Vec<(UnknownEntry, AtomicBool)>,
-    has_tool_below: bool,
+    unknown: Vec<UnknownEntry>,
+    /// Whether queues are destroyed by another tool's function, and not by the runtime's.
+    pub has_tool_below: bool,
     has_taken_back: AtomicBool,
     /// The doorbells of the queues that have been reported.
     untraced: Mutex<FxHashSet<Signal>>,
@@ -53,7 +54,7 @@ fn library_of(function: usize) -> String {
 }
 
 impl Hook {
-    /// The function that has taken its place, if any. That may still call it.
+    /// The function that another tool has put in the hook's slot, if any. That function may still call the hook.
     fn replacement(&self) -> Option<usize> {
         let ours: usize = self.ours.load(Acquire);
         Some(self.slot.load(Acquire)).filter(|&now| now != ours && ours != 0)
@@ -61,7 +62,7 @@ impl Hook {
 }
 
 impl Audit {
-    /// Goes before `hooks` are put into the tables.
+    /// Notes what each slot holds. It must be called before `hooks` are put into the tables.
     pub fn new(session: &'static Session, tables: &Tables, hooks: &Hooks) -> Audit {
         let hook = |&(name, _): &(&'static str, *const ())| {
             let slot: &'static AtomicUsize = tables.named(name)?;
@@ -86,21 +87,16 @@ impl Audit {
             has_tool_below: foreign("hsa_queue_destroy").is_some(),
             runtime,
             hooks,
-            unknown: unknown_entries::watch(tables).into_iter().map(|entry| (entry, false.into())).collect(),
+            unknown: unknown_entries::watch(tables),
             has_taken_back: false.into(),
             untraced: Mutex::default(),
             cause: OnceLock::new(),
         }
     }
 
-    /// Goes after the agent's last change to the tables.
+    /// Notes what the agent left in each slot. It must be called after the agent's last change to the tables.
     pub fn note_own_hooks(&self) {
         self.hooks.iter().for_each(|hook| hook.ours.store(hook.slot.load(Acquire), Release));
-    }
-
-    /// Whether queues are destroyed by another tool's function, and not by the runtime's.
-    pub fn has_tool_below(&self) -> bool {
-        self.has_tool_below
     }
 
     /// Whether another tool has put a function in the place of the hook with this name.
@@ -125,9 +121,8 @@ impl Audit {
                 self.lost(&format!("another tool took out the hook on {name}, so GPU work is missing; {REMOVE_TOOLS}"));
             }
         }
-        for (entry, was_reported) in self.unknown.iter().filter(|(entry, _)| entry.was_called()) {
+        for UnknownEntry { table, number, was_reported, .. } in self.unknown.iter().filter(|entry| entry.was_called()) {
             if !was_reported.swap(true, Relaxed) {
-                let UnknownEntry { table, number, .. } = entry;
                 self.lost(&format!(
                     "function {number} of HSA's {table} table was called, which this hiptracer does not know, so any \
                      GPU work that it starts is missing; try a newer hiptracer"
@@ -167,7 +162,8 @@ impl Audit {
         })
     }
 
-    /// The program writes to a queue that is not traced. Queues that the CPU serves are no loss.
+    /// Reports, once, that the program writes to a queue that is not traced. A queue that the CPU serves has no GPU
+    /// work.
     pub fn packets_for_untraced(&self, queue: &hsa::Queue) {
         let takes_kernels: bool = queue.features & 1 != 0;
         if takes_kernels && block(queue.doorbell).kind < 0 && lock(&self.untraced).insert(queue.doorbell) {
@@ -185,7 +181,7 @@ impl Audit {
         ));
     }
 
-    /// The process is ending.
+    /// Reports packets that never reached the hardware, when the process ends.
     pub fn packets_left_in(&self, queue: &Queue) {
         if queue.waiting() > 0 {
             self.lost("the program ended with packets still waiting for room in a full queue, and those are missing");

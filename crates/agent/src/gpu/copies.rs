@@ -8,7 +8,7 @@ use hiptracer_rocm::hsa::{Agent, PitchedPtr, Signal, Status};
 use hiptracer_rocm::hsa_descriptors::{CopyEnd, CopyEntry, CopyOperation};
 use hiptracer_spool::Counter;
 
-use super::timing::User;
+use super::timing::SignalUser;
 use super::{Gpu, Hooks, active, attached};
 use crate::context::{Context, Steering};
 use crate::guest::quietly;
@@ -54,7 +54,7 @@ unsafe extern "C" fn async_copy_on_engine(
     engine: u32,
     force: bool,
 ) -> Status {
-    let real = attached().newer.copy_on_engine.expect("only a slot that exists is hooked");
+    let real = attached().newer.copy_on_engine;
     // SAFETY: the arguments are the caller's.
     dma((dst, src, bytes), done, || unsafe { real(dst, to, src, from, bytes, count, waits, done, engine, force) })
 }
@@ -79,16 +79,13 @@ unsafe extern "C" fn async_copy_rect(
             )
         };
         let (Some(dst), Some(src), Some(extent)) = (dst.as_ref(), src.as_ref(), extent.as_ref()) else { return real() };
-        dma(
-            (dst.address, src.address, extent.iter().fold(1, |bytes: u64, &side| bytes.saturating_mul(side.into()))),
-            done,
-            real,
-        )
+        let bytes: u64 = extent.iter().fold(1, |bytes: u64, &side| bytes.saturating_mul(side.into()));
+        dma((dst.address, src.address, bytes), done, real)
     }
 }
 
 unsafe extern "C" fn batch_copy(list: *const CopyOperation, count: u32, wait_count: u32, waits: usize) -> Status {
-    let real = attached().newer.batch_copy.expect("only a slot that exists is hooked");
+    let real = attached().newer.batch_copy;
     // SAFETY: the arguments are the caller's.
     let real = || unsafe { real(list, count, wait_count, waits) };
     let Some(gpu) = active().filter(|_| !list.is_null()) else { return real() };
@@ -135,9 +132,9 @@ fn dma((dst, src, bytes): (u64, u64, u64), done: Signal, real: impl FnOnce() -> 
     submit(gpu, &[Batch { done, decrements: 1, entries }], real)
 }
 
-/// Has `real` start some copies, and records them if it does.
+/// Calls `real` to start some copies, and records them if it succeeds.
 fn submit(gpu: &'static Gpu, batches: &[Batch], real: impl FnOnce() -> Status) -> Status {
-    // All comes first: once a copy is under way, another thread may free its memory and its signal.
+    // The copies are described first: once a copy is under way, another thread may free its memory and its signal.
     let work: Option<Vec<Work<Ticks>>> = quietly(|| batches.iter().flat_map(|batch| gpu.prepare(batch)).collect());
     let status: Status = real();
     if status == 0 {
@@ -149,10 +146,10 @@ fn submit(gpu: &'static Gpu, batches: &[Batch], real: impl FnOnce() -> Status) -
 }
 
 impl Gpu {
-    /// Has a batch timed, and describes it: one copy for each direction and device, with the sum of those bytes.
+    /// Starts timing a batch, and describes it: one copy for each direction and device, with the sum of those bytes.
     fn prepare(&self, batch: &Batch) -> Vec<Work<Ticks>> {
         let context: Context = thread::context();
-        let is_shared: bool = self.settle(batch.done);
+        let is_shared: bool = self.end_watch(batch.done);
         let enqueued: Ticks = self.session.spool.clock().now();
         if context.muted || !self.session.is_tracing(enqueued) || batch.entries.is_empty() {
             return Vec::new();
@@ -176,17 +173,11 @@ impl Gpu {
         let count = copies.len() as u64;
         let first: u64 = self.session.spool.draw(Counter::Dma, count);
         if !is_shared {
-            self.watch(batch.done, User::Copies(count), batch.decrements, (WorkId::Dma(DmaId(first)), enqueued));
+            self.watch(batch.done, SignalUser::Copies(count), batch.decrements, (WorkId::Dma(DmaId(first)), enqueued));
         }
         let Context { cause: event, stream, described, .. } = context;
-        let work = |(copy, id): (Dma, u64)| Work {
-            event,
-            stream,
-            enqueued,
-            described,
-            kind: WorkKind::Dma(Dma { id: DmaId(id), ..copy }),
-        };
-        copies.into_iter().zip(first..).map(work).collect()
+        let kinds = copies.into_iter().zip(first..).map(|(copy, id)| WorkKind::Dma(Dma { id: DmaId(id), ..copy }));
+        kinds.map(|kind| Work { event, stream, enqueued, described, kind }).collect()
     }
 }
 
@@ -202,7 +193,8 @@ pub fn with_step(real: impl FnOnce() -> Status, step: impl FnOnce(&Gpu) -> (Step
             thread.within(Context { steering: context.steering.max(Steering::Reservations), ..context }, real);
         if status == 0 && context.stream.is_none() && !context.muted && gpu.session.is_tracing(start) {
             quietly(|| {
-                let (end, (step, addresses)) = (clock.now(), step(gpu));
+                let end: Ticks = clock.now();
+                let (step, addresses) = step(gpu);
                 let event: EventId = context.parent.unwrap_or_else(|| thread.next_event(gpu.session, end));
                 let device = addresses.into_iter().find_map(|address| gpu.device_at(address)).unwrap_or_default();
                 thread.record(&Record::Effect(Effect { event, start, end, device, stream: Stream(0), step }));

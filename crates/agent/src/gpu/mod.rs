@@ -15,7 +15,8 @@ mod probes;
 mod queue;
 mod queue_descriptors;
 mod queues;
-mod room;
+mod ring_space;
+mod runtime;
 mod signals;
 mod timing;
 mod unknown_entries;
@@ -23,13 +24,13 @@ mod unknown_entries;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use hiptracer_model::Allocation;
+use hiptracer_model::{Allocation, Device};
 use hiptracer_rocm::dl::Symbol;
-use hiptracer_rocm::hsa::{Hsa, NewerHsa, Tables};
+use hiptracer_rocm::hsa::{Agent, Hsa, NewerHsa, Tables};
 
 pub use audit::audit_launch;
 pub use code::words;
-pub use packets::{Packet, Packets};
+pub use packets::{Packets, SeenDispatch};
 pub use queue_descriptors::keep_attributes;
 
 use crate::ledger::Ledger;
@@ -62,7 +63,7 @@ fn last_attached() -> Option<&'static Gpu> {
     unsafe { GPU.load(Acquire).as_ref() }
 }
 
-/// For hooks, which are installed only once there is one.
+/// The runtime, for use in a hook. Hooks are installed only after the agent has attached to it.
 fn attached() -> &'static Gpu {
     last_attached().expect("a hook ran before it was installed")
 }
@@ -72,6 +73,11 @@ pub fn active() -> Option<&'static Gpu> {
     last_attached().filter(|gpu| {
         session::current().is_some_and(|session| std::ptr::eq(session, gpu.session)) && !gpu.timing.is_unloaded()
     })
+}
+
+/// The runtime and the number of an agent, if that is a GPU whose work is traced.
+fn traced_device(agent: Agent) -> Option<(&'static Gpu, Device)> {
+    active().and_then(|gpu| Some((gpu, gpu.devices.of(agent)?)))
 }
 
 /// Records the times of all work that is done.
@@ -90,7 +96,7 @@ pub fn clear(allocation: &Allocation) {
     }
 }
 
-/// Fills `bytes` from a variable of loaded code, and says whether it could.
+/// Fills `bytes` from a variable of loaded code, and returns whether it could.
 pub fn read(address: u64, bytes: &mut [u8]) -> bool {
     // SAFETY: the runtime writes only the slice, and has finished when it returns.
     active().is_some_and(
@@ -135,7 +141,7 @@ pub fn attach(
         ledger,
         packets,
         // SAFETY: likewise.
-        newer: unsafe { NewerHsa::new(find) },
+        newer: unsafe { NewerHsa::or_failing(find) },
         audit,
         tables: tables.address(),
         creation: creation::Creation::default(),
@@ -144,10 +150,8 @@ pub fn attach(
         code: code::Kernels::new(&hsa),
         queues: queues::Queues::default(),
         timing: timing::Timing::new(&hsa),
-        // SAFETY: likewise.
-        counting: unsafe { counters::Counting::new(find) }?,
-        // SAFETY: likewise.
-        probes: unsafe { probes::Probes::new(session, find) }?,
+        counting: counters::Counting::new()?,
+        probes: probes::Probes::new(session, &hsa),
         hsa,
     }));
     GPU.store(std::ptr::from_ref(gpu).cast_mut(), Release);

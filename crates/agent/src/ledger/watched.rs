@@ -11,7 +11,7 @@ pub struct Watched {
     pub bytes: usize,
     /// HIP cannot copy from a variable that the program has not asked it for.
     pub is_variable: bool,
-    /// Whether it holds [`Start::Garbage`], and so must be stored whole before its first use.
+    /// Whether it holds [`InitialContents::Garbage`], and so must be stored whole before its first use.
     pub has_garbage: bool,
     /// What it holds, if that is known.
     pub contents: Option<Vec<u8>>,
@@ -19,7 +19,7 @@ pub struct Watched {
 
 /// What a range holds when the watch begins.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Start {
+pub enum InitialContents {
     Zeros,
     /// Whatever was there, which a replay will not have.
     Garbage,
@@ -29,17 +29,24 @@ pub enum Start {
     Variable,
 }
 
-/// HIP may load code, and so add to this, in any call. It is therefore not held during one.
+type Ranges = BTreeMap<u64, Watched>;
+
+/// HIP may load code, and so add a range, in any call. The lock is therefore never held during a call.
 #[derive(Default)]
-pub struct WatchedRanges(Mutex<BTreeMap<u64, Watched>>);
+pub struct WatchedRanges(Mutex<Ranges>);
+
+/// The ranges that overlap a span, from the highest.
+fn overlapping<'a>(ranges: &'a mut Ranges, span: &Range<u64>) -> impl Iterator<Item = (&'a u64, &'a mut Watched)> {
+    ranges.range_mut(..span.end).rev().take_while(|(address, watched)| **address + watched.bytes as u64 > span.start)
+}
 
 impl WatchedRanges {
-    pub fn watch(&self, session: &Session, range: Range<u64>, start: Start) {
+    pub fn watch(&self, session: &Session, range: Range<u64>, start: InitialContents) {
         if session.settings.changes && !range.is_empty() {
             let bytes = (range.end - range.start) as usize;
-            let contents: Option<Vec<u8>> = (start == Start::Zeros).then(|| vec![0; bytes]);
-            let is_variable: bool = start == Start::Variable;
-            let has_garbage: bool = start == Start::Garbage;
+            let contents: Option<Vec<u8>> = (start == InitialContents::Zeros).then(|| vec![0; bytes]);
+            let is_variable: bool = start == InitialContents::Variable;
+            let has_garbage: bool = start == InitialContents::Garbage;
             lock(&self.0).insert(range.start, Watched { bytes, is_variable, has_garbage, contents });
         }
     }
@@ -53,22 +60,17 @@ impl WatchedRanges {
         lock(&self.0).extract_if(code.clone(), |_, _| true).for_each(drop);
     }
 
-    /// Something other than a watched launch has written at this address, or with `None` anywhere.
-    pub fn spoil(&self, span: Option<Range<u64>>) {
-        for (&address, watched) in lock(&self.0).iter_mut() {
-            if span.as_ref().is_none_or(|span| span.start < address + watched.bytes as u64 && address < span.end) {
-                watched.contents = None;
-                watched.has_garbage = false;
-            }
+    /// Forgets what the ranges in a span hold, since something other than a watched launch has written there.
+    pub fn invalidate(&self, span: &Range<u64>) {
+        for (_, watched) in overlapping(&mut lock(&self.0), span) {
+            watched.contents = None;
+            watched.has_garbage = false;
         }
     }
 
     /// The addresses of the ranges that overlap a span, from the lowest.
     pub fn overlapping(&self, span: &Range<u64>) -> Vec<u64> {
-        let ranges = lock(&self.0);
-        let below = ranges.range(..span.end).rev();
-        let inside = below.take_while(|&(address, watched)| address + watched.bytes as u64 > span.start);
-        let mut addresses: Vec<u64> = inside.map(|(&address, _)| address).collect();
+        let mut addresses: Vec<u64> = overlapping(&mut lock(&self.0), span).map(|(&address, _)| address).collect();
         addresses.reverse();
         addresses
     }

@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hiptracer_model::change::Author;
-use hiptracer_model::{Allocation, ProblemKind, Ticks};
+use hiptracer_model::{Allocation, Ticks};
 
-use super::{LARGEST_FOLLOWED, START_BYTES, TOO_LARGE, device_allocation, looks_zero, span};
+use super::{LARGEST_FOLLOWED, START_BYTES, TOO_LARGE, device_allocation, looks_zero};
 use crate::hip::site::Site;
 
 /// After an allocation, the newest fresh allocations are sampled at each of this many waits.
@@ -55,23 +55,23 @@ impl Fresh {
 
     /// Stores the data of an allocation, and follows the allocation from now on unless it is too large.
     fn adopt(&mut self, site: &Site, moment: Ticks, allocation: &Allocation, author: Author) {
-        site.state.shared.adopt(site, moment, span(allocation), None, author);
+        site.state.shared.adopt(site, moment, allocation.span(), None, author);
         if allocation.bytes > LARGEST_FOLLOWED {
-            site.state.shared.take(span(allocation));
-            site.problem(ProblemKind::Unfaithful, TOO_LARGE);
+            site.state.shared.take(allocation.span());
+            site.unfaithful(TOO_LARGE);
         }
         self.remove(allocation.address);
         // A program that fills one allocation with the CPU is likely to fill the next one too.
         self.sampled_waits_left = SAMPLED_WAITS;
     }
 
-    /// Comes before work, just after `moment`, that names an allocation.
+    /// Runs before work, just after `moment`, that names an allocation.
     pub fn named(&mut self, site: &Site, moment: Ticks, allocation: &Allocation) {
         if self.unnamed.contains(&allocation.address) && holds_data(allocation) {
             if let Some(&since) = self.zero_since.get(&allocation.address) {
                 self.adopt(site, since, allocation, Author::Cpu);
             } else {
-                site.problem(ProblemKind::Unfaithful, UNKNOWN_AUTHOR);
+                site.unfaithful(UNKNOWN_AUTHOR);
                 // Zeros have the checksum 0.
                 let author = Author::Doubtful { old: 0, is_final: !self.may_be_running };
                 if allocation.bytes <= LARGEST_FOLLOWED {
@@ -82,17 +82,17 @@ impl Fresh {
         self.remove(allocation.address);
     }
 
-    /// Comes before a download. What it finds is a result, which a replay must produce itself, unless no kernel can
+    /// Runs before a download. What it finds is a result, which a replay must produce itself, unless no kernel can
     /// have written it.
     pub fn downloading(&mut self, site: &Site, moment: Ticks, allocation: &Allocation) {
         if self.zero_since.contains_key(&allocation.address) {
             self.named(site, moment, allocation);
         } else if self.unnamed.contains(&allocation.address) && holds_data(allocation) {
-            site.problem(ProblemKind::Unfaithful, UNKNOWN_AUTHOR);
+            site.unfaithful(UNKNOWN_AUTHOR);
         }
     }
 
-    /// Comes before a kernel, after which nobody could tell the CPU's data from the kernel's.
+    /// Runs before a kernel, after which nobody could tell the CPU's data from the kernel's.
     pub fn before_kernel(&mut self, site: &Site) {
         for (address, since) in std::mem::take(&mut self.zero_since) {
             if let Some(allocation) = device_allocation(site, address).filter(holds_data) {
@@ -102,7 +102,7 @@ impl Fresh {
         self.may_be_running = true;
     }
 
-    /// Follows a wait that has left the GPUs idle.
+    /// Runs after a wait that has left the GPUs idle.
     pub fn when_idle(&mut self, site: &Site) {
         if std::mem::take(&mut self.may_be_running) && self.sampled_waits_left > 0 {
             self.sampled_waits_left -= 1;
