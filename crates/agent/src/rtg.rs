@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStringExt;
 use hiptracer_collect::guard::{Guard, Kind, head};
 use hiptracer_collect::{LiveSink, say};
 use hiptracer_live::rtg::{Layout, Live, Style, begins_with_a_line};
-use hiptracer_model::timeline::Problem;
-use hiptracer_rocm::calls::{CALLS, Call, Domain, Entry};
+use hiptracer_model::timeline::{Domain, Problem};
+use hiptracer_rocm::calls::{CALLS, Call, Entry};
 
 use crate::library;
 
@@ -27,7 +27,7 @@ const HSA_FILTER: [&str; 2] = ["RTG_HSA_API_FILTER", "RTG_HSA_API_FILTER_OUT"];
 const SWITCHES: [(&str, bool); 4] =
     [("RTG_HIP_API_ARGS", false), ("RTG_HSA_HOST_DISPATCH", false), ("RTG_PROFILE", true), ("RTG_PROFILE_COPY", true)];
 const NO_BACKTRACES: &str = "no backtraces are taken; `hiptracer trace` records each allocation with its release";
-/// The switches that can do nothing here.
+/// The switches that have no effect in hiptracer, each with the reason.
 const IDLE: [(&str, &str); 3] = [
     ("RTG_HIP_MEMORY_BACKTRACE", NO_BACKTRACES),
     ("RTG_HSA_MEMORY_BACKTRACE", NO_BACKTRACES),
@@ -43,9 +43,12 @@ pub struct Rtg {
     pub demangles: bool,
 }
 
-/// Parts of the names to keep, and of those to drop.
+/// Chooses calls by parts of their names.
 #[derive(Default)]
-struct Filter([Vec<String>; 2]);
+struct Filter {
+    keep: Vec<String>,
+    drop: Vec<String>,
+}
 
 /// Reads variables, and keeps the value that each is taken to have.
 #[derive(Default)]
@@ -58,7 +61,7 @@ impl Variables {
         value
     }
 
-    /// Only the first character counts.
+    /// Reads a boolean variable. As in rtg_tracer, only its first character counts.
     fn switch(&mut self, name: &'static str, default: bool) -> bool {
         let value: OsString = self.text(name, if default { "1" } else { "0" });
         let first: u8 = value.as_encoded_bytes().first().map_or(b'0', u8::to_ascii_lowercase);
@@ -75,10 +78,10 @@ impl Variables {
             list.split(',').map(str::trim).filter(|word| !word.is_empty()).map(String::from).collect()
         });
         keep.extend((keep.is_empty() && !drop.is_empty()).then(|| "all".into()));
-        Filter([keep, drop])
+        Filter { keep, drop }
     }
 
-    /// The file of 2021, unless a variable of 2025 asks for its files.
+    /// One file, as rtg_tracer wrote in 2021, unless a variable of its 2025 version asks for that version's files.
     fn layout(&mut self, hcc: bool) -> Layout {
         let pid: String = std::process::id().to_string();
         let one_file: bool = self.switch(LEGACY_PRINTF, false);
@@ -117,16 +120,15 @@ fn matches(word: &str, call: &Call) -> bool {
 
 impl Filter {
     fn keeps(&self, call: &Call) -> bool {
-        let Filter([keep, drop]) = self;
+        let Filter { keep, drop } = self;
         keep.iter().any(|word| matches(word, call)) && !drop.iter().any(|part| call.name.contains(part))
     }
 
     fn note_idle_words(&self, variable: &str, domain: Domain) {
         let is_idle = |word: &&String| !CALLS.iter().any(|call| call.domain() == domain && matches(word, call));
-        self.0[0]
-            .iter()
-            .filter(is_idle)
-            .for_each(|word| say(format_args!("{variable}: no call's name holds {word:?}")));
+        for word in self.keep.iter().filter(is_idle) {
+            say(format_args!("{variable}: no call's name holds {word:?}"));
+        }
     }
 }
 
@@ -190,7 +192,7 @@ impl Rtg {
         match call.domain() {
             Domain::Hip => self.hip.keeps(call),
             Domain::Hsa => self.hsa.keeps(call),
-            Domain::Kfd | Domain::Roctx => false,
+            _ => false,
         }
     }
 

@@ -5,22 +5,26 @@
 
 use std::ffi::c_void;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 use hiptracer_codeobj::{self as codeobj, CodeObject, SymbolKind, TargetId};
 use hiptracer_model::{
     self as model, Argument, Code, CodeId, DataOwner, Device, Direction, KernelId, ProblemKind, Record, Resources,
     is_runtime_kernel,
 };
-use hiptracer_rocm::hsa::{Agent, Hsa, Loader, Packet, Status, info};
+use hiptracer_rocm::hsa::{Agent, Hsa, Loader, Packet, Status};
+use hiptracer_rocm::hsa_info as info;
 use hiptracer_spool::Counter;
 use rustc_hash::FxHashMap;
 
-use super::{Gpu, Hooks, active, attached, blits};
+use super::{Gpu, Hooks, active, attached, blits, traced_device};
 use crate::context::{Context, Steering};
-use crate::guest::{lock, quietly};
-use crate::ledger::Start;
+use crate::guest::{lock, quietly, read_lock, write_lock};
+use crate::ledger::InitialContents;
 use crate::session::thread::{self, Thread};
+
+/// No more than this many variables of one code object are searched for pointers.
+const MOST_VARIABLES: usize = 256;
 
 /// The loaded kernels, by the addresses of their descriptors.
 pub struct Kernels {
@@ -34,18 +38,21 @@ pub struct Kernels {
 #[derive(Default)]
 pub struct Kernel {
     executable: u64,
-    name: String,
-    code: Option<CodeId>,
+    pub name: String,
+    /// Its code object, if that is stored.
+    pub code: Option<CodeId>,
+    /// The variables of that code object in which the kernel could keep a pointer.
+    pub variables: Arc<[Range<u64>]>,
     resources: Option<Resources>,
     arguments: Vec<codeobj::Argument>,
-    /// Settled at the first dispatch: its id, unless a filter leaves it out.
+    /// Set at the first dispatch: the kernel's id, or `None` if a filter leaves the kernel out.
     id: OnceLock<Option<KernelId>>,
 }
 
 pub fn hooks() -> Hooks {
     vec![
         ("hsa_executable_load_code_object", load_code_object as _),
-        ("hsa_executable_load_agent_code_object", load_agent_code_object as _),
+        ("hsa_executable_load_agent_code_object", load_from_reader as _),
         ("hsa_executable_destroy", executable_destroy as _),
     ]
 }
@@ -55,26 +62,21 @@ unsafe extern "C" fn load_code_object(executable: u64, agent: Agent, object: u64
     load(executable, agent, || unsafe { (attached().hsa.load_code_object)(executable, agent, object, options) })
 }
 
-unsafe extern "C" fn load_agent_code_object(
+unsafe extern "C" fn load_from_reader(
     executable: u64,
     agent: Agent,
     reader: u64,
     options: usize,
-    loaded: usize,
+    out: usize,
 ) -> Status {
     // SAFETY: the arguments are the caller's.
-    load(executable, agent, || unsafe {
-        (attached().hsa.load_agent_code_object)(executable, agent, reader, options, loaded)
-    })
+    let real = || unsafe { (attached().hsa.load_agent_code_object)(executable, agent, reader, options, out) };
+    load(executable, agent, real)
 }
 
 unsafe extern "C" fn executable_destroy(executable: u64) -> Status {
     if let Some(gpu) = active() {
-        gpu.code
-            .loaded
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .retain(|_, kernel| kernel.executable != executable);
+        write_lock(&gpu.code.loaded).retain(|_, kernel| kernel.executable != executable);
         gpu.probes.iter().for_each(|probes| probes.unloaded(executable));
         for (_, span) in lock(&gpu.code.spans).extract_if(.., |(owner, _)| *owner == executable) {
             gpu.ledger.managed.unloaded(&span);
@@ -86,20 +88,14 @@ unsafe extern "C" fn executable_destroy(executable: u64) -> Status {
 }
 
 fn load(executable: u64, agent: Agent, real: impl FnOnce() -> Status) -> Status {
-    let Some((gpu, device)) = active().and_then(|gpu| Some((gpu, gpu.devices.of(agent)?))) else { return real() };
+    let Some((gpu, device)) = traced_device(agent) else { return real() };
     thread::with(gpu.session, |thread| {
         let status: Status = thread.within(Context { steering: Steering::Reservations, ..thread.context() }, real);
-        if status == 0 {
-            quietly(|| {
-                if let Err(error) = gpu.note_newest(thread, executable, device) {
-                    let kind =
-                        if gpu.session.is_for_replay() { ProblemKind::Unreplayable } else { ProblemKind::Unmeasured };
-                    gpu.session.problem(
-                        kind,
-                        &format!("a code object could not be read, so its kernels have no names: {error}"),
-                    );
-                }
-            });
+        if status == 0
+            && let Some(Err(error)) = quietly(|| gpu.note_newest(thread, executable, device))
+        {
+            let message: String = format!("a code object could not be read, so its kernels have no names: {error}");
+            quietly(|| gpu.session.problem(gpu.session.unreplayable_or(ProblemKind::Unmeasured), &message));
         }
         status
     })
@@ -135,15 +131,10 @@ impl Kernels {
 
     /// The kernel with its descriptor at this address.
     pub fn at(&self, descriptor: u64) -> Arc<Kernel> {
-        let known = self.loaded.read().unwrap_or_else(PoisonError::into_inner).get(&descriptor).cloned();
+        let known = read_lock(&self.loaded).get(&descriptor).cloned();
         known.unwrap_or_else(|| {
             let unknown = || Arc::new(Kernel { name: format!("<kernel at {descriptor:#x}>"), ..Kernel::default() });
-            self.loaded
-                .write()
-                .unwrap_or_else(PoisonError::into_inner)
-                .entry(descriptor)
-                .or_insert_with(unknown)
-                .clone()
+            write_lock(&self.loaded).entry(descriptor).or_insert_with(unknown).clone()
         })
     }
 }
@@ -164,6 +155,7 @@ impl Gpu {
         let code =
             (self.session.is_for_replay() && !is_hips_own).then(|| CodeId(self.session.spool.draw(Counter::Code, 1)));
         let mut layouts: FxHashMap<String, Vec<codeobj::Argument>> = FxHashMap::default();
+        let mut variables: Arc<[Range<u64>]> = Arc::default();
         if let Some(id) = code {
             let process = self.session.process;
             let target = target.as_ref().map(TargetId::to_string).unwrap_or_default();
@@ -171,27 +163,22 @@ impl Gpu {
             thread.record(&Record::Code(Code { id, process, device, target, address, span, bytes }));
             self.probes.iter().for_each(|probes| probes.loaded(id, executable, delta, object.bytes()));
             lock(&self.code.spans).push((executable, address..address + span));
-            self.note_variables(id, &others, delta);
+            variables = self.note_variables(&others, delta);
         }
         if code.is_some() || is_hips_own {
             layouts.extend(object.kernels()?.into_iter().map(|kernel| (kernel.symbol, kernel.args)));
         }
-        let mut loaded = self.code.loaded.write().unwrap_or_else(PoisonError::into_inner);
+        let mut loaded = write_lock(&self.code.loaded);
         for symbol in descriptors {
             let descriptor = object.descriptor_at(symbol.address)?;
-            let resources: Option<Resources> =
-                target.as_ref().and_then(TargetId::known).map(|target| descriptor.registers(target)).map(|counts| {
-                    Resources {
-                        vgprs: counts.vgprs,
-                        agprs: counts.agprs,
-                        sgprs: counts.sgprs,
-                        lds: descriptor.group_segment_size(),
-                    }
-                });
+            let lds: u32 = descriptor.group_segment_size();
+            let registers = target.as_ref().and_then(TargetId::known).map(|target| descriptor.registers(target));
+            let resources = registers.map(|it| Resources { vgprs: it.vgprs, agprs: it.agprs, sgprs: it.sgprs, lds });
             let name: String = symbol.name.strip_suffix(".kd").unwrap_or(symbol.name).into();
             let arguments: Vec<codeobj::Argument> = layouts.remove(symbol.name).unwrap_or_default();
-            let kernel: Arc<Kernel> =
-                Kernel { executable, name, code, resources, arguments, id: OnceLock::new() }.into();
+            let variables: Arc<[Range<u64>]> = variables.clone();
+            let kernel =
+                Arc::new(Kernel { executable, name, code, variables, resources, arguments, id: OnceLock::new() });
             if code.is_some() {
                 lock(&self.code.named).insert(kernel.name.clone(), kernel.clone());
             }
@@ -200,17 +187,23 @@ impl Gpu {
         Ok(())
     }
 
+    /// Starts watching the variables among some symbols, and returns those that can hold a pointer.
+    ///
     /// The compiler makes a `__managed__` variable a pointer of that name, and its first value `NAME.managed`.
-    fn note_variables(&self, code: CodeId, symbols: &[codeobj::Symbol], delta: u64) {
+    fn note_variables(&self, symbols: &[codeobj::Symbol], delta: u64) -> Arc<[Range<u64>]> {
+        let mut wide: Vec<Range<u64>> = Vec::new();
         for variable in symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Variable) {
             let address: u64 = delta.wrapping_add(variable.address);
-            self.ledger.watched.watch(self.session, address..address + variable.size, Start::Variable);
-            self.ledger.variables.loaded(code, address..address + variable.size);
+            self.ledger.watched.watch(self.session, address..address + variable.size, InitialContents::Variable);
+            wide.extend(
+                (variable.size >= 8 && wide.len() < MOST_VARIABLES).then_some(address..address + variable.size),
+            );
             let name: Option<&str> = variable.name.strip_suffix(".managed");
             if let Some(pointer) = name.and_then(|name| symbols.iter().find(|symbol| symbol.name == name)) {
                 self.ledger.managed.loaded(delta.wrapping_add(pointer.address), variable.size);
             }
         }
+        wide.into()
     }
 
     pub fn kernel_named(&self, name: &str) -> Option<Arc<Kernel>> {
@@ -234,25 +227,11 @@ impl Kernel {
                 address_space: argument.address_space.map(|space| space.as_str().into()),
                 access: argument.actual_access.or(argument.access).map(|access| access.as_str().into()),
             };
-            let name = self.name.clone();
-            let arguments = self.arguments.iter().filter(|_| self.code.is_some()).map(argument).collect();
-            thread.record(&Record::Kernel(model::Kernel {
-                id,
-                code: self.code,
-                name,
-                resources: self.resources,
-                arguments,
-            }));
+            let Kernel { code, resources, .. } = *self;
+            let arguments: Vec<Argument> = self.arguments.iter().filter(|_| code.is_some()).map(argument).collect();
+            thread.record(&Record::Kernel(model::Kernel { id, code, name: self.name.clone(), resources, arguments }));
             Some(id)
         })
-    }
-
-    pub fn code(&self) -> Option<CodeId> {
-        self.code
-    }
-
-    pub fn name(&self) -> &str {
-        &self.name
     }
 
     /// Where each explicit argument lies in the argument block.
@@ -265,7 +244,7 @@ impl Kernel {
     ///
     /// # Safety
     /// `kernarg` must be the argument address of a packet for this kernel that has not yet run.
-    unsafe fn block(&self, kernarg: u64) -> Vec<u8> {
+    pub unsafe fn block(&self, kernarg: u64) -> Vec<u8> {
         let mut block: Vec<u8> = vec![0; self.places().map(|place| place.end).max().unwrap_or(0)];
         if !block.is_empty() && kernarg != 0 {
             // SAFETY: the host has written the block there. It is read in one go, since it may lie across the bus.
@@ -284,15 +263,6 @@ impl Kernel {
         let block: Vec<u8> = is_runtime_kernel(&self.name).then(|| unsafe { self.block(packet.kernarg) })?;
         let rows: u32 = packet.work_items()[1] / u32::from(packet.workgroup[1].max(1));
         blits::describe(gpu, &self.name, &self.places().map(|place| &block[place]).collect::<Vec<&[u8]>>(), rows)
-    }
-
-    /// The arguments that replay needs of a dispatch, if the kernel's code object is stored.
-    ///
-    /// # Safety
-    /// As for [`block`](Self::block).
-    pub unsafe fn arguments(&self, kernarg: u64) -> Option<Vec<u8>> {
-        // SAFETY: by the contract.
-        self.code.map(|_| unsafe { self.block(kernarg) })
     }
 }
 

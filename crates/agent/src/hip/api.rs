@@ -18,27 +18,35 @@ pub struct Api {
 
 /// A point in a stream. Unlike a wait for the stream, a wait for this can be given up. Unlike a callback, it does not
 /// need HIP's one thread for callbacks, which a host function of the program's may be blocking.
-pub struct Mark {
+pub struct StreamMarker {
     api: &'static Api,
     event: u64,
 }
 
-impl Mark {
+impl StreamMarker {
     /// Whether the stream has got there, or has failed. The host then sees all that came before.
     pub fn is_reached(&self) -> bool {
         // SAFETY: the event is this value's.
-        let status: Status = self.api.beside_captures(|| unsafe { (self.api.hip.event_query)(self.event) });
+        let status: Status = self.api.with_relaxed_capture(|| unsafe { (self.api.hip.event_query)(self.event) });
         // Up to ROCm 6 that status is now the thread's last error, until a call succeeds.
         self.api.device();
         status != Status::NOT_READY
     }
 }
 
-impl Drop for Mark {
+impl Drop for StreamMarker {
     fn drop(&mut self) {
         // SAFETY: the event is this value's.
         let _ = unsafe { (self.api.hip.event_destroy)(self.event) };
     }
+}
+
+/// Calls a function of HIP's whose only parameter is a number that it gives back. A failure gives 0.
+fn ask(getter: unsafe extern "C" fn(*mut i32) -> Status) -> i32 {
+    let mut value: i32 = 0;
+    // SAFETY: `value` is an output of that size.
+    let _ = unsafe { getter(&mut value) };
+    value
 }
 
 impl Api {
@@ -51,17 +59,11 @@ impl Api {
 
     /// The calling thread's device.
     pub fn device(&self) -> Device {
-        let mut device: i32 = 0;
-        // SAFETY: `device` is an output of that size.
-        let _ = unsafe { (self.hip.get_device)(&mut device) };
-        Device(device as u32)
+        Device(ask(self.hip.get_device) as u32)
     }
 
     pub fn devices(&self) -> impl Iterator<Item = Device> {
-        let mut count: i32 = 0;
-        // SAFETY: `count` is an output of that size.
-        let _ = unsafe { (self.hip.get_device_count)(&mut count) };
-        (0..count as u32).map(Device)
+        (0..ask(self.hip.get_device_count) as u32).map(Device)
     }
 
     /// The address for GPUs of registered memory.
@@ -73,9 +75,7 @@ impl Api {
 
     /// The first two numbers of HIP's version.
     pub fn version(&self) -> (i32, i32) {
-        let mut version: i32 = 0;
-        // SAFETY: `version` is an output of that size.
-        let _ = unsafe { (self.hip.runtime_get_version)(&mut version) };
+        let version: i32 = ask(self.hip.runtime_get_version);
         (version / 10_000_000, version / 100_000 % 100)
     }
 
@@ -96,8 +96,8 @@ impl Api {
         }
     }
 
-    /// Makes calls that wait, which would otherwise spoil a graph that any thread is capturing.
-    pub fn beside_captures<T>(&self, work: impl FnOnce() -> T) -> T {
+    /// Runs calls that wait in the relaxed capture mode. They would otherwise invalidate any thread's stream capture.
+    pub fn with_relaxed_capture<T>(&self, work: impl FnOnce() -> T) -> T {
         let mut mode: u32 = CAPTURE_MODE_RELAXED;
         // SAFETY: `mode` holds a mode, and is given the one before.
         let mut exchange = || _ = unsafe { (self.optional.exchange_capture_mode)(&mut mode) };
@@ -110,11 +110,11 @@ impl Api {
     /// Waits for a stream that the program has just used with success.
     pub fn wait(&self, stream: Stream) {
         // SAFETY: HIP checks the handle.
-        let _ = self.beside_captures(|| unsafe { (self.hip.stream_synchronize)(stream.0) });
+        let _ = self.with_relaxed_capture(|| unsafe { (self.hip.stream_synchronize)(stream.0) });
     }
 
-    /// Marks the end of such a stream.
-    pub fn mark(&'static self, stream: Stream) -> Option<Mark> {
+    /// Records an event at the end of a stream that the program has just used with success.
+    pub fn mark(&'static self, stream: Stream) -> Option<StreamMarker> {
         let current = self.device().0 as i32;
         let mut event: u64 = 0;
         // SAFETY: HIP checks the handles, and `event` is an output of that size.
@@ -130,7 +130,7 @@ impl Api {
             switch(current);
             is_recorded
         };
-        (event != 0).then(|| Mark { api: self, event }).filter(|_| is_recorded)
+        (event != 0).then(|| StreamMarker { api: self, event }).filter(|_| is_recorded)
     }
 
     /// Moves managed memory to a device, or with -1 to the host, in a stream's order.

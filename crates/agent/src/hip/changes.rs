@@ -1,4 +1,5 @@
-//! Stores what each launch changed in device memory, by reading all of it before and after. It is slow, and asked for.
+//! Stores what each launch changed in device memory, by reading all of it before and after. It is slow, so it is
+//! opt-in.
 //!
 //! Every launch and copy is waited for, so what changes between two of them is a direct write of the CPU's.
 
@@ -14,17 +15,18 @@ use super::site::Site;
 use super::turn::Turn;
 use crate::gpu;
 use crate::guest::lock;
-use crate::ledger::{Watched, WatchedRanges};
+use crate::ledger::WatchedRanges;
 
 const PIECE_BYTES: usize = 32 << 20;
 pub const ALL_MEMORY: Range<u64> = 0..u64::MAX;
+const UNREADABLE: &str = "device memory could not be read, so its changes are missing";
 
-/// Fills a slice from an offset in one watched range, and says whether it could.
+/// Fills a slice from an offset in one watched range, and returns whether it could.
 type ReadAt<'a> = &'a mut dyn FnMut(usize, &mut [u8]) -> bool;
 
 #[derive(Default)]
 pub struct Changes {
-    /// Held while memory is read, and so must not be freed. It is the agent's own stream.
+    /// The agent's own stream. The lock is held while memory is read, so that the memory is not freed meanwhile.
     reading: Mutex<Option<u64>>,
 }
 
@@ -40,7 +42,7 @@ fn read(api: &Api, stream: &mut Option<u64>, address: u64, avoids_hip: bool, byt
         return gpu::read(address, bytes);
     }
     // SAFETY: the stream is the agent's, the memory is live, and the slice outlives the wait.
-    api.beside_captures(|| unsafe {
+    api.with_relaxed_capture(|| unsafe {
         let stream: u64 = *stream.get_or_insert_with(|| {
             let mut made: u64 = 0;
             let _ = (api.hip.stream_create_with_priority)(&mut made, STREAM_NON_BLOCKING, 0);
@@ -67,12 +69,6 @@ fn reread(contents: &mut [u8], part: Range<usize>, read: ReadAt) -> Vec<Range<us
     runs
 }
 
-/// All that a range holds, if it can be read.
-fn read_whole(watched: &Watched, read: ReadAt) -> Option<Vec<u8>> {
-    let mut contents: Vec<u8> = vec![0; watched.bytes];
-    read(0, &mut contents).then_some(contents)
-}
-
 impl Changes {
     /// Forgets the allocations that begin in a range.
     pub fn forget(&self, site: &Site, range: Range<u64>) {
@@ -80,77 +76,59 @@ impl Changes {
         site.state.ledger.watched.forget(range);
     }
 
-    /// A reset destroys streams.
+    /// Forgets the agent's stream, which a device reset has destroyed.
     pub fn forget_stream(&self) {
         *lock(&self.reading) = None;
     }
 
-    /// Gives `update` the address of each watched range that overlaps a span, the range, and a way to read it.
-    fn visit(&self, site: &Site, span: &Range<u64>, mut update: impl FnMut(u64, &mut Watched, ReadAt)) {
+    /// Reads the watched ranges in a span again, with all work done. What has changed is stored, if it has an author.
+    fn refresh(&self, site: &Site, span: &Range<u64>, author: Option<Author>) {
         let (Some(api), mut stream) = (site.state.api(), lock(&self.reading)) else { return };
         let ranges: &WatchedRanges = &site.state.ledger.watched;
         for address in ranges.overlapping(span) {
             let Some(mut watched) = ranges.take(address) else { continue };
             // The agent's stream may share a queue with one that a host function holds.
             let avoids_hip: bool = watched.is_variable || site.state.shared.has_holds();
-            update(address, &mut watched, &mut |offset, bytes| {
+            let read_at: ReadAt = &mut |offset, bytes| {
                 let was_read: bool = read(api, &mut stream, address + offset as u64, avoids_hip, bytes);
                 if !was_read {
-                    site.problem(
-                        ProblemKind::Unmeasured,
-                        "device memory could not be read, so its changes are missing",
-                    );
+                    site.problem(ProblemKind::Unmeasured, UNREADABLE);
                 }
                 was_read
-            });
-            ranges.put_back(address, watched);
-        }
-    }
-
-    /// Reads a span again, with all work done. What has changed is stored, if it has an author.
-    fn refresh(&self, site: &Site, span: &Range<u64>, author: Option<Author>) {
-        self.visit(site, span, |address, watched, read| {
+            };
             let bytes: usize = watched.bytes;
             let offset = |at: u64| at.saturating_sub(address).min(bytes as u64) as usize;
+            let is_after_launch: bool = author == Some(Author::Gpu);
             let runs: Vec<Range<usize>> = match &mut watched.contents {
-                Some(contents) => reread(contents, offset(span.start)..offset(span.end), read),
+                Some(contents) => reread(contents, offset(span.start)..offset(span.end), read_at),
+                None if is_after_launch && !watched.is_variable => Vec::new(),
                 None => {
-                    watched.contents = read_whole(watched, read);
-                    Vec::from_iter(std::mem::take(&mut watched.has_garbage).then_some(0..bytes))
+                    let mut contents: Vec<u8> = vec![0; bytes];
+                    watched.contents = read_at(0, &mut contents).then_some(contents);
+                    let is_stored_whole: bool = is_after_launch || std::mem::take(&mut watched.has_garbage);
+                    Vec::from_iter(is_stored_whole.then_some(0..bytes))
                 }
             };
             if let Some((author, contents)) = author.zip(watched.contents.as_ref()).filter(|_| !runs.is_empty()) {
                 site.change(site.now(), author, address, contents, &runs);
             }
-        });
+            ranges.put_back(address, watched);
+        }
     }
 
-    /// Comes before work that can use a span, with all earlier work done. It stores the CPU's direct writes there.
+    /// Runs before work that can use a span, with all earlier work done. It stores the CPU's direct writes there.
     pub fn before_work(&self, site: &Site, span: &Range<u64>) {
         self.refresh(site, span, site.session.settings.cpu_writes.then_some(Author::Cpu));
     }
 
-    /// Follows a copy into a span, which has ended and which a replay will repeat.
+    /// Runs after a copy into a span, which has ended and which a replay will repeat.
     pub fn after_copy(&self, site: &Site, span: &Range<u64>) {
         self.refresh(site, span, None);
     }
 
-    /// Follows a launch that has ended. Of a variable that was loaded during the launch, all is stored.
+    /// Runs after a launch that has ended. Of a variable that was loaded during the launch, all is stored.
     pub fn after_launch(&self, site: &Site) {
-        self.visit(site, &ALL_MEMORY, |address, watched, read| {
-            let whole: Range<usize> = 0..watched.bytes;
-            let runs: Vec<Range<usize>> = match &mut watched.contents {
-                Some(contents) => reread(contents, whole, read),
-                None if watched.is_variable => {
-                    watched.contents = read_whole(watched, read);
-                    vec![whole]
-                }
-                None => return,
-            };
-            if let Some(contents) = watched.contents.as_ref().filter(|_| !runs.is_empty()) {
-                site.change(site.now(), Author::Gpu, address, contents, &runs);
-            }
-        });
+        self.refresh(site, &ALL_MEMORY, Some(Author::Gpu));
         site.order(Order::Compare);
     }
 }

@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use hiptracer_model::change::{Author, differing_runs};
-use hiptracer_model::{Allocation, Order, ProblemKind};
+use hiptracer_model::{Allocation, Order};
 
-use super::{LARGEST_FOLLOWED, TOO_LARGE, device_allocation, glimpse, span};
+use super::{LARGEST_FOLLOWED, TOO_LARGE, device_allocation, read_with_cpu};
 use crate::hip::site::Site;
 
 /// How many pointers are kept, and how much is read at each.
@@ -38,22 +38,27 @@ pub struct Recent {
 
 /// The place at a pointer into an allocation.
 pub fn place(pointer: u64, allocation: &Allocation) -> Range<u64> {
-    pointer..span(allocation).end.min(pointer + PLACE_BYTES)
+    pointer..allocation.span().end.min(pointer + PLACE_BYTES)
 }
 
 fn store_sample(site: &Site, address: u64, bytes: &[u8]) {
     site.change(site.now(), Author::Sample, address, bytes, std::slice::from_ref(&(0..bytes.len())));
 }
 
+/// Stores a window as the GPU left it, and then what the CPU changed in it.
+fn store_write(site: &Site, address: u64, old: &[u8], new: &[u8]) {
+    store_sample(site, address, old);
+    site.change(site.now(), Author::Cpu, address, new, &differing_runs(old, new, 0));
+}
+
 /// Stores an allocation of which the CPU has changed one window. A replay checks the window as the GPU left it. If any
 /// other byte then differs, the replay cannot tell a write of the CPU's from a kernel's wrong result.
 fn adopt_in_doubt(site: &Site, allocation: &Allocation, address: u64, old: &[u8], new: &[u8]) {
-    site.problem(ProblemKind::Unfaithful, SHARED_AUTHORS);
-    store_sample(site, address, old);
-    site.change(site.now(), Author::Cpu, address, new, &differing_runs(old, new, 0));
+    site.unfaithful(SHARED_AUTHORS);
+    store_write(site, address, old, new);
     let Allocation { address, bytes, .. } = *allocation;
     site.order(Order::WatchRange { address, bytes });
-    site.state.shared.adopt_all(site, span(allocation), Author::GpuOrThread);
+    site.state.shared.adopt_all(site, allocation.span(), Author::GpuOrThread);
     site.order(Order::CompareRange { address, bytes });
 }
 
@@ -80,20 +85,20 @@ impl Recent {
         count
     }
 
-    /// The same for a kernel, whose results the CPU may go on to read.
+    /// Notes the places of a kernel, whose results the CPU may go on to read.
     pub fn add_kernel(&mut self, places: impl Iterator<Item = Range<u64>>) {
         self.newest = self.add(places);
     }
 
-    /// Comes before an allocation is freed.
+    /// Runs before an allocation is freed.
     pub fn freed(&mut self, span: &Range<u64>) {
         self.places.retain(|place| !span.contains(&place.start));
         self.windows.retain(|(window, _)| !span.contains(&window.start));
     }
 
-    /// Comes before a copy into an allocation. The copy may still be under way when the kernels have ended.
+    /// Runs before a copy into an allocation. The copy may still be under way when the kernels have ended.
     pub fn overwriting(&mut self, target: &Range<u64>, allocation: &Allocation) {
-        let unsettled: &Range<u64> = if allocation.bytes <= LARGEST_WHOLE { &span(allocation) } else { target };
+        let unsettled: &Range<u64> = if allocation.bytes <= LARGEST_WHOLE { &allocation.span() } else { target };
         self.places.retain(|place| place.end <= unsettled.start || unsettled.end <= place.start);
         self.windows.clear();
     }
@@ -106,39 +111,38 @@ impl Recent {
             if site.state.shared.exposure(place).is_some() {
                 continue;
             }
-            if let Some(bytes) = (stores && age < newest).then(|| glimpse(place.clone())).flatten() {
+            if let Some(bytes) = (stores && age < newest).then(|| read_with_cpu(place.clone())).flatten() {
                 store_sample(site, place.start, &bytes);
             }
-            let whole: Range<u64> = span(&allocation);
+            let whole: Range<u64> = allocation.span();
             if self.windows.iter().any(|(window, _)| *window == whole) {
                 continue;
             }
             let is_whole: bool = allocation.bytes <= LARGEST_WHOLE && self.whole_bytes_read < WHOLE_BYTES;
             self.whole_bytes_read += if is_whole { allocation.bytes } else { 0 };
             let window: Range<u64> = if is_whole { whole } else { place.clone() };
-            self.windows.extend(glimpse(window.clone()).map(|bytes| (window, bytes)));
+            self.windows.extend(read_with_cpu(window.clone()).map(|bytes| (window, bytes)));
         }
     }
 
-    /// Comes before any work is given to a GPU.
+    /// Runs before any work is given to a GPU.
     pub fn before_work(&mut self, site: &Site) {
         self.newest = 0;
         for (window, old) in std::mem::take(&mut self.windows) {
-            let Some(new) = glimpse(window.clone()).filter(|new| *new != old) else { continue };
+            let Some(new) = read_with_cpu(window.clone()).filter(|new| *new != old) else { continue };
             let Some(allocation) = device_allocation(site, window.start) else { continue };
             if site.state.shared.exposure(&window).is_some() {
                 continue;
             }
             self.whole_bytes_read = 0;
             site.order(Order::SyncDevice);
-            if window == span(&allocation) {
+            if window == allocation.span() {
                 site.state.shared.adopt(site, site.now(), window, Some(&old), Author::Cpu);
             } else if allocation.bytes <= LARGEST_FOLLOWED {
                 adopt_in_doubt(site, &allocation, window.start, &old, &new);
             } else {
-                store_sample(site, window.start, &old);
-                site.change(site.now(), Author::Cpu, window.start, &new, &differing_runs(&old, &new, 0));
-                site.problem(ProblemKind::Unfaithful, TOO_LARGE);
+                store_write(site, window.start, &old, &new);
+                site.unfaithful(TOO_LARGE);
             }
         }
     }

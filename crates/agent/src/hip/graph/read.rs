@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use hiptracer_model::{Allocation, HipEvent, MemoryKind};
 use hiptracer_rocm::hip::Status;
-use hiptracer_rocm::hip_types::{AllocateNode, HostNode, KernelNode};
+use hiptracer_rocm::hip_types::{AllocateNode, HostNode, KernelNode, node_type};
 use rustc_hash::FxHashMap;
 
 use super::Graphs;
@@ -18,8 +18,6 @@ use crate::hip::raw;
 use crate::hip::site::Site;
 use crate::hip::transfer::Request;
 
-/// The number of an empty node, counted from that of a kernel.
-const EMPTY: u32 = 5;
 /// `HIP_LAUNCH_PARAM_BUFFER_POINTER`
 const BUFFER_POINTER: u64 = 1;
 
@@ -37,12 +35,12 @@ pub struct Graph {
 pub struct Node {
     handle: u64,
     pub is_enabled: bool,
-    kind: Kind,
+    kind: NodeKind,
 }
 
 #[derive(Clone)]
-pub enum Kind {
-    Kernel(Arc<Expected>),
+pub enum NodeKind {
+    Kernel(Arc<KernelIdentity>),
     Requests(Vec<Request>),
     Host(&'static HostFunction),
     Child(Graph),
@@ -55,18 +53,18 @@ pub enum Kind {
 }
 
 /// What tells a kernel node's packet from the others of a launch.
-pub struct Expected {
+pub struct KernelIdentity {
     pub name: Option<String>,
-    /// In workgroups.
+    /// The grid's size in workgroups.
     pub grid: [u32; 3],
     pub arguments: Option<Vec<u8>>,
 }
 
 impl Node {
     /// Takes new parameters. The program goes on naming the nodes of the graph that was instantiated.
-    pub fn update(&mut self, kind: &Kind) {
+    pub fn update(&mut self, kind: &NodeKind) {
         match (&mut self.kind, kind) {
-            (Kind::Child(old), Kind::Child(new)) => old.update(new),
+            (NodeKind::Child(old), NodeKind::Child(new)) => old.update(new),
             (old, new) => *old = new.clone(),
         }
     }
@@ -81,22 +79,23 @@ impl Graph {
         for node in &mut self.nodes {
             match &mut node.kind {
                 _ if node.handle == handle => change(node),
-                Kind::Child(child) => child.edit(handle, change),
+                NodeKind::Child(child) => child.edit(handle, change),
                 _ => {}
             }
         }
     }
 
     /// What a launch does, in order.
-    pub fn flattened(&self) -> Vec<&Kind> {
+    pub fn flattened(&self) -> Vec<&NodeKind> {
         let nodes = self.order.iter().map(|&index| &self.nodes[index]).filter(|node| node.is_enabled);
         nodes
-            .flat_map(|node| if let Kind::Child(child) = &node.kind { child.flattened() } else { vec![&node.kind] })
+            .flat_map(|node| if let NodeKind::Child(child) = &node.kind { child.flattened() } else { vec![&node.kind] })
             .collect()
     }
 
     pub fn is_chain(&self) -> bool {
-        self.is_chain && self.nodes.iter().all(|node| !matches!(&node.kind, Kind::Child(child) if !child.is_chain()))
+        self.is_chain
+            && self.nodes.iter().all(|node| !matches!(&node.kind, NodeKind::Child(child) if !child.is_chain()))
     }
 }
 
@@ -127,29 +126,26 @@ fn get<T: Default>(getter: unsafe extern "C" fn(u64, *mut T) -> Status, handle: 
     (unsafe { getter(handle, &mut value) } == Status::SUCCESS).then_some(value)
 }
 
-/// Calls one that gives a list.
+/// Calls a getter of HIP's that gives a list of handles.
 fn list(getter: unsafe extern "C" fn(u64, *mut u64, *mut usize) -> Status, handle: u64) -> Vec<u64> {
     let mut count: usize = 0;
     // SAFETY: HIP checks the handle, and writes no more than `count` handles.
     unsafe {
         let _ = getter(handle, std::ptr::null_mut(), &mut count);
         let mut handles: Vec<u64> = vec![0; count];
-        if count != 0 && getter(handle, handles.as_mut_ptr(), &mut count) == Status::SUCCESS {
-            handles
-        } else {
-            Vec::new()
-        }
+        let is_filled: bool = count != 0 && getter(handle, handles.as_mut_ptr(), &mut count) == Status::SUCCESS;
+        if is_filled { handles } else { Vec::new() }
     }
 }
 
-pub struct Reader {
+pub struct GraphReader {
     api: &'static Api,
     graphs: &'static Graphs,
 }
 
-impl Reader {
-    pub fn new(site: &Site) -> Option<Reader> {
-        Some(Reader { api: site.state.api()?, graphs: &site.state.graphs })
+impl GraphReader {
+    pub fn new(site: &Site) -> Option<GraphReader> {
+        Some(GraphReader { api: site.state.api()?, graphs: &site.state.graphs })
     }
 
     /// A node's kind, numbered from 0, and whether HIP numbers them from 1. An empty node of our own tells which.
@@ -160,20 +156,18 @@ impl Reader {
             let mut empty: u64 = 0;
             // SAFETY: the handles are outputs, and then what HIP gave.
             unsafe {
-                let _ = (
-                    (calls.graph_create)(&mut graph, 0),
-                    (calls.graph_add_empty)(&mut empty, graph, std::ptr::null(), 0),
-                );
+                let _ = (calls.graph_create)(&mut graph, 0);
+                let _ = (calls.graph_add_empty)(&mut empty, graph, std::ptr::null(), 0);
                 let kind: Option<u32> = get(calls.node_type, empty);
                 let _ = (calls.graph_destroy)(graph);
-                kind.map_or(0, |kind| kind.saturating_sub(EMPTY))
+                kind.map_or(0, |kind| kind.saturating_sub(node_type::EMPTY))
             }
         });
         Some((get(calls.node_type, node)?.checked_sub(first)?, first != 0))
     }
 
     pub fn child(&self, node: u64) -> Option<u64> {
-        self.kind(node).filter(|kind| kind.0 == 4).and_then(|_| get(self.api.optional.node_child, node))
+        self.kind(node).filter(|kind| kind.0 == node_type::CHILD).and_then(|_| get(self.api.optional.node_child, node))
     }
 
     /// The nodes of a graph and of those inside it.
@@ -189,38 +183,39 @@ impl Reader {
         let handles: Vec<u64> = list(self.api.optional.graph_nodes, graph);
         let indexes: FxHashMap<u64, usize> = handles.iter().copied().zip(0..).collect();
         let before = |&node: &u64| {
-            list(self.api.optional.node_dependencies, node)
-                .iter()
-                .filter_map(|other| indexes.get(other).copied())
-                .collect()
+            let others: Vec<u64> = list(self.api.optional.node_dependencies, node);
+            others.iter().filter_map(|other| indexes.get(other).copied()).collect()
         };
         let dependencies: Vec<Vec<usize>> = handles.iter().map(before).collect();
-        let node = |&handle: &u64| Node { handle, is_enabled: true, kind: self.node(handle).unwrap_or(Kind::Unknown) };
+        let node =
+            |&handle: &u64| Node { handle, is_enabled: true, kind: self.node(handle).unwrap_or(NodeKind::Unknown) };
         let nodes: Vec<Node> = handles.iter().map(node).collect();
-        let order: Vec<usize> = sorted(&dependencies, |index| matches!(nodes[index].kind, Kind::Host(_)));
+        let order: Vec<usize> = sorted(&dependencies, |index| matches!(nodes[index].kind, NodeKind::Host(_)));
         let is_chain: bool = order.windows(2).all(|pair| dependencies[pair[1]].contains(&pair[0]));
         Graph { nodes, order, is_chain }
     }
 
-    fn node(&self, node: u64) -> Option<Kind> {
+    fn node(&self, node: u64) -> Option<NodeKind> {
         let calls = &self.api.optional;
         Some(match self.kind(node)? {
-            (0, _) => self.kernel(get(calls.node_kernel, node)?),
-            (3, _) => Kind::Host(self.graphs.hosts.wrap(get(calls.node_host, node)?)),
-            (4, _) => Kind::Child(self.graph(self.child(node)?)),
-            (EMPTY, _) => Kind::Empty,
-            (6, _) => Kind::Wait(HipEvent(get(calls.node_awaited_event, node)?)),
-            (7, _) => Kind::Record(HipEvent(get(calls.node_recorded_event, node)?)),
-            (10, false) if let Some(AllocateNode { address, bytes, .. }) = get(calls.node_allocation, node) => {
-                Kind::Allocate(Allocation { kind: MemoryKind::Device, address, bytes, flags: 0 })
+            (node_type::KERNEL, _) => self.kernel(get(calls.node_kernel, node)?),
+            (node_type::HOST, _) => NodeKind::Host(self.graphs.hosts.wrap(get(calls.node_host, node)?)),
+            (node_type::CHILD, _) => NodeKind::Child(self.graph(self.child(node)?)),
+            (node_type::EMPTY, _) => NodeKind::Empty,
+            (node_type::WAIT, _) => NodeKind::Wait(HipEvent(get(calls.node_awaited_event, node)?)),
+            (node_type::RECORD, _) => NodeKind::Record(HipEvent(get(calls.node_recorded_event, node)?)),
+            (node_type::ALLOCATE, false)
+                if let Some(AllocateNode { address, bytes, .. }) = get(calls.node_allocation, node) =>
+            {
+                NodeKind::Allocate(Allocation { kind: MemoryKind::Device, address, bytes, flags: 0 })
             }
-            (11, false) if let Some(address) = get(calls.node_freed, node) => Kind::Free(address),
-            _ => Kind::Requests(lock(&self.graphs.requests).get(&node)?.clone()),
+            (node_type::FREE, false) if let Some(address) = get(calls.node_freed, node) => NodeKind::Free(address),
+            _ => NodeKind::Requests(lock(&self.graphs.requests).get(&node)?.clone()),
         })
     }
 
     /// A kernel node with parameters that HIP has accepted.
-    pub fn kernel(&self, node: KernelNode) -> Kind {
+    pub fn kernel(&self, node: KernelNode) -> NodeKind {
         // SAFETY: the function is a stub that HIP knows, and else one of its handles. A name is null or a C string.
         let name: Option<String> = unsafe {
             let by_stub: *const c_char = (self.api.hip.kernel_name_by_stub)(node.function, 0);
@@ -248,30 +243,30 @@ impl Reader {
             }
             Some(block)
         });
-        Kind::Kernel(Expected { name, grid: node.grid, arguments }.into())
+        NodeKind::Kernel(KernelIdentity { name, grid: node.grid, arguments }.into())
     }
 
     /// Gives a graph's host nodes their wrappers, or their own functions back.
     pub fn set_host_functions(&self, graph: &Graph, wrapped: bool) {
         for node in &graph.nodes {
             match &node.kind {
-                Kind::Host(host) => {
+                NodeKind::Host(host) => {
                     let function: HostNode = if wrapped { host.wrapper() } else { host.original };
                     // SAFETY: the node is a host node, and a wrapper lives for ever.
                     let _ = unsafe { (self.api.optional.node_set_host)(node.handle, &function) };
                 }
-                Kind::Child(child) => self.set_host_functions(child, wrapped),
+                NodeKind::Child(child) => self.set_host_functions(child, wrapped),
                 _ => {}
             }
         }
     }
 
     /// Wraps the function that a host node of an executable graph has just been given.
-    pub fn wrap_in_executable(&self, executable: u64, node: u64, function: HostNode) -> Kind {
+    pub fn wrap_in_executable(&self, executable: u64, node: u64, function: HostNode) -> NodeKind {
         let host: &'static HostFunction = self.graphs.hosts.wrap(function);
         // SAFETY: HIP has just accepted both handles, and a wrapper lives for ever.
         let _ = unsafe { (self.api.optional.executable_set_host)(executable, node, &host.wrapper()) };
-        Kind::Host(host)
+        NodeKind::Host(host)
     }
 }
 

@@ -3,16 +3,17 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use hiptracer_model::Ticks;
 use hiptracer_model::change::{Author, differing_runs, push_run};
-use hiptracer_model::{ProblemKind, Ticks};
 
 use crate::hip::raw;
 use crate::hip::site::Site;
 
 /// Whose pages a region has.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Backing {
     /// The runtime's, which stay until a call frees them.
+    #[default]
     Runtime,
     /// The program's, which it may unmap or protect with no call that says so.
     Own,
@@ -27,7 +28,8 @@ pub enum Access {
 }
 
 /// The GPU work in flight that can reach a region.
-pub struct Flight {
+#[derive(Default)]
+pub struct InFlight {
     /// The parts that it can reach, which do not overlap.
     pub parts: Vec<(Range<u64>, Access)>,
     /// How many launches and copies there are.
@@ -36,10 +38,11 @@ pub struct Flight {
     pub first: Option<(Site, Ticks)>,
 }
 
+#[derive(Default)]
 pub struct Region {
     pub(super) span: Range<u64>,
     /// Its address for GPUs.
-    device: u64,
+    pub device: u64,
     shadow: Vec<u8>,
     backing: Backing,
     /// Whether GPU work has ever been watched in it. Until then copies leave the shadow alone, and only widen `stale`.
@@ -50,36 +53,24 @@ pub struct Region {
     pub(super) points_to: BTreeSet<u64>,
     /// The prefetches that still hold, oldest first: a range and a device, which is -1 for the host.
     pub(super) prefetches: Vec<(Range<u64>, i32)>,
-    pub(super) flight: Option<Flight>,
+    pub(super) flight: Option<InFlight>,
 }
 
 impl Region {
     /// Fails if there is no room for a shadow.
     pub fn new(span: Range<u64>, device: u64, backing: Backing) -> Option<Region> {
         let shadow: Vec<u8> = raw::zeroed((span.end - span.start) as usize)?;
-        let points_to: BTreeSet<u64> = BTreeSet::new();
-        let prefetches: Vec<(Range<u64>, i32)> = Vec::new();
-        Some(Region {
-            span,
-            device,
-            shadow,
-            backing,
-            is_exposed: false,
-            stale: 0..0,
-            points_to,
-            prefetches,
-            flight: None,
-        })
-    }
-
-    /// Its address for GPUs.
-    pub fn device(&self) -> u64 {
-        self.device
+        Some(Region { span, device, shadow, backing, ..Region::default() })
     }
 
     /// The address for GPUs and the size of a part of it.
     pub(super) fn for_gpus(&self, part: &Range<u64>) -> (u64, u64) {
         (self.device + (part.start - self.span.start), part.end - part.start)
+    }
+
+    /// The parts that work in flight can reach.
+    pub(super) fn reached(&self) -> impl Iterator<Item = &Range<u64>> {
+        self.flight.iter().flat_map(|flight| &flight.parts).map(|(part, _)| part)
     }
 
     fn offsets(&self, part: &Range<u64>) -> Range<usize> {
@@ -93,8 +84,7 @@ impl Region {
             if let Some(resident) = raw::resident_parts(part.clone()) {
                 return resident;
             }
-            let message: &str = "/proc/self/pagemap cannot be read, so prefetches of managed memory are undone";
-            site.problem(ProblemKind::Unfaithful, message);
+            site.unfaithful("/proc/self/pagemap cannot be read, so prefetches of managed memory are undone");
         }
         if self.backing == Backing::Own { raw::readable_parts(part) } else { vec![part] }
     }
@@ -124,7 +114,7 @@ impl Region {
         self.shadow[run].copy_from_slice(memory);
     }
 
-    /// Takes these bytes for all that a replay has in the region.
+    /// Sets the whole shadow to these bytes.
     pub(super) fn assume(&mut self, bytes: &[u8]) {
         self.shadow.copy_from_slice(bytes);
     }
@@ -134,7 +124,7 @@ impl Region {
         self.readable(site, row, false).iter().for_each(|piece| self.copy_to_shadow(self.offsets(piece)));
     }
 
-    /// Likewise after a fill. The CPU may have seen the value, and changed it already.
+    /// Fills a row of the shadow. The memory is not read, since the CPU may have seen the value and changed it already.
     pub(super) fn fill(&mut self, row: Range<u64>, value: u32, bytes: u8) {
         let offsets: Range<usize> = self.offsets(&row);
         hiptracer_model::fill(&mut self.shadow[offsets], value, bytes);
@@ -159,7 +149,7 @@ impl Region {
     }
 }
 
-impl Flight {
+impl InFlight {
     /// Lets the work reach a span too, and returns the parts of it that are new.
     pub(super) fn widen(&mut self, span: Range<u64>, access: Access) -> Vec<Range<u64>> {
         let mut new: Vec<Range<u64>> = Vec::new();
