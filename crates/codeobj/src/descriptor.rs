@@ -240,6 +240,11 @@ impl KernelDescriptor {
         if self.is_wave32() { 32 } else { 64 }
     }
 
+    /// How many SIMDs the wavefronts of one workgroup are spread over on `target`.
+    pub fn workgroup_simds(&self, target: Target) -> u32 {
+        target.simds << u32::from(target.has(Feature::Wave32) && self.wgp_mode())
+    }
+
     /// Where the accumulation registers start, on a target with [unified](Feature::UnifiedVgprs) registers.
     pub fn accum_offset(&self) -> u32 {
         (self.granulated_accum_offset() + 1) * 4
@@ -272,16 +277,30 @@ impl KernelDescriptor {
         self.0[16..24].copy_from_slice(&offset.to_le_bytes());
     }
 
-    /// Allocates at least these registers, on a gfx9 `target`.
+    /// From gfx11, a dispatch starts by fetching as much code as its descriptor says. This keeps that within `bytes`.
+    pub(crate) fn limit_prefetch(&mut self, target: Target, bytes: usize) {
+        const LINE_BYTES: usize = 128;
+        let width: u32 = match target.generation {
+            ..11 => return,
+            11 => 6,
+            _ => 8,
+        };
+        let lines: u32 = self.rsrc3() >> 4 & ((1 << width) - 1);
+        self.set_bits(44, 4, width, lines.min(bytes.div_ceil(LINE_BYTES) as u32));
+    }
+
+    /// Allocates at least these registers. From gfx10, every wavefront has all scalar registers.
     pub fn set_registers(&mut self, target: Target, counts: RegisterCounts) {
         let blocks = |count: u32, size: u32| count.max(1).div_ceil(size) - 1;
         if target.has(Feature::UnifiedVgprs) {
             self.set_bits(44, 0, 6, blocks(counts.vgprs, 4));
             self.set_bits(48, 0, 6, blocks(self.accum_offset() + counts.agprs, 8));
         } else {
-            self.set_bits(48, 0, 6, blocks(counts.vgprs.max(counts.agprs), 4));
+            self.set_bits(48, 0, 6, blocks(counts.vgprs.max(counts.agprs), if self.is_wave32() { 8 } else { 4 }));
         }
-        self.set_bits(48, 6, 4, blocks(counts.sgprs, 8));
+        if target.generation < 10 {
+            self.set_bits(48, 6, 4, blocks(counts.sgprs, 8));
+        }
     }
 
     /// Asks for exactly these user SGPRs, and for no preloaded arguments.
@@ -289,6 +308,11 @@ impl KernelDescriptor {
         self.set_bits(56, 0, 7, sgprs.iter().fold(0, |bits, &sgpr| bits | 1 << sgpr as u32));
         self.set_bits(56, 16, 16, 0);
         self.set_bits(52, 1, 5, self.user_sgprs().map(UserSgpr::dwords).sum());
+    }
+
+    /// Adds unused user SGPRs until there are at least `count`, which moves the system SGPRs up.
+    pub fn pad_user_sgprs(&mut self, count: u32) {
+        self.set_bits(52, 1, 5, self.user_sgpr_count().max(count));
     }
 
     /// Asks for this much scratch for each work-item.

@@ -35,6 +35,7 @@ mod msgpack;
 mod occupancy;
 mod source;
 mod target;
+mod waves;
 mod write;
 
 pub use bundle::{Bundle, BundleEntry};
@@ -49,4 +50,5 @@ pub use lines::{LineTable, SourceLine};
 pub use metadata::{Access, AddressSpace, Argument, Kernel};
 pub use occupancy::{Demands, Occupancy};
 pub use target::TargetId;
+pub use waves::WaveSizes;
 pub use write::KernelWriter;

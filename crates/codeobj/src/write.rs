@@ -11,9 +11,11 @@ use crate::{CodeObject, Feature, KernelDescriptor, Target};
 
 const PAGE: usize = 4096;
 const CODE_ALIGNMENT: usize = 256;
-/// A chip fetches instructions ahead, so linkers leave this many bytes of `s_nop` after the last.
+/// A chip fetches instructions ahead, so linkers leave this many bytes after the last: `s_nop`, or from gfx10
+/// `s_code_end`.
 const PREFETCHED: usize = 1024;
 const S_NOP: u32 = 0xbf80_0000;
+const S_CODE_END: u32 = 0xbf9f_0000;
 const SYMBOL_BYTES: usize = 24;
 const SEGMENTS: usize = 4;
 
@@ -89,6 +91,8 @@ impl KernelWriter {
         let [note_at, symbols_at, hash_at, strings_at, descriptor_at, dynamic_at, code_at, ..] = starts;
         let table_at: usize = end.next_multiple_of(8);
         descriptor.set_entry_offset((code_at - descriptor_at) as i64);
+        descriptor.limit_prefetch(self.target, 4 * code.len());
+        let padding: u32 = if self.target.generation >= 10 { S_CODE_END } else { S_NOP };
 
         let mut symbols: Vec<u8> = vec![0; SYMBOL_BYTES];
         let rows = [
@@ -129,7 +133,7 @@ impl KernelWriter {
             file.resize(start, 0);
             file.extend(bytes);
             if start == code_at {
-                file.extend(code.iter().chain(&[S_NOP; PREFETCHED / 4]).flat_map(|word| word.to_le_bytes()));
+                file.extend(code.iter().chain(&[padding; PREFETCHED / 4]).flat_map(|word| word.to_le_bytes()));
             }
         }
 

@@ -32,7 +32,7 @@ impl Probe for NanStores {
             let sound: Label = code.label();
             let data: Operand = code.original(data, mask);
             code.long(Op::VCmpUF32, &[mask, data, data]);
-            code.op(Op::SCmpEqU64, &[mask, Int(0)]);
+            code.on_masks(Op::SCmpEqU64, &[mask, Int(0)]);
             code.branch(Op::SCbranchScc1, sound);
             code.immediate(Op::STrap, &[], ABORT);
             code.bind(sound);

@@ -2,27 +2,13 @@
 
 use hiptracer_isa::Operand::{Accumulator, Int, Literal, Scalar};
 use hiptracer_isa::register::EXEC;
-use hiptracer_isa::{Feature, Field, Form, Instruction, Op, Operand, Slot, Target};
+use hiptracer_isa::{Feature, Field, Form, Instruction, Isa, Op, Operand, Slot, Words};
 
 use crate::assembler::Assembler;
+use crate::family::{AFTER_VECTOR, Guard};
 use crate::frame::{BORROWED_LANES, Frame, Vector};
 use crate::recent::{Key, Recent};
 use crate::{Label, Program, Refusal, Step};
-
-// The lanes of the probe's vector register: its own, then one for each borrowed scalar register's value, then one for
-// the probe's value of each.
-const OWN_LANES: u8 = 16;
-const KERNEL_LANES: u8 = OWN_LANES;
-const PROBE_LANES: u8 = 40;
-
-// Immediates of `s_waitcnt`.
-const WAIT_ALL: u16 = 0x0070;
-const WAIT_VECTOR: u16 = 0x0f70;
-const WAIT_SCALAR: u16 = 0xc07f;
-
-/// The most wait states that anything needs after a vector instruction, and after a matrix product.
-pub(crate) const AFTER_VECTOR: u8 = 5;
-const AFTER_MATRIX: u8 = 19;
 
 /// What a piece of a probe uses. A mask has a bit for each register of the frame.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,6 +37,7 @@ pub struct Code<'a> {
     program: &'a Program,
     frame: &'a Frame,
     pub(crate) assembler: Assembler,
+    pub(crate) guard: Guard,
     recent: Recent,
     step: &'a Step,
     held: Held,
@@ -65,8 +52,8 @@ pub(crate) fn constant(value: u32) -> Operand {
     if (-16..=64).contains(&(value as i32)) { Int(value as i8) } else { Literal(value) }
 }
 
-fn in_slots(target: Target, op: Op, operands: &[Operand]) -> impl Iterator<Item = (Slot, Operand)> {
-    let blank: Option<Instruction> = Instruction::new(target, op, Form::Plain).ok();
+fn in_slots(isa: Isa, op: Op, operands: &[Operand]) -> impl Iterator<Item = (Slot, Operand)> {
+    let blank: Option<Instruction> = Instruction::new(isa, op, Form::Plain).ok();
     Slot::ALL
         .into_iter()
         .filter(move |&slot| blank.is_some_and(|it| it.slot_type(slot).is_some()))
@@ -81,6 +68,7 @@ impl<'a> Code<'a> {
             program,
             frame,
             assembler,
+            guard: Guard::new(program.isa(), frame.kernel_scalars),
             recent: Recent::new(),
             step,
             held: Held::default(),
@@ -126,7 +114,7 @@ impl<'a> Code<'a> {
 
     /// How many lanes of [`vector`](Self::vector) are the probe's: at least four.
     pub fn lanes(&self) -> u8 {
-        if matches!(self.frame.source, Vector::Lanes(_)) { BORROWED_LANES as u8 } else { OWN_LANES }
+        if matches!(self.frame.source, Vector::Lanes(_)) { BORROWED_LANES as u8 } else { self.frame.kernel_lane }
     }
 
     /// Scalar registers that are the probe's alone, and need not be held. There may be none.
@@ -141,7 +129,15 @@ impl<'a> Code<'a> {
 
     /// Adds an instruction.
     pub fn emit(&mut self, instruction: &Instruction) {
-        self.assembler.add(instruction.words(), instruction.size());
+        self.add(instruction.words(), instruction.size());
+    }
+
+    #[inline(always)]
+    fn add(&mut self, words: Words, size: usize) {
+        if self.guard.is_needed() {
+            self.guard(words);
+        }
+        self.assembler.add(words, size);
     }
 
     /// Adds an instruction in its plain form, with these fields and operands.
@@ -156,11 +152,11 @@ impl<'a> Code<'a> {
         fields: &[(Field, u32)],
         operands: impl Iterator<Item = (Slot, Operand)>,
     ) -> Option<Instruction> {
-        let target: Target = self.program.target();
+        let isa: Isa = self.program.isa();
         let made: Option<Instruction> =
-            Instruction::build(target, op, form, fields, operands).map_err(|error| self.fail(error.into())).ok();
+            Instruction::build(isa, op, form, fields, operands).map_err(|error| self.fail(error.into())).ok();
         // Its place is taken even so, since an immediate or a label may follow.
-        self.assembler.add(made.map_or([0; _], |it| it.words()), made.map_or(4, |it| it.size()));
+        self.add(made.map_or([0; _], |it| it.words()), made.map_or(4, |it| it.size()));
         made
     }
 
@@ -168,7 +164,7 @@ impl<'a> Code<'a> {
     #[inline(always)]
     pub(crate) fn repeat(&mut self, key: Option<Key>, make: impl FnOnce(&mut Self) -> Option<Instruction>) {
         if let Some((words, size)) = key.and_then(|key| self.recent.get(key)) {
-            self.assembler.add(words, size);
+            self.add(words, size);
         } else if let (Some(made), Some(key)) = (make(self), key) {
             self.recent.keep(key, (made.words(), made.size()));
         }
@@ -178,13 +174,13 @@ impl<'a> Code<'a> {
     #[inline(always)]
     pub fn op(&mut self, op: Op, operands: &[Operand]) {
         self.repeat(Key::new(op, operands, 0), |code| {
-            code.make(op, Form::Plain, &[], in_slots(self.program.target(), op, operands))
+            code.make(op, Form::Plain, &[], in_slots(self.program.isa(), op, operands))
         });
     }
 
     /// Like [`op`](Self::op), but in the form that assembly marks with `_e64`.
     pub fn long(&mut self, op: Op, operands: &[Operand]) {
-        self.make(op, Form::Long, &[], in_slots(self.program.target(), op, operands));
+        self.make(op, Form::Long, &[], in_slots(self.program.isa(), op, operands));
     }
 
     /// Adds an instruction that has a 16-bit immediate.
@@ -200,6 +196,7 @@ impl<'a> Code<'a> {
 
     /// Puts a label here.
     pub fn bind(&mut self, label: Label) {
+        self.guard_label();
         self.assembler.bind(label);
     }
 
@@ -213,38 +210,6 @@ impl<'a> Code<'a> {
     pub fn call(&mut self, link: Operand, label: Label) {
         self.op(Op::SCallB64, &[link]);
         self.assembler.aim(label);
-    }
-
-    /// Adds this many wait states.
-    pub fn pause(&mut self, states: u8) {
-        (0..states).step_by(8).for_each(|done| self.immediate(Op::SNop, &[], u16::from((states - done).min(8)) - 1));
-    }
-
-    /// Adds wait states that only a processor with [`Feature::OverlappedValu`] needs.
-    pub(crate) fn pause_if_overlapped(&mut self, states: u8) {
-        self.pause(if self.program.target().has(Feature::OverlappedValu) { states } else { 0 });
-    }
-
-    /// Waits for all vector memory instructions.
-    pub fn wait_for_vectors(&mut self) {
-        self.immediate(Op::SWaitcnt, &[], WAIT_VECTOR);
-    }
-
-    /// Waits for all scalar memory and LDS instructions.
-    pub fn wait_for_scalars(&mut self) {
-        self.immediate(Op::SWaitcnt, &[], WAIT_SCALAR);
-    }
-
-    /// Waits for all vector memory, scalar memory and LDS instructions.
-    pub fn wait_for_all(&mut self) {
-        self.immediate(Op::SWaitcnt, &[], WAIT_ALL);
-    }
-
-    /// Waits until nothing that the kernel has started will still read or write a vector register.
-    pub fn settle(&mut self) {
-        self.wait_for_all();
-        // The other writes that must keep their distance follow dot products and wide stores.
-        self.pause(if self.program.usage.matrix { AFTER_MATRIX } else { 2 });
     }
 
     /// What is held here.
@@ -272,7 +237,7 @@ impl<'a> Code<'a> {
                     && (self.held.scalars & self.frame.shared) >> place & 1 != 0 =>
             {
                 self.pause_if_overlapped(1);
-                self.op(Op::VReadlaneB32, &[spare, self.vector(), Int((KERNEL_LANES + place) as i8)]);
+                self.op(Op::VReadlaneB32, &[spare, self.vector(), Int((self.frame.kernel_lane + place) as i8)]);
                 self.pause_if_overlapped(2);
                 spare
             }
@@ -319,8 +284,8 @@ impl<'a> Code<'a> {
         if borrowed != 0 {
             self.wait_for_scalars();
             self.pause_if_overlapped(1);
-            write(self, borrowed, KERNEL_LANES);
-            read(self, borrowed & uses.reads, PROBE_LANES);
+            write(self, borrowed, frame.kernel_lane);
+            read(self, borrowed & uses.reads, frame.probe_lane);
         }
         if saves_scc {
             self.op(Op::SCselectB32, &[self.scalar(frame.scc), Int(1), Int(0)]);
@@ -339,9 +304,9 @@ impl<'a> Code<'a> {
         if borrowed & uses.keeps != 0 {
             // The piece may have ended by reading a lane into one of them.
             self.pause_if_overlapped(2);
-            write(self, borrowed & uses.keeps, PROBE_LANES);
+            write(self, borrowed & uses.keeps, frame.probe_lane);
         }
-        read(self, borrowed, KERNEL_LANES);
+        read(self, borrowed, frame.kernel_lane);
         if takes_vector {
             self.return_vector();
         }
@@ -405,7 +370,7 @@ impl<'a> Code<'a> {
                 for _ in 0..2 {
                     self.op(Op::VAccvgprWriteB32, &[out, vector]);
                     self.op(Op::VAccvgprReadB32, &[vector, back]);
-                    self.op(Op::SNotB64, &exec);
+                    self.on_masks(Op::SNotB64, &exec);
                     self.pause(2);
                 }
             }
@@ -416,7 +381,7 @@ impl<'a> Code<'a> {
                     let at: u32 = 4 * u32::from(home) + if base.is_some() { 0 } else { offset };
                     let operands = [(slot, vector)].into_iter().chain(base.map(|base| (Slot::Src2, Scalar(base))));
                     self.make(op, Form::Plain, &[(Field::Offset, at)], operands);
-                    self.op(Op::SNotB64, &exec);
+                    self.on_masks(Op::SNotB64, &exec);
                 }
                 self.wait_for_vectors();
             }

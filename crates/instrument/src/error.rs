@@ -23,6 +23,8 @@ pub enum Refusal {
     NoMemory,
     #[error("it finds its data relative to its code, and the address at which its code object is loaded is not given")]
     NeedsBase,
+    #[error("its grid has several workgroups along Z, and with probes it would read their index as part of Y")]
+    DeepGrid,
     #[error("it has too many far branches")]
     TooFar,
     #[error("the probe is at fault: {0}")]

@@ -21,6 +21,8 @@ const RESERVED_SGPRS: u32 = 6;
 const KEPT_VGPRS: u32 = 4;
 pub(crate) const MOST_SCALARS: u8 = 23;
 pub(crate) const BORROWED_LANES: usize = 4;
+/// The most lanes of its vector register that a probe may write.
+const OWN_LANES: u32 = 16;
 
 /// How a probe comes by its vector register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +49,13 @@ pub(crate) struct Frame {
     pub scc: u8,
     /// A bit for each position whose register the kernel uses too.
     pub shared: u32,
+    /// A bit for each scalar register that the kernel uses.
+    pub kernel_scalars: u128,
     pub vector: u8,
+    /// The lanes of that register are the probe's own, then from here the kernel's value of each position of the frame,
+    pub kernel_lane: u8,
+    /// and from here the probe's value of each.
+    pub probe_lane: u8,
     pub source: Vector,
     pub spare_scalars: Vec<u8>,
     pub spare_vectors: Vec<u8>,
@@ -88,15 +96,13 @@ impl Frame {
             .filter(|&register| !is_used(register) && !(first..first + size).contains(&register))
             .map(|r| r as u8);
 
-        // A workgroup's waves must all be resident on the SIMDs of one compute unit.
-        let waves: u32 = workgroup_size.div_ceil(target.simds * descriptor.wavefront_size()).max(1);
-        let most: u32 = target.simd.vgprs / waves / target.simd.vgpr_granule * target.simd.vgpr_granule;
+        let most: u32 = most_vgprs(descriptor, workgroup_size, target);
         let (vgpr_limit, agpr_limit): (u32, u32) = if target.has(Feature::UnifiedVgprs) {
             let total: u32 = most.max(had.vgprs + had.agprs);
             ((total - agprs) / 4 * 4, total - vgprs.next_multiple_of(4))
         } else {
             let each: u32 = most.max(had.vgprs);
-            (each, each)
+            (each, if target.has(Feature::SeparateAccumulators) { each } else { 0 })
         };
         let mut free_vectors =
             (0..vgpr_limit.min(256)).filter(|&r| r >= vgprs || !usage.vectors.has(r)).map(|r| r as u8);
@@ -146,6 +152,34 @@ impl Frame {
             sgprs: end(end(used_sgprs.max(first + size), lanes), &spare_scalars) + RESERVED_SGPRS,
         };
         descriptor.set_registers(target, counts);
-        Ok(Frame { first: first as u8, scc: needs.scalars, shared, vector, source, spare_scalars, spare_vectors })
+        let own_lanes: u32 = match descriptor.wavefront_size().saturating_sub(2 * size) {
+            _ if shared == 0 => OWN_LANES,
+            left if left >= BORROWED_LANES as u32 => left.min(OWN_LANES),
+            _ => return Err(Refusal::NoSpareRegisters),
+        };
+        Ok(Frame {
+            first: first as u8,
+            scc: needs.scalars,
+            shared,
+            kernel_scalars: (0..sgprs)
+                .filter(|&register| is_used(register))
+                .fold(0, |set, register| set | 1 << register),
+            vector,
+            kernel_lane: own_lanes as u8,
+            probe_lane: (own_lanes + size) as u8,
+            source,
+            spare_scalars,
+            spare_vectors,
+        })
     }
+}
+
+/// The most vector registers that each wave can have. A workgroup's waves must all be resident on the SIMDs of one
+/// compute unit, or in RDNA's workgroup-processor mode on those of two.
+fn most_vgprs(descriptor: &KernelDescriptor, workgroup_size: u32, target: Target) -> u32 {
+    let lanes: u32 = descriptor.wavefront_size();
+    let waves: u32 = workgroup_size.div_ceil(descriptor.workgroup_simds(target) * lanes).max(1);
+    // A wave of twice the usual size takes two of the file's registers for each of its own.
+    let granule: u32 = target.simd.vgpr_granule * target.wave_size / lanes;
+    target.simd.vgprs / target.simd.vgpr_granule / waves * granule
 }

@@ -4,9 +4,10 @@
 
 use hiptracer_codeobj::{KernelDescriptor, UserSgpr};
 use hiptracer_isa::Operand::{Int, Literal, Scalar, Vector};
-use hiptracer_isa::register::FLAT_SCRATCH;
-use hiptracer_isa::{Feature, Field, Op, Operand, Slot, Target};
+use hiptracer_isa::register::{FLAT_SCRATCH, TTMP};
+use hiptracer_isa::{Family, Feature, Op, Operand, Target};
 
+use crate::family::family_of;
 use crate::{Code, Needs, Refusal};
 
 /// Where a dispatch packet has eight reserved bytes, which the hardware ignores.
@@ -15,6 +16,12 @@ const PACKET_WORD: u32 = 48;
 const PRELOAD_SKIP: u64 = 256;
 /// The bits of each work-item index, where all three share `v0`.
 pub(crate) const ID_BITS: u32 = 10;
+
+/// Some gfx11 chips start a wave of 32 lanes wrongly unless this many scalar registers are set, so LLVM pads to it.
+const LEAST_GFX11_SGPRS: u32 = 16;
+/// With [`Feature::ArchitectedSgprs`]: the register with the workgroup's X index, and that with Y and, above it, Z.
+const WORKGROUP_X: u8 = TTMP + 9;
+const WORKGROUP_YZ: u8 = TTMP + 7;
 
 /// Which of the system's values is the wave's offset in scratch.
 const SCRATCH_OFFSET: usize = 4;
@@ -29,10 +36,11 @@ enum Value {
 /// Each value that a wave is given, with its register.
 fn layout(descriptor: &KernelDescriptor, target: Target) -> Vec<(Value, u8)> {
     let user = descriptor.user_sgprs().flat_map(|sgpr| (0..sgpr.dwords()).map(move |word| Value::User(sgpr, word)));
+    let has_ids: bool = !target.has(Feature::ArchitectedSgprs);
     let enabled: [bool; 5] = [
-        descriptor.enables_workgroup_id_x(),
-        descriptor.enables_workgroup_id_y(),
-        descriptor.enables_workgroup_id_z(),
+        has_ids && descriptor.enables_workgroup_id_x(),
+        has_ids && descriptor.enables_workgroup_id_y(),
+        has_ids && descriptor.enables_workgroup_id_z(),
         descriptor.enables_workgroup_info(),
         descriptor.enables_private_segment() && !target.has(Feature::ArchitectedFlatScratch),
     ];
@@ -69,6 +77,10 @@ impl Launch {
         }
         let spill: Option<u32> = original.private_segment_size().checked_next_multiple_of(16).filter(|_| spills);
         spill.into_iter().for_each(|offset| descriptor.set_private_segment_size(offset + 8));
+        if family_of(target) == Family::Gfx11 && descriptor.is_wave32() {
+            let system = layout(descriptor, target).into_iter().filter(|(value, _)| matches!(value, Value::System(_)));
+            descriptor.pad_user_sgprs(LEAST_GFX11_SGPRS - system.count() as u32);
+        }
         let old = layout(&original, target);
         let new = layout(descriptor, target);
         Launch { original, old, new, needs: *needs, target, spill }
@@ -76,6 +88,13 @@ impl Launch {
 
     pub(crate) fn spill(&self) -> Option<u32> {
         self.spill
+    }
+
+    /// Whether the kernel would misread its workgroup's Y index if Z were not 0. Where the two share a register, a
+    /// kernel that has not asked for Z takes all of it for Y, and no instruction of a kernel's can change that register.
+    pub(crate) fn needs_flat_grid(&self) -> bool {
+        let reads_only_y: bool = self.original.enables_workgroup_id_y() && !self.original.enables_workgroup_id_z();
+        self.needs.ids && reads_only_y && self.target.has(Feature::ArchitectedSgprs)
     }
 
     /// Whether a scratch instruction reaches that offset with no register.
@@ -110,15 +129,23 @@ impl Launch {
             return code.fail(Refusal::Probe("it reads the dispatch's word without asking for it".into()));
         };
         // The scalar cache may still hold an earlier packet from that slot.
-        let fields: [(Field, u32); 3] = [(Field::OffsetIsImmediate, 1), (Field::Offset, PACKET_WORD), (Field::Glc, 1)];
-        code.build(Op::SLoadDwordx2, &fields, &[(Slot::Dst, pair), (Slot::Src0, Scalar(packet))]);
+        code.load_scalars(Op::SLoadDwordx2, pair, packet, PACKET_WORD, true);
         code.wait_for_scalars();
     }
 
-    /// The registers with the workgroup's indices, if [`Needs::ids`] is set.
-    pub fn workgroup(&self) -> Option<[Operand; 3]> {
-        let [x, y, z] = [0, 1, 2].map(|axis| find(&self.new, Value::System(axis)).map(Scalar));
-        Some([x?, y?, z?]).filter(|_| self.needs.ids)
+    /// The register with the workgroup's index along an axis from 0 to 2. That may be `spare`, which is then set here,
+    /// and SCC with it.
+    pub fn workgroup(&self, axis: usize, spare: Operand, code: &mut Code<'_>) -> Operand {
+        match (axis, find(&self.new, Value::System(axis))) {
+            _ if !self.needs.ids || axis > 2 => {
+                code.fail(Refusal::Probe("it reads an index of the workgroup that it has not asked for".into()));
+            }
+            (_, Some(register)) => return Scalar(register),
+            (0, None) => code.op(Op::SMovB32, &[spare, Scalar(WORKGROUP_X)]),
+            (1, None) => code.op(Op::SAndB32, &[spare, Scalar(WORKGROUP_YZ), Literal(0xffff)]),
+            (_, None) => code.op(Op::SLshrB32, &[spare, Scalar(WORKGROUP_YZ), Int(16)]),
+        }
+        spare
     }
 
     /// Sets a scalar register to the indices of lane 0's work-item, ten bits for each axis. It changes `spare` and SCC.
@@ -164,10 +191,8 @@ impl Launch {
             _ if count == 0 => {}
             Some(arguments) if start + count <= self.original.user_sgpr_count() => {
                 for index in 0..count {
-                    let fields: [(Field, u32); 2] =
-                        [(Field::OffsetIsImmediate, 1), (Field::Offset, 4 * (first + index))];
-                    let operands = [(Slot::Dst, Scalar((start + index) as u8)), (Slot::Src0, Scalar(arguments))];
-                    code.build(Op::SLoadDword, &fields, &operands);
+                    let result: Operand = Scalar((start + index) as u8);
+                    code.load_scalars(Op::SLoadDword, result, arguments, 4 * (first + index), false);
                 }
                 code.wait_for_scalars();
             }

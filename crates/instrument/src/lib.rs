@@ -1,4 +1,4 @@
-//! Rewrites gfx908, gfx90a and gfx942 kernels with probes, and reads what the probes write.
+//! Rewrites kernels for CDNA, gfx11 and gfx12 with probes, and reads what the probes write.
 //!
 //! A [`Rewriter`] copies one kernel, with the functions that it calls, into a code object of its own, and lets a
 //! [`Probe`] add instructions. The original object stays loaded, and the copy uses its data.
@@ -11,6 +11,7 @@
 mod assembler;
 mod code;
 mod error;
+mod family;
 mod frame;
 mod host;
 mod launch;

@@ -5,7 +5,7 @@ use crate::{Code, Launch, Program, Refusal};
 /// What a probe wants of the rewriter.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Needs {
-    /// How many scalar registers its frame has, up to 23. The first is aligned to four.
+    /// How many scalar registers its frame has, up to 23, or 13 if a wave of 32 lanes must borrow them. The first is aligned to four.
     pub scalars: u8,
     /// The most further scalar registers that it could use. See [`Code::spare_scalars`].
     pub spare_scalars: usize,
@@ -24,7 +24,7 @@ pub struct Needs {
 ///
 /// A probe may read the kernel's registers, and may write only those that it [holds](Code::hold) and its spare ones. It
 /// must put EXEC back, leave VCC and M0 alone, and wait for its own loads. Its vector stores need no wait: they only
-/// make the kernel's own `s_waitcnt` stricter.
+/// make the kernel's own waits stricter. [`Code::on_masks`] and the waits of [`Code`] suit every family and size of wave.
 #[allow(unused_variables)]
 pub trait Probe {
     /// Looks at the kernel.

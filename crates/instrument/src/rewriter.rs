@@ -10,9 +10,10 @@ use std::sync::Arc;
 use hiptracer_codeobj::{CodeObject, Error, KernelDescriptor, KernelWriter, Symbol, SymbolKind, UserSgpr};
 use hiptracer_isa::Operand::{Literal, Scalar};
 use hiptracer_isa::register::FLAT_SCRATCH;
-use hiptracer_isa::{Feature, Op, Operand, Slot, Target};
+use hiptracer_isa::{Family, Feature, Isa, Op, Operand, Slot, Target, Unit};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::family::{family_of, is_left_out};
 use crate::frame::{Frame, Vector};
 use crate::program::{Convention, Flow, Text};
 use crate::spacing::spaced;
@@ -47,6 +48,8 @@ pub struct Rewritten {
     pub original: KernelDescriptor,
     /// Whether the kernel [could wait for other workgroups](Program::can_poll).
     pub can_poll: bool,
+    /// Whether it can stand in only for a dispatch that has one workgroup along Z.
+    pub needs_flat_grid: bool,
 }
 
 /// Rewrites the kernels of one code object.
@@ -103,17 +106,20 @@ impl Rewriter {
         let found = self.kernels.get_key_value(name).or_else(|| self.kernels.get_key_value(&format!("{name}.kd")));
         let (symbol, &(address, original)) = found.ok_or_else(|| Error::NoSuchKernel(name.into()))?;
         let entry: u64 = Launch::entry(&original, address);
-        // Probes keep values in all 64 lanes of a register, and treat EXEC as a pair.
-        if original.is_wave32() {
-            return Err(Refusal::Unsupported { what: "waves of 32 lanes", pc: entry });
+        let isa = Isa { target: self.target, wave32: original.is_wave32() };
+        if isa.wave32 && !self.target.has(Feature::Wave32) {
+            return Err(Refusal::Unsupported { what: "waves of 32 lanes, which its processor lacks,", pc: entry });
+        }
+        // Their numbers follow those of the wave's own registers, where the probe's would lie.
+        if family_of(self.target) == Family::Gfx11 && original.shared_vgpr_count() != 0 {
+            return Err(Refusal::Unsupported { what: "shared vector registers", pc: entry });
         }
         let holds_entry = |(start, bytes): &&(u64, Range<usize>)| entry.wrapping_sub(*start) < bytes.len() as u64;
         let outside = Refusal::Unsupported { what: "an entry outside the code", pc: entry };
         let (start, bytes) = self.texts.iter().find(holds_entry).cloned().ok_or(outside)?;
         let functions: &[u64] = &self.functions;
         let ends: &[u64] = &self.ends;
-        let text =
-            Text { target: self.target, convention: self.convention, start, bytes: &self.file[bytes], functions, ends };
+        let text = Text { isa, convention: self.convention, start, bytes: &self.file[bytes], functions, ends };
         let program = Program::discover(&text, entry)?;
 
         let needs: Needs = probe.prepare(&program)?;
@@ -144,6 +150,7 @@ impl Rewriter {
             original_bytes: program.steps().iter().map(|step| usize::from(step.size)).sum(),
             original,
             can_poll: program.can_poll(),
+            needs_flat_grid: launch.needs_flat_grid(),
         })
     }
 }
@@ -163,6 +170,7 @@ impl KernelCopier<'_> {
         self.add(|probe, code| probe.enter(launch, code));
         self.code.refusal.take().map_or(Ok(()), Err)?;
         launch.restore(&mut self.code);
+        self.code.leave();
         if program.entry != 0 {
             self.code.branch(Op::SBranch, Label(program.entry));
         }
@@ -188,6 +196,9 @@ impl KernelCopier<'_> {
             true => part(self.probe, &mut self.code),
             false => spaced(&mut self.code, |code| part(self.probe, code)),
         }
+        if !self.code.ending {
+            self.code.leave();
+        }
     }
 
     fn step(&mut self, step: &Step) {
@@ -201,6 +212,9 @@ impl KernelCopier<'_> {
                     code.op(Op::SMovB32, &[Scalar(register), half]);
                 }
             }
+            // The compiler counts on a scalar memory instruction to wait for earlier results.
+            Flow::Next if is_left_out(instruction) && instruction.op().unit() == Unit::ScalarMemory => code.separate(),
+            Flow::Next if is_left_out(instruction) => {}
             Flow::Next | Flow::Return | Flow::Stop => code.assembler.add(instruction.words(), step.size.into()),
             Flow::Fork(target) => code.branch(instruction.op(), Label(target)),
             Flow::Jump(target) => code.branch(Op::SBranch, Label(target)),
@@ -215,6 +229,7 @@ impl KernelCopier<'_> {
                     self.add(|probe, code| probe.exit(code));
                     self.code.ending = false;
                     self.code.emit(instruction);
+                    self.code.guard.restart();
                 }
             },
         }

@@ -2,11 +2,11 @@
 
 use hiptracer_isa::{Effects, Instruction, Op, Pipeline, Unit};
 
-use crate::code::AFTER_VECTOR;
 use crate::{Code, Label, Refusal};
 
 /// Runs `add`, and spaces out what it added. The way in, each branch and the way out get all the wait states that an
-/// instruction before them could need, and the straight parts those that they do need.
+/// instruction before them could need, and the straight parts those that they do need. On RDNA, each instruction
+/// waits for the results of all before it.
 pub(crate) fn spaced(code: &mut Code<'_>, add: impl FnOnce(&mut Code<'_>)) {
     let assembler = &code.assembler;
     let start: usize = assembler.words.len();
@@ -26,11 +26,11 @@ pub(crate) fn spaced(code: &mut Code<'_>, add: impl FnOnce(&mut Code<'_>)) {
         bound.iter().filter(|&&(_, at)| at == start + offset / 4).for_each(|&(label, _)| code.bind(Label(label)));
     };
     code.settle();
-    code.pause(AFTER_VECTOR);
+    code.separate();
     let mut pipeline = Pipeline::default();
     let mut offset: usize = 0;
     while offset < bytes.len() {
-        let Ok(instruction) = Instruction::decode(code.program().target(), &bytes[offset..]) else {
+        let Ok(instruction) = Instruction::decode(code.program().isa(), &bytes[offset..]) else {
             return code.fail(Refusal::Probe("it adds bytes that are no instruction".into()));
         };
         rebind(code, offset);
@@ -40,8 +40,9 @@ pub(crate) fn spaced(code: &mut Code<'_>, add: impl FnOnce(&mut Code<'_>)) {
                 .fail(Refusal::Probe("it multiplies matrices and leaves the wait states to the rewriter".into()));
         }
         let aim: Option<Label> = aims.iter().find(|&&(at, _)| at == start + offset / 4).map(|&(_, label)| label);
-        if aim.is_some() || instruction.op() == Op::SSetpcB64 || pipeline.clone().issue(0, &effects).is_err() {
-            code.pause(AFTER_VECTOR);
+        let leaves: bool = aim.is_some() || instruction.op() == Op::SSetpcB64;
+        if leaves || code.has_interlocks() || pipeline.clone().issue(0, &effects).is_err() {
+            code.separate();
             pipeline = Pipeline::default();
         }
         let _ = pipeline.issue(0, &effects);
@@ -50,5 +51,5 @@ pub(crate) fn spaced(code: &mut Code<'_>, add: impl FnOnce(&mut Code<'_>)) {
         offset += instruction.size();
     }
     rebind(code, offset);
-    code.pause(AFTER_VECTOR);
+    code.separate();
 }

@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::DispatchId;
 
-/// The lanes of a wave.
+/// The most lanes that a wave has.
 pub const LANES: usize = 64;
 
-/// The size of the cache lines that [`AccessSum::lines`] counts.
+/// The size of the cache lines that [`AccessSum::lines`] counts, on every processor.
 pub const LINE_BYTES: u64 = 64;
 
 named! {
@@ -117,16 +117,19 @@ pub fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
 }
 
 impl Access {
-    /// Adds the numbers of the cache lines that these of its lanes touch. Some may be added twice.
-    pub fn add_lines(&self, mask: u64, lines: &mut Vec<u64>) {
+    /// Adds the numbers of the cache lines of `line_bytes` that these of its lanes touch. Some may be added twice.
+    pub fn add_lines(&self, mask: u64, line_bytes: u64, lines: &mut Vec<u64>) {
+        let shift: u32 = line_bytes.ilog2();
         let mut add = |line: u64| lines.extend((lines.last() != Some(&line)).then_some(line));
         for lane in lanes_of(self.lanes & mask) {
             let first: u64 = self.addresses[lane];
             let last: u64 = first.saturating_add(u64::from(self.bytes.saturating_sub(1)));
             match self.space {
-                // Scratch interleaves the dwords of the lanes, so those of one offset fill four lines.
-                Space::Scratch => (first / 4..=last / 4).for_each(|dword| add(4 * dword + lane as u64 / 16)),
-                _ => (first / LINE_BYTES..=last / LINE_BYTES).for_each(&mut add),
+                // Scratch interleaves the dwords of the lanes, so those of one offset lie together.
+                Space::Scratch => {
+                    (first / 4..=last / 4).for_each(|dword| add((4 * (dword * LANES as u64 + lane as u64)) >> shift))
+                }
+                _ => (first >> shift..=last >> shift).for_each(&mut add),
             }
         }
     }

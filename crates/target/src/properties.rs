@@ -147,6 +147,10 @@ pub struct Properties {
     pub lds_bytes: u32,
     /// The unit in which LDS is allocated, in bytes.
     pub lds_granule: u32,
+    /// The banks of LDS that serve a wave, each a dword wide.
+    pub lds_banks: u32,
+    /// The bytes in a line of a compute unit's vector cache.
+    pub line_bytes: u32,
     /// The processor whose built-in counter definitions apply to it.
     pub counters: Option<Target>,
     /// The instances of its L2's counter blocks.

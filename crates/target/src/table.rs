@@ -15,6 +15,8 @@ const GCN1: Properties = Properties {
     simd: Simd { waves: 10, vgprs: 256, vgpr_granule: 4 },
     lds_bytes: 64 << 10,
     lds_granule: 256,
+    lds_banks: 32,
+    line_bytes: 64,
     counters: None,
     cache_blocks: CacheBlocks::USUAL,
     virtual_firmware: None,
@@ -35,6 +37,7 @@ const CDNA2: Properties = Properties {
 };
 const CDNA3: Properties = Properties {
     instruction_set: Some(InstructionSet::Cdna3),
+    line_bytes: 128,
     cache_blocks: CacheBlocks::USUAL,
     ..CDNA2.with(&[ArchitectedFlatScratch, OptionalScratchAddresses, ScopedCacheBits, SingleIssueFlat]).with(&[
         OverlappedValu,
@@ -47,6 +50,7 @@ const CDNA4: Properties = Properties {
     instruction_set: Some(InstructionSet::Cdna4),
     lds_bytes: 160 << 10,
     lds_granule: 1280,
+    lds_banks: 64,
     ..CDNA3.with(&[OcpFloats, LateMatrixResults])
 };
 
@@ -55,6 +59,7 @@ const RDNA: Properties = Properties {
     wave_size: 32,
     sgprs: 106,
     simds: 2,
+    line_bytes: 128,
     simd: Simd { waves: 16, vgprs: 1024, vgpr_granule: 16 },
     ..GCN3.with(&[Wave32, Interlocks, SeparateStoreCounter])
 };

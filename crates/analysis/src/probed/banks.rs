@@ -1,17 +1,18 @@
-//! LDS bank conflicts, as on CDNA 1 to 3.
+//! LDS bank conflicts.
 //!
-//! LDS has 32 banks of one dword. It serves a wave in *phases*, each of as many lanes as move 128 bytes or fewer. A phase
-//! takes a cycle for each distinct dword in its busiest bank, and an atomic one a cycle for each lane there.
+//! LDS has 32 or 64 banks of one dword. It serves a wave in *phases*, each of as many lanes as move a dword for each bank.
+//! A phase takes a cycle for each distinct dword in its busiest bank, and an atomic one a cycle for each lane there.
 
 use std::cmp::Reverse;
 
+use hiptracer_isa::{Feature, Target};
 use hiptracer_model::{Access, AccessKind, Space, lanes_of};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::source::{Place, Source, add_all};
 
-const BANKS: usize = 32;
+const MOST_BANKS: usize = 64;
 
 /// The LDS accesses of one kind at one place.
 #[derive(Debug, Serialize)]
@@ -31,13 +32,16 @@ pub struct BankConflicts {
 }
 
 /// The lanes of each phase.
-fn phases(access: &Access) -> impl Iterator<Item = u64> {
-    /// A load of 16 bytes pairs each four lanes with four of the next row.
-    const WIDE_LOADS: [u64; 4] = [0x00f0_000f, 0x000f_00f0, 0xf000_0f00, 0x0f00_f000];
-    let lanes: usize = BANKS / usize::from(access.bytes).div_ceil(4).next_power_of_two().min(4);
+fn phases(access: &Access, target: Target) -> impl Iterator<Item = u64> {
+    /// On CDNA, a load of 16 bytes joins groups of four lanes from two rows: two groups with 32 banks, and four with 64.
+    const WIDE_LOADS: [&[u64]; 2] =
+        [&[0x00f0_000f, 0x000f_00f0, 0xf000_0f00, 0x0f00_f000], &[0x0ff0_f00f, 0xf00f_0ff0]];
+    let banks = target.lds_banks as usize;
+    let wide: &[u64] = WIDE_LOADS[usize::from(banks == MOST_BANKS)];
+    let lanes: usize = banks / usize::from(access.bytes).div_ceil(4).next_power_of_two().min(4);
     (0..64 / lanes).map(move |phase| match (access.bytes, access.kind) {
-        (16, AccessKind::Load) => WIDE_LOADS[phase % 4] << (phase / 4 * 32),
-        _ => ((1 << lanes) - 1) << (phase * lanes),
+        (16, AccessKind::Load) if !target.has(Feature::Wave32) => wide[phase % wide.len()] << (phase / wide.len() * 32),
+        _ => u64::MAX >> (64 - lanes) << (phase * lanes),
     })
 }
 
@@ -49,12 +53,12 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, access: &Access) {
+    pub fn add(&mut self, access: &Access, target: Target) {
         if access.space != Space::Lds {
             return;
         }
         let mut counts: [u64; 3] = [1, 0, 0];
-        for lanes in phases(access).map(|phase| phase & access.lanes).filter(|&lanes| lanes != 0) {
+        for lanes in phases(access, target).map(|phase| phase & access.lanes).filter(|&lanes| lanes != 0) {
             self.dwords.clear();
             for first in lanes_of(lanes).map(|lane| access.addresses[lane] / 4) {
                 self.dwords.extend(first..first + u64::from(access.bytes.div_ceil(4)));
@@ -63,8 +67,8 @@ impl Tally {
                 self.dwords.sort_unstable();
                 self.dwords.dedup();
             }
-            let mut banks: [u64; BANKS] = [0; BANKS];
-            self.dwords.iter().for_each(|&dword| banks[dword as usize % BANKS] += 1);
+            let mut banks: [u64; MOST_BANKS] = [0; MOST_BANKS];
+            self.dwords.iter().for_each(|&dword| banks[(dword as u32 & (target.lds_banks - 1)) as usize] += 1);
             add_all(&mut counts, [0, banks.into_iter().max().unwrap_or(0), 1]);
         }
         add_all(self.sites.entry((access.pc, access.kind)).or_default(), counts);
@@ -86,11 +90,25 @@ mod tests {
     use super::*;
 
     fn cycles(kind: AccessKind, bytes: u8, address: fn(u64) -> u64) -> [u64; 2] {
+        cycles_on(Target::Gfx90a, kind, bytes, address)
+    }
+
+    fn cycles_on(target: Target, kind: AccessKind, bytes: u8, address: fn(u64) -> u64) -> [u64; 2] {
         let mut tally = Tally::default();
         let addresses = std::array::from_fn(|lane| address(lane as u64));
-        tally.add(&Access { pc: 0, space: Space::Lds, kind, bytes, lanes: u64::MAX, clipped: 0, addresses });
+        tally.add(&Access { pc: 0, space: Space::Lds, kind, bytes, lanes: u64::MAX, clipped: 0, addresses }, target);
         let [_, cycles, least] = tally.sites[&(0, kind)];
         [cycles, least]
+    }
+
+    #[test]
+    fn each_family_has_its_own_banks() {
+        let stride_of_32_dwords = |target: Target| cycles_on(target, AccessKind::Load, 4, |lane| 128 * (lane % 2));
+        assert_eq!(
+            [Target::Gfx942, Target::Gfx950, Target::Gfx1100].map(stride_of_32_dwords),
+            [[4, 2], [1, 1], [4, 2]]
+        );
+        assert_eq!(cycles_on(Target::Gfx950, AccessKind::Load, 16, |lane| 16 * lane), [4, 4]);
     }
 
     #[test]

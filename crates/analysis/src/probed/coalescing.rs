@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use hiptracer_model::{Access, AccessKind, LINE_BYTES, Space, lanes_of};
+use hiptracer_isa::Target;
+use hiptracer_model::{Access, AccessKind, Space, lanes_of};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -33,7 +34,8 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, access: &Access) {
+    pub fn add(&mut self, access: &Access, target: Target) {
+        let line_bytes: u64 = target.line_bytes.into();
         let lanes: u64 = access.lanes & !access.clipped;
         let buffer: &mut Vec<u64> = &mut self.buffer;
         if access.space != Space::Global || lanes == 0 {
@@ -45,10 +47,10 @@ impl Tally {
         let width: u64 = access.bytes.into();
         let used: u64 = width + buffer.windows(2).map(|pair| width.min(pair[1] - pair[0])).sum::<u64>();
         buffer.clear();
-        access.add_lines(lanes, buffer);
+        access.add_lines(lanes, line_bytes, buffer);
         buffer.sort_unstable();
         buffer.dedup();
-        let counts: [u64; 4] = [1, used, buffer.len() as u64, used.div_ceil(LINE_BYTES) + 1];
+        let counts: [u64; 4] = [1, used, buffer.len() as u64, used.div_ceil(line_bytes) + 1];
         add_all(self.sites.entry((access.pc, access.kind)).or_default(), counts);
     }
 
@@ -56,7 +58,7 @@ impl Tally {
         let sites = self.sites.iter().map(|(&(pc, kind), &sums)| (pc, (kind, 2 * sums[2] >= 3 * sums[3]), sums));
         let mut rows: Vec<Coalescing> = Vec::new();
         for (place, (kind, is_finding), [executions, bytes_used, lines, _]) in source.by_line(sites, add_all) {
-            let bytes_fetched: u64 = lines * LINE_BYTES;
+            let bytes_fetched: u64 = lines * u64::from(source.target().line_bytes);
             rows.push(Coalescing { place, kind: kind.name(), executions, bytes_used, bytes_fetched, is_finding });
         }
         rows.sort_by_key(|row| Reverse(row.bytes_fetched.saturating_sub(row.bytes_used)));

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use hiptracer_isa::{Effects, Unit};
-use hiptracer_model::LANES;
 use serde::Serialize;
 
 use super::source::{Place, Source, add_all};
@@ -40,7 +39,7 @@ pub(super) fn listing(counts: &Counts, source: &Source) -> Vec<Hot> {
     counts.iter().map(|(&pc, &(executions, lanes))| Hot { place: source.place(pc), executions, lanes }).collect()
 }
 
-pub(super) fn divergence(counts: &Counts, source: &Source) -> Vec<Divergence> {
+pub(super) fn divergence(counts: &Counts, source: &Source, wave_size: u32) -> Vec<Divergence> {
     let has_lanes = |pc: u64| {
         source.instruction(pc).is_some_and(|it| !matches!(Effects::of(it).unit, Unit::Scalar | Unit::ScalarMemory))
     };
@@ -51,7 +50,7 @@ pub(super) fn divergence(counts: &Counts, source: &Source) -> Vec<Divergence> {
         (last.insert(joined.unwrap_or((pc, sums))).0, (), [sums.0, sums.1])
     });
     let lines: Vec<(Place, (), [u64; 2])> = source.by_line(vectors, add_all).collect();
-    let idle = |executions: u64, lanes: u64| executions.saturating_mul(LANES as u64).saturating_sub(lanes);
+    let idle = |executions: u64, lanes: u64| executions.saturating_mul(wave_size.into()).saturating_sub(lanes);
     let all: u64 = lines.iter().map(|(.., [executions, _])| idle(*executions, 0)).fold(0, u64::saturating_add);
     let rows = lines.into_iter().map(|(place, (), [executions, lanes])| Divergence {
         place,

@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 
 pub use banks::BankConflicts;
 pub use coalescing::Coalescing;
+use hiptracer_isa::Target;
 use hiptracer_model::{Activity, CodeId, DispatchId, InstructionSum, KernelId, ProcessId};
 use hiptracer_store::{Capture, Instrumented, Region, Result};
 pub use instructions::{Divergence, Hot};
@@ -30,6 +31,8 @@ pub struct Kernel {
     pub rank: Option<u32>,
     /// The tool that probed it.
     pub tool: &'static str,
+    /// The lanes in each of its waves.
+    pub wave_size: u32,
     /// The chosen dispatches.
     pub dispatches: Vec<DispatchId>,
     /// How many of them lack some of their events.
@@ -78,15 +81,20 @@ pub fn kernels(capture: &Capture, is_chosen: impl Fn(&Instrumented) -> bool) -> 
     for process in &processes {
         spaces.insert(process.id, (capture.regions(process.id)?, capture.code_objects(process.id)?));
     }
+    let mut sources: FxHashMap<CodeId, Source> = FxHashMap::default();
     for dispatch in chosen {
+        let (regions, code) = spaces.entry(dispatch.process).or_default();
+        if let Some(file) = code.iter().find(|file| file.id == dispatch.code && !sources.contains_key(&file.id)) {
+            sources.insert(file.id, Source::read(capture, file)?);
+        }
+        let target: Target = sources.entry(dispatch.code).or_default().target();
         let tallies: &mut Tallies = kernels.entry(dispatch.kernel).or_default();
         if dispatch.tool == hiptracer_model::ProbeTool::Memtrace {
-            let (regions, code) = spaces.entry(dispatch.process).or_default();
             let mut memory = memory::Visit::new(&dispatch, regions, code);
             for event in capture.trace(dispatch.dispatch) {
                 if let Activity::Access(access) = &event?.activity {
-                    tallies.coalescing.add(access);
-                    tallies.banks.add(access);
+                    tallies.coalescing.add(access, target);
+                    tallies.banks.add(access, target);
                     memory.add(access);
                 }
             }
@@ -102,26 +110,23 @@ pub fn kernels(capture: &Capture, is_chosen: impl Fn(&Instrumented) -> bool) -> 
         }
     })?;
 
-    let files: Vec<&hiptracer_model::Code> = spaces.values().flat_map(|(_, code)| code).collect();
-    let mut sources: FxHashMap<CodeId, Source> = FxHashMap::default();
     let mut results: Vec<Kernel> = Vec::new();
     for Tallies { dispatches, coalescing, banks, memory, instructions } in kernels.into_values() {
-        let Instrumented { name, tool, code, process, .. } = dispatches[0].clone();
-        if let Some(file) = files.iter().find(|file| file.id == code && !sources.contains_key(&code)) {
-            sources.insert(code, Source::read(capture, file)?);
-        }
+        let Instrumented { name, mangled, tool, code, process, .. } = dispatches[0].clone();
         let source: &Source = sources.entry(code).or_default();
+        let wave_size: u32 = source.wave_size(&mangled);
         results.push(Kernel {
             name,
             rank: processes.iter().find(|it| it.id == process).and_then(|it| it.rank),
             tool: tool.name(),
+            wave_size,
             incomplete: dispatches.iter().filter(|dispatch| !dispatch.is_complete).count(),
             dispatches: dispatches.iter().map(|dispatch| dispatch.dispatch).collect(),
             violations: memory.violations(source),
             coalescing: coalescing.rows(source),
             bank_conflicts: banks.rows(source),
             traffic: memory.traffic(),
-            divergence: instructions::divergence(&instructions, source),
+            divergence: instructions::divergence(&instructions, source, wave_size),
             instructions: instructions::listing(&instructions, source),
         });
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use hiptracer_codeobj::{CodeObject, LineTable};
-use hiptracer_isa::{Instruction, Target};
+use hiptracer_codeobj::{CodeObject, LineTable, WaveSizes};
+use hiptracer_isa::{Instruction, Isa, Target};
 use hiptracer_model::{Code, DataOwner};
 use hiptracer_store::{Capture, Result};
 use serde::Serialize;
@@ -33,6 +33,7 @@ impl fmt::Display for Place {
 #[derive(Default)]
 pub(crate) struct Source {
     target: Option<Target>,
+    waves: WaveSizes,
     /// The address and the bytes of each executable segment.
     texts: Vec<(u64, Vec<u8>)>,
     lines: LineTable,
@@ -45,18 +46,31 @@ impl Source {
         if data.exists()? {
             data.read(&mut file, code.bytes as usize)?;
         }
-        let Ok(object) = CodeObject::parse(&file) else { return Ok(Source::default()) };
+        let target: Option<Target> = Target::decodable(&code.target);
+        let Ok(object) = CodeObject::parse(&file) else { return Ok(Source { target, ..Source::default() }) };
         let texts = object.segments().into_iter().flatten().filter(|segment| segment.executable);
         Ok(Source {
-            target: Target::decodable(&code.target),
+            target,
+            waves: WaveSizes::read(&object).unwrap_or_default(),
             texts: texts.map(|text| (text.address, text.bytes.to_vec())).collect(),
             lines: LineTable::read(&object).unwrap_or_default(),
         })
     }
 
+    /// The processor whose sizes the models take. Where the capture names none, that is gfx90a.
+    pub fn target(&self) -> Target {
+        self.target.unwrap_or(Target::Gfx90a)
+    }
+
+    /// The lanes in a wave of the kernel with this mangled name.
+    pub fn wave_size(&self, kernel: &str) -> u32 {
+        self.waves.of(kernel).unwrap_or(self.target().wave_size)
+    }
+
     pub fn instruction(&self, pc: u64) -> Option<Instruction> {
         let code: &[u8] = self.texts.iter().find_map(|(start, bytes)| bytes.get(pc.checked_sub(*start)? as usize..))?;
-        Instruction::decode(self.target?, code).ok()
+        let target: Target = self.target?;
+        Instruction::decode(Isa { target, wave32: self.waves.at(pc).unwrap_or(target.wave_size) == 32 }, code).ok()
     }
 
     pub fn has_line(&self, pc: u64) -> bool {

@@ -30,7 +30,7 @@ fn write_memory(kernel: &Kernel, top: usize, out: &mut dyn Write) -> Result<()> 
 
 fn write_instructions(kernel: &Kernel, top: usize, out: &mut dyn Write) -> Result<()> {
     let rows = kernel.divergence.iter().map(|Divergence { place, executions, lanes, .. }| {
-        [executions.to_string(), active(*lanes, *executions), place.to_string()]
+        [executions.to_string(), active(kernel, *lanes, *executions), place.to_string()]
     });
     table::write("Divergence", [">vector instructions", ">lanes active", "place"], rows, top, out)?;
     let mut hot: Vec<&Hot> = kernel.instructions.iter().collect();
@@ -39,7 +39,7 @@ fn write_instructions(kernel: &Kernel, top: usize, out: &mut dyn Write) -> Resul
     let all: f64 = hot.iter().map(|it| it.executions as f64).sum();
     let rows = hot.iter().map(|Hot { place, executions, lanes }| {
         let share = percent(*executions, all);
-        let lanes = active(*lanes, *executions);
+        let lanes = active(kernel, *lanes, *executions);
         let pc = format!("{:#x}", place.pc);
         [executions.to_string(), share, lanes, pc, place.instruction.clone(), place.source.clone().unwrap_or_default()]
     });

@@ -2,7 +2,6 @@
 
 use hiptracer_analysis::probed::{Allocation, BankConflicts, Breach, Coalescing, Kernel, Violation};
 use hiptracer_analysis::words::plural;
-use hiptracer_model::LANES;
 
 /// Such as `12.5%`.
 pub fn percent(part: u64, whole: f64) -> String {
@@ -20,8 +19,8 @@ pub fn ways(row: &BankConflicts) -> String {
 }
 
 /// The share of lanes that were active.
-pub fn active(lanes: u64, executions: u64) -> String {
-    percent(lanes, executions as f64 * LANES as f64)
+pub fn active(kernel: &Kernel, lanes: u64, executions: u64) -> String {
+    percent(lanes, executions as f64 * f64::from(kernel.wave_size))
 }
 
 /// Such as `64 bytes of device memory at 0x1000 (event 3)`.
@@ -55,6 +54,7 @@ pub fn findings(kernel: &Kernel) -> Vec<String> {
         format!("{place}: {}-way bank conflict in LDS {kind}: {cycles} cycles for {least_cycles}", ways(it))
     });
     let idle = kernel.divergence.iter().filter(|it| it.is_finding);
-    let idle = idle.map(|it| format!("{}: divergence: {} of lanes active", it.place, active(it.lanes, it.executions)));
+    let idle =
+        idle.map(|it| format!("{}: divergence: {} of lanes active", it.place, active(kernel, it.lanes, it.executions)));
     violations.chain(strides).chain(conflicts).chain(idle).collect()
 }

@@ -28,6 +28,7 @@ pub type Allocate = Box<dyn Fn(usize) -> Option<&'static [AtomicU32]> + Send + S
 pub struct Plan {
     output: Output,
     wave_size: u32,
+    needs_flat_grid: bool,
 }
 
 #[derive(Clone)]
@@ -86,7 +87,8 @@ impl Tracer {
     pub fn rewrite(&self, rewriter: &Rewriter, name: &str, placement: Placement) -> Result<(Rewritten, Plan), Refusal> {
         let planned = |rewritten: Rewritten, output: Output| {
             let wave_size: u32 = rewritten.descriptor.wavefront_size();
-            (rewritten, Plan { output, wave_size })
+            let plan = Plan { output, wave_size, needs_flat_grid: rewritten.needs_flat_grid };
+            (rewritten, plan)
         };
         if self.tool == ProbeTool::Instrcount {
             let mut count = Count::new(self.period);
@@ -103,6 +105,9 @@ impl Tracer {
 
     /// Prepares for a dispatch of a rewritten kernel. Returns the word for bytes 48 to 55 of its packet.
     pub fn begin(&self, dispatch: DispatchId, plan: &Plan, shape: Shape, sink: Sink<'_>) -> Result<u64, Refusal> {
+        if plan.needs_flat_grid && shape.grid[2] > shape.workgroup[2].into() {
+            return Err(Refusal::DeepGrid);
+        }
         let mut parts = Parts::new(dispatch);
         let waves: u64 = shape.waves(plan.wave_size);
         let begin = ProbedBody::Begin(self.tool, waves);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hiptracer_model::{Access, AccessKind, AccessSum, ProbedBody, Space, TraceEncoder, WaveId};
+use hiptracer_model::{Access, AccessKind, AccessSum, LINE_BYTES, ProbedBody, Space, TraceEncoder, WaveId};
 use rustc_hash::FxHashMap;
 
 use super::Shape;
@@ -149,7 +149,7 @@ impl Traced {
     fn sum(&mut self, execution: &[Access], lines: &mut Vec<u64>) {
         let Access { pc, space, kind, bytes, lanes, .. } = execution[0];
         lines.clear();
-        execution.iter().for_each(|access| access.add_lines(u64::MAX, lines));
+        execution.iter().for_each(|access| access.add_lines(u64::MAX, LINE_BYTES, lines));
         lines.sort_unstable();
         lines.dedup();
         let none = AccessSum { pc, space, kind, executions: 0, lanes: 0, bytes: 0, lines: 0 };

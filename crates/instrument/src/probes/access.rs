@@ -5,8 +5,8 @@
 use std::array::from_fn;
 
 use hiptracer_isa::Operand::{Int, Vector};
-use hiptracer_isa::register::M0;
-use hiptracer_isa::{self as isa, Class, Field, Instruction, MemoryOp, Operand, Slot, Type};
+use hiptracer_isa::register::{M0, NULL};
+use hiptracer_isa::{self as isa, Action, Class, Field, Format, Instruction, Isa, MemoryOp, Operand, Slot, Type};
 use hiptracer_model::{Access, AccessKind, LANES, Space, lanes_of};
 
 use crate::{Refusal, Step};
@@ -48,6 +48,7 @@ pub(crate) struct WaveState {
 }
 
 pub(crate) struct Site {
+    isa: Isa,
     pc: u64,
     kind: AccessKind,
     bytes: u8,
@@ -73,6 +74,12 @@ impl Site {
         let unsupported = || Err(Refusal::Unsupported { what: instruction.op().mnemonic(), pc: step.pc });
         let access: MemoryOp = match instruction.op().class() {
             _ if instruction.flag(Field::Gds) => return Ok(None),
+            // In a wave of 64, the lanes of gfx12's transposed loads do not all move the bytes that the table gives.
+            Class::Memory(MemoryOp { action: Action::TransposedLoad(_), .. })
+                if instruction.format() == Format::Global && !instruction.isa().wave32 =>
+            {
+                return unsupported();
+            }
             Class::Memory(access) => access,
             Class::FormattedMemory(_) | Class::UndescribedMemory => return unsupported(),
             _ => return Ok(None),
@@ -96,7 +103,8 @@ impl Site {
         if let Some((Operand::Scalar(first), count)) = registers(base) {
             (0..count).for_each(|word| scalars[usize::from(word)] = Operand::Scalar(first + word));
         }
-        scalars[SCALAR_OFFSET] = scalar_offset.and_then(|slot| instruction.operand(slot)).unwrap_or(Int(0));
+        let scalar_offset: Option<Operand> = scalar_offset.and_then(|slot| instruction.operand(slot));
+        scalars[SCALAR_OFFSET] = scalar_offset.filter(|&it| it != Operand::Scalar(NULL)).unwrap_or(Int(0));
         let into_lds: bool = kind == AccessKind::Load && instruction.targets_lds();
         if into_lds || addressing == Addressing::LdsByLane {
             scalars[LDS_BASE] = Operand::Scalar(M0);
@@ -106,6 +114,7 @@ impl Site {
             _ => (0, 0),
         };
         Ok(Some(Site {
+            isa: instruction.isa(),
             pc: step.pc,
             kind,
             bytes: access.bytes,
@@ -116,6 +125,10 @@ impl Site {
             first_row,
             rows,
         }))
+    }
+
+    fn lanes(&self) -> usize {
+        self.isa.lanes() as usize
     }
 
     pub fn is_generic(&self) -> bool {
@@ -135,12 +148,13 @@ impl Site {
 
     /// How many words those take.
     pub fn words(&self) -> usize {
-        self.scalars().count() + LANES * usize::from(self.rows)
+        self.scalars().count() + self.lanes() * usize::from(self.rows)
     }
 
     /// One of those words that the probe stores last.
     pub fn last_written(&self, exec: u64, words: &[u32]) -> Option<u32> {
-        let from_end: usize = if self.rows == 0 { 1 } else { LANES - exec.trailing_zeros() as usize };
+        let from_end: usize =
+            if self.rows == 0 { 1 } else { self.lanes().saturating_sub(exec.trailing_zeros() as usize) };
         words.get(words.len().checked_sub(from_end)?).copied()
     }
 
@@ -150,9 +164,11 @@ impl Site {
         let mut values = values.iter().copied();
         let value = |operand: Operand| operand.constant(Type::B32).map(|bits| bits as u32).or_else(|| values.next());
         let scalars: [u32; 6] = self.scalars.map(value).map(Option::unwrap_or_default);
-        let row = |index: usize| rows.as_chunks::<LANES>().0.get(index).unwrap_or(&[0; LANES]);
-        let first: &[u32; LANES] = row(0);
-        let second: &[u32; LANES] = row(1);
+        // A damaged record may have lanes that the wave lacks.
+        let exec: u64 = exec & u64::MAX >> (LANES - self.lanes());
+        let row = |index: usize| rows.chunks_exact(self.lanes()).nth(index).unwrap_or(&[0; LANES]);
+        let first: &[u32] = row(0);
+        let second: &[u32] = row(1);
         let offset = self.offset as u32;
         let mut add = |space: Space, lanes: u64, clipped: u64, address: &dyn Fn(usize) -> u64| {
             if lanes != 0 {
@@ -163,7 +179,10 @@ impl Site {
         };
         let among = |test: &dyn Fn(usize) -> bool| lanes_of(exec).fold(0, |mask, at| mask | u64::from(test(at)) << at);
         let plus = |more: u32| move |lane: usize| u64::from(first[lane].wrapping_add(more));
-        let by_lane = |lane: usize| u64::from((scalars[LDS_BASE] & 0xffff).wrapping_add(offset)) + 4 * lane as u64;
+        let lds_bytes: u8 = self.bytes.max(4);
+        let lds_start: u32 = (scalars[LDS_BASE] % self.isa.target.lds_bytes.next_power_of_two()).wrapping_add(offset);
+        let by_lane =
+            |lane: usize| u64::from(lds_start.wrapping_add(u32::from(lds_bytes.next_power_of_two()) * lane as u32));
         let resource_base: u64 = join(scalars[0], scalars[1] & 0xffff) + u64::from(scalars[SCALAR_OFFSET]);
         let pointer: u64 = join(scalars[0], scalars[1]).wrapping_add(scalars[SCALAR_OFFSET].into());
         let displaced = |address: u64| address.wrapping_add_signed(self.offset.into());
@@ -181,7 +200,7 @@ impl Site {
             Addressing::Scratch => add(Space::Scratch, exec, 0, &plus(offset.wrapping_add(scalars[0]))),
             // Only scratch is swizzled. A stack frame's place in it is scaled by the number of lanes.
             Addressing::Buffer { .. } if scalars[1] >> 31 != 0 => {
-                let frame = (resource_base as u32).wrapping_sub(wave.scratch) / LANES as u32;
+                let frame = (resource_base as u32).wrapping_sub(wave.scratch) / self.isa.lanes();
                 add(Space::Scratch, exec, 0, &plus(offset.wrapping_add(frame)));
             }
             Addressing::Buffer { indexed } => {
@@ -206,12 +225,18 @@ impl Site {
             }
             Addressing::LdsByLane => add(Space::Lds, exec, 0, &by_lane),
             Addressing::Scalar { buffer } => {
-                add(Space::Scalar, 1, 0, &|_| displaced(if buffer { resource_base } else { pointer }) & !3);
+                let alignment: u64 = self.bytes.min(4).into();
+                add(Space::Scalar, 1, 0, &|_| {
+                    displaced(if buffer { resource_base } else { pointer }) & !(alignment - 1)
+                });
             }
         }
         if self.into_lds && exec != 0 {
             add(Space::Lds, exec, 0, &by_lane);
-            accesses.last_mut().into_iter().for_each(|store| (store.kind, store.bytes) = (AccessKind::Store, 4));
+            accesses
+                .last_mut()
+                .into_iter()
+                .for_each(|store| (store.kind, store.bytes) = (AccessKind::Store, lds_bytes));
         }
     }
 }

@@ -12,11 +12,11 @@ use std::num::NonZeroU32;
 use hiptracer_isa::Operand::{Int, Scalar, Vector};
 use hiptracer_isa::register::EXEC;
 use hiptracer_isa::{Op, Operand};
-use hiptracer_model::{InstructionSum, LANES};
+use hiptracer_model::InstructionSum;
 
 use super::Runs;
-use super::coherence::{Order, RESOURCE_TAIL, STRIDE_SHIFT, buffer, release};
 use crate::code::constant;
+use crate::family::{Order, STRIDE_SHIFT};
 use crate::program::Flow;
 use crate::{Code, Held, Label, Launch, Needs, Probe, Program, Refusal, Uses};
 
@@ -30,9 +30,8 @@ const COUNTING: Uses = Uses { scratch: 0b11 << PAIR, reads: 0, keeps: 0, vector:
 const AT_HEAD: Uses = Uses { reads: 1 << HEADS, keeps: 1 << HEADS, ..COUNTING };
 const ADDING: Uses = Uses { scratch: 0b1111 << 2 | 1 << HEADS, reads: TABLE, ..COUNTING };
 
-/// The bytes of a counter in the table, and of those of one vector register.
+/// The bytes of a counter in the table.
 const COUNTER_BYTES: u32 = 8;
-const ROW_BYTES: u32 = COUNTER_BYTES * LANES as u32;
 
 /// With no more counters than this, those that are 0 are not worth leaving out.
 const FEW: usize = 16;
@@ -44,6 +43,8 @@ pub(crate) struct Counters {
     /// For each run: the counters of its block's executions, and of its lanes.
     of_runs: Vec<[usize; 2]>,
     count: usize,
+    /// How many counters a vector register holds.
+    lanes: usize,
 }
 
 impl Counters {
@@ -59,11 +60,16 @@ impl Counters {
 
     /// The size of a dispatch's table.
     pub fn bytes(&self) -> usize {
-        self.rows() * ROW_BYTES as usize
+        self.rows() * self.row_bytes() as usize
+    }
+
+    /// The bytes that the counters of one vector register take in the table.
+    fn row_bytes(&self) -> u32 {
+        COUNTER_BYTES * self.lanes as u32
     }
 
     fn rows(&self) -> usize {
-        self.count.div_ceil(LANES)
+        self.count.div_ceil(self.lanes)
     }
 
     pub fn sums(&self, counter: impl Fn(usize) -> u64) -> Vec<InstructionSum> {
@@ -134,7 +140,7 @@ impl Count {
     }
 
     fn lane(&self, counter: usize) -> (Operand, Operand) {
-        (Vector(self.rows[counter / LANES]), Int((counter % LANES) as i8))
+        (Vector(self.rows[counter / self.counters.lanes]), Int((counter % self.counters.lanes) as i8))
     }
 
     fn in_scalars(&self) -> impl Iterator<Item = (usize, Operand)> {
@@ -158,7 +164,7 @@ impl Count {
 
     /// Needs all lanes active.
     fn clear(&self, code: &mut Code<'_>) {
-        code.op(Op::VLshlrevB64, &[Vector(self.rows[0]), Int(0), Int(0)]);
+        code.clear_pair(self.rows[0]);
         self.rows[1..].iter().for_each(|&row| code.op(Op::VMovB32, &[Vector(row), Int(0)]));
         for registers in code.spare_scalars().chunk_by(|low, high| low % 2 == 0 && *high == low + 1) {
             code.op(if registers.len() == 2 { Op::SMovB64 } else { Op::SMovB32 }, &[Scalar(registers[0]), Int(0)]);
@@ -177,21 +183,21 @@ impl Count {
             let (row, lane): (Operand, Operand) = self.lane(counter);
             code.op(Op::VWritelaneB32, &[row, register, lane]);
         }
-        (2..).zip(RESOURCE_TAIL).for_each(|(at, word)| code.op(Op::SMovB32, &[code.scalar(at), constant(word)]));
+        (2..).zip(code.resource_tail()).for_each(|(at, word)| code.op(Op::SMovB32, &[code.scalar(at), constant(word)]));
         for (&row, index) in self.rows.iter().zip(0..) {
             let few: Option<u32> = (sparing && self.counters.count <= FEW).then(|| (1 << self.counters.count) - 2);
-            code.op(Op::SMovB64, &[Scalar(EXEC), few.map_or(Int(-1), constant)]);
+            code.set_exec(few.map_or(Int(-1), constant));
             if index != 0 {
                 code.op(Op::VMovB32, &[addend, Vector(row)]);
             }
             if sparing && few.is_none() {
                 code.long(Op::VCmpNeU32, &[mask, Int(0), Vector(row)]);
-                code.op(Op::SMovB64, &[Scalar(EXEC), mask]);
+                code.set_exec(mask);
             }
             if index != 0 {
-                code.op(Op::SMovB32, &[offset, constant(index * ROW_BYTES)]);
+                code.op(Op::SMovB32, &[offset, constant(index * self.counters.row_bytes())]);
             }
-            buffer(code, Op::BufferAtomicAddX2, Order::Relaxed, addend, if index == 0 { Int(0) } else { offset }, 0);
+            code.buffer(Op::BufferAtomicAddX2, Order::Relaxed, addend, if index == 0 { Int(0) } else { offset }, 0);
         }
     }
 }
@@ -218,6 +224,7 @@ impl Probe for Count {
             self.depths.push(depths[run.start]);
         }
         (self.counters.runs, self.counters.count) = (runs, self.depths.len());
+        self.counters.lanes = program.isa().lanes() as usize;
         Ok(Needs {
             scalars: SCALARS,
             spare_scalars: self.depths.iter().filter(|&&depth| depth != 0).count(),
@@ -244,9 +251,9 @@ impl Probe for Count {
 
         code.hold(Uses { keeps: TABLE | 1 << HEADS, ..COUNTING }, |code| {
             launch.load_word(code.scalar(0), code);
-            code.op(Op::SOrSaveexecB64, &[code.scalar(PAIR), Int(-1)]);
+            code.on_masks(Op::SOrSaveexecB64, &[code.scalar(PAIR), Int(-1)]);
             self.clear(code);
-            code.op(Op::SMovB64, &[Scalar(EXEC), code.scalar(PAIR)]);
+            code.set_exec(code.scalar(PAIR));
         });
     }
 
@@ -268,7 +275,7 @@ impl Probe for Count {
             if code.program().steps()[start].starts_block && block != Counters::WAVES {
                 self.add(block, Int(1), code);
             }
-            code.op(Op::SBcnt1I32B64, &[code.scalar(PAIR), Scalar(EXEC)]);
+            code.on_masks(Op::SBcnt1I32B64, &[code.scalar(PAIR), Scalar(EXEC)]);
             self.add(lanes, code.scalar(PAIR), code);
         });
     }
@@ -280,10 +287,10 @@ impl Probe for Count {
     fn exit(&mut self, code: &mut Code<'_>) {
         code.hold(ADDING, |code| {
             self.add_to_table(true, code);
-            code.op(Op::SMovB64, &[Scalar(EXEC), Int(1 << Counters::WAVES)]);
+            code.set_exec(Int(1 << Counters::WAVES));
             code.op(Op::VMovB32, &[Vector(self.rows[0]), Int(1)]);
-            release(code);
-            buffer(code, Op::BufferAtomicAddX2, Order::Relaxed, Vector(self.rows[0]), Int(0), 0);
+            code.release();
+            code.buffer(Op::BufferAtomicAddX2, Order::Relaxed, Vector(self.rows[0]), Int(0), 0);
         });
     }
 
@@ -291,10 +298,10 @@ impl Probe for Count {
         let Some((label, held)) = self.empty else { return };
         code.routine(label, held, |code| {
             code.hold(ADDING, |code| {
-                code.op(Op::SMovB64, &[code.scalar(MASK), Scalar(EXEC)]);
+                code.on_masks(Op::SMovB64, &[code.scalar(MASK), Scalar(EXEC)]);
                 self.add_to_table(false, code);
                 self.clear(code);
-                code.op(Op::SMovB64, &[Scalar(EXEC), code.scalar(MASK)]);
+                code.set_exec(code.scalar(MASK));
             });
             code.op(Op::SSetpcB64, &[code.scalar(PAIR)]);
         });

@@ -1,7 +1,6 @@
 //! The probes behind `memtrace`, `instrtrace` and `instrcount`.
 
 mod access;
-mod coherence;
 mod count;
 mod runs;
 mod trace;

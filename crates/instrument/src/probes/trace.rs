@@ -6,12 +6,11 @@
 use hiptracer_isa::Operand::{Int, Scalar, Special};
 use hiptracer_isa::register::{EXEC, SHARED_BASE};
 use hiptracer_isa::{Op, Operand};
-use hiptracer_model::LANES;
 
 use super::Runs;
 use super::access::Site;
-use super::coherence::{Order, RESOURCE_TAIL, STRIDE_SHIFT, acquire, buffer, release};
-use crate::code::{AFTER_VECTOR, constant};
+use crate::code::constant;
+use crate::family::{AFTER_VECTOR, Order, STRIDE_SHIFT};
 use crate::pool::{CHUNK_BYTES, HEAD_BYTES, LAST, RING_AT, RING_BITS, TICKET_LANE};
 use crate::{Code, Held, Label, Launch, Needs, Probe, Program, Refusal, Uses};
 
@@ -59,7 +58,7 @@ impl Trace {
     /// Sets the resource, or only those of its registers that do not keep their values.
     fn set_resource(&self, all: bool, code: &mut Code<'_>) {
         let address: [u32; 2] = [self.pool as u32, (self.pool >> 32) as u32 | 4 << STRIDE_SHIFT];
-        for (position, word) in (0..).zip(address.into_iter().chain(RESOURCE_TAIL)) {
+        for (position, word) in (0..).zip(address.into_iter().chain(code.resource_tail())) {
             if all || code.is_borrowed(position) {
                 code.op(Op::SMovB32, &[code.scalar(position), constant(word)]);
             }
@@ -75,22 +74,22 @@ impl Trace {
             self.set_resource(false, code);
             let fits: Label = code.label();
             code.op(Op::SAndB32, &[pair, cursor, constant(CHUNK_BYTES - 1)]);
-            code.immediate(Op::SCmpkLtU32, &[pair], (CHUNK_BYTES - bytes) as u16);
+            code.op(Op::SCmpLtU32, &[pair, constant(CHUNK_BYTES - bytes)]);
             code.branch(Op::SCbranchScc1, fits);
             code.call(pair, next_chunk);
             code.bind(fits);
 
             let mut head = Head::default();
-            let values = [constant(number), Scalar(EXEC), Scalar(EXEC + 1)];
-            for value in values.into_iter().chain(site.into_iter().flat_map(Site::scalars)) {
+            let values = [constant(number)].into_iter().chain(code.exec_words());
+            for value in values.chain(site.into_iter().flat_map(Site::scalars)) {
                 let value: Operand = code.original(value, pair);
                 head.add(value, code);
             }
             head.store(code);
             for (row, index) in site.into_iter().flat_map(Site::rows).zip(0..) {
                 let row: Operand = code.original(row, pair);
-                let place: u32 = 4 * (head.stored + index * LANES as u32);
-                buffer(code, Op::BufferStoreDword, Order::Plain, row, cursor, place);
+                let place: u32 = 4 * (head.stored + index * code.program().isa().lanes());
+                code.buffer(Op::BufferStoreDword, Order::Plain, row, cursor, place);
             }
             code.op(Op::SAddU32, &[cursor, cursor, constant(bytes)]);
         });
@@ -120,10 +119,10 @@ impl Head {
 
     fn store(&mut self, code: &mut Code<'_>) {
         if self.gathered != 0 {
-            code.op(Op::SMovB64, &[code.scalar(PAIR), Scalar(EXEC)]);
-            code.op(Op::SMovB64, &[Scalar(EXEC), constant((1 << self.gathered) - 1)]);
-            buffer(code, Op::BufferStoreDword, Order::Plain, code.vector(), code.scalar(CURSOR), 4 * self.stored);
-            code.op(Op::SMovB64, &[Scalar(EXEC), code.scalar(PAIR)]);
+            code.on_masks(Op::SMovB64, &[code.scalar(PAIR), Scalar(EXEC)]);
+            code.set_exec(constant((1 << self.gathered) - 1));
+            code.buffer(Op::BufferStoreDword, Order::Plain, code.vector(), code.scalar(CURSOR), 4 * self.stored);
+            code.set_exec(code.scalar(PAIR));
             self.stored += u32::from(std::mem::take(&mut self.gathered));
         }
     }
@@ -131,10 +130,10 @@ impl Head {
 
 /// Hands the chunk at the offset in `chunk` to the host. It leaves lane 0 alone active.
 fn seal(chunk: Operand, code: &mut Code<'_>) {
-    code.op(Op::SMovB64, &[Scalar(EXEC), Int(1)]);
+    code.set_exec(Int(1));
     code.op(Op::VWritelaneB32, &[code.vector(), code.scalar(CURSOR), Int(0)]);
-    release(code);
-    buffer(code, Op::BufferStoreDword, Order::Relaxed, code.vector(), chunk, 0);
+    code.release();
+    code.buffer(Op::BufferStoreDword, Order::Relaxed, code.vector(), chunk, 0);
 }
 
 /// Draws a ticket, seals the wave's chunk if it has one, and waits for the chunk of that ticket.
@@ -145,25 +144,26 @@ fn take_chunk(code: &mut Code<'_>) {
     let lap: Operand = code.scalar(SPARE + 1);
     let ticket: Operand = Int(TICKET_LANE);
     let [sealed, poll, granted]: [Label; 3] = [(); 3].map(|()| code.label());
-    for (value, lane) in [(Scalar(EXEC), Int(1)), (Scalar(EXEC + 1), Int(2)), (Int(1), ticket)] {
+    let [exec_low, exec_high]: [Operand; 2] = code.exec_words();
+    for (value, lane) in [(exec_low, Int(1)), (exec_high, Int(2)), (Int(1), ticket)] {
         code.op(Op::VWritelaneB32, &[vector, value, lane]);
     }
-    code.op(Op::SMovB64, &[Scalar(EXEC), Int(1 << TICKET_LANE)]);
-    buffer(code, Op::BufferAtomicAdd, Order::Returning, vector, Int(0), 0);
+    code.set_exec(Int(1 << TICKET_LANE));
+    code.buffer(Op::BufferAtomicAdd, Order::Returning, vector, Int(0), 0);
     code.wait_for_vectors();
     code.op(Op::SAndB32, &[place, cursor, constant(!(CHUNK_BYTES - 1))]);
     code.branch(Op::SCbranchScc0, sealed);
-    buffer(code, Op::BufferStoreDword, Order::Plain, vector, place, 0);
+    code.buffer(Op::BufferStoreDword, Order::Plain, vector, place, 0);
     seal(place, code);
     code.bind(sealed);
 
-    code.op(Op::SMovB64, &[Scalar(EXEC), Int(1)]);
+    code.set_exec(Int(1));
     code.op(Op::VReadlaneB32, &[lap, vector, ticket]);
     code.op(Op::SAndB32, &[place, lap, constant((1 << RING_BITS) - 1)]);
     code.op(Op::SLshlB32, &[place, place, Int(2)]);
     code.op(Op::SBfeU32, &[lap, lap, constant(1 << 16 | RING_BITS)]);
     code.bind(poll);
-    buffer(code, Op::BufferLoadDword, Order::Relaxed, vector, place, RING_AT);
+    code.buffer(Op::BufferLoadDword, Order::Relaxed, vector, place, RING_AT);
     code.wait_for_vectors();
     code.op(Op::VReadlaneB32, &[cursor, vector, Int(0)]);
     code.op(Op::SBitcmp1B32, &[cursor, lap]);
@@ -171,15 +171,17 @@ fn take_chunk(code: &mut Code<'_>) {
     code.immediate(Op::SSleep, &[], SLEEP);
     code.branch(Op::SBranch, poll);
     code.bind(granted);
-    acquire(code);
+    code.acquire();
 
     code.op(Op::VWritelaneB32, &[vector, Int(0), Int(0)]);
     code.op(Op::SAndB32, &[cursor, cursor, constant(!(CHUNK_BYTES - 1))]);
     code.op(Op::SOrB32, &[cursor, cursor, constant(HEAD_BYTES)]);
-    buffer(code, Op::BufferStoreDword, Order::Relaxed, vector, place, RING_AT);
-    for (spare, half) in [(place, 0), (lap, 1)] {
-        code.op(Op::VReadlaneB32, &[spare, vector, Int(1 + half as i8)]);
-        code.op(Op::SMovB32, &[Scalar(EXEC + half), spare]);
+    code.buffer(Op::BufferStoreDword, Order::Relaxed, vector, place, RING_AT);
+    for (spare, half, lane) in [(place, exec_low, 1), (lap, exec_high, 2)] {
+        if let Scalar(_) = half {
+            code.op(Op::VReadlaneB32, &[spare, vector, Int(lane)]);
+            code.op(Op::SMovB32, &[half, spare]);
+        }
     }
     code.pause(AFTER_VECTOR);
 }
@@ -217,7 +219,7 @@ impl Probe for Trace {
             head.add(constant(START), code);
             launch.load_word(low, code);
             head.add(low, code);
-            launch.workgroup().into_iter().flatten().for_each(|id| head.add(id, code));
+            (0..3).for_each(|axis| head.add(launch.workgroup(axis, low, code), code));
             launch.first_work_item(low, high, code);
             head.add(low, code);
             if let Sites::Accesses(sites) = &self.sites {

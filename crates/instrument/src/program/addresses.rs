@@ -1,6 +1,6 @@
 //! The addresses that code works out from `s_getpc_b64`, found by running the few instructions after it.
 
-use hiptracer_isa::{Effects, Instruction, Op, Operand, Slot, Type};
+use hiptracer_isa::{Effects, Instruction, Op, Operand, Property, Slot, Type};
 
 use super::Text;
 
@@ -55,6 +55,11 @@ pub(super) fn follow(text: &Text<'_>, mut pc: u64, first: u8) -> Derived {
             (pc, straight) = (if scc == (op == Op::SCbranchScc1) { target } else { pc }, false);
             continue;
         }
+        // gfx12 gives 48 bits, so code extends their sign. That changes no address of a code object.
+        let high = Some(Operand::Scalar(first as u8 + 1));
+        if op == Op::SSextI32I16 && instruction.operand(Slot::Dst) == high && instruction.operand(Slot::Src0) == high {
+            continue;
+        }
         let a = values.read(&instruction, Slot::Src0);
         let b = values.read(&instruction, Slot::Src1);
         let (result, carry): (Option<u32>, Option<bool>) = match (op, a, b, scc) {
@@ -68,7 +73,7 @@ pub(super) fn follow(text: &Text<'_>, mut pc: u64, first: u8) -> Derived {
             (Op::SEndpgm, ..) => break,
             _ => (None, None),
         };
-        scc = carry;
+        scc = if op.has(Property::WritesScc) { carry } else { scc };
         for written in Effects::of(instruction).writes().into_iter().flat_map(|run| run.scalar().numbers()) {
             let written: usize = written.into();
             values.0[written] = result;

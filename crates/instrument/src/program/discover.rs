@@ -4,13 +4,17 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 
-use hiptracer_isa::{Field, Form, Instruction, Op, Operand, Property, Slot, Target, Type, Unit, register};
+use hiptracer_isa::{
+    Family, Field, Form, HardwareRegister, Instruction, Isa, Op, Operand, Property, Slot, Type, Unit, register,
+};
 use rustc_hash::FxHashMap;
 
 use super::{Flow, Program, Step, Usage, addresses};
 use crate::Refusal;
 
 const ABORT: u32 = 2;
+/// The hardware register with which gfx12 code can turn off the checks of dependencies that probes rely on.
+const SCHEDULING_MODE: u8 = 26;
 /// Code repeats its instructions, so those of this many bits of a hash are remembered.
 const RECENT_BITS: u32 = 12;
 
@@ -30,7 +34,7 @@ impl Convention {
 
 /// The segment of a code object that holds a kernel's code.
 pub(crate) struct Text<'a> {
-    pub target: Target,
+    pub isa: Isa,
     pub convention: Convention,
     pub start: u64,
     pub bytes: &'a [u8],
@@ -50,7 +54,7 @@ impl Text<'_> {
     }
 
     pub(super) fn decode(&self, pc: u64) -> Option<Instruction> {
-        Instruction::decode(self.target, self.bytes_at(pc)).ok()
+        Instruction::decode(self.isa, self.bytes_at(pc)).ok()
     }
 }
 
@@ -92,7 +96,7 @@ impl Program {
         if !covered.values().is_sorted_by_key(|(_, stretch)| stretch.start) {
             steps = Vec::from_iter(covered.into_values().map(|(_, stretch)| &steps[stretch])).concat();
         }
-        let mut program = Program { target: text.target, steps, entry: 0, landings: Vec::new(), usage };
+        let mut program = Program { isa: text.isa, steps, entry: 0, landings: Vec::new(), usage };
         program.link(entry, &landings, &guesses, text.convention)?;
         Ok(program)
     }
@@ -154,7 +158,7 @@ impl Search<'_> {
     }
 
     fn stop(&self, pc: u64) -> Result<Step, Refusal> {
-        let mut trap = Instruction::new(self.text.target, Op::STrap, Form::Plain)?;
+        let mut trap = Instruction::new(self.text.isa, Op::STrap, Form::Plain)?;
         trap.set(Field::Immediate, ABORT)?;
         Ok(Step { flow: Flow::Stop, ..Step::new(pc, trap) })
     }
@@ -167,10 +171,23 @@ impl Search<'_> {
             SCbranchIFork | SCbranchGFork | SCbranchJoin | SSetvskip | SRfeB64 | SRfeRestoreB64 | SEndpgmSaved => {
                 return Err(Refusal::Unsupported { what: instruction.op().mnemonic(), pc });
             }
+            // The first takes vector registers away, and the others set SCC some time later.
+            SAllocVgpr | SBarrierSignalIsfirst | SBarrierLeave => {
+                return Err(Refusal::Unsupported { what: instruction.op().mnemonic(), pc });
+            }
+            SSetregB32 | SSetregImm32B32
+                if instruction.family() == Family::Gfx12
+                    && HardwareRegister::from_bits(instruction.get(Field::Immediate) as u16).id == SCHEDULING_MODE =>
+            {
+                return Err(Refusal::Unsupported { what: "a change of the scheduling mode", pc });
+            }
+            SCodeEnd => step.flow = Flow::Stop,
             SEndpgm | SEndpgmOrderedPsDone => step.flow = Flow::End,
             SGetpcB64 => self.derive(pc, &instruction),
-            SMovrelsB32 | SMovrelsB64 | SMovreldB32 | SMovreldB64 => self.usage.unnamed_scalars = true,
-            SSetGprIdxOn => self.usage.unnamed_vectors = true,
+            SMovrelsB32 | SMovrelsB64 | SMovreldB32 | SMovreldB64 | SMovrelsd2B32 => self.usage.unnamed_scalars = true,
+            SSetGprIdxOn | VMovreldB32 | VMovrelsB32 | VMovrelsdB32 | VMovrelsd2B32 | VSwaprelB32 => {
+                self.usage.unnamed_vectors = true
+            }
             op @ (SSetpcB64 | SSwappcB64) => {
                 let guessed: bool = self.guesses.contains_key(&pc);
                 if op == SSetpcB64
@@ -233,7 +250,7 @@ impl Search<'_> {
             Operand::Special(register::SCC) => names_scc = true,
             _ => {}
         };
-        let instruction = Instruction::decode_with(self.text.target.into(), self.text.bytes_at(pc), note).ok()?;
+        let instruction = Instruction::decode_with(self.text.isa, self.text.bytes_at(pc), note).ok()?;
         let op: Op = instruction.op();
         let reads_scc: bool = names_scc || op.has(Property::ReadsScc);
         let writes_scc: bool = op.has(Property::WritesScc);

@@ -7,7 +7,7 @@ mod flow;
 use std::ops::Range;
 
 pub(crate) use discover::{Convention, Text};
-use hiptracer_isa::{Field, Instruction, Target};
+use hiptracer_isa::{Field, Instruction, Isa, Target};
 use hiptracer_model::AccessKind;
 
 /// Where a wave goes after an instruction. A number is an index of [`Program::steps`], or an address until all are known.
@@ -116,7 +116,7 @@ pub(crate) struct Usage {
 /// All the code that a kernel can reach.
 #[derive(Debug)]
 pub struct Program {
-    target: Target,
+    isa: Isa,
     steps: Vec<Step>,
     pub(crate) entry: usize,
     /// The steps that an indirect jump or call may lead to.
@@ -125,9 +125,14 @@ pub struct Program {
 }
 
 impl Program {
-    /// The instruction set.
+    /// The processor.
     pub fn target(&self) -> Target {
-        self.target
+        self.isa.target
+    }
+
+    /// The processor, and the size of the kernel's waves.
+    pub fn isa(&self) -> Isa {
+        self.isa
     }
 
     /// The instructions, by address.
@@ -138,7 +143,9 @@ impl Program {
     /// Whether it could see what another workgroup writes while it runs. That takes a load that passes the caches, or an
     /// atomic that returns a value, and both have a cache bit set.
     pub fn can_poll(&self) -> bool {
-        let is_coherent = |instruction: &Instruction| instruction.flag(Field::Glc) || instruction.flag(Field::Scc);
+        let is_coherent = |instruction: &Instruction| {
+            [Field::Glc, Field::Scc, Field::Scope].into_iter().any(|field| instruction.flag(field))
+        };
         let mut coherent =
             self.steps.iter().map(|step| &step.instruction).filter(|instruction| is_coherent(instruction));
         coherent

@@ -1,21 +1,24 @@
 //! The virtual GPU has no caches, so the probes' cache bits and fences are compared with LLVM's.
 
-use std::process::Command;
-
-use hiptracer_exec::Target;
+use hiptracer_isa::Target;
 use hiptracer_model::ProbeTool;
+use hiptracer_testkit as kit;
 
 use crate::written::{FEW, one_group, plain_loop, with_case};
 use crate::{harness, tools};
 
-/// The waits, fences and accesses among some instructions, without their operands and their kind of addressing.
+/// The waits for vector memory, the fences and the accesses among some instructions, without their operands and their
+/// kind of addressing.
 fn ordering(lines: &[String]) -> Vec<String> {
+    const WAITS: [&str; 4] = ["s_waitcnt vmcnt", "s_waitcnt_vscnt", "s_wait_loadcnt", "s_wait_storecnt"];
     let keep = |line: &String| {
         let access: Option<&str> = line.strip_prefix("global_").or(line.strip_prefix("buffer_"));
-        let mut words = access.or(line.starts_with("s_waitcnt vmcnt").then_some(line))?.split([' ', ',']);
-        let name: Option<&str> = words.next();
+        let is_wait: bool = WAITS.iter().any(|wait| line.starts_with(wait));
+        let mut words = access.or(is_wait.then_some(line))?.split([' ', ',']);
+        let name: Option<&str> = words.next().map(|name| name.trim_end_matches("_dscnt"));
+        let is_bit = |word: &&str| ["glc", "slc", "dlc", "scc", "sc0", "sc1", "nt"].contains(word);
         let bits =
-            words.filter(|word| ["glc", "slc", "scc", "sc0", "sc1", "nt"].contains(word) || word.contains("cnt"));
+            words.filter(|word| is_bit(word) || ["vmcnt", "scope:", "th:"].iter().any(|it| word.starts_with(it)));
         Some(name.into_iter().chain(bits).collect::<Vec<&str>>().join(" "))
     };
     lines.iter().filter_map(keep).collect()
@@ -24,16 +27,23 @@ fn ordering(lines: &[String]) -> Vec<String> {
 /// What LLVM makes of some operations on `%p`. With no scope named, theirs is the system.
 fn by_llvm(target: Target, operations: &str) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
-    let text: String = format!("define amdgpu_kernel void @k(POINTER) {{\n{operations}\nret void\n}}");
+    // LLVM leaves out waits for what cannot be outstanding, so a load and a store come first.
+    let text: String = format!(
+        "define amdgpu_kernel void @k(POINTER, ptr addrspace(1) %q, ptr addrspace(1) %r) {{
+        %early = load i32, ptr addrspace(1) %q\nstore i32 7, ptr addrspace(1) %r
+        call void asm sideeffect \"; cut\", \"~{{memory}}\"()\n{operations}
+        call void asm sideeffect \"; cut\", \"~{{memory}}\"()\nstore i32 %early, ptr addrspace(1) %r\nret void\n}}"
+    );
     std::fs::write(folder.path().join("k.ll"), text.replace("POINTER", "ptr addrspace(1) %p")).unwrap();
-    let options = ["-mtriple=amdgcn-amd-amdhsa", &format!("-mcpu={}", harness::processor(target)), "k.ll", "-o", "-"];
-    let assembly: Vec<u8> = tools::output(Command::new(tools::llvm("llc")).current_dir(&folder).args(options));
-    ordering(&String::from_utf8(assembly).unwrap().lines().map(|line| line.trim().into()).collect::<Vec<String>>())
+    let processor: String = format!("-mcpu={}", kit::processor(target));
+    let options = ["-mtriple=amdgcn-amd-amdhsa", &processor, "-amdgpu-scalarize-global-loads=0", "k.ll", "-o", "-"];
+    let assembly = String::from_utf8(tools::output(kit::llvm("llc").current_dir(&folder).args(options))).unwrap();
+    ordering(&assembly.split("; cut").nth(1).unwrap().lines().map(|line| line.trim().into()).collect::<Vec<String>>())
 }
 
 #[test]
 fn probes_order_their_accesses_as_llvm_does_for_the_system() {
-    for target in Target::DESCRIBED {
+    for target in kit::judged_targets() {
         let ours = |tool: ProbeTool| {
             let probed =
                 with_case(target, &plain_loop(target, FEW), one_group(64), |case| case.with_tool(tool).unwrap());

@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hiptracer_codeobj::CodeObject;
-use hiptracer_exec::{self as exec, Dispatch, Error, Memory, MemoryAccess, Observer, Region, Stats, Target};
+use hiptracer_exec::{self as exec, Dispatch, Error, Memory, MemoryAccess, Observer, Region, Stats};
 use hiptracer_instrument::{Placement, Probe, Refusal, Rewriter, Rewritten, Shape, Tracer};
+use hiptracer_isa::Feature;
 use hiptracer_model::{Activity, DispatchId, ProbeTool, ProbedBody, TraceDecoder, WaveId, lanes_of};
 
 use crate::device::{Buffer, Device, Loaded};
+use crate::hazards::Hazards;
 use crate::tools;
 
 /// An access: its pc, space, kind, width, lanes and addresses.
@@ -66,6 +67,8 @@ pub struct Case<'a> {
     resident_waves: u32,
     /// After how many passes a wave empties its counters.
     period: u32,
+    /// Whether rewritten code is held to the rules of [`Hazards`], which the original must then keep.
+    checks_hazards: bool,
 }
 
 /// What a run with one tool gave.
@@ -86,7 +89,18 @@ impl<'a> Case<'a> {
         let ([x, y, z], [width, height, depth]) = (grid, workgroup);
         let packet: Buffer = device.buffer(&[0, width | height << 16, depth, x, y, z, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
         let dispatch = Dispatch { packet: packet.address, ..dispatch };
-        Case { device, rewriter, name, dispatch, packet, base, output, resident_waves: 256, period: u32::MAX }
+        Case {
+            device,
+            rewriter,
+            name,
+            dispatch,
+            packet,
+            base,
+            output,
+            resident_waves: 256,
+            period: u32::MAX,
+            checks_hazards: device.isa.target.has(Feature::Interlocks),
+        }
     }
 
     fn placement(&self) -> Placement {
@@ -105,7 +119,13 @@ impl<'a> Case<'a> {
         if rewritten.spill.is_some() {
             self.device.give_scratch(&mut dispatch, loaded[0].metadata.private_segment_size, 2);
         }
-        self.device.executor.run(&dispatch, memory, self.device)
+        if !self.checks_hazards {
+            return self.device.executor.run(&dispatch, memory, self.device);
+        }
+        let hazards = Hazards::new(self.device.isa, &rewritten.object, &self.name, descriptor);
+        let stats: Result<Stats, Error> = self.device.executor.run_observed(&dispatch, memory, self.device, &hazards);
+        assert_eq!(hazards.found(), None, "{} on {:?}", self.name, self.device.isa);
+        stats
     }
 
     pub fn with(self, resident_waves: u32, period: u32) -> Case<'a> {
@@ -142,7 +162,8 @@ impl<'a> Case<'a> {
             }
             running.join().unwrap()
         });
-        let stats: Stats = stats.unwrap_or_else(|error| panic!("{} with {tool:?}: {error}", self.name));
+        let stats: Stats =
+            stats.unwrap_or_else(|error| panic!("{} on {:?} with {tool:?}: {error}", self.name, self.device.isa));
         while tracer.drain(&mut sink) {}
         assert!(tracer.is_idle(), "{} with {tool:?}", self.name);
         assert_eq!((&parts[0], parts.last()), (&ProbedBody::Begin(tool, stats.waves), Some(&ProbedBody::End(0))));
@@ -162,7 +183,7 @@ impl<'a> Case<'a> {
         let ((seen, _), results): (_, Vec<u32>) = (self.observe(), self.output.read());
         assert!(results.iter().any(|&word| word != 0));
         let check = |&tool: &ProbeTool| {
-            let what: String = format!("{} on {} with {tool:?}", self.name, self.device.executor.config().target);
+            let what: String = format!("{} on {:?} with {tool:?}", self.name, self.device.isa);
             let probed: Probed = self.with_tool(tool).unwrap_or_else(|refusal| panic!("{what}: {refusal}"));
             assert!(self.output.read() == results, "{what}: the results changed");
             compare(&seen, tool, &probed.parts, &what);
@@ -214,16 +235,10 @@ fn compare(seen: &Seen, tool: ProbeTool, parts: &[ProbedBody], what: &str) {
     assert_eq!(counts, expected, "{what}");
 }
 
-/// What LLVM 15 calls a target.
-pub fn processor(target: Target) -> String {
-    let old: bool = [15, 16].iter().any(|version| tools::llvm("llvm-mc").ends_with(format!("llvm-mc-{version}")));
-    if target == Target::Gfx942 && old { "gfx940".into() } else { target.name().into() }
-}
-
 /// The instructions of some code objects, all of which `llvm-objdump` must know.
 pub fn disassemble<'a>(objects: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
     let folder = tempfile::tempdir().unwrap();
-    let mut command = Command::new(tools::llvm("llvm-objdump"));
+    let mut command = hiptracer_testkit::llvm("llvm-objdump");
     for (index, object) in objects.into_iter().enumerate() {
         std::fs::write(folder.path().join(index.to_string()), object).unwrap();
         command.arg(index.to_string());

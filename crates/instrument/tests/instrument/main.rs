@@ -8,6 +8,7 @@ mod compiled;
 mod device;
 mod fences;
 mod harness;
+mod hazards;
 #[path = "../../examples/nan_stores.rs"]
 #[allow(dead_code)]
 mod nan_stores;

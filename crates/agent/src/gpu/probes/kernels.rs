@@ -42,18 +42,27 @@ pub struct ProbedKernel {
 pub struct WaveCapacity {
     waves: u32,
     wave_size: u32,
+    /// The SIMDs of a compute unit, and those that a workgroup is spread over.
+    unit_simds: u32,
+    workgroup_simds: u32,
 }
 
 impl WaveCapacity {
     fn of(descriptor: &KernelDescriptor, kernel: &Kernel, target: Target) -> WaveCapacity {
         let without_lds = Kernel { group_segment_size: 0, ..kernel.clone() };
         let waves: u32 = Occupancy::of(&without_lds, descriptor, target).map_or(0, |occupancy| occupancy.waves);
-        WaveCapacity { waves, wave_size: descriptor.wavefront_size() }
+        WaveCapacity {
+            waves,
+            wave_size: descriptor.wavefront_size(),
+            unit_simds: target.simds,
+            workgroup_simds: descriptor.workgroup_simds(target),
+        }
     }
 
-    /// How many workgroups of this many work-items a compute unit holds.
-    pub fn workgroups(self, items: u32) -> u32 {
-        4 * self.waves / items.div_ceil(self.wave_size).max(1)
+    /// How many workgroups of this many work-items so many compute units hold.
+    pub fn workgroups(self, items: u32, units: u32) -> u32 {
+        let each: u32 = self.workgroup_simds * self.waves / items.div_ceil(self.wave_size).max(1);
+        units * self.unit_simds / self.workgroup_simds * each
     }
 }
 

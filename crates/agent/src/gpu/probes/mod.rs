@@ -111,7 +111,7 @@ impl Probes {
         let probed = object.kernel(name, items, &lease, runtime)?;
         let along = |axis: usize| grid[axis].div_ceil(workgroup[axis].max(1).into());
         let workgroups: u32 = (0..3).map(along).fold(1, u32::saturating_mul);
-        let fits = |capacity: WaveCapacity, units: u32| workgroups <= units * capacity.workgroups(items);
+        let fits = |capacity: WaveCapacity, units: u32| workgroups <= capacity.workgroups(items, units);
         if queue.is_cooperative && !fits(probed.capacity, runtime.attribute(info::AGENT_COOPERATIVE_COMPUTE_UNIT_COUNT))
         {
             return Err(
