@@ -280,7 +280,8 @@ fn scratch(
     let stride: u32 = 4 * lane_count;
     let frame = u32::try_from(base.wrapping_sub(wave.scratch)).ok().filter(|frame| frame % stride == 0);
     let frame = frame.ok_or(Cause::Unsupported("scratch access through a base that is not the wave's"))? / lane_count;
-    let interleaved = |lane: usize, offset: u32| (offset / 4).wrapping_mul(stride) + 4 * lane as u32 + offset % 4;
+    let interleaved =
+        |lane: usize, offset: u32| (offset / 4).wrapping_mul(stride).wrapping_add(4 * lane as u32 + offset % 4);
     machine.launch.simd().run(
         machine,
         offsets,
