@@ -67,8 +67,6 @@ pub struct Case<'a> {
     resident_waves: u32,
     /// After how many passes a wave empties its counters.
     period: u32,
-    /// Whether rewritten code is held to the rules of [`Hazards`], which the original must then keep.
-    checks_hazards: bool,
 }
 
 /// What a run with one tool gave.
@@ -89,18 +87,7 @@ impl<'a> Case<'a> {
         let ([x, y, z], [width, height, depth]) = (grid, workgroup);
         let packet: Buffer = device.buffer(&[0, width | height << 16, depth, x, y, z, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]);
         let dispatch = Dispatch { packet: packet.address, ..dispatch };
-        Case {
-            device,
-            rewriter,
-            name,
-            dispatch,
-            packet,
-            base,
-            output,
-            resident_waves: 256,
-            period: u32::MAX,
-            checks_hazards: device.isa.target.has(Feature::Interlocks),
-        }
+        Case { device, rewriter, name, dispatch, packet, base, output, resident_waves: 256, period: u32::MAX }
     }
 
     fn placement(&self) -> Placement {
@@ -119,12 +106,14 @@ impl<'a> Case<'a> {
         if rewritten.spill.is_some() {
             self.device.give_scratch(&mut dispatch, loaded[0].metadata.private_segment_size, 2);
         }
-        if !self.checks_hazards {
+        if !self.device.isa.target.has(Feature::Interlocks) {
             return self.device.executor.run(&dispatch, memory, self.device);
         }
         let hazards = Hazards::new(self.device.isa, &rewritten.object, &self.name, descriptor);
         let stats: Result<Stats, Error> = self.device.executor.run_observed(&dispatch, memory, self.device, &hazards);
-        assert_eq!(hazards.found(), None, "{} on {:?}", self.name, self.device.isa);
+        if let Some(path) = hazards.found() {
+            panic!("{} on {:?} lacks a wait at the end of:\n{path}", self.name, self.device.isa);
+        }
         stats
     }
 

@@ -2,13 +2,18 @@
 //!
 //! The rules are those of LLVM's AMDGPUWaitSGPRHazards for gfx12, and of its `fixVALUMaskWriteHazard` for gfx11.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 
 use hiptracer_codeobj::CodeObject;
 use hiptracer_exec::{MemoryAccess, Observer, WaveId};
 use hiptracer_isa::register::{M0, VCC};
-use hiptracer_isa::{Effects, Family, Field, Format, Instruction, Isa, Op, Property, Registers, Slot, Type, Unit};
+use hiptracer_isa::{
+    Effects, Family, Field, Format, Instruction, Isa, Op, Operand, Property, Registers, Slot, Type, Unit,
+};
+
+/// How many instructions are shown before one that comes too soon.
+const SHOWN: usize = 40;
 
 /// Each set has a bit for each scalar register.
 #[derive(Default)]
@@ -19,6 +24,7 @@ struct Wave {
     by_scalar: u128,
     by_vector: u128,
     nops: u32,
+    recent: VecDeque<(u64, Instruction)>,
 }
 
 fn set_of(runs: &[Registers]) -> u128 {
@@ -43,6 +49,7 @@ impl Wave {
             let waits =
                 |bits: u32, registers: u128| if instruction.get(Field::Immediate) & bits == 0 { registers } else { 0 };
             self.by_scalar &= !waits(1, u128::MAX);
+            self.armed &= !waits(1, if is_gfx12 { 0 } else { u128::MAX });
             self.by_vector &= !(waits(2, VCC_PAIR) | waits(0xe00, !VCC_PAIR));
         }
         if !is_vector && effects.unit != Unit::Scalar || instruction.op().has(Property::RelativeJump) {
@@ -54,11 +61,12 @@ impl Wave {
             self.armed |= ((read | read >> 1) & EVEN) * 3;
         } else if is_gfx12 {
             // A scalar read waits for vector writes.
-            let class = |registers: u128| if read & self.armed & registers != 0 { registers } else { 0 };
+            let class = |registers: u128| if read & registers != 0 { registers } else { 0 };
             self.by_vector &= !(class(VCC_PAIR) | class(!VCC_PAIR));
         } else if is_vector && instruction.operand_type(Slot::Src2) == Some(Type::Mask) {
             self.armed = set_of(&[effects.named(Slot::Src2)]);
-        } else if is_vector && read != 0 {
+        } else if is_vector && (read != 0 || instruction.operands().any(|(_, it, _)| matches!(it, Operand::Literal(_))))
+        {
             self.armed = 0;
         }
         let written: u128 = set_of(&effects.writes()) & self.armed;
@@ -93,7 +101,7 @@ impl<'a> Hazards<'a> {
         Hazards { isa, object, base: descriptor - object.descriptor(name).unwrap().0, state: Mutex::default() }
     }
 
-    /// The first instruction that came too soon.
+    /// The first instruction that came too soon, after those that led to it.
     pub fn found(self) -> Option<String> {
         self.state.into_inner().unwrap().found
     }
@@ -108,8 +116,11 @@ impl Observer for Hazards<'_> {
         let pc: u64 = pc - self.base;
         let decode = || Effects::of(Instruction::decode(self.isa, self.object.bytes_at(pc, 16).unwrap()).unwrap());
         let effects: &Effects = decoded.entry(pc).or_insert_with(decode);
-        if waves.entry((id.workgroup, id.index)).or_default().issue(effects) {
-            found.get_or_insert_with(|| format!("{pc:#x}: {}", effects.instruction));
+        let wave: &mut Wave = waves.entry((id.workgroup, id.index)).or_default();
+        wave.recent.drain(..wave.recent.len().saturating_sub(SHOWN));
+        wave.recent.push_back((pc, effects.instruction));
+        if wave.issue(effects) {
+            found.get_or_insert_with(|| wave.recent.iter().map(|(pc, it)| format!("{pc:#x}: {it}\n")).collect());
         }
     }
 
