@@ -105,6 +105,13 @@ PROPERTIES = {
     "ZeroExtendsImmediate": r"s_cmpk_\w+_u32",
     "RelativeJump": r"s_branch|s_call_b64|s_cbranch_(?!g_fork|join)\w+",
 }
+# The vector instructions whose result is one kind of arithmetic on floats. Each pattern is followed by the type.
+FLOAT_OPERATIONS = {
+    "Add": r"(pk_)?(add|sub|subrev)",
+    "Multiply": r"(pk_)?mul(_legacy)?",
+    "MultiplyAdd": r"(pk_)?(fma|mad|f?mac|(fma|mad)[am]k)(_legacy|_dx9_zero|_mix|_mixlo|_mixhi)?|div_fmas",
+    "Transcendental": r"(s_)?(exp|log|rcp|rsq|sqrt|sin|cos)(_legacy|_iflag)?",
+}
 UNITS = {"Sop": "Scalar", "Smem": "ScalarMemory", "Vop": "Vector", "Ds": "Lds"}
 UNITS |= dict.fromkeys(["Mfma", "ScaledMfma", "Wmma"], "Matrix")
 UNITS |= dict.fromkeys(["Mubuf", "Flat", "Global", "Scratch"], "VectorMemory")
@@ -182,6 +189,19 @@ def class_of(name: str) -> str:
     if described := memory_class(name):
         return described
     raise KeyError(name)
+
+
+def arithmetic_of(name: str) -> str | None:
+    """The `Arithmetic` of a vector instruction, if it has any."""
+    if name.startswith("v_cvt_"):
+        return "Convert"
+    for operation, pattern in FLOAT_OPERATIONS.items():
+        if found := re.fullmatch(rf"v_(?:{pattern})_(?P<type>f16|f32|f64)", name):
+            return f"{operation}({number(found['type'])})"
+    if found := re.fullmatch(r"v_[a-z0-9_]+?_([iu](?:32|64))(_[iu]\d+)?", name):
+        is_integer = not name.startswith(("v_dot", "v_mfma", "v_smfma", "v_wmma", "v_swmma"))
+        return f"Integer({number(found[1])})" if is_integer else None
+    return None
 
 
 def properties_of(name: str, form: str, result: str | None) -> list[str]:

@@ -15,7 +15,7 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from describe import class_of, properties_of, unit_of
+from describe import arithmetic_of, class_of, properties_of, unit_of
 from formats import DST, GFX9, GFX11, GFX12, MASK, SLOTS, SRC0, SRC1, SRC2, SRC3, SRC4, Format, source
 from rename import common_name
 
@@ -252,6 +252,9 @@ def main() -> None:
     print(f"}}\n// Op, mnemonic, format, opcode on [{' '.join(TARGETS)}], slot types, flags.\nencodings! {{")
     for (op, mnemonic, form, types, flags), columns in opcodes.items():
         print(f'    {variant(op)} "{mnemonic}" {form} [{" ".join(columns)}] ({" ".join(types)}) [{" ".join(flags)}]')
+    print("}\n// Op, and its arithmetic.\narithmetic! {")
+    for name in filter(arithmetic_of, ops):
+        print(f"    {variant(name)} {{{arithmetic_of(name)}}}")
     print("}")
 
 

@@ -31,6 +31,8 @@ pub struct Demands {
     pub lds: u32,
     /// The work-items that share those.
     pub workgroup: u32,
+    /// The SIMDs that a workgroup may spread over: four, or two on RDNA if the kernel keeps to one compute unit.
+    pub simds: u32,
 }
 
 impl Occupancy {
@@ -44,6 +46,7 @@ impl Occupancy {
             sgprs: counts.sgprs,
             lds: kernel.group_segment_size,
             workgroup: kernel.max_workgroup_size.unwrap_or(1024),
+            simds: if descriptor.wgp_mode() { 4 } else { target.simds },
         };
         Occupancy::with(demands, target)
     }
@@ -59,12 +62,12 @@ impl Occupancy {
         let registers: u32 = target.simd.vgprs / halves;
         let unit: u32 = target.simd.vgpr_granule / halves;
         let by_sgprs: u32 = if target.generation >= 10 { slots } else { SIMD_SGPRS / (demands.sgprs + TRAP_SGPRS) };
-        // Four SIMDs share this much.
-        let lds = u64::from(target.lds_bytes * 4 / target.simds);
+        let lds = u64::from(target.lds_bytes * demands.simds / target.simds);
         let workgroups: Option<u64> =
             lds.checked_div(u64::from(demands.lds).next_multiple_of(target.lds_granule.into()));
         let workgroup_waves: u32 = demands.workgroup.div_ceil(demands.lanes);
-        let by_lds: u64 = workgroups.map_or(u64::MAX, |count| (count * u64::from(workgroup_waves)).div_ceil(4));
+        let by_lds: u64 =
+            workgroups.map_or(u64::MAX, |count| (count * u64::from(workgroup_waves)).div_ceil(demands.simds.into()));
         let limits: [(u32, Option<&str>); 4] = [
             (slots, None),
             (registers / demands.vgprs.next_multiple_of(unit), Some("VGPRs")),

@@ -58,13 +58,21 @@ impl Block {
         }
     }
 
+    /// The width of its counters on a target. From gfx11, each workgroup processor has SQ counters with no high half.
+    pub fn bits(self, target: Target) -> u32 {
+        if self == Sq && target.generation >= 11 { 32 } else { 64 }
+    }
+
     /// How many instances aqlprofile addresses on a target. A chip may have fewer.
     pub fn instances(self, target: &str) -> u32 {
-        let cache: CacheBlocks = Target::from_name(target).map_or(CacheBlocks::USUAL, |target| target.cache_blocks);
+        let target: Option<Target> = Target::from_name(target);
+        let cache: CacheBlocks = target.map_or(CacheBlocks::USUAL, |target| target.cache_blocks);
         match self {
             Tca => cache.tca,
             Tcc => cache.tcc,
             Gl2c => cache.gl2c,
+            // An instance is one of a workgroup processor's two compute units, and is added over those processors.
+            Ta | Td | Tcp if target.is_some_and(|target| target.generation >= 12) => 2,
             Ta | Td | Tcp => 16,
             Cpc | Cpf | Grbm | Spi | Sq => 1,
         }

@@ -30,6 +30,7 @@ mod metrics_file;
 mod plan;
 mod request;
 mod tally;
+mod wrap;
 
 pub use block::Block;
 pub use built_in::TARGETS;
@@ -42,3 +43,4 @@ pub use metrics_file::MetricsFile;
 pub use plan::Slot;
 pub use request::{Column, Event, EventIndex, Request};
 pub use tally::{Quantity, Tally, why_virtual_gpu_lacks};
+pub use wrap::WrapLimit;

@@ -59,8 +59,8 @@ impl Instruction {
             isa.target.instruction_set.zip(Index::of(isa.target)).ok_or(DecodeError::Unknown { size: 4 })?;
         let format: Format = Format::of(set, words[0]).ok_or(DecodeError::Unknown { size: 4 })?;
         let Frame { opcode, size, .. } = format.frame(set.family());
-        for position in 1..size / 4 {
-            words[position] = word(position)?;
+        for (position, slot) in words.iter_mut().enumerate().take(size / 4).skip(1) {
+            *slot = word(position)?;
         }
         let encoding: &Encoding = index.decode(format, opcode.get(&words)).ok_or(DecodeError::Unknown { size })?;
         if format == Format::Vopd && index.decode(format, DUAL_Y_OPCODE.get(&words)).is_none() {

@@ -46,7 +46,7 @@ pub use hiptracer_target::{Family, Feature, Target};
 pub use instruction::{EncodeError, Instruction, Isa, Words};
 pub use operand::{Operand, Slot, Type, register};
 pub use semantics::{
-    Action, Addressing, AtomicOp, Class, Comparison, Conversion, MatrixProduct, MemoryOp, Number, Predicate, Property,
-    Unit,
+    Action, Addressing, Arithmetic, AtomicOp, Class, Comparison, Conversion, MatrixProduct, MemoryOp, Number,
+    Predicate, Property, Unit,
 };
 pub use table::Op;

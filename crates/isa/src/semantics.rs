@@ -85,6 +85,24 @@ pub enum Property {
     CrossesLanes,
 }
 
+/// A vector instruction's operation, with the type of its result. A packed one has the type of each element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    /// An addition or a subtraction of floats.
+    Add(Number),
+    /// A multiplication of floats.
+    Multiply(Number),
+    /// A multiplication and an addition of floats, fused or not.
+    MultiplyAdd(Number),
+    /// One of [`Class::Transcendental`].
+    Transcendental(Number),
+    /// Any operation on signed or unsigned integers of 32 or 64 bits, but not on plain bits. A comparison has the type
+    /// that it compares.
+    Integer(Number),
+    /// A conversion between any two types, integers included.
+    Convert,
+}
+
 /// How the bits of a value are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the plain integers and floats are named as in Rust")]

@@ -6,8 +6,8 @@ use hiptracer_model::AccessKind;
 use hiptracer_target::InstructionSet;
 
 use crate::{
-    Action, Addressing, AtomicOp, Class, Comparison, Conversion, Form, Format, MatrixProduct, MemoryOp, Number,
-    Predicate, Property, Slot, Target, Type, Unit,
+    Action, Addressing, Arithmetic, AtomicOp, Class, Comparison, Conversion, Form, Format, MatrixProduct, MemoryOp,
+    Number, Predicate, Property, Slot, Target, Type, Unit,
 };
 
 /// In an opcode column: the instruction set lacks the encoding.
@@ -114,6 +114,21 @@ macro_rules! encodings {
             types: all_slots(&[$(slot_type!($type)),*]),
             flags: 0 $(| $flag)*,
         },)*];
+    };
+}
+
+macro_rules! arithmetic {
+    ($($op:ident {$arithmetic:expr})*) => {
+        impl Op {
+            /// The arithmetic of a vector instruction, if it is of a kind that performance counters tell apart.
+            pub fn arithmetic(self) -> Option<Arithmetic> {
+                use {Arithmetic::*, Number::*};
+                match self {
+                    $(Op::$op => Some($arithmetic),)*
+                    _ => None,
+                }
+            }
+        }
     };
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use hiptracer_model::counting::{Chip, Reading, Sample};
 use hiptracer_model::timeline::Counter;
@@ -99,6 +100,13 @@ impl Capture {
     /// What became of a dispatch, if it was chosen for counting.
     pub fn sample(&self, dispatch: DispatchId) -> Result<Option<Sample>> {
         sample(&self.connection, dispatch)
+    }
+
+    /// How long a dispatch ran, if that was measured.
+    pub fn dispatch_duration(&self, dispatch: DispatchId) -> Result<Option<Duration>> {
+        let mut query = self.connection.prepare_cached("SELECT Duration FROM raw_dispatches WHERE Id = ?")?;
+        let nanoseconds: Option<Option<u64>> = query.query_row([dispatch.0 as i64], |row| row.get(0)).optional()?;
+        Ok(nanoseconds.flatten().map(Duration::from_nanos))
     }
 
     /// The dispatches of a recording, by id.

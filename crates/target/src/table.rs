@@ -142,7 +142,7 @@ processors! {
     Gfx941 "gfx941" 0x4b CDNA3, counters: Some(Gfx942);
     // Newer firmware makes the runtime use another scratch protocol on gfx942 and gfx950.
     Gfx942 "gfx942" 0x4c CDNA3, generic: Some(Gfx94Generic), counters: Some(Gfx942), virtual_firmware: Some(78);
-    Gfx950 "gfx950" 0x4f CDNA4, generic: Some(Gfx94Generic), virtual_firmware: Some(20);
+    Gfx950 "gfx950" 0x4f CDNA4, generic: Some(Gfx94Generic), counters: Some(Gfx950), virtual_firmware: Some(20);
     Gfx1010 "gfx1010" 0x33 RDNA1;
     Gfx1011 "gfx1011" 0x34 RDNA1;
     Gfx1012 "gfx1012" 0x35 RDNA1;
@@ -163,8 +163,8 @@ processors! {
     Gfx1151 "gfx1151" 0x4a RDNA35, simd: LARGE_SIMD, counters: Some(Gfx1100), cache_blocks: gl2c(8), virtual_firmware: Some(78);
     Gfx1152 "gfx1152" 0x55 RDNA35;
     Gfx1153 "gfx1153" 0x58 RDNA35;
-    Gfx1200 "gfx1200" 0x48 RDNA4, simd: LARGE_SIMD, virtual_firmware: Some(78);
-    Gfx1201 "gfx1201" 0x4e RDNA4, simd: LARGE_SIMD, virtual_firmware: Some(78);
+    Gfx1200 "gfx1200" 0x48 RDNA4, simd: LARGE_SIMD, counters: Some(Gfx1201), cache_blocks: gl2c(16), virtual_firmware: Some(78);
+    Gfx1201 "gfx1201" 0x4e RDNA4, simd: LARGE_SIMD, counters: Some(Gfx1201), virtual_firmware: Some(78);
     Gfx9Generic "gfx9-generic" 0x51 GCN5, generic: None;
     Gfx11Generic "gfx11-generic" 0x54 RDNA3, generic: None;
     Gfx12Generic "gfx12-generic" 0x59 RDNA4, generic: None;

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
-use hiptracer_counters::{Block, Event, EventIndex, Quantity, Request, Slot, Tally, Value, why_virtual_gpu_lacks};
+use hiptracer_counters::{
+    Block, Event, EventIndex, Quantity, Request, Slot, Tally, Value, WrapLimit, why_virtual_gpu_lacks,
+};
 use hiptracer_model::counting::{CounterSource, Reading, Sample};
 use hiptracer_model::timeline::Counter;
 use hiptracer_model::{DispatchFilter, DispatchId, Gpu, Numbering, Numbers, Problem, ProblemKind, ProcessId};
@@ -36,6 +39,8 @@ pub struct Plan {
     lacks: Vec<Option<Rc<str>>>,
     /// For each event, what instrumentation can give in its place.
     quantities: Vec<Option<Quantity>>,
+    /// For each event, what keeps its counter from wrapping, if it is narrow enough to.
+    wrap_limits: Vec<Option<WrapLimit>>,
     rests: bool,
 }
 
@@ -46,7 +51,8 @@ impl Plan {
         // Probes cannot tell which instance of a block did the work.
         let quantity = |it: &Event| Quantity::of(&target, it.block, it.id).filter(|_| it.block.instances(&target) == 1);
         let (lacks, quantities) = request.events().iter().map(|event| (lack(event), quantity(event))).unzip();
-        Plan { passes: request.passes(), lacks, quantities, target, request, rests: false }
+        let wrap_limits = request.events().iter().map(|event| WrapLimit::of(&target, event)).collect();
+        Plan { passes: request.passes(), lacks, quantities, wrap_limits, target, request, rests: false }
     }
 
     /// Says whether such a GPU is at a power level that keeps most counters at 0. No 0 is believed then.
@@ -55,7 +61,7 @@ impl Plan {
     }
 }
 
-/// An event's value from the chip, and whether it is missing because the chip or its library would not count.
+/// An event's value from the chip, and whether it is missing because the chip or its library would not or could not count it.
 type EventValue = (Value, bool);
 
 /// The runs of one collection of counters.
@@ -127,13 +133,16 @@ impl<'a> Join<'a> {
         }
         let mut got: Vec<EventValue> = vec![missing("the run ended before its pass", false); plan.lacks.len()];
         for (pass, slots) in plan.passes.iter().enumerate() {
-            let reading: Option<Reading> = if pass == 0 || matches!(first.reading, Reading::Refused(_)) {
-                Some(first.reading.clone())
-            } else {
-                let Some((capture, matches)) = self.later.get(pass - 1) else { continue };
-                let counterpart: Option<&DispatchId> = matches.counterparts.get(&dispatch.id);
-                counterpart.map_or(Ok(None), |&id| capture.sample(id))?.map(|sample| sample.reading)
-            };
+            let (reading, duration): (Option<Reading>, Option<Duration>) =
+                if pass == 0 || matches!(first.reading, Reading::Refused(_)) {
+                    (Some(first.reading.clone()), self.first.dispatch_duration(dispatch.id)?)
+                } else {
+                    let Some((capture, matches)) = self.later.get(pass - 1) else { continue };
+                    match matches.counterparts.get(&dispatch.id) {
+                        Some(&id) => (capture.sample(id)?.map(|sample| sample.reading), capture.dispatch_duration(id)?),
+                        None => (None, None),
+                    }
+                };
             let counts: std::result::Result<Vec<Option<u64>>, EventValue> = match reading {
                 Some(Reading::Counts(counts)) => Ok(counts),
                 Some(Reading::Refused(reason)) => Err(missing(&reason, true)),
@@ -148,11 +157,21 @@ impl<'a> Join<'a> {
             };
             let is_dead: bool = CANARIES.iter().any(is_dead);
             for (at, EventIndex(event)) in slots.iter().enumerate().filter_map(|(at, slot)| Some((at, slot.event?))) {
+                let wrap_limit: Option<WrapLimit> = plan.wrap_limits[event];
+                let reached: Option<WrapLimit> = wrap_limit
+                    .filter(|limit| (!is_virtual || self.believes_all) && limit.is_reached(dispatch.grid, duration));
                 got[event] = match (count(at), &plan.lacks[event]) {
                     (_, Some(reason)) if is_virtual => (Value::missing(reason.clone(), source), false),
                     (Err(failure), _) => failure.clone(),
                     (Ok(None), _) => missing("aqlprofile knows no such event on this GPU", true),
+                    // The virtual GPU's time is no measure of its work, and its counters stop when they are full.
+                    (Ok(Some(count)), _)
+                        if is_virtual && !self.believes_all && wrap_limit.is_some() && count >= u32::MAX.into() =>
+                    {
+                        missing("its 32-bit counter may have filled; count a smaller dispatch", true)
+                    }
                     (Ok(Some(0)), _) if is_dead || plan.rests => missing(AT_ZERO, true),
+                    (Ok(Some(_)), _) if let Some(limit) = reached => missing(&limit.reason(), true),
                     (Ok(Some(count)), _) => (Value::known(count as f64, source), false),
                 };
             }

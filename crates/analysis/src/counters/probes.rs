@@ -1,6 +1,7 @@
 //! Wave and instruction counters from a run with `instrcount`.
 
 use hiptracer_counters::Tally;
+use hiptracer_isa::Isa;
 use hiptracer_model::{CodeId, DispatchId};
 use hiptracer_store::{Capture, Instrumented, Result};
 use rustc_hash::FxHashMap;
@@ -19,14 +20,17 @@ pub fn tallies(capture: &Capture) -> Result<FxHashMap<DispatchId, Tally>> {
             }
         }
     }
-    let mut tallies: FxHashMap<DispatchId, (&Source, Tally)> =
-        probed.iter().filter_map(|it| Some((it.dispatch, (sources.get(&it.code)?, Tally::default())))).collect();
+    let start = |it: &Instrumented| {
+        let source: &Source = sources.get(&it.code)?;
+        Some((it.dispatch, (source, source.isa(&it.mangled)?, Tally::default())))
+    };
+    let mut tallies: FxHashMap<DispatchId, (&Source, Isa, Tally)> = probed.iter().filter_map(start).collect();
     capture.instruction_sums(|dispatch, sum| {
-        let Some((source, tally)) = tallies.get_mut(&dispatch) else { return };
-        match source.instruction(sum.pc) {
+        let Some((source, isa, tally)) = tallies.get_mut(&dispatch) else { return };
+        match source.decode(*isa, sum.pc) {
             Some(instruction) => tally.add_instruction(&instruction, sum.executions),
             None => drop(tallies.remove(&dispatch)),
         }
     })?;
-    Ok(tallies.into_iter().map(|(dispatch, (_, tally))| (dispatch, tally)).collect())
+    Ok(tallies.into_iter().map(|(dispatch, (_, _, tally))| (dispatch, tally)).collect())
 }

@@ -1,10 +1,10 @@
 //! From addresses to instructions and source lines.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use hiptracer_codeobj::{CodeObject, LineTable};
-use hiptracer_isa::{Instruction, Target};
+use hiptracer_codeobj::{CodeObject, LineTable, SymbolKind};
+use hiptracer_isa::{Feature, Instruction, Isa, Target};
 use hiptracer_model::{Code, DataOwner};
 use hiptracer_store::{Capture, Result};
 use serde::Serialize;
@@ -36,6 +36,17 @@ pub(crate) struct Source {
     /// The address and the bytes of each executable segment.
     texts: Vec<(u64, Vec<u8>)>,
     lines: LineTable,
+    /// The mangled names of the kernels whose waves have 32 lanes.
+    wave32_kernels: BTreeSet<String>,
+}
+
+fn wave32_kernels(object: &CodeObject) -> BTreeSet<String> {
+    if !object.processor().is_ok_and(|target| target.has(Feature::Wave32)) {
+        return BTreeSet::new();
+    }
+    let descriptors = object.symbols().into_iter().flatten().filter(|it| it.kind == SymbolKind::KernelDescriptor);
+    let narrow = descriptors.filter(|it| object.descriptor_at(it.address).is_ok_and(|it| it.is_wave32()));
+    narrow.map(|it| it.name.trim_end_matches(".kd").into()).collect()
 }
 
 impl Source {
@@ -51,12 +62,22 @@ impl Source {
             target: Target::decodable(&code.target),
             texts: texts.map(|text| (text.address, text.bytes.to_vec())).collect(),
             lines: LineTable::read(&object).unwrap_or_default(),
+            wave32_kernels: wave32_kernels(&object),
         })
     }
 
+    /// The processor and the wave size of the kernel with this mangled name.
+    pub fn isa(&self, kernel: &str) -> Option<Isa> {
+        Some(Isa { target: self.target?, wave32: self.wave32_kernels.contains(kernel.trim_end_matches(".kd")) })
+    }
+
     pub fn instruction(&self, pc: u64) -> Option<Instruction> {
+        self.decode(self.target?.into(), pc)
+    }
+
+    pub fn decode(&self, isa: Isa, pc: u64) -> Option<Instruction> {
         let code: &[u8] = self.texts.iter().find_map(|(start, bytes)| bytes.get(pc.checked_sub(*start)? as usize..))?;
-        Instruction::decode(self.target?, code).ok()
+        Instruction::decode(isa, code).ok()
     }
 
     pub fn has_line(&self, pc: u64) -> bool {

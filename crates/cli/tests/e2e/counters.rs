@@ -197,6 +197,61 @@ fn the_waves_of_all_xccs_add_up_even_where_the_stop_packet_reads() {
     assert!(waves == items / 64.0 && issued == requests && issued > 0.0, "{row:?}");
 }
 
+/// The counters of the runtime's own fill kernel, which exists for every target, and what was said of them.
+fn counted_fill(gpu: &str, counters: &str) -> (Row, Ended) {
+    let place = Place::new();
+    let input: String = format!("kernel: fill\npmc: {counters}");
+    let ended: Ended = rocprof(&place, &format!("--virtual-gpu={gpu}"), &input, "filled.cpp", "fill");
+    (table(&place, Path::new("input.csv")).remove(0), ended)
+}
+
+#[test]
+fn the_newest_targets_count_each_wave_once_in_its_own_size() {
+    if !has_aqlprofile() {
+        return;
+    }
+    let number = |row: &Row, name: &str| -> u64 { row[name].parse().unwrap_or_else(|_| panic!("{name}: {row:?}")) };
+    let (row, _) = counted_fill("gfx950", "SQ_WAVES SQ_INSTS_VALU SQ_INSTS_VALU_INT32 SQ_INSTS_VALU_MFMA_MOPS_F6F4");
+    assert_eq!((number(&row, "SQ_WAVES") * 64, number(&row, "SQ_INSTS_VALU_MFMA_MOPS_F6F4")), (number(&row, "grd"), 0));
+    assert!((1..number(&row, "SQ_INSTS_VALU")).contains(&number(&row, "SQ_INSTS_VALU_INT32")), "{row:?}");
+
+    const NAMES: [&str; 6] = ["SQ_ITEMS", "SQ_WAVES", "SQ_WAVES_32", "SQ_WAVES_64", "SQ_INSTS_VALU", "GRBM_COUNT"];
+    for gpu in ["gfx1100", "gfx1151", "gfx1201"] {
+        let (row, ended) = counted_fill(gpu, &NAMES.join(" "));
+        let [items, waves, narrow, wide, vector, cycles] = NAMES.map(|name| number(&row, name));
+        assert_eq!((items, 32 * narrow + 64 * wide, narrow + wide), (number(&row, "grd"), items, waves), "{gpu}");
+        assert!(vector > waves && cycles > 0 && !ended.stderr.contains("no value"), "{gpu} {ended:?}");
+    }
+}
+
+#[test]
+fn the_l2_and_address_units_of_gfx12_come_back_in_their_columns() {
+    if !has_aqlprofile() {
+        return;
+    }
+    for (gpu, last) in [("gfx1200:planted", 15), ("gfx1201:planted", 31)] {
+        let (row, _) = counted_fill(gpu, "GL2C:6 GL2C:7 GL2C:8 GL2C:9 TA:6");
+        for event in 6..10 {
+            assert_eq!(row[&format!("GL2C[{last}]:{event}")], planted(29, event, last, 0, 0).to_string(), "{gpu}");
+        }
+        // Each of two engines has two workgroup processors, whose second compute units have the indexes 2 and 6.
+        let units = [(2, 0), (6, 0), (2, 1), (6, 1)].map(|(index, engine)| planted(10, 6, index, 0, engine));
+        assert_eq!(row["TA[1]:6"], units.iter().sum::<u64>().to_string(), "{gpu}");
+        assert!(!row.contains_key("TA[2]:6"));
+    }
+}
+
+#[test]
+fn a_counter_that_may_have_wrapped_has_no_value_and_says_so() {
+    if !has_aqlprofile() {
+        return;
+    }
+    // Planted values are judged as a chip's are. An unknown event is believed for 0.3 ms, and the fill takes longer.
+    let (row, ended) = counted_fill("gfx1100:planted", "SQ:100 SQ_WAVES");
+    assert!(row["SQ:100"] == "None" && row["SQ_WAVES"] != "None", "{row:?}");
+    ended.said(&["no value for SQ:100: its 32-bit counter may have wrapped"]);
+}
+
 #[test]
 fn a_counted_dispatch_has_the_gpu_to_itself() {
     let place = Place::new();

@@ -6,6 +6,7 @@ mod demangle;
 mod metadata;
 mod mutation;
 mod objects;
+mod occupancy;
 mod real_tools;
 
 use hiptracer_codeobj::{Result, TargetId, image_len};

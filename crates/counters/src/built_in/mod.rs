@@ -5,7 +5,7 @@ use hiptracer_target::Target;
 use crate::{Block, Definition, Meaning};
 
 /// The targets that have built-in definitions, in the order of the columns of `counters.txt`.
-pub const TARGETS: [&str; 5] = ["gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100"];
+pub const TARGETS: [&str; 7] = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"];
 
 /// The one of [`TARGETS`] whose counters a target has.
 fn family(target: &str) -> Option<&'static str> {

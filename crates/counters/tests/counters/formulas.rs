@@ -1,3 +1,5 @@
+use std::collections::HashMap;
+
 use hiptracer_counters::{Deriver, Meaning, TARGETS, why_virtual_gpu_lacks};
 
 use super::*;
@@ -14,7 +16,7 @@ fn value(formula: &str) -> std::result::Result<f64, String> {
 
 #[test]
 fn every_built_in_definition_resolves_and_is_described() {
-    for (target, least) in TARGETS.into_iter().zip([240, 260, 259, 47, 40]) {
+    for (target, least) in TARGETS.into_iter().zip([240, 260, 259, 295, 47, 50, 40]) {
         let definitions = Definitions::built_in(target);
         assert!(definitions.all().filter(|known| matches!(known.meaning, Meaning::Basic { .. })).count() >= least);
         for known in definitions.all() {
@@ -39,8 +41,35 @@ fn gfx942_fetches_in_three_sizes() {
 }
 
 #[test]
-fn metrics_ask_only_for_the_instances_that_an_apu_has() {
-    for (target, channels) in [("gfx1150", 4), ("gfx1151", 8)] {
+fn gfx950_and_gfx12_fetch_in_their_own_sizes() {
+    // Each channel makes 64 reads: 32 of 32 bytes, 16 of 64, 8 of 128, and on gfx12 the rest of 256.
+    let count = |name: &str| match name.split(['_', '[']).nth(3) {
+        Some("32B") => 32.0,
+        Some("64B") => 16.0,
+        Some("128B") => 8.0,
+        _ => 64.0,
+    };
+    for (target, kib) in [("gfx950", 16.0 * 3.0), ("gfx1201", 32.0 * 5.0)] {
+        let request: Request = request(&Definitions::built_in(target), "FetchSize").unwrap();
+        assert_eq!(values(&request, &CHIP, count)[0].number, Ok(kib), "{target}");
+    }
+}
+
+#[test]
+fn no_two_counters_of_a_target_share_an_event() {
+    for target in TARGETS {
+        let definitions = Definitions::built_in(target);
+        let mut names: HashMap<(&str, u32), &str> = HashMap::new();
+        for known in definitions.all() {
+            let Meaning::Basic { block, event } = &known.meaning else { continue };
+            assert_eq!(names.insert((block, *event), &known.name), None, "{target} {}", known.name);
+        }
+    }
+}
+
+#[test]
+fn metrics_ask_only_for_the_instances_that_a_chip_has() {
+    for (target, channels) in [("gfx1150", 4), ("gfx1151", 8), ("gfx1200", 16), ("gfx1201", 32)] {
         let request: Request = request(&Definitions::built_in(target), "L2CacheHit").unwrap();
         assert_eq!(request.events().len(), 2 * channels, "{target}");
     }

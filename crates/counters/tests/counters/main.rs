@@ -4,6 +4,8 @@ mod files;
 mod formulas;
 mod planning;
 mod samples;
+mod tally;
+mod wrapping;
 
 use std::path::Path;
 

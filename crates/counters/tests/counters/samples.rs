@@ -40,7 +40,8 @@ fn every_sample_input_file_is_accepted_and_takes_one_pass_a_line() {
 #[ignore = "needs HIPTRACER_SAMPLES"]
 fn sample_definitions_of_rocprof_have_the_built_in_events_and_values() {
     let table: String = fs::read_to_string(samples().join("../formats/counters.csv")).unwrap();
-    for target in TARGETS {
+    // rocprof has no definitions for these two.
+    for target in TARGETS.into_iter().filter(|target| !["gfx950", "gfx1201"].contains(target)) {
         let rows: Vec<Vec<&str>> = table
             .lines()
             .map(|line| line.splitn(6, ',').collect())

@@ -37,6 +37,10 @@ impl Index {
         self.0 & 0xff
     }
 
+    fn array(self) -> u32 {
+        self.0 >> 8 & 0xff
+    }
+
     fn engine(self) -> u32 {
         self.0 >> 16 & 0xff
     }
@@ -145,17 +149,27 @@ impl Counters {
         let event = registers::event(block, select);
         let engine = xcc.index.engine();
         let instance = xcc.index.instance();
-        let value: u64 = if self.planted {
+        // aqlprofile reads two shader arrays in each engine, and this device has one.
+        let value: u64 = if xcc.index.array() != 0 {
+            0
+        } else if self.planted {
             planted(block, event, number, engine, instance)
         } else if block == Block::Grbm && [GRBM_COUNT, GRBM_GUI_ACTIVE].contains(&event) {
             (counts.nanoseconds * ENGINE_MHZ / 1000).max(1)
         } else {
             let mut engines = counts.activity.chunks(counts.activity.len() / xccs.len() / SHADER_ENGINES as usize);
             let units: &[Tally] = engines.nth((number * SHADER_ENGINES as u32 + engine) as usize).unwrap_or_default();
-            let is_counted = |&(unit, _): &(u32, &Tally)| block != Block::Ta || unit == instance;
+            let is_counted = |&(unit, _): &(u32, &Tally)| match block {
+                Block::Ta => unit == instance,
+                // The instance's upper bits choose a workgroup processor, which has two compute units.
+                Block::Sq if self.arch.generation >= 11 => unit / 2 == instance >> 2,
+                _ => true,
+            };
             let quantity: Option<Quantity> = Quantity::of(self.arch.name(), block, event);
             (0..).zip(units).filter(is_counted).filter_map(|(_, tally)| Some(tally.get(quantity?))).sum()
         };
+        // A narrow counter stops when it is full, where a chip's may wrap, so that its value shows it.
+        let value: u64 = value.min(u64::MAX >> (64 - block.bits(self.arch)));
         Some((value >> if is_high { 32 } else { 0 }) as u32)
     }
 }
@@ -164,4 +178,37 @@ impl Counters {
 fn planted(block: Block, event: u32, xcc: u32, engine: u32, instance: u32) -> u64 {
     let digits: [(u32, u64); 5] = [(block as u32, 100), (event, 10_000), (instance, 100), (xcc, 10), (engine, 10)];
     digits.into_iter().fold(0, |value: u64, (part, base)| value * base + u64::from(part))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Counts an SQ event as aqlprofile does from gfx11 on, and gives the value of each workgroup processor that it reads.
+    fn read_sq(target: &str, event: u32, activity: &Activity) -> Vec<u32> {
+        let counters = Counters::new(&target.parse().unwrap());
+        let write = |register: u32, value: u32| counters.write(1, register, value, 0);
+        write(0xd9c0, event);
+        write(SQ_PERFCOUNTER_CTRL, CS_EN);
+        write(CP_PERFMON_CNTL, 1);
+        counters.add(activity);
+        write(CP_PERFMON_CNTL, 1 << 10 | 2);
+        let read = |at: u32| {
+            let (engine, array, processor) = (at / 4, at / 2 % 2, at % 2);
+            write(GRBM_GFX_INDEX, engine << 16 | array << 8 | processor << 2);
+            counters.read(0, 0xd1c0).unwrap()
+        };
+        (0..8).map(read).collect()
+    }
+
+    #[test]
+    fn each_workgroup_processor_counts_its_own_work_in_32_bits() {
+        const SQ_ITEMS: u32 = 8;
+        let mut activity = Activity::default();
+        activity.iter_mut().zip(1..).for_each(|(tally, items)| tally.add_workgroups(items, 1));
+        activity[7].add_workgroups(1024, 1 << 22);
+        for target in ["gfx1100", "gfx1201"] {
+            assert_eq!(read_sq(target, SQ_ITEMS, &activity), [3, 7, 0, 0, 11, u32::MAX, 0, 0]);
+        }
+    }
 }

@@ -54,6 +54,9 @@ pub fn half(target: Target, register: u32) -> Option<Half> {
     let high = |block: Block, low: u32| if block == Block::Spi { low - 1 } else { low + 1 };
     let (block, (select, low)) = all.find(|&(block, (_, low))| register == low || register == high(block, low))?;
     let (block, select): (Block, u32) = match (block, target.generation) {
+        // The last select registers of these two blocks moved.
+        (Block::Tcc, 12..) if select == 0xdb85 => (Block::Gl2c, 0xdb86),
+        (Block::Spi, 12..) if select >= 0xd988 => (block, select - 4),
         (Block::Tcc, 10..) => (Block::Gl2c, select),
         // Each has two select registers there.
         (Block::Sq, 11..) => (block, 2 * select - SQ[0].0),

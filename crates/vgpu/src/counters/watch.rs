@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use hiptracer_exec::{MemoryAccess, Observer, Target, WaveId};
-use hiptracer_isa::Instruction;
+use hiptracer_exec::{MemoryAccess, Observer, WaveId};
+use hiptracer_isa::{Instruction, Isa};
 
 use super::Activity;
 use crate::hardware::COMPUTE_UNITS;
@@ -35,7 +35,7 @@ impl<'a> Watch<'a> {
     }
 
     /// What a dispatch that has ended did. Its code is read through `port`.
-    pub fn activity(&self, target: Target, port: &mut Port) -> Activity {
+    pub fn activity(&self, isa: Isa, port: &mut Port) -> Activity {
         let mut activity = Activity::default();
         let [along_x, along_y, along_z] = self.workgroups();
         for id in (0..along_z).flat_map(|z| (0..along_y).flat_map(move |y| (0..along_x).map(move |x| [x, y, z]))) {
@@ -47,9 +47,7 @@ impl<'a> Watch<'a> {
                 // The last instruction of a mapping may have no words after it.
                 let words: [[u8; 4]; Instruction::MAX_WORDS] =
                     std::array::from_fn(|index| port.read(pc + 4 * index as u64).unwrap_or_default());
-                Instruction::decode(target, words.as_flattened())
-                    .iter()
-                    .for_each(|it| tally.add_instruction(it, count));
+                Instruction::decode(isa, words.as_flattened()).iter().for_each(|it| tally.add_instruction(it, count));
             }
         }
         activity

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering;
 
 use hiptracer_codeobj::KernelDescriptor;
 use hiptracer_exec::{Access, Cause, Dispatch, Error, Executor, Host, Message, Observer, Scratch, Stats};
+use hiptracer_isa::Isa;
 use zerocopy::FromBytes;
 
 use super::aql::field;
@@ -64,7 +65,7 @@ impl Processor {
         }
         let mut stats = Stats::default();
         match &self.device.executor {
-            Some(executor) => stats = self.execute(executor, packet, index, slot)?,
+            Some(executor) => stats = self.execute(executor, packet, &descriptor, index, slot)?,
             None if is_rocr_blit(&descriptor) => blit::perform(&mut self.port, packet.kernarg, packet.grid[0])?,
             None => {}
         }
@@ -94,7 +95,14 @@ impl Processor {
         Ok(Scratch { descriptor, bytes: u64::from(waves) * u64::from(kib_per_wave) * 1024 })
     }
 
-    fn execute(&mut self, executor: &Executor, packet: &Packet, index: u64, slot: u64) -> Result<Stats, Halt> {
+    fn execute(
+        &mut self,
+        executor: &Executor,
+        packet: &Packet,
+        descriptor: &KernelDescriptor,
+        index: u64,
+        slot: u64,
+    ) -> Result<Stats, Halt> {
         let dispatch = Dispatch {
             descriptor: packet.descriptor,
             packet: slot,
@@ -119,7 +127,8 @@ impl Processor {
             None => executor.run(&dispatch, &**space, self),
         };
         if let (Some(watch), Ok(_)) = (watch, &ran) {
-            self.device.counters.add(&watch.activity(executor.config().target, &mut self.port));
+            let isa = Isa { target: executor.config().target, wave32: descriptor.is_wave32() };
+            self.device.counters.add(&watch.activity(isa, &mut self.port));
         }
         ran.map_err(|error| {
             let debug_list: u64 = self.driver.queues.debug_list.load(Ordering::Relaxed);

@@ -156,6 +156,7 @@ impl Chip {
             sgprs: 0,
             lds: kernel.lds.unwrap_or(0),
             workgroup: kernel.workgroup.unwrap_or(1024).max(1),
+            simds: 4,
         };
         Some((demands, Occupancy::with(demands, target)?))
     }
