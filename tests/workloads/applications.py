@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import recipes
 from jobs import REPLAYING, TRACING, Job, Step
@@ -17,35 +18,38 @@ from sandbox import Failure, Sandbox
 DRIVERS = HERE / "drivers"
 # Turns a hang into a failure. The longest command takes under a minute on an idle machine.
 PATIENCE_S = 600
+# Triton's cases for the floats of 8 bits and fewer that each target multiplies.
+SMALL_FLOAT_CASES = {"gfx942": "fnuz", "gfx950": "fp8 scaled", "gfx1200": "fp8", "gfx1201": "fp8"}
 
 
-def openmm(sandbox: Sandbox, _quick: bool) -> Job:
-    return Job(sandbox, "gfx942", "python3 openmm_salt.py", "computeNonbonded")
+def openmm(sandbox: Sandbox, gpu: str, _quick: bool) -> Job:
+    return Job(sandbox, gpu, "python3 openmm_salt.py", "computeNonbonded")
 
 
-def cupy_job(sandbox: Sandbox, operations: str, kernel: str) -> Job:
+def cupy_job(sandbox: Sandbox, gpu: str, operations: str, kernel: str) -> Job:
     sandbox.variables["ROCM_HOME"] = "/usr"
     (sandbox.work / "versions").write_text("ROCTRACER_4.0 { global: *; };")
     sandbox.output("gcc -shared -fPIC roctracer.c -Wl,--version-script=versions -o libroctracer64.so.4")
-    return Job(sandbox, "gfx942", f"python3 cupy_arrays.py {operations}", kernel)
+    return Job(sandbox, gpu, f"python3 cupy_arrays.py {operations}", kernel)
 
 
-def cupy(sandbox: Sandbox, quick: bool) -> Job:
-    return cupy_job(sandbox, "elementwise sort" if quick else "elementwise sort softmax argmax scan", "cupy_tanh")
+def cupy(sandbox: Sandbox, gpu: str, quick: bool) -> Job:
+    return cupy_job(sandbox, gpu, "elementwise sort" if quick else "elementwise sort softmax argmax scan", "cupy_tanh")
 
 
-def cupy_blas(sandbox: Sandbox, quick: bool) -> Job:
+def cupy_blas(sandbox: Sandbox, gpu: str, quick: bool) -> Job:
     # hipBLAS links rocSOLVER, which takes 600 MB. No product calls it, so functions that trap stand in for it.
     imports = sandbox.output(f"nm --dynamic --undefined-only --just-symbols /{LIBRARIES}/libhipblas.so.3").split()
     traps = [f"void {name}(void) {{ __builtin_trap(); }}" for name in imports if name.startswith("rocsolver_")]
     (sandbox.work / "rocsolver.c").write_text("\n".join(traps))
     sandbox.output("gcc -shared -fPIC rocsolver.c -o librocsolver.so.0")
-    return cupy_job(sandbox, f"gemm16 gemm32 gemm64 shallow {'' if quick else 'fft'}", "Cijk_")
+    return cupy_job(sandbox, gpu, f"gemm16 gemm32 gemm64 shallow {'' if quick else 'fft'}", "Cijk_")
 
 
-def triton(sandbox: Sandbox, _quick: bool) -> Job:
+def triton(sandbox: Sandbox, gpu: str, _quick: bool) -> Job:
     sandbox.variables["TRITON_LIBHIP_PATH"] = f"/{LIBRARIES}/libamdhip64.so"
-    return Job(sandbox, "gfx942", "python3 triton_kernels.py norm product attention", "attention")
+    cases = f"norm product attention {SMALL_FLOAT_CASES.get(gpu, '')}"
+    return Job(sandbox, gpu, f"python3 triton_kernels.py {cases}", "attention")
 
 
 def language_model() -> Path:
@@ -63,7 +67,7 @@ def language_model() -> Path:
     return model
 
 
-def llama(sandbox: Sandbox, quick: bool) -> Job:
+def llama(sandbox: Sandbox, gpu: str, quick: bool) -> Job:
     """The most likely words after a prompt must be those that llama.cpp finds with the CPU alone."""
     shutil.copy(language_model(), sandbox.work / "model.gguf")
     # HIP 6 opens itself by this name, which only the development package has.
@@ -75,10 +79,10 @@ def llama(sandbox: Sandbox, quick: bool) -> Job:
     print(f"  {'on the CPU':<26} {expected.strip()!r}", flush=True)
     if not expected.strip().removeprefix(prompt):
         raise Failure("the CPU adds nothing to the prompt")
-    return Job(sandbox, "gfx90a", f"{command} --gpu-layers 99", "mul_mat_vec_q", lambda output: output == expected)
+    return Job(sandbox, gpu, f"{command} --gpu-layers 99", "mul_mat_vec_q", lambda output: output == expected)
 
 
-def rccl(sandbox: Sandbox, _quick: bool) -> Job:
+def rccl(sandbox: Sandbox, gpu: str, _quick: bool) -> Job:
     sandbox.variables |= {
         # RCCL opens sockets even within one process. These keep it to the loopback interface.
         "NCCL_SOCKET_IFNAME": "lo",
@@ -89,23 +93,23 @@ def rccl(sandbox: Sandbox, _quick: bool) -> Job:
         "HSA_NO_SCRATCH_RECLAIM": "1",
     }
     sandbox.output("g++ -D__HIP_PLATFORM_AMD__ collectives.cpp -lrccl -lamdhip64 -o collectives")
-    return Job(sandbox, "gfx942:devices=2", "./collectives", "ncclDevKernel")
+    return Job(sandbox, f"{gpu}:devices=2", "./collectives", "ncclDevKernel")
 
 
-def openmp_clang(sandbox: Sandbox, _quick: bool) -> Job:
+def openmp_clang(sandbox: Sandbox, gpu: str, _quick: bool) -> Job:
     # With -g, clang 21 crashes on the reduction.
-    sandbox.output("clang-21 -O2 -fopenmp --offload-arch=gfx942 -nogpuinc heat.c -o heat")
-    return Job(sandbox, "gfx942", "./heat", "__omp_offloading_")
+    sandbox.output(f"clang-21 -O2 -fopenmp --offload-arch={gpu} -nogpuinc heat.c -o heat")
+    return Job(sandbox, gpu, "./heat", "__omp_offloading_")
 
 
-def openmp_gcc(sandbox: Sandbox, _quick: bool) -> Job:
-    sandbox.output("gcc-16 -O2 -g -fopenmp -foffload=amdgcn-amdhsa -foffload-options=-march=gfx90a heat.c -o heat")
-    return Job(sandbox, "gfx90a", "./heat", "spread._omp_fn.")
+def openmp_gcc(sandbox: Sandbox, gpu: str, _quick: bool) -> Job:
+    sandbox.output(f"gcc-16 -O2 -g -fopenmp -foffload=amdgcn-amdhsa -foffload-options=-march={gpu} heat.c -o heat")
+    return Job(sandbox, gpu, "./heat", "spread._omp_fn.")
 
 
-def modern_names(sandbox: Sandbox, _quick: bool) -> Job:
-    sandbox.output("hipcc -O1 -std=c++20 --offload-arch=gfx942 modern_names.hip -o modern_names")
-    return Job(sandbox, "gfx942", "./modern_names", "constrained")
+def modern_names(sandbox: Sandbox, gpu: str, _quick: bool) -> Job:
+    sandbox.output(f"hipcc -O1 -std=c++20 --offload-arch={gpu} modern_names.hip -o modern_names")
+    return Job(sandbox, gpu, "./modern_names", "constrained")
 
 
 def rocprof_basenames(job: Job) -> str:
@@ -117,28 +121,36 @@ def rocprof_basenames(job: Job) -> str:
     return ", ".join(sorted(names))
 
 
-APPLICATIONS: dict[str, tuple[Recipe, Callable[[Sandbox, bool], Job], list[Step]]] = {
-    "openmm": (recipes.OPENMM, openmm, REPLAYING),
-    "cupy": (recipes.CUPY, cupy, REPLAYING),
-    "cupy-blas": (recipes.CUPY_BLAS, cupy_blas, REPLAYING),
-    "triton": (recipes.TRITON, triton, REPLAYING),
-    "llama": (recipes.BLAS, llama, REPLAYING),
-    "rccl": (recipes.RCCL, rccl, TRACING),
-    "openmp-clang": (recipes.OPENMP_CLANG, openmp_clang, [*TRACING, Job.probe]),
-    "openmp-gcc": (recipes.OPENMP_GCC, openmp_gcc, [*TRACING, Job.probe]),
-    "modern-names": (recipes.HIPCC, modern_names, [*TRACING, rocprof_basenames]),
+class Application(NamedTuple):
+    recipe: Recipe
+    prepare: Callable[[Sandbox, str, bool], Job]
+    steps: list[Step]
+    # The GPU that it runs on unless another is named.
+    gpu: str = "gfx942"
+
+
+APPLICATIONS = {
+    "openmm": Application(recipes.OPENMM, openmm, REPLAYING),
+    "cupy": Application(recipes.CUPY, cupy, REPLAYING),
+    "cupy-blas": Application(recipes.CUPY_BLAS, cupy_blas, REPLAYING),
+    "triton": Application(recipes.TRITON, triton, REPLAYING),
+    "llama": Application(recipes.BLAS, llama, REPLAYING, "gfx90a"),
+    "rccl": Application(recipes.RCCL, rccl, TRACING),
+    "openmp-clang": Application(recipes.OPENMP_CLANG, openmp_clang, [*TRACING, Job.probe]),
+    "openmp-gcc": Application(recipes.OPENMP_GCC, openmp_gcc, [*TRACING, Job.probe], "gfx90a"),
+    "modern-names": Application(recipes.HIPCC, modern_names, [*TRACING, rocprof_basenames]),
 }
 
 
-def check(name: str, hiptracer: Path, quick: bool, scratch: Path) -> bool:
+def check(name: str, gpu: str, hiptracer: Path, quick: bool, scratch: Path) -> bool:
     """Takes an application through its steps, and returns whether each showed what it must."""
-    recipe, prepare, steps = APPLICATIONS[name]
+    recipe, prepare, steps, _ = APPLICATIONS[name]
     folder = root(recipe)
     print("  with", library(folder, "libamdhip64").name, flush=True)
     shutil.copytree(DRIVERS, scratch, dirs_exist_ok=True)
     shutil.copy(hiptracer, scratch / "hiptracer")
     try:
-        job = prepare(Sandbox(folder, scratch, PATIENCE_S), quick)
+        job = prepare(Sandbox(folder, scratch, PATIENCE_S), gpu, quick)
         job.perform(steps if quick else [*steps, Job.fails_on_the_null_device])
     except Failure as failure:
         print(f"FAILED: {failure}", flush=True)

@@ -19,7 +19,7 @@ LIBRARIES = "usr/lib/x86_64-linux-gnu"
 # Where pip's packages go in a root.
 SITE = "opt/python"
 # The source packages that come from Debian's experimental suite, beside those that `scripts/stacks` takes from there.
-EXPERIMENTAL = "rocblas hipblas rocsolver rocfft hipfft rocrand rocprim rocthrust hipcub rccl rocm-smi-lib"
+EXPERIMENTAL = "rocblas hipblas rocsolver rocfft hipfft rocrand rocprim rocthrust hipcub rccl rocm-smi-lib rocwmma"
 # Debian's development suites drop a package's file soon after they replace it.
 LISTS_LIFETIME_S = 3600
 

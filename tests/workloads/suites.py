@@ -6,61 +6,61 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-import roots
-from recipes import BLAS, ROCRAND
-from roots import HERE, LIBRARIES, library, root
+import recipes
+from libraries import blas_for, rocrand_for, tensile
+from roots import HERE, LIBRARIES, library, loader, root
 from runner import Device, Program
 
 
-def loader(folder: Path, *names: str) -> list[str]:
-    """The words that start one of a root's programs. It also prints the versions that Debian supplied."""
-    print("  with", ", ".join(library(folder, name).name for name in ["libamdhip64", *names]), flush=True)
-    return roots.loader(folder)
+def announce(folder: Path, name: str) -> None:
+    """Prints the versions that Debian supplied."""
+    print("  with", ", ".join(library(folder, it).name for it in ["libamdhip64", name]), flush=True)
 
 
-def rocrand(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
+def gtest(folder: Path, path: Path, quota: int) -> Program:
+    """A GoogleTest program of a root, with no cases yet."""
+
     def verdict(line: str) -> tuple[str, bool | None] | None:
         found = re.match(r"\[ +(OK|FAILED|SKIPPED) +\] ([^ ,]+)", line)
         return found and (found[2], {"OK": True, "FAILED": False}.get(found[1]))
 
-    start = loader(root(ROCRAND), "librocrand")
-    for path in sorted(root(ROCRAND).glob("usr/libexec/rocm/librocrand1-tests/test_*")):
+    words = [*loader(folder), str(path)]
+    return Program(path.name, [], lambda cases: [*words, f"--gtest_filter={':'.join(cases)}"], verdict, lambda _: quota)
+
+
+def list_gtests(device: Device, program: Program) -> Program:
+    suite = ""
+    for line in filter(str.strip, device.output(program, [*program.command(["*"]), "--gtest_list_tests"])):
+        if not line.startswith(" "):
+            suite = line.split()[0]
+        elif "DISABLED_" not in suite + line:
+            program.cases.append(suite + line.split()[0])
+    return program
+
+
+def rocrand(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
+    folder = root(rocrand_for(device.target))
+    announce(folder, "librocrand")
+    for path in sorted(folder.glob("usr/libexec/rocm/librocrand1-tests/test_*")):
         if quick and not re.search(r"_kernel_(?!scrambled)|philox|sobol32_qrng", path.name):
             continue
-        words = [*start, str(path)]
         # Seeding MT19937's thousands of generators takes minutes, and each of its cases does so.
-        quota = 3 if quick else 1 if "mt19937" in path.name else 12
-        program = Program(
-            path.name,
-            [],
-            lambda cases: [*words, f"--gtest_filter={':'.join(cases)}"],
-            verdict,
-            lambda _: quota,
-        )
-        suite = ""
-        for line in filter(str.strip, device.output(program, [*words, "--gtest_list_tests"])):
-            if not line.startswith(" "):
-                suite = line.split()[0]
-            elif "DISABLED_" not in suite + line:
-                program.cases.append(suite + line.split()[0])
-        yield program
+        yield list_gtests(device, gtest(folder, path, 3 if quick else 1 if "mt19937" in path.name else 12))
 
 
-def tensile(folder: Path) -> Path:
-    return next((folder / LIBRARIES).glob("rocblas/*/library"))
+def backend_ops(quick: bool) -> Program:
+    """ggml's test program, with no cases yet."""
 
-
-def ggml(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
     def verdict(line: str) -> tuple[str, bool] | None:
         found = re.search(r"([A-Z\d_]+\(.*\)): .*?(OK|FAIL)", line)
         return found and (found[1], found[2] == "OK")
 
-    folder = root(BLAS)
-    words = [*loader(folder, "libggml"), str(folder / "usr/libexec/x86_64-linux-gnu/ggml/test-backend-ops")]
-    program = Program(
+    folder = root(recipes.BLAS)
+    words = [*loader(folder), str(folder / "usr/libexec/x86_64-linux-gnu/ggml/test-backend-ops"), "-b", "ROCm0"]
+    return Program(
         "ggml",
         [],
-        lambda cases: [*words, "-b", "ROCm0", "-o", ",".join(cases)],
+        lambda cases: [*words, "-o", ",".join(cases)] if cases else words,
         verdict,
         lambda name: (20 if name == "MUL_MAT" else 1) * (1 if quick else 5),
         # Were small copies left to kernels, the null device would give the CPU's side only zeros, and most cases pass.
@@ -69,7 +69,12 @@ def ggml(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
         str(folder / LIBRARIES / "ggml/backends0"),
         lambda case: case.split("(")[0],
     )
-    listing = device.output(program, [*words, "support", "-b", "ROCm0", "--output", "csv"])
+
+
+def ggml(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
+    announce(root(recipes.BLAS), "libggml")
+    program = backend_ops(quick)
+    listing = device.output(program, [*program.command([]), "support", "--output", "csv"])
     rows = csv.DictReader(line for line in listing if line.startswith('"'))
     cases = dict.fromkeys(f"{row['op_name']}({row['op_params']})" for row in rows if row["supported"] == "1")
     # The largest take minutes on the CPU alone.
@@ -77,11 +82,33 @@ def ggml(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
     yield program
 
 
-def rocblas(_device: Device, quick: bool, scratch: Path) -> Iterator[Program]:
-    folder, stub = root(BLAS), scratch / "rocblas_bench.so"
+def rocblas_bench(target: str, name: str, cases: list[str], scratch: Path) -> Program:
+    """Products of one precision. Each case is some options of `rocblas-bench`."""
+    folder, stub = root(blas_for(target)), scratch / "rocblas_bench.so"
     subprocess.run(["cc", "-shared", "-fPIC", HERE / "rocblas_bench.c", "-o", stub], check=True)
-    words = [*loader(folder, "librocblas"), str(folder / "usr/libexec/rocm/librocblas4-bench/rocblas-bench")]
+    words = [*loader(folder), str(next(folder.glob("usr/libexec/rocm/*/rocblas-bench")))]
+    state = {}
+
+    def command(cases: list[str]) -> list[str]:
+        state.clear()
+        state["case"] = cases[0]
+        return [*words, *f"{cases[0]} --alpha 1 --beta 2 --initialization rand_int -v 1 -i 1 -j 0".split()]
+
+    # It ends with status 0 whatever the result. Its inputs are small integers, so even halves are near exact.
+    def verdict(line: str) -> tuple[str, bool] | None:
+        values = [value.strip() for value in line.split(",")]
+        if "norm_error_1" in values:
+            state["columns"] = [index for index, value in enumerate(values) if value.startswith("norm_error")]
+        elif columns := state.pop("columns", None):
+            return state["case"], all(float(values[index]) <= (1e-3 if "16" in name else 1e-6) for index in columns)
+        return None
+
     variables = {"ROCBLAS_TENSILE_LIBPATH": str(tensile(folder)), "LD_PRELOAD": str(stub)}
+    return Program(f"GEMM {name}", cases, command, verdict, lambda _: len(cases), variables)
+
+
+def rocblas(device: Device, quick: bool, scratch: Path) -> Iterator[Program]:
+    announce(root(blas_for(device.target)), "librocblas")
     shapes = [
         (64, 64, 64, "NN"),
         (128, 96, 256, "NT"),
@@ -98,28 +125,7 @@ def rocblas(_device: Device, quick: bool, scratch: Path) -> Iterator[Program]:
     }
     for name, options in precisions.items():
         cases = [f"{options} -m {m} -n {n} -k {k} --transposeA {a} --transposeB {b}" for m, n, k, (a, b) in shapes]
-        cases = cases[1:3] if quick else cases
-        state = {}
-
-        def command(cases: list[str]) -> list[str]:
-            state.clear()
-            state["case"] = cases[0]
-            return [
-                *words,
-                *cases[0].split(),
-                *["--alpha", "1", "--beta", "2", "--initialization", "rand_int", "-v", "1", "-i", "1", "-j", "0"],
-            ]
-
-        # It ends with status 0 whatever the result. Its inputs are small integers, so even halves are near exact.
-        def verdict(line: str) -> tuple[str, bool] | None:
-            values = [value.strip() for value in line.split(",")]
-            if "norm_error_1" in values:
-                state["columns"] = [index for index, value in enumerate(values) if value.startswith("norm_error")]
-            elif columns := state.pop("columns", None):
-                return state["case"], all(float(values[index]) <= (1e-3 if "16" in name else 1e-6) for index in columns)
-            return None
-
-        yield Program(f"GEMM {name}", cases, command, verdict, lambda _: len(cases), variables)
+        yield rocblas_bench(device.target, name, cases[1:3] if quick else cases, scratch)
 
 
 def rocprim(device: Device, _quick: bool, scratch: Path) -> Iterator[Program]:

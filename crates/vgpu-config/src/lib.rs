@@ -196,7 +196,7 @@ mod tests {
 
     #[test]
     fn an_architecture_that_cannot_be_executed_is_a_null_device() {
-        let config: Config = "gfx1100".parse().unwrap();
+        let config: Config = "gfx1030".parse().unwrap();
         assert_eq!((config.executes(), config.product_name()), (false, NULL_PRODUCT_NAME));
     }
 

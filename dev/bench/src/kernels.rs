@@ -10,9 +10,11 @@ use anyhow::{Context, Result};
 use crate::report::{Report, Target};
 use crate::run::Bench;
 use crate::stats::median;
-use crate::workload::succeed;
+use crate::workload::{self, succeed};
 
 pub const KERNELS: [&str; 5] = ["saxpy", "reduction", "product", "stencil", "mandelbrot"];
+const SOURCE: &str = include_str!("../kernels.hip");
+const TARGETS: [&str; 5] = ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"];
 const DEVICES: [&str; 3] = ["gfx90a:lenient,threads=2", "gfx90a:lenient,threads=1", "gfx90a:threads=2"];
 
 /// One run of all the kernels.
@@ -50,12 +52,37 @@ fn geometric_mean(values: &[f64]) -> f64 {
     values.iter().product::<f64>().powf(1.0 / values.len() as f64)
 }
 
-pub fn build(bench: &Bench) -> Result<Vec<OsString>> {
+fn compile_scalar(bench: &Bench) -> Result<PathBuf> {
     let [source, object]: [PathBuf; 2] = ["scalar.c", "scalar.o"].map(|name| bench.scratch.path().join(name));
     fs::write(&source, include_str!("../scalar.c"))?;
     let options = ["-O2", "-fno-tree-vectorize", "-fno-tree-slp-vectorize", "-ffp-contract=off", "-fPIC", "-c"];
     succeed(Command::new("cc").args(options).arg(source).arg("-o").arg(&object))?;
-    bench.build("kernels", include_str!("../kernels.hip"), &[object])
+    Ok(object)
+}
+
+pub fn build(bench: &Bench) -> Result<Vec<OsString>> {
+    bench.build("kernels", SOURCE, &[compile_scalar(bench)?])
+}
+
+/// Times the same kernels, from one compiler, on each family.
+pub fn compare_targets(bench: &Bench, rounds: u32, report: &mut Report) -> Result<()> {
+    let stack: PathBuf = hiptracer_testkit::installed("stacks/7.2", "stacks && scripts/stacks");
+    let object: PathBuf = workload::compile(bench.scratch.path(), "targets", SOURCE, &TARGETS, Some(&stack))?;
+    let program: Vec<OsString> = workload::link(object, &[compile_scalar(bench)?], Some(&stack))?;
+    let mut runs: [Vec<Round>; TARGETS.len()] = Default::default();
+    for _ in 0..rounds {
+        for (target, runs) in TARGETS.into_iter().zip(&mut runs) {
+            runs.push(Round::run(bench, &program, &format!("{target}:threads=2"))?);
+        }
+    }
+    let time = |target: usize, kernel: usize| median(runs[target].iter().map(|round| round.ratios[kernel]));
+    report.heading("Kernels on each target: time over gfx90a's, with two threads and strict checks, on ROCm 7.2");
+    for (index, target) in TARGETS.into_iter().enumerate().skip(1) {
+        let ratios: Vec<f64> = (0..KERNELS.len()).map(|kernel| time(index, kernel) / time(0, kernel)).collect();
+        let each: Vec<String> = KERNELS.iter().zip(&ratios).map(|(name, ratio)| format!("{name} {ratio:.2}")).collect();
+        report.figure(target, geometric_mean(&ratios), Some(Target::AtMost(1.5)), &each.join(", "));
+    }
+    Ok(())
 }
 
 pub fn measure(bench: &Bench, rounds: u32, report: &mut Report) -> Result<()> {

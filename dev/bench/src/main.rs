@@ -84,6 +84,8 @@ enum Part {
     RtgMemory,
     /// The virtual GPU's speed against scalar C
     Kernels,
+    /// Its speed on each target against gfx90a, which needs `scripts/stacks 7.2`
+    Targets,
     /// The instructions, atomics and bytes that instrumentation adds
     Probes,
     /// The time and memory of `report` on twenty million events
@@ -113,6 +115,7 @@ fn main() -> Result<()> {
             Part::RtgSpeed => rtg::speed(&bench, &args.originals, args.rounds, &mut report)?,
             Part::RtgMemory => rtg::memory(&bench, &mut report)?,
             Part::Kernels => kernels::measure(&bench, args.rounds, &mut report)?,
+            Part::Targets => kernels::compare_targets(&bench, args.rounds, &mut report)?,
             Part::Probes => probes::measure(&bench, &mut report)?,
             Part::Report => answers::measure(&bench, &args.conversions, args.rounds, &mut report)?,
             Part::Pytorch => pytorch::measure(&bench, args.rounds, &mut report)?,

@@ -66,7 +66,8 @@ impl Bench {
 
     /// Builds a program from HIP source and further objects, and returns the words that start it.
     pub fn build(&self, name: &str, source: &str, objects: &[PathBuf]) -> Result<Vec<OsString>> {
-        workload::build(&self.scratch.path().join(name), source, objects, self.stack.as_deref())
+        let object: PathBuf = workload::compile(self.scratch.path(), name, source, &["gfx90a"], None)?;
+        workload::link(object, objects, self.stack.as_deref())
     }
 
     /// Runs a program untraced on a virtual GPU, and returns what it printed and the device's log.

@@ -96,15 +96,20 @@ pub fn succeed(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
-/// Builds `program` from HIP source and further objects with the host's compilers, and returns the words that start it.
-pub fn build(program: &Path, text: &str, objects: &[PathBuf], stack: Option<&Path>) -> Result<Vec<OsString>> {
-    let ([source, object], program) = (["hip", "o"].map(|end| program.with_extension(end)), program.to_owned());
-    let stack: Option<(PathBuf, PathBuf)> = stack.map(find_runtime).transpose()?;
-    fs::write(&source, text)?;
-    let mut hipcc = Command::new("hipcc");
-    hipcc.args(["-O2", "-std=c++17", "-fPIC", "-pthread", "--offload-arch=gfx90a"]).arg(source);
-    succeed(hipcc.args(["-c", "-o"]).arg(&object))?;
-    let Some((libraries, runtime)) = stack else {
+/// Compiles HIP source for some targets, with a stack's hipcc or the host's, to an object in `folder`.
+pub fn compile(folder: &Path, name: &str, text: &str, targets: &[&str], stack: Option<&Path>) -> Result<PathBuf> {
+    let [source, object]: [String; 2] = ["hip", "o"].map(|end| format!("{name}.{end}"));
+    fs::write(folder.join(&source), text)?;
+    let mut hipcc: Command = hiptracer_testkit::hipcc_of(stack, folder);
+    hipcc.args(targets.iter().map(|target| format!("--offload-arch={target}")));
+    succeed(hipcc.args(["-O2", "-std=c++17", "-fPIC", "-pthread", &source, "-c", "-o", &object]))?;
+    Ok(folder.join(object))
+}
+
+/// Links that object and others for a stack's runtime or the host's, and returns the words that start the program.
+pub fn link(object: PathBuf, objects: &[PathBuf], stack: Option<&Path>) -> Result<Vec<OsString>> {
+    let program: PathBuf = object.with_extension("");
+    let Some((libraries, runtime)) = stack.map(find_runtime).transpose()? else {
         let mut link = Command::new("hipcc");
         succeed(link.args(["-pthread", "--offload-arch=gfx90a"]).arg(object).args(objects).arg("-o").arg(&program))?;
         return Ok(vec![program.into()]);

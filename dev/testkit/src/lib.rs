@@ -17,7 +17,10 @@ use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 pub use babeltrace::{CtfEvent, babeltrace};
-pub use llvm::{code_object, hipcc, host_llvm, judged_targets, llvm, llvm_is_current, processor, wave_option};
+pub use llvm::{
+    code_object, hipcc, hipcc_of, host_llvm, judged_targets, llvm, llvm_is_current, newer_families, processor,
+    wave_option,
+};
 pub use perfetto::Perfetto;
 
 const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
@@ -94,7 +97,8 @@ fn cached(name: &str, inputs: impl Hash, command: &mut Command) -> PathBuf {
         if !output.exists() {
             let partial: PathBuf = output.with_added_extension(std::process::id().to_string());
             fs::create_dir_all(folder).unwrap();
-            succeed(command.arg("-o").arg(&partial));
+            let relative: Option<&Path> = command.get_current_dir().and_then(|it| partial.strip_prefix(it).ok());
+            succeed(command.arg("-o").arg(relative.unwrap_or(&partial)));
             fs::rename(partial, &output).unwrap();
         }
         output
@@ -107,8 +111,9 @@ pub fn compile(source: &Path, flags: &[&str]) -> PathBuf {
     compile_for("gfx90a", source, flags)
 }
 
-/// The same for any architecture.
+/// The same for any architecture. One of the [`newer_families`] takes the stack's hipcc.
 pub fn compile_for(arch: &str, source: &Path, flags: &[&str]) -> PathBuf {
+    let is_newer: bool = newer_families().contains(&arch);
     let arch: String = format!("--offload-arch={arch}");
     let beside = [source.parent().unwrap(), Path::new(INCLUDE)].into_iter().flat_map(fs::read_dir).flatten().flatten();
     let mut inputs: Vec<PathBuf> = beside
@@ -122,6 +127,11 @@ pub fn compile_for(arch: &str, source: &Path, flags: &[&str]) -> PathBuf {
         true => ("hipcc", ["-O2", &arch]),
         false => ("c++", ["-D__HIP_PLATFORM_AMD__", "-I/opt/rocm/include"]),
     };
+    if is_newer && compiler == "hipcc" {
+        // It sees the host's files only by relative paths.
+        let paths: [String; 2] = [format!("-I.{INCLUDE}"), format!(".{}", source.display())];
+        return cached("object.o", (texts, &*STACK), hipcc(Path::new("/")).args(options).args(flags).args(paths));
+    }
     cached("object.o", texts, Command::new(compiler).args(options).arg(format!("-I{INCLUDE}")).args(flags).arg(source))
 }
 

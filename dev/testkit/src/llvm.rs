@@ -46,11 +46,16 @@ pub fn llvm(name: &str) -> Command {
 
 /// Prepares to run hipcc in `folder`, outside which it may see no file.
 pub fn hipcc(folder: &Path) -> Command {
+    hipcc_of(stack_with_compiler(), folder)
+}
+
+/// The same for the hipcc of any stack, or for the host's.
+pub fn hipcc_of(stack: Option<&Path>, folder: &Path) -> Command {
     let mut command = Command::new("hipcc");
-    if let Some(root) = stack_with_compiler() {
+    if let Some(root) = stack {
         // The mounts are private to the namespace, and end with it.
-        let script: &str = r#"mount --rbind /proc "$0/proc"; mount --rbind /dev "$0/dev"; mount --bind . "$0/mnt"
-            exec unshare --root="$0" --wd=/mnt env TMPDIR=/mnt hipcc "$@""#;
+        let script: &str = r#"mount --rbind . "$0/mnt"; mount --rbind /proc "$0/proc"; mount --rbind /dev "$0/dev"
+            mount -t tmpfs none "$0/tmp"; exec unshare --root="$0" --wd=/mnt env -u TMPDIR hipcc "$@""#;
         command = Command::new("unshare");
         command.args(["--map-root-user", "--mount", "sh", "-ec", script]).arg(root);
     }
@@ -62,6 +67,11 @@ pub fn hipcc(folder: &Path) -> Command {
 /// `make test-stacks` runs it.
 pub fn llvm_is_current() -> bool {
     *VERSION >= TABLES_VERSION
+}
+
+/// One processor of each family that the host's hipcc may not know, if the stack has a compiler for them.
+pub fn newer_families() -> &'static [&'static str] {
+    if stack_with_compiler().is_some() { &["gfx942", "gfx950", "gfx1100", "gfx1201"] } else { &[] }
 }
 
 /// The described processors that this LLVM can judge.

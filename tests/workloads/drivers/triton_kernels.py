@@ -5,8 +5,11 @@ Triton asks PyTorch for the device and the stream, and for memory. A driver and 
 
 import ctypes
 import os
+import re
 import sys
+from collections.abc import Callable
 
+import ml_dtypes
 import numpy as np
 import triton
 import triton.language as tl
@@ -64,6 +67,27 @@ def split_product(left: tl.tensor, right: tl.tensor, out: tl.tensor, depth: int,
 
 
 @triton.jit
+def scaled_product(
+    left: tl.tensor,
+    left_scales: tl.tensor,
+    right: tl.tensor,
+    right_scales: tl.tensor,
+    out: tl.tensor,
+    TILE: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> None:
+    """Floats of 8 bits times floats of 4, with a scale for each 32 along the depth."""
+    across = tl.arange(0, TILE)
+    scales = across[:, None] * (DEPTH // 32) + tl.arange(0, DEPTH // 32)[None, :]
+    bytes_of_left = tl.load(left + across[:, None] * DEPTH + tl.arange(0, DEPTH)[None, :])
+    pairs_of_right = tl.load(right + tl.arange(0, DEPTH // 2)[:, None] * TILE + across[None, :])
+    product = tl.dot_scaled(
+        bytes_of_left, tl.load(left_scales + scales), "e4m3", pairs_of_right, tl.load(right_scales + scales), "e2m1"
+    )
+    tl.store(out + across[:, None] * TILE + across[None, :], product)
+
+
+@triton.jit
 def attention(query: tl.tensor, key: tl.tensor, value: tl.tensor, out: tl.tensor, TILE: tl.constexpr) -> None:
     """Causal attention with a running softmax, for heads of TILE numbers."""
     steps = tl.arange(0, TILE)
@@ -92,14 +116,29 @@ def check_norm(random: np.random.Generator) -> None:
     np.testing.assert_allclose(out.numpy(), rows / np.sqrt((rows**2).mean(axis=1, keepdims=True)), rtol=1e-5)
 
 
-def check_product(random: np.random.Generator) -> None:
+def check_product(random: np.random.Generator, factors: tuple[str, ...] = ("float16", "bfloat16", "int8")) -> None:
     """Sums of small integers are exact in any order."""
     left = random.integers(-4, 5, (64, 512))
     right = random.integers(-4, 5, (512, 64))
-    for factor, result in [("float16", "float32"), ("int8", "int32")]:
-        out = Tensor(np.zeros((64, 64), result))
-        split_product[(8,)](Tensor(left.astype(factor)), Tensor(right.astype(factor)), out, 512, 64)
-        np.testing.assert_array_equal(out.numpy(), left @ right)
+    for factor in factors:
+        out = Tensor(np.zeros((64, 64), "int32" if factor == "int8" else "float32"))
+        kernel = split_product[(8,)](Tensor(left.astype(factor)), Tensor(right.astype(factor)), out, 512, 64)
+        np.testing.assert_array_equal(out.numpy(), left @ right, err_msg=factor)
+        # Triton would widen a type that it takes the target to lack.
+        assert "float8" not in factor or re.search(r"v_(mfma|wmma)\w+(fp8|bf8|f8f6f4)", kernel.asm["amdgcn"]), factor
+
+
+def check_scaled(random: np.random.Generator) -> None:
+    left = random.integers(-4, 5, (64, 256)).astype(ml_dtypes.float8_e4m3fn)
+    codes = random.integers(0, 16, (256, 64), dtype=np.uint8)
+    scales = random.integers(125, 130, (2, 64, 8), dtype=np.uint8)
+    out = Tensor(np.zeros((64, 64), np.float32))
+    inputs = [left.view(np.uint8), scales[0], codes[::2] | codes[1::2] << 4, scales[1]]
+    kernel = scaled_product[(1,)](*map(Tensor, inputs), out, 64, 256)
+    assert "v_mfma_scale" in kernel.asm["amdgcn"]
+    powers = np.exp2(scales.repeat(32, axis=2) - 127.0)
+    right = codes.view(ml_dtypes.float4_e2m1fn).astype(np.float64)
+    np.testing.assert_array_equal(out.numpy(), (left.astype(np.float64) * powers[0]) @ (right * powers[1].T))
 
 
 def check_attention(random: np.random.Generator) -> None:
@@ -111,7 +150,14 @@ def check_attention(random: np.random.Generator) -> None:
     np.testing.assert_allclose(out.numpy(), weights / weights.sum(axis=1, keepdims=True) @ value, atol=2e-3)
 
 
-CASES = {"norm": check_norm, "product": check_product, "attention": check_attention}
+CASES: dict[str, Callable[[np.random.Generator], None]] = {
+    "norm": check_norm,
+    "product": check_product,
+    "fnuz": lambda random: check_product(random, ("float8_e4m3fnuz", "float8_e5m2fnuz")),
+    "fp8": lambda random: check_product(random, ("float8_e4m3fn", "float8_e5m2")),
+    "scaled": check_scaled,
+    "attention": check_attention,
+}
 
 triton.runtime.driver.set_active(Driver())
 for name in sys.argv[1:]:

@@ -199,7 +199,7 @@ fn code_objects_of_each_version_are_named_and_replayed() {
 }
 
 #[test]
-fn targets_that_only_exist_as_null_devices_are_traced_and_recorded() {
+fn null_devices_of_other_targets_are_traced_and_recorded() {
     let targets = [("gfx1030", (5, 2)), ("gfx1100", (6, 4)), ("gfx1201", (6, 4)), ("gfx950", (7, 0))];
     for (target, _) in targets.into_iter().filter(|target| kit::rocm_version() >= target.1) {
         let Some(compiler) = kit::find_runtime_library("libhiprtc")

@@ -59,6 +59,8 @@ pub struct Place {
     runs: AtomicU32,
     /// The architecture of the real GPU that its cases and replays run on, if they do.
     real: Option<String>,
+    /// The architecture of its virtual GPU otherwise.
+    simulated: String,
 }
 
 impl Place {
@@ -68,7 +70,8 @@ impl Place {
         HEEDS_SIGINT
             .call_once(|| _ = register_conditional_default(Signal::INT.as_raw(), Arc::new(true.into())).unwrap());
         let folder = || tempfile::tempdir().unwrap();
-        let place = Place { folder: folder(), aside: folder(), runs: 0.into(), real: None };
+        let simulated: String = std::env::var("HIPTRACER_TEST_TARGET").unwrap_or("gfx90a".into());
+        let place = Place { folder: folder(), aside: folder(), runs: 0.into(), real: None, simulated };
         fs::create_dir(place.spools()).unwrap();
         place
     }
@@ -79,9 +82,14 @@ impl Place {
         Place { real: std::env::var("HIPTRACER_TEST_GPU").ok().filter(|arch| !arch.is_empty()), ..Place::new() }
     }
 
+    /// A folder whose virtual GPU has this architecture.
+    pub fn on(arch: &str) -> Place {
+        Place { simulated: arch.into(), ..Place::new() }
+    }
+
     /// A new folder with the same GPU.
     pub fn another(&self) -> Place {
-        Place { real: self.real.clone(), ..Place::new() }
+        Place { real: self.real.clone(), ..Place::on(&self.simulated) }
     }
 
     pub fn is_real(&self) -> bool {
@@ -90,7 +98,7 @@ impl Place {
 
     /// The architecture of its GPU, and of the code that is built for it.
     pub fn arch(&self) -> &str {
-        self.real.as_deref().unwrap_or("gfx90a")
+        self.real.as_deref().unwrap_or(&self.simulated)
     }
 
     /// Compiles a source for its GPU.
@@ -108,7 +116,7 @@ impl Place {
         if self.is_real() {
             self.hiptracer(words)
         } else {
-            self.hiptracer(words).env("HIPTRACER_VIRTUAL_GPU", "gfx90a")
+            self.hiptracer(words).env("HIPTRACER_VIRTUAL_GPU", &self.simulated)
         }
     }
 
@@ -196,7 +204,7 @@ impl Place {
         let start: Vec<OsString> = kit::loader().into_iter().chain([HIPTRACER.into()]).collect();
         let run: Run = self.run(&start[0]).args(&start[1..]).arg(command).args(words.split_whitespace());
         let would_take_real: bool = !self.is_real() && Path::new("/dev/kfd").exists();
-        if would_take_real { run.env("HIPTRACER_VIRTUAL_GPU", "gfx90a:devices=2") } else { run }
+        if would_take_real { run.env("HIPTRACER_VIRTUAL_GPU", format!("{}:devices=2", self.simulated)) } else { run }
     }
 
     pub fn db(&self, name: &str) -> Db {

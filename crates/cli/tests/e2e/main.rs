@@ -11,6 +11,7 @@ mod counters;
 mod doctor;
 mod endings;
 mod export;
+mod families;
 mod figures;
 mod files;
 mod harness;

@@ -17,7 +17,7 @@ type Address = Option<(usize, u64)>;
 type Access = (u64, String, u64, Vec<Address>);
 
 #[derive(Default)]
-struct Dispatch {
+pub struct Dispatch {
     name: String,
     paths: BTreeMap<WaveId, Vec<(u64, u64)>>,
     accesses: BTreeMap<WaveId, Vec<Access>>,
@@ -129,8 +129,8 @@ fn compare(seen: &[Dispatch], capture: &Capture) -> usize {
 }
 
 /// Runs a program that checks its own results, without probes and with each of these tools.
-fn check(place: &Place, command: &[OsString], tools: &[ProbeTool]) -> Vec<Dispatch> {
-    let device: String = std::env::var("HIPTRACER_TEST_TARGET").unwrap_or("gfx90a".into()) + ":threads=1";
+pub fn check(place: &Place, command: &[OsString], tools: &[ProbeTool]) -> Vec<Dispatch> {
+    let device: String = format!("{}:threads=1", place.arch());
     let record = |words: &str| place.hiptracer(&format!("record --virtual-gpu={device} {words} --")).args(command);
     let open = |name: &str| Capture::open(&place.path(name)).unwrap();
     record("-o plain.db").env("HIPTRACER_VIRTUAL_GPU_OBSERVE", place.path("seen")).passes();
@@ -163,7 +163,7 @@ fn variables_and_function_pointers_keep_their_addresses_live_and_in_a_replay() {
     assert!(compare(&seen, &Capture::open(&place.path("memtrace-memtrace.db")).unwrap()) > 0);
 }
 
-/// `tests/workloads/probes` gives this a shell command. A replay without probes must give the results that it had.
+/// `tests/workloads/probes.py` gives this a shell command. A replay without probes must give the results that it had.
 #[test]
 #[ignore = "needs HIPTRACER_TEST_COMMAND"]
 fn traces_of_a_workload_equal_the_observation() {

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-pub use hiptracer_testkit::{rocm_version, runtime_program, succeed};
+pub use hiptracer_testkit::{newer_families, rocm_version, runtime_program, succeed};
 
 /// Turns a hang into a failure.
 const SECONDS_ALLOWED: &str = "120";
@@ -29,8 +29,12 @@ pub fn scratch_path(name: &str) -> PathBuf {
 
 /// Builds a program, or with `-shared` among the `flags` a library.
 pub fn build(file: &str, flags: &[&str]) -> PathBuf {
+    build_for("gfx90a", file, flags)
+}
+
+fn build_for(arch: &str, file: &str, flags: &[&str]) -> PathBuf {
     let source: PathBuf = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(file);
-    hiptracer_testkit::link(&hiptracer_testkit::compile(&source, &["-fPIC", "-c", "-g1"]), flags)
+    hiptracer_testkit::link(&hiptracer_testkit::compile_for(arch, &source, &["-fPIC", "-c", "-g1"]), flags)
 }
 
 /// A run that has not started.
@@ -56,7 +60,8 @@ impl Run {
 
     /// Prepares to run one case of a test program.
     pub fn case(file: &'static str, case: &str, gpu: &str) -> Run {
-        let mut run = Run::program(&build(file, &[]), gpu);
+        let newer: Option<&&str> = newer_families().iter().find(|&arch| gpu.starts_with(arch));
+        let mut run = Run::program(&build_for(newer.unwrap_or(&"gfx90a"), file, &[]), gpu);
         run.command.arg(case);
         run
     }

@@ -2,7 +2,8 @@
 
 use hiptracer_vgpu_config::Config;
 
-use crate::harness::{Run, rocm_version, runtime_program};
+use crate::computes;
+use crate::harness::{Run, newer_families, rocm_version, runtime_program};
 
 const PROGRAM: &str = "targets.cpp";
 
@@ -34,8 +35,20 @@ macro_rules! targets {
 
 targets!(
     gfx908 since (5, 2), gfx90a since (5, 2), gfx1030 since (5, 2), gfx1100 since (5, 7), gfx942 since (6, 0),
-    gfx950 since (7, 0), gfx1201 since (6, 4)
+    gfx950 since (7, 0), gfx1201 since (6, 4), gfx1151 since (6, 4)
 );
+
+#[test]
+fn the_newer_families_have_scratch_and_call_the_host() {
+    for arch in newer_families() {
+        computes("kernels.hip", "scratch", &format!("{arch}:threads=3"));
+        let greetings = Run::case("kernels.hip", "device_printf", arch).passes().stdout;
+        assert_eq!(greetings, "hello from work-item 0\nhello from work-item 1\npassed\n");
+        for case in ["device_malloc", "cooperative_launch", "kernel_waits_for_the_host"] {
+            computes("device.hip", case, arch);
+        }
+    }
+}
 
 #[test]
 fn the_device_has_pitched_memory_and_says_that_it_has_no_images() {

@@ -12,7 +12,7 @@ use super::halt::{EXCEPTION, ILLEGAL_INSTRUCTION, INVALID_DISPATCH, MEMORY_VIOLA
 use super::{Halt, Processor, blit, source, symbol};
 use crate::counters::Watch;
 use crate::events::EventId;
-use crate::hardware::{LDS_APERTURE, SCRATCH_APERTURE};
+use crate::hardware::{LDS_APERTURE, SCRATCH_APERTURE, SHADER_ENGINES};
 use crate::memory::{MemoryFault, Reason};
 
 const NEED_SCRATCH_WAVE64: u64 = 0x1;
@@ -89,10 +89,12 @@ impl Processor {
 
     fn scratch(&mut self) -> Result<Scratch, MemoryFault> {
         let tmpring: u32 = self.port.read(self.queue_field(field::TMPRING_SIZE))?;
-        let waves = tmpring & 0xfff;
-        let kib_per_wave = tmpring >> 12 & 0x1fff;
+        let waves = u64::from(tmpring & 0xfff);
+        let units_per_wave = u64::from(tmpring >> 12);
+        // From gfx11 on the unit is smaller, and the waves are those of one shader engine.
+        let unit: u64 = if self.driver.config.arch.generation >= 11 { 256 * SHADER_ENGINES } else { 1024 };
         let descriptor = self.port.read(self.queue_field(field::SCRATCH_DESCRIPTOR))?;
-        Ok(Scratch { descriptor, bytes: u64::from(waves) * u64::from(kib_per_wave) * 1024 })
+        Ok(Scratch { descriptor, bytes: waves * units_per_wave * unit })
     }
 
     fn execute(
