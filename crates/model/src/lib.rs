@@ -11,6 +11,7 @@ mod counter_job;
 pub mod counting;
 mod dispatch_filter;
 mod ids;
+pub mod leb128;
 mod probing;
 mod range_set;
 mod records;

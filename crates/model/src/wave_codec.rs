@@ -13,6 +13,7 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::leb128;
 use crate::wave::{Access, AccessKind, Activity, LANES, Run, Space, WaveEvent, WaveId, lanes_of};
 
 const WAVE: u8 = 0;
@@ -49,12 +50,8 @@ impl TraceEncoder {
         std::mem::take(self).bytes
     }
 
-    fn number(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.bytes.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.bytes.push(value as u8);
+    fn number(&mut self, value: u64) {
+        leb128::push(&mut self.bytes, value);
     }
 
     fn difference(&mut self, value: u64, base: u64) {
@@ -121,15 +118,7 @@ impl TraceDecoder {
     }
 
     fn number(&mut self) -> Option<u64> {
-        let mut value: u64 = 0;
-        for shift in (0..64).step_by(7) {
-            let byte: u8 = self.bytes.next()?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(value);
-            }
-        }
-        None
+        leb128::read(|| self.bytes.next())
     }
 
     fn sum(&mut self, base: u64) -> Option<u64> {

@@ -2,6 +2,8 @@
 //!
 //! The numbers are those of Perfetto's `protos/perfetto/trace`.
 
+use hiptracer_model::leb128;
+
 macro_rules! fields {
     ($($message:ident { $($name:ident = $number:literal),* })*) => {
         $(pub mod $message { $(pub const $name: u32 = $number;)* })*
@@ -38,31 +40,22 @@ pub struct Message(pub Vec<u8>);
 
 impl Message {
     #[inline]
-    fn varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.0.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.0.push(value as u8);
-    }
-
-    #[inline]
     pub fn number(&mut self, field: u32, value: impl Into<u64>) -> &mut Message {
-        self.varint(u64::from(field) << 3);
-        self.varint(value.into());
+        leb128::push(&mut self.0, u64::from(field) << 3);
+        leb128::push(&mut self.0, value.into());
         self
     }
 
     pub fn fixed(&mut self, field: u32, bits: u64) -> &mut Message {
-        self.varint(u64::from(field) << 3 | 1);
+        leb128::push(&mut self.0, u64::from(field) << 3 | 1);
         self.0.extend_from_slice(&bits.to_le_bytes());
         self
     }
 
     #[inline]
     pub fn bytes(&mut self, field: u32, bytes: &[u8]) -> &mut Message {
-        self.varint(u64::from(field) << 3 | 2);
-        self.varint(bytes.len() as u64);
+        leb128::push(&mut self.0, u64::from(field) << 3 | 2);
+        leb128::push(&mut self.0, bytes.len() as u64);
         self.0.extend_from_slice(bytes);
         self
     }
@@ -81,7 +74,7 @@ impl Message {
         self.0[start - 1] = length as u8;
         if length >= 0x80 {
             self.0[start - 1] |= 0x80;
-            self.varint(length as u64 >> 7);
+            leb128::push(&mut self.0, length as u64 >> 7);
             let added: usize = self.0.len() - start - length;
             self.0[start..].rotate_right(added);
         }

@@ -8,7 +8,7 @@ use hiptracer_model::{Pid, ProblemKind, Tid};
 use rustc_hash::FxHashMap;
 
 use super::proto::{annotation, buffer_stats, clock, clock_snapshot, defaults, event, interned, packet};
-use super::proto::{process, thread, trace_stats, track};
+use super::proto::{process, thread, trace, trace_stats, track};
 use super::wire::{Field, Fields, Malformed, next_packet};
 use super::{BOOTTIME, EventType, INTERNED_FIELDS, REALTIME, STATE_CLEARED, Table};
 use crate::error::Result;
@@ -265,7 +265,7 @@ impl Reader<'_> {
 
     fn packet(&mut self, bytes: &[u8]) -> Parsed<()> {
         let [id, flags, timestamp, clock_id, interned, settings, snapshot, descriptor, event, statistics, compressed] =
-            Fields(bytes).pick([
+            Field { id: trace::PACKET, number: 0, bytes }.pick([
                 packet::SEQUENCE_ID,
                 packet::SEQUENCE_FLAGS,
                 packet::TIMESTAMP,

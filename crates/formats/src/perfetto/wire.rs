@@ -2,6 +2,8 @@
 
 use std::io::{self, ErrorKind, Read};
 
+use hiptracer_model::leb128;
+
 use super::proto::trace;
 
 const MAX_PACKET_BYTES: u64 = 16 << 20;
@@ -27,23 +29,10 @@ pub struct Field<'a> {
 /// The fields of a message. They end after the first that is malformed.
 pub struct Fields<'a>(pub &'a [u8]);
 
-#[inline]
-fn varint(mut next_byte: impl FnMut() -> Option<u8>) -> Option<u64> {
-    let mut value: u64 = 0;
-    for shift in (0..64).step_by(7) {
-        let byte: u8 = next_byte()?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(value);
-        }
-    }
-    None
-}
-
 impl<'a> Fields<'a> {
     #[inline]
     fn varint(&mut self) -> Option<u64> {
-        varint(|| self.0.split_off_first().copied())
+        leb128::read(|| self.0.split_off_first().copied())
     }
 
     #[inline]
@@ -62,18 +51,6 @@ impl<'a> Fields<'a> {
         }
         Some(field)
     }
-
-    /// The last field with each of these ids.
-    pub fn pick<const N: usize>(self, ids: [u32; N]) -> Result<[Option<Field<'a>>; N], Malformed> {
-        let mut found: [Option<Field>; N] = [None; N];
-        for field in self {
-            let field: Field = field?;
-            if let Some(place) = ids.iter().position(|&id| id == field.id) {
-                found[place] = Some(field);
-            }
-        }
-        Ok(found)
-    }
 }
 
 impl<'a> Iterator for Fields<'a> {
@@ -91,9 +68,16 @@ impl<'a> Field<'a> {
         Fields(self.bytes)
     }
 
-    /// See [`Fields::pick`].
+    /// The last field of that message with each of these ids.
     pub fn pick<const N: usize>(self, ids: [u32; N]) -> Result<[Option<Field<'a>>; N], Malformed> {
-        self.fields().pick(ids)
+        let mut found: [Option<Field>; N] = [None; N];
+        for field in self.fields() {
+            let field: Field = field?;
+            if let Some(place) = ids.iter().position(|&id| id == field.id) {
+                found[place] = Some(field);
+            }
+        }
+        Ok(found)
     }
 }
 
@@ -106,7 +90,8 @@ pub fn next_packet(file: &mut impl Read, packet: &mut Vec<u8>) -> io::Result<boo
     if u64::from(byte[0]) != u64::from(trace::PACKET) << 3 | DELIMITED {
         return Err(io::Error::other("it does not begin as a packet does"));
     }
-    let length: u64 = varint(|| file.read_exact(&mut byte).ok().map(|()| byte[0])).ok_or(ErrorKind::UnexpectedEof)?;
+    let length: Option<u64> = leb128::read(|| file.read_exact(&mut byte).ok().map(|()| byte[0]));
+    let length: u64 = length.ok_or(ErrorKind::UnexpectedEof)?;
     if length > MAX_PACKET_BYTES {
         return Err(io::Error::other("it has over 16 MiB"));
     }
