@@ -73,8 +73,7 @@ impl Parts {
             return pieces.copied().next();
         }
         let mut copy: CopyWork = self.call?;
-        let cover = |a: Span, b: Span| Span { start: a.start.min(b.start), end: a.end.max(b.end) };
-        if let Some(span) = pieces.clone().map(|piece| piece.span).reduce(|a, b| Some(cover(a?, b?))) {
+        if let Some(span) = pieces.clone().map(|piece| piece.span).reduce(|a, b| Some(a?.cover(b?))) {
             let uses_dma: bool = pieces.clone().any(|piece| piece.engine == Engine::Dma);
             copy.span = span;
             copy.engine = if uses_dma { Engine::Dma } else { Engine::Kernel };

@@ -61,6 +61,12 @@ pub struct Span {
 }
 
 impl Span {
+    /// The shortest span that holds both.
+    #[inline]
+    pub fn cover(self, other: Span) -> Span {
+        Span { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+
     /// How long it lasted; 0 if its source has it end before it began.
     pub fn duration(self) -> u64 {
         self.end.saturating_sub(self.start)

@@ -3,7 +3,6 @@
 //! Events come in any order, so a cut first reads its source for what its choices depend on: once for the start and the
 //! ranges, once for the calls if work goes by them, and once for the dispatches if there are counters.
 
-mod ranges;
 mod survey;
 
 use std::fmt::{self, Display, Formatter};
@@ -187,7 +186,7 @@ impl Plan {
     }
 
     pub fn kept_times(&self, pid: Pid) -> (Span, Option<Vec<Span>>) {
-        (self.window, self.cut.marker.is_set().then(|| self.survey.ranges.of(pid)))
+        (self.window, self.cut.marker.is_set().then(|| self.survey.ranges.get(&pid).cloned().unwrap_or_default()))
     }
 
     fn has_process(&self, pid: Option<Pid>) -> bool {
@@ -204,7 +203,7 @@ impl Plan {
     }
 
     fn is_marked(&self, pid: Option<Pid>, span: Span) -> bool {
-        !self.cut.marker.is_set() || self.survey.ranges.touch(pid, span)
+        !self.cut.marker.is_set() || self.survey.touches_range(pid, span)
     }
 
     fn keeps_work(&self, work: &Work, life: Option<Span>) -> bool {

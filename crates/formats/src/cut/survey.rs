@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use hiptracer_model::timeline::{Domain, Event, Process, Span, WorkKind};
 use hiptracer_model::{Device, Pid};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ranges::Ranges;
 use super::{Cut, Pass, Verdicts, life, list, owner};
 use crate::error::{Error, Result};
 
@@ -15,7 +14,8 @@ use crate::error::{Error, Result};
 #[derive(Default)]
 pub struct Survey {
     pub whole: Option<Span>,
-    pub ranges: Ranges,
+    /// The times that the chosen ranges cover in each process, in order.
+    pub ranges: FxHashMap<Pid, Vec<Span>>,
     has_kernel: bool,
     devices: BTreeSet<Device>,
     processes: BTreeSet<Pid>,
@@ -26,13 +26,21 @@ pub struct Survey {
     pub has_untimed_work: bool,
 }
 
+fn merge(spans: &mut Vec<Span>) {
+    spans.sort_unstable();
+    spans.dedup_by(|later, earlier| {
+        let touches: bool = later.start <= earlier.end;
+        earlier.end = if touches { earlier.end.max(later.end) } else { earlier.end };
+        touches
+    });
+}
+
 impl Survey {
     pub fn of(cut: &Cut, pass: Pass) -> Result<Survey> {
         let (mut found, mut markers, mut kernels): (Survey, Verdicts, Verdicts) = Default::default();
         pass(&mut |event: &Event| {
             if let Some(span) = event.span().or(life(event)) {
-                let whole: Span = found.whole.unwrap_or(span);
-                found.whole = Some(Span { start: whole.start.min(span.start), end: whole.end.max(span.end) });
+                found.whole = Some(found.whole.unwrap_or(span).cover(span));
             }
             if !cut.processes.is_empty() {
                 found.processes.extend(owner(event).flatten());
@@ -44,13 +52,13 @@ impl Survey {
                     found.ranked.insert(*pid);
                 }
                 Event::Marker(marker) if cut.marker.is_set() && markers.keeps(&cut.marker, marker.message) => {
-                    life(event).into_iter().for_each(|span| found.ranges.add(marker.pid, span));
+                    found.add_range(marker.pid, event);
                 }
                 // A report shows the calls of other libraries as ranges.
                 Event::Call(call)
                     if cut.marker.is_set() && call.domain == Domain::Other && markers.keeps(&cut.marker, call.name) =>
                 {
-                    life(event).into_iter().for_each(|span| found.ranges.add(call.pid, span));
+                    found.add_range(call.pid, event);
                 }
                 Event::Work(work) => {
                     found.devices.extend(work.device);
@@ -63,8 +71,22 @@ impl Survey {
             }
             Ok(())
         })?;
-        found.ranges.close();
+        found.ranges.values_mut().for_each(merge);
         Ok(found)
+    }
+
+    fn add_range(&mut self, pid: Pid, event: &Event) {
+        let Some(Span { start, end }) = life(event) else { return };
+        self.ranges.entry(pid).or_default().push(Span { start, end: end.max(start) });
+    }
+
+    /// Whether a span shares a moment with a range of this process, or of any if it is unknown.
+    pub fn touches_range(&self, pid: Option<Pid>, span: Span) -> bool {
+        let touches = |spans: &Vec<Span>| {
+            let first: usize = spans.partition_point(|range| range.end < span.start);
+            spans.get(first).is_some_and(|range| range.start <= span.end)
+        };
+        pid.map_or_else(|| self.ranges.values().any(touches), |pid| self.ranges.get(&pid).is_some_and(touches))
     }
 
     /// Fails for a filter that matches nothing by itself.

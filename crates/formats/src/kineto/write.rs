@@ -69,8 +69,7 @@ impl Writer {
 
     fn push(&mut self, pid: Option<Pid>, section: Section, order: [u64; 2], event: &Event) -> io::Result<()> {
         if let Some(span) = event.span() {
-            let whole: Span = self.span.unwrap_or(span);
-            self.span = Some(Span { start: whole.start.min(span.start), end: whole.end.max(span.end) });
+            self.span = Some(self.span.unwrap_or(span).cover(span));
             self.processes.entry(pid).or_default().has_events = true;
         }
         let process: u64 = pid.map_or(0, |pid| u64::from(pid.0) + 1);

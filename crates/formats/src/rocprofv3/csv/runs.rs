@@ -19,8 +19,8 @@ fn extent(file: &CsvFile, is_enough: impl Fn(Span) -> bool) -> Result<Option<Spa
     let mut extent: Option<Span> = None;
     while let Some(row) = table.next_row()? {
         let (Some(start), Some(end)) = (row.integer(columns.start)?, row.integer(columns.end)?) else { break };
-        let known: Span = extent.unwrap_or(Span { start, end });
-        extent = Some(Span { start: known.start.min(start), end: known.end.max(end) });
+        let span = Span { start, end };
+        extent = Some(extent.unwrap_or(span).cover(span));
         if extent.is_some_and(&is_enough) {
             break;
         }
