@@ -2,7 +2,6 @@
 
 use std::ffi::{c_char, c_void};
 
-use crate::dl::Symbol;
 use crate::hip_types::{Access, AllocateNode, Dim3, HostNode, KernelNode, LaunchEntry, PhysicalProperties};
 
 /// A `hipError_t`.
@@ -82,7 +81,7 @@ functions! {
 
 functions! {
     /// Entry points that an older runtime may lack.
-    OptionalHip:
+    OptionalHip or Status::NOT_SUPPORTED:
     device_set_limit = "hipDeviceSetLimit": fn(u32, u64) -> Status;
     device_can_access_peer = "hipDeviceCanAccessPeer": fn(*mut i32, i32, i32) -> Status;
     stream_device = "hipGetStreamDeviceId": fn(u64) -> i32;
@@ -116,19 +115,4 @@ functions! {
     node_awaited_event = "hipGraphEventWaitNodeGetEvent": fn(u64, *mut u64) -> Status;
     node_allocation = "hipGraphMemAllocNodeGetParams": fn(u64, *mut AllocateNode) -> Status;
     node_freed = "hipGraphMemFreeNodeGetParams": fn(u64, *mut u64) -> Status;
-}
-
-impl OptionalHip {
-    /// Looks every function up. One that is missing returns [`Status::NOT_SUPPORTED`].
-    ///
-    /// # Safety
-    /// As for [`new`](Self::new).
-    pub unsafe fn or_unsupported(find: impl Fn(&str) -> Option<Symbol>) -> OptionalHip {
-        extern "C" fn missing() -> Status {
-            Status::NOT_SUPPORTED
-        }
-        // SAFETY: by the contract, and the ABI lets `missing` be given any arguments.
-        let all = unsafe { OptionalHip::new(|name| find(name).or(Symbol::new(missing as *const () as usize))) };
-        all.expect("every function has a stand-in")
-    }
 }

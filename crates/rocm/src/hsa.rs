@@ -4,7 +4,6 @@ use std::ffi::{c_char, c_void};
 use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize};
 
 use crate::calls::{CALLS, CallId, Entry};
-use crate::dl::Symbol;
 use crate::hsa_descriptors::{CopyOperation, QueueDescriptor};
 use crate::hsa_info::{PointerInfo, STATUS_ERROR, SystemEvent};
 
@@ -277,7 +276,7 @@ functions! {
 
 functions! {
     /// The runtime's functions that ROCm 5.2 lacks, as they were before a tool replaced any.
-    NewerHsa:
+    NewerHsa or STATUS_ERROR:
     copy_on_engine = "hsa_amd_memory_async_copy_on_engine":
         fn(u64, Agent, u64, Agent, u64, u32, usize, Signal, u32, bool) -> Status;
     batch_copy = "hsa_amd_memory_async_batch_copy": fn(*const CopyOperation, u32, u32, usize) -> Status;
@@ -285,21 +284,6 @@ functions! {
     create_queues = "hsa_amd_queue_create": fn(Agent, *mut QueueDescriptor, u32) -> Status;
     counted_acquire = "hsa_amd_counted_queue_acquire": fn(Agent, u32, u32, usize, usize, u64, *mut *mut Queue) -> Status;
     counted_release = "hsa_amd_counted_queue_release": fn(*mut Queue) -> Status;
-}
-
-impl NewerHsa {
-    /// Looks every function up. One that is missing returns an error.
-    ///
-    /// # Safety
-    /// As for [`new`](Self::new).
-    pub unsafe fn or_failing(find: impl Fn(&str) -> Option<Symbol>) -> NewerHsa {
-        extern "C" fn missing() -> Status {
-            STATUS_ERROR
-        }
-        // SAFETY: by the contract, and the ABI lets `missing` be given any arguments.
-        let all = unsafe { NewerHsa::new(|name| find(name).or(Symbol::new(missing as *const () as usize))) };
-        all.expect("every function has a stand-in")
-    }
 }
 
 /// A callback for HSA's iterators, which appends each item to a vector.

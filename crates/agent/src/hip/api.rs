@@ -54,7 +54,7 @@ impl Api {
     pub fn find() -> Option<Api> {
         let find = |name: &str| real::known(CallId::of(name.as_bytes())?);
         // SAFETY: these are the runtime's functions, and its library is kept loaded.
-        unsafe { Some(Api { hip: Hip::new(find).ok()?, optional: OptionalHip::or_unsupported(find) }) }
+        unsafe { Some(Api { hip: Hip::new(find).ok()?, optional: OptionalHip::or_failing(find) }) }
     }
 
     /// The calling thread's device.

@@ -78,7 +78,7 @@ impl Runtime {
             transmute::<Symbol, extern "C" fn(u64)>(steer_from)(highest);
             Runtime {
                 hip: Hip::new(find).map_err(lacking)?,
-                optional: OptionalHip::or_unsupported(find),
+                optional: OptionalHip::or_failing(find),
                 library,
                 place_next: transmute::<Symbol, extern "C" fn(u64, u64) -> bool>(place_next),
                 fill: transmute::<Symbol, unsafe extern "C" fn(u64, u32, u64) -> u32>(hsa("hsa_amd_memory_fill")?),
