@@ -180,13 +180,4 @@ impl Capture {
         };
         Ok(std::iter::from_fn(next).fuse())
     }
-
-    /// Gives `visit` each operation of a process in turn, until it fails.
-    pub fn operations<E: From<Error>>(
-        &self,
-        process: ProcessId,
-        mut visit: impl FnMut(Operation) -> std::result::Result<(), E>,
-    ) -> std::result::Result<(), E> {
-        self.iter_operations(process)?.try_for_each(|operation| visit(operation?))
-    }
 }
