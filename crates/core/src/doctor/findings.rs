@@ -20,13 +20,15 @@ const SHOWN: [&str; 11] = [
 const NAMED: [&str; 4] = ["LD_PRELOAD", "LD_LIBRARY_PATH", "HSA_TOOLS_LIB", "ROCP_TOOL_LIBRARIES"];
 
 /// How a check went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Grade {
     /// All is well.
     Ok,
     /// One feature is unavailable here, and the others work.
     Limited,
     /// hiptracer will not work until this is fixed.
+    #[strum(serialize = "FAILED")]
     Failed,
 }
 
@@ -63,14 +65,9 @@ impl Finding {
 
     /// The finding as a row of doctor's table, which may take several lines.
     pub fn row(&self, subject: &str) -> String {
-        let word: &str = match self.grade {
-            Grade::Ok => "ok",
-            Grade::Limited => "limited",
-            Grade::Failed => "FAILED",
-        };
         let text: String =
             self.remedy.iter().fold(self.text.clone(), |text, remedy| format!("{text}\nRemedy: {remedy}"));
-        format!("{word:<8} {subject:<13} {}", text.replace('\n', &format!("\n{:23}", "")))
+        format!("{:<8} {subject:<13} {}", self.grade, text.replace('\n', &format!("\n{:23}", "")))
     }
 }
 

@@ -85,18 +85,7 @@ fn make_folder(folder: &Path) -> Result<()> {
 
 /// `yymmdd_HHMMSS`, in UTC.
 fn time_stamp(seconds: u64) -> String {
-    let mut year: u64 = 1970;
-    let mut month: u64 = 1;
-    let mut day: u64 = seconds / 86_400;
-    loop {
-        let days: u64 = if month == 2 { 28 + u64::from(year.is_multiple_of(4)) } else { 30 + (month + month / 8) % 2 };
-        let Some(rest) = day.checked_sub(days) else { break };
-        (year, month, day) = (year + month / 12, month % 12 + 1, rest);
-    }
-    let hour: u64 = seconds / 3600 % 24;
-    let minute: u64 = seconds / 60 % 60;
-    let second: u64 = seconds % 60;
-    format!("{:02}{month:02}{:02}_{hour:02}{minute:02}{second:02}", year % 100, day + 1)
+    chrono::DateTime::from_timestamp(seconds as i64, 0).unwrap_or_default().format("%y%m%d_%H%M%S").to_string()
 }
 
 /// Where the raw files go. rocprof deletes them if that is in the temporary folder.

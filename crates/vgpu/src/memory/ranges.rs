@@ -51,11 +51,7 @@ impl<V: Clone> RangeMap<V> {
                 self.0.insert(edge, tail);
             }
         }
-        let starts: Vec<u64> = self.0.range(range).map(|(&start, _)| start).collect();
-        for start in &starts {
-            self.0.remove(start);
-        }
-        !starts.is_empty()
+        self.0.extract_if(range, |_, _| true).count() > 0
     }
 
     /// Gives `range` the value. Returns whether that replaced anything.
