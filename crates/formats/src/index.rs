@@ -5,14 +5,10 @@ use std::io;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OptionalExtension, ToSql};
 
-use crate::sort::no_room;
+use crate::sort::temporary;
 
 #[derive(Default)]
 pub struct Index(Option<Connection>);
-
-fn failure(error: rusqlite::Error) -> io::Error {
-    no_room(io::Error::other(error))
-}
 
 impl Index {
     /// Gives an id a value. A second text is added to the first, after a comma; a second number is ignored.
@@ -23,15 +19,18 @@ impl Index {
             ON CONFLICT DO UPDATE SET value = value || ', ' || excluded.value WHERE typeof(value) = 'text'";
         let connection: &Connection = match &mut self.0 {
             Some(connection) => connection,
-            none => none
-                .insert(Connection::open("").and_then(|new| new.execute_batch(BEGIN).map(|()| new)).map_err(failure)?),
+            none => {
+                let new = Connection::open("").map_err(temporary)?;
+                new.execute_batch(BEGIN).map_err(temporary)?;
+                none.insert(new)
+            }
         };
-        connection.prepare_cached(ADD).and_then(|mut add| add.execute((id as i64, value))).map(drop).map_err(failure)
+        connection.prepare_cached(ADD).and_then(|mut add| add.execute((id as i64, value))).map(drop).map_err(temporary)
     }
 
     pub fn get<T: FromSql>(&self, id: u64) -> io::Result<Option<T>> {
         let Some(connection) = &self.0 else { return Ok(None) };
-        let mut query = connection.prepare_cached("SELECT value FROM map WHERE id = ?").map_err(failure)?;
-        query.query_row([id as i64], |row| row.get(0)).optional().map_err(failure)
+        let mut query = connection.prepare_cached("SELECT value FROM map WHERE id = ?").map_err(temporary)?;
+        query.query_row([id as i64], |row| row.get(0)).optional().map_err(temporary)
     }
 }

@@ -1,5 +1,6 @@
 //! The databases of rocmProfileData, schemas 2 and 3.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use hiptracer_model::timeline::{
@@ -43,14 +44,11 @@ fn read(input: &Input, sink: &mut dyn Sink) -> Result<()> {
 }
 
 fn check_version(database: &Database) -> Result<()> {
-    database.scan("rocpd_metadata", "tag, CAST(value AS TEXT)", "", &mut |row| match (
-        row.text(1).as_deref(),
-        row.text(2).as_deref(),
-    ) {
-        (Some("schema_version"), Some(found)) if !["2", "3"].contains(&found) => Err(database
-            .input
-            .error(format!("it has rpd schema {found:.20}, and only 2 and 3 are read; use a newer hiptracer"))),
-        _ => Ok(()),
+    database.scan("rocpd_metadata", "tag, CAST(value AS TEXT)", "", &mut |row| {
+        let version: Option<Cow<str>> = row.text(2).filter(|_| row.text(1).is_some_and(|tag| tag == "schema_version"));
+        let Some(found) = version.filter(|found| found != "2" && found != "3") else { return Ok(()) };
+        let cause: String = format!("it has rpd schema {found:.20}, and only 2 and 3 are read");
+        Err(database.input.error(format!("{cause}; use a newer hiptracer")))
     })
 }
 

@@ -37,6 +37,11 @@ pub(crate) fn no_room(error: io::Error) -> io::Error {
     io::Error::new(error.kind(), format!("cannot write a temporary file: {error}; set TMPDIR to a folder with room"))
 }
 
+/// The same for an error of a temporary database.
+pub(crate) fn temporary(error: impl std::error::Error + Send + Sync + 'static) -> io::Error {
+    no_room(io::Error::other(error))
+}
+
 impl Sorter {
     /// One that holds about this much in memory, and at most 1 GiB.
     pub fn new(memory_bytes: usize) -> Sorter {

@@ -3,7 +3,7 @@
 //! What came from PyTorch keeps the arguments that it had. Ours are added where those lack them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
@@ -65,12 +65,8 @@ impl<'a> Object<'a> {
     }
 }
 
-struct Microseconds(u64);
-
-impl Display for Microseconds {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{}.{:03}", self.0 / 1000, self.0 % 1000)
-    }
+fn microseconds(ns: u64) -> impl Display {
+    fmt::from_fn(move |out| write!(out, "{}.{:03}", ns / 1000, ns % 1000))
 }
 
 enum Bytes {
@@ -134,7 +130,7 @@ impl File {
 
     /// Writes an event up to its time.
     fn begin(&mut self, phase: &str, category: &str, name: &str, (pid, tid): Track, time: u64) -> io::Result<()> {
-        let ts = Microseconds(time - self.offset);
+        let ts = microseconds(time - self.offset);
         let mut out: &mut dyn Write = self.out();
         write!(out, ",\n{{\"ph\": \"{phase}\", \"cat\": \"{category}\", \"name\": ")?;
         crate::json::write_string(&mut out, name)?;
@@ -143,7 +139,7 @@ impl File {
 
     fn slice(&mut self, category: &str, name: &str, track: Track, span: Span, args: &Object) -> io::Result<()> {
         self.begin("X", category, name, track, span.start)?;
-        write!(self.out(), ", \"dur\": {}, \"args\": {{{}}}}}", Microseconds(span.duration()), args.members)
+        write!(self.out(), ", \"dur\": {}, \"args\": {{{}}}}}", microseconds(span.duration()), args.members)
     }
 
     /// Writes the start or the end of the arrow from a call to its work.

@@ -19,7 +19,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{OptionalExtension, Row, Rows, Statement};
 use tempfile::NamedTempFile;
 
-use crate::sort::no_room;
+use crate::sort::{no_room, temporary};
 use dataset::Share;
 use files::{Begin, Files, Table};
 
@@ -60,10 +60,6 @@ pub struct RelationWriter {
     importer: Importer,
     capture: NamedTempFile,
     probed: Option<(Capture, Option<Numbers>)>,
-}
-
-fn temporary(error: impl std::error::Error + Send + Sync + 'static) -> io::Error {
-    no_room(io::Error::other(error))
 }
 
 fn values<'a>(row: &'a Row, columns: usize) -> Vec<ValueRef<'a>> {

@@ -14,15 +14,7 @@ use crate::ordered::Numbering;
 use crate::sort::{Sorted, Sorter};
 
 /// A gap is named after the first of these microseconds that it is shorter than.
-const BINS: [(u64, &str); 7] = [
-    (10, "gap10"),
-    (20, "gap20"),
-    (50, "gap50"),
-    (100, "gap100"),
-    (1000, "gap1000"),
-    (10000, "gap10000"),
-    (100000, "gap100000"),
-];
+const GAP_EDGES: [u64; 7] = [10, 20, 50, 100, 1000, 10000, 100000];
 /// How much of a name `-v` shows.
 const NAME_BYTES: usize = 40;
 /// Agents are sorted by their numbers from here, after the numbered GPUs.
@@ -75,7 +67,8 @@ impl Gaps {
             } else {
                 counts.add(Count::Gap);
                 if let Some(ns) = start.checked_sub(busy_until) {
-                    let name: &str = BINS.iter().find(|bin| ns < bin.0 * 1000).map_or("gapHUGE", |bin| bin.1);
+                    let edge: Option<&u64> = GAP_EDGES.iter().find(|&edge| ns < edge * 1000);
+                    let name: String = edge.map_or_else(|| "gapHUGE".into(), |edge| format!("gap{edge}"));
                     slice(json, name.as_bytes(), Span { start: busy_until, end: start });
                     json.put(", \"pid\":").number(pid).put(", \"tid\":0},\n");
                     write_if_full(json, output)?;
