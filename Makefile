@@ -1,7 +1,7 @@
 # AMD's ROCm and rustup's Rust are found in their usual places even if they are not on PATH.
 export PATH := $(PATH):$(or $(ROCM_PATH),/opt/rocm)/bin:$(HOME)/.cargo/bin
 
-.PHONY: all demo test test-spark test-stacks test-workloads bench dist test-installs
+.PHONY: all demo test test-spark test-stacks test-targets test-workloads bench dist test-installs
 
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 
@@ -29,6 +29,13 @@ test-stacks:
 	@scripts/setup test
 	@scripts/setup stacks
 	@scripts/test-stacks $(TEST_ARGS)
+
+# Instructions, execution and probes on every target, judged by the LLVM of ROCm 7.2.
+test-targets:
+	@scripts/setup test
+	@scripts/setup stacks
+	HIPTRACER_TEST_STACK=$$(scripts/stacks 7.2 | sed 's/.*, in //') cargo test --workspace --locked --no-fail-fast \
+	    --test llvm --test executor --test instrument -- --quiet --include-ignored --skip a_folder_of $(TEST_ARGS)
 
 # Other projects' tests and applications on the virtual GPU. WORKLOADS_ARGS=--quick runs the share for CI.
 test-workloads:

@@ -64,7 +64,7 @@ pub fn hipcc_of(stack: Option<&Path>, folder: &Path) -> Command {
 }
 
 /// Whether this LLVM knows every described processor as the tables do. A test that needs that is marked as ignored, and
-/// `make test-stacks` runs it.
+/// `make test-targets` runs it.
 pub fn llvm_is_current() -> bool {
     *VERSION >= TABLES_VERSION
 }
