@@ -11,13 +11,14 @@ from roots import LIBRARIES, Recipe, library, root
 TARGETS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1151", "gfx1200", "gfx1201"]
 # The targets that Debian's ROCm 6.4 builds are used for.
 OLDER_TARGETS = ["gfx908", "gfx90a"]
-# The parts that have code for only some targets. Debian builds ggml for ROCm 6.4 alone, and rocBLAS without gfx950.
+# The parts that have code for only some targets. Debian builds ggml for ROCm 6.4 alone, and most libraries without gfx950.
 CODE_FOR = {
     "rocprim": OLDER_TARGETS,
     "ggml": [*OLDER_TARGETS, "gfx1100"],
     "rocblas": [target for target in TARGETS if target != "gfx950"],
 }
-CODE_FOR |= {"llama": CODE_FOR["ggml"], "cupy-blas": [it for it in CODE_FOR["rocblas"] if it not in OLDER_TARGETS]}
+CODE_FOR |= {"rocrand": CODE_FOR["rocblas"], "llama": CODE_FOR["ggml"]}
+CODE_FOR |= {"cupy-blas": [it for it in CODE_FOR["rocblas"] if it not in OLDER_TARGETS]}
 # Of rocBLAS's and ggml's code objects, which take gigabytes, one in this many is taken.
 STRIDE = 8
 # Tensile's files repeat a few kinds of kernel, and reach 100 MB.
@@ -40,6 +41,11 @@ def tensile(folder: Path) -> Path:
     return next((folder / LIBRARIES).glob("rocblas/*/library"))
 
 
+def rocwmma_products() -> Path:
+    """The test program in which each wave computes one block of a product, straight from global memory."""
+    return root(recipes.BLAS_7) / "usr/libexec/rocm/librocwmma-tests/gemm_PGR0_LB0_MP0_SB_NC-validate"
+
+
 def files_of(name: str, target: str) -> tuple[list[Path], int]:
     """A library's files, and the stride at which their code objects are sampled."""
     if name == "rocRAND":
@@ -50,7 +56,7 @@ def files_of(name: str, target: str) -> tuple[list[Path], int]:
         kernels = sorted(tensile(root(blas_for(target))).glob(f"*{target}*co"))
         return [path for path in kernels if path.stat().st_size < LARGEST_TENSILE_FILE][::STRIDE], 1
     if name == "rocWMMA":
-        return [root(recipes.BLAS_7) / "usr/libexec/rocm/librocwmma-tests/gemm_PGR0_LB0_MP0_SB_NC-validate"], 1
+        return [rocwmma_products()], 1
     return [root(recipes.BLAS) / LIBRARIES / "ggml/backends0/libggml-hip.so"], STRIDE
 
 

@@ -34,10 +34,13 @@ def rewriting(hiptracer: str, target: str, quick: bool, only: str, scratch: Path
 
 def cases(target: str, scratch: Path) -> Iterator[tuple[Path, Program, str]]:
     """A few short cases of each suite, each with the root whose ROCm replays it."""
-    folder = root(rocrand_for(target))
-    for generator in ["philox4x32_10", "xorwow"]:
-        program = suites.gtest(folder, next(folder.glob(f"usr/libexec/rocm/*/test_rocrand_kernel_{generator}")), 1)
-        yield folder, program, "*.rocrand_normal"
+    if has_code("rocrand", target):
+        folder = root(rocrand_for(target))
+        for generator in ["philox4x32_10", "xorwow"]:
+            path = next(folder.glob(f"usr/libexec/rocm/*/test_rocrand_kernel_{generator}"))
+            yield folder, suites.gtest(folder, path, 1), "*.rocrand_normal"
+    # A product of bfloat16, which every target has.
+    yield root(recipes.BLAS_7), suites.rocwmma_program(1, scratch), "*16x16_NT.RunKernel/427"
     if has_code("rocblas", target):
         for precision in ["f32_r", "f64_r", "f16_r"]:
             program = suites.rocblas_bench(target, precision, [], scratch)

@@ -7,7 +7,7 @@ import select
 import subprocess
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 DRIVER = "hiptracer virtual GPU: "
 SKIPPED = "the suite skipped it"
@@ -28,6 +28,8 @@ class Program:
     folder: str | None = None
     # Gives a case's group. Without it, the program is one group.
     group: Callable[[str], str] | None = None
+    # For a program that checks its results with kernels: variables that make it fail, in place of the null device.
+    control: dict[str, str] | None = None
 
 
 @dataclass
@@ -116,8 +118,9 @@ def judge(device: Device, program: Program, only: str) -> dict[str, Tally]:
             candidates[group(case)].append(case)
     tallies = {name: Tally() for name in sorted(candidates)}
     wanted = {name: program.quota(name) for name in candidates}
+    control = replace(program, variables=program.variables | (program.control or {}))
     while batch := {cases.pop(0) for name, cases in candidates.items() for _ in range(min(wanted[name], len(cases)))}:
-        for case, why in device.run(program, batch, "null").items():
+        for case, why in device.run(control, batch, "" if program.control else "null").items():
             if why in (None, SKIPPED):
                 tallies[group(case)].uncounted += 1
             else:

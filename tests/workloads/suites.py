@@ -4,10 +4,11 @@ import csv
 import re
 import subprocess
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import recipes
-from libraries import blas_for, rocrand_for, tensile
+from libraries import blas_for, rocrand_for, rocwmma_products, tensile
 from roots import HERE, LIBRARIES, library, loader, root
 from runner import Device, Program
 
@@ -15,6 +16,12 @@ from runner import Device, Program
 def announce(folder: Path, name: str) -> None:
     """Prints the versions that Debian supplied."""
     print("  with", ", ".join(library(folder, it).name for it in ["libamdhip64", name]), flush=True)
+
+
+def compile_stub(name: str, scratch: Path) -> Path:
+    stub = scratch / f"{name}.so"
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", HERE / f"{name}.c", "-o", stub], check=True)
+    return stub
 
 
 def gtest(folder: Path, path: Path, quota: int) -> Program:
@@ -84,8 +91,7 @@ def ggml(device: Device, quick: bool, _scratch: Path) -> Iterator[Program]:
 
 def rocblas_bench(target: str, name: str, cases: list[str], scratch: Path) -> Program:
     """Products of one precision. Each case is some options of `rocblas-bench`."""
-    folder, stub = root(blas_for(target)), scratch / "rocblas_bench.so"
-    subprocess.run(["cc", "-shared", "-fPIC", HERE / "rocblas_bench.c", "-o", stub], check=True)
+    folder, stub = root(blas_for(target)), compile_stub("rocblas_bench", scratch)
     words = [*loader(folder), str(next(folder.glob("usr/libexec/rocm/*/rocblas-bench")))]
     state = {}
 
@@ -126,6 +132,23 @@ def rocblas(device: Device, quick: bool, scratch: Path) -> Iterator[Program]:
     for name, options in precisions.items():
         cases = [f"{options} -m {m} -n {n} -k {k} --transposeA {a} --transposeB {b}" for m, n, k, (a, b) in shapes]
         yield rocblas_bench(device.target, name, cases[1:3] if quick else cases, scratch)
+
+
+def rocwmma_program(quota: int, scratch: Path) -> Program:
+    """rocWMMA's products, with no cases yet. Each shape and layout is a group."""
+    return replace(
+        gtest(root(recipes.BLAS_7), rocwmma_products(), quota),
+        variables={"LD_PRELOAD": str(compile_stub("rocwmma_tests", scratch))},
+        control={"WITHOUT_PRODUCT": "1"},
+        group=lambda case: case.split("/")[1].split(".")[0].strip("_"),
+    )
+
+
+def rocwmma(device: Device, quick: bool, scratch: Path) -> Iterator[Program]:
+    program = rocwmma_program(2 if quick else 100, scratch)
+    # Each type and shape of product has 42 cases in a row. The eighth is small, and has two waves in a workgroup.
+    program.cases = [case for case in list_gtests(device, program).cases if int(case.split("/")[-1]) % 42 == 7]
+    yield program
 
 
 def rocprim(device: Device, _quick: bool, scratch: Path) -> Iterator[Program]:

@@ -1,11 +1,13 @@
 //! The ELF side of a code object: header, segments, symbols and notes.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ffi::CStr;
 
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, elf, pod};
 
+use crate::compressed::{Method, expand_stream};
 use crate::error::{Error, Result, at_most, bad_magic, malformed};
 use crate::limits::{MAX_NAME_SHARING, MAX_SECTIONS};
 use crate::metadata::KernelEntry;
@@ -241,12 +243,20 @@ impl<'a> CodeObject<'a> {
         if found.is_empty() { Err(Error::MetadataMissing { field: "an NT_AMDGPU_METADATA note" }) } else { Ok(found) }
     }
 
-    /// The contents of the section called `name`, which are empty if there is none.
-    pub(crate) fn section(&self, name: &str) -> Result<&'a [u8]> {
+    /// The contents of the section called `name`, which are empty if there is none. A compressed one is expanded.
+    pub(crate) fn section(&self, name: &str) -> Result<Cow<'a, [u8]>> {
         let sections = self.sections()?;
         let names = self.header.section_strings(LE, self.data, sections).map_err(malformed("the section names"))?;
-        let found = sections.iter().find(|section| section.name(LE, names) == Ok(name.as_bytes()));
-        found.map_or(Ok(&[]), |section| self.section_bytes("named section", section))
+        let Some(section) = sections.iter().find(|section| section.name(LE, names) == Ok(name.as_bytes())) else {
+            return Ok(Cow::default());
+        };
+        let compression = section.compression(LE, self.data).map_err(malformed("a compressed section"))?;
+        let Some((header, offset, size)) = compression else {
+            return self.section_bytes("named section", section).map(Cow::from);
+        };
+        let method: Method = if header.ch_type.get(LE) == elf::ELFCOMPRESS_ZSTD { Method::Zstd } else { Method::Zlib };
+        let stream: &[u8] = slice(self.data, "compressed section", offset, size)?;
+        expand_stream(method, stream, header.ch_size.get(LE)).map(Cow::from)
     }
 
     fn sections(&self) -> Result<&'a [ElfSection]> {

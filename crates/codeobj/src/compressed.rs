@@ -96,7 +96,7 @@ pub(crate) fn expand(image: &[u8]) -> Result<Vec<u8>> {
 /// What a zlib stream or a zstd frame holds, which must have this size.
 pub(crate) fn expand_stream(method: Method, stream: &[u8], size: u64) -> Result<Vec<u8>> {
     let limit = (stream.len() as u64).saturating_mul(MAX_EXPANSION_RATIO).clamp(FREE_EXPANSION, MAX_IMAGE_SIZE);
-    let declared = at_most("expanded bundle size", size, limit)?;
+    let declared = at_most("expanded size", size, limit)?;
     let expanded: Vec<u8> = match method {
         Method::Zlib => miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(stream, declared as usize)
             .map_err(malformed("the zlib stream"))?,

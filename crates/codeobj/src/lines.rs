@@ -1,13 +1,14 @@
 //! Source lines, from the DWARF that `-g` or `-gline-tables-only` leaves in a code object.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 
-use gimli::{Dwarf, EndianSlice, LineProgramHeader, LittleEndian, SectionId, Unit};
+use gimli::{Dwarf, DwarfSections, EndianSlice, LineProgramHeader, LittleEndian, SectionId, Unit};
 
 use crate::CodeObject;
-use crate::error::{Error, Result, at_most, malformed};
+use crate::error::{Result, at_most, malformed};
 use crate::limits::MAX_NAME_SHARING;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -38,12 +39,14 @@ pub struct LineTable {
 impl LineTable {
     /// Reads all of an object's line programs.
     pub fn read(object: &CodeObject<'_>) -> Result<LineTable> {
-        let section = |id: SectionId| Ok::<_, Error>(Reader::new(object.section(id.name())?, LittleEndian));
-        let dwarf: Dwarf<Reader<'_>> = Dwarf::load(section)?;
+        let mut size: u64 = object.bytes().len() as u64;
+        let load = |id: SectionId| object.section(id.name()).inspect(|bytes| size += bytes.len() as u64);
+        let sections: DwarfSections<Cow<'_, [u8]>> = DwarfSections::load(load)?;
+        let dwarf: Dwarf<Reader<'_>> = sections.borrow(|bytes| Reader::new(bytes, LittleEndian));
         let mut table = LineTable::default();
         // Units may share one program, and files one name, so the work is bounded here and not by the file's size.
         let mut work: u64 = 0;
-        let limit: u64 = object.bytes().len() as u64 * MAX_NAME_SHARING;
+        let limit: u64 = size * MAX_NAME_SHARING;
         let mut spend = |bytes: usize| {
             work += bytes as u64;
             at_most("total size of the line tables", work, limit).map(drop)

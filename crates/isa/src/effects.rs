@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Field, Instruction, Op, Operand, Property, Slot, Type, Unit, register};
+use crate::{Class, Feature, Field, Instruction, MemoryOp, Op, Operand, Property, Slot, Type, Unit, register};
 
 /// A run of registers, numbered across all files: scalar registers, then vector registers, then accumulators.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,6 +68,29 @@ impl Registers {
     }
 }
 
+/// A part of a register, for processors with [`Feature::HalfRegisters`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Halves {
+    /// Bits 0 to 15.
+    Low = 1,
+    /// Bits 16 to 31.
+    High = 2,
+    /// The whole register.
+    #[default]
+    Both = 3,
+}
+
+impl Halves {
+    fn one(is_high: bool) -> Halves {
+        if is_high { Halves::High } else { Halves::Low }
+    }
+
+    /// Whether the parts share a bit.
+    pub fn overlap(self, other: Halves) -> bool {
+        self as u8 & other as u8 != 0
+    }
+}
+
 /// An instruction with its registers looked up. EXEC counts as read only where it is an operand, and registers are
 /// those that the instruction names, whatever `s_set_gpr_idx_on` adds to them.
 #[derive(Clone, Copy, Debug)]
@@ -123,6 +146,31 @@ impl Effects {
     pub fn reads(&self) -> [Registers; 7] {
         let [_, _, first, second, third, fourth, fifth] = self.named;
         [first, second, third, fourth, fifth, self.also_read[0], self.also_read[1]]
+    }
+
+    /// For each of the [`reads`](Self::reads), which halves of its registers count.
+    pub fn halves_read(&self) -> [Halves; 7] {
+        let instruction: &Instruction = &self.instruction;
+        let mut halves: [Halves; 7] = [Halves::Both; 7];
+        for (index, slot) in (0..).zip(Slot::SOURCES) {
+            halves[usize::from(index)] = match self.op().class() {
+                _ if !instruction.target().has(Feature::HalfRegisters) => Halves::Both,
+                Class::Memory(MemoryOp { bytes: ..=2, half, .. }) if slot == Slot::Src1 => {
+                    Halves::one(half == Some(16))
+                }
+                _ if instruction.encoding().is_half(slot) => Halves::one(instruction.flag(Field::OpSel(index))),
+                _ => Halves::Both,
+            };
+        }
+        halves
+    }
+
+    /// Which halves of its destination a load fills.
+    pub fn halves_loaded(&self) -> Halves {
+        match self.op().class() {
+            Class::Memory(MemoryOp { half: Some(shift), .. }) => Halves::one(shift == 16),
+            _ => Halves::Both,
+        }
     }
 
     /// What it writes. Some of the runs are empty.

@@ -38,7 +38,7 @@ mod table;
 pub use control::{DppControl, HardwareRegister, WaitCounts};
 pub use decode::DecodeError;
 pub use defect::Defect;
-pub use effects::{Effects, Registers};
+pub use effects::{Effects, Halves, Registers};
 pub use field::Field;
 pub use format::{Form, Format};
 pub use hazard::{Hazard, Pipeline};

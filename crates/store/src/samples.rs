@@ -38,6 +38,8 @@ pub struct Submitted {
     pub lds: u32,
     /// Whether it was chosen for counting.
     pub is_chosen: bool,
+    /// How long it ran, if that was measured.
+    pub duration: Option<Duration>,
 }
 
 fn sample(connection: &Connection, dispatch: DispatchId) -> Result<Option<Sample>> {
@@ -102,18 +104,11 @@ impl Capture {
         sample(&self.connection, dispatch)
     }
 
-    /// How long a dispatch ran, if that was measured.
-    pub fn dispatch_duration(&self, dispatch: DispatchId) -> Result<Option<Duration>> {
-        let mut query = self.connection.prepare_cached("SELECT Duration FROM raw_dispatches WHERE Id = ?")?;
-        let nanoseconds: Option<Option<u64>> = query.query_row([dispatch.0 as i64], |row| row.get(0)).optional()?;
-        Ok(nanoseconds.flatten().map(Duration::from_nanos))
-    }
-
     /// The dispatches of a recording, by id.
     pub fn submitted(&self) -> Result<Vec<Submitted>> {
         let sql: &str = "
             SELECT d.Id, Process, Device, Kernel, Name, Runtime, GridX, GridY, GridZ, WorkgroupX, WorkgroupY, WorkgroupZ,
-                d.Lds, d.Id IN (SELECT Dispatch FROM raw_samples)
+                d.Lds, d.Id IN (SELECT Dispatch FROM raw_samples), Duration
             FROM raw_dispatches d JOIN raw_kernels k ON k.Id = Kernel JOIN raw_queues q ON q.Id = Queue ORDER BY 1";
         let mut names: HashMap<u64, Rc<str>> = HashMap::new();
         rows(&self.connection, sql, [], |row| {
@@ -128,6 +123,7 @@ impl Capture {
                 workgroup: [row.get(9)?, row.get(10)?, row.get(11)?],
                 lds: row.get(12)?,
                 is_chosen: row.get(13)?,
+                duration: row.get::<_, Option<u64>>(14)?.map(Duration::from_nanos),
             })
         })
     }

@@ -135,11 +135,11 @@ impl<'a> Join<'a> {
         for (pass, slots) in plan.passes.iter().enumerate() {
             let (reading, duration): (Option<Reading>, Option<Duration>) =
                 if pass == 0 || matches!(first.reading, Reading::Refused(_)) {
-                    (Some(first.reading.clone()), self.first.dispatch_duration(dispatch.id)?)
+                    (Some(first.reading.clone()), dispatch.duration)
                 } else {
                     let Some((capture, matches)) = self.later.get(pass - 1) else { continue };
                     match matches.counterparts.get(&dispatch.id) {
-                        Some(&id) => (capture.sample(id)?.map(|sample| sample.reading), capture.dispatch_duration(id)?),
+                        Some(&(id, duration)) => (capture.sample(id)?.map(|sample| sample.reading), duration),
                         None => (None, None),
                     }
                 };
@@ -202,7 +202,7 @@ impl<'a> Join<'a> {
         let matches = self.run.match_with(&PassRun::read(&capture)?);
         let tallies = probes::tallies(&capture)?;
         let tally = |dispatch: &Submitted| {
-            let mut tally: Tally = *tallies.get(matches.counterparts.get(&dispatch.id)?)?;
+            let mut tally: Tally = *tallies.get(&matches.counterparts.get(&dispatch.id)?.0)?;
             tally.add_grid(dispatch.grid, dispatch.workgroup);
             Some((dispatch.id, tally))
         };

@@ -5,6 +5,7 @@
 //! dispatches is trusted either.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use hiptracer_model::{Device, DispatchId, Process, ProcessId};
 use hiptracer_store::{Capture, Result, Submitted};
@@ -23,8 +24,8 @@ pub struct PassRun {
 /// How a later run compares with the first.
 #[derive(Default)]
 pub struct Matches {
-    /// For a dispatch of the first run, the same dispatch in the later run.
-    pub counterparts: FxHashMap<DispatchId, DispatchId>,
+    /// For a dispatch of the first run, the id and the duration of the same dispatch in the later run.
+    pub counterparts: FxHashMap<DispatchId, (DispatchId, Option<Duration>)>,
     /// For each kernel that differs, how many chosen dispatches of either have no counterpart.
     pub unmatched: BTreeMap<String, u64>,
 }
@@ -57,7 +58,7 @@ impl PassRun {
             let [ours, theirs] = [&ours, &theirs].map(|all| all.get(key).map_or(&[][..], Vec::as_slice));
             let alike: usize = ours.iter().zip(theirs).take_while(|(a, b)| shape(a) == shape(b)).count();
             let pairs = ours.iter().zip(theirs).take(alike).filter(|(it, _)| it.is_chosen);
-            matches.counterparts.extend(pairs.map(|(a, b)| (a.id, b.id)));
+            matches.counterparts.extend(pairs.map(|(a, b)| (a.id, (b.id, b.duration))));
             let [lost, new] = [ours, theirs].map(|all| all[alike..].iter().filter(|it| it.is_chosen).count());
             if lost.max(new) > 0 {
                 *matches.unmatched.entry(key.2.into()).or_default() += lost.max(new) as u64;

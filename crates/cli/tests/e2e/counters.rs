@@ -303,7 +303,9 @@ fn dispatches_that_differ_between_runs_are_not_joined_and_a_replay_has_none() {
 fn a_replay_that_a_fault_kills_still_prints_its_counters() {
     let place = Place::new();
     assert!(!place.case("", "faulty.hip", "fault").finish().said(&["CAPTURE COMPLETE"]).status.success());
-    place.replay("--pmc SQ_WAVES").fails(1, &["the replay was ended by SIG"]).printed(&[" counted\n", "SQ_WAVES"]);
+    // HIP 7 fails later calls where older releases abort.
+    let end = if kit::rocm_version() < (7, 0) { "the replay was ended by SIG" } else { "hipErrorIllegalAddress" };
+    place.replay("--pmc SQ_WAVES").fails(1, &[end]).printed(&[" counted\n", "SQ_WAVES"]);
 }
 
 #[test]

@@ -47,7 +47,7 @@ fn every_version_and_method_expands_and_ignores_what_follows() {
 fn bombs_and_false_sizes_are_refused() {
     for method in [ZLIB, ZSTD] {
         let refusal = |declared| message(Bundle::parse(&wrap(3, method, BUNDLE, declared)));
-        assert_eq!(refusal(1 << 30), "expanded bundle size is 1073741824, above the limit of 268435456");
+        assert_eq!(refusal(1 << 30), "expanded size is 1073741824, above the limit of 268435456");
         assert!(refusal(100).starts_with("cannot read the z"));
         assert!(refusal(BUNDLE.len() + 1).contains("does not expand to that size"));
     }

@@ -246,6 +246,10 @@ fn source_lines_are_those_of_llvm_addr2line_and_damaged_ones_cause_no_panic() {
         let ours = table.find(address).map(|line| line.to_string().rsplit('/').next().unwrap().to_owned());
         assert_eq!(ours.as_deref(), theirs.split(' ').next().filter(|line| !line.ends_with(":0")), "{address:#x}");
     }
+    run(&dir, "llvm-objcopy", &["--compress-debug-sections", "elf", "compressed"]);
+    let compressed = fs::read(dir.join("compressed")).unwrap();
+    let expanded = LineTable::read(&CodeObject::parse(&compressed).unwrap()).unwrap();
+    assert!(compressed.len() < file.len() && addresses.iter().all(|&at| expanded.find(at) == table.find(at)));
     let read =
         |at: usize| CodeObject::parse(&patched(&file, at, &[0xff; 3])).and_then(|object| LineTable::read(&object));
     assert!((0..file.len() - 3).step_by(7).filter(|&at| read(at).is_err()).count() > 10);

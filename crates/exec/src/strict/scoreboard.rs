@@ -5,7 +5,7 @@
 //! in any order, and only a count of 0 says anything of them. A flat instruction counts as vector memory, unless a lane
 //! of it reached LDS: then it too may complete out of order, and both counts must be 0.
 
-use hiptracer_isa::{Class, Effects, Feature, Field, Format, Operand, Registers, Slot, Unit, WaitCounts};
+use hiptracer_isa::{Class, Effects, Feature, Field, Format, Halves, Operand, Registers, Slot, Unit, WaitCounts};
 
 use super::Found;
 use crate::addresses::Addresses;
@@ -54,12 +54,12 @@ impl Stream {
 
 #[derive(Clone, Copy)]
 enum Event {
-    /// A register is read, or written by something other than a load.
-    Use(u16),
+    /// A register is read, or written by something other than a load. A write of either half counts for both.
+    Use(u16, Halves),
     /// With the greatest value of the stream's counter.
     Issue(Stream, u8),
     /// The instruction just issued loads this register.
-    Load(u16),
+    Load(u16, Halves),
     Wait(WaitCounts),
 }
 
@@ -78,10 +78,14 @@ impl Events {
         let mut ready: [bool; Registers::LIMIT] = [false; Registers::LIMIT];
         for (index, effects) in (0..).zip(block) {
             let stream: Option<Stream> = Stream::of(effects);
-            let written = effects.writes().into_iter().filter(|_| stream.is_none());
-            for number in effects.reads().into_iter().chain(written).flat_map(Registers::numbers) {
-                if !std::mem::replace(&mut ready[usize::from(number)], true) {
-                    events.push((index, Event::Use(number)));
+            let read = effects.reads().into_iter().zip(effects.halves_read());
+            let written = effects.writes().into_iter().filter(|_| stream.is_none()).map(|it| (it, Halves::Both));
+            for (registers, halves) in read.chain(written) {
+                for number in registers.numbers() {
+                    if !ready[usize::from(number)] {
+                        ready[usize::from(number)] = halves == Halves::Both;
+                        events.push((index, Event::Use(number, halves)));
+                    }
                 }
             }
             if let Some(stream) = stream {
@@ -92,7 +96,7 @@ impl Events {
                 ));
                 for number in effects.named(Slot::Dst).numbers() {
                     ready[usize::from(number)] = false;
-                    events.push((index, Event::Load(number)));
+                    events.push((index, Event::Load(number, effects.halves_loaded())));
                 }
             } else if let Some(counts) = effects.instruction.waits() {
                 events.push((index, Event::Wait(counts)));
@@ -118,6 +122,7 @@ struct Load {
     stream: Stream,
     /// The greatest value of its counter.
     capacity: u8,
+    halves: Halves,
     ticket: u64,
     pc: u64,
 }
@@ -180,9 +185,9 @@ impl Scoreboard {
     }
 
     #[inline(always)]
-    fn check(&self, number: u16, stream: Option<Stream>) -> Result<(), Violation> {
+    fn check(&self, number: u16, halves: Halves, stream: Option<Stream>) -> Result<(), Violation> {
         let load: &Load = &self.loads[usize::from(number)];
-        if !self.is_outstanding(load) || self.is_harmless(load, stream) {
+        if !self.is_outstanding(load) || !load.halves.overlap(halves) || self.is_harmless(load, stream) {
             return Ok(());
         }
         let (file, index): (RegisterFile, u8) = match Registers::operand(number) {
@@ -220,19 +225,19 @@ impl Scoreboard {
         for &(index, event) in events.iter().take_while(|(index, _)| usize::from(*index) < count) {
             let found = |violation: Violation| (usize::from(index), violation);
             match event {
-                Event::Use(number) => self.check(number, None).map_err(found)?,
+                Event::Use(number, halves) => self.check(number, halves, None).map_err(found)?,
                 Event::Issue(issued, greatest) => {
                     capacity = greatest;
                     let global: bool = issued == Stream::Flat && flats.0 & FlatsInLds::bit(pc(index)) == 0;
                     stream = if global { Stream::Vector } else { issued };
                     self.issued[stream as usize] += 1;
                 }
-                Event::Load(number) => {
-                    self.check(number, Some(stream)).map_err(found)?;
+                Event::Load(number, halves) => {
+                    self.check(number, Halves::Both, Some(stream)).map_err(found)?;
                     let ticket: u64 = self.issued[stream as usize];
                     let pc: u64 = pc(index);
                     self.last_loads[stream as usize] = ticket;
-                    self.loads[usize::from(number)] = Load { stream, capacity, ticket, pc };
+                    self.loads[usize::from(number)] = Load { stream, capacity, halves, ticket, pc };
                 }
                 Event::Wait(counts) => self.wait(counts),
             }

@@ -57,6 +57,9 @@ fn permutes_and_swizzles_move_lanes() {
     assert_lanes("s_mov_b64 exec, 6\n ds_bpermute_b32 v1, v63, v0 offset:4", |lane| {
         *[99, 2, 0].get(lane as usize).unwrap_or(&99)
     });
+    assert_lanes("ds_swizzle_b32 v1, v0 offset:0xc020", |lane| lane & 32 | (lane + 1) & 31);
+    assert_lanes("ds_swizzle_b32 v1, v0 offset:0xc438", |lane| lane & !7 | (lane + 7) & 7);
+    assert_lanes("ds_swizzle_b32 v1, v0 offset:0xe000", |lane| lane & 32 | lane.reverse_bits() >> 27);
     assert_lanes("ds_swizzle_b32 v1, v0 offset:swizzle(SWAP,16)", |lane| lane ^ 16);
     assert_lanes("ds_swizzle_b32 v1, v0 offset:swizzle(BROADCAST,8,3)", |lane| lane / 8 * 8 + 3);
     assert_lanes("ds_swizzle_b32 v1, v0 offset:swizzle(QUAD_PERM,1,2,3,0)", |lane| lane & !3 | (lane + 1) & 3);

@@ -114,6 +114,9 @@ fn each_kind_of_load_has_its_own_counter() {
     let global = "global_load_b32 v4, v63, s[0:1]\n global_store_b32 v63, v0, s[0:1]\n WAIT\n v_mov_b32 v1, v4";
     needs(Gfx1100, global, "s_waitcnt vmcnt(0)", "s_waitcnt vmcnt(1)\n s_waitcnt_vscnt null, 0");
     needs(Gfx1201, global, "s_wait_loadcnt_dscnt 0x3f", "s_wait_loadcnt 1\n s_wait_storecnt 0");
+    let halves = "global_load_d16_hi_b16 v4, v63, s[0:1]\n v_mov_b16 v1.l, v4.l\n ds_store_b16 v63, v4\n WAIT";
+    needs(Gfx1100, &format!("{halves}\n v_mov_b16 v1.l, v4.h"), "s_waitcnt vmcnt(0)", "");
+    needs(Gfx1100, &format!("{halves}\n v_mov_b16 v4.l, 0"), "s_waitcnt vmcnt(0)", "");
     let both = "ds_load_b32 v4, v63\n s_load_b32 s8, s[0:1], 0\n WAIT";
     needs(Gfx1201, &format!("{both}\n v_mov_b32 v1, v4"), "s_wait_dscnt 0", "s_wait_kmcnt 0");
     needs(Gfx1201, &format!("{both}\n v_mov_b32 v1, s8"), "s_wait_kmcnt 0", "s_wait_dscnt 0");

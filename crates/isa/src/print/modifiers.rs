@@ -81,6 +81,8 @@ impl Writer<'_, '_> {
             }
             // Two bits choose the byte that the result goes to.
             Class::Convert(it) if u32::from(it.count) * u32::from(it.to.bits()) == 8 => vec![0, 1, 2, 3],
+            // LLVM shows its halves only in the registers' names.
+            _ if op == Op::VCndmaskB16 && instruction.family() == Family::Gfx11 => Vec::new(),
             _ if op.has(Property::Accumulates) => vec![0, 1, 3, 3],
             _ => (0..self.sources()).chain([3]).collect(),
         };

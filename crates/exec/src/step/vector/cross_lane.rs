@@ -85,11 +85,18 @@ pub(crate) enum Inactive {
 
 /// The lane that `lane` reads under a `ds_swizzle_b32` pattern.
 fn swizzled(pattern: u32, lane: u32) -> u32 {
-    if pattern & 0x8000 != 0 {
-        lane & !3 | pattern >> (2 * (lane & 3)) & 3
-    } else {
-        lane & 32 | (lane & pattern | pattern >> 5) & 31 ^ pattern >> 10 & 31
-    }
+    let kept: u32 = pattern & 31;
+    let within_32: u32 = match pattern {
+        // The order of a fast Fourier transform's inputs.
+        0xe000.. => lane.reverse_bits() >> 27 >> kept.count_ones() | lane & kept,
+        0xc000.. => {
+            let distance: u32 = pattern >> 5 & 31;
+            lane & kept | (lane + if pattern & 0x400 != 0 { 32 - distance } else { distance }) & !kept
+        }
+        0x8000.. => lane & !3 | pattern >> (2 * (lane & 3)) & 3,
+        _ => (lane & kept | pattern >> 5) ^ pattern >> 10,
+    };
+    lane & 32 | within_32 & 31
 }
 
 impl Choice {
@@ -175,7 +182,6 @@ impl CrossLane {
             DsBpermuteB32 => pull(Src1, addressed()?, Inactive::Zero)?,
             DsBpermuteFiB32 => pull(Src1, addressed()?, Inactive::Value)?,
             DsPermuteB32 => CrossLane::Push { dst: row(Dst)?, data: row(Src1)?, choice: addressed()? },
-            _ if offset >= 0xc000 => return Err(Cause::Unsupported("rotating or FFT swizzle")),
             _ => pull(Src0, Choice::fixed(|lane| swizzled(offset, lane)), Inactive::Zero)?,
         }))
     }
