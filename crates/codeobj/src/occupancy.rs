@@ -70,9 +70,10 @@ impl Occupancy {
             workgroups.map_or(u64::MAX, |count| (count * u64::from(workgroup_waves)).div_ceil(demands.simds.into()));
         let limits: [(u32, Option<&str>); 4] = [
             (slots, None),
+            // LDS wins a tie, since the compiler pads the registers up to the occupancy that LDS allows.
+            (by_lds.min(slots.into()) as u32, Some("LDS")),
             (registers / demands.vgprs.next_multiple_of(unit), Some("VGPRs")),
             (by_sgprs, Some("SGPRs")),
-            (by_lds.min(slots.into()) as u32, Some("LDS")),
         ];
         let (waves, limited_by) = limits.into_iter().min_by_key(|&(waves, _)| waves)?;
         Some(Occupancy { waves, slots, limited_by })

@@ -59,8 +59,13 @@ pub trait Host: Sync {
     /// A wave executed `s_sendmsg`.
     fn message(&self, message: Message);
 
-    /// The counter that `s_memtime` and `s_memrealtime` read.
+    /// The counter of real time, which `wall_clock64` reads.
     fn clock(&self) -> u64;
+
+    /// The count of a compute unit's cycles, which `clock64` reads.
+    fn cycles(&self) -> u64 {
+        self.clock()
+    }
 
     /// Whether to abandon the dispatch. It is polled between workgroups and in long loops, so it should only load a flag.
     fn cancelled(&self) -> bool;

@@ -282,6 +282,8 @@ impl<'a> Launch<'a> {
             wave.set_scalar(register, value);
         }
         if target.has(Feature::ArchitectedSgprs) {
+            // A kernel that does not ask for Z reads Y without masking it.
+            let z: u32 = if self.kernel.descriptor.enables_workgroup_id_z() { z } else { 0 };
             wave.scalars[usize::from(TTMP + 7)..][..3].copy_from_slice(&[z << 16 | y & 0xffff, index << 25, x]);
         }
         wave.set_pair(EXEC, wave.all_lanes >> ((index + 1) * self.lanes).saturating_sub(position.items));

@@ -47,6 +47,8 @@ pub enum Feature {
     HalfRegisters,
     /// Stores and atomics that return nothing have a counter apart from that of loads.
     SeparateStoreCounter,
+    /// A flat instruction completes in order with both vector memory and LDS instructions.
+    OrderedFlat,
     /// The result of a transcendental is not forwarded to the vector instructions that follow it closely.
     TranscendentalUseHazard,
     /// Each group of sixteen lanes holds the whole of a matrix product's factors.

@@ -61,7 +61,7 @@ const RDNA: Properties = Properties {
     simds: 2,
     line_bytes: 128,
     simd: Simd { waves: 16, vgprs: 1024, vgpr_granule: 16 },
-    ..GCN3.with(&[Wave32, Interlocks, SeparateStoreCounter])
+    ..GCN3.with(&[Wave32, Interlocks, SeparateStoreCounter, OrderedFlat])
 };
 const RDNA1: Properties = Properties {
     generic: Some(Gfx101Generic),

@@ -75,15 +75,17 @@ def scaled_product(
     out: tl.tensor,
     TILE: tl.constexpr,
     DEPTH: tl.constexpr,
+    DEEP_PAIRS: tl.constexpr,
 ) -> None:
-    """Floats of 8 bits times floats of 4, with a scale for each 32 along the depth."""
+    """Floats of 8 bits times pairs of floats of 4, with a scale for each 32 along the depth."""
     across = tl.arange(0, TILE)
     scales = across[:, None] * (DEPTH // 32) + tl.arange(0, DEPTH // 32)[None, :]
     bytes_of_left = tl.load(left + across[:, None] * DEPTH + tl.arange(0, DEPTH)[None, :])
-    pairs_of_right = tl.load(right + tl.arange(0, DEPTH // 2)[:, None] * TILE + across[None, :])
-    product = tl.dot_scaled(
-        bytes_of_left, tl.load(left_scales + scales), "e4m3", pairs_of_right, tl.load(right_scales + scales), "e2m1"
-    )
+    ROWS: tl.constexpr = DEPTH // 2 if DEEP_PAIRS else DEPTH
+    COLUMNS: tl.constexpr = TILE if DEEP_PAIRS else TILE // 2
+    pairs = tl.load(right + tl.arange(0, ROWS)[:, None] * COLUMNS + tl.arange(0, COLUMNS)[None, :])
+    first, second = tl.load(left_scales + scales), tl.load(right_scales + scales)
+    product = tl.dot_scaled(bytes_of_left, first, "e4m3", pairs, second, "e2m1", rhs_k_pack=DEEP_PAIRS)
     tl.store(out + across[:, None] * TILE + across[None, :], product)
 
 
@@ -132,13 +134,16 @@ def check_scaled(random: np.random.Generator) -> None:
     left = random.integers(-4, 5, (64, 256)).astype(ml_dtypes.float8_e4m3fn)
     codes = random.integers(0, 16, (256, 64), dtype=np.uint8)
     scales = random.integers(125, 130, (2, 64, 8), dtype=np.uint8)
-    out = Tensor(np.zeros((64, 64), np.float32))
-    inputs = [left.view(np.uint8), scales[0], codes[::2] | codes[1::2] << 4, scales[1]]
-    kernel = scaled_product[(1,)](*map(Tensor, inputs), out, 64, 256)
-    assert "v_mfma_scale" in kernel.asm["amdgcn"]
     powers = np.exp2(scales.repeat(32, axis=2) - 127.0)
     right = codes.view(ml_dtypes.float4_e2m1fn).astype(np.float64)
-    np.testing.assert_array_equal(out.numpy(), (left.astype(np.float64) * powers[0]) @ (right * powers[1].T))
+    # Pairs along a row must be transposed as they are loaded from LDS.
+    packings = {"v_mfma_scale": codes[::2] | codes[1::2] << 4, "ds_read_b64_tr_b4": codes[:, ::2] | codes[:, 1::2] << 4}
+    for instruction, pairs in packings.items():
+        out = Tensor(np.zeros((64, 64), np.float32))
+        inputs = [left.view(np.uint8), scales[0], pairs, scales[1]]
+        kernel = scaled_product[(1,)](*map(Tensor, inputs), out, 64, 256, len(pairs) == 128)
+        assert instruction in kernel.asm["amdgcn"], instruction
+        np.testing.assert_array_equal(out.numpy(), (left.astype(np.float64) * powers[0]) @ (right * powers[1].T))
 
 
 def check_attention(random: np.random.Generator) -> None:

@@ -3,7 +3,7 @@
 //! Memory instructions take a ticket from their stream, and a loaded register holds its load's ticket. Vector memory
 //! and LDS complete in order, so a count of N leaves at most their last N outstanding. Scalar instructions complete
 //! in any order, and only a count of 0 says anything of them. A flat instruction counts as vector memory, unless a lane
-//! of it reached LDS: then it too may complete out of order, and both counts must be 0.
+//! of it reached LDS: then it too may complete out of order, and both counts must be 0. On RDNA it is in order in both.
 
 use hiptracer_isa::{Class, Effects, Feature, Field, Format, Halves, Operand, Registers, Slot, Unit, WaitCounts};
 
@@ -40,10 +40,13 @@ impl Stream {
     fn of(effects: &Effects) -> Option<Stream> {
         let returns: bool = effects.instruction.operand_type(Slot::Dst).is_some();
         let is_store: bool = !returns && effects.instruction.op().class() != Class::Cache;
+        let is_flat: bool = effects.instruction.format() == Format::Flat;
         match effects.unit {
-            Unit::VectorMemory if is_store && effects.instruction.target().has(Feature::SeparateStoreCounter) => None,
+            Unit::VectorMemory if is_store && effects.instruction.target().has(Feature::SeparateStoreCounter) => {
+                is_flat.then_some(Stream::Lds)
+            }
             Unit::Scalar if returns && effects.instruction.op().class() == Class::Message => Some(Stream::Unordered),
-            Unit::VectorMemory if effects.instruction.format() == Format::Flat => Some(Stream::Flat),
+            Unit::VectorMemory if is_flat => Some(Stream::Flat),
             Unit::VectorMemory => Some(Stream::Vector),
             Unit::Lds if !effects.instruction.flag(Field::Gds) => Some(Stream::Lds),
             Unit::Lds | Unit::ScalarMemory => Some(Stream::Unordered),
@@ -58,6 +61,8 @@ enum Event {
     Use(u16, Halves),
     /// With the greatest value of the stream's counter.
     Issue(Stream, u8),
+    /// A flat load that is in order with both vector memory and LDS.
+    IssueToBoth(u8),
     /// The instruction just issued loads this register.
     Load(u16, Halves),
     Wait(WaitCounts),
@@ -90,10 +95,13 @@ impl Events {
             }
             if let Some(stream) = stream {
                 let greatest = WaitCounts::none(effects.instruction.family());
-                events.push((
-                    index,
-                    Event::Issue(stream, if stream == Stream::Lds { greatest.lds } else { greatest.vm }),
-                ));
+                let is_ordered: bool = effects.instruction.target().has(Feature::OrderedFlat);
+                let issue: Event = match stream {
+                    Stream::Flat if is_ordered => Event::IssueToBoth(greatest.vm.min(greatest.lds)),
+                    Stream::Lds => Event::Issue(stream, greatest.lds),
+                    _ => Event::Issue(stream, greatest.vm),
+                };
+                events.push((index, issue));
                 for number in effects.named(Slot::Dst).numbers() {
                     ready[usize::from(number)] = false;
                     events.push((index, Event::Load(number, effects.halves_loaded())));
@@ -231,6 +239,12 @@ impl Scoreboard {
                     let global: bool = issued == Stream::Flat && flats.0 & FlatsInLds::bit(pc(index)) == 0;
                     stream = if global { Stream::Vector } else { issued };
                     self.issued[stream as usize] += 1;
+                }
+                Event::IssueToBoth(greatest) => {
+                    capacity = greatest;
+                    stream = if flats.0 & FlatsInLds::bit(pc(index)) == 0 { Stream::Vector } else { Stream::Lds };
+                    self.issued[Stream::Vector as usize] += 1;
+                    self.issued[Stream::Lds as usize] += 1;
                 }
                 Event::Load(number, halves) => {
                     self.check(number, Halves::Both, Some(stream)).map_err(found)?;

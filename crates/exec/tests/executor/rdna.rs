@@ -117,6 +117,9 @@ fn each_kind_of_load_has_its_own_counter() {
     let halves = "global_load_d16_hi_b16 v4, v63, s[0:1]\n v_mov_b16 v1.l, v4.l\n ds_store_b16 v63, v4\n WAIT";
     needs(Gfx1100, &format!("{halves}\n v_mov_b16 v1.l, v4.h"), "s_waitcnt vmcnt(0)", "");
     needs(Gfx1100, &format!("{halves}\n v_mov_b16 v4.l, 0"), "s_waitcnt vmcnt(0)", "");
+    let flat = "v_mov_b32 v2, s0\n v_mov_b32 v3, s1\n ds_load_b32 v4, v63\n flat_load_b32 v5, v[2:3]
+        flat_store_b32 v[2:3], v0\n WAIT\n v_mov_b32 v1, v4";
+    needs(Gfx1201, flat, "s_wait_dscnt 2", "s_wait_dscnt 3");
     let both = "ds_load_b32 v4, v63\n s_load_b32 s8, s[0:1], 0\n WAIT";
     needs(Gfx1201, &format!("{both}\n v_mov_b32 v1, v4"), "s_wait_dscnt 0", "s_wait_kmcnt 0");
     needs(Gfx1201, &format!("{both}\n v_mov_b32 v1, s8"), "s_wait_kmcnt 0", "s_wait_dscnt 0");
@@ -144,4 +147,16 @@ fn dependencies_that_the_interlocks_miss_need_their_waits() {
     needs(Gfx1201, "v_cmpx_le_u32 0, v0\n WAIT\n v_permlane16_b32 v1, v0, 0, 0", "v_mov_b32 v2, v2", "s_nop 0");
     let product = |dst: u32, a: u32| format!("v_wmma_f32_16x16x16_f16 v[{dst}:{dst}+7], v[{a}:{a}+3], v[4:7], 0");
     needs(Gfx1201, &format!("{}\n WAIT\n {}", product(8, 4), product(16, 8)), "v_nop", "s_nop 0");
+}
+
+#[test]
+#[ignore = "needs LLVM 22"]
+fn groups_of_eight_lanes_transpose_what_they_load() {
+    // Words 1000 and up have their number in the low half, and 0 in the high one. Each lane loads four of them.
+    let halves = "v_lshlrev_b32 v2, 4, v0\n global_load_tr_b128 v[4:7], v2, s[0:1]\n s_wait_idle\n v_mov_b32 v1, v5";
+    let half = |source: u32, lane: u32| if lane.is_multiple_of(2) { 1000 + 4 * source + lane % 8 / 2 } else { 0 };
+    assert_lanes(Gfx1201, halves, |lane| half(lane / 8 * 8 + 2, lane) | half(lane / 8 * 8 + 3, lane) << 16);
+    let bytes =
+        "v_lshlrev_b32 v2, 3, v0\n global_load_tr_b64 v[4:5], v2, s[0:1]\n s_wait_idle\n v_bfe_u32 v1, v5, 8, 8";
+    assert_lanes(Gfx1201, bytes, |lane| (1000 + 2 * (lane / 8 * 8 + 5) + lane % 8 / 4) >> (lane % 4 * 8) & 0xff);
 }

@@ -33,6 +33,15 @@ KERNEL(uniform_shorts) { arithmetic<u16, i16>(all, out); }
 KERNEL(uniform_words) { arithmetic<u32, i32>(all, out); }
 KERNEL(uniform_longs) { arithmetic<u64, i64>(all, out); }
 
+FUNCTION inline u64 swapped(u64 value) {
+#if defined(__GFX11__) && !defined(__OPTIMIZE__)
+    // LLVM 22 miscompiles the builtin here: it moves only the low half of each word, with v_mov_b16.
+    return u64(__builtin_bswap32(value)) << 32 | __builtin_bswap32(value >> 32);
+#else
+    return __builtin_bswap64(value);
+#endif
+}
+
 FUNCTION inline void mixed_widths(const u64 *in, Out out) {
     u32 a = in[0], b = in[1], c = in[2];
     auto i24 = [](u32 value) { return i64(i32(value << 8) >> 8); };
@@ -42,7 +51,7 @@ FUNCTION inline void mixed_widths(const u64 *in, Out out) {
     out << (a & 0xffffff) * (b & 0xffffff) + c << u64(a & 0xffffff) * (b & 0xffffff) << i24(a) * i24(b);
     out << u32(i24(a) * i24(b) + c);
     out << u64((unsigned __int128)in[0] * in[1] >> 64) << u64(((unsigned __int128)in[0] << 64 | in[1]) >> (c & 127));
-    out << __builtin_bswap32(a) << __builtin_bswap64(in[0]) << __builtin_bitreverse32(a);
+    out << __builtin_bswap32(a) << swapped(in[0]) << __builtin_bitreverse32(a);
     out << __builtin_bitreverse64(in[1]);
     out << (byte(a, 3) | byte(b, 0) << 8 | byte(a, 1) << 24) << byte(a, 1) * byte(b, 2) + byte(c, 3);
     out << (a >> 16) + i8(b >> 8);

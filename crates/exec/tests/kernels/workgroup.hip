@@ -50,11 +50,18 @@ ATOMIC(atomicDec, old == 0 || old > a ? a : old - 1)
 ATOMIC(unsafeAtomicAdd, old + a)
 #endif
 
+// HIP shuffles with ds_bpermute_b32, which on gfx11 stays within each half of a wave of 64.
+#if !defined(__GFX11__) || WAVE == 32
 KERNEL(shuffles) {
     u32 value = in[0], total = value;
     out << __shfl(value, in[1] % WAVE) << __shfl(value, 5) << __shfl_up(value, 3) << __shfl_down(value, 17);
     for (int mask = WAVE / 2; mask > 0; mask /= 2) total += __shfl_xor(total, mask);
-    out << total << __shfl_xor(double(in[2]), 9) << __lane_id();
+    out << total;
+}
+#endif
+
+KERNEL(votes_and_near_shuffles) {
+    out << __shfl_xor(u32(in[0]), 16) << __shfl_xor(double(in[2]), 9) << __lane_id();
     out << __ballot(in[3] & 1) << __any(in[3] % 97 == 5) << __all(in[3] % 97 != 6);
 }
 

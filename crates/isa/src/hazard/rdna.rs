@@ -20,7 +20,9 @@ fn is_slow_to_forward(effects: &Effects) -> bool {
 /// Whether an instruction waits until all vector results have been written.
 fn drains_results(effects: &Effects) -> bool {
     let waits: bool = effects.op() == Op::SWaitcntDepctr && effects.instruction.get(Field::Immediate) >> 12 == 0;
-    waits || matches!(effects.unit, Unit::Lds | Unit::VectorMemory)
+    // LLVM adds no wait across a call or a return.
+    let leaves: bool = matches!(effects.op(), Op::SSetpcB64 | Op::SSwappcB64);
+    waits || leaves || matches!(effects.unit, Unit::Lds | Unit::VectorMemory)
 }
 
 fn need(first: &Effects, second: &Effects) -> Need {

@@ -88,6 +88,37 @@ CASE(scratch) {
   check_spill<100>(2);
 }
 
+__global__ void count_rows(unsigned *rows) { atomicAdd(rows + blockIdx.y, 1); }
+
+CASE(rows_of_a_deep_grid) {
+  unsigned *rows;
+  OK(hipHostMalloc(&rows, 2 * sizeof(unsigned)));
+  rows[0] = rows[1] = 0;
+  count_rows<<<dim3(1, 2, 3), 1>>>(rows);
+  OK(hipDeviceSynchronize());
+  CHECK(rows[0] == 3 && rows[1] == 3);
+}
+
+// Reads the clock of 100 MHz on both sides of the compute unit's. RDNA reads the first in another way.
+__global__ void read_clocks(unsigned long long *values) {
+#if __GFX9__
+  asm volatile("s_memrealtime %0\ns_memtime %1\ns_memrealtime %2\ns_waitcnt 0"
+               : "=s"(values[0]), "=s"(values[1]), "=s"(values[2]));
+#endif
+}
+
+CASE(cycles) {
+  int khz;
+  OK(hipDeviceGetAttribute(&khz, hipDeviceAttributeClockRate, 0));
+  unsigned long long *values;
+  OK(hipHostMalloc(&values, 3 * sizeof(*values)));
+  values[0] = 0;
+  read_clocks<<<1, 1>>>(values);
+  OK(hipDeviceSynchronize());
+  unsigned long long ticks = values[1] / (khz / 100000);
+  CHECK(0 < values[0] && values[0] <= ticks && ticks <= values[2]);
+}
+
 CASE(streams_and_events) {
   unsigned *value = pinned(), expected = 0;
   hipStream_t streams[2];

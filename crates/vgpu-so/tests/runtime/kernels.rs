@@ -36,6 +36,11 @@ fn scratch_comes_from_the_runtime() {
 }
 
 #[test]
+fn a_kernels_clock_runs_at_the_rate_that_the_device_reports() {
+    computes(PROGRAM, "cycles", "gfx90a");
+}
+
+#[test]
 fn events_and_callbacks_order_streams() {
     computes(PROGRAM, "streams_and_events", "gfx90a");
 }

@@ -42,6 +42,7 @@ targets!(
 fn the_newer_families_have_scratch_and_call_the_host() {
     for arch in newer_families() {
         computes("kernels.hip", "scratch", &format!("{arch}:threads=3"));
+        computes("kernels.hip", "rows_of_a_deep_grid", arch);
         let greetings = Run::case("kernels.hip", "device_printf", arch).passes().stdout;
         assert_eq!(greetings, "hello from work-item 0\nhello from work-item 1\npassed\n");
         for case in ["device_malloc", "cooperative_launch", "kernel_waits_for_the_host"] {

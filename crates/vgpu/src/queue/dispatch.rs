@@ -10,9 +10,10 @@ use zerocopy::FromBytes;
 use super::aql::field;
 use super::halt::{EXCEPTION, ILLEGAL_INSTRUCTION, INVALID_DISPATCH, MEMORY_VIOLATION};
 use super::{Halt, Processor, blit, source, symbol};
+use crate::clock::GPU_HZ;
 use crate::counters::Watch;
 use crate::events::EventId;
-use crate::hardware::{LDS_APERTURE, SCRATCH_APERTURE, SHADER_ENGINES};
+use crate::hardware::{ENGINE_MHZ, LDS_APERTURE, SCRATCH_APERTURE, SHADER_ENGINES};
 use crate::memory::{MemoryFault, Reason};
 
 const NEED_SCRATCH_WAVE64: u64 = 0x1;
@@ -175,6 +176,10 @@ impl Host for Processor {
 
     fn clock(&self) -> u64 {
         self.driver.clock.ticks()
+    }
+
+    fn cycles(&self) -> u64 {
+        self.clock().wrapping_mul(ENGINE_MHZ * 1_000_000 / GPU_HZ)
     }
 
     fn cancelled(&self) -> bool {

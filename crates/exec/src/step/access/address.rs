@@ -141,6 +141,9 @@ impl VectorAccess {
         address: u16,
         generic: bool,
     ) -> Result<(), Cause> {
+        if self.transposed.is_some() {
+            return Err(Cause::Unsupported("transposed load across a boundary of 4 GiB"));
+        }
         let mut remaining = wave.exec();
         while remaining != 0 {
             let high: &Row = wave.row(address + 1);
@@ -155,8 +158,8 @@ impl VectorAccess {
     /// Moves what was loaded into the destination registers, or into LDS.
     #[inline(always)]
     fn commit(&self, wave: &mut Wave, machine: &mut Machine<'_>, mask: u64) -> Result<(), Cause> {
-        if let Some(bits) = self.transposed {
-            transpose(&mut machine.results, self.bytes, bits);
+        if let Some(transposition) = self.transposed {
+            transpose(&mut machine.results, self.bytes, transposition);
         }
         if let (Action::Load(widen), 1 | 2) = (self.action, self.bytes) {
             let loaded = &mut *machine.results[0];

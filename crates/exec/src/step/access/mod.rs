@@ -12,6 +12,7 @@ mod transpose;
 
 use hiptracer_isa::{self as isa, Class, Field, MemoryOp, Op, Slot};
 
+use self::transpose::Transposition;
 use crate::Cause;
 use crate::step::atomic::Atomic;
 use crate::step::scalar::Control;
@@ -33,8 +34,7 @@ pub(crate) struct VectorAccess {
     dst_rows: u8,
     /// Whether a load goes to LDS instead.
     into_lds: bool,
-    /// For a transposed load, the bits in each element.
-    transposed: Option<u8>,
+    transposed: Option<Transposition>,
     pc: u64,
 }
 
@@ -131,8 +131,11 @@ fn lower_access(lowering: &Lowering<'_>, access: MemoryOp) -> Result<Step, Cause
     let addressing: Addressing = lower_addressing(lowering, access.addressing)?;
     let (offset, _) = lowering.instruction.byte_offsets();
     let bytes: u8 = access.bytes;
-    let transposed: Option<u8> = match (access.action, access.addressing) {
-        (isa::Action::TransposedLoad(bits), isa::Addressing::Lds) => Some(bits),
+    let transposed: Option<Transposition> = match (access.action, access.addressing) {
+        (isa::Action::TransposedLoad(bits), isa::Addressing::Lds) => Some(Transposition { bits, lanes: 16 }),
+        (isa::Action::TransposedLoad(bits), _) if lowering.instruction.isa().wave32 => {
+            Some(Transposition { bits, lanes: 8 })
+        }
         (isa::Action::TransposedLoad(_), _) => return Err(UNSUPPORTED),
         _ => None,
     };

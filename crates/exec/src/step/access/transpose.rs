@@ -1,25 +1,36 @@
-//! The exchange between lanes that follows a transposed load from LDS.
+//! The exchange between lanes that follows a transposed load.
 
 use crate::row::{LANES, Row, join};
 use crate::step::vector::insert;
 use crate::wave::Results;
 
-/// The lanes that exchange elements with each other.
-const GROUP: usize = 16;
+/// Taken one after another, the elements that a group of lanes loads are a matrix with a column for each lane. Each
+/// lane ends with its column.
+#[derive(Clone, Copy)]
+pub(super) struct Transposition {
+    /// The bits in an element.
+    pub bits: u8,
+    /// The lanes in a group.
+    pub lanes: u8,
+}
 
-/// Transposes what each lane has loaded, which is `bytes` bytes of elements of `bits` bits.
-///
-/// Taken one after another, a group's elements are a matrix with 16 columns. Each lane ends with one of those columns.
+/// Transposes the `bytes` bytes that each lane has loaded.
 #[cold]
-pub(super) fn transpose(results: &mut Results, bytes: u8, bits: u8) {
-    let bits = usize::from(bits);
+pub(super) fn transpose(results: &mut Results, bytes: u8, transposition: Transposition) {
+    let bits = usize::from(transposition.bits);
+    let group = usize::from(transposition.lanes);
     let elements: usize = 8 * usize::from(bytes) / bits;
     let loaded: [Row; 4] = results.each_ref().map(|row| (**row).clone());
     for lane in 0..LANES {
         let mut words: [u32; 5] = [0; _];
         for element in 0..elements {
-            let position: usize = GROUP * element + lane % GROUP;
-            let source: usize = lane / GROUP * GROUP + position / elements;
+            let position: usize = group * element + lane % group;
+            let member: usize = position / elements;
+            // For elements of 6 bits, the lanes that load for two neighbouring groups alternate in fours.
+            let source: usize = match bits {
+                6 => (lane & 32) + (lane & 16) / 4 + member / 4 * 8 + member % 4,
+                _ => lane / group * group + member,
+            };
             let first: usize = position % elements * bits;
             let pair: u64 = join(loaded[first / 32][source], loaded[(first + bits - 1) / 32][source]);
             insert(&mut words, (element * bits) as u32, bits as u32, (pair >> (first % 32)) as u32);

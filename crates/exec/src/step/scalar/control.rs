@@ -71,6 +71,9 @@ pub(crate) enum Control {
     /// A cache operation. There are no caches, but the host's processor must not reorder accesses around it.
     Fence,
     Message(u16),
+    Cycles {
+        dst: u8,
+    },
     Clock {
         dst: u8,
         wide: bool,
@@ -182,7 +185,8 @@ pub(super) fn lower(lowering: &Lowering<'_>) -> Result<Option<Step>, Cause> {
         SCallB64 => Control::Jump { target: ScalarSource::constant(target?), link: Some((dst?, resume)) },
         SDcacheInv | SDcacheInvVol | SDcacheWb | SDcacheWbVol | SGl1Inv => Control::Fence,
         SSendmsg => Control::Message(immediate as u16),
-        SMemtime | SMemrealtime => Control::Clock { dst: dst?, wide: true },
+        SMemtime => Control::Cycles { dst: dst? },
+        SMemrealtime => Control::Clock { dst: dst?, wide: true },
         SGetregB32 => Control::GetRegister { dst: dst?, register },
         SSetregB32 | SSetregImm32B32 if register.id == HardwareRegister::MODE => {
             Control::SetMode { value: source?, field: register }
@@ -233,6 +237,7 @@ impl Control {
             }
             Control::Fence => fence(Ordering::SeqCst),
             Control::Message(immediate) => launch.host.message(Message { immediate, m0: wave.m0() }),
+            Control::Cycles { dst } => wave.set_pair(dst, launch.host.cycles()),
             Control::Clock { dst, wide: true } => wave.set_pair(dst, launch.host.clock()),
             Control::Clock { dst, wide: false } => wave.set_scalar(dst, launch.host.clock() as u32),
             Control::GetRegister { dst, register } => {
@@ -288,10 +293,10 @@ fn hardware_register(id: u8, wave: &Wave, launch: &Launch<'_>) -> Result<u32, Ca
         }
         // gfx11's clock has 20 bits.
         _ if family == Some(Family::Gfx11) && id == HardwareRegister::SHADER_CYCLES[0] => {
-            Ok(launch.host.clock() as u32 & 0xf_ffff)
+            Ok(launch.host.cycles() as u32 & 0xf_ffff)
         }
         _ if family == Some(Family::Gfx12) && HardwareRegister::SHADER_CYCLES.contains(&id) => {
-            half_of(HardwareRegister::SHADER_CYCLES, launch.host.clock())
+            half_of(HardwareRegister::SHADER_CYCLES, launch.host.cycles())
         }
         HardwareRegister::SH_MEM_BASES => {
             Ok((dispatch.lds_aperture >> 48 << 16 | dispatch.scratch_aperture >> 48) as u32)
