@@ -137,7 +137,9 @@ def memory_class(name: str) -> str | None:
         prefix, verb, sign, width, half = found.groups()
         action = "SignedLoad" if sign == "s" else verb.capitalize()
         return f"memory({ADDRESSING[prefix]}, {action}, {BYTES[width]}, {HALVES[half]})"
-    if found := re.fullmatch(rf"({space})_atomic_(pk_)?([us](?=m))?({'|'.join(ATOMICS)})(?:_(x2|b?f16|f32|f64))?", name):
+    if found := re.fullmatch(
+        rf"({space})_atomic_(pk_)?([us](?=m))?({'|'.join(ATOMICS)})(?:_(x2|b?f16|f32|f64))?", name
+    ):
         prefix, packed, sign, verb, suffix = found.groups()
         integer = ("i" if sign == "s" else "u") + ("64" if suffix else "32")
         return atomic(ADDRESSING[prefix], verb, packed, integer if suffix in (None, "x2") else suffix)

@@ -46,10 +46,10 @@ pub struct Header {
 }
 
 fn same_name(one: &str, other: &str) -> bool {
-    let plain = |name: &str| -> Vec<u8> {
-        name.bytes().filter(|byte| !b" _-".contains(byte)).map(|byte| byte.to_ascii_lowercase()).collect()
-    };
-    plain(one) == plain(other)
+    fn plain(name: &str) -> impl Iterator<Item = u8> {
+        name.bytes().filter(|byte| !matches!(byte, b' ' | b'_' | b'-')).map(|byte| byte.to_ascii_lowercase())
+    }
+    plain(one).eq(plain(other))
 }
 
 /// Whether a line has this word, in any case.
@@ -66,12 +66,12 @@ impl Header {
         let mut cells = Cells::default();
         let mut delimiters: Vec<u8> = b",;\t|".into();
         // A line that lacks the first word of a name is passed over quickly.
-        let word: &[u8] = required.first()?.split([' ', '_', '-']).next()?.as_bytes();
+        let words: Vec<&str> = required.iter().filter_map(|name| name.split([' ', '_', '-']).next()).collect();
         while let Some(line) = lines.next_line().ok().filter(|_| !input.is_database())? {
             if let Some([delimiter, ..]) = line.bytes.strip_prefix(b"sep=").or(line.bytes.strip_prefix(b"\"sep=")) {
                 delimiters.insert(0, *delimiter);
                 delimiters.truncate(5);
-            } else if has_word(line.bytes, word) {
+            } else if words.iter().all(|word| has_word(line.bytes, word.as_bytes())) {
                 for &delimiter in &delimiters {
                     cells.clear();
                     cells.add(&text(line.bytes), delimiter);

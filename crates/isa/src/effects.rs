@@ -162,13 +162,17 @@ impl Effects {
                 _ => Halves::Both,
             };
         }
+        if self.op().has(Property::Accumulates) {
+            halves[5] = self.halves_written();
+        }
         halves
     }
 
-    /// Which halves of its destination a load fills.
-    pub fn halves_loaded(&self) -> Halves {
+    /// Which halves of its destination it fills.
+    pub fn halves_written(&self) -> Halves {
         match self.op().class() {
             Class::Memory(MemoryOp { half: Some(shift), .. }) => Halves::one(shift == 16),
+            _ if self.instruction.encoding().is_half(Slot::Dst) => Halves::one(self.instruction.flag(Field::OpSel(3))),
             _ => Halves::Both,
         }
     }

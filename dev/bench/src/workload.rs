@@ -115,7 +115,8 @@ pub fn link(object: PathBuf, objects: &[PathBuf], stack: Option<&Path>) -> Resul
         return Ok(vec![program.into()]);
     };
     let mut link = Command::new("c++");
-    link.args(objects);
+    // The stack's compiler may have named functions that only its own C library has.
+    link.args(objects).arg(libraries.join("libc.so.6"));
     succeed(link.args([&object, &runtime]).args(["-pthread", "-Wl,--allow-shlib-undefined", "-o"]).arg(&program))?;
     Ok([libraries.join("ld-linux-x86-64.so.2"), "--library-path".into(), libraries, program].map(Into::into).into())
 }

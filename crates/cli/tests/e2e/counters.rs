@@ -234,8 +234,8 @@ fn the_l2_and_address_units_of_gfx12_come_back_in_their_columns() {
         for event in 6..10 {
             assert_eq!(row[&format!("GL2C[{last}]:{event}")], planted(29, event, last, 0, 0).to_string(), "{gpu}");
         }
-        // Each of two engines has two workgroup processors, whose second compute units have the indexes 2 and 6.
-        let units = [(2, 0), (6, 0), (2, 1), (6, 1)].map(|(index, engine)| planted(10, 6, index, 0, engine));
+        // Each of two engines has two workgroup processors, whose second compute units aqlprofile gives the indexes 1 and 5.
+        let units = [(1, 0), (5, 0), (1, 1), (5, 1)].map(|(index, engine)| planted(10, 6, index, 0, engine));
         assert_eq!(row["TA[1]:6"], units.iter().sum::<u64>().to_string(), "{gpu}");
         assert!(!row.contains_key("TA[2]:6"));
     }

@@ -104,7 +104,7 @@ impl Events {
                 events.push((index, issue));
                 for number in effects.named(Slot::Dst).numbers() {
                     ready[usize::from(number)] = false;
-                    events.push((index, Event::Load(number, effects.halves_loaded())));
+                    events.push((index, Event::Load(number, effects.halves_written())));
                 }
             } else if let Some(counts) = effects.instruction.waits() {
                 events.push((index, Event::Wait(counts)));

@@ -142,6 +142,8 @@ fn each_kind_of_load_has_its_own_counter() {
 fn dependencies_that_the_interlocks_miss_need_their_waits() {
     let transcendental = "v_rcp_f32 v2, 1.0\n WAIT\n v_mov_b32 v1, v2";
     needs(Gfx1100, transcendental, "s_waitcnt_depctr 0xfff", "s_nop 7");
+    let half = "v_sqrt_f16 v2.l, 1.0\n v_fmac_f16 v2.h, v2.h, v0.l\n WAIT\n v_mov_b16 v1.l, v2.l";
+    needs(Gfx1100, half, "s_waitcnt_depctr 0xfff", "");
     needs(Gfx1100, transcendental, &"v_nop\n".repeat(6), &"v_nop\n".repeat(5));
     assert!(lanes(Gfx1151, &transcendental.replace("WAIT", "")).is_ok());
     needs(Gfx1201, "v_cmpx_le_u32 0, v0\n WAIT\n v_permlane16_b32 v1, v0, 0, 0", "v_mov_b32 v2, v2", "s_nop 0");

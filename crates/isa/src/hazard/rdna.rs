@@ -25,10 +25,17 @@ fn drains_results(effects: &Effects) -> bool {
     waits || leaves || matches!(effects.unit, Unit::Lds | Unit::VectorMemory)
 }
 
+/// Whether `second` reads the registers that `first` wrote, or the same half of one.
+fn reads_result(first: &Effects, second: &Effects) -> bool {
+    let result: Registers = first.named(Slot::Dst).vector();
+    let mut reads = second.reads().into_iter().zip(second.halves_read());
+    reads.any(|(registers, halves)| registers.overlaps(result) && halves.overlap(first.halves_written()))
+}
+
 fn need(first: &Effects, second: &Effects) -> Need {
     let mut need = Need::default();
     let result: Registers = first.named(Slot::Dst).vector();
-    let uses: bool = is_slow_to_forward(first) && is_vector(second) && second.reads_any(result);
+    let uses: bool = is_slow_to_forward(first) && is_vector(second) && reads_result(first, second);
     need.rule(uses, TRANSCENDENTAL_REACH, "a transcendental, then a VALU read of its result with no s_waitcnt_depctr");
     let multiplies: bool = [Slot::Src0, Slot::Src1].into_iter().any(|slot| second.named(slot).overlaps(result));
     let chains: bool = first.unit == Unit::Matrix && second.unit == Unit::Matrix && multiplies;
