@@ -69,7 +69,12 @@ def traces(_hiptracer: str, target: str, _quick: bool, only: str, scratch: Path)
             "HIPTRACER_TEST_COMMAND": command,
         }
         run = subprocess.run(
-            [*test, "traces_of_a_workload"], cwd=HERE, env=os.environ | variables, capture_output=True, text=True
+            [*test, "traces_of_a_workload"],
+            cwd=HERE,
+            env=os.environ | variables,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         summary = [f"    {line}" for line in run.stdout.splitlines() if " equal, in " in line]
         print("\n".join(summary) if run.returncode == 0 else (run.stdout + run.stderr)[-3000:], flush=True)

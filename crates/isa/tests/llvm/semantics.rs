@@ -32,8 +32,8 @@ fn an_instruction_loads_and_stores_if_llvm_says_that_it_may() {
         };
         // llvm-mca 15 crashes on a buffer load into half a register.
         let is_usable = |op: &Op| {
-            !op.has(Property::LoadsIntoLds)
-                && !(op.mnemonic().starts_with("buffer_load") && op.mnemonic().contains("_d16"))
+            !(op.has(Property::LoadsIntoLds)
+                || op.mnemonic().starts_with("buffer_load") && op.mnemonic().contains("_d16"))
         };
         let ops: Vec<Op> = Op::all(target).filter(reaches_memory).filter(is_described).filter(is_usable).collect();
         let text: String = ops.iter().map(|&op| format!("{}\n", instance(target, op, Form::Plain).unwrap())).collect();

@@ -111,7 +111,7 @@ impl Choice {
             &Choice::Addressed { addresses, offset, span } => {
                 let addresses: &Row = wave.row(addresses);
                 let within = span as u32 - 1;
-                Row::from_fn(|lane| lane as u32 & !within | addresses[lane].wrapping_add(offset) / 4 & within)
+                Row::from_fn(|lane| lane as u32 & !within | (addresses[lane].wrapping_add(offset) / 4) & within)
             }
             Choice::Nibbles { words, flip } => {
                 let nibbles: u64 = join(words[0].read(wave) as u32, words[1].read(wave) as u32);
