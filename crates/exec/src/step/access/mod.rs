@@ -20,6 +20,9 @@ use crate::step::vector::CrossLane;
 use crate::step::{Lowering, Step, UNSUPPORTED};
 use crate::wave::ScalarSource;
 
+/// The value of [`Field::Scope`] that reaches every workgroup.
+const DEVICE_SCOPE: u32 = 2;
+
 pub(crate) struct VectorAccess {
     addressing: Addressing,
     /// The instruction's immediate offset.
@@ -92,6 +95,9 @@ pub(crate) fn lower(lowering: &Lowering<'_>) -> Result<Step, Cause> {
         (Op::DsNop, _) => Ok(Step::Nop),
         (Op::DsGwsInit, _) => Ok(Step::Control(Control::GwsInit { value: value()?, id })),
         (Op::DsGwsBarrier, _) => Ok(Step::Control(Control::GwsBarrier { value: value()?, id, pc: lowering.pc })),
+        // These order accesses only within a workgroup, whose waves share a thread.
+        (Op::BufferGl0Inv, _) => Ok(Step::Nop),
+        (Op::GlobalInv | Op::GlobalWb, _) if instruction.get(Field::Scope) < DEVICE_SCOPE => Ok(Step::Nop),
         (_, Class::Cache) => Ok(Step::Control(Control::Fence)),
         (_, Class::LanePermute) => CrossLane::lower(lowering),
         _ if instruction.flag(Field::Gds) => Err(Cause::Unsupported("GDS access")),

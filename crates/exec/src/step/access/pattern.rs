@@ -158,7 +158,8 @@ impl<'a> Pattern<'a> {
     #[inline(always)]
     pub fn prefetch(self, window: Window<'_>, origin: u64, simd: Simd) {
         const AHEAD: u64 = 512;
-        for pair in self.offsets.as_chunks::<{ 2 * CHUNK }>().0 {
+        // An idle half may hold any addresses, and looking those up is slow.
+        for pair in self.offsets[..self.halves * HALF].as_chunks::<{ 2 * CHUNK }>().0 {
             simd.prefetch(window.address(origin.wrapping_add(AHEAD).position(pair[0])));
         }
     }

@@ -293,3 +293,12 @@ pub(super) fn saturating(op: Op) -> Option<LaneLoops> {
         _ => return None,
     })
 }
+
+/// Quicker loops for the arithmetic of addresses, where RDNA's code throws the outgoing carry away.
+pub(super) fn without_carry(op: Op) -> Option<LaneLoops> {
+    Some(match op {
+        VMadU64U32 => lanes!(|a: u32, b: u32, c: u64| (u64::from(a) * u64::from(b)).wrapping_add(c)),
+        VAddcCoU32 => lanes!(|a: u32, b: u32; carry| a.wrapping_add(b).wrapping_add(carry.into())),
+        _ => return None,
+    })
+}

@@ -24,8 +24,8 @@ pub(crate) mod small_float;
 
 pub(crate) use convert::{Convert, insert};
 pub(crate) use cross_lane::CrossLane;
-use hiptracer_isa::register::{EXEC, VCC};
-use hiptracer_isa::{Class, Feature, Field, Instruction, Op, Property, Slot, Type};
+use hiptracer_isa::register::{EXEC, NULL, VCC};
+use hiptracer_isa::{Class, Feature, Field, Instruction, Op, Operand, Property, Slot, Type};
 use lane::{LaneLoops, Wiring};
 pub(crate) use matrix::Matrix;
 use modifiers::Modifiers;
@@ -88,6 +88,10 @@ fn behaviour(lowering: &Lowering<'_>) -> Result<Behaviour, Cause> {
     let saturates = instruction.flag(Field::Clamp) && !instruction.slot_type(Slot::Dst).is_some_and(Type::is_float);
     let loops = if saturates {
         integer::saturating(op).or_else(|| packed::saturating(op)).ok_or(Cause::Unsupported("clamp"))?
+    } else if instruction.operand(Slot::MaskDst) == Some(Operand::Scalar(NULL))
+        && let Some(loops) = integer::without_carry(op)
+    {
+        loops
     } else {
         [integer::loops, float::loops, min_max::loops, packed::loops]
             .into_iter()
