@@ -65,8 +65,9 @@ impl Header {
         let mut lines = Lines::new(input, Box::new(input.head()));
         let mut cells = Cells::default();
         let mut delimiters: Vec<u8> = b",;\t|".into();
-        // A line that lacks the first word of a name is passed over quickly.
-        let words: Vec<&str> = required.iter().filter_map(|name| name.split([' ', '_', '-']).next()).collect();
+        // A line that lacks the first letters of a name is passed over quickly.
+        let first_words = required.iter().filter_map(|name| name.split([' ', '_', '-']).next());
+        let words: Vec<&str> = first_words.map(|word| word.get(..3).unwrap_or(word)).collect();
         while let Some(line) = lines.next_line().ok().filter(|_| !input.is_database())? {
             if let Some([delimiter, ..]) = line.bytes.strip_prefix(b"sep=").or(line.bytes.strip_prefix(b"\"sep=")) {
                 delimiters.insert(0, *delimiter);
