@@ -76,7 +76,7 @@ fn lanes_are_permuted() {
     assert_lanes(Gfx1201, "v_permlane16_var_b32 v1, v0, v1", |lane| lane & 16 | 3);
     assert_lanes(wave64(Gfx1100), "v_permlane64_b32 v1, v0", |lane| lane ^ 32);
     let rotate = "ds_bpermute_b32 v1, v63, v0 offset:4";
-    assert_lanes(wave64(Gfx1100), rotate, |lane| lane & 32 | (lane + 1) % 32);
+    assert_lanes(wave64(Gfx1100), rotate, |lane| lane & 32 | ((lane + 1) % 32));
     assert_lanes(wave64(Gfx1201), rotate, |lane| (lane + 1) % 64);
     assert_lanes(Gfx1100, "s_mov_b32 m0, 2\n v_movrels_b32 v2, v61\n s_mov_b32 m0, 1\n v_movreld_b32 v0, v2", |lane| {
         4 * lane
