@@ -63,9 +63,8 @@ def files_of(name: str, target: str) -> tuple[list[Path], int]:
 def samples(hiptracer: str, target: str, quick: bool, only: str, scratch: Path) -> Iterator[tuple[str, Path]]:
     """Yields the name of each library that has code for the target, with a folder of its sampled code objects."""
     parts = {"rocRAND": "rocrand", "rocBLAS": "rocblas", "Tensile": "rocblas", "rocWMMA": "rocwmma", "ggml": "ggml"}
-    for name in filter(re.compile(only).search, ["rocRAND"] if quick else parts):
-        if not has_code(parts[name], target):
-            continue
+    names = [name for name, part in parts.items() if has_code(part, target)]
+    for name in filter(re.compile(only).search, names[:1] if quick else names):
         files, stride = files_of(name, target)
         folder = scratch / name
         for file in files:
