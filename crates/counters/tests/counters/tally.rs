@@ -69,7 +69,7 @@ fn a_matrix_product_counts_the_operations_of_all_its_blocks() {
         ("v_mfma_f32_16x16x8bf16", "BF16=1 MOPS_BF16=8"),
         ("v_mfma_i32_16x16x16i8", "I8=1 MOPS_I8=16"),
     ] {
-        let op: Op = Op::all(Target::Gfx90a).find(|op| op.mnemonic() == name).unwrap();
+        let op = Op::all(Target::Gfx90a).find(|op| op.mnemonic() == name).unwrap();
         assert_eq!(counted(&[plain(Target::Gfx90a, op)], "SQ_INSTS_VALU_MFMA_"), expected, "{name}");
     }
     let fp8: Instruction = plain(Target::Gfx942, Op::VMfmaF3232x32x16Fp8Bf8);
