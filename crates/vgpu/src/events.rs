@@ -3,7 +3,11 @@
 //! The rules are the kernel's. Setting an event wakes all who wait for it; if there are none it stays set, and an
 //! auto-reset event then satisfies one later wait. Newer runtimes also pass the age that they last saw, so as to
 //! notice a setting that another waiter consumed.
+//!
+//! There is one difference. ROCm 5.2 passes no ages, and so hangs in `hsa_queue_destroy` if its thread is preempted just
+//! before the wait. That is common where the GPU's threads share the cores, so ages are tracked for such a runtime too.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
@@ -18,6 +22,14 @@ use crate::sys::lock;
 /// The most events that a process can have: the slots of the mailbox page.
 pub const LIMIT: usize = 4096;
 const EMPTY_MAILBOX: u64 = u64::MAX;
+/// The age of an event that has never been set.
+const FIRST_AGE: u64 = 1;
+
+thread_local! {
+    /// The low bits of the age at which this thread last saw each event, in waits for which it passed none. It has no
+    /// destructor, since the runtime still waits while the process exits.
+    static SEEN_AGES: [Cell<u8>; LIMIT] = const { [const { Cell::new(FIRST_AGE as u8) }; LIMIT] };
+}
 
 /// An event's name, which is also the index of its mailbox. It is never 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +64,23 @@ pub struct Interest {
     pub age: u64,
     /// Filled in if a memory event fired.
     pub fault: Option<(DeviceId, MemoryFault)>,
+}
+
+impl Interest {
+    /// Whether this thread has seen the event at this age.
+    fn has_seen(&self, age: u64) -> bool {
+        match self.age {
+            0 => SEEN_AGES.with(|ages| ages[self.id.0 as usize].get()) == age as u8,
+            seen => seen == age,
+        }
+    }
+
+    fn see(&mut self, age: u64) {
+        match self.age {
+            0 => SEEN_AGES.with(|ages| ages[self.id.0 as usize].set(age as u8)),
+            _ => self.age = age,
+        }
+    }
 }
 
 /// A thread in [`Events::wait`]. The table's lock orders all access to it.
@@ -120,7 +149,8 @@ impl Events {
         let events = &mut lock(&self.0).events;
         let index = (1..LIMIT).find(|&index| events.get(index).is_none_or(Option::is_none)).ok_or(Errno::NOSPC)?;
         events.resize_with(events.len().max(index + 1), || None);
-        events[index] = Some(Event { kind, auto_reset, is_set: false, age: 1, fault: None, waiters: Vec::new() });
+        events[index] =
+            Some(Event { kind, auto_reset, is_set: false, age: FIRST_AGE, fault: None, waiters: Vec::new() });
         Ok(EventId(index as u32))
     }
 
@@ -177,7 +207,7 @@ impl Events {
         interests.iter().try_for_each(|interest| table.get(interest.id).map(drop))?;
         for (position, interest) in interests.iter().enumerate() {
             let event = table.get(interest.id)?;
-            let missed = event.kind == Kind::Signal && interest.age != 0 && interest.age != event.age;
+            let missed = event.kind == Kind::Signal && !interest.has_seen(event.age);
             waiter.fired[position].store(event.is_set || missed, Ordering::Relaxed);
             event.is_set &= !event.auto_reset;
             event.waiters.push((waiter.clone(), position));
@@ -194,8 +224,8 @@ impl Events {
             event.waiters.retain(|(other, _)| !Arc::ptr_eq(other, &waiter));
             if complete() && has_fired(flag) {
                 interest.fault = event.fault;
-                if event.kind == Kind::Signal && interest.age != 0 {
-                    interest.age = event.age;
+                if event.kind == Kind::Signal {
+                    interest.see(event.age);
                 }
             }
         }
@@ -255,6 +285,15 @@ mod tests {
         let mut tracked = [interest(id, 1)];
         assert_eq!(events.wait(&mut tracked, false, Duration::ZERO), Ok(true));
         assert_eq!(events.wait(&mut tracked, false, Duration::ZERO), Ok(false));
+    }
+
+    #[test]
+    fn a_thread_that_passes_no_age_still_hears_a_setting_that_another_consumed() {
+        let events = Events::default();
+        let id = events.create(Kind::Signal, true).unwrap();
+        events.set(id).unwrap();
+        assert!(thread::scope(|scope| scope.spawn(|| poll(&events, id)).join().unwrap()));
+        assert_eq!([poll(&events, id), poll(&events, id)], [true, false]);
     }
 
     #[test]

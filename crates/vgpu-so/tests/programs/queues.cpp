@@ -210,3 +210,10 @@ CASE(device_threads_block_signals) {
   }
   CHECK(found > 0);
 }
+
+// The queues share one event, on which the runtime's event thread waits too.
+CASE(queues_come_and_go) {
+  start();
+  new_queue();
+  for (int round = 0; round < 3000; round++) OK(hsa_queue_destroy(new_queue()));
+}

@@ -15,6 +15,11 @@ fn packets_wait_for_the_doorbell() {
 }
 
 #[test]
+fn destroying_a_queue_never_misses_its_wake_up() {
+    Run::case(PROGRAM, "queues_come_and_go", "gfx90a").passes();
+}
+
+#[test]
 fn the_runtime_can_shut_down_and_start_again() {
     Run::case(PROGRAM, "restart", "gfx90a").passes();
 }
