@@ -4,6 +4,10 @@
 //! two queues put their one event in the list twice, it forgets the ages of the events after those. The driver then
 //! returns at once for any of them that was ever set, and the thread takes a whole core for the rest of the run. An intercept
 //! queue adds just such an event. So the ages that the driver gave in a thread's last wait are put back into its next.
+//!
+//! The spinning hides a race. The runtime stores to a signal with no fence before it looks for waiters, so the thread can
+//! miss a store just after it has run a handler. It then forgets all ages on purpose, and that wait is left to return at
+//! once. A wait whose ages were put back gets a timeout, for a store that is later still.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_ulong, c_void};
@@ -14,6 +18,7 @@ pub const WAIT_EVENTS: c_ulong = 0xc018_4b0c;
 const EVENT_THREADS_TIMEOUT: u32 = 0xffff_fffe;
 /// The age of an event that has never been set.
 const FIRST_AGE: u64 = 1;
+const RESTORED_TIMEOUT_MS: u32 = 50;
 const MOST_EVENTS: usize = 64;
 
 /// `kfd_ioctl_wait_events_args`.
@@ -41,13 +46,20 @@ thread_local! {
     static LAST: Cell<[(u32, u64); MOST_EVENTS]> = const { Cell::new([(0, 0); MOST_EVENTS]) };
 }
 
-/// Puts back the forgotten ages, if the wait is for the same events as the last.
-fn restore(events: &mut [Event]) {
+/// Puts back the forgotten ages, if the wait is for the same events as the last, and returns whether there were any. The
+/// first event's age is forgotten only on purpose.
+fn restore(events: &mut [Event]) -> bool {
     let last: [(u32, u64); MOST_EVENTS] = LAST.get();
-    if events.iter().zip(&last).all(|(event, &(id, age))| event.id == id && age != 0) {
-        let forgotten = events.iter_mut().zip(last).filter(|(event, _)| event.age == FIRST_AGE);
-        forgotten.for_each(|(event, (_, age))| event.age = age);
+    let is_same: bool = events.iter().zip(&last).all(|(event, &(id, age))| event.id == id && age != 0);
+    if !is_same || events[0].age == FIRST_AGE {
+        return false;
     }
+    let mut is_changed: bool = false;
+    for (event, (_, age)) in events.iter_mut().zip(last).filter(|(event, _)| event.age == FIRST_AGE) {
+        event.age = age;
+        is_changed |= age != FIRST_AGE;
+    }
+    is_changed
 }
 
 fn remember(events: &[Event]) {
@@ -59,13 +71,18 @@ fn remember(events: &[Event]) {
 /// # Safety
 /// `argument` must be that of a [`WAIT_EVENTS`] request.
 pub unsafe fn wait(argument: *mut c_void, forward: impl FnOnce() -> c_int) -> c_int {
+    let request: *mut Wait = argument.cast();
     // SAFETY: by the contract.
-    let list = unsafe { argument.cast::<Wait>().as_ref() }
+    let list = unsafe { request.as_ref() }
         .filter(|wait| wait.timeout == EVENT_THREADS_TIMEOUT && (2..=MOST_EVENTS).contains(&(wait.count as usize)))
         .map(|wait| std::ptr::slice_from_raw_parts_mut(wait.events, wait.count as usize));
     let Some(events) = list else { return forward() };
-    // SAFETY: the request has that many events, which only this thread and the driver use.
-    restore(unsafe { &mut *events });
+    // SAFETY: the request has that many events. Only this thread and the driver use it and them.
+    unsafe {
+        if restore(&mut *events) {
+            (*request).timeout = RESTORED_TIMEOUT_MS;
+        }
+    }
     let result: c_int = forward();
     // SAFETY: likewise.
     remember(if result == 0 { unsafe { &*events } } else { &[] });
@@ -89,6 +106,8 @@ mod tests {
                 0
             })
         };
+        let is_changed = given.iter().zip(list).any(|(given, (_, passed))| given != passed);
+        assert_eq!(request.timeout, if is_changed { RESTORED_TIMEOUT_MS } else { timeout });
         given
     }
 
@@ -98,6 +117,12 @@ mod tests {
         assert_eq!(ages_given(&[(1, 3), (7, 1)], EVENT_THREADS_TIMEOUT), [3, 1]);
         assert_eq!(ages_given(&[(1, 4), (7, 1)], EVENT_THREADS_TIMEOUT), [4, 5]);
         assert_eq!(ages_given(&[(1, 4), (7, 1)], 100), [4, 1]);
-        assert_eq!(ages_given(&[(2, 1), (7, 1)], EVENT_THREADS_TIMEOUT), [1, 1]);
+        assert_eq!(ages_given(&[(2, 4), (7, 1)], EVENT_THREADS_TIMEOUT), [4, 1]);
+    }
+
+    #[test]
+    fn a_wait_that_forgets_every_age_is_left_alone() {
+        ages_given(&[(1, 4), (7, 4)], EVENT_THREADS_TIMEOUT);
+        assert_eq!(ages_given(&[(1, 1), (7, 1)], EVENT_THREADS_TIMEOUT), [1, 1]);
     }
 }

@@ -133,3 +133,8 @@ fn a_small_spool_loses_nothing() {
     assert_eq!(place.db(DEFAULT).text("SELECT count(*), min(Id), max(Id) FROM Events"), "300000|0|299999");
     place.db(DEFAULT).has_no_problems();
 }
+
+#[test]
+fn the_runtimes_event_thread_misses_no_signal() {
+    Place::new().case("trace", "hsa.cpp", "races_with_the_event_thread").passes();
+}

@@ -1,4 +1,10 @@
 // A program that uses the HSA runtime without HIP.
+#include <sched.h>
+#include <x86intrin.h>
+
+#include <atomic>
+#include <chrono>
+
 #include "hsa_program.h"
 
 static void barrier(hsa_queue_t *queue, hsa_signal_t after, hsa_signal_t done) {
@@ -33,3 +39,32 @@ static void session() {
 
 CASE(once) { session(); }
 CASE(twice) { session(), session(); }
+
+static void spin(uint64_t ticks) {
+  for (uint64_t start = __rdtsc(); __rdtsc() - start < ticks;) {}
+}
+
+// Stores to a signal just as the runtime's event thread goes back to sleep after that signal's handler. Earlier stores that
+// miss the cache hold the store up. Every second round lets the thread fall asleep.
+CASE(races_with_the_event_thread) {
+  using Clock = std::chrono::steady_clock;
+  static std::atomic<long> handled;
+  static hsa_signal_t signal;
+  static char cold[16][4160];
+  start_runtime();
+  hsa_queue_t *queue;
+  OK(hsa_queue_create(agents[GPU], 64, HSA_QUEUE_TYPE_MULTI, nullptr, nullptr, 0, 0, &queue));
+  signal = make_signal(0);
+  auto handler = [](hsa_signal_value_t, void *) {
+    return hsa_signal_silent_store_relaxed(signal, 0), handled++, spin(6000), true;
+  };
+  OK(hsa_amd_signal_async_handler(signal, HSA_SIGNAL_CONDITION_NE, 0, handler, nullptr));
+  Clock::time_point end = Clock::now() + std::chrono::seconds(3);
+  for (long round = 1; Clock::now() < end; round++) {
+    for (char *line : cold) _mm_clflush(line);
+    spin(round % 2 ? 60000 : rand() % 7000);
+    for (volatile char *line : cold) *line = 1;
+    hsa_signal_store_screlease(signal, 1);
+    for (; handled < round; sched_yield()) CHECK(Clock::now() < end + std::chrono::seconds(30));
+  }
+}
