@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use hiptracer_model::bytes;
 use hiptracer_model::change::{Author, Change, Checksum};
 use hiptracer_store::{self as store, Data};
 
@@ -192,8 +193,8 @@ impl Changes {
         let mut is_compared: bool = false;
         let mut is_assumed: bool = false;
         for run in runs {
-            for address in run.clone().step_by(PIECE_BYTES as usize) {
-                let piece: Range<u64> = address..run.end.min(address.saturating_add(PIECE_BYTES));
+            for piece in bytes::split(run.clone(), PIECE_BYTES) {
+                let address: u64 = piece.start;
                 contents.memory.holding(piece.clone())?;
                 data.read(&mut self.recorded, (piece.end - piece.start) as usize)?;
                 let is_watched: bool = change.author != Author::Sample && (self.expect(address) | self.watches(&piece));

@@ -65,7 +65,7 @@ pub enum Error {
     #[error("{dispatch} has not finished after {limit:?}; if it is only slow, raise --timeout")]
     Stuck { dispatch: String, limit: std::time::Duration },
     /// The replay waits for work that is waiting in turn.
-    #[error("{0}; if it is only slow, give --timeout a longer time")]
+    #[error("{0}; if it is only slow, `replay --timeout` can wait longer")]
     Stalled(String),
     #[error("cannot write {}: {cause}", path.display())]
     Output { path: std::path::PathBuf, cause: std::io::Error },

@@ -26,6 +26,11 @@ impl<'a> Launcher<'a> {
         Launcher { modules, replacements, stand_ins: StandIns::default(), watchdog, gathered: Vec::new() }
     }
 
+    /// Whether a dispatch that does not end is given up on, and named.
+    pub fn has_time_limit(&self) -> bool {
+        self.watchdog.is_some()
+    }
+
     pub fn is_replaced(&self, launch: &Launch) -> bool {
         self.replacements.iter().any(|replacement| replacement.kernel == launch.kernel)
     }

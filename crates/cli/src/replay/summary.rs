@@ -68,7 +68,9 @@ pub fn print(tally: &Tally, problems: &[Problem], args: &Replay) -> bool {
         show(format_args!("The stored data of {copies} has been changed since it was recorded."));
     }
     if tally.is_left_running {
-        show(format_args!("A kernel that was running when the run was killed has not ended here either."));
+        show(format_args!(
+            "A kernel that was running when the run was killed has not ended here either; --timeout names it."
+        ));
     }
     if let Some(stop) = &tally.stop {
         say(format_args!("cannot replay {} any further: {}", args.file.display(), Plain(stop)));

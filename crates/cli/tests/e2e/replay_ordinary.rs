@@ -197,6 +197,12 @@ fn a_run_that_was_killed_because_it_hung_gets_a_verdict() {
     let place = Place::new();
     place.case("", FILE, "killed_because_it_hangs").finish().by_signal(Signal::KILL);
     place.replay("").passes().printed(&["has not ended here either", "REPLAY VERIFIED: 1 result"]);
+    place.replay("--timeout 6s").fails(1, &["dispatch", "has not finished after 6s"]);
+    let fixed = place.path("fixed.hip");
+    let source = "#include <hip/hip_runtime.h>\nextern \"C\" __global__ void await_value(int *, int *) {}";
+    std::fs::write(&fixed, source).unwrap();
+    let replacement = format!("--replace=await_value={}", hiptracer_testkit::compile(&fixed, &["--genco"]).display());
+    place.replay("--timeout 60s").arg(replacement).passes().said(&["only its new build runs"]);
 }
 
 #[test]

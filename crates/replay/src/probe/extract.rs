@@ -11,7 +11,7 @@ use hiptracer_model::change::{Author, Change};
 use hiptracer_model::timeline::Span;
 use hiptracer_model::{
     self as model, Allocation, Code, CodeId, DataOwner, Device, Dispatch, DispatchId, Effect, EventId, InnerEffect,
-    KernelId, MemoryKind, Order, QueueId, RangeSet, Resources, Step, Stream, ThreadId, Work, WorkKind,
+    KernelId, MemoryKind, Order, QueueId, RangeSet, Resources, Step, Stream, ThreadId, Work, WorkKind, bytes,
 };
 use hiptracer_store::{Action, Header, Launch, Region, Writer};
 
@@ -85,8 +85,9 @@ impl Output {
     /// Writes what a part of a block held, where that is not what a replay will find there anyway.
     fn contents(&mut self, footprint: &Footprint, block: &Block, part: Range<u64>) -> Result<()> {
         let initial: &[u8] = if let Origin::Variable { initial, .. } = block.origin { initial } else { &[] };
-        for start in part.clone().step_by(PIECE_BYTES as usize) {
-            let held: Vec<u8> = footprint.before(start..part.end.min(start + PIECE_BYTES));
+        for piece in bytes::split(part, PIECE_BYTES) {
+            let start: u64 = piece.start;
+            let held: Vec<u8> = footprint.before(piece);
             let fresh = initial.iter().skip((start - block.allocation.address) as usize).chain(std::iter::repeat(&0));
             if !held.iter().eq(fresh.take(held.len())) {
                 self.change(block.device, Author::Cpu, start, &held, std::slice::from_ref(&(0..held.len())))?;

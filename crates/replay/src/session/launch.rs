@@ -198,7 +198,12 @@ impl Session<'_> {
         self.launched = Some((operation.event, first, named));
         self.tally.launches += 1;
 
-        let compares: bool = is_replaced && !self.options.skips_originals;
+        let mut compares: bool = is_replaced && !self.options.skips_originals;
+        if compares && self.is_interrupted && launch.time.is_none() {
+            let text: &str = "did not finish in the recording, so only its new build runs, and they are not compared";
+            self.observer.tell(Event::Message(format!("{} {text}", crate::name(launch))));
+            compares = false;
+        }
         let can_compare: bool = compares && is_alone && !matches!(launch.mode, LaunchMode::MultiDevice(_));
         let original: Option<Original> = if can_compare { self.run_original(operation, launch)? } else { None };
         // An original that waits for later work is still running, and stands for the new build.

@@ -39,6 +39,7 @@ const PATIENCE_WHEN_STUCK: Duration = Duration::from_secs(5);
 const WAITS_FOR_THE_CPU: &str = "that kernel seems to wait for the CPU, and of the messages that the two exchange with no \
     HIP call in between, a recording has only the last";
 const NO_RESULT: &str = "the recording lacks the result of a collective, which had not ended or could not be read";
+const HUNG_BEFORE: &str = "that kernel did not finish in the recording either";
 const WAITS_FOR_MORE: &str = "that kernel seems to wait for work that comes after the last that is replayed";
 
 /// The replay of one process, which the caller advances an operation at a time.
@@ -210,10 +211,12 @@ impl<'a> Session<'a> {
     pub fn finish(mut self) -> Result<Tally> {
         self.stall.begin(None);
         let is_idle: bool = self.settle()?;
-        // A run is often killed because a kernel does not end.
-        self.tally.is_left_running = !is_idle && self.is_interrupted && self.unfinished.is_empty();
+        // A run is often killed because a kernel does not end. It is waited for only if the user has said how long.
+        let may_be_left: bool = self.is_interrupted && self.unfinished.is_empty() && !self.launcher.has_time_limit();
+        self.tally.is_left_running = !is_idle && may_be_left;
         if !is_idle && !self.tally.is_left_running {
-            self.stall.suspect(PATIENCE_WHEN_STUCK, WAITS_FOR_MORE);
+            let has_hung: bool = self.launched.as_ref().is_some_and(|(.., last)| last.time.is_none());
+            self.stall.suspect(PATIENCE_WHEN_STUCK, if has_hung { HUNG_BEFORE } else { WAITS_FOR_MORE });
             self.streams.wait_for_all(&self.runtime)?;
             self.settle()?;
         }
