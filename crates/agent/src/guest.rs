@@ -41,8 +41,8 @@ pub fn aside(name: &str, work: impl FnOnce() + Send) -> io::Result<()> {
     std::thread::scope(|scope| without_signals(|| Builder::new().name(name.into()).spawn_scoped(scope, work)).map(drop))
 }
 
-/// A new thread inherits the mask of signals that it is started with.
-fn without_signals<T>(start: impl FnOnce() -> T) -> T {
+/// Blocks all signals while a thread or a process is started, which inherits the mask.
+pub fn without_signals<T>(start: impl FnOnce() -> T) -> T {
     // SAFETY: the sets are initialised before they are read, and only this thread's mask changes, for a moment.
     unsafe {
         let mut all: libc::sigset_t = std::mem::zeroed();

@@ -38,8 +38,14 @@ const IDLE: [(&str, &str); 3] = [
 pub struct Rtg {
     hip: Filter,
     hsa: Filter,
-    style: Style,
-    layout: Layout,
+    pub format: TextFormat,
+}
+
+/// Which lines are written, and where.
+#[derive(Clone)]
+pub struct TextFormat {
+    pub style: Style,
+    pub layout: Layout,
     pub demangles: bool,
 }
 
@@ -148,12 +154,14 @@ impl Rtg {
         let mut rtg = Rtg {
             hip: variables.filter(HIP_FILTER, "all"),
             hsa: variables.filter(HSA_FILTER, ""),
-            style: Style { hcc, hip_arguments, host_lines, packets, copies },
-            layout: variables.layout(hcc),
-            demangles: variables.switch(DEMANGLE, !hcc),
+            format: TextFormat {
+                style: Style { hcc, hip_arguments, host_lines, packets, copies },
+                layout: variables.layout(hcc),
+                demangles: variables.switch(DEMANGLE, !hcc),
+            },
         };
         if hcc {
-            (rtg.hip, rtg.hsa, rtg.style) = (Filter::default(), Filter::default(), Style::HCC);
+            (rtg.hip, rtg.hsa, rtg.format.style) = (Filter::default(), Filter::default(), Style::HCC);
             let overruled = SWITCHES.map(|switch| switch.0).into_iter().chain(HIP_FILTER).chain(HSA_FILTER);
             overruled
                 .filter(|name| is_set(name))
@@ -195,15 +203,22 @@ impl Rtg {
             _ => false,
         }
     }
+}
 
+impl TextFormat {
     /// Begins the trace. Unless `is_forced`, it replaces no file but an earlier trace.
-    pub fn sink(&self, is_forced: bool) -> Result<LiveSink, Box<dyn Error>> {
+    pub fn begin(&self, is_forced: bool) -> Result<LiveSink, Box<dyn Error>> {
         let trace = Kind { name: "a trace in rtg_tracer's lines", recognises: |path| begins_with_a_line(&head(path)) };
         Guard::new(is_forced).check(self.layout.path(), trace).map_err(hiptracer_collect::Error::from)?;
+        let sink: LiveSink = self.sink()?;
+        say(format_args!("tracing into {}", self.layout.path().display()));
+        Ok(sink)
+    }
+
+    /// Creates the file or the folder.
+    pub fn sink(&self) -> std::io::Result<LiveSink> {
         let tell =
             |problem: &Problem| say(format_args!("{} ({}): {}", problem.kind.name(), problem.count, problem.message));
-        let live = Live::create(self.layout.clone(), self.style, tell)?;
-        say(format_args!("tracing into {}", self.layout.path().display()));
-        Ok(Box::new(live))
+        Ok(Box::new(Live::create(self.layout.clone(), self.style, tell)?))
     }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hiptracer_collect::{Collector, Error, LiveSink, Progress, Recording, Relay, identity, new_spool, say};
 use hiptracer_model::settings::{Settings, var};
@@ -15,7 +15,9 @@ use hiptracer_spool::{Lock, Seat, Spool};
 
 use crate::descriptors::{Descriptor, close_in_child};
 use crate::guest::{self, lock};
-use crate::rtg::Rtg;
+use crate::polling::wait_until;
+use crate::rtg::{Rtg, TextFormat};
+use crate::text_writer;
 
 /// How often a process that is not the collector looks whether there still is one.
 const STANDBY: Duration = Duration::from_millis(20);
@@ -33,7 +35,13 @@ pub struct Standalone {
 enum Output {
     Capture(Box<TreeMember>),
     /// rtg_tracer's text, for which each process has a spool of its own.
-    Text(&'static Spool, Mutex<Option<Box<Relay<'static>>>>),
+    Text(Box<TextOutput>),
+}
+
+struct TextOutput {
+    spool: &'static Spool,
+    format: TextFormat,
+    sink: Mutex<Option<LiveSink>>,
 }
 
 /// This process's part in the recording of its tree.
@@ -60,11 +68,9 @@ impl Output {
     }
 
     fn text(settings: &Settings, rtg: &Rtg) -> Result<Output, Box<dyn std::error::Error>> {
-        let sink: LiveSink = rtg.sink(settings.force)?;
+        let sink: LiveSink = rtg.format.begin(settings.force)?;
         let spool: &'static Spool = Box::leak(Box::new(new_spool(settings)?.0));
-        let relay = Relay::new(spool, sink, rtg.demangles)?;
-        close_in_child(Descriptor::Collector, relay.descriptor());
-        Ok(Output::Text(spool, Some(Box::new(relay)).into()))
+        Ok(Output::Text(Box::new(TextOutput { spool, format: rtg.format.clone(), sink: Some(sink).into() })))
     }
 }
 
@@ -81,17 +87,17 @@ impl Standalone {
     pub fn spool(&self) -> &Spool {
         match &self.output_kind {
             Output::Capture(shared) => &shared.recording.spool,
-            Output::Text(spool, _) => spool,
+            Output::Text(text) => text.spool,
         }
     }
 
     pub fn start(&'static self) {
-        if let Output::Text(spool, _) = &self.output_kind {
-            // All seats are taken by now, and nothing would recover it, so a killed process must not leave it behind.
-            let _ = std::fs::remove_file(spool.path());
-        }
+        let relay: Result<Option<Relay<'static>>, Error> = match &self.output_kind {
+            Output::Text(text) => text.start(),
+            Output::Capture(_) => Ok(None),
+        };
         let work = || {
-            if let Some(Err(error)) = guest::quietly(|| self.collect()) {
+            if let Some(Err(error)) = guest::quietly(|| self.collect(relay?)) {
                 say(format_args!("{error}"));
             }
             self.done.store(true, Release);
@@ -102,16 +108,23 @@ impl Standalone {
         }
     }
 
-    fn collect(&self) -> Result<(), Error> {
+    fn collect(&self, relay: Option<Relay>) -> Result<(), Error> {
         let rest = |time: Duration| {
             std::thread::sleep(time);
             !self.exiting.load(Acquire)
         };
-        match &self.output_kind {
-            Output::Capture(shared) => return shared.collect(rest),
-            Output::Text(_, relay) => lock(relay).take().into_iter().for_each(|relay| relay.run(rest)),
+        match (&self.output_kind, relay) {
+            (Output::Capture(shared), _) => shared.collect(rest)?,
+            (Output::Text(_), Some(relay)) => {
+                relay.run(rest);
+                close_in_child(Descriptor::Collector, -1);
+            }
+            (Output::Text(text), None) => {
+                while rest(STANDBY) {}
+                text.spool.close();
+                wait_until(TIMEOUT, || !text.spool.is_taken(Seat::Collector));
+            }
         }
-        close_in_child(Descriptor::Collector, -1);
         Ok(())
     }
 
@@ -122,10 +135,19 @@ impl Standalone {
             return;
         }
         self.exiting.store(true, Release);
-        let began = Instant::now();
-        while !self.done.load(Acquire) && began.elapsed() < timeout.unwrap_or(TIMEOUT) {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        wait_until(timeout.unwrap_or(TIMEOUT), || self.done.load(Acquire));
+    }
+}
+
+impl TextOutput {
+    /// Starts the process that writes the text. If there can be none, it returns a relay for a thread of this process.
+    fn start(&self) -> Result<Option<Relay<'static>>, Error> {
+        let sink: Option<LiveSink> = lock(&self.sink).take().filter(|_| !text_writer::start(self.spool, &self.format));
+        let relay = sink.map(|sink| Relay::new(self.spool, sink, self.format.demangles)).transpose();
+        // All seats are taken by now, and nothing would recover it, so a killed process must not leave it behind.
+        let _ = std::fs::remove_file(self.spool.path());
+        relay.iter().flatten().for_each(|relay| close_in_child(Descriptor::Collector, relay.descriptor()));
+        relay
     }
 }
 

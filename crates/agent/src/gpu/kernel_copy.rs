@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hiptracer_model::Device;
 use hiptracer_rocm::hsa::Signal;
 
 use super::{active, signals};
 use crate::guest::lock;
+use crate::polling::wait_until;
 use crate::session::thread;
 
 /// How long a free or an exit waits for the copies that were given up.
@@ -20,14 +21,7 @@ pub struct Abandoned(Mutex<Vec<(Signal, Range<u64>)>>);
 
 /// Returns whether a signal counts down within some time.
 fn wait(done: Signal, patience: Duration) -> bool {
-    let began = Instant::now();
-    while !signals::is_done(done) {
-        if began.elapsed() > patience {
-            return false;
-        }
-        std::thread::sleep((began.elapsed() / 8).clamp(Duration::from_micros(10), Duration::from_millis(1)));
-    }
-    true
+    wait_until(patience, || signals::is_done(done))
 }
 
 /// Lets the copies that were given up finish reading a range, before it is freed. They would fault afterwards.

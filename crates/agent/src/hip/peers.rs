@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hiptracer_model::{Allocation, Device, HipEvent, MemoryKind, Order, PhysicalMemory, QUIET_RANGE, Step, Virtual};
 use hiptracer_rocm::hip::Status;
@@ -23,6 +23,7 @@ use super::{Prepared, Returned};
 use crate::frame::Frame;
 use crate::gpu;
 use crate::guest::lock;
+use crate::polling::wait_until;
 
 /// How long an export waits for the program's kernels.
 const PATIENCE_AT_EXPORT: Duration = Duration::from_secs(2);
@@ -79,18 +80,6 @@ impl Peers {
             lock(&self.known).escaped.insert(allocation.address);
         }
     }
-}
-
-/// Polls until `is_done` holds, and returns whether it does within some time.
-fn wait_until(patience: Duration, is_done: impl Fn() -> bool) -> bool {
-    let began = Instant::now();
-    while !is_done() {
-        if began.elapsed() > patience {
-            return false;
-        }
-        std::thread::sleep((began.elapsed() / 8).min(Duration::from_millis(2)));
-    }
-    true
 }
 
 /// Follows memory that the site's device can reach, and that peers can write from now on.

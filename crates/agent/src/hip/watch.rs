@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hiptracer_model::{Order, Step, Ticks};
 use rustc_hash::FxHashMap;
@@ -22,6 +22,7 @@ use super::shared::{EnteredRegions, WrittenBy};
 use super::site::Site;
 use crate::gpu::SeenDispatch;
 use crate::guest::lock;
+use crate::polling::wait_until;
 
 /// A wait is given up after this long, unless more and more of the shared memory changes.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -84,15 +85,7 @@ fn mark(site: &Site) -> Option<StreamMarker> {
 
 /// Returns whether all these marks are reached within some time.
 fn poll(marks: &[Option<StreamMarker>], timeout: Duration) -> bool {
-    let began = Instant::now();
-    while !marks.iter().flatten().all(StreamMarker::is_reached) {
-        match began.elapsed() {
-            waited if waited >= timeout => return false,
-            waited if waited < Duration::from_micros(50) => std::thread::yield_now(),
-            waited => std::thread::sleep((waited / 8).min(Duration::from_millis(2))),
-        }
-    }
-    true
+    wait_until(timeout, || marks.iter().flatten().all(StreamMarker::is_reached))
 }
 
 /// Waits for the streams of these sites, and records that. If it has to give up, it returns their marks.

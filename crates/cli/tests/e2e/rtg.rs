@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use hiptracer_testkit::Perfetto;
 use rustix::process::Signal;
 
-use crate::harness::{DEFAULT, Ended, Place, Run, Running};
+use crate::harness::{DEFAULT, Ended, Place, Run, Running, wait_until};
 
 /// Prepares a case with a link named rtg_tracer.so as HSA's tool, and these variables.
 fn prepare(place: &Place, file: &str, case: &str, variables: &str) -> Run {
@@ -230,6 +230,24 @@ fn the_file_grows_while_the_program_runs_and_a_kill_leaves_nothing_else() {
     running.signal(Signal::KILL);
     running.finish().by_signal(Signal::KILL);
     assert_eq!((place.files().len(), fs::read_dir(place.spools()).unwrap().count()), (2, 0));
+}
+
+#[test]
+fn a_crash_keeps_the_lines_of_the_last_calls() {
+    for (case, signal) in [("aborts", Signal::ABORT), ("killed", Signal::KILL)] {
+        let place = Place::new();
+        prepare(&place, "endings.hip", case, "").finish().by_signal(signal);
+        let name = place.files().into_iter().find(|name| name.starts_with("rtg_trace")).unwrap();
+        let has_last_call = || count(&fs::read_to_string(place.path(&name)).unwrap(), &["hipDeviceSynchronize"]) == 1;
+        wait_until("the last call's line", has_last_call).unwrap();
+    }
+}
+
+#[test]
+fn the_program_never_has_the_writer_as_a_child() {
+    for case in ["has_no_children", "adopts_orphans"] {
+        trace("endings.hip", case, "").has(&[(10, &["name:'nothing'"])]);
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -35,6 +36,15 @@ static void reap(pid_t child) {
 CASE(plain) { work(); }
 CASE(aborts) { work(), abort(); }
 CASE(killed) { work(), raise(SIGKILL); }
+CASE(has_no_children) {
+  signal(SIGCHLD, [](int) { _exit(3); });
+  work();
+  CHECK(waitpid(-1, nullptr, WNOHANG | __WALL) == -1);
+}
+CASE(adopts_orphans) {
+  prctl(PR_SET_CHILD_SUBREAPER, 1), work();
+  CHECK(waitpid(-1, nullptr, WNOHANG | __WALL) == -1);
+}
 CASE(exits_abruptly) { work(), _exit(42); }
 CASE(execs) { work(), execl("/proc/self/exe", "endings", "plain", nullptr); }
 

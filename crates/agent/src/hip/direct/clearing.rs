@@ -5,7 +5,7 @@
 //! the memory is left as it is, and the recording warns.
 
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hiptracer_model::{Allocation, WorkId};
 use hiptracer_rocm::bar;
@@ -14,6 +14,7 @@ use rustc_hash::FxHashSet;
 use crate::gpu;
 use crate::guest::lock;
 use crate::hip::site::Site;
+use crate::polling::wait_until;
 
 /// Where the CPU cannot write device memory, an allocation waits this long for the running kernels.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -46,19 +47,17 @@ impl Clearing {
 
     /// Returns whether the kernels that are running now end in time. Other threads may go on launching meanwhile.
     fn wait_for_running_kernels(&self) -> bool {
-        let began = Instant::now();
         let mut running: FxHashSet<WorkId> = gpu::unfinished_dispatches();
         if !running.is_disjoint(&lock(&self.stuck)) {
             return false;
         }
-        while !running.is_empty() {
-            if began.elapsed() > PATIENCE {
-                *lock(&self.stuck) = running;
-                return false;
-            }
-            std::thread::sleep((began.elapsed() / 8).min(Duration::from_millis(20)));
+        let is_idle: bool = wait_until(PATIENCE, || {
             running = &running & &gpu::unfinished_dispatches();
+            running.is_empty()
+        });
+        if !is_idle {
+            *lock(&self.stuck) = running;
         }
-        true
+        is_idle
     }
 }
