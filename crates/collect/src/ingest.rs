@@ -151,6 +151,8 @@ impl Ingest {
             Record::LeftOut(process, next, [first, last]) => {
                 self.store.left_out(process, next, Span { start: ns(first), end: ns(last) })?
             }
+            Record::LeavingOut(process, since) => self.store.leaving_out(process, ns(since))?,
+            Record::UntracedCollective(collective) => self.store.untraced_collective(&collective)?,
             Record::Sample(sample) => self.store.sample(&sample)?,
             Record::Queue(queue) => self.store.queue(&queue)?,
             Record::Code(code) => self.store.code(&code)?,

@@ -124,6 +124,7 @@ impl Live {
                 self.sink.event(&Event::Gpu(timeline::Gpu { pid, device, name, target, compute_units }))?;
             }
             Record::Sample(_) | Record::Runtime(_) | Record::Stack(..) | Record::LeftOut(..) => {}
+            Record::LeavingOut(..) | Record::UntracedCollective(_) => {}
             Record::Membership(_) | Record::Collective(_) | Record::CollectiveKernel(..) => {}
             Record::Retired(_) => {}
             Record::RangeStack(_) | Record::GraphKernel(..) => {}

@@ -97,6 +97,7 @@ impl Names {
                 collective.dispatches.iter_mut().flatten().for_each(|id| self.dispatch(id));
             }
             Event::Member(member) => self.pid(&mut member.pid),
+            Event::Progress(progress) => self.pid(&mut progress.pid),
             Event::GraphRange(range) => {
                 self.pid(&mut range.pid);
                 self.dispatch(&mut range.dispatch);

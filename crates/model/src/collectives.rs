@@ -67,6 +67,21 @@ pub struct Membership {
     pub is_ready: bool,
 }
 
+/// A collective, a send or a receive that a rank issued while its tracing was off. It shows that the rank has joined.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UntracedCollective {
+    /// The process that has the rank.
+    pub process: ProcessId,
+    /// The same in every process of the communicator.
+    pub communicator: CommunicatorId,
+    /// Its rank within the communicator.
+    pub rank: u32,
+    /// The sender and the receiver, unless it is a collective.
+    pub pair: Option<[u32; 2]>,
+    /// Its number among the communicator's collectives, or among the transfers of that pair.
+    pub sequence: u64,
+}
+
 /// One rank's part in a collective, a send or a receive.
 ///
 /// It is recorded before RCCL sees it, since RCCL may wait for the other ranks for ever, and again with its status.

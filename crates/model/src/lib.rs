@@ -30,7 +30,7 @@ mod wave;
 mod wave_codec;
 
 pub use assembler::{CopyAssembler, CopyUpdate, CopyWork};
-pub use collectives::{Collective, Membership, Operation};
+pub use collectives::{Collective, Membership, Operation, UntracedCollective};
 pub use counter_job::CounterJob;
 pub use dispatch_filter::{DispatchFilter, Numbering};
 pub use finding::{Finding, FindingKind};

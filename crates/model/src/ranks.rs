@@ -41,6 +41,21 @@ pub struct Collective<'a> {
     pub span: Option<Span>,
 }
 
+/// How far a rank got while its tracing was off. It comes after the rank's [`Member`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Progress<'a> {
+    /// The process that has the rank.
+    pub pid: Pid,
+    /// As in [`Collective::communicator`].
+    pub communicator: &'a str,
+    /// Its rank within the communicator.
+    pub rank: u32,
+    /// The sender and the receiver of the transfers that are counted, or `None` for the communicator's collectives.
+    pub pair: Option<[u32; 2]>,
+    /// The [`Collective::sequence`] of the last that it issued.
+    pub sequence: u64,
+}
+
 /// One rank of a communicator.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member<'a> {

@@ -58,6 +58,9 @@ pub enum Record {
     /// This dispatch is the first of its process after some that were left out on request. The first and the last of
     /// those were submitted at these moments.
     LeftOut(ProcessId, DispatchId, [Ticks; 2]),
+    /// A process has left out every dispatch since this moment.
+    LeavingOut(ProcessId, Ticks),
+    UntracedCollective(crate::UntracedCollective),
 }
 
 /// Something that a process has done with.

@@ -56,6 +56,7 @@ pub enum Event<'a> {
     Collective(crate::ranks::Collective<'a>),
     /// A rank of a communicator.
     Member(crate::ranks::Member<'a>),
+    Progress(crate::ranks::Progress<'a>),
     GraphRange(crate::ranks::GraphRange<'a>),
     Watched(crate::ranks::Watched),
     LeftOut(LeftOut),
@@ -321,7 +322,12 @@ impl Event<'_> {
             Event::Allocation(allocation) => (allocation.start, allocation.end),
             Event::Work(work) => return work.span,
             Event::Attributes(_) | Event::Frame(_) => return None,
-            Event::Collective(_) | Event::Member(_) | Event::GraphRange(_) | Event::Watched(_) | Event::LeftOut(_) => {
+            Event::Collective(_)
+            | Event::Member(_)
+            | Event::Progress(_)
+            | Event::GraphRange(_)
+            | Event::Watched(_)
+            | Event::LeftOut(_) => {
                 return None;
             }
             Event::Epoch(_) | Event::Process(_) | Event::Gpu(_) | Event::Counter(_) | Event::Problem(_) => return None,

@@ -1,9 +1,10 @@
 //! Stores and reads collectives, the ranks of their communicators, and the ranges of graphs.
 
-use hiptracer_model::ranks::{self, GraphRange, Member, RangeStack, Watched};
+use hiptracer_model::ranks::{self, GraphRange, Member, Progress, RangeStack, Watched};
 use hiptracer_model::timeline::{self, Event, Span};
 use hiptracer_model::{
     Collective, Device, DispatchId, EventId, MarkerId, Membership, Operation, Pid, ProcessId, Stream,
+    UntracedCollective,
 };
 use rusqlite::Row;
 
@@ -29,6 +30,15 @@ impl Writer {
             BusBytes: it.bytes.and_then(|bytes| it.operation.bus_bytes(bytes, it.ranks)),
             Communicator: communicator.as_ref(), Rank: it.rank, Ranks: it.ranks, Sequence: it.sequence, Peer: it.peer,
             Rc: it.status,
+        ))?)
+    }
+
+    /// Notes how far a rank has got while its tracing is off.
+    pub fn untraced_collective(&self, it: &UntracedCollective) -> Result<()> {
+        let [sender, receiver]: [i64; 2] = pair_columns(it.pair);
+        Ok(self.tables.push(row!(raw_untraced_collectives;
+            Process: it.process, Communicator: &it.communicator.to_string(), Rank: it.rank, Sender: sender,
+            Receiver: receiver, Sequence: it.sequence,
         ))?)
     }
 
@@ -61,10 +71,17 @@ impl Writer {
     }
 }
 
-/// The queries of [`collective`], [`member`], [`graph_range`] and [`watched`].
+/// The Sender and the Receiver of `raw_untraced_collectives`, which are part of its key and so cannot be NULL.
+pub(crate) fn pair_columns(pair: Option<[u32; 2]>) -> [i64; 2] {
+    pair.map_or([-1; 2], |pair| pair.map(i64::from))
+}
+
+/// The queries of [`collective`], [`member`], [`progress`], [`graph_range`] and [`watched`].
 pub(crate) const COLLECTIVES: &str = "SELECT EventId, Pid, Device, Stream, IssuedNs, Operation, Bytes, Communicator, Rank,
     Ranks, Sequence, Peer, Rc, DispatchId, LastDispatchId, StartNs, EndNs FROM Collectives ORDER BY DispatchId, IssuedNs";
 pub(crate) const MEMBERS: &str = "SELECT Pid, Device, Communicator, Rank, Ranks, Ready FROM Communicators";
+pub(crate) const PROGRESS: &str = "SELECT Pid, Communicator, u.Rank, nullif(Sender, -1), nullif(Receiver, -1), Sequence
+    FROM raw_untraced_collectives u JOIN raw_processes p ON p.Id = Process";
 pub(crate) const GRAPH_RANGES: &str = "
     SELECT Pid, k.Dispatch, r.Message, Depth, m.Start + OriginNs, coalesce(c.Start, Enqueued, d.Start, 0) + OriginNs, d.Duration
     FROM Capture CROSS JOIN raw_graph_kernels k CROSS JOIN raw_dispatches d ON d.Id = k.Dispatch
@@ -111,6 +128,16 @@ pub(crate) fn member<'a>(row: &'a Row) -> rusqlite::Result<Event<'a>> {
         rank: row.get(3)?,
         ranks: row.get(4)?,
         is_ready: row.get(5)?,
+    }))
+}
+
+pub(crate) fn progress<'a>(row: &'a Row) -> rusqlite::Result<Event<'a>> {
+    Ok(Event::Progress(Progress {
+        pid: pid(row, 0)?,
+        communicator: text(row, 1)?.unwrap_or_default(),
+        rank: row.get(2)?,
+        pair: row.get::<_, Option<u32>>(3)?.zip(row.get(4)?).map(<[u32; 2]>::from),
+        sequence: bits(row, 5)?,
     }))
 }
 

@@ -368,6 +368,7 @@ impl Reader<'_> {
 
     fn ranks(&self, sink: &mut dyn Sink) -> Result<()> {
         self.each(sink, collectives::MEMBERS, collectives::member)?;
+        self.each(sink, collectives::PROGRESS, collectives::progress)?;
         self.each(sink, collectives::COLLECTIVES, collectives::collective)?;
         self.each(sink, collectives::GRAPH_RANGES, collectives::graph_range)?;
         self.each(sink, collectives::WATCHED, collectives::watched)

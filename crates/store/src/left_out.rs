@@ -11,7 +11,8 @@ use crate::writer::Writer;
 
 /// The query of [`read`].
 pub(crate) const QUERY: &str = "SELECT Pid, Start + OriginNs, Start + Duration + OriginNs
-    FROM Capture, raw_left_out JOIN raw_processes p ON p.Id = Process";
+    FROM Capture, (SELECT Process, Start, Duration FROM raw_left_out UNION ALL SELECT Process, Start, 0 FROM raw_leaving_out)
+    JOIN raw_processes p ON p.Id = Process";
 
 impl Writer {
     /// Notes that a process submitted kernels during a span which were not traced, and that `next` was traced again.
@@ -19,6 +20,11 @@ impl Writer {
         Ok(self.tables.push(row!(raw_left_out;
             Id: next, Process: process, Start: self.time(span.start), Duration: span.duration(),
         ))?)
+    }
+
+    /// Notes that a process has traced none of the kernels that it submitted since a moment.
+    pub fn leaving_out(&self, process: ProcessId, since: u64) -> Result<()> {
+        Ok(self.tables.push(row!(raw_leaving_out; Process: process, Start: self.time(since)))?)
     }
 }
 

@@ -58,6 +58,7 @@ fn owner(table: &str) -> Option<Owner> {
             Owner::Time(Timed { key: "Id", process: "Process", begin: "Issued", end: END_OF_COLLECTIVE })
         }
         "raw_communicators" | "raw_graph_ranges" | "raw_watched" => Owner::Process("Process"),
+        "raw_leaving_out" | "raw_untraced_collectives" => Owner::Process("Process"),
         "raw_collective_kernels" => Owner::Row("Collective", "raw_collectives"),
         "Findings" | "Counters" | "AccessSites" | "InstructionCounts" => Owner::Row("DispatchId", "raw_dispatches"),
         "raw_probed" | "raw_samples" | "raw_graph_kernels" => Owner::Row("Dispatch", "raw_dispatches"),

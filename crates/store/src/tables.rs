@@ -155,6 +155,15 @@ tables! {
     raw_watched(Process ID, Until INT) { since: 3 };
     // When a process submitted kernels that were left out on request. Id rises with time: it is the next dispatch's.
     raw_left_out(Id ID, Process INT, Start INT, Duration INT) { since: 3 };
+    // When each process last began to leave kernels out. `raw_left_out` has such a stretch only once it has ended.
+    raw_leaving_out(Process ID, Start INT) { since: 3, on_conflict: Replace };
+    // The last collective that each rank issued while its tracing was off, and its last transfer from Sender to Receiver.
+    // Those two are -1 for collectives.
+    raw_untraced_collectives(Process INT, Communicator TEXT, Rank INT, Sender INT, Receiver INT, Sequence INT) {
+        since: 3,
+        key: Some("Process, Communicator, Rank, Sender, Receiver"),
+        on_conflict: Update("Sequence = max(Sequence, excluded.Sequence)")
+    };
 
     // Stored bytes, in parts of 256 KiB. OwnerKind is 0 for a step and 1 for a code object.
     raw_parts(OwnerKind INT, Owner INT, Part INT, Block INT) { key: Some("OwnerKind, Owner, Part"), on_conflict: Replace };

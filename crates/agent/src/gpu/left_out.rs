@@ -10,6 +10,8 @@ use hiptracer_model::Ticks;
 pub struct LeftOut {
     first: AtomicU64,
     last: AtomicU64,
+    /// The start that [`LeftOut::newly_begun`] last returned.
+    announced: AtomicU64,
 }
 
 impl LeftOut {
@@ -19,6 +21,12 @@ impl LeftOut {
         if self.first.load(Relaxed) == 0 {
             self.first.store(moment, Relaxed);
         }
+    }
+
+    /// The start of the stretch that is under way, the first time that this is called during it.
+    pub fn newly_begun(&self) -> Option<Ticks> {
+        let first: u64 = self.first.load(Relaxed);
+        (first != 0 && self.announced.swap(first, Relaxed) != first).then_some(Ticks(first))
     }
 
     /// Ends the stretch, and returns it if there was one.

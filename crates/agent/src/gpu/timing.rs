@@ -158,6 +158,9 @@ impl Gpu {
                     runs if *runs => {
                         self.harvest(Search::Nearby);
                         self.session.window.tick();
+                        if let Some(since) = self.left_out.newly_begun() {
+                            self.session.record(&Record::LeavingOut(self.session.process, since));
+                        }
                     }
                     _ => return,
                 }

@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 
 use hiptracer_rocm::bar::is_readable;
 
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = 4096;
 
 /// The value at an address that the program passed, unless that is null.
 ///
@@ -35,6 +35,12 @@ pub fn peek(address: u64, bytes: &mut [u8]) -> bool {
     let theirs = libc::iovec { iov_base: address as *mut libc::c_void, iov_len: bytes.len() };
     // SAFETY: the kernel checks the address, and writes only the slice.
     unsafe { libc::process_vm_readv(libc::getpid(), &ours, 1, &theirs, 1, 0) == bytes.len() as isize }
+}
+
+/// The word at an address that may be bad.
+pub fn word_at(address: u64) -> Option<u64> {
+    let mut word: [u8; 8] = [0; 8];
+    peek(address, &mut word).then(|| u64::from_le_bytes(word))
 }
 
 /// The parts of a range that lie in pages which pass a test.

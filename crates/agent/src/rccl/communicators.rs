@@ -30,6 +30,8 @@ type PointToPoint = (Operation, Option<u32>);
 
 /// One rank of a communicator.
 pub struct Member {
+    /// The address of RCCL's own structure.
+    pub handle: u64,
     /// `None` if the communicator was made by a call that the agent does not follow.
     pub id: Option<CommunicatorId>,
     pub rank: u32,
@@ -71,10 +73,7 @@ struct Unsettled {
 
 impl Unsettled {
     fn handle(&mut self) -> Option<u64> {
-        let mut word: [u8; 8] = [0; 8];
-        if self.handle.is_none() && raw::peek(self.output, &mut word) {
-            self.handle = Some(u64::from_le_bytes(word)).filter(|&handle| handle != 0);
-        }
+        self.handle = self.handle.or_else(|| raw::word_at(self.output).filter(|&handle| handle != 0));
         self.handle
     }
 }
@@ -226,7 +225,7 @@ impl Communicators {
                 is_ready: true,
             }));
         }
-        let member = Member { id, rank, ranks, device, counts: Mutex::default(), splits: AtomicU64::new(0) };
+        let member = Member { handle, id, rank, ranks, device, counts: Mutex::default(), splits: AtomicU64::new(0) };
         Some(lock(&self.members).entry(handle).or_insert(Arc::new(member)).clone())
     }
 

@@ -8,11 +8,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use hiptracer_model::{Collective, Device, EventId, Record, Stream, ThreadId, Ticks};
+use hiptracer_model::{Collective, Device, EventId, Operation, Record, Stream, ThreadId, Ticks, UntracedCollective};
 use hiptracer_rocm::dl::{Object, Symbol};
 use hiptracer_rocm::rccl::IN_PROGRESS;
 
 use super::communicators::Member;
+use super::owner::Owners;
 use super::request::Request;
 use crate::frame::Frame;
 use crate::guest::lock;
@@ -52,6 +53,7 @@ pub struct Issued {
     /// Whether `pending` has any, so that other launches take no lock.
     has_pending: AtomicBool,
     library: OnceLock<Option<Object>>,
+    owners: Owners,
 }
 
 /// The traced call that issues a collective.
@@ -65,7 +67,7 @@ pub struct Occasion {
 }
 
 impl Request {
-    /// Gives the collective its sequence number, and records it if it is traced.
+    /// Gives the collective its sequence number, and records it. If it is not traced, only the number is recorded.
     pub fn issue(
         &self,
         session: &Session,
@@ -74,8 +76,18 @@ impl Request {
         status: Option<i32>,
     ) -> Option<Collective<Ticks>> {
         let Request { ref member, operation, bytes, peer, .. } = *self;
-        let sequence: Option<u64> = Some(member.count(operation, peer, 1));
-        let Occasion { id, call, start, stream } = traced?;
+        let sequence: u64 = member.count(operation, peer, 1);
+        let Some(Occasion { id, call, start, stream }) = traced else {
+            let pair: Option<[u32; 2]> = match operation {
+                Operation::Send => Some([member.rank, peer?]),
+                Operation::Recv => Some([peer?, member.rank]),
+                _ => None,
+            };
+            let process = session.process;
+            let untraced = UntracedCollective { process, communicator: member.id?, rank: member.rank, pair, sequence };
+            thread.record(&Record::UntracedCollective(untraced));
+            return None;
+        };
         let record = Collective {
             id,
             event: call,
@@ -88,7 +100,7 @@ impl Request {
             communicator: member.id,
             rank: member.rank,
             ranks: member.ranks,
-            sequence,
+            sequence: Some(sequence),
             peer,
             status,
         };
@@ -207,12 +219,18 @@ pub fn before_launch(
     let with_requests = pending.iter().filter(may_be_launched).filter_map(|it| Some((it, it.request.as_ref()?)));
     let mut served: Vec<(&Pending, &Arc<Request>)> =
         with_requests.filter(|it| Some(it.1.member.device) == device).collect();
-    let mut members: Vec<&Arc<Member>> =
-        served.iter().filter(|it| it.1.stream == stream).map(|it| &it.1.member).collect();
-    members.dedup_by(|one, other| Arc::ptr_eq(one, other));
-    if !members.is_empty() {
-        served.retain(|it| members.iter().any(|member| it.0.is_of(member)));
+    // The kernel is on a stream that one of its communicator's calls named, unless RCCL has used one of its own.
+    let has_named_stream: bool = served.iter().any(|it| it.1.stream == stream);
+    let candidates = served.iter().filter(|it| !has_named_stream || it.1.stream == stream);
+    let mut handles: Vec<u64> = candidates.map(|it| it.1.member.handle).collect();
+    handles.sort_unstable();
+    handles.dedup();
+    if handles.len() > 1
+        && let Some(owner) = issued.owners.of(frame, &handles)
+    {
+        handles = vec![owner];
     }
+    served.retain(|it| handles.contains(&it.1.member.handle));
     let ids: Vec<EventId> = served.iter().filter_map(|it| Some(it.0.record?.id)).collect();
     if let Some(call) = call.filter(|_| !ids.is_empty()) {
         agent.expected.kernel_of(call, ids);

@@ -6,6 +6,7 @@
 mod buffers;
 mod communicators;
 mod issued;
+mod owner;
 mod recording;
 mod request;
 

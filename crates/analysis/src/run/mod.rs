@@ -407,7 +407,7 @@ impl Sink for Analysis<'_> {
                 let index: usize = self.process_index(range.pid, range.launched);
                 self.open[index].graph_ranges.add(range);
             }
-            Event::Collective(_) | Event::Member(_) | Event::Watched(_) => {}
+            Event::Collective(_) | Event::Member(_) | Event::Progress(_) | Event::Watched(_) => {}
             Event::Counter(_) => self.has_counters = true,
             Event::Problem(problem) => self.problem(problem),
             Event::Frame(frame) => self.stacks.add(frame),

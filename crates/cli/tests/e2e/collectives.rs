@@ -98,6 +98,15 @@ fn a_group_over_two_gpus_of_one_process_is_joined_to_the_kernel_of_each() {
 }
 
 #[test]
+fn two_communicators_of_one_group_and_stream_are_each_joined_to_their_own_kernel() {
+    let place = Place::new();
+    place.on_rccl("trace", "two_communicators").passes();
+    let joined: &str = "SELECT Bytes, DispatchId = LastDispatchId, dense_rank() OVER (ORDER BY DispatchId)
+        FROM Collectives ORDER BY IssuedNs";
+    assert_eq!(place.db(DEFAULT).text(joined), "4|1|1\n8|1|2\n12|1|1\n4|1|3\n8|1|4\n12|1|3");
+}
+
+#[test]
 fn sequences_count_what_was_not_traced_and_each_launch_of_a_graph() {
     let place = Place::new();
     place.on_rccl("trace --paused", "late").passes();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::collectives::fields;
 use crate::harness::{Place, Running, wait_until};
 
-const GENERIC: &str = "ncclDevKernel_Generic(int volatile*, Targets)";
+const GENERIC: &str = "ncclDevKernel_Generic(Targets, int volatile*)";
 const BARE: &str = "ncclDevKernel_bare(int volatile*)";
 const CAPTURES: &str = "job/run.rank0.db job/run.rank1.db job/run.rank2.db";
 
@@ -14,13 +14,17 @@ const CAPTURES: &str = "job/run.rank0.db job/run.rank1.db job/run.rank2.db";
 struct Hung(Vec<(Running, Pid)>);
 
 impl Hung {
-    /// Starts a case, and waits until its report calls it stuck with two ranks waiting.
-    fn new(place: &Place, words: &str, case: &str) -> Hung {
+    fn of(ranks: [Running; 3]) -> Hung {
         let with_pid = |mut rank: Running| {
             let pid: Pid = Pid::from_raw(rank.first_line().parse().unwrap()).unwrap();
             (rank, pid)
         };
-        let hung = Hung(place.start_ranks(words, case).map(with_pid).into());
+        Hung(ranks.map(with_pid).into())
+    }
+
+    /// Starts a case, and waits until its report calls it stuck with two ranks waiting.
+    fn new(place: &Place, words: &str, case: &str) -> Hung {
+        let hung = Hung::of(place.start_ranks(words, case));
         wait_until("the hang", || {
             std::thread::sleep(std::time::Duration::from_millis(200));
             let hang: Value = place.report_of("job")["hang"].take();
@@ -90,6 +94,28 @@ fn kernels_are_counted_where_no_call_describes_them() {
     blames_rank_1(&place, "job", BARE);
     drop(hung);
     blames_rank_1(&place, CAPTURES, BARE);
+}
+
+#[test]
+fn a_rank_that_joined_while_its_tracing_was_paused_is_not_blamed() {
+    for case in ["missing_rank", "missing_kernel"] {
+        let place = Place::new();
+        std::fs::create_dir(place.path("job")).unwrap();
+        let start = |rank| place.on_rccl("trace -o job/run.db", case).env("RANK", rank).env("PAUSING", "2").start();
+        let hung = Hung::of(["0", "1", "2"].map(start));
+        let verdict =
+            |files: &str| fields(&place.report_of(files)["hang"]["collectives"], "is_stuck waiting missing untraced");
+        let expected = json!([[true, [0], [1], [2]]]);
+        let _ = wait_until("the hang", || {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            !place.report_of("job")["hang"].is_null() && verdict("job") == expected
+        });
+        drop(hung);
+        assert_eq!(verdict("job"), expected, "{case}");
+        place.hiptracer("export job -f sqlite -o all.db").passes();
+        assert_eq!(verdict("all.db"), expected, "{case}");
+        place.hiptracer("report job").passes().printed(&["Hang: rank 1 never joined", "rank 2 is not being traced"]);
+    }
 }
 
 #[test]

@@ -68,6 +68,20 @@ CASE(devices) {
   for (int device : {0, 1}) OK(hipSetDevice(device)), expect(words[device], 2);
 }
 
+// One group gives two communicators work on the same GPU and stream.
+CASE(two_communicators) {
+  ncclComm_t first = join(0, 1), second = join(0, 1, 'b');
+  unsigned *word = upload({0});
+  for (int round = 0; round < 2; round++) {
+    OK(ncclGroupStart());
+    OK(all_reduce(word, first, nullptr, 1));
+    OK(all_reduce(word, second, nullptr, 2));
+    OK(all_reduce(word, first, nullptr, 3));
+    OK(ncclGroupEnd());
+  }
+  expect(word, 6);
+}
+
 // Tracing begins after the communicator was made, two collectives have run, and a third was captured into a graph.
 CASE(late) {
   ncclComm_t comm = join(0, 1);
@@ -104,12 +118,13 @@ CASE(not_blocking) {
   expect(word, 2);
 }
 
-// Rank 1 never joins the fourth collective.
+// Rank 1 never joins the fourth collective. The rank in PAUSING turns its tracing off before the third.
 template <class Collective>
 static void hang(Collective collective) {
   printf("%d\n", getpid());
   for (int round = 0; round < 5; round++) {
     roctx("roctxRangePushA", ("step " + std::to_string(round)).c_str());
+    if (round == 2 && own_rank() == atoi(getenv("PAUSING") ?: "-1")) roctx("roctxProfilerPause", 0L);
     nothing<<<1, 1>>>();
     if (round == 3 && own_rank() == 1) OK(hipDeviceSynchronize()), pause();
     collective(round);

@@ -53,6 +53,9 @@ pub fn collective(it: &AwaitedCollective) -> String {
     if !it.queued.is_empty() {
         parts.push(format!("{} it queued behind other work", ranks_that(&it.queued, "has", "have")));
     }
+    if !it.untraced.is_empty() {
+        parts.push(format!("{} not being traced", ranks_that(&it.untraced, "is", "are")));
+    }
     parts.extend(it.differing.iter().take(3).map(|(rank, what)| format!("rank {rank} issued {what} in its place")));
     match (&it.unseen[..], it.sequence) {
         ([], _) => {}
@@ -64,6 +67,9 @@ pub fn collective(it: &AwaitedCollective) -> String {
 
 pub fn gpu(it: &GpuState) -> String {
     let label: &str = if it.label.is_empty() { "the process" } else { &it.label };
+    if it.is_untraced && it.running.is_empty() && it.queued == 0 {
+        return format!("{label} is not being traced");
+    }
     let state: String = match (&it.running[..], it.queued) {
         ([], 0) => "idle".into(),
         ([], _) => "waiting for an event".into(),

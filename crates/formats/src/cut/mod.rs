@@ -146,6 +146,7 @@ fn owner(event: &Event) -> Option<Option<Pid>> {
         Event::Work(work) => Some(work.pid),
         Event::Collective(collective) => Some(Some(collective.pid)),
         Event::Member(member) => Some(Some(member.pid)),
+        Event::Progress(progress) => Some(Some(progress.pid)),
         Event::GraphRange(range) => Some(Some(range.pid)),
         Event::Watched(watched) => Some(Some(watched.pid)),
         Event::LeftOut(left_out) => Some(Some(left_out.pid)),
@@ -288,6 +289,7 @@ impl Plan {
                     event,
                     Event::Collective(_)
                         | Event::Member(_)
+                        | Event::Progress(_)
                         | Event::GraphRange(_)
                         | Event::Watched(_)
                         | Event::LeftOut(_)

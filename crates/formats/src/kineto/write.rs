@@ -192,7 +192,12 @@ impl Sink for Writer {
                 let json: &str = &super::collectives::arguments(it);
                 self.event(&Event::Attributes(Attributes { pid: it.pid, subject: Subject::Dispatch(*id), json }))?;
             }
-            Event::Collective(_) | Event::Member(_) | Event::GraphRange(_) | Event::Watched(_) | Event::LeftOut(_) => {}
+            Event::Collective(_)
+            | Event::Member(_)
+            | Event::Progress(_)
+            | Event::GraphRange(_)
+            | Event::Watched(_)
+            | Event::LeftOut(_) => {}
             Event::Counter(_) => self.omit("counters have no place in a PyTorch trace")?,
             Event::Problem(Problem { kind: ProblemKind::Lost, count, message }) => {
                 self.losses.push((*count, message.to_string()));

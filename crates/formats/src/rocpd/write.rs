@@ -223,9 +223,12 @@ impl RocpdWriter {
     fn take(&mut self, event: &Event) -> Result<()> {
         match event {
             Event::Epoch(_) | Event::Attributes(_) | Event::Frame(_) => Ok(()),
-            Event::Collective(_) | Event::Member(_) | Event::GraphRange(_) | Event::Watched(_) | Event::LeftOut(_) => {
-                Ok(())
-            }
+            Event::Collective(_)
+            | Event::Member(_)
+            | Event::Progress(_)
+            | Event::GraphRange(_)
+            | Event::Watched(_)
+            | Event::LeftOut(_) => Ok(()),
             Event::Process(process) => self.places.process(process).map(drop),
             Event::Gpu(gpu) => {
                 let home: Home = self.places.home(gpu.pid.unwrap_or_default())?;

@@ -228,6 +228,7 @@ impl Importer {
             Event::Frame(frame) => self.frames.push(&self.tables, frame)?,
             Event::Collective(collective) => self.collective(collective)?,
             Event::Member(member) => self.member(member)?,
+            Event::Progress(progress) => self.progress(progress)?,
             Event::GraphRange(range) => self.graph_range(range)?,
             Event::Watched(watched) => self.watched(watched)?,
             Event::LeftOut(left_out) => {

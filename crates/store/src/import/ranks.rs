@@ -1,9 +1,10 @@
 //! Stores the events of [`hiptracer_model::ranks`].
 
-use hiptracer_model::ranks::{Collective, GraphRange, Member, Watched};
+use hiptracer_model::ranks::{Collective, GraphRange, Member, Progress, Watched};
 use rusqlite::Result;
 
 use super::Importer;
+use crate::collectives::pair_columns;
 
 impl Importer {
     pub(super) fn collective(&mut self, it: &Collective) -> Result<()> {
@@ -29,6 +30,15 @@ impl Importer {
         self.tables.push(row!(raw_communicators;
             Communicator: it.communicator, Rank: it.rank, Process: process, Ranks: it.ranks, Device: it.device,
             Ready: it.is_ready,
+        ))
+    }
+
+    pub(super) fn progress(&mut self, it: &Progress) -> Result<()> {
+        let process: u64 = self.process(it.pid)?;
+        let [sender, receiver]: [i64; 2] = pair_columns(it.pair);
+        self.tables.push(row!(raw_untraced_collectives;
+            Process: process, Communicator: it.communicator, Rank: it.rank, Sender: sender, Receiver: receiver,
+            Sequence: it.sequence,
         ))
     }
 

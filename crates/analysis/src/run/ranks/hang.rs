@@ -35,6 +35,8 @@ struct Inquiry<'a> {
     queues: BTreeMap<Gpu, Vec<&'a Queue>>,
     /// The processes that others wait for.
     awaited: BTreeSet<Pid>,
+    /// The processes whose kernels are not being traced.
+    untraced: BTreeSet<Pid>,
     /// The last moment at which any process was watched.
     last_watched: u64,
 }
@@ -121,6 +123,9 @@ impl<'a> Inquiry<'a> {
                     found.missing.push((self.job.rank)(gpu).unwrap_or(rank));
                     self.awaited.insert(gpu.0);
                 }
+                Some(&gpu) if self.untraced.contains(&gpu.0) && parts.iter().all(|it| it.gpu != gpu) => {
+                    found.untraced.push((self.job.rank)(gpu).unwrap_or(rank));
+                }
                 Some(_) => {}
             }
         }
@@ -175,7 +180,7 @@ impl<'a> Inquiry<'a> {
         let described: BTreeSet<_> = self.ranks.unfinished.iter().flat_map(|it| it.dispatches).flatten().collect();
         let is_bare =
             |head: &&Unfinished| head.is_collective && head.dispatch.is_none_or(|id| !described.contains(&id));
-        let is_counted: bool = self.job.is_whole && self.ranks.parts.is_empty();
+        let is_counted: bool = self.job.is_whole && self.ranks.parts.is_empty() && self.untraced.is_empty();
         let finished = |gpu: Gpu| self.job.finished.get(&gpu).copied().filter(|_| is_counted).unwrap_or(0);
         let heads = self.queues.keys().filter_map(|&gpu| Some((gpu, self.running(gpu).find(is_bare)?)));
         let mut heads: Vec<(Gpu, &Unfinished)> = heads.collect();
@@ -195,11 +200,14 @@ impl<'a> Inquiry<'a> {
         let waiting: BTreeSet<u32> = heads.iter().filter_map(|&(gpu, _)| (self.job.rank)(gpu)).collect();
         waiting.first()?;
         counts.retain(|rank, count| !waiting.contains(rank) && count.0 <= before);
+        let untraced = counts.extract_if(.., |_, count| self.untraced.contains(&count.2));
+        let untraced: Vec<u32> = untraced.map(|(rank, _)| rank).collect();
         let found = AwaitedCollective {
             sequence: is_counted.then_some(before + 1),
             operation: short_names(&[&heads[0].1.name]).concat(),
             waited_ns: heads.iter().filter_map(|&(gpu, _)| self.running_ns(gpu, |head| is_bare(&head))).max(),
             waiting: waiting.into_iter().collect(),
+            untraced,
             missing: counts.iter().filter(|it| it.1.1 <= before).map(|it| *it.0).collect(),
             queued: counts.iter().filter(|it| it.1.1 > before).map(|it| *it.0).collect(),
             ..AwaitedCollective::default()
@@ -228,6 +236,7 @@ impl<'a> Inquiry<'a> {
                 .and_then(|host| self.last_watched.checked_sub(host.watched_until?))
                 .filter(|&ns| ns >= STUCK_NS),
             is_stuck: unfinished > 0 && still_ns >= Some(STUCK_NS),
+            is_untraced: self.untraced.contains(&pid),
             calls: host.iter().flat_map(|host| &host.calls).cloned().collect(),
             range: host.and_then(|host| Some(host.range.as_ref()?.1.clone())),
         }
@@ -246,13 +255,22 @@ impl Ranks {
     pub fn hang(&self, job: &Job) -> Option<Hang> {
         let last_watched: u64 = self.pending.hosts.values().filter_map(|host| host.watched_until).max().unwrap_or(0);
         let queues: BTreeMap<Gpu, Vec<&Queue>> = self.pending.by_gpu();
-        let mut inquiry = Inquiry { ranks: self, job, queues, awaited: BTreeSet::new(), last_watched };
+        let mut inquiry = Inquiry {
+            ranks: self,
+            job,
+            queues,
+            awaited: BTreeSet::new(),
+            untraced: self.pending.untraced(),
+            last_watched,
+        };
         let mut collectives: Vec<AwaitedCollective> = inquiry.collectives();
         collectives.extend(self.communicators.values().filter_map(|it| inquiry.setting_up(it)));
         collectives.extend(inquiry.by_kernels());
         for it in &mut collectives {
             it.is_stuck = it.waited_ns.is_none_or(|ns| ns >= STUCK_NS);
-            [&mut it.waiting, &mut it.missing, &mut it.queued].into_iter().for_each(|ranks| ranks.sort_unstable());
+            for ranks in [&mut it.waiting, &mut it.missing, &mut it.queued, &mut it.untraced] {
+                ranks.sort_unstable();
+            }
         }
         // A rank that is missing because it waits in another collective is a victim, and not the cause.
         let waiting: BTreeSet<u32> = collectives.iter().flat_map(|it| &it.waiting).copied().collect();

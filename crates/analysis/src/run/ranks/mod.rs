@@ -7,7 +7,7 @@ mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hiptracer_model::ranks::Collective;
+use hiptracer_model::ranks::{Collective, Progress};
 use hiptracer_model::timeline::{Event, Span};
 use hiptracer_model::{Device, DispatchId, Operation, Pid};
 use rustc_hash::FxHashMap;
@@ -104,6 +104,7 @@ impl Ranks {
                 communicator.members.insert(member.rank, (member.pid, member.device));
                 communicator.unready.extend((!member.is_ready).then_some(member.rank));
             }
+            Event::Progress(progress) => self.progress(progress),
             event => self.pending.event(event),
         }
     }
@@ -114,6 +115,14 @@ impl Ranks {
             Some(name) => intern(&mut self.communicators, name, new),
             None => intern(&mut self.communicators, &format!("\0{pid} {size:?}"), new),
         }
+    }
+
+    fn progress(&mut self, it: &Progress) {
+        let Some((communicator, _, known)) = self.communicators.get_full(it.communicator) else { return };
+        let Some(&gpu) = known.members.get(&it.rank) else { return };
+        let channel = Channel { communicator, pair: it.pair.map(|pair| pair.map(Some)) };
+        let part: &mut Part = self.parts.entry((channel, gpu)).or_default();
+        part.last = part.last.max(Some(it.sequence));
     }
 
     fn collective(&mut self, it: &Collective) {

@@ -22,6 +22,8 @@ pub struct Queue {
     /// When its last finished work was handed over, and when any last ended.
     last_enqueued: u64,
     pub last_end: u64,
+    /// When its last kernel was handed over.
+    last_kernel: u64,
     /// The oldest of its unfinished work, and how much there is.
     pub head: Option<Unfinished>,
     pub unfinished: u64,
@@ -52,6 +54,8 @@ pub struct Host {
     pub aborts: BTreeSet<u64>,
     /// The open range that began last, with its start.
     pub range: Option<(u64, String)>,
+    /// The last moment at which it is known to have left out a kernel.
+    left_out: Option<u64>,
 }
 
 #[derive(Default)]
@@ -81,6 +85,10 @@ impl Pending {
                 *range = range.take().max(Some((marker.start, marker.message.into())));
             }
             Event::Watched(watched) => self.hosts.entry(watched.pid).or_default().watched_until = Some(watched.until),
+            Event::LeftOut(stretch) => {
+                let left_out: &mut Option<u64> = &mut self.hosts.entry(stretch.pid).or_default().left_out;
+                *left_out = (*left_out).max(Some(stretch.span.end));
+            }
             _ => {}
         }
     }
@@ -98,6 +106,9 @@ impl Pending {
         };
         self.last = Some((key, index));
         let queue: &mut Queue = &mut self.queues[index];
+        if matches!(work.kind, WorkKind::Kernel(_)) {
+            queue.last_kernel = queue.last_kernel.max(enqueued);
+        }
         let (name, dispatch): (String, Option<DispatchId>) = match (work.span, &work.kind) {
             (Some(_), WorkKind::Barrier(_)) | (None, WorkKind::Kernel(Kernel { is_copy: true, .. })) => return,
             (Some(span), _) => {
@@ -118,6 +129,18 @@ impl Pending {
         if queue.head.as_ref().is_none_or(|head| enqueued < head.enqueued) {
             queue.head = Some(Unfinished { name, enqueued, dispatch, is_collective });
         }
+    }
+
+    /// The processes whose latest kernels were left out, so that what their GPUs are doing is unknown.
+    pub fn untraced(&self) -> BTreeSet<Pid> {
+        let mut left_out: BTreeMap<Pid, u64> =
+            self.hosts.iter().filter_map(|(&pid, host)| Some((pid, host.left_out?))).collect();
+        for (&((pid, _), _), &index) in &self.indices {
+            if left_out.get(&pid).is_some_and(|&moment| moment < self.queues[index].last_kernel) {
+                left_out.remove(&pid);
+            }
+        }
+        left_out.into_keys().collect()
     }
 
     /// The queues of each GPU that was given work.

@@ -53,6 +53,8 @@ pub struct AwaitedCollective {
     pub missing: Vec<u32>,
     /// The ranks that have issued it, but whose GPUs have not got to it.
     pub queued: Vec<u32>,
+    /// The ranks that may be in it too, but whose kernels are not being traced.
+    pub untraced: Vec<u32>,
     /// The ranks, within the communicator, of which the files have nothing.
     pub unseen: Vec<u32>,
     /// The ranks that have issued another operation or size under its number, each with what that is.
@@ -76,6 +78,8 @@ pub struct GpuState {
     pub ended_early_ns: Option<u64>,
     /// Whether it has unfinished work, and that time is too long for a job that was merely caught at work.
     pub is_stuck: bool,
+    /// Whether the process's latest kernels were left out, by a pause, a window or a filter.
+    pub is_untraced: bool,
     /// The calls that the process's threads have not returned from.
     pub calls: Vec<String>,
     /// The range that the process opened last, of those that are still open.

@@ -17,6 +17,8 @@ struct ncclComm {
   bool blocks;
   int issued, splits;
   std::atomic<int> status;
+  // Stands for its state on the GPU, whose address is the first argument of its kernels.
+  char *state;
 };
 
 struct Task {
@@ -28,10 +30,11 @@ struct Task {
 };
 
 struct Targets {
+  char *state;
   unsigned *words[8];
 };
 
-__global__ void ncclDevKernel_Generic(volatile int *go, Targets targets) {
+__global__ void ncclDevKernel_Generic(Targets targets, volatile int *go) {
   while (go && !*go) __builtin_amdgcn_s_sleep(127);
   for (unsigned *word : targets.words)
     if (word) ++*word;
@@ -55,7 +58,7 @@ static void await(const std::vector<std::string> &files) {
 
 static void launch(std::vector<Task> own) {
   ncclComm_t comm = own[0].comm;
-  Targets targets{};
+  Targets targets{comm->state};
   std::vector<std::string> awaited;
   for (size_t index = 0; index < own.size(); index++) {
     targets.words[index] = own[index].target;
@@ -68,7 +71,7 @@ static void launch(std::vector<Task> own) {
     *go = 0;
     std::thread([=] { await(awaited), __atomic_store_n(go, 1, __ATOMIC_RELEASE); }).detach();
   }
-  ncclDevKernel_Generic<<<1, 1, 0, own[0].stream>>>(go, targets);
+  ncclDevKernel_Generic<<<1, 1, 0, own[0].stream>>>(targets, go);
   (void)hipSetDevice(before);
   comm->status = ncclSuccess;
 }
@@ -87,7 +90,7 @@ static int collective(void *receive, ncclComm_t comm, hipStream_t stream) {
 static ncclComm_t create(std::string name, int rank, int ranks, bool blocks) {
   int device;
   (void)hipGetDevice(&device);
-  return new ncclComm{name, rank, ranks, device, blocks, 0, 0, {ncclSuccess}};
+  return new ncclComm{name, rank, ranks, device, blocks, 0, 0, {ncclSuccess}, new char};
 }
 
 extern "C" {
