@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import libraries
 import rank_replays
 import ranks
 import recipes
@@ -130,8 +131,11 @@ def openmp_clang(sandbox: Sandbox, gpu: str, _quick: bool) -> Job:
 
 
 def openmp_gcc(sandbox: Sandbox, gpu: str, _quick: bool) -> Job:
-    sandbox.output(f"gcc-16 -O2 -g -fopenmp -foffload=amdgcn-amdhsa -foffload-options=-march={gpu} heat.c -o heat")
-    return Job(sandbox, gpu, "./heat", "spread._omp_fn.")
+    offload: str = f"-foffload=amdgcn-amdhsa -foffload-options=-march={libraries.GCC_ARCHITECTURES[gpu]}"
+    sandbox.output(f"gcc-16 -O2 -g -fopenmp {offload} heat.c -o heat")
+    # GCC 16 leaves out wait states that CDNA 3 needs between a vector instruction's write of an SGPR and the next read.
+    options: str = ":lenient" if gpu in ("gfx942", "gfx950") else ""
+    return Job(sandbox, gpu + options, "./heat", "spread._omp_fn.")
 
 
 def modern_names(sandbox: Sandbox, gpu: str, _quick: bool) -> Job:

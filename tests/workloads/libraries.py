@@ -19,6 +19,18 @@ CODE_FOR = {
 }
 CODE_FOR |= {"rocrand": CODE_FOR["rocblas"], "llama": CODE_FOR["ggml"]}
 CODE_FOR |= {"cupy-blas": [it for it in CODE_FOR["rocblas"] if it not in OLDER_TARGETS]}
+# Debian's RCCL refuses to start on gfx950, for want of a build flag.
+CODE_FOR |= dict.fromkeys(["rccl", "rccl-ranks", "rccl-replay"], CODE_FOR["rocblas"])
+# The architecture that GCC compiles for. Debian builds its libraries for whole families, and for none of gfx12.
+GCC_ARCHITECTURES: dict[str, str] = {
+    "gfx908": "gfx908",
+    "gfx90a": "gfx90a",
+    "gfx942": "gfx9-4-generic",
+    "gfx950": "gfx9-4-generic",
+    "gfx1100": "gfx11-generic",
+    "gfx1151": "gfx11-generic",
+}
+CODE_FOR |= {"openmp-gcc": list(GCC_ARCHITECTURES)}
 # Of rocBLAS's and ggml's code objects, which take gigabytes, one in this many is taken.
 STRIDE = 8
 # Tensile's files repeat a few kinds of kernel, and reach 100 MB.
