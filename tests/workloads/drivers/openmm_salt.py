@@ -4,13 +4,14 @@ import itertools
 
 import numpy as np
 import openmm
+from numpy.typing import NDArray
 
 IONS_ON_AN_EDGE = 6
 SPACING_NM = 0.4
 STEPS = 5
 
 
-def simulate(platform: str) -> dict[str, np.ndarray]:
+def simulate(platform: str) -> dict[str, NDArray[np.float64]]:
     """The state after a few steps."""
     edge = IONS_ON_AN_EDGE * SPACING_NM
     system = openmm.System()

@@ -10,6 +10,7 @@ import gguf
 import ml_dtypes  # noqa: F401 (It gives NumPy the type bfloat16.)
 import numpy as np
 from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -40,7 +41,7 @@ def add_tokenizer(writer: gguf.GGUFWriter, tokenizer: dict[str, Any]) -> None:
     writer.add_add_bos_token(False)
 
 
-def add_weights(writer: gguf.GGUFWriter, config: dict[str, Any], tensors: dict[str, np.ndarray]) -> None:
+def add_weights(writer: gguf.GGUFWriter, config: dict[str, Any], tensors: dict[str, NDArray[np.generic]]) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head = config["hidden_size"] // config["num_attention_heads"]
     for name, tensor in tensors.items():

@@ -8,11 +8,13 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import ml_dtypes
 import numpy as np
 import triton
 import triton.language as tl
+from numpy.typing import NDArray
 from triton.backends.amd import driver
 
 HIP = ctypes.CDLL(os.environ["TRITON_LIBHIP_PATH"])
@@ -30,7 +32,7 @@ class Driver(driver.HIPDriver):
 class Tensor:
     """An array's copy in device memory."""
 
-    def __init__(self, array: np.ndarray) -> None:
+    def __init__(self, array: NDArray[Any]) -> None:
         self.host = array.copy()
         self.dtype = str(array.dtype)
         self.size = ctypes.c_size_t(array.nbytes)
@@ -41,7 +43,7 @@ class Tensor:
     def data_ptr(self) -> int | None:
         return self.address.value
 
-    def numpy(self) -> np.ndarray:
+    def numpy(self) -> NDArray[Any]:
         assert HIP.hipMemcpy(self.host.ctypes, self.address, self.size, COPY_BY_ADDRESS) == 0
         return self.host
 
