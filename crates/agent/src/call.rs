@@ -7,6 +7,7 @@ use hiptracer_rocm::dl::Symbol;
 use hiptracer_rocm::graph_roles::GraphCall;
 use hiptracer_rocm::hip::Status;
 use hiptracer_rocm::roles::Role;
+use hiptracer_spool::clock::Clock;
 use hiptracer_spool::{CallHead, HAS_STACK};
 
 use crate::context::{Context, Steering};
@@ -193,7 +194,9 @@ fn trace(agent: &'static Agent, thread: &Thread, frame: &Frame, real: Symbol) ->
     let prepare = || quietly(|| hip::before(agent, thread, frame, plan.role, stream)).flatten();
     let prepared: Option<hip::Prepared> = if has_effect { prepare() } else { None };
 
-    let start: Ticks = session.spool.clock().now();
+    // Replay goes by time, and what was stored for a call, such as the CPU's writes, must come before that call.
+    let clock: Clock = session.spool.clock();
+    let start: Ticks = if has_effect && session.is_for_replay() { clock.after_now() } else { clock.now() };
     let tracing: bool = session.is_tracing(start);
     let recorded: bool = tracing && plan.wanted;
     let id: Option<EventId> = (recorded || tracing && has_effect).then(|| thread.next_event(session, start));

@@ -50,6 +50,21 @@ impl Clock {
         Ticks(if self.uses_tsc { unsafe { std::arch::x86_64::_rdtsc() } } else { now_ns() })
     }
 
+    /// Reads the clock once it has moved on, so that a capture has this moment after every earlier one.
+    ///
+    /// Two plain reads can be equal: some processors advance their counter only every 10 ns.
+    pub fn after_now(self) -> Ticks {
+        /// More than a nanosecond, which is a capture's unit, at any rate of the counter.
+        const DISTINCT_TICKS: u64 = 16;
+        let earliest = Ticks(self.now().0 + DISTINCT_TICKS);
+        loop {
+            let ticks: Ticks = self.now();
+            if ticks >= earliest {
+                return ticks;
+            }
+        }
+    }
+
     /// Reads both clocks, keeping the try that was least disturbed.
     pub fn read(self) -> Reading {
         let attempt = |_| {
@@ -110,6 +125,18 @@ impl Timebase {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_moment_after_now_is_a_later_nanosecond() {
+        let clock = Clock::best();
+        // A counter of 16 GHz is faster than any processor's.
+        let first = clock.read();
+        let mut timebase = Timebase::new(first, Reading { ticks: Ticks(first.ticks.0 + 16_000), ns: first.ns + 1000 });
+        for _ in 0..1_000_000 {
+            let (earlier, later) = (clock.now(), clock.after_now());
+            assert!(timebase.ns(earlier) < timebase.ns(later), "{earlier:?} {later:?}");
+        }
+    }
 
     #[test]
     fn conversion_follows_a_change_of_rate() {
