@@ -106,8 +106,10 @@ fn what_is_made_and_destroyed_before_a_window_leaves_no_code_and_no_steps() {
         std::fs::copy(module(&[]), place.path("module.co")).unwrap();
         place.case("record --marker step", PROGRAM, "churns_first").env("ROUNDS", rounds).passes();
         place.replay("").passes().printed(&["REPLAY VERIFIED"]);
-        ["Code", "raw_inner_steps", "raw_blocks", "raw_threads", "raw_queues"]
-            .map(|table| place.db(DEFAULT).count(table))
+        // The main thread and the first round's are stored. One that is not the program's may be, depending on timing.
+        let threads = place.db(DEFAULT).count("raw_threads");
+        assert!(threads <= 3, "{threads} threads after {rounds} rounds");
+        ["Code", "raw_inner_steps", "raw_blocks", "raw_queues"].map(|table| place.db(DEFAULT).count(table))
     });
     assert_eq!(rows[0], rows[1]);
 }
