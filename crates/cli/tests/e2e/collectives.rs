@@ -81,7 +81,8 @@ fn ranks_agree_on_communicators_and_sequences_in_every_format() {
     assert_eq!((&report["cluster"]["matched_collectives"], &report["hang"]), (&json!(9), &Value::Null));
     assert_eq!(totals("all.db"), totals("job"));
     assert_eq!(totals("torch").as_array().unwrap()[..4], totals("job").as_array().unwrap()[..4]);
-    place.hiptracer("report job").passes().printed(&["bus bandwidth", "AllReduce"]);
+    // Rows are in the order of their times, so any one may be the last.
+    place.hiptracer("report job --top 5").passes().printed(&["bus bandwidth", "AllReduce"]);
 }
 
 #[test]
