@@ -226,7 +226,9 @@ impl Place {
     /// The names of the kernels that the virtual GPU has run, in the order in which they ended. ROCr's own are `-`.
     pub fn ended_kernels(&self) -> Vec<String> {
         let log: String = fs::read_to_string(self.aside.path().join("log")).unwrap_or_default();
-        log.lines().map(|line| line.split_once(" name=").unwrap().1.to_owned()).collect()
+        // An exit cuts short a line that is being written. That dispatch has not signalled its end.
+        let lines = log.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'));
+        lines.map(|line| line.split_once(" name=").unwrap().1.to_owned()).collect()
     }
 
     /// Waits until a program makes this file.

@@ -1,6 +1,7 @@
 //! The files of the device's own records, against which a tracer's can be checked.
 //!
 //! `HIPTRACER_VIRTUAL_GPU_LOG=FILE` gets a line as each dispatch completes. ROCr's built-in kernels have the name `-`.
+//! If the process ends during the write, its last line may be cut short.
 //!
 //! ```text
 //! dispatch pid=4242 device=0 queue=1 waves=4 instructions=96 name=_Z3addPil
