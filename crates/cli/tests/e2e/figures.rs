@@ -109,10 +109,10 @@ fn failed_calls_and_unfinished_work_head_the_report() {
     let hung = report(&place, "");
     assert_eq!(fields(&hung["unfinished"], &["name", "count"]), json!([["spin", 1]]));
     assert_eq!(json!([hung["failed_calls"], hung["devices"][0]["idle"]["after_ns"]]), json!([[], 0]));
-    assert!(head(&place, "").starts_with("  ! spin never finished on GPU 0"));
+    assert!(head(&place, "").starts_with("  ! spin had not finished on GPU 0"));
     place.hiptracer("report").passes().printed(&["  over ", "  under "]);
     place.hiptracer("report --html page.html").passes();
-    assert!(fs::read_to_string(place.path("page.html")).unwrap().contains("spin never finished"));
+    assert!(fs::read_to_string(place.path("page.html")).unwrap().contains("spin had not finished"));
 }
 
 #[test]

@@ -30,12 +30,12 @@ fn from(lines: &[LineShare]) -> String {
 fn unfinished(Unfinished { name, label, count, first_ns, lines, .. }: &Unfinished) -> String {
     let name: String = short_names(&[name]).concat();
     let place: String = if label.is_empty() { String::new() } else { format!(" on {label}") };
-    format!("{name} never finished{place}; launched {}{}", when(*count, *first_ns), from(lines))
+    format!("{name} had not finished{place}; launched {}{}", when(*count, *first_ns), from(lines))
 }
 
 fn failed(FailedCall { name, status, error, count, first_ns, lines }: &FailedCall) -> String {
     let outcome: String = match (status, error) {
-        (None, _) => "never returned; called".into(),
+        (None, _) => "had not returned; called".into(),
         (Some(status), Some(error)) => format!("failed with {error} ({status})"),
         (Some(status), None) => format!("failed with status {status}"),
     };
