@@ -35,9 +35,22 @@ pub fn intercept(frame: &Frame) -> u64 {
         && let plan @ Plan { plain: true, .. } = &session.plans[frame.id.index()]
         && let Some(result) = thread::with(session, |thread| trace_plain(session, thread, plan, frame, real))
     {
+        before_return(session);
         return result;
     }
-    intercept_any(frame)
+    let result: u64 = intercept_any(frame);
+    session::current().inspect(|session| before_return(session));
+    result
+}
+
+/// Lets a process that collects for itself act on a call before the program goes on.
+#[inline(always)]
+fn before_return(session: &'static Session) {
+    if let Some(standalone) = session.standalone.filter(|standalone| standalone.writes_each_call())
+        && thread::with(session, Thread::is_outside)
+    {
+        standalone.catch_up();
+    }
 }
 
 /// The fast form of [`trace`] outside a window. It reads no clock and writes nothing.

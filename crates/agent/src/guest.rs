@@ -41,16 +41,16 @@ pub fn aside(name: &str, work: impl FnOnce() + Send) -> io::Result<()> {
     std::thread::scope(|scope| without_signals(|| Builder::new().name(name.into()).spawn_scoped(scope, work)).map(drop))
 }
 
-/// Blocks all signals while a thread or a process is started, which inherits the mask.
-pub fn without_signals<T>(start: impl FnOnce() -> T) -> T {
+/// Blocks all signals during some work. A thread or a process that the work starts inherits the mask.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
     // SAFETY: the sets are initialised before they are read, and only this thread's mask changes, for a moment.
     unsafe {
         let mut all: libc::sigset_t = std::mem::zeroed();
         let mut before: libc::sigset_t = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let started: T = start();
+        let result: T = work();
         libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        started
+        result
     }
 }

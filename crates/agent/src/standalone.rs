@@ -4,9 +4,9 @@
 //! one out completes the capture.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use hiptracer_collect::{Collector, Error, LiveSink, Progress, Recording, Relay, identity, new_spool, say};
@@ -42,6 +42,8 @@ struct TextOutput {
     spool: &'static Spool,
     format: TextFormat,
     sink: Mutex<Option<LiveSink>>,
+    /// Set if no other process can write the text. A crash would end a thread that did, so each call writes its own line.
+    relay: OnceLock<Mutex<Option<Relay<'static>>>>,
 }
 
 /// This process's part in the recording of its tree.
@@ -70,7 +72,8 @@ impl Output {
     fn text(settings: &Settings, rtg: &Rtg) -> Result<Output, Box<dyn std::error::Error>> {
         let sink: LiveSink = rtg.format.begin(settings.force)?;
         let spool: &'static Spool = Box::leak(Box::new(new_spool(settings)?.0));
-        Ok(Output::Text(Box::new(TextOutput { spool, format: rtg.format.clone(), sink: Some(sink).into() })))
+        let format: TextFormat = rtg.format.clone();
+        Ok(Output::Text(Box::new(TextOutput { spool, format, sink: Some(sink).into(), relay: OnceLock::new() })))
     }
 }
 
@@ -92,12 +95,12 @@ impl Standalone {
     }
 
     pub fn start(&'static self) {
-        let relay: Result<Option<Relay<'static>>, Error> = match &self.output_kind {
+        let started: Result<(), Error> = match &self.output_kind {
             Output::Text(text) => text.start(),
-            Output::Capture(_) => Ok(None),
+            Output::Capture(_) => Ok(()),
         };
         let work = || {
-            if let Some(Err(error)) = guest::quietly(|| self.collect(relay?)) {
+            if let Some(Err(error)) = guest::quietly(|| started.and_then(|()| self.collect())) {
                 say(format_args!("{error}"));
             }
             self.done.store(true, Release);
@@ -108,24 +111,29 @@ impl Standalone {
         }
     }
 
-    fn collect(&self, relay: Option<Relay>) -> Result<(), Error> {
+    fn collect(&self) -> Result<(), Error> {
         let rest = |time: Duration| {
             std::thread::sleep(time);
             !self.exiting.load(Acquire)
         };
-        match (&self.output_kind, relay) {
-            (Output::Capture(shared), _) => shared.collect(rest)?,
-            (Output::Text(_), Some(relay)) => {
-                relay.run(rest);
-                close_in_child(Descriptor::Collector, -1);
-            }
-            (Output::Text(text), None) => {
-                while rest(STANDBY) {}
-                text.spool.close();
-                wait_until(TIMEOUT, || !text.spool.is_taken(Seat::Collector));
-            }
+        match &self.output_kind {
+            Output::Capture(shared) => shared.collect(rest)?,
+            Output::Text(text) => text.follow(rest),
         }
         Ok(())
+    }
+
+    /// Whether each call must [`catch_up`](Self::catch_up) before it returns to the program.
+    #[inline]
+    pub fn writes_each_call(&self) -> bool {
+        matches!(&self.output_kind, Output::Text(text) if text.relay.get().is_some())
+    }
+
+    /// Writes the lines of text that the spool holds.
+    pub fn catch_up(&self) {
+        if let Output::Text(text) = &self.output_kind {
+            text.catch_up();
+        }
     }
 
     /// Waits for the collector's thread to hand over or complete the capture. A signal handler may call this.
@@ -140,14 +148,46 @@ impl Standalone {
 }
 
 impl TextOutput {
-    /// Starts the process that writes the text. If there can be none, it returns a relay for a thread of this process.
-    fn start(&self) -> Result<Option<Relay<'static>>, Error> {
+    /// Starts the process that writes the text. If there can be none, this process relays its own spool.
+    fn start(&self) -> Result<(), Error> {
         let sink: Option<LiveSink> = lock(&self.sink).take().filter(|_| !text_writer::start(self.spool, &self.format));
         let relay = sink.map(|sink| Relay::new(self.spool, sink, self.format.demangles)).transpose();
         // All seats are taken by now, and nothing would recover it, so a killed process must not leave it behind.
         let _ = std::fs::remove_file(self.spool.path());
-        relay.iter().flatten().for_each(|relay| close_in_child(Descriptor::Collector, relay.descriptor()));
-        relay
+        if let Some(relay) = relay? {
+            close_in_child(Descriptor::Collector, relay.descriptor());
+            self.relay.get_or_init(|| Some(relay).into());
+        }
+        Ok(())
+    }
+
+    /// Writes the lines that the spool holds, if that is the job of this process.
+    fn catch_up(&self) {
+        let Some(relay) = self.relay.get() else { return };
+        // A signal handler that called `exit` would wait for a thread that needs this lock.
+        guest::without_signals(|| {
+            guest::quietly(|| {
+                let mut relay = lock(relay);
+                *relay = relay.take().and_then(Relay::catch_up);
+                if relay.is_none() {
+                    close_in_child(Descriptor::Collector, -1);
+                }
+            })
+        });
+    }
+
+    /// Goes on until `rest` says to stop, and then until the text is complete.
+    fn follow(&self, rest: impl Fn(Duration) -> bool) {
+        while rest(STANDBY) {
+            self.catch_up();
+        }
+        if let Some(relay) = self.relay.get() {
+            lock(relay).take().into_iter().for_each(Relay::finish);
+            close_in_child(Descriptor::Collector, -1);
+        } else {
+            self.spool.close();
+            wait_until(TIMEOUT, || !self.spool.is_taken(Seat::Collector));
+        }
     }
 }
 

@@ -34,21 +34,39 @@ impl<'a> Relay<'a> {
         self.reader.descriptor()
     }
 
-    /// Relays until `rest`, which may sleep for up to the time that it is given, says to stop, and finishes the sink.
-    /// A failure closes the spool, so that the program runs on without waiting.
-    pub fn run(self, rest: impl FnMut(Duration) -> bool) {
-        let spool: &Spool = self.spool;
-        self.follow(rest).err().iter().for_each(say_cut);
-        spool.close();
+    /// Passes on all that the spool holds, and returns the relay unless that failed. A failure closes the spool, so that
+    /// the program runs on without waiting.
+    pub fn catch_up(mut self) -> Option<Relay<'a>> {
+        let caught_up: io::Result<()> = self.drain();
+        caught_up.inspect_err(say_cut).inspect_err(|_| self.spool.close()).ok().map(|()| self)
     }
 
-    fn follow(mut self, mut rest: impl FnMut(Duration) -> bool) -> io::Result<()> {
-        while rest(if self.pass()? { Duration::ZERO } else { REST }) {}
+    /// Relays until `rest`, which may sleep for up to the time that it is given, says to stop, and finishes the sink.
+    pub fn run(mut self, mut rest: impl FnMut(Duration) -> bool) {
+        while let Some(relay) = self.catch_up() {
+            if !rest(REST) {
+                return relay.finish();
+            }
+            self = relay;
+        }
+    }
+
+    /// Closes the spool, passes on what is left, and finishes the sink.
+    pub fn finish(self) {
         self.spool.close();
+        self.write_end().err().iter().for_each(say_cut);
+    }
+
+    fn write_end(mut self) -> io::Result<()> {
         self.reader.reap(true).iter().try_for_each(|call| self.live.open_call(call))?;
-        while self.pass()? {}
+        self.drain()?;
         self.problems.extend(left_out(self.spool));
         self.live.finish(&self.problems)
+    }
+
+    fn drain(&mut self) -> io::Result<()> {
+        while self.pass()? {}
+        Ok(())
     }
 
     /// Passes on one batch, and says whether more may be waiting.

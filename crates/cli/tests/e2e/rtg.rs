@@ -244,6 +244,15 @@ fn a_crash_keeps_the_lines_of_the_last_calls() {
 }
 
 #[test]
+fn a_program_that_can_have_no_writer_has_every_line_when_it_is_killed() {
+    let place = Place::new();
+    prepare(&place, "endings.hip", "adopts_orphans_and_is_killed", "").finish().by_signal(Signal::KILL);
+    let text = fs::read_to_string(place.path(&place.files()[0])).unwrap();
+    let lines = ["name:'nothing'", "hipDeviceSynchronize", "hipPeekAtLastError"].map(|part| count(&text, &[part]));
+    assert_eq!(lines, [10, 1, 1], "{text}");
+}
+
+#[test]
 fn the_program_never_has_the_writer_as_a_child() {
     for case in ["has_no_children", "adopts_orphans"] {
         trace("endings.hip", case, "").has(&[(10, &["name:'nothing'"])]);

@@ -45,6 +45,11 @@ CASE(adopts_orphans) {
   prctl(PR_SET_CHILD_SUBREAPER, 1), work();
   CHECK(waitpid(-1, nullptr, WNOHANG | __WALL) == -1);
 }
+CASE(adopts_orphans_and_is_killed) {
+  prctl(PR_SET_CHILD_SUBREAPER, 1), work();
+  OK(hipPeekAtLastError());
+  raise(SIGKILL);
+}
 CASE(exits_abruptly) { work(), _exit(42); }
 CASE(execs) { work(), execl("/proc/self/exe", "endings", "plain", nullptr); }
 
