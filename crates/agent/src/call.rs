@@ -18,6 +18,7 @@ use crate::hip::window::CallUnderWay;
 use crate::plan::Plan;
 use crate::session::thread::{self, Thread};
 use crate::session::{self, Phase, Session};
+use crate::standalone::Standalone;
 use crate::startup::{self, Agent};
 use crate::{gpu, hip, library, markers, rccl, real, stacks};
 
@@ -43,13 +44,13 @@ pub fn intercept(frame: &Frame) -> u64 {
     result
 }
 
-/// Lets a process that collects for itself act on a call before the program goes on.
+/// Writes the lines of rtg text that are waiting, if this process makes any.
 #[inline(always)]
 fn before_return(session: &'static Session) {
-    if let Some(standalone) = session.standalone.filter(|standalone| standalone.writes_each_call())
+    if let Some(text) = session.standalone.and_then(Standalone::text)
         && thread::with(session, Thread::is_outside)
     {
-        standalone.catch_up();
+        text.catch_up();
     }
 }
 

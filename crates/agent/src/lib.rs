@@ -22,7 +22,6 @@ mod ledger;
 mod library;
 mod lifetime;
 mod markers;
-mod orphan;
 mod patch;
 mod placement;
 mod plan;
@@ -36,7 +35,7 @@ mod stacks;
 mod standalone;
 mod startup;
 mod stubs;
-mod text_writer;
+mod text_output;
 mod threads;
 
 pub use dlsym::choose_dlsym;

@@ -7,7 +7,7 @@ use hiptracer_collect::identity;
 use hiptracer_model::settings::{Tool, var};
 
 use crate::guest::quietly;
-use crate::{library, placement, session, startup, text_writer};
+use crate::{library, placement, session, startup};
 
 /// `_exit` may be called by a signal handler that interrupted `malloc`, which the collector would then wait for.
 const ABRUPT_EXIT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -16,7 +16,6 @@ const ABRUPT_EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 pub extern "C" fn on_library_load() {
     quietly(|| {
         placement::find_next_functions();
-        text_writer::serve_if_asked();
         if library::preloaded_copy().is_some_and(|found| !library::is_ours(found)) {
             return startup::never_begin();
         }

@@ -42,7 +42,6 @@ pub struct Rtg {
 }
 
 /// Which lines are written, and where.
-#[derive(Clone)]
 pub struct TextFormat {
     pub style: Style,
     pub layout: Layout,
@@ -210,15 +209,10 @@ impl TextFormat {
     pub fn begin(&self, is_forced: bool) -> Result<LiveSink, Box<dyn Error>> {
         let trace = Kind { name: "a trace in rtg_tracer's lines", recognises: |path| begins_with_a_line(&head(path)) };
         Guard::new(is_forced).check(self.layout.path(), trace).map_err(hiptracer_collect::Error::from)?;
-        let sink: LiveSink = self.sink()?;
-        say(format_args!("tracing into {}", self.layout.path().display()));
-        Ok(sink)
-    }
-
-    /// Creates the file or the folder.
-    pub fn sink(&self) -> std::io::Result<LiveSink> {
         let tell =
             |problem: &Problem| say(format_args!("{} ({}): {}", problem.kind.name(), problem.count, problem.message));
-        Ok(Box::new(Live::create(self.layout.clone(), self.style, tell)?))
+        let sink: LiveSink = Box::new(Live::create(self.layout.clone(), self.style, tell)?);
+        say(format_args!("tracing into {}", self.layout.path().display()));
+        Ok(sink)
     }
 }

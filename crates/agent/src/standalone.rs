@@ -4,20 +4,20 @@
 //! one out completes the capture.
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use hiptracer_collect::{Collector, Error, LiveSink, Progress, Recording, Relay, identity, new_spool, say};
+use hiptracer_collect::{Collector, Error, Progress, Recording, identity, new_spool, say};
 use hiptracer_model::settings::{Settings, var};
 use hiptracer_spool::{Lock, Seat, Spool};
 
 use crate::descriptors::{Descriptor, close_in_child};
 use crate::guest::{self, lock};
 use crate::polling::wait_until;
-use crate::rtg::{Rtg, TextFormat};
-use crate::text_writer;
+use crate::rtg::Rtg;
+use crate::text_output::TextOutput;
 
 /// How often a process that is not the collector looks whether there still is one.
 const STANDBY: Duration = Duration::from_millis(20);
@@ -36,14 +36,6 @@ enum Output {
     Capture(Box<TreeMember>),
     /// rtg_tracer's text, for which each process has a spool of its own.
     Text(Box<TextOutput>),
-}
-
-struct TextOutput {
-    spool: &'static Spool,
-    format: TextFormat,
-    sink: Mutex<Option<LiveSink>>,
-    /// Set if no other process can write the text. A crash would end a thread that did, so each call writes its own line.
-    relay: OnceLock<Mutex<Option<Relay<'static>>>>,
 }
 
 /// This process's part in the recording of its tree.
@@ -68,19 +60,12 @@ impl Output {
         member.iter().for_each(|member| close_in_child(Descriptor::Member, member.descriptor()));
         Ok(Output::Capture(Box::new(TreeMember { recording, settings: settings.clone(), member: member.into() })))
     }
-
-    fn text(settings: &Settings, rtg: &Rtg) -> Result<Output, Box<dyn std::error::Error>> {
-        let sink: LiveSink = rtg.format.begin(settings.force)?;
-        let spool: &'static Spool = Box::leak(Box::new(new_spool(settings)?.0));
-        let format: TextFormat = rtg.format.clone();
-        Ok(Output::Text(Box::new(TextOutput { spool, format, sink: Some(sink).into(), relay: OnceLock::new() })))
-    }
 }
 
 impl Standalone {
     pub fn new(settings: &Settings, rtg: Option<&Rtg>) -> Result<&'static Standalone, Box<dyn std::error::Error>> {
         let output_kind: Output = match rtg {
-            Some(rtg) => Output::text(settings, rtg)?,
+            Some(rtg) => Output::Text(Box::new(TextOutput::new(settings, &rtg.format)?)),
             None => Output::capture(settings)?,
         };
         let (exiting, done) = Default::default();
@@ -95,12 +80,9 @@ impl Standalone {
     }
 
     pub fn start(&'static self) {
-        let started: Result<(), Error> = match &self.output_kind {
-            Output::Text(text) => text.start(),
-            Output::Capture(_) => Ok(()),
-        };
+        self.text().inspect(|text| text.unlink());
         let work = || {
-            if let Some(Err(error)) = guest::quietly(|| started.and_then(|()| self.collect())) {
+            if let Some(Err(error)) = guest::quietly(|| self.collect()) {
                 say(format_args!("{error}"));
             }
             self.done.store(true, Release);
@@ -118,21 +100,23 @@ impl Standalone {
         };
         match &self.output_kind {
             Output::Capture(shared) => shared.collect(rest)?,
-            Output::Text(text) => text.follow(rest),
+            Output::Text(text) => {
+                // GPU work may end while the program makes no call.
+                while rest(STANDBY) {
+                    text.catch_up();
+                }
+                text.finish();
+            }
         }
         Ok(())
     }
 
-    /// Whether each call must [`catch_up`](Self::catch_up) before it returns to the program.
+    /// The text, if that is what this process makes of its spool.
     #[inline]
-    pub fn writes_each_call(&self) -> bool {
-        matches!(&self.output_kind, Output::Text(text) if text.relay.get().is_some())
-    }
-
-    /// Writes the lines of text that the spool holds.
-    pub fn catch_up(&self) {
-        if let Output::Text(text) = &self.output_kind {
-            text.catch_up();
+    pub fn text(&self) -> Option<&TextOutput> {
+        match &self.output_kind {
+            Output::Capture(_) => None,
+            Output::Text(text) => Some(text),
         }
     }
 
@@ -144,50 +128,6 @@ impl Standalone {
         }
         self.exiting.store(true, Release);
         wait_until(timeout.unwrap_or(TIMEOUT), || self.done.load(Acquire));
-    }
-}
-
-impl TextOutput {
-    /// Starts the process that writes the text. If there can be none, this process relays its own spool.
-    fn start(&self) -> Result<(), Error> {
-        let sink: Option<LiveSink> = lock(&self.sink).take().filter(|_| !text_writer::start(self.spool, &self.format));
-        let relay = sink.map(|sink| Relay::new(self.spool, sink, self.format.demangles)).transpose();
-        // All seats are taken by now, and nothing would recover it, so a killed process must not leave it behind.
-        let _ = std::fs::remove_file(self.spool.path());
-        if let Some(relay) = relay? {
-            close_in_child(Descriptor::Collector, relay.descriptor());
-            self.relay.get_or_init(|| Some(relay).into());
-        }
-        Ok(())
-    }
-
-    /// Writes the lines that the spool holds, if that is the job of this process.
-    fn catch_up(&self) {
-        let Some(relay) = self.relay.get() else { return };
-        // A signal handler that called `exit` would wait for a thread that needs this lock.
-        guest::without_signals(|| {
-            guest::quietly(|| {
-                let mut relay = lock(relay);
-                *relay = relay.take().and_then(Relay::catch_up);
-                if relay.is_none() {
-                    close_in_child(Descriptor::Collector, -1);
-                }
-            })
-        });
-    }
-
-    /// Goes on until `rest` says to stop, and then until the text is complete.
-    fn follow(&self, rest: impl Fn(Duration) -> bool) {
-        while rest(STANDBY) {
-            self.catch_up();
-        }
-        if let Some(relay) = self.relay.get() {
-            lock(relay).take().into_iter().for_each(Relay::finish);
-            close_in_child(Descriptor::Collector, -1);
-        } else {
-            self.spool.close();
-            wait_until(TIMEOUT, || !self.spool.is_taken(Seat::Collector));
-        }
     }
 }
 

@@ -24,7 +24,7 @@ use crate::serving::Switching;
 /// One transaction takes at most this many full chunks, which bounds the collector's memory.
 pub(crate) const BATCH_CHUNKS: usize = 16;
 /// How long to rest when no batch is due.
-pub(crate) const REST: Duration = Duration::from_millis(5);
+const REST: Duration = Duration::from_millis(5);
 /// Entries that make no whole batch wait this long at most.
 const LATENCY: Duration = Duration::from_millis(100);
 /// How often to look for processes that have ended.

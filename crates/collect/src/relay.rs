@@ -2,12 +2,11 @@
 
 use std::io;
 use std::os::fd::RawFd;
-use std::time::Duration;
 
 use hiptracer_model::{Problem, Record};
 use hiptracer_spool::{Batch, Entry, Reader, Spool};
 
-use crate::collector::{BATCH_CHUNKS, REST, left_out, say_cut};
+use crate::collector::{BATCH_CHUNKS, left_out, say_cut};
 use crate::error::{Error, Result};
 use crate::live::{Live, LiveSink};
 
@@ -39,16 +38,6 @@ impl<'a> Relay<'a> {
     pub fn catch_up(mut self) -> Option<Relay<'a>> {
         let caught_up: io::Result<()> = self.drain();
         caught_up.inspect_err(say_cut).inspect_err(|_| self.spool.close()).ok().map(|()| self)
-    }
-
-    /// Relays until `rest`, which may sleep for up to the time that it is given, says to stop, and finishes the sink.
-    pub fn run(mut self, mut rest: impl FnMut(Duration) -> bool) {
-        while let Some(relay) = self.catch_up() {
-            if !rest(REST) {
-                return relay.finish();
-            }
-            self = relay;
-        }
     }
 
     /// Closes the spool, passes on what is left, and finishes the sink.

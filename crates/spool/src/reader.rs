@@ -15,7 +15,7 @@ use hiptracer_rocm::calls::CallId;
 use crate::clock::{Reading, Timebase};
 use crate::entry::{self, Entry};
 use crate::file::Spool;
-use crate::layout::{Header, Slot, state};
+use crate::layout::{CHUNK_BYTES, Header, MAX_CHUNKS, Slot, state};
 use crate::lock::{Lock, Seat};
 use crate::mapping::chunk_offset;
 
@@ -93,10 +93,11 @@ impl<'a> Reader<'a> {
         Some(reading)
     }
 
-    /// The chunks that have a writer, or had one.
-    fn used(&self) -> impl Iterator<Item = (usize, u32, &'a Slot)> {
+    /// Those of the first `chunks` that have a writer, or had one.
+    fn used(&self, chunks: usize) -> impl Iterator<Item = (usize, u32, &'a Slot)> {
         let header: &'a Header = self.spool.header();
-        let states = header.states.iter().map(|current| current.load(Acquire)).zip(&header.slots).enumerate();
+        let states =
+            header.states.iter().take(chunks).map(|current| current.load(Acquire)).zip(&header.slots).enumerate();
         states
             .map(|(index, (current, slot))| (index, current, slot))
             .filter(|&(_, current, slot)| current >= state::OWNED && slot.process.load(Acquire) != 0)
@@ -110,6 +111,9 @@ impl<'a> Reader<'a> {
     pub fn batch(&self, most: usize) -> Batch {
         let chunks_taken: &AtomicU64 = &self.spool.header().chunks_taken.0;
         let taken_before: u64 = chunks_taken.load(Acquire);
+        // Touching the mapping beyond the end of a file that was cut short would raise SIGBUS.
+        let file_bytes: u64 = self.spool.file.with(File::metadata).map_or(0, |metadata| metadata.len());
+        let in_file: usize = (file_bytes as usize).saturating_sub(chunk_offset(0)) / CHUNK_BYTES;
         let piece = |(chunk, current, slot): (usize, u32, &Slot)| Piece {
             chunk,
             sequence: slot.sequence.load(Relaxed),
@@ -119,12 +123,9 @@ impl<'a> Reader<'a> {
             sealed: current == state::SEALED,
         };
         let mut pieces: Vec<Piece> =
-            self.used().map(piece).filter(|piece| piece.sealed || piece.from < piece.to).collect();
+            self.used(in_file).map(piece).filter(|piece| piece.sealed || piece.from < piece.to).collect();
         let taken_meanwhile: Range<u64> = taken_before..chunks_taken.load(Acquire);
         pieces.retain(|piece| !taken_meanwhile.contains(&piece.sequence));
-        // Touching the mapping beyond the end of a file that was cut short would raise SIGBUS.
-        let file_bytes: u64 = self.spool.file.with(File::metadata).map_or(0, |metadata| metadata.len());
-        pieces.retain(|piece| chunk_offset(piece.chunk + 1) as u64 <= file_bytes);
         pieces.sort_unstable_by_key(|piece| piece.sequence);
         let mut full = pieces.iter().enumerate().filter(|(_, piece)| piece.sealed);
         if let Some((beyond, _)) = full.nth(most) {
@@ -167,7 +168,7 @@ impl<'a> Reader<'a> {
 
     /// The calls that threads are inside now.
     pub fn open_calls(&self) -> Vec<OpenCall> {
-        self.used()
+        self.used(MAX_CHUNKS)
             .filter(|&(_, current, _)| current == state::OWNED)
             .filter_map(|(.., slot)| open_call(slot))
             .collect()
@@ -177,7 +178,7 @@ impl<'a> Reader<'a> {
     /// that their threads were inside.
     pub fn reap(&mut self, all: bool) -> Vec<OpenCall> {
         let mut open: Vec<OpenCall> = Vec::new();
-        for (index, _, slot) in self.used().filter(|&(_, current, _)| current == state::OWNED) {
+        for (index, _, slot) in self.used(MAX_CHUNKS).filter(|&(_, current, _)| current == state::OWNED) {
             let process = ProcessId(slot.process.load(Acquire));
             let dead: bool = !self.spool.is_taken(Seat::Writer(process));
             if dead || all {

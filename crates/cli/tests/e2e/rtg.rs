@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use hiptracer_testkit::Perfetto;
 use rustix::process::Signal;
 
-use crate::harness::{DEFAULT, Ended, Place, Run, Running, wait_until};
+use crate::harness::{DEFAULT, Ended, Place, Run, Running};
 
 /// Prepares a case with a link named rtg_tracer.so as HSA's tool, and these variables.
 fn prepare(place: &Place, file: &str, case: &str, variables: &str) -> Run {
@@ -233,27 +233,19 @@ fn the_file_grows_while_the_program_runs_and_a_kill_leaves_nothing_else() {
 }
 
 #[test]
-fn a_crash_keeps_the_lines_of_the_last_calls() {
-    for (case, signal) in [("aborts", Signal::ABORT), ("killed", Signal::KILL)] {
+fn every_line_is_in_the_file_at_the_moment_of_a_crash() {
+    for (case, signal, queries) in [("aborts", Signal::ABORT, 0), ("killed_after_a_query", Signal::KILL, 1)] {
         let place = Place::new();
         prepare(&place, "endings.hip", case, "").finish().by_signal(signal);
         let name = place.files().into_iter().find(|name| name.starts_with("rtg_trace")).unwrap();
-        let has_last_call = || count(&fs::read_to_string(place.path(&name)).unwrap(), &["hipDeviceSynchronize"]) == 1;
-        wait_until("the last call's line", has_last_call).unwrap();
+        let text = fs::read_to_string(place.path(&name)).unwrap();
+        let lines = ["name:'nothing'", "hipDeviceSynchronize", "hipPeekAtLastError"].map(|part| count(&text, &[part]));
+        assert_eq!(lines, [10, 1, queries], "{text}");
     }
 }
 
 #[test]
-fn a_program_that_can_have_no_writer_has_every_line_when_it_is_killed() {
-    let place = Place::new();
-    prepare(&place, "endings.hip", "adopts_orphans_and_is_killed", "").finish().by_signal(Signal::KILL);
-    let text = fs::read_to_string(place.path(&place.files()[0])).unwrap();
-    let lines = ["name:'nothing'", "hipDeviceSynchronize", "hipPeekAtLastError"].map(|part| count(&text, &[part]));
-    assert_eq!(lines, [10, 1, 1], "{text}");
-}
-
-#[test]
-fn the_program_never_has_the_writer_as_a_child() {
+fn the_program_has_no_child_but_its_own() {
     for case in ["has_no_children", "adopts_orphans"] {
         trace("endings.hip", case, "").has(&[(10, &["name:'nothing'"])]);
     }

@@ -41,15 +41,15 @@ CASE(has_no_children) {
   work();
   CHECK(waitpid(-1, nullptr, WNOHANG | __WALL) == -1);
 }
+// The only child that a launcher may find is its worker, even if it adopts orphans as a container's first process does.
 CASE(adopts_orphans) {
-  prctl(PR_SET_CHILD_SUBREAPER, 1), work();
-  CHECK(waitpid(-1, nullptr, WNOHANG | __WALL) == -1);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  pid_t worker = fork();
+  if (worker == 0) work(), exit(42);
+  int status = 0;
+  CHECK(wait(&status) == worker && WEXITSTATUS(status) == 42 && wait(nullptr) == -1);
 }
-CASE(adopts_orphans_and_is_killed) {
-  prctl(PR_SET_CHILD_SUBREAPER, 1), work();
-  OK(hipPeekAtLastError());
-  raise(SIGKILL);
-}
+CASE(killed_after_a_query) { work(), OK(hipPeekAtLastError()), raise(SIGKILL); }
 CASE(exits_abruptly) { work(), _exit(42); }
 CASE(execs) { work(), execl("/proc/self/exe", "endings", "plain", nullptr); }
 
