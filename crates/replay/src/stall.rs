@@ -25,7 +25,9 @@ struct Flight {
     suspect: (DispatchId, String),
     is_entangled: bool,
     launches: u64,
+    /// What those that finished in the recording took there.
     recorded: Duration,
+    has_unfinished: bool,
 }
 
 struct Status {
@@ -45,6 +47,20 @@ pub fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Status {
+    fn recorded(&self) -> Duration {
+        self.flights.values().fold(Duration::ZERO, |sum, it| sum.saturating_add(it.recorded))
+    }
+
+    /// Compares the wait with the recording.
+    fn notice(&self, has_no_limit: bool) -> String {
+        let outcome: String = match self.flights.values().any(|it| it.has_unfinished) {
+            true => "was not seen to finish".into(),
+            false => format!("took {:.1?}", self.recorded()),
+        };
+        let remedy: &str = if has_no_limit { "; --timeout sets a limit" } else { "" };
+        format!("{}, which {outcome} in the recording{remedy}", self.describe())
+    }
+
     fn describe(&self) -> String {
         let mut flights: Vec<&Flight> = self.flights.values().collect();
         flights.sort_by_key(|flight| (!flight.is_entangled, flight.suspect.0));
@@ -78,10 +94,11 @@ impl Stall {
                 if let Some((_, reason)) = status.verdict.filter(|&(limit, _)| may_give_up && waited > limit) {
                     observer.give_up(Error::Stalled(format!("{}; {reason}", status.describe())));
                 }
-                let recorded = status.flights.values().fold(Duration::ZERO, |sum, it| sum.saturating_add(it.recorded));
-                if waited > PATIENCE.saturating_add(recorded.saturating_mul(4)) && !status.is_told && told < MOST_TOLD {
-                    let text: String = format!("{}, which took {recorded:.1?} in the recording", status.describe());
-                    observer.tell(Event::Message(text + "; --timeout sets a limit"));
+                if waited > PATIENCE.saturating_add(status.recorded().saturating_mul(4))
+                    && !status.is_told
+                    && told < MOST_TOLD
+                {
+                    observer.tell(Event::Message(status.notice(may_give_up)));
                     status.is_told = true;
                     told += 1;
                 }
@@ -101,12 +118,19 @@ impl Stall {
     pub fn launched(&self, stream: StreamKey, launch: &Launch, is_entangled: bool) {
         let mut status = lock(&self.0);
         let suspect = || (launch.dispatch, launch.kernel.clone());
-        let new = || Flight { suspect: suspect(), is_entangled, launches: 0, recorded: Duration::ZERO };
+        let new = || Flight {
+            suspect: suspect(),
+            is_entangled,
+            launches: 0,
+            recorded: Duration::ZERO,
+            has_unfinished: false,
+        };
         let flight: &mut Flight = status.flights.entry(stream).or_insert_with(new);
         if !flight.is_entangled {
             flight.suspect = suspect();
         }
         flight.is_entangled |= is_entangled;
+        flight.has_unfinished |= launch.time.is_none();
         flight.launches += 1;
         flight.recorded = flight.recorded.saturating_add(launch.time.unwrap_or_default());
     }
@@ -126,5 +150,23 @@ impl Stall {
         let mut status = lock(&self.0);
         status.verdict = Some((limit, reason));
         status.since = Instant::now();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_notice_gives_no_time_for_a_kernel_that_never_finished() {
+        let notice = |has_unfinished, has_no_limit| {
+            let (suspect, recorded) = ((DispatchId(2), "spin".into()), Duration::from_millis(3));
+            let flight = Flight { suspect, is_entangled: false, launches: 1, recorded, has_unfinished };
+            let flights = HashMap::from([(StreamKey::Made(hiptracer_model::Stream(3)), flight)]);
+            Status { operation: None, since: Instant::now(), flights, verdict: None, is_told: false }
+                .notice(has_no_limit)
+        };
+        assert!(notice(true, false).ends_with("dispatch 2 of spin, which was not seen to finish in the recording"));
+        assert!(notice(false, true).ends_with("which took 3.0ms in the recording; --timeout sets a limit"));
     }
 }
