@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use hiptracer_collect::Outcome;
-use hiptracer_core::control;
+use hiptracer_collect::say;
+use hiptracer_core::control::{self, Saved};
 
 use crate::args::{Force, refuse};
 
@@ -34,9 +34,16 @@ pub struct Control {
     force: Force,
 }
 
+fn report(saved: Saved) {
+    match saved {
+        Saved::Running(outcome) => outcome.report(),
+        Saved::Finished(path) => say(format_args!("{}: copied whole, since its run has ended", path.display())),
+    }
+}
+
 pub fn command(args: &Control) -> Result<()> {
     match (args.action, &args.output) {
-        (Action::Save, Some(output)) => control::save(&args.files, output, args.force.force, &Outcome::report),
+        (Action::Save, Some(output)) => control::save(&args.files, output, args.force.force, &report),
         (_, Some(_)) => refuse("-o goes with save; start and stop write no file"),
         (action, None) => control::switch(&args.files, action == Action::Start),
     }

@@ -1,8 +1,9 @@
 //! `control`: starts, stops and saves running jobs from outside.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use hiptracer_collect::{Command, Job, Outcome, Pending, check_output};
 
 use crate::outputs::{CAPTURE, Guard};
@@ -25,6 +26,18 @@ fn capture_names(given: &[PathBuf]) -> Vec<PathBuf> {
     given.iter().flat_map(expand).collect()
 }
 
+/// The finished captures of the ranks that have left these jobs. They lie in a folder that was given, and their names
+/// differ from a running capture's only in numbers.
+fn finished_ranks(given: &[PathBuf], running: &[PathBuf]) -> Vec<PathBuf> {
+    let pattern =
+        |path: &Path| -> Option<String> { Some(path.file_name()?.to_string_lossy().replace(char::is_numeric, "")) };
+    let patterns: HashSet<Option<String>> = running.iter().map(|path| pattern(path)).collect();
+    let entries = given.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
+    let is_finished =
+        |path: &PathBuf| patterns.contains(&pattern(path)) && !running.contains(path) && (CAPTURE.recognises)(path);
+    entries.filter(is_finished).collect()
+}
+
 fn find(captures: &[PathBuf]) -> Result<Vec<Job>> {
     Ok(captures.iter().map(|capture| Job::find(capture)).collect::<Result<_, _>>()?)
 }
@@ -40,27 +53,41 @@ pub fn switch(captures: &[PathBuf], is_on: bool) -> Result<()> {
     Ok(pending.iter().map(Pending::wait).fold(Ok(()), Result::and)?)
 }
 
+/// A capture that [`save`] has written.
+pub enum Saved<'a> {
+    /// What a running job had so far.
+    Running(&'a Outcome),
+    /// The copy of the capture of a rank that had ended.
+    Finished(&'a Path),
+}
+
 /// Saves what the jobs have so far, and lets them go on. If `output` is a folder, as it must be for several jobs, each
 /// capture keeps its name there.
-pub fn save(captures: &[PathBuf], output: &Path, force: bool, on_saved: &dyn Fn(&Outcome)) -> Result<()> {
-    let captures: Vec<PathBuf> = capture_names(captures);
-    let jobs: Vec<Job> = find(&captures)?;
-    let is_folder: bool =
-        captures.len() > 1 || output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/");
+pub fn save(given: &[PathBuf], output: &Path, force: bool, on_saved: &dyn Fn(Saved)) -> Result<()> {
+    let running: Vec<PathBuf> = capture_names(given);
+    let jobs: Vec<Job> = find(&running)?;
+    let is_folder: bool = running.len() > 1 || output.is_dir() || output.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let finished: Vec<PathBuf> = if is_folder { finished_ranks(given, &running) } else { Vec::new() };
     if is_folder && let Err(error) = std::fs::create_dir_all(output) {
         bail!("cannot make the folder {} for the saved captures: {error}", output.display());
     }
     let mut outputs: Vec<PathBuf> = Vec::new();
-    for capture in captures {
+    for capture in running.iter().chain(&finished) {
         let name: PathBuf =
             if is_folder { output.join(capture.file_name().unwrap_or_default()) } else { output.into() };
-        if outputs.contains(&name) || check_output(&name)? == check_output(&capture)? {
+        if outputs.contains(&name) || check_output(&name)? == check_output(capture)? {
             bail!("{} is the name of another capture of these jobs; name another output", name.display());
         }
         Guard::new(force).check(&name, CAPTURE)?;
         outputs.push(name);
     }
     let pending: Vec<Pending> = send(&jobs, Command::Save)?;
-    let saved = pending.iter().zip(&outputs).map(|(pending, name)| pending.save_as(name).map(|it| on_saved(&it)));
-    Ok(saved.fold(Ok(()), Result::and)?)
+    let saved = pending.iter().zip(&outputs).map(|(pending, name)| {
+        pending.save_as(name).map(|it| on_saved(Saved::Running(&it))).map_err(anyhow::Error::from)
+    });
+    let copied = finished.iter().zip(&outputs[jobs.len()..]).map(|(capture, name)| {
+        let copied = std::fs::copy(capture, name).map(|_| on_saved(Saved::Finished(name)));
+        copied.with_context(|| format!("cannot copy {} to {}", capture.display(), name.display()))
+    });
+    saved.chain(copied).fold(Ok(()), Result::and)
 }

@@ -49,5 +49,13 @@ pub fn write_collectives(totals: &[CollectiveTotals], top: usize, out: &mut dyn 
         rows,
         top,
         out,
-    )
+    )?;
+    if totals.iter().take(top).any(|it| it.may_include_waits) {
+        wrap(
+            "  ",
+            "Some ranks' parts are missing, so these times may include waiting, and the bandwidths may be too low.",
+            out,
+        )?;
+    }
+    Ok(())
 }

@@ -159,6 +159,9 @@ fn ranks_wait_only_for_their_own_group() {
     assert_eq!(report["cluster"]["stragglers"], json!([3]));
     let rates: Value = fields(&report["collectives"], "communicator total_ns bus_bytes_per_second");
     assert_eq!(rates, json!([["first", 500_000, 20_971_520_000.0], ["second", 1_000_000, 5_242_880_000.0]]));
+    let caveat = "these times may include waiting";
+    assert!(!place.hiptracer("report .").passes().stdout.contains(caveat));
+    place.hiptracer("report . --rank 2").passes().printed(&[caveat]);
 }
 
 /// The keys and their forms are those of Kineto's `output_json.cpp`. Releases before `Seq` are matched by order.

@@ -104,6 +104,23 @@ fn a_hung_job_is_saved_with_the_call_that_it_is_in_even_without_its_collector() 
 }
 
 #[test]
+fn saving_a_folder_keeps_the_ranks_that_have_ended() {
+    let place = Place::new();
+    std::fs::create_dir(place.path("job")).unwrap();
+    place.case("trace -o job/run.db", "endings.hip", "plain").env("RANK", "1").passes();
+    std::fs::copy(place.path("job/run.rank1.db"), place.path("job/other.db")).unwrap();
+    let job = place.case("trace -o job/run.db", "endings.hip", "waits").env("RANK", "0").start();
+    place.wait_for("ready");
+    place.hiptracer("control job save -o saved/").passes().said(&["saved/run.rank1.db: copied whole"]);
+    place.tell("go");
+    job.finish().with_code(0);
+    assert_eq!(std::fs::read_dir(place.path("saved")).unwrap().count(), 2);
+    for name in ["saved/run.rank0.db", "saved/run.rank1.db"] {
+        assert_eq!(place.db(name).count("Dispatches WHERE KernelName = 'nothing'"), 10);
+    }
+}
+
+#[test]
 fn wrong_uses_are_refused_with_their_remedies() {
     let place = Place::new();
     place.hiptracer("control run.db start").fails(1, &["no running job is writing run.db", "-o"]);

@@ -149,7 +149,8 @@ fn a_rank_that_left_is_named_beside_a_busy_stream_and_after_the_others_abort() {
     let blame = "Hang: rank 1 never joined collective 2";
     place.hiptracer("report job").passes().printed(&[blame, "rank 1 GPU 0 was idle when its capture ended"]);
     place.hiptracer("control job save -o saved").passes();
-    assert_eq!(std::fs::read_dir(place.path("saved")).unwrap().count(), 2);
+    place.hiptracer("report saved").passes().printed(&[blame]);
+    place.hiptracer("report saved --rank 0").passes().printed(&["its ranks 1, 2 are not in this report"]);
     place.tell("abort");
     [first, last].into_iter().for_each(|rank| _ = rank.finish().with_code(0));
     place.hiptracer("report job").passes().printed(&[blame, "ranks 0, 2 aborted it after"]);

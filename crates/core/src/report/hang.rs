@@ -60,7 +60,7 @@ pub fn collective(it: &AwaitedCollective) -> String {
     match (&it.unseen[..], it.sequence) {
         ([], _) => {}
         (unseen, Some(0)) => parts.push(format!("its {} never joined, as far as these files show", ranks(unseen))),
-        (unseen, _) => parts.push(format!("no file has its {}", ranks(unseen))),
+        (unseen, _) => parts.push(format!("its {} not in this report", ranks_that(unseen, "is", "are"))),
     }
     parts.join("; ")
 }

@@ -135,7 +135,7 @@ pub fn spec(rule: Rule) -> RuleSpec {
             unit: ["rank", "ranks"],
             finding: "Ranks wait for a straggler",
             remedy: "If it computes longer, share the work more evenly, or check its GPU's clocks and temperature. If \
-                     not, its host is late: see its gaps with --process.",
+                     not, its host is late: see its gaps with --rank or --process.",
         },
         Rule::ExposedCollectives => RuleSpec {
             least_count: 1,

@@ -103,6 +103,9 @@ fn gather(parts: &[(Gpu, &Part)], by_order: bool) -> FxHashMap<u64, Shared> {
 impl Row {
     fn add(&mut self, shared: &Shared, communicator: &Communicator) {
         let bytes: Option<u64> = shared.size.checked_sub(1);
+        let most_parts: u32 = if shared.operation.is_point_to_point() { 2 } else { u32::MAX };
+        self.totals.may_include_waits |=
+            communicator.size.is_some_and(|size| shared.parts < size.min(most_parts) as usize);
         self.totals.count += 1;
         add(&mut self.totals.total_ns, shared.transfer_ns);
         bytes.into_iter().for_each(|bytes| add(self.totals.bytes.get_or_insert(0), bytes));

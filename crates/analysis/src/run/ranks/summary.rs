@@ -18,6 +18,8 @@ pub struct CollectiveTotals {
     pub bytes: Option<u64>,
     /// The time that each took on the rank where it was shortest, which leaves out the waiting for late ranks.
     pub total_ns: u64,
+    /// Whether some were not seen to finish on all of their ranks, so that their times may include waiting.
+    pub may_include_waits: bool,
     /// The bus bandwidth, as rccl-tests defines it.
     pub bus_bytes_per_second: Option<f64>,
 }
