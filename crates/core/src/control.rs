@@ -7,21 +7,23 @@ use anyhow::{Context, Result, bail};
 use hiptracer_collect::{Command, Job, Outcome, Pending, check_output};
 
 use crate::outputs::{CAPTURE, Guard};
+use crate::source::capture_in;
 
-/// A shell completes `run.db` to the folder `run.db.partial`, which is all that exists while the job runs.
-fn capture_name(given: &Path) -> PathBuf {
-    let is_folder: bool = given.extension().is_some_and(|end| end == "partial") && given.is_dir();
-    if is_folder { given.with_extension("") } else { given.into() }
+/// The paths in a folder. Anything else has none.
+fn paths_in(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// The captures that these names stand for. Any other folder stands for the unfinished captures in it.
+/// The captures that these names stand for.
+///
+/// A shell completes `run.db` to the folder `run.db.partial`, which is all that exists while the job runs. Any other
+/// folder stands for the unfinished captures in it.
 fn capture_names(given: &[PathBuf]) -> Vec<PathBuf> {
     let expand = |given: &PathBuf| {
-        let entries = std::fs::read_dir(capture_name(given)).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut running: Vec<PathBuf> =
-            entries.filter_map(|path| Some(capture_name(&path)).filter(|name| *name != path)).collect();
+        let name: PathBuf = capture_in(given).unwrap_or_else(|| given.clone());
+        let mut running: Vec<PathBuf> = paths_in(&name).filter_map(|path| capture_in(&path)).collect();
         running.sort();
-        if running.is_empty() { vec![capture_name(given)] } else { running }
+        if running.is_empty() { vec![name] } else { running }
     };
     given.iter().flat_map(expand).collect()
 }
@@ -32,10 +34,9 @@ fn finished_ranks(given: &[PathBuf], running: &[PathBuf]) -> Vec<PathBuf> {
     let pattern =
         |path: &Path| -> Option<String> { Some(path.file_name()?.to_string_lossy().replace(char::is_numeric, "")) };
     let patterns: HashSet<Option<String>> = running.iter().map(|path| pattern(path)).collect();
-    let entries = given.iter().flat_map(std::fs::read_dir).flatten().flatten().map(|entry| entry.path());
     let is_finished =
         |path: &PathBuf| patterns.contains(&pattern(path)) && !running.contains(path) && (CAPTURE.recognises)(path);
-    entries.filter(is_finished).collect()
+    given.iter().flat_map(|folder| paths_in(folder)).filter(is_finished).collect()
 }
 
 fn find(captures: &[PathBuf]) -> Result<Vec<Job>> {

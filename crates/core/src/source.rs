@@ -52,7 +52,7 @@ pub fn open_as_they_are(files: &[PathBuf], outputs: Option<&Outputs>) -> Result<
 }
 
 /// For the folder `FILE.partial` of an unfinished capture, that capture's name.
-fn capture_in(folder: &Path) -> Option<PathBuf> {
+pub(crate) fn capture_in(folder: &Path) -> Option<PathBuf> {
     (folder.extension()? == "partial" && folder.is_dir()).then(|| folder.with_extension(""))
 }
 
