@@ -36,8 +36,12 @@ impl<'a> Relay<'a> {
     /// Passes on all that the spool holds, and returns the relay unless that failed. A failure closes the spool, so that
     /// the program runs on without waiting.
     pub fn catch_up(mut self) -> Option<Relay<'a>> {
-        let caught_up: io::Result<()> = self.drain();
-        caught_up.inspect_err(say_cut).inspect_err(|_| self.spool.close()).ok().map(|()| self)
+        if let Err(error) = self.drain() {
+            say_cut(&error);
+            self.spool.close();
+            return None;
+        }
+        Some(self)
     }
 
     /// Closes the spool, passes on what is left, and finishes the sink.
