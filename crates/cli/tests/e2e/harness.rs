@@ -329,6 +329,15 @@ impl Running {
     }
 }
 
+impl Drop for Running {
+    /// A test that fails would otherwise leave its program spinning. hiptracer passes the signal on.
+    fn drop(&mut self) {
+        if std::thread::panicking() && matches!(self.child.try_wait(), Ok(None)) {
+            let _ = rustix::process::kill_process(Pid::from_child(&self.child), Signal::TERM);
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Ended {
     pub status: ExitStatus,
